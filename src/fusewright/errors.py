@@ -1,0 +1,21 @@
+"""The compiler's errors and its one warning. Internal: import them from `fusewright`."""
+
+
+class FusewrightError(Exception):
+    """The base of every error that the compiler raises."""
+
+
+class UnsupportedError(FusewrightError):
+    """A function cannot be traced, and `strict=True` forbids running it uncompiled."""
+
+
+class LimitError(FusewrightError):
+    """A function is past a stated limit, and `strict=True` forbids running it uncompiled."""
+
+
+class ScheduleError(FusewrightError):
+    """A schedule cannot be honoured."""
+
+
+class FallbackWarning(UserWarning):
+    """A function runs uncompiled. The message names the line and the cause."""
