@@ -1,0 +1,246 @@
+"""Builds LLVM IR as text.
+
+LLVM parses text faster than Python can build a tree of instruction objects, and llvmlite would
+print such a tree to text anyway. So a value here is only its spelling and its type.
+"""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusewright.codegen.math import emit_function
+from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.op_table import ElementwiseOp
+from fusewright.targets import CpuTarget
+
+_ELEMENT_TYPES = {dtype: f"i{dtype.bits}" for dtype in DType} | {
+    DType.BOOL: "i1",
+    DType.FLOAT32: "float",
+    DType.FLOAT64: "double",
+}
+
+
+def llvm_type(dtype: DType, lanes: int = 1) -> str:
+    """The type of a value in registers. A bool is `i1` there, though a byte in memory."""
+    element = _ELEMENT_TYPES[dtype]
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """A register or a constant: a scalar if `lanes` is 1, and otherwise a vector."""
+
+    ref: str
+    dtype: DType
+    lanes: int = 1
+
+    @property
+    def type(self) -> str:
+        return llvm_type(self.dtype, self.lanes)
+
+    @property
+    def typed(self) -> str:
+        return f"{self.type} {self.ref}"
+
+    @property
+    def suffix(self) -> str:
+        """The type as the name of an overloaded intrinsic spells it, such as `v16f32`."""
+        element = f"f{self.dtype.bits}" if self.dtype.is_float else llvm_type(self.dtype)
+        return element if self.lanes == 1 else f"v{self.lanes}{element}"
+
+
+def _literal(number: Number, dtype: DType) -> str:
+    if dtype is DType.BOOL:
+        return "true" if number else "false"
+    if not dtype.is_float:
+        half = 1 << (dtype.bits - 1)
+        return str((int(number) + half) % (2 * half) - half)
+    with np.errstate(over="ignore"):
+        rounded = float(dtype.numpy.type(number))
+    # LLVM spells a float of either width with the bits of the equal double.
+    return "0x" + struct.pack(">d", rounded).hex().upper()
+
+
+class Module:
+    """The declarations and functions of one object file."""
+
+    def __init__(self, target: CpuTarget) -> None:
+        self.target = target
+        self._declarations: dict[str, None] = {}
+        self._functions: dict[str, FunctionBuilder] = {}
+
+    def declare(self, text: str) -> None:
+        """Add a top-level line, such as `declare void @f()`, unless it is there already."""
+        self._declarations[text] = None
+
+    def function(self, header: str, attributes: str = "") -> FunctionBuilder:
+        """Start a function, with a header such as `void @phase0(ptr %params, i64 %begin)`."""
+        assert not self.defines(header), header
+        self._functions[header] = FunctionBuilder(self, f"{header} #0 {attributes}".rstrip())
+        return self._functions[header]
+
+    def defines(self, header: str) -> bool:
+        return header in self._functions
+
+    def text(self) -> str:
+        # Without these two widths, LLVM splits 512-bit vectors on CPUs that "prefer" 256 bits.
+        bits = 8 * self.target.vector_bytes
+        widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        parts = [
+            f'target triple = "{self.target.triple}"',
+            *(function.text() for function in self._functions.values()),
+            "\n".join(self._declarations),
+            f"attributes #0 = {{ nounwind {widths} }}\n",
+        ]
+        return "\n\n".join(parts)
+
+
+class FunctionBuilder:
+    """Appends instructions to one function. It implements `fusewright.ir.builder.Builder`.
+
+    The function starts in a block named `entry`. The caller ends each block, and writes the `ret`.
+    """
+
+    def __init__(self, module: Module, header: str) -> None:
+        self.module = module
+        self.block = "entry"
+        self._lines = [f"define {header} {{", "entry:"]
+        self._names = 0
+
+    # Text and control flow.
+
+    def text(self) -> str:
+        return "\n".join([*self._lines, "}"])
+
+    def line(self, text: str) -> None:
+        self._lines.append(f"  {text}")
+
+    def assign(self, text: str) -> str:
+        """Emit `%vN = text`, and return `%vN`."""
+        self._names += 1
+        ref = f"%v{self._names}"
+        self._lines.append(f"  {ref} = {text}")
+        return ref
+
+    def value(self, dtype: DType, lanes: int, text: str) -> Value:
+        return Value(self.assign(text), dtype, lanes)
+
+    def new_label(self, hint: str) -> str:
+        """A fresh block name, without the `%` that a use of it needs."""
+        self._names += 1
+        return f"{hint}.{self._names}"
+
+    def start_block(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+        self.block = label
+
+    def call(self, name: str, dtype: DType, lanes: int, *arguments: Value) -> Value:
+        """Declare and call an intrinsic, given its full name and the type of its result."""
+        callee = f"{llvm_type(dtype, lanes)} @{name}"
+        self.module.declare(f"declare {callee}({', '.join(x.type for x in arguments)})")
+        return self.value(dtype, lanes, f"call {callee}({', '.join(x.typed for x in arguments)})")
+
+    # Constants and lanes.
+
+    def constant(self, number: Number, dtype: DType, lanes: int = 1) -> Value:
+        """`number` in every lane. An integer wraps, and a float is rounded, to fit `dtype`."""
+        return self.splat(Value(_literal(number, dtype), dtype), lanes)
+
+    def like(self, value: Value, number: Number) -> Value:
+        return self.constant(number, value.dtype, value.lanes)
+
+    def splat(self, value: Value, lanes: int) -> Value:
+        """A scalar, copied to every lane. A value that has the lanes already is returned."""
+        if value.lanes == lanes:
+            return value
+        assert value.lanes == 1, (value, lanes)
+        if not value.ref.startswith("%"):
+            return Value(f"splat ({value.typed})", value.dtype, lanes)
+        vector = llvm_type(value.dtype, lanes)
+        first = self.assign(f"insertelement {vector} poison, {value.typed}, i32 0")
+        shuffle = f"{vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        return self.value(value.dtype, lanes, f"shufflevector {shuffle}")
+
+    def any(self, mask: Value) -> Value:
+        """A scalar bool: whether some lane of `mask` is true."""
+        if mask.lanes == 1:
+            return mask
+        return self.call(f"llvm.vector.reduce.or.{mask.suffix}", DType.BOOL, 1, mask)
+
+    def _alike(self, *operands: Value | Number, lanes: int = 1) -> list[Value]:
+        """The operands as values of one type, with the lanes of the widest."""
+        values = [x for x in operands if isinstance(x, Value)]
+        dtype = values[0].dtype
+        assert all(x.dtype is dtype for x in values), values
+        lanes = max(lanes, *(x.lanes for x in values))
+        return [
+            self.splat(x, lanes) if isinstance(x, Value) else self.constant(x, dtype, lanes)
+            for x in operands
+        ]
+
+    # Elementwise operations.
+
+    def apply(self, op: ElementwiseOp, *values: Value) -> Value:
+        """Emit an op of the table. It may open new blocks."""
+        lanes = max(value.lanes for value in values)
+        result: Value = op.emit(self, *(self.splat(value, lanes) for value in values))
+        return result
+
+    def instruction(self, opcode: str, first: Value, *others: Value | Number) -> Value:
+        operands = self._alike(first, *others)
+        first = operands[0]
+        refs = ", ".join(x.ref for x in operands)
+        return self.value(first.dtype, first.lanes, f"{opcode} {first.type} {refs}")
+
+    def intrinsic(self, name: str, first: Value, *others: Value | Number) -> Value:
+        operands = self._alike(first, *others)
+        first = operands[0]
+        return self.call(f"{name}.{first.suffix}", first.dtype, first.lanes, *operands)
+
+    def compare(self, predicate: str, left: Value, right: Value | Number) -> Value:
+        left, right = self._alike(left, right)
+        opcode = "fcmp" if left.dtype.is_float else "icmp"
+        return self.value(DType.BOOL, left.lanes, f"{opcode} {predicate} {left.typed}, {right.ref}")
+
+    def select(self, condition: Value, if_true: Value | Number, if_false: Value | Number) -> Value:
+        if_true, if_false = self._alike(if_true, if_false, lanes=condition.lanes)
+        operands = f"{self.splat(condition, if_true.lanes).typed}, {if_true.typed}"
+        return self.value(if_true.dtype, if_true.lanes, f"select {operands}, {if_false.typed}")
+
+    def math(self, name: str, *operands: Value) -> Value:
+        return emit_function(self, name, *operands)
+
+    def bitcast(self, value: Value, dtype: DType) -> Value:
+        return self._convert("bitcast", value, dtype)
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        """NumPy's `astype`. A float outside an integer type's range gives an arbitrary integer."""
+        source = value.dtype
+        if source is dtype:
+            return value
+        if dtype is DType.BOOL:
+            return self.compare("une" if source.is_float else "ne", value, 0)
+        if source.is_float and dtype.is_float:
+            return self._convert("fpext" if dtype.bits > source.bits else "fptrunc", value, dtype)
+        if source.is_float:
+            return self._float_to_integer(value, dtype)
+        if dtype.is_float:
+            return self._convert("sitofp" if source.kind == "i" else "uitofp", value, dtype)
+        if dtype.bits < source.bits:
+            return self._convert("trunc", value, dtype)
+        return self._convert("sext" if source.kind == "i" else "zext", value, dtype)
+
+    def _float_to_integer(self, value: Value, dtype: DType) -> Value:
+        if dtype.bits < 32:  # Through int32 as a C compiler goes, so that -1.0 is 255 in uint8.
+            return self.cast(self.cast(value, DType.INT32), dtype)
+        converted = self._convert("fptosi" if dtype.kind == "i" else "fptoui", value, dtype)
+        return self.instruction("freeze", converted)  # Out of range, the result is poison.
+
+    def _convert(self, opcode: str, value: Value, dtype: DType) -> Value:
+        result_type = llvm_type(dtype, value.lanes)
+        if result_type == value.type:  # LLVM's integer types have no sign.
+            return Value(value.ref, dtype, value.lanes)
+        return self.value(dtype, value.lanes, f"{opcode} {value.typed} to {result_type}")
