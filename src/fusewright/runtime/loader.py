@@ -1,0 +1,52 @@
+"""Object files to callable code in this process, through LLVM's ORC linker."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from fusewright.codegen.machine import LLVM_LOCK
+from fusewright.errors import FusewrightError
+
+# ORC never lets a library's name be used again.
+_library_numbers = itertools.count()
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """Loaded code. It is unloaded with this object, so whoever keeps an address keeps this too."""
+
+    _tracker: llvm.ResourceTracker
+
+    def address(self, name: str) -> int:
+        """The address of one of the symbols that `load` was asked for."""
+        return int(self._tracker[name])
+
+
+def load(obj: bytes, names: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:
+    """Link the object file `obj` into this process, and look up `names` in it.
+
+    A symbol that `obj` only declares is found in `imports`, which gives addresses by name, or else
+    in the process: the C library, its mathematics and CPython.
+    """
+    builder = llvm.JITLibraryBuilder().add_object_img(obj).add_current_process()
+    for name in names:
+        builder.export_symbol(name)
+    for name, address in (imports or {}).items():
+        builder.import_symbol(name, address)
+    with LLVM_LOCK:
+        try:
+            return Library(builder.link(_linker(), f"library{next(_library_numbers)}"))
+        except RuntimeError as error:
+            raise FusewrightError(f"cannot load compiled code: {error}") from None
+
+
+@functools.cache
+def _linker() -> llvm.LLJIT:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # JITLink puts all the sections of an object in one block. The older linker may scatter them
+    # further apart than the 32-bit offsets of the small code model reach.
+    return llvm.create_lljit_compiler(use_jit_link=True)
