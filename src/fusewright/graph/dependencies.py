@@ -1,0 +1,98 @@
+"""What is computed from what. These follow dataflow only, and one input makes a dependency."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from fusewright.graph.order import post_order
+from fusewright.graph.protocol import E, Graph, V
+from fusewright.graph.walks import walk
+
+
+def is_dependency(graph: Graph[V, E], source: V, target: V) -> bool:
+    """Whether `target` is `source` or is computed from it. The graph may have cycles."""
+    # A set compares hashes first, which suits values whose `==` is elementwise.
+    wanted = {source}
+    return target in wanted or any(
+        not wanted.isdisjoint(graph.inputs(expr)) for expr in walk(graph, graph.definitions(target))
+    )
+
+
+def values_on_paths(graph: Graph[V, E], sources: Iterable[V], targets: Iterable[V]) -> list[V]:
+    """The values on the way from a source to a target, ends included, in topological order."""
+    sources = set(sources)
+    marked = _downstream(graph, sources, targets, stop_at=sources)
+    return [node for node, is_expr in marked.items() if not is_expr]
+
+
+def exprs_on_paths(graph: Graph[V, E], sources: Iterable[V], targets: Iterable[V]) -> list[E]:
+    """The exprs on the way from a source to a target, in topological order."""
+    sources = set(sources)
+    marked = _downstream(graph, sources, targets, stop_at=sources)
+    return [node for node, is_expr in marked.items() if is_expr]
+
+
+def dependents(graph: Graph[V, E], sources: Iterable[V], outputs: Iterable[V]) -> list[V]:
+    """The values of `topo_order(outputs)` that are computed from a source and are not sources."""
+    sources = set(sources)
+    marked = _downstream(graph, sources, outputs, stop_at=())
+    return [node for node, is_expr in marked.items() if not is_expr and node not in sources]
+
+
+def outputs_of(graph: Graph[V, E], sources: Iterable[V], outputs: Iterable[V]) -> list[V]:
+    """The `outputs` that are among the `dependents` of `sources`, in the order given."""
+    outputs = dict.fromkeys(outputs)
+    computed = set(dependents(graph, sources, outputs))
+    return [output for output in outputs if output in computed]
+
+
+def chains(graph: Graph[V, E], source: V, targets: Iterable[V]) -> Iterator[list[V]]:
+    """Lazily, each list of values that leads from `source` to a target, one use at a time.
+
+    The order is depth-first, by `uses` and then `outputs`; a chain comes before its extensions.
+    """
+    targets = dict.fromkeys(targets)
+    listed, exprs = post_order(graph, targets, stop_at=(source,))
+    # Every listed value leads to a target, so a search that keeps to them meets no dead end.
+    listed.pop(source, None)
+    onward = {expr: [value for value in graph.outputs(expr) if value in listed] for expr in exprs}
+
+    chain: list[V] = []
+    choices: list[Iterator[V]] = [iter((source,))]
+    while choices:
+        for value in choices[-1]:
+            chain[len(choices) - 1 :] = [value]
+            if value in targets:
+                yield chain.copy()
+            choices.append(_next_values(graph.uses(value), onward))
+            break
+        else:
+            choices.pop()
+
+
+def find_chain(graph: Graph[V, E], source: V, target: V) -> list[V]:
+    """The first of the `chains` from `source` to `target`, or `[]`."""
+    return next(chains(graph, source, (target,)), [])
+
+
+def _downstream(
+    graph: Graph[V, E], sources: set[V], targets: Iterable[V], stop_at: Iterable[V]
+) -> dict[Any, bool]:
+    """The nodes of `post_order` that are sources or follow from one, and whether each is an expr."""
+    listed, _ = post_order(graph, targets, stop_at)
+    marked: dict[Any, bool] = {}
+    is_marked = marked.__contains__
+    for node, is_expr in listed.items():
+        before = graph.inputs(node) if is_expr else graph.definitions(node)
+        if node in sources or any(map(is_marked, before)):
+            marked[node] = is_expr
+    return marked
+
+
+def _next_values(uses: Sequence[E], onward: Mapping[E, Sequence[V]]) -> Iterator[V]:
+    """The onward values of `uses`, once each; lazily, since one chain needs only the first."""
+    seen: set[V] = set()
+    for expr in uses:
+        for value in onward.get(expr, ()):
+            if value not in seen:
+                seen.add(value)
+                yield value
