@@ -1,0 +1,150 @@
+"""Calling a compiled kernel from Python.
+
+A kernel is a sequence of phases, with a barrier between them. Each is a native function
+
+    void phase(ptr params, i64 begin, i64 end, ptr scratch)
+
+that runs the tasks `[begin, end)`, a range that is never empty. `scratch` is private to the running
+thread. `params` is an array of 8-byte slots:
+
+    0       a status word: it starts as 0, and the launch returns it
+    1       a pointer to the workspace, which all the phases of one call share
+    2...    the data pointer of each array, and then the scalar slots
+
+Scratch and workspace are aligned to 64 bytes at least, and start with arbitrary contents.
+
+All that is known from the shapes is decided once, here, and packed into a descriptor. A warm call
+is then a builtin, `launcher.ll`, that reads the descriptor and runs no Python.
+"""
+
+import ctypes
+import functools
+import os
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusewright.codegen.machine import LLVM_LOCK
+from fusewright.runtime import pool
+from fusewright.runtime.loader import Library
+from fusewright.runtime.native import load_native
+from fusewright.runtime.stats import kernel_runs
+from fusewright.runtime.threads import get_num_threads, thread_limit
+
+# Handing work to a thread costs about a microsecond, and taking a chunk some tens of nanoseconds.
+_THREAD_WORK_NS = 5_000
+_CHUNK_WORK_NS = 1_000
+
+# A kernel shorter than this keeps the GIL: getting it back could take far longer than the kernel.
+_LONG_KERNEL_NS = 5_000
+
+# Each thread's scratch is whole pages, or one core's prefetcher would run on into another's.
+_PAGE_BYTES = 4096
+
+# No machine has this much memory, and below it the launcher's sum of sizes cannot overflow.
+_IMPOSSIBLE_BYTES = 2**52
+
+# %Header and %Phase of `launcher.ll`.
+_HEADER = struct.Struct("7q")
+_PHASE = struct.Struct("P3q")
+
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    """One native function of a kernel, and what it has to do for one set of shapes."""
+
+    address: int
+    tasks: int
+    work_ns: float
+    """An estimate of the time that one thread takes for all the tasks. It affects only speed."""
+    scratch_bytes: int
+
+
+def prepare_launch(
+    phases: Sequence[Phase],
+    array_count: int,
+    scalar_slots: bytes,
+    workspace_bytes: int,
+    keep_alive: object,
+) -> Callable[..., int]:
+    """Return `launch(*arrays) -> status`, which runs `phases` on `array_count` ndarrays.
+
+    It holds on to `keep_alive`, which should own the phases' code. Several threads may call it at
+    once. It raises `MemoryError` if the workspace and scratch cannot be allocated.
+    """
+    assert len(scalar_slots) % 8 == 0
+    get_num_threads()  # Settles the default, before the launcher reads the limit.
+    phases = [phase for phase in phases if phase.tasks]
+    threads = [_useful_threads(phase) for phase in phases]
+    header = _HEADER.pack(
+        array_count,
+        len(scalar_slots) // 8,
+        len(phases),
+        _whole_pages(workspace_bytes),
+        _whole_pages(max([phase.scratch_bytes for phase in phases], default=0)),
+        max(threads, default=1),
+        sum([phase.work_ns for phase in phases]) >= _LONG_KERNEL_NS,
+    )
+    descriptor = b"".join([header, *map(_pack_phase, phases, threads), scalar_slots])
+    with LLVM_LOCK:  # Two first calls at once must not load two launchers.
+        method = _launcher().address("method")
+    launch: Callable[..., int] = _new_builtin(method, (descriptor, keep_alive), None)
+    return launch
+
+
+def _useful_threads(phase: Phase) -> int:
+    return max(1, min(int(phase.work_ns // _THREAD_WORK_NS), phase.tasks, pool.MAX_THREADS))
+
+
+def _pack_phase(phase: Phase, threads: int) -> bytes:
+    chunks = max(1, int(phase.work_ns // _CHUNK_WORK_NS))
+    return _PHASE.pack(phase.address, phase.tasks, threads, -(-phase.tasks // chunks))
+
+
+def _whole_pages(size: int) -> int:
+    return -(-min(size, _IMPOSSIBLE_BYTES) // _PAGE_BYTES) * _PAGE_BYTES
+
+
+@functools.cache
+def _launcher() -> Library:
+    library = load_native(
+        "launcher.ll",
+        ["method", "pool_threads", "run_in_pool"],
+        constants={"data_offset": _data_offset()},
+        imports={
+            "ndarray_type": id(np.ndarray),
+            "grow_pool": id(_grow_pool),
+            "kernel_runs": ctypes.addressof(kernel_runs),
+            "thread_limit": ctypes.addressof(thread_limit),
+        },
+    )
+    # The launcher holds the addresses of these objects, and a finalizer or a daemon thread may
+    # still call it after their modules have been torn down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_grow_pool, kernel_runs, thread_limit)))
+    os.register_at_fork(after_in_child=lambda: _store(library, "pool_threads", 1))
+    return library
+
+
+def _grow_pool(threads: int) -> None:
+    """Called by the launcher, so that a process whose kernels are all small never has a pool."""
+    library = _launcher()
+    _store(library, "run_in_pool", pool.grow(threads))
+    _store(library, "pool_threads", threads)
+
+
+def _store(library: Library, name: str, value: int) -> None:
+    ctypes.c_int64.from_address(library.address(name)).value = value
+
+
+def _data_offset() -> int:
+    """Where an ndarray keeps its data pointer: NumPy's ABI puts it right after the object header."""
+    offset = object.__basicsize__
+    probe = np.empty(1)
+    assert ctypes.c_void_p.from_address(id(probe) + offset).value == probe.ctypes.data
+    return offset

@@ -1,0 +1,81 @@
+"""How many threads a kernel may use."""
+
+import ctypes
+import math
+import operator
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from fusewright.errors import FusewrightError
+
+thread_limit = ctypes.c_int64()
+"""Read by the native launcher on every call. It is 0 until it is first set or asked for."""
+
+
+def get_num_threads() -> int:
+    """Return the most threads that a kernel may use, counting the one that calls it.
+
+    The default is `FUSEWRIGHT_NUM_THREADS`, else `OMP_NUM_THREADS`, else the number of CPUs that
+    the process's affinity and its cgroup's quota allow.
+    """
+    if not thread_limit.value:
+        set_num_threads(_threads_from_environment(os.environ) or _available_cpus())
+    return thread_limit.value
+
+
+def set_num_threads(n: int) -> None:
+    """Let every later kernel call use at most `n` threads. Results do not depend on `n`."""
+    if isinstance(n, bool) or not hasattr(n, "__index__"):
+        raise TypeError(f"the number of threads must be an integer, not {n!r}")
+    if not 1 <= operator.index(n) < 2**63:
+        raise ValueError(f"the number of threads must be from 1 to 2**63 - 1, not {n}")
+    thread_limit.value = operator.index(n)
+
+
+def _threads_from_environment(environment: Mapping[str, str]) -> int | None:
+    if text := environment.get("FUSEWRIGHT_NUM_THREADS"):
+        threads = _positive_integer(text)
+        if threads is None:
+            raise FusewrightError(
+                f"FUSEWRIGHT_NUM_THREADS must be a positive integer, not {text!r}"
+            )
+        return threads
+    # OpenMP's variable lists a count for each level of nesting. It may have been set for another
+    # library's sake, so a value that means nothing here is passed over.
+    return _positive_integer(environment.get("OMP_NUM_THREADS", "").split(",")[0])
+
+
+def _positive_integer(text: str) -> int | None:
+    return int(text) if text.strip().isdecimal() and int(text) > 0 else None
+
+
+def _available_cpus() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cpus or 1, *_cgroup_quotas(Path("/"))])
+
+
+def _cgroup_quotas(root: Path) -> Iterator[int]:
+    """The CPU quotas, rounded up, of this process's cgroup and of those above it."""
+    mount = root / "sys/fs/cgroup"
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # Version 2 has one tree, and version 1 has one for each controller.
+            tree, filenames = mount, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            tree, filenames = mount / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            match " ".join(_read(tree / folder / name) for name in filenames).split():
+                case [quota, period] if quota.isdecimal():  # No quota reads "max" or "-1".
+                    yield math.ceil(int(quota) / int(period))
+
+
+def _read(path: Path) -> str:
+    """The text of a file, or none if this system has no such file to read."""
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
