@@ -52,8 +52,10 @@ def chains(graph: Graph[V, E], source: V, targets: Iterable[V]) -> Iterator[list
     """
     targets = dict.fromkeys(targets)
     listed, exprs = post_order(graph, targets, stop_at=(source,))
+    if source not in listed:
+        return
     # Every listed value leads to a target, so a search that keeps to them meets no dead end.
-    listed.pop(source, None)
+    del listed[source]
     onward = {expr: [value for value in graph.outputs(expr) if value in listed] for expr in exprs}
 
     chain: list[V] = []
@@ -77,7 +79,7 @@ def find_chain(graph: Graph[V, E], source: V, target: V) -> list[V]:
 def _downstream(
     graph: Graph[V, E], sources: set[V], targets: Iterable[V], stop_at: Iterable[V]
 ) -> dict[Any, bool]:
-    """The nodes of `post_order` that are sources or follow from one, and whether each is an expr."""
+    """The part of `post_order` that is a source or follows from one."""
     listed, _ = post_order(graph, targets, stop_at)
     marked: dict[Any, bool] = {}
     is_marked = marked.__contains__
