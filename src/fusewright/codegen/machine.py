@@ -21,42 +21,49 @@ os.register_at_fork(
 )
 
 
-def compile_object(text: str, target: CpuTarget) -> bytes:
-    """Compile a module of LLVM IR to a position-independent object file."""
-    machine = _target_machine(target)
-    with _optimized_module(text, machine) as module:
-        return bytes(machine.emit_object(module))
+def compile_object(text: str, target: CpuTarget, *, optimize: bool = True) -> bytes:
+    """Compile a module of LLVM IR to a position-independent object file.
+
+    Without `optimize` this is about ten times as quick, and the code is a literal translation.
+    """
+    with _prepared_module(text, target, optimize) as module:
+        return bytes(_target_machine(target, optimize).emit_object(module))
 
 
 def assembly(text: str, target: CpuTarget) -> str:
     """The code that `compile_object` makes, in readable form."""
-    machine = _target_machine(target)
-    with _optimized_module(text, machine) as module:
-        return str(machine.emit_assembly(module))
+    with _prepared_module(text, target, True) as module:
+        return str(_target_machine(target, True).emit_assembly(module))
 
 
 @functools.cache
-def _target_machine(target: CpuTarget) -> llvm.TargetMachine:
+def _target_machine(target: CpuTarget, optimize: bool) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=2 if optimize else 0, reloc="pic", codemodel="small"
     )
 
 
 @contextlib.contextmanager
-def _optimized_module(text: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
+def _prepared_module(text: str, target: CpuTarget, optimize: bool) -> Iterator[llvm.ModuleRef]:
+    machine = _target_machine(target, optimize)
     # A context keeps every type and constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple = machine.triple
+        module.triple = target.triple
         module.data_layout = str(machine.target_data)
         module.verify()
-        _optimize(module, machine)
+        if optimize:
+            _run_passes(module, machine)
         yield module
 
 
-def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    """Clean up scalar code, and leave the loops and vectors as the schedule made them."""
+def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """Clean up scalar code, and leave the loops and vectors as the schedule made them.
+
+    This is LLVM's O1, the least pipeline that llvmlite offers with common subexpression
+    elimination and loop-invariant code motion in it.
+    """
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = False
     options.slp_vectorization = False
@@ -64,4 +71,8 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     options.loop_unrolling = False
     # A pass manager remembers the module that it ran on, and cannot be used for another.
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # Its `close` frees nothing, because another base class hides this method.
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()

@@ -33,9 +33,11 @@ from fusewright.runtime.native import load_native
 from fusewright.runtime.stats import kernel_runs
 from fusewright.runtime.threads import get_num_threads, thread_limit
 
-# Handing work to a thread costs about a microsecond, and taking a chunk some tens of nanoseconds.
-_THREAD_WORK_NS = 5_000
+# The least work that repays each of these: taking a chunk of tasks (some tens of nanoseconds),
+# handing work to a spinning thread (a microsecond), and waking a sleeping one (up to twenty).
 _CHUNK_WORK_NS = 1_000
+_WARM_THREAD_WORK_NS = 5_000
+_COLD_THREAD_WORK_NS = 40_000
 
 # A kernel shorter than this keeps the GIL: getting it back could take far longer than the kernel.
 _LONG_KERNEL_NS = 5_000
@@ -48,7 +50,7 @@ _IMPOSSIBLE_BYTES = 2**52
 
 # %Header and %Phase of `launcher.ll`.
 _HEADER = struct.Struct("7q")
-_PHASE = struct.Struct("P3q")
+_PHASE = struct.Struct("P4q")
 
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -81,7 +83,7 @@ def prepare_launch(
     assert len(scalar_slots) % 8 == 0
     get_num_threads()  # Settles the default, before the launcher reads the limit.
     phases = [phase for phase in phases if phase.tasks]
-    threads = [_useful_threads(phase) for phase in phases]
+    threads = [_shares(phase, _WARM_THREAD_WORK_NS) for phase in phases]
     header = _HEADER.pack(
         array_count,
         len(scalar_slots) // 8,
@@ -98,13 +100,15 @@ def prepare_launch(
     return launch
 
 
-def _useful_threads(phase: Phase) -> int:
-    return max(1, min(int(phase.work_ns // _THREAD_WORK_NS), phase.tasks, pool.MAX_THREADS))
+def _shares(phase: Phase, least_work_ns: int) -> int:
+    """Into how many shares the phase can be cut, if each must have so much work."""
+    return min(int(phase.work_ns // least_work_ns), phase.tasks) or 1
 
 
 def _pack_phase(phase: Phase, threads: int) -> bytes:
-    chunks = max(1, int(phase.work_ns // _CHUNK_WORK_NS))
-    return _PHASE.pack(phase.address, phase.tasks, threads, -(-phase.tasks // chunks))
+    grain = phase.tasks // _shares(phase, _CHUNK_WORK_NS)
+    cold_threads = _shares(phase, _COLD_THREAD_WORK_NS)
+    return _PHASE.pack(phase.address, phase.tasks, threads, cold_threads, grain)
 
 
 def _whole_pages(size: int) -> int:
@@ -143,7 +147,7 @@ def _store(library: Library, name: str, value: int) -> None:
 
 
 def _data_offset() -> int:
-    """Where an ndarray keeps its data pointer: NumPy's ABI puts it right after the object header."""
+    """Where an ndarray keeps its data pointer: in NumPy's ABI, right after the object header."""
     offset = object.__basicsize__
     probe = np.empty(1)
     assert ctypes.c_void_p.from_address(id(probe) + offset).value == probe.ctypes.data

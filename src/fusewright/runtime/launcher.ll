@@ -1,5 +1,6 @@
 ; The launcher: one Python builtin that runs any kernel, as told by a descriptor.
 ; `launch.py` packs the descriptors, and says what a phase and its parameters are.
+; It also fills in the name that starts with a dollar sign.
 
 ; A descriptor is a %Header, then one %Phase for each phase, then the scalar slots.
 %Header = type {
@@ -15,7 +16,8 @@
     ptr,  ; 0: its function
     i64,  ; 1: tasks, at least one
     i64,  ; 2: the most threads that it can use
-    i64   ; 3: the fewest tasks worth taking at a time
+    i64,  ; 3: the most that it can use if they have to be woken
+    i64   ; 4: the fewest tasks worth taking at a time
 }
 
 ; CPython's PyMethodDef. 128 is METH_FASTCALL.
@@ -206,7 +208,8 @@ read:
     %function = extractvalue %Phase %phase, 0
     %tasks = extractvalue %Phase %phase, 1
     %useful_threads = extractvalue %Phase %phase, 2
-    %grain = extractvalue %Phase %phase, 3
+    %cold_threads = extractvalue %Phase %phase, 3
+    %grain = extractvalue %Phase %phase, 4
     %threads = call i64 @llvm.smin.i64(i64 %useful_threads, i64 %limit)
     %is_parallel = icmp sgt i64 %threads, 1
     br i1 %is_parallel, label %together, label %alone
@@ -215,7 +218,7 @@ together:
     %run_in_pool = load ptr, ptr @run_in_pool
     %has_run = call i1 %run_in_pool(
         ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes,
-        i64 %tasks, i64 %grain, i64 %threads)
+        i64 %tasks, i64 %grain, i64 %threads, i64 %cold_threads)
     br i1 %has_run, label %next, label %alone
 
 alone:

@@ -19,4 +19,6 @@ def load_native(
     """Compile and `load` a `.ll` file, in which `$name` stands for `constants[name]`."""
     source = resources.files("fusewright.runtime").joinpath(filename).read_text(encoding="utf-8")
     text = string.Template(source).substitute(constants or {})
-    return load(compile_object(text, host_target()), names, imports)
+    # Every process waits for this on its first call. Optimizing would add some 50 ms to that, and
+    # save some tens of nanoseconds on each later one.
+    return load(compile_object(text, host_target(), optimize=False), names, imports)

@@ -48,6 +48,7 @@
 @ranges = internal global [$max_threads x %Range] zeroinitializer, align 128
 @job = internal global %Job zeroinitializer, align 128
 @busy = internal global i64 0, align 128  ; 1 while a caller owns the job and the ranges
+@last_job_ns = internal global i64 0      ; when the last job ended
 @size = internal global i64 1             ; threads, counting the caller
 
 declare i32 @PyThread_acquire_lock(ptr, i32)
@@ -59,7 +60,8 @@ declare i32 @sched_yield()
 
 ; Run all the tasks of a phase. False, with none run, if another caller has the pool.
 define i1 @run_in_pool(
-    ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes, i64 %tasks, i64 %grain, i64 %asked
+    ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes,
+    i64 %tasks, i64 %grain, i64 %warm_threads, i64 %cold_threads
 ) nounwind {
 entry:
     %was_busy = atomicrmw xchg ptr @busy, i64 1 acquire
@@ -67,8 +69,7 @@ entry:
     br i1 %is_ours, label %describe, label %done
 
 describe:
-    %size = load atomic i64, ptr @size acquire, align 8
-    %threads = call i64 @llvm.smin.i64(i64 %asked, i64 %size)
+    %threads = call i64 @choose_threads(i64 %warm_threads, i64 %cold_threads)
     store ptr %function, ptr @job
     store ptr %params, ptr getelementptr (%Job, ptr @job, i64 0, i32 1)
     store ptr %scratch, ptr getelementptr (%Job, ptr @job, i64 0, i32 2)
@@ -79,11 +80,28 @@ describe:
     call void @for_each_worker(ptr @invite, i64 %threads)
     call void @work(i64 0)
     call void @for_each_worker(ptr @dismiss, i64 %threads)
+    %now = call i64 @now_ns()
+    store i64 %now, ptr @last_job_ns
     store atomic i64 0, ptr @busy release, align 8
     br label %done
 
 done:
     ret i1 %is_ours
+}
+
+; After a pause the workers are asleep, and waking one costs the caller as much as a short job does.
+; So the first job after a pause uses only the threads that repay that. If a second follows closely,
+; more are likely to, and it wakes the rest.
+define internal i64 @choose_threads(i64 %warm_threads, i64 %cold_threads) nounwind {
+    %now = call i64 @now_ns()
+    %last_job_ns = load i64, ptr @last_job_ns
+    %pause_ns = sub i64 %now, %last_job_ns
+    %is_cold = icmp sgt i64 %pause_ns, $worker_spin_ns
+    %size = load atomic i64, ptr @size acquire, align 8
+    %most_warm = call i64 @llvm.smin.i64(i64 %warm_threads, i64 %size)
+    %most_cold = call i64 @llvm.smin.i64(i64 %cold_threads, i64 %most_warm)
+    %threads = select i1 %is_cold, i64 %most_cold, i64 %most_warm
+    ret i64 %threads
 }
 
 ; Give each thread an equal share of the tasks that the threads before it have left.

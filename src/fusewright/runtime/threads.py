@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from fusewright.errors import FusewrightError
+from fusewright.runtime.pool import MAX_THREADS
 
 thread_limit = ctypes.c_int64()
 """Read by the native launcher on every call. It is 0 until it is first set or asked for."""
@@ -25,12 +26,15 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Let every later kernel call use at most `n` threads. Results do not depend on `n`."""
+    """Let every later kernel call use at most `n` threads. Results do not depend on `n`.
+
+    A number above 512 counts as 512.
+    """
     if isinstance(n, bool) or not hasattr(n, "__index__"):
         raise TypeError(f"the number of threads must be an integer, not {n!r}")
-    if not 1 <= operator.index(n) < 2**63:
-        raise ValueError(f"the number of threads must be from 1 to 2**63 - 1, not {n}")
-    thread_limit.value = operator.index(n)
+    if n < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {n}")
+    thread_limit.value = min(operator.index(n), MAX_THREADS)
 
 
 def _threads_from_environment(environment: Mapping[str, str]) -> int | None:
