@@ -70,20 +70,16 @@ class Module:
     def __init__(self, target: CpuTarget) -> None:
         self.target = target
         self._declarations: dict[str, None] = {}
-        self._functions: dict[str, FunctionBuilder] = {}
+        self._functions: list[FunctionBuilder] = []
 
     def declare(self, text: str) -> None:
-        """Add a top-level line, such as `declare void @f()`, unless it is there already."""
+        """Add top-level text, such as `declare void @f()`, unless it is there already."""
         self._declarations[text] = None
 
     def function(self, header: str, attributes: str = "") -> FunctionBuilder:
         """Start a function, with a header such as `void @phase0(ptr %params, i64 %begin)`."""
-        assert not self.defines(header), header
-        self._functions[header] = FunctionBuilder(self, f"{header} #0 {attributes}".rstrip())
-        return self._functions[header]
-
-    def defines(self, header: str) -> bool:
-        return header in self._functions
+        self._functions.append(FunctionBuilder(self, f"{header} #0 {attributes}".rstrip()))
+        return self._functions[-1]
 
     def text(self) -> str:
         # Without these two widths, LLVM splits 512-bit vectors on CPUs that "prefer" 256 bits.
@@ -91,7 +87,7 @@ class Module:
         widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
         parts = [
             f'target triple = "{self.target.triple}"',
-            *(function.text() for function in self._functions.values()),
+            *(function.text() for function in self._functions),
             "\n".join(self._declarations),
             f"attributes #0 = {{ nounwind {widths} }}\n",
         ]
@@ -136,6 +132,12 @@ class FunctionBuilder:
     def start_block(self, label: str) -> None:
         self._lines.append(f"{label}:")
         self.block = label
+
+    def stack_slot(self, type_text: str) -> str:
+        """A pointer to stack space. It is made in the entry block, so a loop reuses it."""
+        self._names += 1
+        self._lines.insert(2, f"  %v{self._names} = alloca {type_text}")
+        return f"%v{self._names}"
 
     def call(self, name: str, dtype: DType, lanes: int, *arguments: Value) -> Value:
         """Declare and call an intrinsic, given its full name and the type of its result."""

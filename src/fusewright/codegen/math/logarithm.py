@@ -1,0 +1,61 @@
+"""log and log1p.
+
+Both write their argument as 2^e (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), so that its
+logarithm is e log(2) + log(1 + f). For 10, e is 3 and f is 0.25.
+"""
+
+from __future__ import annotations
+
+import math
+
+from fusewright.codegen.math import coefficients
+from fusewright.codegen.math.primitives import fix_logarithm
+from fusewright.codegen.math.vector import Vector, multiply_add, polynomial, select
+
+
+def _normalizer(x: Vector) -> Vector:
+    """-e, placed in the exponent field: adding it to the bits of a float divides that by 2^e."""
+    return (x.like(math.sqrt(2)).as_bits() - x.as_bits()) & -(1 << x.format.fraction_bits)
+
+
+def _as_exponent(field: Vector) -> Vector:
+    """The signed number in the exponent field, as a float, but still times 2^fraction_bits."""
+    return field.cast(field.format.floats)
+
+
+def decompose(x: Vector) -> tuple[Vector, Vector]:
+    """-e * 2^fraction_bits and f, both exact, for a positive finite x."""
+    bits = x.format.fraction_bits
+    is_subnormal = x < 2.0 ** (1 - x.format.bias)
+    x = select(is_subnormal, x * 2.0**bits, x)
+    normalizer = _normalizer(x)
+    f = (x.as_bits() + normalizer).as_float() - 1
+    return _as_exponent(select(is_subnormal, normalizer + (bits << bits), normalizer)), f
+
+
+def _combine(exponent: Vector, f: Vector) -> Vector:
+    """e log(2) + log(1 + f), from the results of `decompose`.
+
+    With s = f / (2 + f), 1 + f is (1 + s) / (1 - s), whose logarithm 2s + s z P(z) is odd in s and
+    so needs few terms. Its leading term is computed as f - s f, which hides the rounding of s.
+    """
+    s = f / (f + 2)
+    z = s * s
+    correction = multiply_add(-z, polynomial(z, coefficients.LOG[f.width]), f)
+    unit = -math.log(2) / 2**f.format.fraction_bits
+    return multiply_add(exponent, unit, multiply_add(-s, correction, f))
+
+
+def log(x: Vector) -> Vector:
+    return fix_logarithm(_combine(*decompose(x)), x)
+
+
+def log1p(x: Vector) -> Vector:
+    """Rounding 1 + x loses the low bits of x, so only e comes from it: f = x / 2^e + 2^-e - 1."""
+    total = x + 1
+    normalizer = _normalizer(total)
+    scaled = (x.as_bits() + normalizer).as_float()
+    # 4 * 2^-e, since 2^-e has no normal exponent for the largest e.
+    four_units = (x.like(4).as_bits() + normalizer).as_float()
+    f = scaled - multiply_add(four_units, -0.25, 1)  # A subtraction keeps the sign of -0.0.
+    return fix_logarithm(_combine(_as_exponent(normalizer), f), total)
