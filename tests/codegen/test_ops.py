@@ -63,6 +63,26 @@ def test_a_constant_operand_is_folded_without_poison(name, number):
         assert_same_bits(run(emit, x), getattr(np, name)(x, np.int32(number)))
 
 
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_float_division_matches_numpy_at_every_ratio(name, dtype):
+    rng = np.random.default_rng(0)
+    x, y = (rng.standard_normal((2, 50_000)) * 2 ** rng.uniform(0, 60, (2, 50_000))).astype(dtype)
+    assert_same_bits(run(applying(OPS[name]), x, y), getattr(np, name)(x, y))
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod"])
+@pytest.mark.parametrize("number", [0.0, 0.1, 0.25, 1.0, -2.0, 2.0**100])
+def test_float_division_by_a_constant(name, number):
+    (x,) = all_combinations(DType.FLOAT32)
+
+    def emit(builder, value):
+        return builder.apply(OPS[name], value, builder.constant(number, DType.FLOAT32))
+
+    with np.errstate(all="ignore"):
+        assert_same_bits(run(emit, x), getattr(np, name)(x, np.float32(number)))
+
+
 def test_a_multiply_and_an_add_are_not_contracted():
     a, b, c = np.random.default_rng(0).standard_normal((3, 1000), dtype=np.float32)
 

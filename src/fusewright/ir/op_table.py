@@ -119,7 +119,9 @@ def _extremum(name: str, which: str, keeps_nan: bool) -> ElementwiseOp:
         # `right` needs a test, and in a reduction that test does not wait for the accumulator.
         right_wins = builder.compare("ogt" if which == "max" else "olt", right, left)
         best = builder.select(right_wins, right, left)
-        return builder.select(_is_nan(builder, right if keeps_nan else left), right, best)
+        if keeps_nan:  # With `right` for the NaN, LLVM would merge the selects and lose that.
+            return builder.select(_is_nan(builder, right), math.nan, best)
+        return builder.select(_is_nan(builder, left), right, best)
 
     signed, unsigned = _intrinsic(f"llvm.s{which}"), _intrinsic(f"llvm.u{which}")
     return _row(name, 2, 2, {"f": of_floats, "i": signed, "bu": unsigned})
@@ -224,6 +226,36 @@ def _unsigned_floor_divide(builder: Builder[V], x: V, divisor: V) -> V:
     return builder.select(builder.compare("eq", divisor, 0), 0, quotient)
 
 
+# Float division. `frem` is C's `fmod`: exact, and called once for each lane, as NumPy calls it.
+
+
+def _float_remainders(builder: Builder[V], x: V, divisor: V) -> tuple[V, V]:
+    """The remainder with the sign of `x`, and whether its quotient is above the floor."""
+    remainder = builder.instruction("frem", x, divisor)
+    negatives = builder.compare("olt", remainder, 0), builder.compare("olt", divisor, 0)
+    signs_differ = builder.instruction("xor", *negatives)
+    return remainder, builder.instruction("and", signs_differ, builder.compare("one", remainder, 0))
+
+
+def _float_remainder(builder: Builder[V], x: V, divisor: V) -> V:
+    remainder, rounded_up = _float_remainders(builder, x, divisor)
+    wrapped = builder.select(rounded_up, builder.instruction("fadd", remainder, divisor), remainder)
+    return builder.intrinsic("llvm.copysign", wrapped, divisor)
+
+
+def _float_floor_divide(builder: Builder[V], x: V, divisor: V) -> V:
+    """Not floor(x / divisor), which can round up to a whole number: 1 // 0.1 is 9."""
+    remainder, rounded_up = _float_remainders(builder, x, divisor)
+    truncated = builder.instruction("fdiv", builder.instruction("fsub", x, remainder), divisor)
+    nearly_whole = builder.instruction("fsub", truncated, builder.cast(rounded_up, x.dtype))
+    floor = builder.intrinsic("llvm.floor", nearly_whole)
+    fell_short = builder.compare("ogt", builder.instruction("fsub", nearly_whole, floor), 0.5)
+    whole = builder.instruction("fadd", floor, builder.cast(fell_short, x.dtype))
+    quotient = builder.instruction("fdiv", x, divisor)
+    signed = builder.intrinsic("llvm.copysign", whole, quotient)
+    return builder.select(builder.compare("oeq", divisor, 0), quotient, signed)
+
+
 # Shifts. NumPy reads the count as unsigned, and a count past the width shifts every bit out.
 
 
@@ -248,9 +280,19 @@ _ROWS = (
     _row("subtract", 2, 1, {"f": _opcode("fsub"), "iu": _opcode("sub")}),
     _row("multiply", 2, 1, {"f": _opcode("fmul"), "iu": _opcode("mul"), "b": _opcode("and")}),
     _row("divide", 2, 6, {"f": _opcode("fdiv")}),
-    _row("floor_divide", 2, 60, {"i": _signed_floor_divide, "u": _unsigned_floor_divide}),
-    _row("remainder", 2, 60, {"i": _signed_remainder, "u": _truncated_remainder}),
-    _row("fmod", 2, 60, {"iu": _truncated_remainder}),
+    _row(
+        "floor_divide",
+        2,
+        60,
+        {"f": _float_floor_divide, "i": _signed_floor_divide, "u": _unsigned_floor_divide},
+    ),
+    _row(
+        "remainder",
+        2,
+        60,
+        {"f": _float_remainder, "i": _signed_remainder, "u": _truncated_remainder},
+    ),
+    _row("fmod", 2, 60, {"f": _opcode("frem"), "iu": _truncated_remainder}),
     _row("negative", 1, 1, {"f": _opcode("fneg"), "iu": _negate}),
     _row("positive", 1, 0, {"iuf": _identity}),
     _row("absolute", 1, 1, {"f": _intrinsic("llvm.fabs"), "i": _signed_absolute, "bu": _identity}),

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from fusewright.codegen.math import coefficients
-from fusewright.codegen.math.primitives import ldexp
+from fusewright.codegen.math.primitives import ldexp, ldexp_or_zero
 from fusewright.codegen.math.vector import (
     Vector,
     at_least,
@@ -19,7 +19,6 @@ from fusewright.codegen.math.vector import (
     multiply_add,
     polynomial,
     round_product,
-    select,
 )
 
 LOG_2 = math.log(2)
@@ -45,11 +44,9 @@ def _small_expm1(r: Vector) -> Vector:
 
 
 def exp(x: Vector) -> Vector:
-    # Arithmetic that underflows can take a hundred times as long, and masked attention scores
-    # would do so all the time. Those lanes compute exp(0) instead.
-    vanishes = x < EXP_IS_ZERO[x.width]
-    n, r = _reduce(select(vanishes, 0, at_most(x, EXP_IS_INFINITE[x.width])))
-    return select(vanishes, 0, ldexp(polynomial(r, (1, *coefficients.EXP[x.width])), n))
+    n, r = _reduce(at_most(x, EXP_IS_INFINITE[x.width]))
+    vanishes = x < EXP_IS_ZERO[x.width]  # Common: a softmax is masked with -inf or -1e10.
+    return ldexp_or_zero(polynomial(r, (1, *coefficients.EXP[x.width])), n, vanishes)
 
 
 def expm1(x: Vector) -> Vector:

@@ -23,11 +23,12 @@ _POINT = 8 * 255 - 1075 + 190
 _WINDOWS = (int(coefficients.TWO_OVER_PI, 16) << _POINT) >> (4 * len(coefficients.TWO_OVER_PI))
 _TABLE = "".join(f"\\{byte:02X}" for byte in _WINDOWS.to_bytes(255 + 24, "little"))
 
-# A loop over the lanes, which replaces each float64 with its r and stores its quadrant.
+# A loop over the lanes, which replaces each float64 with its r and stores its quadrant. It runs so
+# rarely that optimizing it is not worth the compile time.
 _FUNCTION = f"""
 @two_over_pi = private constant [{255 + 24} x i8] c"{_TABLE}"
 
-define internal void @payne_hanek(ptr %values, ptr %quadrants, i64 %lanes) cold noinline nounwind {{
+define internal void @payne_hanek(ptr %values, ptr %quadrants, i64 %lanes) noinline optnone {{
 entry:
   br label %loop
 loop:

@@ -29,6 +29,15 @@ def ldexp(x: Vector, n: Vector) -> Vector:
     return x * from_exponent(half) * from_exponent(both - half)
 
 
+def ldexp_or_zero(x: Vector, n: Vector, vanishes: Vector) -> Vector:
+    """`ldexp`, but 0 in the lanes that vanish, whatever x and n are there.
+
+    Arithmetic that underflows can take a hundred times as long, so those lanes must do none.
+    AVX-512 masks them off; other targets scale them by 2^0.
+    """
+    return select(vanishes, 0, ldexp(x, n if _has_avx512(x) else select(vanishes, 0, n)))
+
+
 def fix_logarithm(result: Vector, x: Vector) -> Vector:
     """`result` where x is positive and finite, and log(x) elsewhere."""
     if _has_avx512(x):
