@@ -1,1 +1,1 @@
-"""Internal."""
+"""Front ends: each turns a framework's code into a `Fusion`. Internal."""

@@ -1,1 +1,17 @@
-"""Internal."""
+"""The NumPy front end: a Python function becomes a `Fusion`. Internal.
+
+A call goes through these modules, from the outside in:
+
+    dispatch    looks for a trace whose guards hold, and otherwise makes one
+    sandbox     runs a clone of the function, guarding all that it reads (`inspection` helps)
+    proxies     are what the clone holds in place of arrays and scalar arguments
+    library     says what each NumPy call does
+    arrays      turns views and mutation into immutable values (with `views` and `strides`)
+    tape        lists the ops with their sizes lifted out, and builds the `Fusion`
+    results     makes outputs of what was returned or written
+    script      is the generated function that checks the guards and makes a warm call
+"""
+
+from fusewright.frontends.numpy.dispatch import capture, jit, trace
+
+__all__ = ["capture", "jit", "trace"]

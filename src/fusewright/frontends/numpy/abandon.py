@@ -1,0 +1,45 @@
+"""The signal that ends a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import FrameType
+
+from fusewright.errors import FusewrightError, LimitError, UnsupportedError
+
+CLONE_MARK = "__fusewright_clone__"
+"""A key in the globals of every clone, by which the user's frames are found on the stack."""
+
+
+class Abandon(BaseException):
+    """The function does something that is not modelled, so it must run uncompiled.
+
+    This passes through the user's frames, so it is no `Exception`. A bare `except:` still swallows
+    it, which is why the trace keeps a note of it too (see `Trace.abandon`).
+    """
+
+    error_type: type[FusewrightError] = UnsupportedError
+
+    def __init__(self, cause: str) -> None:
+        """`cause` completes a sentence that starts with "it": "it calls print"."""
+        super().__init__(cause)
+        self.cause = cause
+        self.filename = "<unknown>"
+        self.line = 0
+
+    def locate(self, frames: Iterable[tuple[FrameType, int]]) -> Abandon:
+        """Take the position of the first of these frames that runs the user's code."""
+        for frame, line in frames:
+            if CLONE_MARK in frame.f_globals:
+                self.filename, self.line = frame.f_code.co_filename, line
+                break
+        return self
+
+    def describe(self, function_name: str) -> str:
+        return f"{self.filename}:{self.line}: cannot compile {function_name}: it {self.cause}"
+
+
+class PastLimit(Abandon):
+    """The function could be traced, but is too large or too changeable."""
+
+    error_type = LimitError

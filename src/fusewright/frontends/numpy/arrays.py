@@ -1,0 +1,262 @@
+"""NumPy's mutable arrays and views, on top of the tape's immutable values.
+
+An `Array` is a storage and a chain of steps from the storage's root. A write runs the chain
+backwards to make a new value of the root, and any view that is read later is derived afresh:
+
+    row = x[0]          row is Squeeze(Slice(x))
+    row[:] = y          x now has the value update_slice(x, unsqueeze(y))
+    x.T                 permute(update_slice(x, unsqueeze(y)))
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy import strides as layout
+from fusewright.frontends.numpy import views
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.script import Symbol
+from fusewright.frontends.numpy.strides import Strides
+from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
+from fusewright.frontends.numpy.views import Step
+from fusewright.ir.dtypes import Array as NDArray
+
+_MAX_SEPARATE_WRITES = 8
+
+
+@dataclass(slots=True, eq=False)
+class Input:
+    """The real array with which a storage starts."""
+
+    array: NDArray
+    name: str  # Its variable in the script.
+    is_external: bool  # The caller's. If not, the function made it from scalars alone.
+    symbols: Sequence[Symbol] = ()  # Those that it was made from.
+    value: Value | None = None  # It joins the tape when first read.
+
+
+@dataclass(slots=True, eq=False)
+class Storage:
+    """One block of memory."""
+
+    input: Input | None = None
+    version: int = 0  # The number of writes so far.
+    # What to store into an external array, in order: for each view, its last value.
+    writes: dict[tuple[Step, ...], Value] = field(default_factory=dict)
+    # Whether the root's strides are surely the ones that NumPy would have chosen.
+    is_layout_known: bool = True
+    # Storages that NumPy may have made one, this among them: see `Array.twin`.
+    twins: list[Storage] | None = None
+    is_stale: bool = False
+
+    @property
+    def is_external(self) -> bool:
+        return self.input is not None and self.input.is_external
+
+
+@dataclass(slots=True, eq=False)
+class Array:
+    """An `ndarray`, or with `is_scalar` a NumPy scalar, whose elements are not known."""
+
+    storage: Storage
+    shape: Shape
+    dtype: np.dtype[Any]
+    strides: Strides
+    is_scalar: bool = False
+    is_broadcast: bool = False
+    origin: tuple[Array, Step] | None = None  # None for the root.
+    proxy: Any = None  # The one object that stands for this array, so that `is` works.
+    _value: Value | None = None
+    _version: int = 0  # The version of the storage to which `_value` belongs.
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return layout.is_contiguous(self.shape, self.strides, self.dtype.itemsize)
+
+    # New storages.
+
+    @staticmethod
+    def of_input(source: Input) -> Array:
+        array = source.array
+        storage = Storage(source, is_layout_known=source.is_external or array.flags.c_contiguous)
+        return Array(storage, array.shape, array.dtype, array.strides)
+
+    @staticmethod
+    def of(value: Value, operands: Sequence[Array] = (), *, is_known: bool = True) -> Array:
+        """A new array. As in NumPy, it takes the memory order of `operands` if they agree."""
+        shape, order = value.shape, None
+        if len(shape) - shape.count(1) < 2:
+            is_known = True
+        else:
+            is_known &= all(operand.storage.is_layout_known for operand in operands)
+            if not all(layout.follows(x.shape, x.strides, range(x.ndim)) for x in operands):
+                order = _common_order(shape, operands)
+                is_known &= order is not None
+        strides = layout.dense_strides(shape, value.dtype.itemsize, order)
+        return Array(Storage(is_layout_known=is_known), shape, value.dtype, strides, _value=value)
+
+    def twin(self, value: Value) -> Array:
+        """A new array that NumPy may have made as a view of this one.
+
+        The difference shows only if one is written and the other read afterwards, or if both reach
+        the caller. The trace is abandoned then.
+        """
+        twin = Array.of(value)
+        twin.storage.is_layout_known = False
+        twin.storage.twins = self.storage.twins = self.storage.twins or [self.storage]
+        twin.storage.twins.append(twin.storage)
+        twin.is_broadcast = self.is_broadcast
+        return twin
+
+    def decayed(self) -> Array:
+        """This new array as ufuncs and reductions return it: a scalar if it has no axes."""
+        self.is_scalar = not self.shape
+        return self
+
+    # Views.
+
+    def permute(self, axes: tuple[int, ...]) -> Array:
+        shape, strides = (tuple(sizes[a] for a in axes) for sizes in (self.shape, self.strides))
+        return self._view(views.Permute(axes), shape, strides)
+
+    def slice(self, ranges: Ranges) -> Array:
+        shape = tuple(n if r is None else len(r) for n, r in zip(self.shape, ranges, strict=True))
+        steps = (1 if r is None else r.step for r in ranges)
+        strides = tuple(stride * step for stride, step in zip(self.strides, steps, strict=True))
+        return self._view(views.Slice(ranges), shape, strides)
+
+    def squeeze(self, axes: tuple[int, ...]) -> Array:
+        kept = [axis for axis in range(self.ndim) if axis not in axes]
+        shape, strides = (tuple(sizes[a] for a in kept) for sizes in (self.shape, self.strides))
+        return self._view(views.Squeeze(axes), shape, strides)
+
+    def unsqueeze(self, axes: tuple[int, ...]) -> Array:
+        shape, strides = list(self.shape), list(self.strides)
+        for axis in sorted(axes):
+            shape.insert(axis, 1)
+            strides.insert(axis, 0)
+        return self._view(views.Unsqueeze(axes), tuple(shape), tuple(strides))
+
+    def broadcast_to(self, shape: Shape) -> Array:
+        own = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))
+        strides = (0,) * (len(shape) - self.ndim) + tuple(own)
+        view = self._view(views.Broadcast(shape), shape, strides)
+        view.is_broadcast = True
+        return view
+
+    def reshape(self, tape: Tape, shape: Shape) -> Array:
+        """A view where NumPy gives one, and otherwise a copy."""
+        if not self.storage.is_layout_known:
+            return self.twin(tape.reshape(self.read(tape), shape))
+        strides = layout.reshaped_strides(self.shape, self.strides, self.dtype.itemsize, shape)
+        if strides is None:
+            return Array.of(tape.reshape(self.read(tape), shape))
+        return self._view(views.Reshape(shape), shape, strides)
+
+    def _view(self, step: Step, shape: Shape, strides: Strides) -> Array:
+        assert not self.is_scalar
+        return Array(
+            self.storage,
+            shape,
+            self.dtype,
+            strides,
+            is_broadcast=self.is_broadcast,
+            origin=(self, step),
+        )
+
+    def recipe(self) -> tuple[Array, tuple[Step, ...]]:
+        """The root of the storage, and the steps from it to this array."""
+        array, steps = self, []
+        while array.origin:
+            array, step = array.origin
+            steps.append(step)
+        return array, tuple(reversed(steps))
+
+    def region(self) -> tuple[Step, ...]:
+        """The steps of `recipe` that do anything. Views with equal regions are the same view."""
+        return tuple(step for step in self.recipe()[1] if not _is_whole_slice(step))
+
+    # Contents.
+
+    def read(self, tape: Tape) -> Value:
+        """The elements as they are now."""
+        storage = self.storage
+        if storage.is_stale:
+            raise Abandon("reads an array after a write to what may be a view of it")
+        array, outdated = self, []
+        while array.origin and (array._value is None or array._version != storage.version):
+            outdated.append((array, array.origin[1]))
+            array = array.origin[0]
+        if array._value is None:
+            assert storage.input is not None
+            array._value = storage.input.value = tape.input(storage.input.array, storage.input.name)
+        value = array._value
+        for view, step in reversed(outdated):
+            value = view._value = step.read(tape, value)
+            view._version = storage.version
+        return value
+
+    def write(self, tape: Tape, value: Value) -> None:
+        """Replace the elements by `value`, which is cast and broadcast as an assignment does."""
+        storage = self.storage
+        if self.is_broadcast and storage.twins:
+            raise Abandon("writes to what may be a broadcast view")
+        if self.is_broadcast or (storage.input and not storage.input.array.flags.writeable):
+            raise ValueError("assignment destination is read-only")
+        value = tape.broadcast_to(tape.cast(value, self.dtype), self.shape)
+
+        self.read(tape)  # Brings every value on the chain up to date.
+        storage.version += 1
+        array, whole = self, value
+        array._value, array._version = whole, storage.version
+        while array.origin:
+            array, step = array.origin
+            assert array._value is not None
+            whole = step.write(tape, array._value, whole)
+            array._value, array._version = whole, storage.version
+
+        for twin in storage.twins or ():
+            twin.is_stale = twin is not storage
+        if storage.is_external:
+            _note_write(storage.writes, self.region(), value, whole)
+
+
+def _note_write(
+    writes: dict[tuple[Step, ...], Value], region: tuple[Step, ...], value: Value, whole: Value
+) -> None:
+    """A few writes cost only what they touch. Many are better stored as one final value."""
+    writes.pop(region, None)
+    is_partial = any(isinstance(step, views.Slice) for step in region)
+    if is_partial and () not in writes and len(writes) < _MAX_SEPARATE_WRITES:
+        writes[region] = value
+    else:
+        writes.clear()
+        writes[()] = whole
+
+
+def _is_whole_slice(step: Step) -> bool:
+    return isinstance(step, views.Slice) and all(r is None for r in step.ranges)
+
+
+def _common_order(shape: Shape, operands: Sequence[Array]) -> layout.Order | None:
+    for operand in operands:
+        is_dense = all(s or n == 1 for n, s in zip(operand.shape, operand.strides, strict=True))
+        if operand.shape == shape and is_dense:
+            order = layout.memory_order(shape, operand.strides)
+            return (
+                order if all(layout.follows(x.shape, x.strides, order) for x in operands) else None
+            )
+    return None

@@ -1,0 +1,40 @@
+"""What each NumPy call does to a trace. Internal.
+
+A *recorder* takes the trace and the call's arguments, with an `Array` for each array and a `Symbol`
+for each scalar argument, and returns the call's result in the same terms. It raises some exception
+wherever NumPy would (the user sees NumPy's own, from a second, uncompiled run), and `Abandon` for
+what it does not model.
+"""
+
+from fusewright.frontends.numpy.library import (
+    creation,
+    host,
+    indexing,
+    reductions,
+    shapes,
+    ufuncs,
+)
+from fusewright.frontends.numpy.library.registry import (
+    ATTRIBUTES,
+    FUNCTIONS,
+    METHODS,
+    Recorder,
+)
+
+__all__ = [
+    "ATTRIBUTES",
+    "METHODS",
+    "Recorder",
+    "creation",
+    "host",
+    "indexing",
+    "recorder_of",
+    "reductions",
+    "shapes",
+    "ufuncs",
+]
+
+
+def recorder_of(function: object) -> Recorder | None:
+    """Found by identity, so that any style of import works."""
+    return FUNCTIONS.get(id(function)) or ufuncs.recorder_of(function)

@@ -1,0 +1,106 @@
+"""Turns whatever NumPy accepts as an array into arrays and values of the tape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.script import Symbol
+from fusewright.frontends.numpy.tape import Value
+from fusewright.frontends.numpy.trace import Trace, is_scalar
+
+Operand = Any
+"""An `Array`, a `Symbol`, a number, a range, or nested lists and tuples of those."""
+
+DType = np.dtype[Any]
+
+
+def arrays_in(tree: Operand) -> list[Array]:
+    if type(tree) in (list, tuple):
+        return [array for item in tree for array in arrays_in(item)]
+    return [tree] if isinstance(tree, Array) else []
+
+
+def is_number(operand: Operand) -> bool:
+    return isinstance(operand, Symbol | bool | np.bool_) or is_scalar(operand)
+
+
+def example(operand: Operand) -> Any:
+    """The value of a number in this call. Only its type may be relied on."""
+    return operand.value if isinstance(operand, Symbol) else operand
+
+
+def as_array(trace: Trace, operand: Operand, dtype: DType | None = None) -> Array:
+    """`np.asarray`, except that an `Array` keeps its dtype."""
+    if isinstance(operand, Array):
+        return Array.of(operand.read(trace.tape)) if operand.is_scalar else operand
+    if not arrays_in(operand):
+        array: Array = trace.evaluate(np.asarray, operand, dtype)
+        return array
+    tape = trace.tape
+    items = [as_array(trace, item, dtype) for item in operand]
+    if len({item.shape for item in items}) > 1:
+        raise ValueError("the items of the sequence differ in shape")
+    dtype = dtype or np.result_type(*(item.dtype for item in items))
+    rows = [tape.unsqueeze(tape.cast(item.read(tape), dtype), (0,)) for item in items]
+    return Array.of(tape.concatenate(rows, 0))
+
+
+def as_operand(trace: Trace, operand: Operand) -> Operand:
+    """An `Array` or a number. Python's numbers stay as they are, since they promote weakly."""
+    if isinstance(operand, Array) or is_number(operand):
+        return operand
+    if type(operand) not in (list, tuple, range):
+        raise Abandon(f"uses a {type(operand).__name__} as an array")
+    return as_array(trace, operand)
+
+
+def type_of(operand: Operand) -> Any:
+    """What `ufunc.resolve_dtypes` takes for an `Array` or a number."""
+    if isinstance(operand, Array):
+        return operand.dtype
+    kind = type(example(operand))
+    return kind if kind in (int, float) else np.dtype(kind)
+
+
+def common_type(*operands: Operand) -> DType:
+    return np.result_type(*(x.dtype if isinstance(x, Array) else example(x) for x in operands))
+
+
+def fits(operand: Operand, dtype: DType) -> bool:
+    """False for a Python int that is outside the range of the integer type `dtype`.
+
+    A true answer needs no guard if `load` follows, whose conversion misses when it overflows.
+    """
+    number = example(operand)
+    if type(number) is not int or dtype.kind not in "iu":
+        return True
+    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+
+
+def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
+    """The value of an `Array` or a number, as `dtype`."""
+    tape = trace.tape
+    if isinstance(operand, Array):
+        return tape.cast(operand.read(tape), dtype)
+    # Python's numbers are converted, which may overflow. NumPy's are cast, which wraps around.
+    number = example(operand)
+    own = number.dtype if isinstance(number, np.generic) else dtype
+    if isinstance(operand, Symbol) and not operand.is_pinned:
+        return tape.cast(trace.scalar_input(operand, own).read(tape), dtype)
+    return tape.scalar(np.asarray(number, own).astype(dtype).item(), dtype)
+
+
+def deliver(trace: Trace, result: Array, out: Operand) -> Array:
+    """`result`, or else the array `out` after `result` has been written to it."""
+    if out is None:
+        return result
+    if not isinstance(out, Array) or out.is_scalar:
+        raise TypeError("out must be an array")
+    if (out.shape, out.dtype) != (result.shape, result.dtype):
+        raise Abandon("passes an out= whose shape or dtype is not the result's")
+    out.write(trace.tape, result.read(trace.tape))
+    return out

@@ -1,0 +1,154 @@
+"""Sums, extremes, and the statistics that are made of them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.library.operands import DType, Operand, as_array, deliver
+from fusewright.frontends.numpy.library.registry import Recorder, adapt, folding, records
+from fusewright.frontends.numpy.tape import Tape, Value
+from fusewright.frontends.numpy.trace import Trace
+
+UFUNCS: dict[np.ufunc, str] = {
+    np.add: "sum",
+    np.multiply: "prod",
+    np.maximum: "max",
+    np.minimum: "min",
+    np.logical_or: "max",
+    np.logical_and: "min",
+}
+_ON_BOOLEANS = {"sum": "max", "prod": "min", "max": "max", "min": "min"}
+
+Axes = tuple[int, ...]
+
+
+def _check(ufunc: np.ufunc, x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
+    """The axes and the type of a reduction. NumPy finds any error, in an array of one element."""
+    miniature = np.zeros([min(extent, 1) for extent in x.shape], x.dtype)
+    result_type = np.asarray(ufunc.reduce(miniature, axis, dtype)).dtype
+    if axis is None or not x.shape:
+        return tuple(range(x.ndim)), result_type
+    return tuple(sorted(normalize_axis_tuple(axis, x.ndim))), result_type
+
+
+def _finish(trace: Trace, x: Array, value: Value, axes: Axes, keepdims: Any, out: Operand) -> Array:
+    if keepdims:
+        value = trace.tape.unsqueeze(value, axes)
+    return deliver(trace, Array.of(value, [x]).decayed(), out)
+
+
+def _reduce(
+    trace: Trace, ufunc: np.ufunc, a: Operand, axis: Any, dtype: Any, out: Operand, keepdims: Any
+) -> Array:
+    tape, x = trace.tape, as_array(trace, a)
+    axes, dtype = _check(ufunc, x, axis, dtype)
+    kind = _ON_BOOLEANS[UFUNCS[ufunc]] if dtype.kind == "b" else UFUNCS[ufunc]
+    value = tape.reduce(kind, tape.cast(x.read(tape), dtype), axes)
+    return _finish(trace, x, value, axes, keepdims, out)
+
+
+def reduce_recorder(ufunc: np.ufunc) -> Recorder:
+    def record(
+        trace: Trace,
+        array: Operand,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Operand = None,
+        keepdims: Any = False,
+    ) -> Array:
+        return _reduce(trace, ufunc, array, axis, dtype, out, keepdims)
+
+    return folding(ufunc.reduce, adapt(record, f"numpy.{ufunc.__name__}.reduce"))
+
+
+def _register_total(ufunc: np.ufunc, function: Any) -> None:
+    @records(function, method=function.__name__, folds=True)
+    def record(
+        trace: Trace,
+        a: Operand,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Operand = None,
+        keepdims: Any = False,
+    ) -> Array:
+        return _reduce(trace, ufunc, a, axis, dtype, out, keepdims)
+
+
+def _register_extreme(ufunc: np.ufunc, *functions: Any) -> None:
+    @records(*functions, method=functions[0].__name__, folds=True)
+    def record(
+        trace: Trace, a: Operand, axis: Any = None, out: Operand = None, keepdims: Any = False
+    ) -> Array:
+        return _reduce(trace, ufunc, a, axis, None, out, keepdims)
+
+
+_register_total(np.add, np.sum)
+_register_total(np.multiply, np.prod)
+_register_extreme(np.maximum, np.max, np.amax)
+_register_extreme(np.minimum, np.min, np.amin)
+_register_extreme(np.logical_or, np.any)
+_register_extreme(np.logical_and, np.all)
+
+
+def _check_statistic(x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
+    if dtype is None:
+        dtype = x.dtype if x.dtype.kind == "f" else np.float64
+    if np.dtype(dtype).kind != "f" or (not x.shape and axis is not None):
+        raise Abandon("averages in an integer type, or along an axis of a scalar")
+    return _check(np.add, x, axis, dtype)
+
+
+def _average(tape: Tape, x: Value, axes: Axes, dtype: DType, ddof: Any = 0) -> Value:
+    count = max(math.prod(x.shape[axis] for axis in axes) - ddof, 0)
+    total = tape.reduce("sum", tape.cast(x, dtype), axes)
+    return tape.elementwise("divide", total, tape.scalar(float(count), dtype))
+
+
+@records(np.mean, method="mean", folds=True)
+def mean(
+    trace: Trace,
+    a: Operand,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Operand = None,
+    keepdims: Any = False,
+) -> Array:
+    x = as_array(trace, a)
+    axes, dtype = _check_statistic(x, axis, dtype)
+    value = _average(trace.tape, x.read(trace.tape), axes, dtype)
+    return _finish(trace, x, value, axes, keepdims, out)
+
+
+def _register_spread(function: Any) -> None:
+    @records(function, method=function.__name__, folds=True)
+    def record(
+        trace: Trace,
+        a: Operand,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Operand = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+    ) -> Array:
+        # Two passes, as in NumPy: the mean square less the squared mean would cancel.
+        tape, x = trace.tape, as_array(trace, a)
+        axes, dtype = _check_statistic(x, axis, dtype)
+        wide = np.result_type(x.dtype, dtype)
+        centre = tape.unsqueeze(_average(tape, x.read(tape), axes, dtype), axes)
+        offset = tape.elementwise(
+            "subtract", tape.cast(x.read(tape), wide), tape.cast(centre, wide)
+        )
+        value = _average(tape, tape.elementwise("multiply", offset, offset), axes, dtype, ddof)
+        if function is np.std:
+            value = tape.elementwise("sqrt", value)
+        return _finish(trace, x, value, axes, keepdims, out)
+
+
+_register_spread(np.var)
+_register_spread(np.std)

@@ -1,0 +1,203 @@
+"""Ufuncs, and the other functions that work element by element."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Sequence
+from types import BuiltinFunctionType
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.library import host, reductions
+from fusewright.frontends.numpy.library.operands import (
+    DType,
+    Operand,
+    arrays_in,
+    as_operand,
+    common_type,
+    deliver,
+    example,
+    fits,
+    is_number,
+    load,
+    type_of,
+)
+from fusewright.frontends.numpy.library.registry import Recorder, adapt, folding, records
+from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes, has_kernel
+from fusewright.frontends.numpy.trace import Trace
+
+_BOOL = np.dtype(bool)
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_MAX_FLOAT_PRODUCT = 4  # Each multiplication adds half an ulp of error.
+_MAX_INTEGER_PRODUCT = 64
+
+
+def recorder_of(function: Any) -> Recorder | None:
+    """The recorder of a ufunc of NumPy's or SciPy's, or of one of its methods."""
+    if type(function) is BuiltinFunctionType and _is_known(function.__self__):
+        return _method_recorder(function.__self__, function.__name__)
+    return _call_recorder(function) if _is_known(function) else None
+
+
+def _is_known(ufunc: Any) -> bool:
+    """Others may run any code at all: `np.frompyfunc` makes ufuncs."""
+    return type(ufunc) is np.ufunc and any(
+        getattr(sys.modules.get(module), "__dict__", {}).get(ufunc.__name__) is ufunc
+        for module in ("numpy", "scipy.special")
+    )
+
+
+@functools.cache
+def _call_recorder(ufunc: np.ufunc) -> Recorder | None:
+    if ufunc.signature:
+        return None  # Not elementwise. `matmul` has a recorder of its own.
+
+    def record(
+        trace: Trace, *args: Operand, out: Operand = None, where: Operand = True, dtype: Any = None
+    ) -> Any:
+        inputs, outputs = args[: ufunc.nin], args[ufunc.nin :]
+        if len(inputs) < ufunc.nin or len(outputs) > ufunc.nout or (outputs and out is not None):
+            raise TypeError(f"wrong number of arguments to {ufunc.__name__}")
+        outputs = outputs or (out if type(out) is tuple else (out,))
+        if ufunc.nout == 1 and len(outputs) == 1:
+            return call(trace, ufunc, *inputs, out=outputs[0], where=where, dtype=dtype)
+        if outputs != (None,) or where is not True or dtype is not None:
+            raise Abandon(f"passes options to {ufunc.__name__}")
+        return host.probe(trace, ufunc, ufunc.__name__, inputs, {})
+
+    return folding(ufunc, adapt(record, f"numpy.{ufunc.__name__}"))
+
+
+@functools.cache
+def _method_recorder(ufunc: np.ufunc, method: str) -> Recorder | None:
+    if method == "reduce" and ufunc in reductions.UFUNCS:
+        return reductions.reduce_recorder(ufunc)
+    operand_count = {"reduce": 1, "accumulate": 1, "outer": 2}.get(method)
+    if operand_count is None:
+        return None
+    return host.recorder(getattr(ufunc, method), f"{ufunc.__name__}.{method}", operand_count)
+
+
+def call(
+    trace: Trace,
+    ufunc: np.ufunc,
+    *inputs: Operand,
+    out: Operand = None,
+    where: Operand = True,
+    dtype: Any = None,
+) -> Array:
+    """Record a ufunc that has one result."""
+    tape = trace.tape
+    if out is not None and (not isinstance(out, Array) or out.is_scalar):
+        raise TypeError("out must be an array")
+    operands = [as_operand(trace, operand) for operand in inputs]
+    types = (*map(type_of, operands), None if out is None else out.dtype)
+    *loop, result_type = _resolve(ufunc, types, None if dtype is None else np.dtype(dtype))
+    if ufunc in _COMPARISONS and not all(map(fits, operands, loop)):
+        loop = _widen_comparison(operands)
+
+    value = _small_power(trace, operands, loop[0]) if ufunc is np.power else None
+    if value is None:
+        values = [load(trace, x, x_type) for x, x_type in zip(operands, loop, strict=True)]
+        value = _apply(tape, ufunc, values, result_type)
+
+    if out is None:
+        if where is not True:
+            raise Abandon("passes where= without out=, which leaves elements undefined")
+        return Array.of(value, arrays_in(operands)).decayed()
+    if len(value.shape) > out.ndim:
+        raise ValueError("the result has more axes than out")
+    if where is not True:
+        mask = as_operand(trace, where)
+        if type_of(mask) != _BOOL:
+            raise Abandon("passes a where= that is not boolean")
+        value = tape.where(load(trace, mask, _BOOL), tape.cast(value, out.dtype), out.read(tape))
+    out.write(tape, value)
+    return out
+
+
+def _resolve(ufunc: np.ufunc, types: tuple[Any, ...], dtype: DType | None) -> tuple[DType, ...]:
+    """The types of the inner loop that NumPy would run."""
+    if dtype is None:
+        return ufunc.resolve_dtypes(types)
+    return ufunc.resolve_dtypes(types, signature=(*[None] * ufunc.nin, dtype))
+
+
+def _widen_comparison(operands: Sequence[Operand]) -> list[DType]:
+    """`pixels < 1000` is no error, though 1000 is no uint8."""
+    wide = np.dtype(np.int64)
+    if not all(fits(x, wide) and type_of(x) != np.uint64 for x in operands):
+        raise Abandon("compares integers that no one type holds")
+    return [wide, wide]
+
+
+def _apply(tape: Tape, ufunc: np.ufunc, values: Sequence[Value], result_type: DType) -> Value:
+    if has_kernel(ufunc.__name__, tuple(value.dtype for value in values)):
+        return tape.elementwise(ufunc.__name__, *values)
+    shape = broadcast_shapes([value.shape for value in values])
+    return host.call(tape, ufunc, ufunc.__name__, values, {}, [(shape, result_type)])[0]
+
+
+def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Value | None:
+    """NumPy's shortcuts for the exponents 2, 0.5 and -1, and products for other small ones."""
+    base, exponent = operands
+    if not is_number(exponent) or not isinstance(base, Array):
+        return None
+    tape, power = trace.tape, trace.concrete(exponent)
+    if dtype.kind == "f" and power == -1:
+        return tape.elementwise("reciprocal", load(trace, base, dtype))
+    if dtype.kind == "f" and power == 0.5 and not base.is_scalar:  # They differ at -inf.
+        return tape.elementwise("sqrt", load(trace, base, dtype))
+    largest = _MAX_FLOAT_PRODUCT if dtype.kind == "f" else _MAX_INTEGER_PRODUCT
+    if power not in range(1, largest + 1):
+        return None
+    result = factor = load(trace, base, dtype)
+    for bit in f"{int(power):b}"[1:]:
+        result = tape.elementwise("multiply", result, result)
+        if bit == "1":
+            result = tape.elementwise("multiply", result, factor)
+    return result
+
+
+def power_operator(trace: Trace, base: Operand, exponent: Operand, out: Operand = None) -> Array:
+    if isinstance(base, Array) and base.dtype == _BOOL and type(example(exponent)) is int:
+        raise Abandon("raises booleans to a power")  # The dtype depends on the exponent's value.
+    return call(trace, np.power, base, exponent, out=out)
+
+
+@records(np.where, folds=True)
+def where(trace: Trace, condition: Operand, *choices: Operand) -> Array:
+    if len(choices) != 2:
+        raise Abandon("calls numpy.where for indices, whose number depends on an array's values")
+    operands = [as_operand(trace, operand) for operand in (condition, *choices)]
+    dtype = common_type(*operands[1:])
+    if not all(fits(choice, dtype) for choice in operands[1:]):
+        raise Abandon(f"passes numpy.where an integer that is out of range for {dtype}")
+    values = map(load, [trace] * 3, operands, (_BOOL, dtype, dtype))
+    return Array.of(trace.tape.where(*values), arrays_in(operands))
+
+
+@records(np.clip, folds=True)
+def clip(trace: Trace, a: Operand, a_min: Operand, a_max: Operand, out: Operand = None) -> Array:
+    if not isinstance(a, Array):
+        a = trace.evaluate(np.asarray, a) if is_number(a) else as_operand(trace, a)
+    return _clip_method(trace, a, a_min, a_max, out)
+
+
+@records(method="clip")
+def _clip_method(
+    trace: Trace, a: Array, min: Operand = None, max: Operand = None, out: Operand = None
+) -> Array:
+    limits = {"maximum": min, "minimum": max}
+    bounds = {op: as_operand(trace, bound) for op, bound in limits.items() if bound is not None}
+    if not bounds or not all(fits(bound, a.dtype) for bound in bounds.values()):
+        raise Abandon("calls clip without a bound, or with one that is out of range")
+    dtype = common_type(a, *bounds.values())
+    value = load(trace, a, dtype)
+    for op, bound in bounds.items():
+        value = trace.tape.elementwise(op, value, load(trace, bound, dtype))
+    return deliver(trace, Array.of(value, arrays_in([a, *bounds.values()])).decayed(), out)

@@ -1,0 +1,275 @@
+"""The objects that the user's code holds in place of arrays and scalar arguments.
+
+They are plain classes. A subclass of `ndarray`, `int` or `float` would hand its contents to C code
+unseen; these see every use, and record it, guard it or abandon the trace.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy import library
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.inspection import is_pure
+from fusewright.frontends.numpy.library import Recorder, host, indexing, ufuncs
+from fusewright.frontends.numpy.script import Symbol
+from fusewright.frontends.numpy.trace import Trace, is_plain, is_scalar
+
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_COMPARISONS: dict[str, np.ufunc] = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY: dict[str, np.ufunc] = {
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.absolute,
+    "invert": np.invert,
+}
+# Each of these needs the value itself.
+_CONVERSIONS: dict[str, Callable[..., Any]] = {
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "complex": complex,
+    "index": operator.index,
+    "round": round,
+    "trunc": math.trunc,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "hash": hash,
+    "str": str,
+    "repr": repr,
+    "format": format,
+    "divmod": divmod,
+    "rdivmod": lambda right, left: divmod(left, right),
+}
+
+SPECIAL_METHODS = tuple(
+    f"__{name}__"
+    for name in (
+        *(prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")),
+        *_COMPARISONS,
+        *_UNARY,
+        *_CONVERSIONS,
+        *("len", "iter", "next", "reversed", "contains", "getitem", "setitem", "delitem"),
+        *("enter", "exit"),
+    )
+)
+
+
+def invoke(trace: Trace, recorder: Recorder, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a recorder on the user's behalf. Every use of NumPy passes through here."""
+    try:
+        if kwargs:
+            kwargs = {name: _from_proxy(value) for name, value in kwargs.items()}
+        return to_proxy(trace, recorder(trace, *map(_from_proxy, args), **kwargs))
+    except Abandon as signal:
+        raise trace.abandon(signal) from None
+    except Exception as error:
+        trace.error = trace.error or error
+        raise
+
+
+def _from_proxy(tree: Any) -> Any:
+    kind = type(tree)
+    if issubclass(kind, Proxy):
+        return tree._traced
+    if kind is tuple or kind is list:
+        return kind(map(_from_proxy, tree))
+    if kind is slice:
+        return slice(*_from_proxy((tree.start, tree.stop, tree.step)))
+    if is_plain(tree) or is_pure(tree):
+        return tree
+    raise Abandon(f"passes NumPy an object of type {tree.__class__.__name__}")
+
+
+def to_proxy(trace: Trace, tree: Any) -> Any:
+    if isinstance(tree, Array):
+        if tree.proxy is None:
+            tree.proxy = (ElementProxy if tree.is_scalar else ArrayProxy)(trace, tree)
+        return tree.proxy
+    if isinstance(tree, Symbol):
+        return ScalarProxy(trace, tree)
+    if isinstance(tree, tuple):
+        return tuple.__new__(type(tree), [to_proxy(trace, item) for item in tree])
+    return [to_proxy(trace, item) for item in tree] if isinstance(tree, list) else tree
+
+
+class Proxy:
+    __slots__ = ("_trace", "_traced")
+    __array_ufunc__ = None  # NumPy's scalars then leave an operator to the proxy.
+
+    _trace: Trace
+    _traced: Any
+
+    def __init__(self, trace: Trace, traced: Array | Symbol) -> None:
+        object.__setattr__(self, "_trace", trace)
+        object.__setattr__(self, "_traced", traced)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise self._trace.abandon(f"assigns to the attribute {name} of an array")
+
+
+class _TensorProxy(Proxy):
+    """What arrays and NumPy's scalars have in common."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in library.ATTRIBUTES and hasattr(self.__class__, name):
+            return invoke(self._trace, library.ATTRIBUTES[name], self)
+        if name in library.METHODS and hasattr(self.__class__, name):
+            return functools.partial(invoke, self._trace, library.METHODS[name], self)
+        if name.startswith("__array"):
+            raise self._trace.abandon("passes an array to code that is not traced")
+        if hasattr(self.__class__, name):
+            raise self._trace.abandon(f"uses {self.__class__.__name__}.{name}")
+        raise AttributeError(name)
+
+
+class ElementProxy(_TensorProxy):
+    """A NumPy scalar that is computed from arrays, such as `x.sum()`."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._traced.dtype.type  # type: ignore[no-any-return]
+
+
+class ArrayProxy(_TensorProxy):
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    def __len__(self) -> int:
+        if not self._traced.shape:
+            raise TypeError("len() of unsized object")
+        return self._traced.shape[0]  # type: ignore[no-any-return]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        return invoke(self._trace, indexing.getitem, self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        invoke(self._trace, indexing.setitem, self, index, value)
+
+    def __contains__(self, item: object) -> bool:
+        raise self._trace.abandon("searches an array with `in`")
+
+
+class ScalarProxy(Proxy):
+    """A scalar argument. It is an input while it meets only arrays and arithmetic; any other use
+    pins it, so that the trace holds for that value alone."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._traced.value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("dtype", "shape", "ndim") or not hasattr(self.__class__, name):
+            return getattr(self._traced.value, name)  # The type decides these.
+        return getattr(self._trace.pin(self._traced), name)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.asarray(self._trace.pin(self._traced), dtype)  # For `np.float32(rate)`.
+
+
+# The operators.
+
+
+def _ufunc_operator(ufunc: np.ufunc) -> Recorder:
+    if ufunc is np.matmul:
+        return host.matmul
+    if ufunc is np.power:
+        return ufuncs.power_operator
+
+    def record(trace: Trace, *operands: Any, out: Any = None) -> Array:
+        has_scalar = any(isinstance(x, Array) and x.is_scalar for x in operands)
+        if has_scalar and any(isinstance(x, list | tuple) for x in operands):
+            raise Abandon("combines a NumPy scalar with a list")  # `*` may repeat the list.
+        return ufuncs.call(trace, ufunc, *operands, out=out)
+
+    return record
+
+
+def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
+    record = _ufunc_operator(ufunc)
+
+    def forward(self: Proxy, *other: Any) -> Any:
+        if len(other) > 1:
+            raise self._trace.abandon("calls pow with a modulus")
+        return invoke(self._trace, record, self, *other)
+
+    setattr(_TensorProxy, f"__{name}__", forward)
+    if name in _ARITHMETIC:
+        setattr(_TensorProxy, f"__r{name}__", lambda x, left: invoke(x._trace, record, left, x))
+        setattr(ArrayProxy, f"__i{name}__", lambda x, y: invoke(x._trace, record, x, y, out=x))
+
+
+def _define_scalar_operator(name: str) -> None:
+    function = getattr(operator, f"__{name}__")
+
+    def apply(trace: Trace, *operands: Any) -> Any:
+        if any(issubclass(type(operand), _TensorProxy) for operand in operands):
+            return NotImplemented
+        is_arithmetic = all(type(x) is ScalarProxy or is_scalar(x) for x in operands)
+        if is_arithmetic and name not in _COMPARISONS:
+            return invoke(trace, Trace.evaluate, function, *operands)
+        return (pow if name == "pow" else function)(*map(_pinned, operands))
+
+    setattr(ScalarProxy, f"__{name}__", lambda x, *rest: apply(x._trace, x, *rest))
+    if name in _ARITHMETIC:
+        setattr(ScalarProxy, f"__r{name}__", lambda x, left: apply(x._trace, left, x))
+
+
+def _pinned(value: Any) -> Any:
+    return value._trace.pin(value._traced) if type(value) is ScalarProxy else value
+
+
+def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
+    def of_tensor(self: Proxy, *args: Any) -> Any:
+        cause = "branches on" if name == "bool" else "needs"
+        raise self._trace.abandon(f"{cause} the values in an array")
+
+    setattr(_TensorProxy, f"__{name}__", of_tensor)
+    setattr(ScalarProxy, f"__{name}__", lambda *operands: convert(*map(_pinned, operands)))
+
+
+for _name, _ufunc in (_ARITHMETIC | _COMPARISONS | _UNARY).items():
+    _define_tensor_operator(_name, _ufunc)
+    _define_scalar_operator(_name)
+for _name, _convert in _CONVERSIONS.items():
+    _define_conversion(_name, _convert)

@@ -1,0 +1,388 @@
+"""Runs a clone of a function that can reach nothing real.
+
+The clone has the function's own code, and other globals, cells, defaults and arguments. Whatever
+it reads from them is guarded in the script, and wrapped:
+
+    number, string, None, dtype     itself (a number among the arguments: a `ScalarProxy`)
+    array                           an `ArrayProxy`
+    list, tuple, dict               a copy with wrapped items, checked for changes at the end
+    callable listed as pure         itself
+    anything else                   a read-only `StandIn`, which guards and wraps each read
+
+Calling a stand-in runs a clone of the Python function, or the recorder of the NumPy function, that
+it stands for. Every other call and every store abandons the trace *before* it has an effect, so a
+fallback can simply call the real function.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import operator
+import sys
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy import inspection, library, proxies
+from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
+from fusewright.frontends.numpy.inspection import ABSENT, Transparent, class_attribute, describe
+from fusewright.frontends.numpy.script import Symbol, tuple_of
+from fusewright.frontends.numpy.trace import Trace, is_plain, is_scalar
+
+
+@dataclass(slots=True, eq=False)
+class Source:
+    """A real object that the clone has reached."""
+
+    value: Any
+    name: str  # Its variable in the script.
+    label: str  # What the user calls it.
+    wrapper: Any = None
+    items: list[Any] | None = None  # What the copy of a container started with.
+    attributes: dict[str, Any] = field(default_factory=dict)
+    callee: Callable[..., Any] | None = None
+
+
+class Sandbox:
+    """The wrappers of one trace."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.script = trace.script
+        self.compares_identity = False
+        self._by_value: dict[int, Source] = {}
+        self._by_wrapper: dict[int, Source] = {}
+        self._environments: dict[int, _Environment] = {}
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Call the clone of `function`. The result may hold wrappers."""
+        names = self.script.unpack("args", len(args))
+        positional = [
+            self.wrap(value, name, "an argument", is_argument=True)
+            for value, name in zip(args, names, strict=True)
+        ]
+        if kwargs:
+            keywords = self.wrap(kwargs, "kwargs", "an argument", is_argument=True)
+        else:
+            keywords = {}
+            self.script.require("not kwargs")
+        return self.wrap_constant(function)(*positional, **keywords)
+
+    def finish(self) -> None:
+        """Make the checks that need the whole run."""
+        sources = self._by_value.values()
+        for source in sources:
+            if source.items is not None:
+                now = _contents(source.wrapper)
+                if len(now) != len(source.items) or any(map(operator.is_not, now, source.items)):
+                    raise Abandon(f"changes a {type(source.value).__name__} in {source.label}")
+        if self.compares_identity:
+            # Objects that were one are guarded as they are met. These must stay different.
+            names = tuple_of(source.name for source in sources)
+            self.script.require(f"len(set(map(id, {names}))) == {len(sources)}")
+
+    def source_of(self, wrapper: object) -> Source | None:
+        return self._by_wrapper.get(id(wrapper))
+
+    # Wrapping.
+
+    def wrap(self, value: Any, name: str, label: str, *, is_argument: bool = False) -> Any:
+        """What the clone sees for `value`, which the script holds in the variable `name`."""
+        try:
+            return self._wrap(value, name, label, is_argument)
+        except Abandon as signal:
+            raise self.trace.abandon(signal) from None
+
+    def wrap_constant(self, value: Any) -> Any:
+        return self.wrap(value, self.script.constant(value), describe(value))
+
+    def _wrap(self, value: Any, name: str, label: str, is_argument: bool) -> Any:
+        script, kind = self.script, type(value)
+        if is_argument and is_scalar(value):
+            script.require_identical(f"type({name})", kind)
+            return proxies.to_proxy(self.trace, Symbol(name, value))
+        if is_plain(value) and not (is_argument and kind is tuple):
+            script.require_same(name, value)
+            return value
+        if inspection.is_pure(value):
+            script.require_identical(name, value)
+            return value
+        if kind is tuple or (isinstance(value, tuple) and inspection.is_record(kind)):
+            items = self._wrap_items(value, name, label, is_argument)
+            return tuple.__new__(kind, items)
+        if seen := self._by_value.get(id(value)):
+            script.require(f"{name} is {seen.name}")
+            return seen.wrapper
+
+        source = Source(value, name, label)
+        if kind is np.ndarray:
+            return self._enter(
+                source, proxies.to_proxy(self.trace, self.trace.external(value, name))
+            )
+        if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
+            return self._copy(source, is_argument)
+        if isinstance(value, ModuleType | type) or library.recorder_of(value):
+            script.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
+        else:
+            script.require_identical(f"type({name})", kind)
+        return self._enter(source, StandIn(self, source))
+
+    def _enter(self, source: Source, wrapper: Any) -> Any:
+        source.wrapper = wrapper
+        self._by_value[id(source.value)] = self._by_wrapper[id(wrapper)] = source
+        return wrapper
+
+    def _copy(self, source: Source, is_argument: bool) -> Any:
+        value = source.value
+        copy = self._enter(source, type(value)())  # Entered while empty, since it may hold itself.
+        items = self._wrap_items(value, source.name, source.label, is_argument)
+        if isinstance(copy, dict):
+            copy.update(zip(value, items, strict=True))
+        else:
+            copy.extend(items)
+        source.items = _contents(copy)
+        return copy
+
+    def _wrap_items(self, container: Any, name: str, label: str, is_argument: bool) -> list[Any]:
+        self.script.require_identical(f"type({name})", type(container))
+        if isinstance(container, dict):
+            keys = tuple(container)
+            if all(type(key) is str for key in keys):
+                self.script.require(f"tuple({name}) == {self.script.constant(keys)}")
+            else:
+                self.script.require_same(self.script.read(f"tuple({name})"), keys)
+            container, name = container.values(), f"{name}.values()"
+        names = self.script.unpack(name, len(container))
+        return [
+            self._wrap(item, item_name, label, is_argument)
+            for item, item_name in zip(container, names, strict=True)
+        ]
+
+    def _read(self, value: Any, expression: str, label: str) -> Any:
+        return self.wrap(value, self.script.read(expression), label)
+
+    # What a stand-in can do.
+
+    def attribute(self, source: Source, attribute: str) -> Any:
+        if attribute not in source.attributes:
+            source.attributes[attribute] = self._look_up(source, attribute)
+        found = source.attributes[attribute]
+        if found is ABSENT:
+            raise AttributeError(f"{source.label} has no attribute {attribute!r}")
+        return found.__get__(source.wrapper) if type(found) is property else found
+
+    def _look_up(self, source: Source, attribute: str) -> Any:
+        """Read an attribute without running any real Python code, which might have effects."""
+        owner, label = source.value, f"{source.label}.{attribute}"
+        declared = class_attribute(type(owner), attribute)
+        if type(declared) is property and inspection.has_ordinary_lookup(owner):
+            getter = self.script.call(class_attribute, f"type({source.name})", repr(attribute))
+            return property(self._read(declared.fget, f"{getter}.fget", label))
+        if not inspection.is_stored(owner, attribute):
+            # A cached property is stored by the time of the next call.
+            stored = self.script.call(inspection.is_stored, source.name, repr(attribute))
+            self.script.require(f"not {stored}")
+            raise self.trace.abandon(f"reads {label}, which is computed on demand")
+        value = getattr(owner, attribute, ABSENT)
+        if value is ABSENT:
+            self.script.require(f"not hasattr({source.name}, {attribute!r})")
+            return ABSENT
+        return self.wrap(value, self.script.read_attribute(source.name, attribute), label)
+
+    def special(self, source: Source, method: str, *args: Any) -> Any:
+        """Apply an operator, or a builtin such as `len`, to a stand-in."""
+        kind = type(source.value)
+        declared = class_attribute(kind, method)
+        if inspection.is_user_function(declared):
+            return self._method(source, method)(source.wrapper, *args)
+        if method == "__bool__" and declared is ABSENT:
+            return class_attribute(kind, "__len__") is ABSENT or len(source.wrapper) > 0
+        if method == "__eq__" and declared is object.__eq__:
+            self.compares_identity = True
+            return source.wrapper is args[0] or NotImplemented
+        raise self.trace.abandon(f"uses {source.label}, of type {describe(kind)}, with {method}")
+
+    def _method(self, source: Source, method: str) -> Any:
+        key = f"type.{method}"
+        if key not in source.attributes:
+            lookup = self.script.call(class_attribute, f"type({source.name})", repr(method))
+            function = class_attribute(type(source.value), method)
+            source.attributes[key] = self._read(function, lookup, f"{source.label}.{method}")
+        return source.attributes[key]
+
+    def callee(self, source: Source) -> Callable[..., Any]:
+        if source.callee is None:
+            source.callee = self._make_callee(source)
+        return source.callee
+
+    def _make_callee(self, source: Source) -> Callable[..., Any]:
+        value, part = source.value, functools.partial(self.attribute, source)
+        if recorder := library.recorder_of(value):
+            return functools.partial(proxies.invoke, self.trace, recorder)
+        if replacement := _REPLACED_BUILTINS.get(id(value)):
+            self.script.require_identical(source.name, value)
+            return functools.partial(replacement, self)
+        if inspection.is_user_function(value):
+            return self._clone(source)
+        if isinstance(value, Transparent):
+            return part("__wrapped__")  # type: ignore[no-any-return]
+        if type(value) is MethodType and not inspection.is_library_function(value.__func__):
+            return functools.partial(part("__func__"), part("__self__"))
+        if type(value) is functools.partial:
+            return functools.partial(part("func"), *part("args"), **part("keywords"))
+        if isinstance(value, type) and inspection.is_record(value):
+            return value
+        if inspection.is_user_function(class_attribute(type(value), "__call__")):
+            return functools.partial(self._method(source, "__call__"), source.wrapper)
+        raise self.trace.abandon(f"calls {describe(value)}")
+
+    def _clone(self, source: Source) -> FunctionType:
+        function, name = source.value, source.name
+        code = function.__code__
+        self.script.require_identical(f"{name}.__code__", code)
+        self.script.require_identical(f"{name}.__globals__", function.__globals__)
+        facts = inspection.scan(code)
+        if facts.refusal:
+            signal = Abandon(facts.refusal)
+            self.trace.abandon(signal)
+            signal.filename, signal.line = code.co_filename, facts.refused_line
+            raise signal
+        self.compares_identity |= facts.compares_identity
+
+        cells = tuple(
+            self._clone_cell(cell, f"{name}.__closure__[{index}]", code.co_freevars[index])
+            for index, cell in enumerate(function.__closure__ or ())
+        )
+        key = id(function.__globals__)
+        if key not in self._environments:
+            self._environments[key] = _Environment(self, function)
+        clone = FunctionType(code, self._environments[key], function.__name__, None, cells)
+        for defaults in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, defaults):
+                setattr(clone, defaults, self.attribute(source, defaults))
+        return clone
+
+    def _clone_cell(self, cell: CellType, expression: str, label: str) -> CellType:
+        try:
+            contents = cell.cell_contents
+        except ValueError:
+            raise self.trace.abandon(f"captures {label} before it is assigned") from None
+        return CellType(self._read(contents, f"{expression}.cell_contents", label))
+
+    # Builtins that would see through a wrapper, or past the sandbox.
+
+    def _type(self, *args: Any) -> Any:
+        if len(args) != 1:
+            raise self.trace.abandon("defines a class")
+        (value,) = args
+        if type(value) is StandIn:
+            return self.wrap_constant(type(_source(value).value))
+        return self.wrap_constant(value.__class__)
+
+    def _isinstance(self, value: Any, classes: Any) -> bool:
+        kind = type(_source(value).value) if type(value) is StandIn else value.__class__
+        return issubclass(kind, self._real_classes(classes))
+
+    def _issubclass(self, kind: Any, classes: Any) -> bool:
+        return issubclass(self._real_classes(kind), self._real_classes(classes))
+
+    def _callable(self, value: Any) -> bool:
+        return callable(_source(value).value if type(value) is StandIn else value)
+
+    def _real_classes(self, classes: Any) -> Any:
+        if type(classes) is tuple:
+            return tuple(map(self._real_classes, classes))
+        if type(classes) is not StandIn:
+            return classes
+        source = _source(classes)
+        self.script.require_identical(source.name, source.value)
+        return source.value
+
+    def import_module(
+        self, package: str | None, name: str, _: Any, __: Any, members: Any, level: int
+    ) -> Any:
+        """Runs an `import` statement, if the module has been imported before."""
+        name = importlib.util.resolve_name("." * level + name, package)
+        loaded = self.script.constant(sys.modules)
+        if name not in sys.modules:
+            self.script.require(f"{name!r} not in {loaded}")
+            raise self.trace.abandon(f"imports {name} for the first time")
+        if not members:
+            name = name.partition(".")[0]
+        return self._read(sys.modules[name], f"{loaded}[{name!r}]", name)
+
+
+_REPLACED_BUILTINS: dict[int, Callable[..., Any]] = {
+    id(type): Sandbox._type,
+    id(isinstance): Sandbox._isinstance,
+    id(issubclass): Sandbox._issubclass,
+    id(callable): Sandbox._callable,
+}
+
+
+class _Environment(dict[str, Any]):
+    """The globals of the clones from one module, filled in as they are read."""
+
+    def __init__(self, sandbox: Sandbox, function: Any) -> None:
+        self.sandbox = sandbox
+        self.scopes = function.__globals__, function.__builtins__
+        importer = functools.partial(sandbox.import_module, function.__globals__.get("__package__"))
+        super().__init__({CLONE_MARK: True, "__builtins__": {"__import__": importer}})
+
+    def __missing__(self, name: str) -> Any:
+        script = self.sandbox.script
+        for scope in self.scopes:
+            if name in scope:
+                variable = script.read(f"{script.constant(scope)}[{name!r}]")
+                self[name] = self.sandbox.wrap(scope[name], variable, name)
+                return self[name]
+            script.require(f"{name!r} not in {script.constant(scope)}")
+        raise KeyError(name)
+
+
+class StandIn:
+    """Takes the place of a module, a function, a class or an instance."""
+
+    __slots__ = ("sandbox", "source")
+    __array_ufunc__ = None  # NumPy's scalars then leave an operator to this class.
+
+    def __init__(self, sandbox: Sandbox, source: Source) -> None:
+        object.__setattr__(self, "sandbox", sandbox)
+        object.__setattr__(self, "source", source)
+
+    def __getattribute__(self, attribute: str) -> Any:
+        return _sandbox(self).attribute(_source(self), attribute)
+
+    def __setattr__(self, attribute: str, value: object = None) -> None:
+        raise _sandbox(self).trace.abandon(f"changes {_source(self).label}.{attribute}")
+
+    __delattr__ = __setattr__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _sandbox(self).callee(_source(self))(*args, **kwargs)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return _sandbox(self)._isinstance(value, self)
+
+
+_sandbox: Callable[[Any], Sandbox] = vars(StandIn)["sandbox"].__get__
+_source: Callable[[Any], Source] = vars(StandIn)["source"].__get__
+
+
+def _forward(method: str) -> Callable[..., Any]:
+    return lambda self, *args: _sandbox(self).special(_source(self), method, *args)
+
+
+# Python looks special methods up on the type, and `object`'s own would give wrong answers silently.
+for _name in proxies.SPECIAL_METHODS:
+    if _name != "__ne__":  # Python derives it from `__eq__`.
+        setattr(StandIn, _name, _forward(_name))
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)

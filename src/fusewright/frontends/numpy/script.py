@@ -1,0 +1,172 @@
+"""Everything that a warm call does in Python, as one generated function.
+
+While a function is traced, each read of an argument or of captured state adds a line that repeats
+the read, and a guard on what was found. For `lambda x, s: np.exp(x) * s` the script is, in effect:
+
+    def replay(args, kwargs):
+        x, s = args
+        if not (type(x) is ndarray and x.shape == (3, 4) and ...): return MISS
+        if not (type(s) is float): return MISS
+        if not (module_globals["np"] is numpy and numpy.exp is exp): return MISS
+        (result,) = kernels(x, asarray(s, float32))
+        return result
+
+Values never appear in the text, only names bound to them, so all shapes share one code object.
+"""
+
+from __future__ import annotations
+
+import functools
+import keyword
+import struct
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import PastLimit
+from fusewright.runtime.program import RunFailure
+
+MAX_LINES = 50_000
+
+Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+"""Takes a call's arguments. Returns the call's result or a `Verdict`."""
+
+
+class Verdict(Enum):
+    """What a replay returns when it has no result. It has then changed nothing."""
+
+    MISS = "a guard failed"
+    UNCOMPILED = "the function itself must run"
+
+
+@dataclass(slots=True, eq=False)
+class Symbol:
+    """A scalar argument, or arithmetic on some, whose value the trace need not depend on."""
+
+    name: str  # Its variable in the script.
+    value: Any
+    operands: tuple[Symbol, ...] = ()
+    is_pinned: bool = False
+
+
+class Script:
+    """The text of a replay so far. Methods take and return Python expressions."""
+
+    def __init__(self) -> None:
+        self._constants: list[object] = []
+        self._guards: list[str] = []
+        self._actions: list[str] = []
+        self._variable_count = 0
+
+    def constant(self, value: object) -> str:
+        self._constants.append(value)
+        return f"c{len(self._constants) - 1}"
+
+    def variable(self) -> str:
+        self._variable_count += 1
+        return f"v{self._variable_count}"
+
+    def call(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self.constant(function)}({', '.join(arguments)})"
+
+    # The first part has no effects, and any exception in it is a miss.
+
+    def read(self, expression: str) -> str:
+        name = self.variable()
+        self._guard(f"{name} = {expression}")
+        return name
+
+    def read_attribute(self, owner: str, attribute: str) -> str:
+        if attribute.isascii() and attribute.isidentifier() and not keyword.iskeyword(attribute):
+            return self.read(f"{owner}.{attribute}")
+        return self.read(f"getattr({owner}, {attribute!r})")
+
+    def unpack(self, iterable: str, count: int) -> list[str]:
+        """Read the items of `iterable`, and guard on their number."""
+        names = [self.variable() for _ in range(count)]
+        self._guard(f"{tuple_of(names)} = {iterable}")
+        return names
+
+    def require(self, condition: str) -> None:
+        self._guard(f"if not ({condition}): return MISS")
+
+    def require_identical(self, expression: str, value: object) -> None:
+        self.require(f"{expression} is {self.constant(value)}")
+
+    def require_same(self, name: str, value: object) -> None:
+        constant = self.constant(value)
+        self.require(f"{name} is {constant} or same({name}, {constant})")
+
+    def _guard(self, line: str) -> None:
+        if len(self._guards) == MAX_LINES:
+            raise PastLimit(f"reads more Python values than the limit of {MAX_LINES:,} guards")
+        self._guards.append(line)
+
+    # The second part runs once every guard has passed.
+
+    def compute(self, expression: str) -> str:
+        name = self.variable()
+        self._actions.append(f"{name} = {expression}")
+        return name
+
+    def compile(self, result: str, kernels: Callable[..., Any], inputs: Iterable[str]) -> Replay:
+        """The replay that calls `kernels`, binds their results to `outputs`, returns `result`."""
+        run = [
+            f"try: outputs = kernels({', '.join(inputs)})",
+            "except RunFailure: return UNCOMPILED",
+        ]
+        return self._compile([*run, *self._actions, f"return {result}"], kernels)
+
+    def compile_fallback(self) -> Replay:
+        """The replay which says that a call would be abandoned at the same point."""
+        return self._compile(["return UNCOMPILED"], None)
+
+    def _compile(self, ending: list[str], kernels: Callable[..., Any] | None) -> Replay:
+        constants = tuple_of(f"c{index}" for index in range(len(self._constants)))
+        source = [
+            "def bind(constants, kernels):",
+            f"  {constants} = constants",
+            "  def replay(args, kwargs):",
+            "    try:",
+            *(f"      {line}" for line in self._guards),
+            "    except Exception: return MISS",
+            *(f"    {line}" for line in ending),
+            "  return replay",
+        ]
+        return _define("\n".join(source))(self._constants, kernels)
+
+
+def tuple_of(expressions: Iterable[str]) -> str:
+    return f"({''.join(f'{expression}, ' for expression in expressions)})"
+
+
+def same(left: Any, right: Any) -> bool:
+    """Whether no program can tell two immutable values apart. `==` confuses 0, 0.0 and -0.0."""
+    if type(left) is not type(right):
+        return False
+    if isinstance(left, np.generic):
+        return bool(left.dtype == right.dtype) and left.tobytes() == right.tobytes()
+    if isinstance(left, float):
+        return struct.pack("d", left) == struct.pack("d", right)
+    if isinstance(left, tuple):
+        return len(left) == len(right) and all(map(same, left, right))
+    if isinstance(left, complex | range | slice | frozenset):
+        return repr(left) == repr(right)
+    return bool(left == right)
+
+
+@functools.lru_cache(maxsize=256)
+def _define(source: str) -> Callable[..., Replay]:
+    namespace: dict[str, Any] = {
+        "MISS": Verdict.MISS,
+        "UNCOMPILED": Verdict.UNCOMPILED,
+        "RunFailure": RunFailure,
+        "ndarray": np.ndarray,
+        "same": same,
+    }
+    exec(compile(source, "<fusewright replay>", "exec"), namespace)
+    bind: Callable[..., Replay] = namespace["bind"]
+    return bind

@@ -1,0 +1,295 @@
+"""A flat list of ops with every size and scalar lifted out, from which a `Fusion` is built.
+
+An entry is a function that adds to a fusion, and its arguments. For `x[2:5] * 0.5`:
+
+    %0 = add_tensor_input(f32, layout)
+    %1 = add_scalar_input(i64)              2
+    %2 = add_scalar_input(i64)              3
+    %3 = slice_(%0, (Window(%1, 1, %2),))
+    %4 = add_scalar_input(f32)              0.5
+    %5 = elementwise("multiply", %3, %4)
+
+The numbers on the right are kept apart. The entries are then the same for all bounds, sizes and
+factors, and are the key under which the compiled program is cached. What stays in them is axes,
+small steps, layouts, and which extents are 1, since those broadcast.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import Abandon, PastLimit
+from fusewright.ir import ops
+from fusewright.ir.dtypes import Array as NDArray
+from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.fusion import Fusion
+from fusewright.ir.layout import Layout
+from fusewright.ir.op_table import OPS
+from fusewright.ir.reshape import plan_reshape
+
+MAX_OPS = 200_000
+
+_INDEX = np.dtype(np.int64)
+_MAX_CONSTANT_STEP = 4
+
+Shape = tuple[int, ...]
+Ranges = tuple[range | None, ...]  # For each axis, the positions kept, or None for all of them.
+
+
+class Ref(str):
+    """Names the result of an entry. As a string it hashes quickly, and equals no size or axis."""
+
+    __slots__ = ()
+
+
+_FUSION = Ref("%fusion")
+_LIFTED = {dtype: (Fusion.add_scalar_input, _FUSION, dtype) for dtype in DType}
+
+
+@dataclass(slots=True, eq=False)
+class Value:
+    """An immutable tensor, or a lifted scalar, with its shape in this call."""
+
+    ref: Ref
+    shape: Shape
+    dtype: np.dtype[Any]
+    is_lifted: bool = False
+
+
+class Tape:
+    """The methods that record ops broadcast as NumPy does, and promote nothing."""
+
+    def __init__(self) -> None:
+        self.input_values: list[Any] = []  # An array or a number for each input of the fusion.
+        self.input_names: list[str] = []  # The script's variable for each of the arrays.
+        self.has_effects = False  # Whether anything is returned, written or checked.
+        self._entries: list[tuple[Any, ...]] = []
+        self._output_count = 0
+
+    def key(self) -> Hashable:
+        return tuple(self._entries)
+
+    def build(self) -> Fusion:
+        fusion = Fusion()
+        built: dict[Ref, Any] = {_FUSION: fusion}
+
+        def resolve(argument: Any) -> Any:
+            if isinstance(argument, tuple):
+                return tuple.__new__(type(argument), map(resolve, argument))
+            return built[argument] if type(argument) is Ref else argument
+
+        for index, (function, *arguments) in enumerate(self._entries):
+            built[Ref(f"%{index}")] = function(*map(resolve, arguments))
+        return fusion
+
+    def _append(self, entry: tuple[Any, ...]) -> Ref:
+        self._entries.append(entry)
+        return Ref(f"%{len(self._entries) - 1}")
+
+    def _record(self, shape: Shape, dtype: np.dtype[Any], *entry: Any) -> Value:
+        if len(self._entries) - len(self.input_values) >= MAX_OPS:
+            raise PastLimit(f"is past the limit of {MAX_OPS:,} ops")
+        return Value(self._append(entry), shape, dtype)
+
+    def _lift(self, number: Number, dtype: DType = DType.INT64) -> Ref:
+        self.input_values.append(number)
+        return self._append(_LIFTED[dtype])
+
+    def _extent(self, extent: int) -> Ref | int:
+        return 1 if extent == 1 else self._lift(extent)
+
+    # Inputs and outputs.
+
+    def input(self, array: NDArray, name: str) -> Value:
+        entry = Fusion.add_tensor_input, _FUSION, _element_type(array.dtype), Layout.of(array)
+        self.input_values.append(array)
+        self.input_names.append(name)
+        return Value(self._append(entry), array.shape, array.dtype)
+
+    def scalar(self, number: Number, dtype: np.dtype[Any]) -> Value:
+        return Value(self._lift(number, _element_type(dtype)), (), dtype, is_lifted=True)
+
+    def tensor(self, x: Value) -> Value:
+        return self._record((), x.dtype, ops.full, (), x.ref) if x.is_lifted else x
+
+    def output(self, x: Value, order: tuple[int, ...] | None) -> int:
+        """Returns the position of `x` among the outputs."""
+        self._append((Fusion.add_output, _FUSION, self.tensor(x).ref, order))
+        self.has_effects = True
+        self._output_count += 1
+        return self._output_count - 1
+
+    def write(self, destination: Value, x: Value) -> None:
+        self._append((Fusion.add_write, _FUSION, destination.ref, x.ref))
+        self.has_effects = True
+
+    # New elements.
+
+    def full(self, shape: Shape, number: Number, dtype: np.dtype[Any]) -> Value:
+        return self.broadcast_to(self.scalar(np.array(number, dtype).item(), dtype), shape)
+
+    def arange(self, positions: range) -> Value:
+        count = len(positions)
+        result = self._record((count,), _INDEX, ops.iota, _FUSION, self._extent(count))
+        if positions.step != 1:
+            result = self.elementwise("multiply", result, self.scalar(positions.step, _INDEX))
+        return self.elementwise("add", result, self.scalar(positions.start, _INDEX))
+
+    def elementwise(self, name: str, *operands: Value) -> Value:
+        shape = broadcast_shapes([x.shape for x in operands])
+        dtype = _result_type(name, tuple([x.dtype for x in operands]))
+        assert dtype is not None
+        if all(x.is_lifted for x in operands):
+            operands = (self.tensor(operands[0]), *operands[1:])
+        refs = [x.ref if x.is_lifted else self._with_rank(x, len(shape)).ref for x in operands]
+        return self._record(shape, dtype, ops.elementwise, name, *refs)
+
+    def where(self, condition: Value, if_true: Value, if_false: Value) -> Value:
+        return self.elementwise("where", condition, if_true, if_false)
+
+    def cast(self, x: Value, dtype: np.dtype[Any]) -> Value:
+        if x.dtype == dtype:
+            return x
+        return self._record(x.shape, dtype, ops.cast, self.tensor(x).ref, _element_type(dtype))
+
+    def reduce(self, kind: str, x: Value, axes: tuple[int, ...]) -> Value:
+        if not axes:
+            return x
+        return self._record(_without(x.shape, axes), x.dtype, ops.reduce, kind, x.ref, axes)
+
+    def host_call(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        operands: Sequence[Value],
+        results: Sequence[tuple[Shape, np.dtype[Any]]],
+    ) -> list[Value]:
+        """`function` is part of the key, so it must compare by value."""
+        self.has_effects = True
+        forms = tuple(
+            (_element_type(dtype), tuple(map(self._extent, shape))) for shape, dtype in results
+        )
+        refs = tuple(x.ref for x in operands)
+        call = self._append((ops.host_call, _FUSION, name, function, refs, forms))
+        return [
+            self._record(shape, dtype, list.__getitem__, call, position)
+            for position, (shape, dtype) in enumerate(results)
+        ]
+
+    # The same elements, rearranged.
+
+    def permute(self, x: Value, axes: tuple[int, ...]) -> Value:
+        shape = tuple(x.shape[axis] for axis in axes)
+        return self._record(shape, x.dtype, ops.permute, x.ref, axes)
+
+    def squeeze(self, x: Value, axes: tuple[int, ...]) -> Value:
+        return self._record(_without(x.shape, axes), x.dtype, ops.squeeze, x.ref, axes)
+
+    def unsqueeze(self, x: Value, axes: tuple[int, ...]) -> Value:
+        shape = list(x.shape)
+        for axis in axes:
+            shape.insert(axis, 1)
+        return self._record(tuple(shape), x.dtype, ops.broadcast, x.ref, axes)
+
+    def _with_rank(self, x: Value, rank: int) -> Value:
+        return x if len(x.shape) == rank else self.unsqueeze(x, tuple(range(rank - len(x.shape))))
+
+    def broadcast_to(self, x: Value, shape: Shape) -> Value:
+        if x.is_lifted:
+            return self._record(shape, x.dtype, ops.full, tuple(map(self._extent, shape)), x.ref)
+        if broadcast_shapes([x.shape, shape]) != shape:
+            raise ValueError(f"cannot broadcast {x.shape} to {shape}")
+        x = self._with_rank(x, len(shape))
+        if x.shape == shape:
+            return x
+        pairs = zip(x.shape, shape, strict=True)
+        sizes = tuple(None if old == new else self._lift(new) for old, new in pairs)
+        return self._record(shape, x.dtype, ops.expand, x.ref, sizes)
+
+    def reshape(self, x: Value, shape: Shape) -> Value:
+        plan, sizes = plan_reshape(x.shape, shape)
+        lifted = tuple(map(self._extent, sizes))
+        return self._record(shape, x.dtype, ops.reshape, x.ref, plan, lifted)
+
+    def slice(self, x: Value, ranges: Ranges) -> Value:
+        windows = self._windows(x.shape, ranges)
+        if not any(windows):
+            return x
+        shape = tuple(n if r is None else len(r) for n, r in zip(x.shape, ranges, strict=True))
+        return self._record(shape, x.dtype, ops.slice_, x.ref, windows)
+
+    def update_slice(self, base: Value, x: Value, ranges: Ranges) -> Value:
+        windows = self._windows(base.shape, ranges)
+        if not any(windows):
+            return x
+        return self._record(base.shape, base.dtype, ops.update_slice, base.ref, windows, x.ref)
+
+    def _windows(self, shape: Shape, ranges: Ranges) -> tuple[ops.Window | None, ...]:
+        return tuple(
+            None if positions is None or extent == len(positions) == 1 else self._window(positions)
+            for extent, positions in zip(shape, ranges, strict=True)
+        )
+
+    def _window(self, positions: range) -> ops.Window:
+        step = (
+            positions.step if positions.step <= _MAX_CONSTANT_STEP else self._lift(positions.step)
+        )
+        sizes: tuple[Any, ...] = self._lift(positions.start), step, self._extent(len(positions))
+        return ops.Window(*sizes)
+
+    def pad(self, x: Value, widths: Sequence[Sequence[int]], fill: Value) -> Value:
+        shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True))
+        placement = tuple(
+            (self._lift(before), self._extent(extent)) if before or after else None
+            for (before, after), extent in zip(widths, shape, strict=True)
+        )
+        return self._record(shape, x.dtype, ops.pad, x.ref, placement, fill.ref)
+
+    def concatenate(self, pieces: Sequence[Value], axis: int) -> Value:
+        first, extent = pieces[0], sum(piece.shape[axis] for piece in pieces)
+        if extent == 1 or len(pieces) == 1:
+            return max(pieces, key=lambda piece: piece.shape[axis])
+        shape = (*first.shape[:axis], extent, *first.shape[axis + 1 :])
+        refs = tuple(piece.ref for piece in pieces)
+        return self._record(shape, first.dtype, ops.concatenate, refs, axis, self._lift(extent))
+
+    def lookup(self, table: Value, axis: int, indices: Value) -> Value:
+        self.has_effects = True
+        shape = table.shape[:axis] + indices.shape + table.shape[axis + 1 :]
+        return self._record(shape, table.dtype, ops.index_select, table.ref, indices.ref, axis)
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    longest = max(shapes, key=len)
+    if all(shape == longest[len(longest) - len(shape) :] for shape in shapes):
+        return longest  # Most calls, in a fraction of NumPy's time.
+    return np.broadcast_shapes(*shapes)
+
+
+def has_kernel(name: str, dtypes: tuple[np.dtype[Any], ...]) -> bool:
+    return _result_type(name, dtypes) is not None
+
+
+@functools.cache
+def _result_type(name: str, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype[Any] | None:
+    try:
+        return OPS[name].result_type(*map(_element_type, dtypes)).numpy
+    except (KeyError, ValueError):
+        return None
+
+
+@functools.cache
+def _element_type(dtype: np.dtype[Any]) -> DType:
+    try:
+        return DType.of(dtype)
+    except ValueError:
+        raise Abandon(f"computes with the unsupported dtype {dtype}") from None
+
+
+def _without(shape: Shape, axes: tuple[int, ...]) -> Shape:
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)

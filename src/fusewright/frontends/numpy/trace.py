@@ -1,0 +1,170 @@
+"""The state of one trace, and the values that enter it from outside."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array, Input
+from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
+from fusewright.frontends.numpy.tape import Tape
+from fusewright.frontends.numpy.views import apply_steps
+from fusewright.ir.dtypes import Array as NDArray
+
+_MAX_KEPT_BYTES = 1 << 16
+_MAX_DERIVED_SYMBOLS = 64
+_PLAIN_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str, bytes, range})
+
+
+@dataclass(slots=True, eq=False)
+class Trace:
+    """A tape of what the function does to arrays, and a script of all else that it depends on."""
+
+    tape: Tape = field(default_factory=Tape)
+    script: Script = field(default_factory=Script)
+    externals: list[Array] = field(default_factory=list)  # The caller's arrays.
+    abandoned: Abandon | None = None
+    error: Exception | None = None  # The first that a recorder raised.
+    _derived_symbols: int = 0
+    _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)
+
+    def abandon(self, signal: Abandon | str) -> Abandon:
+        """Note the first reason to give up, and the user's line. Returns the signal to raise."""
+        if self.abandoned is None:
+            self.abandoned = Abandon(signal) if isinstance(signal, str) else signal
+            self.abandoned.locate(traceback.walk_stack(sys._getframe()))
+        return self.abandoned
+
+    def external(self, array: NDArray, name: str) -> Array:
+        """An argument or a captured array, which each call reads from the variable `name`."""
+        self._guard_array(array, name)
+        root = Array.of_input(Input(array, name, is_external=True))
+        self.externals.append(root)
+        return root
+
+    def pin(self, symbol: Symbol) -> Any:
+        """The value of `symbol`, on which the trace depends from now on."""
+        if not symbol.is_pinned:
+            symbol.is_pinned = True
+            for operand in symbol.operands:
+                self.pin(operand)
+            if not symbol.operands:
+                self.script.require_same(symbol.name, symbol.value)
+        return symbol.value
+
+    def concrete(self, tree: Any) -> Any:
+        """`tree` with real values in it, for a use such as an axis, a shape or a branch."""
+        if isinstance(tree, Symbol):
+            return self.pin(tree)
+        if type(tree) in (tuple, list):
+            return type(tree)(map(self.concrete, tree))
+        if type(tree) is slice:
+            return slice(*self.concrete((tree.start, tree.stop, tree.step)))
+        if not isinstance(tree, Array):
+            return tree
+        source = tree.storage.input
+        if source is None or source.is_external or tree.storage.version or tree.storage.is_stale:
+            raise Abandon("needs the values in an array, which are not known while it is traced")
+        self.concrete(list(source.symbols))
+        return apply_steps(source.array, tree.recipe()[1]).copy()
+
+    def evaluate(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call a pure function whose arguments hold no arrays.
+
+        If they hold symbols, the script repeats the call, so that `x * (1 - rate)` need not be
+        traced for each rate. Large arrays are made again too, rather than kept in the cache.
+        """
+        symbols: list[Symbol] = []
+        values = self._substitute(args, symbols)
+        result = function(*values, **kwargs)
+        is_array = type(result) is np.ndarray
+        if is_array and (symbols or result.nbytes > _MAX_KEPT_BYTES):
+            name = self._repeat(function, args, kwargs)
+            self._guard_array(result, name)
+            return Array.of_input(Input(result, name, is_external=False, symbols=symbols))
+        # Past the budget this is a loop, whose scalars are better lifted than passed as arrays.
+        if symbols and is_scalar(result) and self._derived_symbols < _MAX_DERIVED_SYMBOLS:
+            self._derived_symbols += 1
+            name = self._repeat(function, args, kwargs)
+            self.script.require_identical(f"type({name})", type(result))
+            return Symbol(name, result, tuple(symbols))
+        for symbol in symbols:
+            self.pin(symbol)
+        return self._adopt(result)
+
+    def scalar_input(self, symbol: Symbol, dtype: np.dtype[Any]) -> Array:
+        """`symbol` as a 0-d array. A value that `dtype` cannot hold makes the script miss."""
+        key = symbol.name, dtype
+        if key not in self._scalar_inputs:
+            array = np.asarray(symbol.value, dtype)
+            name = self._repeat(np.asarray, (symbol, dtype), {})
+            self._scalar_inputs[key] = Array.of_input(Input(array, name, is_external=False))
+        return self._scalar_inputs[key]
+
+    def _guard_array(self, array: NDArray, name: str) -> None:
+        constant = self.script.constant
+        self.script.require(
+            f"type({name}) is ndarray and {name}.shape == {constant(array.shape)}"
+            f" and {name}.strides == {constant(array.strides)}"
+            f" and {name}.dtype == {constant(array.dtype)}"
+        )
+
+    def _adopt(self, result: Any) -> Any:
+        if type(result) is np.ndarray:
+            return Array.of_input(Input(result, self.script.constant(result), is_external=False))
+        if isinstance(result, tuple):
+            return tuple.__new__(type(result), map(self._adopt, result))
+        return result
+
+    def _substitute(self, tree: Any, unpinned: list[Symbol]) -> Any:
+        """`tree` with values for its symbols. Those that may change are added to `unpinned`."""
+        if type(tree) in (tuple, list):
+            return type(tree)([self._substitute(item, unpinned) for item in tree])
+        if not isinstance(tree, Symbol):
+            return tree
+        if not tree.is_pinned:
+            unpinned.append(tree)
+        return tree.value
+
+    def _repeat(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> str:
+        keywords = [f"**{self.script.constant(kwargs)}"] if kwargs else []
+        return self.script.read(self.script.call(function, *map(self._spell, args), *keywords))
+
+    def _spell(self, tree: Any) -> str:
+        if type(tree) in (tuple, list) and all(map(is_plain, tree)):
+            return self.script.constant(tree)
+        if type(tree) is list:
+            return f"[{', '.join(map(self._spell, tree))}]"
+        if type(tree) is tuple:
+            return tuple_of(map(self._spell, tree))
+        return tree.name if isinstance(tree, Symbol) else self.script.constant(tree)
+
+
+def is_scalar(value: object) -> bool:
+    """Whether `value` is a real number of Python's or NumPy's. Booleans select a trace instead."""
+    kind = type(value)
+    return kind in (int, float) or (_is_numpy_scalar_type(kind) and np.dtype(kind).kind in "iuf")
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `value` is immutable and leads to nothing else, so that a clone may hold it."""
+    kind = type(value)
+    if kind is slice:
+        return is_plain((value.start, value.stop, value.step))
+    if kind in (tuple, frozenset):
+        return all(map(is_plain, value))
+    if kind is type:
+        return value in _PLAIN_TYPES or _is_numpy_scalar_type(value)
+    if _is_numpy_scalar_type(kind):
+        return kind is not np.void  # A record may be a view of an array.
+    return kind in _PLAIN_TYPES or issubclass(kind, np.dtype)
+
+
+def _is_numpy_scalar_type(kind: type) -> bool:
+    return issubclass(kind, np.generic) and kind.__module__ == "numpy"

@@ -1,0 +1,112 @@
+"""The steps that lead from an array to a view of it.
+
+A step is used in three ways: `read` records it on the tape, `write` records its inverse, and
+`apply` performs it on a real array, so that a returned view shares memory as it does in NumPy.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
+from fusewright.ir.dtypes import Array as NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Permute:
+    axes: tuple[int, ...]
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.permute(base, self.axes)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        return tape.permute(view, tuple(map(self.axes.index, range(len(self.axes)))))
+
+    def apply(self, base: NDArray) -> NDArray:
+        return base.transpose(self.axes)
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    ranges: Ranges
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.slice(base, self.ranges)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        return tape.update_slice(base, view, self.ranges)
+
+    def apply(self, base: NDArray) -> NDArray:
+        # A range that runs down to 0 stops at -1, which a slice would count from the end.
+        index = [
+            slice(None) if r is None else slice(r.start, r.stop if r.stop >= 0 else None, r.step)
+            for r in self.ranges
+        ]
+        return base[(*index, ...)]
+
+
+@dataclass(frozen=True, slots=True)
+class Squeeze:
+    axes: tuple[int, ...]
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.squeeze(base, self.axes)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        return tape.unsqueeze(view, self.axes)
+
+    def apply(self, base: NDArray) -> NDArray:
+        return base.squeeze(self.axes)
+
+
+@dataclass(frozen=True, slots=True)
+class Unsqueeze:
+    axes: tuple[int, ...]  # Positions in the view.
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.unsqueeze(base, self.axes)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        return tape.squeeze(view, self.axes)
+
+    def apply(self, base: NDArray) -> NDArray:
+        return np.expand_dims(base, self.axes)
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape:
+    shape: Shape
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.reshape(base, self.shape)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        return tape.reshape(view, base.shape)
+
+    def apply(self, base: NDArray) -> NDArray:
+        return base.reshape(self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Broadcast:
+    shape: Shape
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.broadcast_to(base, self.shape)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        raise AssertionError("a broadcast view is read-only")
+
+    def apply(self, base: NDArray) -> NDArray:
+        return np.broadcast_to(base, self.shape)
+
+
+Step = Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast
+
+
+def apply_steps(base: NDArray, steps: tuple[Step, ...]) -> NDArray:
+    for step in steps:
+        base = step.apply(base)
+    return base
