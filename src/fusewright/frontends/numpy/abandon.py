@@ -35,9 +35,6 @@ class Abandon(BaseException):
                 break
         return self
 
-    def describe(self, function_name: str) -> str:
-        return f"{self.filename}:{self.line}: cannot compile {function_name}: it {self.cause}"
-
 
 class PastLimit(Abandon):
     """The function could be traced, but is too large or too changeable."""

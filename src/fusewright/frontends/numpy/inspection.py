@@ -28,11 +28,13 @@ class Transparent:
     __wrapped__: Callable[..., Any]
 
 
+_PLAIN_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str, bytes, range})
+
 # These have no effects, and touch their arguments only through special methods, which wrappers
 # intercept. `id`, `hash`, `vars` and `print` are among those left out.
 _PURE_BUILTINS = """
-    abs all any bin chr dict divmod enumerate filter format frozenset getattr hasattr hex iter len
-    list map max min next oct ord pow repr reversed round set slice sorted sum tuple zip
+    abs all any bin chr dict divmod enumerate filter format frozenset getattr hex iter len list map
+    max min next oct ord pow repr reversed round set slice sorted tuple zip
 """
 _PURE_NUMPY = "dtype finfo iinfo issubdtype promote_types broadcast_shapes ndindex s_ index_exp"
 _PURE = {
@@ -53,7 +55,7 @@ _PURE = {
     )
 }
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "xarray", "fusewright"}
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "xarray"}
 
 # Reading one of these through an instance or a class runs no Python code.
 _SILENT_DESCRIPTORS = (
@@ -70,6 +72,30 @@ _SILENT_DESCRIPTORS = (
 )
 
 
+def is_scalar(value: object) -> bool:
+    """Whether `value` is a real number of Python's or NumPy's. Booleans select a trace instead."""
+    kind = type(value)
+    return kind in (int, float) or (_is_numpy_scalar_type(kind) and np.dtype(kind).kind in "iuf")
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `value` is immutable and leads to nothing else, so that a clone may hold it."""
+    kind = type(value)
+    if kind is slice:
+        return is_plain((value.start, value.stop, value.step))
+    if kind in (tuple, frozenset):
+        return all(map(is_plain, value))
+    if kind is type:
+        return value in _PLAIN_TYPES or _is_numpy_scalar_type(value)
+    if _is_numpy_scalar_type(kind):
+        return kind is not np.void  # A record may be a view of an array.
+    return kind in _PLAIN_TYPES or issubclass(kind, np.dtype)
+
+
+def _is_numpy_scalar_type(kind: type) -> bool:
+    return issubclass(kind, np.generic) and kind.__module__ == "numpy"
+
+
 def is_pure(value: object) -> bool:
     """Whether a clone may hold and call `value` itself."""
     if id(value) in _PURE:
@@ -78,7 +104,7 @@ def is_pure(value: object) -> bool:
     return (
         type(value) is type
         and issubclass(value, BaseException)
-        and not any(is_user_function(member) for member in _members(value).values())
+        and not any(is_user_method(member) for member in _members(value).values())
     )
 
 
@@ -95,6 +121,10 @@ def is_user_function(value: object) -> bool:
     return type(value) is types.FunctionType and not is_library_function(value)
 
 
+def is_user_method(member: object) -> bool:
+    return is_user_function(member) or isinstance(member, Transparent)
+
+
 def is_record(kind: type) -> bool:
     """Whether `kind` is a named tuple or a dataclass that has fields and nothing else.
 
@@ -103,24 +133,33 @@ def is_record(kind: type) -> bool:
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         allowed = {*kind._fields, "_fields", "_field_defaults", "_make", "_replace", "_asdict"}
         allowed |= {"count", "index"}
+        defaults = tuple(getattr(kind, "_field_defaults", {}).values())
     elif dataclasses.is_dataclass(kind):
         fields = dataclasses.fields(kind)
         if any(not each.init or each.default_factory is not dataclasses.MISSING for each in fields):
             return False
         allowed = {each.name for each in fields}
+        defaults = tuple(each.default for each in fields if each.default is not dataclasses.MISSING)
     else:
         return False
-    return type(kind) is type and all(
-        not _is_handwritten(member) if name.startswith("__") else name in allowed
-        for name, member in _members(kind).items()
+    return (
+        type(kind) is type
+        and is_plain(defaults)
+        and all(
+            not _is_handwritten(member) if name.startswith("__") else name in allowed
+            for name, member in _members(kind).items()
+        )
     )
 
 
 def _is_handwritten(member: Any) -> bool:
-    """Whether `member` is the user's, and not written by `dataclass` or `namedtuple`."""
+    """Whether `member` is the user's, and not written by `dataclass`, `namedtuple` or Python."""
     function = getattr(member, "__func__", member)
-    return is_user_function(function) and not (
+    if not is_user_function(function):
+        return is_user_method(function)
+    return not (
         function.__code__.co_qualname.startswith("__create_fn__")
+        or function.__name__ == "__annotate__"
         or str(function.__globals__.get("__name__")).startswith("namedtuple_")
     )
 
@@ -174,6 +213,7 @@ class CodeFacts:
     refusal: str | None = None  # Why it must not be cloned.
     refused_line: int = 0
     compares_identity: bool = False  # It has an `is` that could tell two arrays or objects apart.
+    matches_containers: bool = False  # It has a sequence or mapping pattern.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -181,8 +221,9 @@ def _scan(code: types.CodeType, captured: frozenset[str]) -> CodeFacts:
     facts, previous = CodeFacts(), ""
     for instruction in dis.get_instructions(code):
         opname, operand = instruction.opname, instruction.argval
-        if opname == "IS_OP" and previous != "LOAD_CONST":
+        if opname == "IS_OP" and (previous != "LOAD_CONST" or instruction.is_jump_target):
             facts.compares_identity = True
+        facts.matches_containers |= opname in ("MATCH_SEQUENCE", "MATCH_MAPPING")
         previous = opname
         if opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             refusal = f"assigns to the global {operand}"
@@ -200,6 +241,7 @@ def _scan(code: types.CodeType, captured: frozenset[str]) -> CodeFacts:
             if nested.refusal:
                 return nested
             facts.compares_identity |= nested.compares_identity
+            facts.matches_containers |= nested.matches_containers
     return facts
 
 

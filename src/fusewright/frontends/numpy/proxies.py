@@ -17,10 +17,10 @@ import numpy as np
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.inspection import is_pure
+from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_scalar
 from fusewright.frontends.numpy.library import Recorder, host, indexing, ufuncs
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.trace import Trace, is_plain, is_scalar
+from fusewright.frontends.numpy.trace import Trace
 
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
@@ -98,6 +98,8 @@ def invoke(trace: Trace, recorder: Recorder, /, *args: Any, **kwargs: Any) -> An
 
 def _from_proxy(tree: Any) -> Any:
     kind = type(tree)
+    if kind is ArrayProxy and tree._traced.dtype.kind not in "biuf":
+        raise Abandon(f"uses an array of the unsupported dtype {tree._traced.dtype}")
     if issubclass(kind, Proxy):
         return tree._traced
     if kind is tuple or kind is list:
@@ -248,14 +250,14 @@ def _define_scalar_operator(name: str) -> None:
         is_arithmetic = all(type(x) is ScalarProxy or is_scalar(x) for x in operands)
         if is_arithmetic and name not in _COMPARISONS:
             return invoke(trace, Trace.evaluate, function, *operands)
-        return (pow if name == "pow" else function)(*map(_pinned, operands))
+        return (pow if name == "pow" else function)(*map(pinned, operands))
 
     setattr(ScalarProxy, f"__{name}__", lambda x, *rest: apply(x._trace, x, *rest))
     if name in _ARITHMETIC:
         setattr(ScalarProxy, f"__r{name}__", lambda x, left: apply(x._trace, left, x))
 
 
-def _pinned(value: Any) -> Any:
+def pinned(value: Any) -> Any:
     return value._trace.pin(value._traced) if type(value) is ScalarProxy else value
 
 
@@ -265,7 +267,7 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
         raise self._trace.abandon(f"{cause} the values in an array")
 
     setattr(_TensorProxy, f"__{name}__", of_tensor)
-    setattr(ScalarProxy, f"__{name}__", lambda *operands: convert(*map(_pinned, operands)))
+    setattr(ScalarProxy, f"__{name}__", lambda *operands: convert(*map(pinned, operands)))
 
 
 for _name, _ufunc in (_ARITHMETIC | _COMPARISONS | _UNARY).items():

@@ -12,11 +12,11 @@ import numpy as np
 from fusewright.frontends.numpy import strides
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Storage
-from fusewright.frontends.numpy.inspection import describe, is_pure, is_record
+from fusewright.frontends.numpy.inspection import describe, is_plain, is_pure, is_record
 from fusewright.frontends.numpy.proxies import Proxy, ScalarProxy
 from fusewright.frontends.numpy.sandbox import Sandbox, StandIn
 from fusewright.frontends.numpy.script import tuple_of
-from fusewright.frontends.numpy.trace import Trace, is_plain
+from fusewright.frontends.numpy.trace import Trace
 from fusewright.frontends.numpy.views import apply_steps
 from fusewright.ir.dtypes import Array as NDArray
 

@@ -21,7 +21,7 @@ import importlib.util
 import operator
 import sys
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -30,9 +30,16 @@ import numpy as np
 
 from fusewright.frontends.numpy import inspection, library, proxies
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
-from fusewright.frontends.numpy.inspection import ABSENT, Transparent, class_attribute, describe
+from fusewright.frontends.numpy.inspection import (
+    ABSENT,
+    Transparent,
+    class_attribute,
+    describe,
+    is_plain,
+    is_scalar,
+)
 from fusewright.frontends.numpy.script import Symbol, tuple_of
-from fusewright.frontends.numpy.trace import Trace, is_plain, is_scalar
+from fusewright.frontends.numpy.trace import Trace
 
 
 @dataclass(slots=True, eq=False)
@@ -51,10 +58,13 @@ class Source:
 class Sandbox:
     """The wrappers of one trace."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, *, proxies_scalars: bool) -> None:
         self.trace = trace
         self.script = trace.script
+        self.proxies_scalars = proxies_scalars
+        self.has_scalar_proxies = False
         self.compares_identity = False
+        self._matches_containers = False
         self._by_value: dict[int, Source] = {}
         self._by_wrapper: dict[int, Source] = {}
         self._environments: dict[int, _Environment] = {}
@@ -80,7 +90,11 @@ class Sandbox:
             if source.items is not None:
                 now = _contents(source.wrapper)
                 if len(now) != len(source.items) or any(map(operator.is_not, now, source.items)):
-                    raise Abandon(f"changes a {type(source.value).__name__} in {source.label}")
+                    kind = type(source.value).__name__
+                    raise Abandon(f"changes a {kind} that it did not create ({source.label})")
+            elif self._matches_containers and isinstance(source.value, Sequence | Mapping):
+                # A pattern looks at a flag of the type, and would silently pass a stand-in by.
+                raise Abandon(f"may match {source.label} against a sequence or mapping pattern")
         if self.compares_identity:
             # Objects that were one are guarded as they are met. These must stay different.
             names = tuple_of(source.name for source in sources)
@@ -103,7 +117,8 @@ class Sandbox:
 
     def _wrap(self, value: Any, name: str, label: str, is_argument: bool) -> Any:
         script, kind = self.script, type(value)
-        if is_argument and is_scalar(value):
+        if is_argument and self.proxies_scalars and is_scalar(value):
+            self.has_scalar_proxies = True
             script.require_identical(f"type({name})", kind)
             return proxies.to_proxy(self.trace, Symbol(name, value))
         if is_plain(value) and not (is_argument and kind is tuple):
@@ -126,7 +141,8 @@ class Sandbox:
             )
         if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
             return self._copy(source, is_argument)
-        if isinstance(value, ModuleType | type) or library.recorder_of(value):
+        is_known = library.recorder_of(value) or id(value) in _REPLACED_BUILTINS
+        if is_known or isinstance(value, ModuleType | type):
             script.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
         else:
             script.require_identical(f"type({name})", kind)
@@ -198,7 +214,7 @@ class Sandbox:
         """Apply an operator, or a builtin such as `len`, to a stand-in."""
         kind = type(source.value)
         declared = class_attribute(kind, method)
-        if inspection.is_user_function(declared):
+        if inspection.is_user_method(declared):
             return self._method(source, method)(source.wrapper, *args)
         if method == "__bool__" and declared is ABSENT:
             return class_attribute(kind, "__len__") is ABSENT or len(source.wrapper) > 0
@@ -225,7 +241,6 @@ class Sandbox:
         if recorder := library.recorder_of(value):
             return functools.partial(proxies.invoke, self.trace, recorder)
         if replacement := _REPLACED_BUILTINS.get(id(value)):
-            self.script.require_identical(source.name, value)
             return functools.partial(replacement, self)
         if inspection.is_user_function(value):
             return self._clone(source)
@@ -237,7 +252,7 @@ class Sandbox:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
         if isinstance(value, type) and inspection.is_record(value):
             return value
-        if inspection.is_user_function(class_attribute(type(value), "__call__")):
+        if inspection.is_user_method(class_attribute(type(value), "__call__")):
             return functools.partial(self._method(source, "__call__"), source.wrapper)
         raise self.trace.abandon(f"calls {describe(value)}")
 
@@ -253,6 +268,7 @@ class Sandbox:
             signal.filename, signal.line = code.co_filename, facts.refused_line
             raise signal
         self.compares_identity |= facts.compares_identity
+        self._matches_containers |= facts.matches_containers
 
         cells = tuple(
             self._clone_cell(cell, f"{name}.__closure__[{index}]", code.co_freevars[index])
@@ -274,34 +290,17 @@ class Sandbox:
             raise self.trace.abandon(f"captures {label} before it is assigned") from None
         return CellType(self._read(contents, f"{expression}.cell_contents", label))
 
-    # Builtins that would see through a wrapper, or past the sandbox.
+    def real(self, wrapper: Any) -> Any:
+        """What `wrapper` stands for, if it is a stand-in. Only its type is guarded."""
+        return _source(wrapper).value if type(wrapper) is StandIn else wrapper
 
-    def _type(self, *args: Any) -> Any:
-        if len(args) != 1:
-            raise self.trace.abandon("defines a class")
-        (value,) = args
-        if type(value) is StandIn:
-            return self.wrap_constant(type(_source(value).value))
-        return self.wrap_constant(value.__class__)
-
-    def _isinstance(self, value: Any, classes: Any) -> bool:
-        kind = type(_source(value).value) if type(value) is StandIn else value.__class__
-        return issubclass(kind, self._real_classes(classes))
-
-    def _issubclass(self, kind: Any, classes: Any) -> bool:
-        return issubclass(self._real_classes(kind), self._real_classes(classes))
-
-    def _callable(self, value: Any) -> bool:
-        return callable(_source(value).value if type(value) is StandIn else value)
-
-    def _real_classes(self, classes: Any) -> Any:
+    def real_classes(self, classes: Any) -> Any:
+        """The second argument of `isinstance`, unwrapped and guarded."""
         if type(classes) is tuple:
-            return tuple(map(self._real_classes, classes))
-        if type(classes) is not StandIn:
-            return classes
-        source = _source(classes)
-        self.script.require_identical(source.name, source.value)
-        return source.value
+            return tuple(map(self.real_classes, classes))
+        if type(classes) is StandIn:
+            self.script.require_identical(_source(classes).name, self.real(classes))
+        return self.real(classes)
 
     def import_module(
         self, package: str | None, name: str, _: Any, __: Any, members: Any, level: int
@@ -317,11 +316,43 @@ class Sandbox:
         return self._read(sys.modules[name], f"{loaded}[{name!r}]", name)
 
 
+# Builtins that would tell a wrapper from the real thing.
+
+
+def _type(sandbox: Sandbox, *args: Any) -> Any:
+    if len(args) != 1:
+        raise sandbox.trace.abandon("defines a class")
+    return sandbox.wrap_constant(sandbox.real(args[0]).__class__)
+
+
+def _isinstance(sandbox: Sandbox, value: Any, classes: Any) -> bool:
+    return issubclass(sandbox.real(value).__class__, sandbox.real_classes(classes))
+
+
+def _issubclass(sandbox: Sandbox, kind: Any, classes: Any) -> bool:
+    return issubclass(sandbox.real_classes(kind), sandbox.real_classes(classes))
+
+
+def _callable(sandbox: Sandbox, value: Any) -> bool:
+    return callable(sandbox.real(value))
+
+
+def _hasattr(sandbox: Sandbox, value: Any, name: str) -> bool:
+    return hasattr(value.__class__ if issubclass(type(value), proxies.Proxy) else value, name)
+
+
+def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
+    """From Python 3.12, real floats are summed with compensation."""
+    return sum(map(proxies.pinned, items), proxies.pinned(start))
+
+
 _REPLACED_BUILTINS: dict[int, Callable[..., Any]] = {
-    id(type): Sandbox._type,
-    id(isinstance): Sandbox._isinstance,
-    id(issubclass): Sandbox._issubclass,
-    id(callable): Sandbox._callable,
+    id(type): _type,
+    id(isinstance): _isinstance,
+    id(issubclass): _issubclass,
+    id(callable): _callable,
+    id(hasattr): _hasattr,
+    id(sum): _sum,
 }
 
 
@@ -367,7 +398,7 @@ class StandIn:
         return _sandbox(self).callee(_source(self))(*args, **kwargs)
 
     def __instancecheck__(self, value: Any) -> bool:
-        return _sandbox(self)._isinstance(value, self)
+        return _isinstance(_sandbox(self), value, self)
 
 
 _sandbox: Callable[[Any], Sandbox] = vars(StandIn)["sandbox"].__get__

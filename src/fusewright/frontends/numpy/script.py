@@ -29,7 +29,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.runtime.program import RunFailure
 
-MAX_LINES = 50_000
+MAX_GUARDS = 50_000
 
 Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 """Takes a call's arguments. Returns the call's result or a `Verdict`."""
@@ -86,6 +86,7 @@ class Script:
 
     def unpack(self, iterable: str, count: int) -> list[str]:
         """Read the items of `iterable`, and guard on their number."""
+        self._reserve(count)
         names = [self.variable() for _ in range(count)]
         self._guard(f"{tuple_of(names)} = {iterable}")
         return names
@@ -101,9 +102,12 @@ class Script:
         self.require(f"{name} is {constant} or same({name}, {constant})")
 
     def _guard(self, line: str) -> None:
-        if len(self._guards) == MAX_LINES:
-            raise PastLimit(f"reads more Python values than the limit of {MAX_LINES:,} guards")
+        self._reserve(1)
         self._guards.append(line)
+
+    def _reserve(self, count: int) -> None:
+        if len(self._guards) + count > MAX_GUARDS:
+            raise PastLimit(f"reads Python values past the limit of {MAX_GUARDS:,} guards")
 
     # The second part runs once every guard has passed.
 

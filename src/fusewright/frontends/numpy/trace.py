@@ -12,6 +12,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input
+from fusewright.frontends.numpy.inspection import is_plain, is_scalar
 from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.frontends.numpy.views import apply_steps
@@ -19,7 +20,6 @@ from fusewright.ir.dtypes import Array as NDArray
 
 _MAX_KEPT_BYTES = 1 << 16
 _MAX_DERIVED_SYMBOLS = 64
-_PLAIN_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str, bytes, range})
 
 
 @dataclass(slots=True, eq=False)
@@ -144,27 +144,3 @@ class Trace:
         if type(tree) is tuple:
             return tuple_of(map(self._spell, tree))
         return tree.name if isinstance(tree, Symbol) else self.script.constant(tree)
-
-
-def is_scalar(value: object) -> bool:
-    """Whether `value` is a real number of Python's or NumPy's. Booleans select a trace instead."""
-    kind = type(value)
-    return kind in (int, float) or (_is_numpy_scalar_type(kind) and np.dtype(kind).kind in "iuf")
-
-
-def is_plain(value: Any) -> bool:
-    """Whether `value` is immutable and leads to nothing else, so that a clone may hold it."""
-    kind = type(value)
-    if kind is slice:
-        return is_plain((value.start, value.stop, value.step))
-    if kind in (tuple, frozenset):
-        return all(map(is_plain, value))
-    if kind is type:
-        return value in _PLAIN_TYPES or _is_numpy_scalar_type(value)
-    if _is_numpy_scalar_type(kind):
-        return kind is not np.void  # A record may be a view of an array.
-    return kind in _PLAIN_TYPES or issubclass(kind, np.dtype)
-
-
-def _is_numpy_scalar_type(kind: type) -> bool:
-    return issubclass(kind, np.generic) and kind.__module__ == "numpy"

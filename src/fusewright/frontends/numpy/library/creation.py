@@ -9,6 +9,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.inspection import is_scalar
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -23,7 +24,7 @@ from fusewright.frontends.numpy.library.registry import (
     require_default,
 )
 from fusewright.frontends.numpy.tape import Shape, Tape, Value
-from fusewright.frontends.numpy.trace import Trace, is_scalar
+from fusewright.frontends.numpy.trace import Trace
 
 _INDEX = np.dtype(np.int64)
 
@@ -151,13 +152,14 @@ _register_constant(0, np.empty, np.empty_like)
 
 
 @records(np.arange)
-def _arange(trace: Trace, *bounds: Any, dtype: Any = None) -> Any:
-    if 1 <= len(bounds) <= 3 and all(isinstance(bound, int | np.signedinteger) for bound in bounds):
+def _arange(trace: Trace, start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
+    if all(isinstance(bound, int | np.signedinteger) for bound in bounds):
         positions = range(*bounds)
         result_type = np.dtype(_INDEX if dtype is None else dtype)
         if _holds_exactly(result_type, max(abs(positions.start), abs(positions.stop))):
             return Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
-    return trace.evaluate(np.arange, *bounds, dtype=dtype)
+    return trace.evaluate(np.arange, start, stop, step, dtype)
 
 
 def _holds_exactly(dtype: DType, magnitude: int) -> bool:
@@ -196,6 +198,8 @@ def _identity(trace: Trace, n: Any, dtype: Any = None) -> Array:
 
 def _triangle(trace: Trace, m: Operand, comparison: str, k: Any) -> Array:
     tape, x = trace.tape, as_array(trace, m)
+    if not isinstance(k, int | np.integer):
+        raise Abandon("takes a triangle at an offset that is not an integer")
     rows = x.shape[-min(x.ndim, 2)]  # A vector stands for a square matrix of equal rows.
     kept = _diagonal_test(tape, comparison, rows, x.shape[-1], k)
     value = tape.where(kept, x.read(tape), tape.scalar(0, x.dtype))

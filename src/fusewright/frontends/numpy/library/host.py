@@ -211,7 +211,7 @@ def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array
     """The shape comes from a rule, since a probe would cost as much as the product."""
     tape, left, right = trace.tape, as_array(trace, x1), as_array(trace, x2)
     if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
-        raise ValueError("the shapes do not fit a matrix product")
+        raise ValueError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     *loop, dtype = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))

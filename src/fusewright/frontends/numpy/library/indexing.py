@@ -136,7 +136,9 @@ def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
     tape, items = trace.tape, _items(trace, index)
     if len(items) == 1 and isinstance(items[0], Array) and items[0].dtype.kind == "b":
         _assign_by_mask(trace, x, items[0], source)
-    elif _index_arrays(items):
+    elif arrays := _index_arrays(items):
+        if all(array.is_scalar for array in arrays):  # Most likely in a loop, copying each time.
+            raise Abandon("assigns at a position that is computed from arrays")
         updated = host.probe(trace, _assigned, "setitem", [x, tuple(items), source], {})
         x.write(tape, updated.read(tape))
     else:

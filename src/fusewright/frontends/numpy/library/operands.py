@@ -8,9 +8,10 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.inspection import is_scalar
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.tape import Value
-from fusewright.frontends.numpy.trace import Trace, is_scalar
+from fusewright.frontends.numpy.trace import Trace
 
 Operand = Any
 """An `Array`, a `Symbol`, a number, a range, or nested lists and tuples of those."""

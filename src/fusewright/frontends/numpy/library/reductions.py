@@ -31,7 +31,8 @@ Axes = tuple[int, ...]
 def _check(ufunc: np.ufunc, x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
     """The axes and the type of a reduction. NumPy finds any error, in an array of one element."""
     miniature = np.zeros([min(extent, 1) for extent in x.shape], x.dtype)
-    result_type = np.asarray(ufunc.reduce(miniature, axis, dtype)).dtype
+    result = ufunc.reduce(miniature, axis, dtype)
+    result_type = result.dtype if dtype is None else np.dtype(dtype)
     if axis is None or not x.shape:
         return tuple(range(x.ndim)), result_type
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim))), result_type

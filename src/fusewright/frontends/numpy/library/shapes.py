@@ -230,10 +230,12 @@ def concatenate(trace: Trace, arrays: Operand, axis: Any = 0, *, dtype: Any = No
         if not all(isinstance(item, Array) for item in _as_list(arrays)):
             raise Abandon("flattens and joins things that are not arrays")  # They promote weakly.
         pieces, axis = [flatten(trace, piece) for piece in pieces], 0
-    np.concatenate([hollow(piece) for piece in pieces], axis)
+    axis = normalize_axis_index(axis, pieces[0].ndim if pieces else 0)
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in pieces}) > 1:
+        raise ValueError(f"cannot join shapes {[x.shape for x in pieces]} along axis {axis}")
     dtype = np.concatenate([np.empty(0, piece.dtype) for piece in pieces], dtype=dtype).dtype
     values = [tape.cast(piece.read(tape), dtype) for piece in pieces]
-    return Array.of(tape.concatenate(values, normalize_axis_index(axis, pieces[0].ndim)), pieces)
+    return Array.of(tape.concatenate(values, axis), pieces)
 
 
 def _as_list(arrays: Operand) -> list[Operand]:

@@ -1,0 +1,92 @@
+"""Traces one call, and says whose fault it is if that fails."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
+from fusewright.frontends.numpy.results import record_result, record_writes
+from fusewright.frontends.numpy.sandbox import Sandbox
+from fusewright.frontends.numpy.trace import Trace
+from fusewright.runtime import stats
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    trace: Trace
+    outcome: str | Abandon | Exception
+    """The script's expression for the result, or the reason to fall back, or the exception that
+    ended the clone. Whether the real function raises too is known only by running it."""
+
+
+def record(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+    stats.count("traces")
+    sandbox = Sandbox(Trace(), proxies_scalars=True)
+    outcome = _run(sandbox, fn, args, kwargs)
+    if sandbox.compares_identity and sandbox.has_scalar_proxies:
+        # `fill is np.nan` is false of a proxy, and nothing sees the test being made.
+        sandbox = Sandbox(Trace(), proxies_scalars=False)
+        outcome = _run(sandbox, fn, args, kwargs)
+    return Recording(sandbox.trace, outcome)
+
+
+def _run(
+    sandbox: Sandbox, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> str | Abandon | Exception:
+    trace = sandbox.trace
+    try:
+        result = sandbox.run(fn, args, kwargs)
+        if trace.abandoned is None and trace.error is None:
+            sandbox.finish()
+            record_writes(trace)
+            return record_result(sandbox, result)
+    except Abandon as signal:
+        trace.abandon(signal)
+    except Exception as error:
+        return trace.abandoned or error
+    if trace.abandoned:
+        return trace.abandoned
+    assert trace.error is not None
+    if isinstance(trace.error, AssertionError):
+        return trace.error
+    # A recorder's error need not be the one that NumPy raises, so its handler is not to be trusted.
+    caught = Abandon(f"catches the {type(trace.error).__name__} of a NumPy call")
+    return caught.locate(_frames(trace.error))
+
+
+def explain_divergence(error: Exception) -> Abandon:
+    """The clone raised `error`, and the real function did not.
+
+    Either a builtin found out that a wrapper is not the real thing, which is a reason to fall
+    back, or the compiler has a bug, which is raised.
+    """
+    frames = _frames(error)
+    for frame, _ in frames:
+        if CLONE_MARK in frame.f_globals:
+            break
+        is_ours = str(frame.f_globals.get("__name__")).startswith("fusewright.")
+        if is_ours and not isinstance(error, RecursionError):  # A clone's calls nest deeper.
+            raise error
+    return Abandon(f"raises {type(error).__name__} when it is traced").locate(frames)
+
+
+def _frames(error: Exception) -> list[tuple[FrameType, int]]:
+    """The frames that `error` has passed through, starting where it was raised."""
+    return list(traceback.walk_tb(error.__traceback__))[::-1]
+
+
+def message(signal: Abandon, fn: Callable[..., Any]) -> str:
+    """A cause that belongs to no one line is given the function's first."""
+    code = getattr(inspect.unwrap(fn), "__code__", None)
+    if code and not signal.line:
+        signal.filename, signal.line = code.co_filename, code.co_firstlineno
+    return f"{signal.filename}:{signal.line}: cannot compile {name_of(fn)}: it {signal.cause}"
+
+
+def name_of(fn: Callable[..., Any]) -> str:
+    return getattr(fn, "__qualname__", type(fn).__name__)

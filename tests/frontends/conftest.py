@@ -1,0 +1,29 @@
+import pytest
+
+from fusewright.frontends.numpy import dispatch
+from fusewright.ir.evaluate import evaluate
+from fusewright.ir.scalar import Scalar
+from fusewright.runtime.program import RunFailure
+
+
+class EvaluatedProgram:
+    def __init__(self, fusion, schedule):
+        self.fusion = fusion
+
+    def bind(self, values):
+        def call(*arrays):
+            given = iter(arrays)
+            pairs = zip(self.fusion.inputs, values, strict=True)
+            inputs = [value if isinstance(port, Scalar) else next(given) for port, value in pairs]
+            try:
+                return evaluate(self.fusion, inputs)
+            except IndexError as error:
+                raise RunFailure from error
+
+        return call
+
+
+@pytest.fixture
+def evaluator(monkeypatch):
+    """Run fusions on the reference evaluator, for sweeps that are too large to compile."""
+    monkeypatch.setattr(dispatch, "Program", EvaluatedProgram)
