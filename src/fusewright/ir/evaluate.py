@@ -1,0 +1,117 @@
+"""Runs a fusion op by op in NumPy, ignoring its loops. Slow, and the reference for the tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from fusewright.graph import topo_exprs
+from fusewright.ir import exprs
+from fusewright.ir.axis import Resize
+from fusewright.ir.dtypes import Array, Number
+from fusewright.ir.fusion import Fusion
+from fusewright.ir.nodes import Val
+from fusewright.ir.scalar import Scalar
+from fusewright.ir.tensor import TensorView
+
+Symbols = dict[Scalar, Number]
+
+
+def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
+    """The outputs of a fusion that has no rfactor, for one value per input. It does the writes."""
+    symbols = bind_symbols(fusion, values)
+    known: dict[Val, Any] = dict(zip(fusion.inputs, values, strict=True))
+    destinations = [write.destination for write in fusion.writes]
+    with np.errstate(all="ignore"):
+        for op in topo_exprs(fusion, fusion.roots + destinations):
+            operands = [
+                x.dtype.numpy.type(x.evaluate(symbols)) if isinstance(x, Scalar) else known[x]
+                for x in op.inputs
+            ]
+            result = _apply(cast(exprs.TensorOp, op), operands, symbols)
+            results = result if len(op.outputs) > 1 else [result]
+            known.update(zip(op.outputs, map(np.asarray, results), strict=True))
+    outputs = [known[tensor].copy() for tensor in fusion.outputs]
+    for destination, value in [(known[to], known[value].copy()) for to, value in fusion.writes]:
+        destination[...] = value
+    return outputs
+
+
+def bind_symbols(fusion: Fusion, values: Sequence[Any]) -> Symbols:
+    """The value of each scalar input, and of each size and stride of a tensor input."""
+    symbols: Symbols = {}
+    for given, value in zip(fusion.inputs, values, strict=True):
+        if isinstance(given, Scalar):
+            symbols[given] = given.dtype.numpy.type(value).item()
+            continue
+        for axis, size, stride in zip(given.axes, value.shape, value.strides, strict=True):
+            symbols[axis.extent] = size
+            if axis in given.strides:
+                symbols[given.strides[axis]] = stride // given.dtype.itemsize
+    return symbols
+
+
+def shape_of(tensor: TensorView, symbols: Symbols) -> tuple[int, ...]:
+    return tuple([int(extent.evaluate(symbols)) for extent in tensor.shape])
+
+
+def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
+    """The op as a function of arrays. It copies nothing, unless a reshape has to."""
+    output = op.output
+    if isinstance(op, exprs.Copy):
+        order = [output.root_domain.index(axis) for axis in output.logical_domain]
+        return lambda x: x.transpose(order)
+    if isinstance(op, exprs.Slice):
+        window = _window(output, symbols)
+        return lambda x: x[window]
+    shape = shape_of(output, symbols)
+    if isinstance(op, exprs.Expand):
+        return lambda x: np.broadcast_to(x, shape)
+    return lambda x: x.reshape(shape)
+
+
+def _window(tensor: TensorView, symbols: Symbols) -> tuple[Any, ...]:
+    """The NumPy index that a slice's or a pad's resizes stand for."""
+    index = []
+    for before, after in zip(tensor.root_domain, tensor.logical_domain, strict=True):
+        resize = after.definition
+        if before is after or not isinstance(resize, Resize):
+            index.append(slice(None))
+            continue
+        start, step, extent = (
+            int(x.evaluate(symbols)) for x in (resize.start, resize.step, resize.parts[1].extent)
+        )
+        stop = start + step * extent
+        index.append(slice(start, stop if stop >= 0 else None, step) if extent else slice(0))
+    return (*index, ...)
+
+
+def _apply(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
+    dtype = op.output.dtype.numpy
+    match op:
+        case exprs.View():
+            return view_function(op, symbols)(operands[0])
+        case exprs.Elementwise():
+            return op.op.reference(*operands)
+        case exprs.Cast():
+            return operands[0].astype(dtype)
+        case exprs.Reduction():
+            axes = tuple(at for at, axis in enumerate(op.output.root_domain) if axis.is_reduction)
+            identity = dtype.type(op.reducer.identity(op.output.dtype))
+            return getattr(np, op.reducer.op).reduce(operands[0], axes, dtype, initial=identity)
+        case exprs.Pad():
+            result = np.full(shape_of(op.output, symbols), operands[1], dtype)
+            result[_window(op.output, symbols)] = operands[0]
+            return result
+        case exprs.CheckIndex():
+            return np.arange(operands[1])[operands[0]]
+        case exprs.IndexSelect():
+            return operands[0][(slice(None),) * op.axis + (operands[1],)]
+        case exprs.Iota():
+            return np.arange(shape_of(op.output, symbols)[0], dtype=dtype)
+        case exprs.Full():
+            return np.full(shape_of(op.output, symbols), operands[0], dtype)
+    assert isinstance(op, exprs.HostCall)
+    return op.function(*operands)

@@ -1,0 +1,211 @@
+"""The operations on tensors. `fusewright.ir.ops` builds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from fusewright.ir.axis import IterDomain
+from fusewright.ir.nodes import Expr, Val
+from fusewright.ir.op_table import ElementwiseOp
+from fusewright.ir.reducers import Reducer
+from fusewright.ir.scalar import Scalar
+
+if TYPE_CHECKING:
+    from fusewright.ir.tensor import TensorView
+
+
+class TensorOp(Expr):
+    """An op that makes tensors. All that it knows besides its operands is in `parameter`."""
+
+    __slots__ = ("parameter",)
+
+    def __init__(
+        self, inputs: Iterable[Val], outputs: Iterable[TensorView], parameter: Hashable = None
+    ) -> None:
+        super().__init__(inputs, outputs)
+        self.parameter = parameter
+
+    @property
+    def output(self) -> TensorView:
+        return cast("TensorView", self.outputs[0])
+
+    @property
+    def operands(self) -> list[tuple[int, TensorView]]:
+        """The inputs that are tensors, with their positions."""
+        return [
+            (position, cast("TensorView", value))
+            for position, value in enumerate(self.inputs)
+            if not isinstance(value, Scalar)
+        ]
+
+    @property
+    def source(self) -> TensorView:
+        """The first input, of an op that takes a tensor there."""
+        return cast("TensorView", self.inputs[0])
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        """For each axis of one operand, the axis of the output that has the same index, if any.
+
+        This is all that axis mapping and indexing know of an op.
+        """
+        return self.output.root_domain
+
+
+class Elementwise(TensorOp):
+    """A row of the op table, applied to each element."""
+
+    __slots__ = ()
+
+    @property
+    def op(self) -> ElementwiseOp:
+        return cast(ElementwiseOp, self.parameter)
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+
+class Cast(TensorOp):
+    """Each element, converted to the output's dtype."""
+
+    __slots__ = ()
+
+
+class Reduction(TensorOp):
+    """Combines the elements along the output's reduction axes."""
+
+    __slots__ = ()
+
+    @property
+    def reducer(self) -> Reducer:
+        return cast(Reducer, self.parameter)
+
+    @property
+    def name(self) -> str:
+        return self.reducer.name
+
+
+class View(TensorOp):
+    """An op that only renumbers its source's elements, and so costs nothing inside a kernel."""
+
+    __slots__ = ()
+
+
+class Copy(View):
+    """The same elements. It permutes them if the output's root and logical orders differ."""
+
+    __slots__ = ()
+
+
+class Reshape(View):
+    """Exact splits and merges lead from the output's root domain to its logical one."""
+
+    __slots__ = ()
+
+
+class Slice(View):
+    """Resizes lead from the output's root domain to its logical one."""
+
+    __slots__ = ()
+
+
+class Expand(View):
+    """Repeats the source along some of its broadcast axes."""
+
+    __slots__ = ()
+
+
+class Broadcast(View):
+    """Inserts broadcast axes. The parameter holds their positions in the output."""
+
+    __slots__ = ()
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return cast(tuple[int, ...], self.parameter)
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        return [axis for at, axis in enumerate(self.output.root_domain) if at not in self.positions]
+
+
+class Squeeze(View):
+    """Removes broadcast axes. The parameter holds their positions in the source."""
+
+    __slots__ = ()
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return cast(tuple[int, ...], self.parameter)
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        kept = iter(self.output.root_domain)
+        return [None if at in self.positions else next(kept) for at in range(self.source.ndim)]
+
+
+class Pad(TensorOp):
+    """The source inside a window of the output, and the second input everywhere else.
+
+    That input is a scalar, or a tensor of the output's shape. So this one op also updates a
+    slice, and a chain of them concatenates.
+    """
+
+    __slots__ = ()
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        return self.output.logical_domain if position else self.output.root_domain
+
+
+class CheckIndex(TensorOp):
+    """Wraps negative indices by the second input, an extent, and fails if one is out of range."""
+
+    __slots__ = ()
+    name = "check_index"
+
+
+class IndexSelect(TensorOp):
+    """Looks up one axis of the source, the parameter, at the second input's checked indices."""
+
+    __slots__ = ()
+    name = "index_select"
+
+    @property
+    def axis(self) -> int:
+        return cast(int, self.parameter)
+
+    @property
+    def indices(self) -> TensorView:
+        return cast("TensorView", self.inputs[1])
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        root, end = self.output.root_domain, self.axis + self.indices.ndim
+        return root[self.axis : end] if position else (*root[: self.axis], None, *root[end:])
+
+
+class Iota(TensorOp):
+    """0, 1, 2 and so on, along the output's one axis."""
+
+    __slots__ = ()
+
+
+class Full(TensorOp):
+    """Its input, a scalar, at every index."""
+
+    __slots__ = ()
+
+
+class HostCall(TensorOp):
+    """A pure Python function that runs between kernels. The parameter is (name, function)."""
+
+    __slots__ = ()
+
+    @property
+    def name(self) -> str:
+        return cast(tuple[str, object], self.parameter)[0]
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return cast(tuple[str, Callable[..., Any]], self.parameter)[1]
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        return [None] * cast("TensorView", self.inputs[position]).ndim

@@ -1,0 +1,146 @@
+"""A whole program: its inputs, its outputs, and the graph between them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from fusewright.graph import topo_order
+from fusewright.ir.axis import IterDomain
+from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.exprs import Copy, HostCall, TensorOp
+from fusewright.ir.layout import Layout
+from fusewright.ir.nodes import Expr, Val
+from fusewright.ir.printing import format_fusion
+from fusewright.ir.scalar import Scalar
+from fusewright.ir.tensor import TensorView
+
+V = TypeVar("V", bound=Val)
+
+
+class Ports(list[V], Generic[V]):
+    """A fusion's inputs or outputs. Called with an expr, it gives that expr's, as a `Graph` must."""
+
+    def __init__(self, of_expr: Callable[[Expr], Sequence[Val]]) -> None:
+        super().__init__()
+        self._of_expr = of_expr
+
+    def __call__(self, expr: Expr) -> Sequence[Val]:
+        return self._of_expr(expr)
+
+
+class Write(NamedTuple):
+    """A store into an input, or into a view of one."""
+
+    destination: TensorView
+    value: TensorView
+
+
+class Fusion:
+    """A pure function of tensors and scalars, and a `Graph` of its tensors, axes and scalars.
+
+    Every read sees the inputs as they were on entry. The `writes` happen last, in order.
+    """
+
+    def __init__(self) -> None:
+        self.inputs: Ports[TensorView | Scalar] = Ports(lambda expr: expr.inputs)
+        self.outputs: Ports[TensorView] = Ports(lambda expr: expr.outputs)
+        self.writes: list[Write] = []
+        self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
+        self.interned: dict[Hashable, Scalar] = {}
+        self._counts: Counter[type] = Counter()
+
+    def definitions(self, value: Val) -> Sequence[Expr]:
+        return () if value.definition is None else (value.definition,)
+
+    def uses(self, value: Val) -> Sequence[Expr]:
+        return value.uses
+
+    def members(self, value: Val) -> Sequence[Val]:
+        return value.members
+
+    def attributes(self, expr: Expr) -> Sequence[Val]:
+        return expr.attributes
+
+    @property
+    def roots(self) -> list[TensorView]:
+        """The tensors that must be computed in full."""
+        written = [write.value for write in self.writes]
+        return list(dict.fromkeys([*self.outputs, *written, *self.effects]))
+
+    @property
+    def tensors(self) -> list[TensorView]:
+        """The tensors that the roots depend on, producers first."""
+        order = topo_order(self, self.roots, siblings=True)
+        return [node for node in order if isinstance(node, TensorView)]
+
+    @property
+    def ops(self) -> list[TensorOp]:
+        """The ops that the roots depend on, producers first."""
+        return [node for node in topo_order(self, self.roots) if isinstance(node, TensorOp)]
+
+    def next_number(self, kind: type) -> int:
+        self._counts[kind] += 1
+        return self._counts[kind] - 1
+
+    def constant(self, value: Number, dtype: DType) -> Scalar:
+        number = np.array(value, dtype.numpy)
+        key = (dtype, number.tobytes())  # by bits, since 0.0 == -0.0
+        if key not in self.interned:
+            self.interned[key] = Scalar(self, dtype, number.item())
+        return self.interned[key]
+
+    def size(self, value: Scalar | int) -> Scalar:
+        """An int64 scalar of this fusion, from one or from an `int`."""
+        if not isinstance(value, Scalar):
+            return self.constant(value, DType.INT64)
+        if value.fusion is not self or value.dtype is not DType.INT64:
+            raise ValueError(f"{value.name} is not an int64 scalar of this fusion")
+        return value
+
+    def add_scalar_input(self, dtype: DType) -> Scalar:
+        self.inputs.append(scalar := Scalar(self, dtype))
+        return scalar
+
+    def add_tensor_input(self, dtype: DType, layout: Layout) -> TensorView:
+        """An input whose sizes, and those strides that are not contiguous, are new symbols."""
+        axes = [
+            IterDomain(self.size(1) if one else Scalar(self, DType.INT64)) for one in layout.unit
+        ]
+        tensor = TensorView(self, dtype, axes)
+        broadcasts = [axis for axis in axes if axis.is_broadcast]
+        tensor.allocation = (*broadcasts, *(axes[at] for at in layout.order))
+        for at, contiguous in zip(layout.order, layout.contiguous, strict=True):
+            if not contiguous:
+                tensor.strides[axes[at]] = Scalar(self, DType.INT64)
+        self.inputs.append(tensor)
+        return tensor
+
+    def add_output(self, tensor: TensorView, order: Sequence[int] | None = None) -> None:
+        """Return `tensor` in a new array, with its axes in `order` from the outermost, if given."""
+        is_laid_out = order is not None and list(order) != sorted(order)
+        if (
+            tensor.definition is None
+            or tensor in self.outputs
+            or (is_laid_out and isinstance(tensor.definition, HostCall))
+        ):
+            source, tensor = tensor, TensorView(self, tensor.dtype, map(IterDomain, tensor.shape))
+            Copy([source], [tensor])
+        if order is not None:
+            tensor.set_allocation_domain(tensor.axes[at] for at in order)
+        self.outputs.append(tensor)
+
+    def add_write(self, destination: TensorView, value: TensorView) -> None:
+        """Store `value`, whose broadcast axes are repeated, into an input or a view of one."""
+        if value.dtype is not destination.dtype or value.ndim != destination.ndim:
+            raise ValueError(f"cannot write {value} into {destination}")
+        if value.definition is None:  # an earlier write may change that input
+            source, value = value, TensorView(self, value.dtype, map(IterDomain, value.shape))
+            Copy([source], [value])
+        self.writes.append(Write(destination, value))
+
+    def __str__(self) -> str:
+        return format_fusion(self)

@@ -1,0 +1,235 @@
+"""Functions that add an op to a fusion and return its output.
+
+Positions are not negative, and nothing is promoted: a front end has done both. A size is an
+int64 scalar or an `int`, and a size of 1 must be the `int`, because it makes the axis a
+broadcast. Sizes must fit together as the op requires, windows lying inside their axes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from fusewright.ir import exprs
+from fusewright.ir.axis import IterDomain, Resize, Split, merge
+from fusewright.ir.dtypes import DType
+from fusewright.ir.fusion import Fusion
+from fusewright.ir.op_table import OPS
+from fusewright.ir.reducers import REDUCERS
+from fusewright.ir.reshape import ReshapePlan
+from fusewright.ir.scalar import Scalar
+from fusewright.ir.tensor import TensorView
+
+Size = Scalar | int
+Operand = TensorView | Scalar
+
+
+class Window(NamedTuple):
+    """The indices `start + step * k` of an axis, for `k` below `extent`.
+
+    A step is a constant, or a scalar that is positive at run time.
+    """
+
+    start: Size
+    step: Size
+    extent: Size
+
+
+def elementwise(name: str, *operands: Operand) -> TensorView:
+    """A row of the op table, on scalars and on tensors of one rank whose broadcast axes repeat."""
+    op = OPS[name]
+    tensors = [operand for operand in operands if isinstance(operand, TensorView)]
+    if len(operands) != op.arity or len({tensor.ndim for tensor in tensors}) > 1:
+        raise ValueError(f"{name} takes {op.arity} operands of one rank, not {operands}")
+    axes = [
+        IterDomain(next((axis for axis in column if not axis.is_broadcast), column[0]).extent)
+        for column in zip(*(tensor.axes for tensor in tensors), strict=True)
+    ]
+    dtype = op.result_type(*(operand.dtype for operand in operands))
+    return _add(exprs.Elementwise, operands, dtype, axes, parameter=op)
+
+
+def cast(x: TensorView, dtype: DType) -> TensorView:
+    return x if x.dtype is dtype else _add(exprs.Cast, [x], dtype, _axes_like(x))
+
+
+def copy(x: TensorView) -> TensorView:
+    return _add(exprs.Copy, [x], x.dtype, _axes_like(x))
+
+
+def permute(x: TensorView, order: Sequence[int]) -> TensorView:
+    """Axis `i` of the result is axis `order[i]` of `x`."""
+    if sorted(order) != list(range(x.ndim)):
+        raise ValueError(f"{list(order)} is not an order of the axes of {x}")
+    root = _axes_like(x)
+    return _add(exprs.Copy, [x], x.dtype, root, [root[at] for at in order])
+
+
+def broadcast(x: TensorView, positions: Iterable[int]) -> TensorView:
+    """Insert broadcast axes, at these positions of the result."""
+    new = tuple(sorted(positions))
+    axes = _axes_like(x)
+    for at in new:
+        axes.insert(at, IterDomain(x.fusion.size(1)))
+    return _add(exprs.Broadcast, [x], x.dtype, axes, parameter=new) if new else x
+
+
+def squeeze(x: TensorView, positions: Iterable[int]) -> TensorView:
+    """Remove these broadcast axes."""
+    gone = tuple(sorted(positions))
+    if not all(x.axes[at].is_broadcast for at in gone):
+        raise ValueError(f"cannot squeeze axes {gone} of {x}: only a broadcast can be removed")
+    axes = [IterDomain(extent) for at, extent in enumerate(x.shape) if at not in gone]
+    return _add(exprs.Squeeze, [x], x.dtype, axes, parameter=gone) if gone else x
+
+
+def expand(x: TensorView, shape: Sequence[Size | None]) -> TensorView:
+    """Repeat each broadcast axis to its size in `shape`. Other entries, or `None`, do nothing."""
+    axes = [
+        IterDomain(x.fusion.size(size) if axis.is_broadcast and size is not None else axis.extent)
+        for axis, size in zip(x.axes, shape, strict=True)
+    ]
+    return _add(exprs.Expand, [x], x.dtype, axes)
+
+
+def reshape(x: TensorView, plan: ReshapePlan, sizes: Iterable[Size]) -> TensorView:
+    """Apply what `plan_reshape` returned."""
+    x = squeeze(x, [at for at, axis in enumerate(x.axes) if axis.is_broadcast])
+    root = _axes_like(x)
+    axes = list(root)
+    parts = (IterDomain(x.fusion.size(size)) for size in sizes)
+    for step, at in plan.steps:
+        if step == "merge":
+            axes[at : at + 2] = [merge(axes[at], axes[at + 1])]
+        else:
+            outer, inner = next(parts), next(parts)
+            Split(axes[at], outer, inner, exact=True)
+            axes[at : at + 1] = outer, inner
+    return broadcast(_add(exprs.Reshape, [x], x.dtype, root, axes) if plan.steps else x, plan.units)
+
+
+def slice_(x: TensorView, windows: Sequence[Window | None]) -> TensorView:
+    """Keep one window of each axis; `None` keeps it whole."""
+    size = x.fusion.size
+    root = _axes_like(x)
+    logical = list(root)
+    for at, (whole, window) in enumerate(zip(root, windows, strict=True)):
+        if window is not None:
+            logical[at] = IterDomain(size(window.extent))
+            Resize(whole, logical[at], size(window.start), size(window.step), grows=False)
+    return _add(exprs.Slice, [x], x.dtype, root, logical)
+
+
+def update_slice(base: TensorView, windows: Sequence[Window | None], x: TensorView) -> TensorView:
+    """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat."""
+    return _place(x, windows, base.shape, base)
+
+
+def pad(x: TensorView, placement: Sequence[tuple[Size, Size] | None], fill: Operand) -> TensorView:
+    """Surround `x` with `fill`. Each axis has `None`, or (the width before `x`, the new size)."""
+    pairs = list(zip(placement, x.shape, strict=True))
+    windows = [place and Window(place[0], 1, extent) for place, extent in pairs]
+    return _place(x, windows, [place[1] if place else extent for place, extent in pairs], fill)
+
+
+def concatenate(pieces: Sequence[TensorView], axis: int, extent: Size) -> TensorView:
+    """Join tensors along `axis`, whose sizes there add up to `extent`."""
+    fusion = pieces[0].fusion
+    result: Operand = fusion.constant(0, pieces[0].dtype)
+    start = fusion.size(0)
+    for piece in pieces:
+        placement = [(start, extent) if at == axis else None for at in range(piece.ndim)]
+        result = pad(piece, placement, result)
+        start += piece.shape[axis]
+    assert isinstance(result, TensorView)
+    return result
+
+
+def reduce(kind: str, x: TensorView, axes: Iterable[int]) -> TensorView:
+    """The "sum", "prod", "max" or "min" along `axes`, which disappear. The dtype stays."""
+    reduced = set(axes)
+    if not reduced <= set(range(x.ndim)):
+        raise ValueError(f"{x} has no axes {sorted(reduced)}")
+    root = [IterDomain(extent, at in reduced) for at, extent in enumerate(x.shape)]
+    return _add(exprs.Reduction, [x], x.dtype, root, parameter=REDUCERS[kind])
+
+
+def index_select(table: TensorView, indices: TensorView, axis: int) -> TensorView:
+    """`np.take(table, indices, axis)`. An index out of range makes the whole call fail."""
+    if indices.dtype.kind not in "iu":
+        raise ValueError(f"{indices} cannot be an index")
+    operands: list[Operand] = [cast(indices, DType.INT64), table.shape[axis]]
+    checked = _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
+    table.fusion.effects.append(checked)
+    shape = table.shape[:axis] + indices.shape + table.shape[axis + 1 :]
+    axes = [IterDomain(extent) for extent in shape]
+    return _add(exprs.IndexSelect, [table, checked], table.dtype, axes, parameter=axis)
+
+
+def iota(fusion: Fusion, extent: Size) -> TensorView:
+    """`np.arange(extent)`, as int64."""
+    result = _new_tensor(fusion, DType.INT64, [extent])
+    exprs.Iota([], [result])
+    return result
+
+
+def full(shape: Sequence[Size], value: Scalar) -> TensorView:
+    result = _new_tensor(value.fusion, value.dtype, shape)
+    exprs.Full([value], [result])
+    return result
+
+
+def host_call(
+    fusion: Fusion,
+    name: str,
+    function: Callable[..., Any],
+    operands: Sequence[Operand],
+    results: Sequence[tuple[DType, Sequence[Size]]],
+) -> list[TensorView]:
+    """Call a pure function between kernels, with an array or a NumPy scalar for each operand.
+
+    `results` holds the dtype and shape of each result. For several, it returns a sequence.
+    """
+    outputs = [_new_tensor(fusion, dtype, shape) for dtype, shape in results]
+    exprs.HostCall(operands, outputs, (name, function))
+    fusion.effects.append(outputs[0])
+    return outputs
+
+
+def _place(
+    x: TensorView, windows: Sequence[Window | None], shape: Sequence[Size], fill: Operand
+) -> TensorView:
+    if fill.dtype is not x.dtype or len(shape) != x.ndim:
+        raise ValueError(f"cannot place {x} inside {fill}")
+    size = x.fusion.size
+    logical = [IterDomain(size(extent)) for extent in shape]
+    root = list(logical)
+    for at, (whole, window) in enumerate(zip(logical, windows, strict=True)):
+        if window is not None:
+            root[at] = IterDomain(size(window.extent))
+            Resize(root[at], whole, size(window.start), size(window.step), grows=True)
+    return _add(exprs.Pad, [x, fill], x.dtype, root, logical)
+
+
+def _axes_like(x: TensorView) -> list[IterDomain]:
+    return [IterDomain(extent) for extent in x.shape]
+
+
+def _new_tensor(fusion: Fusion, dtype: DType, shape: Sequence[Size]) -> TensorView:
+    return TensorView(fusion, dtype, [IterDomain(fusion.size(size)) for size in shape])
+
+
+def _add(
+    kind: type[exprs.TensorOp],
+    operands: Sequence[Operand],
+    dtype: DType,
+    root: Sequence[IterDomain],
+    logical: Sequence[IterDomain] | None = None,
+    parameter: Hashable = None,
+) -> TensorView:
+    fusion = operands[0].fusion
+    if any(operand.fusion is not fusion for operand in operands):
+        raise ValueError("the operands belong to different fusions")
+    result = TensorView(fusion, dtype, root, logical)
+    kind(operands, [result], parameter)
+    return result

@@ -1,0 +1,69 @@
+"""A fusion as text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+from fusewright.ir.axis import Domain, transforms_between
+from fusewright.ir.scalar import Scalar
+from fusewright.ir.tensor import Memory, TensorView
+
+if TYPE_CHECKING:
+    from fusewright.ir.fusion import Fusion
+
+
+def format_fusion(fusion: Fusion) -> str:
+    """One line for each op, and under it the transforms and schedule of its output."""
+    lines = ["fusion("]
+    for value in fusion.inputs:
+        if isinstance(value, Scalar):
+            lines.append(f"    {value.name}: {value.dtype},")
+        else:
+            lines.append(f"    {_declaration(value)},{_comment(_storage(value))}")
+    lines.append("):")
+    for op in fusion.ops:
+        outputs = ", ".join(_declaration(cast(TensorView, value)) for value in op.outputs)
+        operands = ", ".join(value.name for value in op.inputs)
+        notes = _storage(op.output) + _inlining(op.output)
+        lines.append(f"    {outputs} = {op.name}({operands}){_comment(notes)}")
+        lines += [f"        {line}" for line in _history(op.output)]
+    lines += [f"    {destination.name}[...] = {value.name}" for destination, value in fusion.writes]
+    lines.append(f"    return {', '.join(tensor.name for tensor in fusion.outputs)}".rstrip())
+    return "\n".join(lines)
+
+
+def _domain(axes: Domain) -> str:
+    return f"[{', '.join(map(str, axes))}]"
+
+
+def _declaration(tensor: TensorView) -> str:
+    return f"{tensor.name}: {tensor.dtype}{_domain(tensor.logical_domain)}"
+
+
+def _comment(notes: list[str]) -> str:
+    return f"  # {'; '.join(notes)}" if notes else ""
+
+
+def _storage(tensor: TensorView) -> list[str]:
+    notes = [f"stride of {axis.name} is {stride}" for axis, stride in tensor.strides.items()]
+    stored = [axis for axis in tensor.allocation_domain if not axis.is_broadcast]
+    if stored != [axis for axis in tensor.axes if not axis.is_broadcast]:
+        notes.append(f"stored as {stored}")
+    if tensor.memory is not Memory.LOCAL:
+        notes.append(f"in {tensor.memory.value} memory")
+    return notes
+
+
+def _inlining(tensor: TensorView) -> list[str]:
+    if tensor.is_inlined:
+        return ["inlined"]
+    return [f"inlined at {tensor.inline_position}"] if tensor.inline_position else []
+
+
+def _history(tensor: TensorView) -> list[str]:
+    lines = [repr(step) for step in transforms_between(tensor.root_domain, tensor.loop_domain)]
+    if tensor.root_domain != tensor.logical_domain:
+        lines.insert(0, f"root {_domain(tensor.root_domain)}")
+    if tensor.loop_domain != tensor.logical_domain:
+        lines.append(f"loops {_domain(tensor.loop_domain)}")
+    return lines

@@ -1,0 +1,137 @@
+"""Single numbers: constants, run-time symbols, and integer arithmetic on sizes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, MutableMapping
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from fusewright.graph import topo_order
+from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.nodes import Expr, Val
+
+if TYPE_CHECKING:
+    from fusewright.ir.fusion import Fusion
+
+T = TypeVar("T")
+
+# A size of 0 is an ordinary run-time value, so a divisor counts as at least 1.
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": lambda a, b: a // max(b, 1),
+    "min": min,
+    "max": max,
+}
+
+
+class Scalar(Val):
+    """A constant (it has a `value`), a symbol (it has no definition), or arithmetic on those.
+
+    Arithmetic is on int64 alone. It folds constants, and equal expressions are one object.
+    """
+
+    __slots__ = ("dtype", "value")
+
+    def __init__(self, fusion: Fusion, dtype: DType, value: Number | None = None) -> None:
+        super().__init__(fusion)
+        self.dtype = dtype
+        self.value = value
+
+    @property
+    def name(self) -> str:
+        return f"{self.dtype.kind}{self.number}" if self.value is None else repr(self.value)
+
+    def __add__(self, other: Scalar | int) -> Scalar:
+        return self.combine("+", other)
+
+    def __sub__(self, other: Scalar | int) -> Scalar:
+        return self.combine("-", other)
+
+    def __mul__(self, other: Scalar | int) -> Scalar:
+        return self.combine("*", other)
+
+    def __floordiv__(self, other: Scalar | int) -> Scalar:
+        return self.combine("//", other)
+
+    def ceil_div(self, other: Scalar | int) -> Scalar:
+        return (self + (self.fusion.size(other) - 1)) // other
+
+    def at_most(self, other: Scalar | int) -> Scalar:
+        return self.combine("min", other)
+
+    def at_least(self, other: Scalar | int) -> Scalar:
+        return self.combine("max", other)
+
+    def combine(self, symbol: str, other: Scalar | int) -> Scalar:
+        """Apply one of the `ARITHMETIC` operators."""
+        fusion = self.fusion
+        left, right = fusion.size(self), fusion.size(other)
+        if left.value is not None and right.value is not None:
+            return fusion.size(ARITHMETIC[symbol](int(left.value), int(right.value)))
+        if (symbol, right.value) in (("+", 0), ("-", 0), ("*", 1), ("//", 1)):
+            return left
+        if (symbol, left.value) in (("+", 0), ("*", 1)):
+            return right
+        key = (symbol, left, right)
+        if key not in fusion.interned:
+            fusion.interned[key] = Scalar(fusion, DType.INT64)
+            ScalarOp(symbol, left, right, fusion.interned[key])
+        return fusion.interned[key]
+
+    def fold(
+        self,
+        known: MutableMapping[Scalar, T],
+        leaf: Callable[[Scalar], T],
+        combine: Callable[[str, T, T], T],
+    ) -> T:
+        """Compute this expression bottom up, in any algebra. `known` remembers every part."""
+        if self in known:
+            return known[self]
+        order = topo_order(self.fusion, [self]) if self.definition else [self]
+        for node in order:
+            if isinstance(node, Scalar) and node not in known:
+                op = node.definition
+                if isinstance(op, ScalarOp):
+                    known[node] = combine(op.symbol, known[op.left], known[op.right])
+                else:
+                    known[node] = leaf(node)
+        return known[self]
+
+    def evaluate(self, values: MutableMapping[Scalar, Number]) -> Number:
+        """The value, given those of the symbols."""
+        return self.fold(
+            values,
+            lambda leaf: values[leaf] if leaf.value is None else leaf.value,
+            lambda symbol, left, right: ARITHMETIC[symbol](int(left), int(right)),
+        )
+
+    def __str__(self) -> str:
+        return self.fold({}, lambda leaf: leaf.name, _format)
+
+
+def _format(symbol: str, left: str, right: str) -> str:
+    return f"{symbol}({left}, {right})" if symbol.isalpha() else f"({left} {symbol} {right})"
+
+
+class ScalarOp(Expr):
+    """One step of arithmetic on sizes."""
+
+    __slots__ = ("symbol",)
+
+    def __init__(self, symbol: str, left: Scalar, right: Scalar, result: Scalar) -> None:
+        super().__init__((left, right), (result,))
+        self.symbol = symbol
+
+    @property
+    def name(self) -> str:
+        return self.symbol
+
+    @property
+    def left(self) -> Scalar:
+        return cast(Scalar, self.inputs[0])
+
+    @property
+    def right(self) -> Scalar:
+        return cast(Scalar, self.inputs[1])
