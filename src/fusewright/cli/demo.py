@@ -1,0 +1,99 @@
+"""`fusewright demo`: a few functions, each run as plain NumPy and then under `jit`."""
+
+import statistics
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fusewright import FusewrightError, explain, get_num_threads, jit
+from fusewright.cli.demo_workloads import WORKLOADS
+from fusewright.ir.dtypes import Array
+from fusewright.targets import host_target
+
+_TIMED_CALLS = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one workload fared. Times are in seconds."""
+
+    name: str
+    schedulers: list[str]
+    correct: bool
+    first_call: float
+    numpy: float
+    compiled: float
+
+    @property
+    def speedup(self) -> float:
+        return self.numpy / self.compiled
+
+
+def run_demo(console: Console) -> None:
+    """Print a table of the workloads. Raise `FusewrightError` if any result is not NumPy's."""
+    # Both read the environment, so a bad variable is reported before any work is done.
+    target, threads = host_target(), get_num_threads()
+    rng = np.random.default_rng(0)
+    outcomes = []
+    for function, shapes in WORKLOADS:
+        console.print(f"Compiling {function.__name__}", style="dim")
+        arrays = [rng.standard_normal(shape, dtype=np.float32) for shape in shapes]
+        outcomes.append(_measure(function, arrays))
+
+    console.print(_table(outcomes))
+    if wrong := [outcome.name for outcome in outcomes if not outcome.correct]:
+        raise FusewrightError(f"the result differs from NumPy's for {', '.join(wrong)}")
+    speedup = statistics.geometric_mean(outcome.speedup for outcome in outcomes)
+    console.print(f"Every result matches NumPy's. Geometric mean speed-up: [bold]{speedup:.1f}x[/]")
+    console.print(f"CPU: {target.cpu}, {8 * target.vector_bytes}-bit vectors. Threads: {threads}.")
+
+
+def _measure(function: Callable[..., Array], arrays: Sequence[Array]) -> Outcome:
+    compiled = jit(function, strict=True)
+    if compiled is function:
+        raise FusewrightError("FUSEWRIGHT_DISABLE turns the compiler off: unset it to run the demo")
+    start = time.perf_counter()
+    result = compiled(*arrays)
+    first_call = time.perf_counter() - start
+    return Outcome(
+        name=function.__name__,
+        schedulers=[kernel.scheduler for kernel in explain(function, *arrays).kernels],
+        correct=_matches(result, function(*arrays)),
+        first_call=first_call,
+        numpy=_median_seconds(lambda: function(*arrays)),
+        compiled=_median_seconds(lambda: compiled(*arrays)),
+    )
+
+
+def _matches(result: Array, expected: Array) -> bool:
+    """Whether two float32 results differ by no more than the order of their sums explains."""
+    if (result.dtype, result.shape) != (expected.dtype, expected.shape):
+        return False
+    # An element that is small because its terms cancel has the error of a typical one.
+    return np.allclose(result, expected, rtol=1e-4, atol=1e-4 * np.abs(expected).mean())
+
+
+def _median_seconds(call: Callable[[], object]) -> float:
+    return statistics.median(timeit.repeat(call, number=1, repeat=_TIMED_CALLS))
+
+
+def _table(outcomes: Sequence[Outcome]) -> Table:
+    table = Table("workload", "kernels", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("first call", "NumPy", "fusewright", "speed-up"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for outcome in outcomes:
+        table.add_row(
+            outcome.name,
+            "\n".join(outcome.schedulers),
+            f"{outcome.first_call * 1e3:.0f} ms",
+            f"{outcome.numpy * 1e3:.2f} ms",
+            f"{outcome.compiled * 1e3:.2f} ms",
+            f"[bold green]{outcome.speedup:.1f}x" if outcome.correct else "[bold red]wrong",
+        )
+    return table
