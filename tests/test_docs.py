@@ -1,0 +1,43 @@
+"""Every Python example in the README and the docs runs. A page's examples make one program."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[1]
+
+
+def program_of(markdown):
+    """The code of the Python blocks, each line where it is on the page, for tracebacks' sake."""
+    program = ""
+    for token in MarkdownIt().parse(markdown):
+        if token.type == "fence" and token.info.split()[:1] == ["python"]:
+            program += "\n" * (token.map[0] + 1 - program.count("\n")) + token.content
+    return program
+
+
+PROGRAMS = {
+    page.relative_to(ROOT).as_posix(): program
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (program := program_of(page.read_text(encoding="utf-8")))
+}
+
+
+def test_only_python_blocks_are_taken_and_they_keep_their_lines():
+    page = "```python\na = 1\n```\n```sh\nls\n```\n- An item:\n  ```python\n  b = a\n  ```\n"
+    lines = enumerate(program_of(page).splitlines(), start=1)
+    assert {number: line for number, line in lines if line} == {2: "a = 1", 9: "b = a"}
+
+
+@pytest.mark.parametrize("page", PROGRAMS)
+def test_the_examples_run(page, tmp_path):
+    # A process of its own gives a page what a reader has: no kernel compiled, no setting changed.
+    script = tmp_path / f"{Path(page).name}.py"
+    script.write_text(PROGRAMS[page], encoding="utf-8")
+    # FallbackWarning is a UserWarning, and an example that falls back shows nothing.
+    command = [sys.executable, "-W", "error::UserWarning", script]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
