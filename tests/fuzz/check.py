@@ -1,0 +1,91 @@
+"""The property: a compiled program, the evaluator and NumPy agree, under any schedule."""
+
+from enum import Enum
+
+import numpy as np
+
+import fusewright as fw
+from fusewright.frontends.numpy import capture
+from fusewright.ir.evaluate import evaluate
+from fusewright.ir.verify import verify
+from tests.fuzz.arguments import CALLS
+from tests.fuzz.programs import quietly, random_program
+from tests.fuzz.schedules import RandomSchedule
+
+
+class Mode(Enum):
+    AUTOMATIC = "automatic"  # The compiler's own schedulers.
+    LEGAL = "legal"  # A random schedule that must be honoured.
+    GUESSED = "guessed"  # A random schedule with random inline positions, which may be refused.
+
+
+def check(seed, mode, log=None):
+    """Check one program. Returns whether an inline position was guessed, and then honoured.
+
+    The program and its schedule go to `log` as they are made, or else into the notes of a failure.
+    """
+    lines = []
+    log = log or lines.append
+    try:
+        return _check(seed, mode, log)
+    except Exception as error:
+        error.add_note("\n".join([f"seed {seed}, {mode.value} schedule", *lines]))
+        raise
+
+
+def _check(seed, mode, log):
+    program = random_program(seed)
+    log(str(program))
+    function = program.function()
+    schedule = None if mode is Mode.AUTOMATIC else RandomSchedule(seed, log, mode is Mode.GUESSED)
+    compiled = fw.jit(function, strict=True, schedule=schedule)
+    for call in CALLS:
+        log(f"# call {call}")
+        expected, evaluated = run(program, function, call), run_evaluator(program, call)
+        assert_agree(program, "the evaluator and NumPy", evaluated, expected)
+        try:
+            got = run(program, compiled, call)
+        except fw.ScheduleError:
+            if schedule and schedule.has_guessed:
+                return False
+            raise
+        assert_agree(program, "the kernels and NumPy", got, expected)
+        assert_agree(program, "the kernels and the evaluator", got, evaluated)
+    return bool(schedule and schedule.has_guessed)
+
+
+def run(program, function, call):
+    """The results of a call, and then the memory under each of its arguments."""
+    arguments, memories = program.make_arguments(call)
+    with quietly():
+        return [*function(*arguments), *memories]
+
+
+def run_evaluator(program, call, prepare=verify):
+    """As `run`, on the evaluator. It first hands the fusion to `prepare`."""
+
+    def evaluated(*arguments):
+        fusion, values, _ = capture(program.function(), arguments, {})
+        prepare(fusion)
+        return evaluate(fusion, values)
+
+    return run(program, evaluated, call)
+
+
+def assert_agree(program, who, got, expected):
+    names = [f"result {at}" for at in range(len(program.tolerances))]
+    names += [f"the memory of {argument.name}" for argument in program.arguments]
+    tolerances = program.tolerances + [0] * len(program.arguments)
+    for name, ours, theirs, tolerance in zip(names, got, expected, tolerances, strict=True):
+        complaint = f"{who} differ in {name}"
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), (
+            f"{complaint}: {ours.dtype}{ours.shape} against {theirs.dtype}{theirs.shape}"
+        )
+        right = abs(ours - theirs) <= tolerance if tolerance else ours == theirs
+        if not right.all():
+            wrong = np.argwhere(~right)
+            first = tuple(wrong[0].tolist())
+            raise AssertionError(
+                f"{complaint}, of shape {ours.shape}, at {len(wrong)} places: "
+                f"{ours[first]} against {theirs[first]} at {first}, with tolerance {tolerance:.1g}"
+            )

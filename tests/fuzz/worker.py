@@ -1,0 +1,29 @@
+"""Runs one case in a process that may die. A new process can import this, unlike `__main__`."""
+
+import faulthandler
+import functools
+import traceback
+from pathlib import Path
+
+from tests.fuzz.check import check
+
+SECONDS_PER_CASE = 60
+
+
+def failure_of(seed, mode, is_verbose):
+    """One line about what went wrong, or None."""
+    faulthandler.dump_traceback_later(SECONDS_PER_CASE, exit=True)
+    if is_verbose:
+        faulthandler.enable()
+        print(f"\n# seed {seed}, {mode.value} schedule", flush=True)
+    try:
+        check(seed, mode, functools.partial(print, flush=True) if is_verbose else None)
+    except Exception as error:
+        if is_verbose:
+            traceback.print_exc()
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        message = str(error).strip().partition("\n")[0][:200]
+        return f"{Path(frame.filename).name}:{frame.lineno}: {type(error).__name__}: {message}"
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    return None
