@@ -7,6 +7,10 @@ from fusewright.errors import (
     ScheduleError,
     UnsupportedError,
 )
+from fusewright.frontends.numpy import jit, trace
+from fusewright.report import explain
+from fusewright.runtime.stats import stats
+from fusewright.runtime.threads import get_num_threads, set_num_threads
 
 __all__ = [
     "FallbackWarning",
@@ -14,4 +18,10 @@ __all__ = [
     "LimitError",
     "ScheduleError",
     "UnsupportedError",
+    "explain",
+    "get_num_threads",
+    "jit",
+    "set_num_threads",
+    "stats",
+    "trace",
 ]

@@ -13,7 +13,7 @@ class EvaluatedProgram:
     def bind(self, values):
         def call(*arrays):
             given = iter(arrays)
-            pairs = zip(self.fusion.inputs, values, strict=True)
+            pairs = zip(self.fusion.arguments, values, strict=True)
             inputs = [value if isinstance(port, Scalar) else next(given) for port, value in pairs]
             try:
                 return evaluate(self.fusion, inputs)

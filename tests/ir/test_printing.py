@@ -66,7 +66,7 @@ def test_a_schedule():
         fusion(
             T0: f32[x0{i0}, x1{i1}],
         ):
-            T2: f32[x6{i0}:block.x, r8{((i1 + 7) // 8)}, x9{8}:vector] = sum(T0)  # {}
+            T2: f32[x6{i0}:block.x, r8{ceildiv(i1, 8)}, x9{8}:vector] = sum(T0)  # {}
                 root [x6{i0}:block.x, r7{i1}]
                 r8, x9 = split(r7, 8)
             T1: f32[x2{i0}:block.x, r10{8}:vector] = sum(T2)

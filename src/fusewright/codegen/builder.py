@@ -7,6 +7,7 @@ print such a tree to text anyway. So a value here is only its spelling and its t
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,9 +77,9 @@ class Module:
         """Add top-level text, such as `declare void @f()`, unless it is there already."""
         self._declarations[text] = None
 
-    def function(self, header: str, attributes: str = "") -> FunctionBuilder:
+    def function(self, header: str) -> FunctionBuilder:
         """Start a function, with a header such as `void @phase0(ptr %params, i64 %begin)`."""
-        self._functions.append(FunctionBuilder(self, f"{header} #0 {attributes}".rstrip()))
+        self._functions.append(FunctionBuilder(self, header))
         return self._functions[-1]
 
     def text(self) -> str:
@@ -102,14 +103,18 @@ class FunctionBuilder:
 
     def __init__(self, module: Module, header: str) -> None:
         self.module = module
+        self.header = header
         self.block = "entry"
-        self._lines = [f"define {header} {{", "entry:"]
+        self._prologue: list[str] = []
+        self._lines: list[str] = []
         self._names = 0
 
     # Text and control flow.
 
     def text(self) -> str:
-        return "\n".join([*self._lines, "}"])
+        return "\n".join(
+            [f"define {self.header} #0 {{", "entry:", *self._prologue, *self._lines, "}"]
+        )
 
     def line(self, text: str) -> None:
         self._lines.append(f"  {text}")
@@ -133,10 +138,10 @@ class FunctionBuilder:
         self._lines.append(f"{label}:")
         self.block = label
 
-    def stack_slot(self, type_text: str) -> str:
-        """A pointer to stack space. It is made in the entry block, so a loop reuses it."""
+    def at_entry(self, text: str) -> str:
+        """As `assign`, but at the start of the function, so that it runs once for every use."""
         self._names += 1
-        self._lines.insert(2, f"  %v{self._names} = alloca {type_text}")
+        self._prologue.append(f"  %v{self._names} = {text}")
         return f"%v{self._names}"
 
     def call(self, name: str, dtype: DType, lanes: int, *arguments: Value) -> Value:
@@ -165,6 +170,14 @@ class FunctionBuilder:
         first = self.assign(f"insertelement {vector} poison, {value.typed}, i32 0")
         shuffle = f"{vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
         return self.value(value.dtype, lanes, f"shufflevector {shuffle}")
+
+    def shuffle(self, first: Value, second: Value, picks: Sequence[int]) -> Value:
+        """These lanes of two vectors that are laid end to end. One pick must be from `first`."""
+        if len(picks) == 1:
+            return self.value(first.dtype, 1, f"extractelement {first.typed}, i32 {picks[0]}")
+        order = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        text = f"shufflevector {first.typed}, {second.typed}, {order}"
+        return self.value(first.dtype, len(picks), text)
 
     def any(self, mask: Value) -> Value:
         """A scalar bool: whether some lane of `mask` is true."""

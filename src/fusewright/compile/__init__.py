@@ -1,1 +1,21 @@
-"""Internal."""
+"""A fusion and its sizes become a plan. Nothing runs here. Internal.
+
+kernels   schedules and lowers one segment, for one class of sizes
+planner   segments a fusion, and finds the kernels and the numbers for one call's sizes
+plan      is the result, as data
+"""
+
+from fusewright.compile.kernels import CompiledKernel, Schedule
+from fusewright.compile.plan import HostStep, Launch, NewArray, Plan, Source
+from fusewright.compile.planner import Planner
+
+__all__ = [
+    "CompiledKernel",
+    "HostStep",
+    "Launch",
+    "NewArray",
+    "Plan",
+    "Planner",
+    "Schedule",
+    "Source",
+]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -20,17 +20,19 @@ Symbols = dict[Scalar, Number]
 
 
 def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
-    """The outputs of a fusion that has no rfactor, for one value per input. It does the writes."""
+    """The outputs of a fusion that has no rfactor, given its arguments. It does the writes."""
     symbols = bind_symbols(fusion, values)
-    known: dict[Val, Any] = dict(zip(fusion.inputs, values, strict=True))
+    known: dict[Val, Any] = dict(zip(fusion.arguments, values, strict=True))
     destinations = [write.destination for write in fusion.writes]
     with np.errstate(all="ignore"):
         for op in topo_exprs(fusion, fusion.roots + destinations):
+            if not isinstance(op, exprs.TensorOp):
+                continue
             operands = [
                 x.dtype.numpy.type(x.evaluate(symbols)) if isinstance(x, Scalar) else known[x]
                 for x in op.inputs
             ]
-            result = _apply(cast(exprs.TensorOp, op), operands, symbols)
+            result = _apply(op, operands, symbols)
             results = result if len(op.outputs) > 1 else [result]
             known.update(zip(op.outputs, map(np.asarray, results), strict=True))
     outputs = [known[tensor].copy() for tensor in fusion.outputs]
@@ -42,7 +44,7 @@ def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
 def bind_symbols(fusion: Fusion, values: Sequence[Any]) -> Symbols:
     """The value of each scalar input, and of each size and stride of a tensor input."""
     symbols: Symbols = {}
-    for given, value in zip(fusion.inputs, values, strict=True):
+    for given, value in zip(fusion.arguments, values, strict=True):
         if isinstance(given, Scalar):
             symbols[given] = given.dtype.numpy.type(value).item()
             continue

@@ -44,6 +44,11 @@ class TensorOp(Expr):
         """The first input, of an op that takes a tensor there."""
         return cast("TensorView", self.inputs[0])
 
+    @property
+    def options(self) -> list[str]:
+        """The parameter as text, where the name does not show it."""
+        return [str(self.parameter)] if isinstance(self, Broadcast | Squeeze | IndexSelect) else []
+
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
         """For each axis of one operand, the axis of the output that has the same index, if any.
 

@@ -22,7 +22,7 @@ V = TypeVar("V", bound=Val)
 
 
 class Ports(list[V], Generic[V]):
-    """A fusion's inputs or outputs. Called with an expr, it gives that expr's, as a `Graph` must."""
+    """A fusion's inputs or outputs. Called with an expr, it gives the expr's, as a `Graph` must."""
 
     def __init__(self, of_expr: Callable[[Expr], Sequence[Val]]) -> None:
         super().__init__()
@@ -46,7 +46,8 @@ class Fusion:
     """
 
     def __init__(self) -> None:
-        self.inputs: Ports[TensorView | Scalar] = Ports(lambda expr: expr.inputs)
+        self.arguments: list[TensorView | Scalar] = []  # the inputs, and the run-time scalars
+        self.inputs: Ports[TensorView] = Ports(lambda expr: expr.inputs)
         self.outputs: Ports[TensorView] = Ports(lambda expr: expr.outputs)
         self.writes: list[Write] = []
         self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
@@ -66,10 +67,26 @@ class Fusion:
         return expr.attributes
 
     @property
+    def symbols(self) -> list[Scalar]:
+        """The scalars that a call gives values to, directly or by its arrays."""
+        symbols = []
+        for argument in self.arguments:
+            if isinstance(argument, Scalar):
+                symbols.append(argument)
+            else:
+                symbols += [extent for extent in argument.shape if extent.value is None]
+                symbols += argument.strides.values()
+        return symbols
+
+    @property
+    def results(self) -> list[TensorView]:
+        """The tensors that the caller gets, as an output or by a write."""
+        return list(dict.fromkeys([*self.outputs, *(write.value for write in self.writes)]))
+
+    @property
     def roots(self) -> list[TensorView]:
         """The tensors that must be computed in full."""
-        written = [write.value for write in self.writes]
-        return list(dict.fromkeys([*self.outputs, *written, *self.effects]))
+        return list(dict.fromkeys(self.results + self.effects))
 
     @property
     def tensors(self) -> list[TensorView]:
@@ -102,7 +119,7 @@ class Fusion:
         return value
 
     def add_scalar_input(self, dtype: DType) -> Scalar:
-        self.inputs.append(scalar := Scalar(self, dtype))
+        self.arguments.append(scalar := Scalar(self, dtype))
         return scalar
 
     def add_tensor_input(self, dtype: DType, layout: Layout) -> TensorView:
@@ -116,6 +133,7 @@ class Fusion:
         for at, contiguous in zip(layout.order, layout.contiguous, strict=True):
             if not contiguous:
                 tensor.strides[axes[at]] = Scalar(self, DType.INT64)
+        self.arguments.append(tensor)
         self.inputs.append(tensor)
         return tensor
 

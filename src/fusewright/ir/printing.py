@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def format_fusion(fusion: Fusion) -> str:
     """One line for each op, and under it the transforms and schedule of its output."""
     lines = ["fusion("]
-    for value in fusion.inputs:
+    for value in fusion.arguments:
         if isinstance(value, Scalar):
             lines.append(f"    {value.name}: {value.dtype},")
         else:
@@ -23,7 +23,7 @@ def format_fusion(fusion: Fusion) -> str:
     lines.append("):")
     for op in fusion.ops:
         outputs = ", ".join(_declaration(cast(TensorView, value)) for value in op.outputs)
-        operands = ", ".join(value.name for value in op.inputs)
+        operands = ", ".join([*(value.name for value in op.inputs), *op.options])
         notes = _storage(op.output) + _inlining(op.output)
         lines.append(f"    {outputs} = {op.name}({operands}){_comment(notes)}")
         lines += [f"        {line}" for line in _history(op.output)]
@@ -57,6 +57,8 @@ def _storage(tensor: TensorView) -> list[str]:
 def _inlining(tensor: TensorView) -> list[str]:
     if tensor.is_inlined:
         return ["inlined"]
+    if tensor.inline_position is None:
+        return ["shares loops"]
     return [f"inlined at {tensor.inline_position}"] if tensor.inline_position else []
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from fusewright.graph import topo_order
@@ -21,6 +21,7 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "-": operator.sub,
     "*": operator.mul,
     "//": lambda a, b: a // max(b, 1),
+    "ceildiv": lambda a, b: -(-a // max(b, 1)),
     "min": min,
     "max": max,
 }
@@ -56,7 +57,7 @@ class Scalar(Val):
         return self.combine("//", other)
 
     def ceil_div(self, other: Scalar | int) -> Scalar:
-        return (self + (self.fusion.size(other) - 1)) // other
+        return self.combine("ceildiv", other)
 
     def at_most(self, other: Scalar | int) -> Scalar:
         return self.combine("min", other)
@@ -70,7 +71,7 @@ class Scalar(Val):
         left, right = fusion.size(self), fusion.size(other)
         if left.value is not None and right.value is not None:
             return fusion.size(ARITHMETIC[symbol](int(left.value), int(right.value)))
-        if (symbol, right.value) in (("+", 0), ("-", 0), ("*", 1), ("//", 1)):
+        if (symbol, right.value) in (("+", 0), ("-", 0), ("*", 1), ("//", 1), ("ceildiv", 1)):
             return left
         if (symbol, left.value) in (("+", 0), ("*", 1)):
             return right
@@ -135,3 +136,25 @@ class ScalarOp(Expr):
     @property
     def right(self) -> Scalar:
         return cast(Scalar, self.inputs[1])
+
+
+class Formula:
+    """Some scalars as a function of some symbols, put in order once to be evaluated often."""
+
+    def __init__(self, fusion: Fusion, symbols: Sequence[Scalar], wanted: Iterable[Scalar]) -> None:
+        self._symbols = symbols
+        self._constants: dict[Scalar, Number] = {}
+        self._steps: list[tuple[Scalar, Callable[..., int], Scalar, Scalar]] = []
+        for node in topo_order(fusion, wanted):
+            if isinstance(node, Scalar) and node.value is not None:
+                self._constants[node] = node.value
+            elif isinstance(node, Scalar) and isinstance(op := node.definition, ScalarOp):
+                self._steps.append((node, ARITHMETIC[op.symbol], op.left, op.right))
+
+    def __call__(self, numbers: Iterable[Number]) -> dict[Scalar, Number]:
+        """The values of the wanted scalars and of their parts, given those of the symbols."""
+        values = self._constants.copy()
+        values.update(zip(self._symbols, numbers, strict=True))
+        for result, function, left, right in self._steps:
+            values[result] = function(values[left], values[right])
+        return values

@@ -67,7 +67,7 @@ class TensorView(Val):
         self.allocation: Domain | None = None  # None leaves the choice to the compiler
         self.strides: dict[IterDomain, Scalar] = {}  # of an input's axes that are not contiguous
         self.memory = Memory.LOCAL
-        self.inline_position = 0  # how many loops it shares with its consumers
+        self.inline_position: int | None = 0  # loops shared with consumers; None: all it can
         self.is_inlined = False  # fully: it is never stored, but computed where it is read
 
     @property
@@ -96,6 +96,11 @@ class TensorView(Val):
         return self.axes if self.allocation is None else self.allocation
 
     @property
+    def memory_order(self) -> tuple[int, ...]:
+        """The positions of `axes`, from the outermost in memory."""
+        return tuple(map(self.axes.index, self.allocation_domain))
+
+    @property
     def members(self) -> tuple[Val, ...]:
         domains = self.root_domain + self.logical_domain + self.loop_domain
         return (*dict.fromkeys(domains + self.allocation_domain), *self.strides.values())
@@ -104,7 +109,10 @@ class TensorView(Val):
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.loop_domain))}]"
 
     def split(self, axis: int, factor: int | Scalar) -> TensorView:
-        """Replace a loop by two, the inner one of extent `factor`. It need not divide."""
+        """Replace a loop by two, the inner one of extent `factor`, which need not divide.
+
+        A factor that is known only at run time must be positive.
+        """
         at = self._position(axis)
         if not isinstance(factor, Scalar):
             factor = operator.index(factor)

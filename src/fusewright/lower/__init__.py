@@ -1,1 +1,15 @@
-"""Internal."""
+"""A scheduled fusion becomes kernel IR: loops, guards, buffers and addresses. Internal.
+
+statements    each stage's loops, as they will run
+nest          which statements share which loops
+buffers       where each stage is stored, and at what address
+accumulators  the state of a reduction
+body          the instructions of one statement
+guards        where guards are tested, and where they need not be
+lowering      puts those together
+kernel_ir     is the result, and `printing` its text
+"""
+
+from fusewright.lower.lowering import lower
+
+__all__ = ["lower"]

@@ -1,1 +1,9 @@
-"""Internal."""
+"""A fusion becomes a sequence of kernels and host ops. Internal.
+
+summary     what is known of a group of stages, and whether two groups may be one
+segmenter   merges groups for as long as that is allowed
+"""
+
+from fusewright.segment.segmenter import Segment, segment
+
+__all__ = ["Segment", "segment"]

@@ -78,7 +78,7 @@ def reduce_exactly(a: Vector) -> tuple[Vector, Vector]:
     builder, lanes = a.builder, a.value.lanes
     builder.module.declare(_FUNCTION)
     wide = abs(a.cast(DType.FLOAT64).instruction("freeze")).value  # Any lane indexes the table.
-    values, quadrants = builder.stack_slot(wide.type), builder.stack_slot(wide.type)
+    values, quadrants = (builder.at_entry(f"alloca {wide.type}") for _ in range(2))
     builder.line(f"store {wide.typed}, ptr {values}, align 8")
     builder.line(f"call void @payne_hanek(ptr {values}, ptr {quadrants}, i64 {lanes})")
     r, quadrant = (

@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 import numpy as np
 
+from fusewright.compile import Schedule
 from fusewright.errors import FallbackWarning
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
 from fusewright.frontends.numpy.inspection import Transparent
@@ -31,7 +32,6 @@ MAX_REPLAYS = 256
 
 _PATIENCE = 16
 
-Schedule = Callable[[Fusion], object]
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 

@@ -1,0 +1,148 @@
+"""What each stored tensor computes, and what it reads.
+
+A *stage* is a tensor that is stored. It has loops, and in each iteration it computes one element.
+Every other tensor is computed where it is needed, at whichever index is needed. So one pass from
+the outputs to the inputs hands indices backward, until they reach a stage or an input.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fusewright.analysis.indexing import Cuts, Indexer, Indices
+from fusewright.analysis.poly import ZERO, Lookup, Poly, Variable
+from fusewright.ir import IterDomain, Scalar, TensorView
+from fusewright.ir.exprs import HostCall, IndexSelect, Reduction
+
+
+class Element(NamedTuple):
+    """A tensor at one index for each of its axes."""
+
+    tensor: TensorView
+    position: tuple[Poly, ...]
+
+    @property
+    def as_index(self) -> Lookup:
+        return Lookup(3, self.tensor.number, self.position, self.tensor)
+
+
+class Recipe(NamedTuple):
+    """The operands of the op that makes an element."""
+
+    operands: list[Element | Scalar]
+    conditions: list[Poly]
+    """The first operand exists only if none of these is negative."""
+
+
+@dataclass(eq=False, slots=True)
+class Stage:
+    own: Element
+    loops: dict[IterDomain, Variable]
+    """The loop domain, without its broadcasts."""
+    guards: list[Poly]
+    """An iteration is a hole if one of these is negative."""
+    cuts: Cuts
+    recipes: dict[Element, Recipe] = field(default_factory=dict)
+    """The elements that it computes, consumers first."""
+    reads: list[Element] = field(default_factory=list)
+    """The elements that it loads."""
+
+    @property
+    def tensor(self) -> TensorView:
+        return self.own.tensor
+
+    @property
+    def is_reduction(self) -> bool:
+        return isinstance(self.tensor.op, Reduction)
+
+    @property
+    def kept(self) -> frozenset[Variable]:
+        return frozenset(x for axis, x in self.loops.items() if not axis.is_reduction)
+
+    @property
+    def reduced(self) -> frozenset[Variable]:
+        return frozenset(x for axis, x in self.loops.items() if axis.is_reduction)
+
+
+Demands = Sequence[tuple[Stage, Element]]
+
+
+def expand_stages(
+    indexer: Indexer, is_stored: Callable[[TensorView, Demands], bool]
+) -> dict[TensorView, Stage]:
+    """The stages, producers first. `is_stored` is asked about each tensor, consumers first."""
+    stages: dict[TensorView, Stage] = {}
+    pending: dict[TensorView, dict[tuple[Stage, Element], None]] = {}
+
+    def compute(stage: Stage, element: Element, root: Indices) -> None:
+        recipe = stage.recipes[element] = _recipe(indexer, element.tensor, root)
+        for operand in recipe.operands:
+            if isinstance(operand, Element):
+                pending.setdefault(operand.tensor, {})[stage, operand] = None
+
+    for tensor in reversed(indexer.tensors):
+        demands = list(pending.pop(tensor, ()))
+        is_given = tensor.op is None or isinstance(tensor.op, HostCall)
+        if not is_given and not is_stored(tensor, demands):
+            for stage, element in demands:
+                logical = dict(zip(tensor.axes, element.position, strict=True))
+                compute(stage, element, indexer.to_root(tensor, logical, stage.cuts))
+            continue
+        for stage, element in demands:
+            stage.reads.append(element)
+        if not is_given:
+            own = indexer.from_loops(tensor)
+            root = indexer.to_root(tensor, own.of, own.cuts)
+            loops = {x: indexer.variable(x) for x in tensor.loop_domain if not x.is_broadcast}
+            element = _element(tensor, tensor.axes, own.of)
+            stage = stages[tensor] = Stage(element, loops, own.conditions, own.cuts | root.cuts)
+            compute(stage, element, root)
+    return dict(reversed(stages.items()))
+
+
+def edges_of(stages: Mapping[TensorView, Stage]) -> list[tuple[Stage, Stage]]:
+    """Each producer with each of its consumers, in the order of the consumers."""
+    return [
+        (stages[tensor], stage)
+        for stage in stages.values()
+        for tensor in dict.fromkeys(read.tensor for read in stage.reads)
+        if tensor in stages
+    ]
+
+
+def aligned_loops(indexer: Indexer, producer: Stage, consumer: Stage) -> frozenset[Variable]:
+    """The producer's loops in which the consumer reads only what the same iteration has made."""
+    aligned = set(producer.kept)
+    for tensor, position in consumer.reads:
+        if tensor is producer.tensor:
+            for loop, index in indexer.to_loops(tensor, position, consumer.cuts).items():
+                if index.atom != producer.loops[loop]:
+                    aligned.discard(producer.loops[loop])
+    return frozenset(aligned)
+
+
+def _element(
+    tensor: TensorView, lined_up: Sequence[IterDomain | None], index: Mapping[IterDomain, Poly]
+) -> Element:
+    position = [
+        ZERO if axis.is_broadcast or other is None else index[other]
+        for axis, other in zip(tensor.axes, lined_up, strict=True)
+    ]
+    return Element(tensor, tuple(position))
+
+
+def _recipe(indexer: Indexer, tensor: TensorView, root: Indices) -> Recipe:
+    op = tensor.op
+    assert op is not None
+    elements = {at: _element(x, op.lined_up(at), root.of) for at, x in op.operands}
+    conditions = root.conditions
+    if isinstance(op, IndexSelect):
+        axis, position = op.source.axes[op.axis], list(elements[0].position)
+        if not axis.is_broadcast:
+            position[op.axis] = Poly.of(elements[1].as_index)
+            elements[0] = Element(op.source, tuple(position))
+            conditions = [indexer.graph.extent(axis) - 1]  # A bad index has been replaced by 0.
+    operands = [x if isinstance(x, Scalar) else elements[at] for at, x in enumerate(op.inputs)]
+    return Recipe(operands, conditions)

@@ -1,0 +1,134 @@
+"""Which tensors are worth storing. The rest are computed wherever they are read."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Lookup, Quotient, variables_of
+from fusewright.analysis.stages import Demands, Element, Stage, expand_stages
+from fusewright.ir import Fusion, Memory, TensorView
+from fusewright.ir.exprs import (
+    CheckIndex,
+    Elementwise,
+    HostCall,
+    Pad,
+    Reduction,
+    Reshape,
+    TensorOp,
+    View,
+)
+
+CHEAP = 5
+"""A tensor of at most this cost, loads included, is computed again rather than stored."""
+
+MAX_STAGE_SIZE = 200
+"""A stage stops growing at about this many ops, which bounds the time that LLVM takes."""
+
+# A pad opens a branch, so it counts for more, and that also bounds how deeply branches nest.
+_PAD_SIZE = 8
+
+
+def cost_of(op: TensorOp) -> int:
+    """Roughly, the instructions for one vector of elements."""
+    if isinstance(op, Elementwise):
+        return op.op.cost
+    return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
+
+
+def size_of(op: TensorOp) -> int:
+    return 0 if isinstance(op, View) else _PAD_SIZE if isinstance(op, Pad) else 1
+
+
+def viewed(tensor: TensorView) -> tuple[TensorView, list[View]]:
+    """The tensor that `tensor` is a view of, and the ops that lead from that one to it."""
+    views = []
+    while isinstance(tensor.op, View):
+        views.append(tensor.op)
+        tensor = tensor.op.source
+    return tensor, views[::-1]
+
+
+def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
+    """The tensors that cannot be computed one element at a time, or are needed in memory."""
+    stored = set(fusion.roots)
+    for tensor in tensors:
+        if tensor.op is None or isinstance(tensor.op, Reduction | CheckIndex | HostCall):
+            stored.add(tensor)
+        if tensor.memory is not Memory.LOCAL or tensor.allocation is not None:
+            stored.add(tensor)
+        if isinstance(tensor.op, HostCall):
+            stored.update(viewed(operand)[0] for _, operand in tensor.op.operands)
+    return stored
+
+
+def scheduled_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
+    """Store what must be, and what the schedule has not inlined."""
+    tensors = fusion.tensors
+    required = _must_store(fusion, tensors)
+    indexer = Indexer(tensors)
+    return indexer, expand_stages(indexer, lambda x, _: x in required or not x.is_inlined)
+
+
+def choose_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
+    """Store what must be, and what is costly and would otherwise be computed more than once."""
+    tensors = fusion.tensors
+    required = _must_store(fusion, tensors)
+    costs = _costs(tensors, required)
+    sizes: Counter[Stage] = Counter()
+
+    def is_stored(tensor: TensorView, demands: Demands) -> bool:
+        op = tensor.op
+        if tensor in required or op is None:
+            return True
+        if isinstance(op, View):
+            # If one of the two has to be stored, the reshaped one has its consumers' axes.
+            is_last_form = isinstance(op, Reshape) and len(op.source.uses) == 1
+            return is_last_form and costs[tensor] > CHEAP and len(demands) > 1
+        if costs[tensor] > CHEAP and (len(demands) > 1 or _is_repeated(*demands[0])):
+            return True
+        if any(sizes[stage] >= MAX_STAGE_SIZE for stage, _ in demands):
+            return True
+        for stage, _ in demands:
+            sizes[stage] += size_of(op)
+        return False
+
+    indexer = Indexer(tensors)
+    return indexer, expand_stages(indexer, is_stored)
+
+
+def _costs(tensors: list[TensorView], stored: set[TensorView]) -> dict[TensorView, int]:
+    """What an element costs if only `stored` are, up to just above `CHEAP`."""
+    costs: dict[TensorView, int] = {}
+    for tensor in tensors:
+        op = tensor.op
+        if tensor in stored or op is None:
+            costs[tensor] = 1
+            continue
+        operands = {
+            # A broadcast operand is either cheap, or will be stored because it is repeated.
+            x: 1 if _repeats(x, op, position) else costs[x]
+            for position, x in op.operands
+        }
+        costs[tensor] = min(cost_of(op) + sum(operands.values()), CHEAP + 1)
+    return costs
+
+
+def _repeats(operand: TensorView, op: TensorOp, position: int) -> bool:
+    pairs = zip(operand.axes, op.lined_up(position), strict=True)
+    return any(axis.is_broadcast and other and not other.is_broadcast for axis, other in pairs)
+
+
+def _is_repeated(stage: Stage, element: Element) -> bool:
+    """Whether several iterations of the stage may need the same element."""
+    atoms = [atom for index in element.position for atom in index.atoms()]
+    if any(isinstance(atom, Lookup) for atom in atoms):
+        return True
+    # A quotient is repeated unless its remainder is used too, and that has the numerator in it.
+    direct = {atom for index in element.position for product, _ in index.terms for atom in product}
+    remainders = variables_of(
+        atom.numerator
+        for atom in direct
+        if isinstance(atom, Quotient) and not direct.isdisjoint(atom.numerator.atoms())
+    )
+    return not set(stage.loops.values()) <= direct | remainders

@@ -1,0 +1,107 @@
+"""Loads and stores, in the cheapest form that the step between the lanes' addresses allows."""
+
+from __future__ import annotations
+
+from fusewright.analysis.poly import Poly
+from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
+from fusewright.codegen.indices import Indices
+from fusewright.ir import DType
+
+_MAX_SHUFFLED_STEP = 4
+"""Up to this step, it is quicker to load the whole span and pick from it than to gather."""
+
+
+def stored_type(dtype: DType) -> DType:
+    return DType.UINT8 if dtype is DType.BOOL else dtype
+
+
+class Memory:
+    """Nothing is assumed to be aligned, and a lane that is off in `mask` touches no memory."""
+
+    def __init__(self, builder: FunctionBuilder, indices: Indices) -> None:
+        self.builder = builder
+        self.indices = indices
+
+    def load(self, base: str, dtype: DType, address: Poly, mask: Value | None) -> Value:
+        builder, lanes, stored = self.builder, self.indices.lanes, stored_type(dtype)
+        line = self.indices.along_lanes(address)
+        if line is None or abs(line[1]) > _MAX_SHUFFLED_STEP:
+            value = self._masked_load("gather", self._at(base, stored, address), stored, mask)
+        elif line[1] in (0, 1):
+            pointer = self._at(base, stored, line[0])
+            if line[1] and mask:
+                value = self._masked_load("load", pointer, stored, mask)
+            else:
+                value = self._plain_load(pointer, stored, lanes if line[1] else 1)
+        else:
+            first, step = line
+            lowest = min(0, step * (lanes - 1))
+            places = [step * lane - lowest for lane in range(lanes)]
+            owners = [
+                places.index(at) if at in places else lanes for at in range(abs(step) * lanes)
+            ]
+            on, off = mask or self._all_on(), builder.constant(False, DType.BOOL, lanes)
+            pointer = self._at(base, stored, first + lowest)
+            span = self._masked_load("load", pointer, stored, builder.shuffle(on, off, owners))
+            value = builder.shuffle(span, span, places)
+        return builder.cast(value, dtype)
+
+    def store(self, base: str, address: Poly, value: Value, mask: Value | None) -> None:
+        builder = self.builder
+        value = builder.cast(value, stored_type(value.dtype))
+        line = self.indices.along_lanes(address)
+        if line is None or line[1] != 0:
+            value = builder.splat(value, self.indices.lanes)
+        if line is None or line[1] not in (0, 1):
+            self._masked_store("scatter", self._at(base, value.dtype, address), value, mask)
+        elif line[1] and mask:
+            self._masked_store("store", self._at(base, value.dtype, line[0]), value, mask)
+        else:
+            builder.line(f"store {value.typed}, {self._at(base, value.dtype, line[0])}, align 1")
+
+    def transpose(self, base: str, dtype: DType, side: int) -> None:
+        """Interleaving the top half of the rows with the bottom half, log2(side) times, does it."""
+        builder, stored, half = self.builder, stored_type(dtype), side // 2
+        pointers = [self._at(base, stored, Poly.of(row * side)) for row in range(side)]
+        rows = [self._plain_load(pointer, stored, side) for pointer in pointers]
+        zips = [[start + at // 2 + at % 2 * side for at in range(side)] for start in (0, half)]
+        for _ in range(half.bit_length()):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle(top, bottom, picks) for top, bottom in pairs for picks in zips]
+        for pointer, row in zip(pointers, rows, strict=True):
+            builder.line(f"store {row.typed}, {pointer}, align 1")
+
+    def _at(self, base: str, dtype: DType, address: Poly) -> str:
+        """A pointer, or one for each lane, with its type."""
+        offset = self.indices.value(address)
+        pointer = self.builder.assign(
+            f"getelementptr {llvm_type(dtype)}, ptr {base}, {offset.typed}"
+        )
+        return f"ptr {pointer}" if offset.lanes == 1 else f"<{offset.lanes} x ptr> {pointer}"
+
+    def _all_on(self) -> Value:
+        return self.builder.constant(True, DType.BOOL, self.indices.lanes)
+
+    def _plain_load(self, pointer: str, dtype: DType, lanes: int) -> Value:
+        return self.builder.value(
+            dtype, lanes, f"load {llvm_type(dtype, lanes)}, {pointer}, align 1"
+        )
+
+    def _masked_load(self, kind: str, pointer: str, dtype: DType, mask: Value | None) -> Value:
+        mask = mask or self._all_on()
+        zeros = self.builder.constant(0, dtype, mask.lanes)
+        call = self._masked_call(
+            kind, zeros.type, zeros, [pointer, "i32 1", mask.typed, zeros.typed]
+        )
+        return self.builder.value(dtype, mask.lanes, call)
+
+    def _masked_store(self, kind: str, pointer: str, value: Value, mask: Value | None) -> None:
+        arguments = [value.typed, pointer, "i32 1", (mask or self._all_on()).typed]
+        self.builder.line(self._masked_call(kind, "void", value, arguments))
+
+    def _masked_call(self, kind: str, result: str, data: Value, arguments: list[str]) -> str:
+        pointers = "p0" if kind in ("load", "store") else f"v{data.lanes}p0"
+        callee = f"{result} @llvm.masked.{kind}.{data.suffix}.{pointers}"
+        types = [x[: x.index(">") + 1] if x[0] == "<" else x.split()[0] for x in arguments]
+        self.builder.module.declare(f"declare {callee}({', '.join(types)})")
+        return f"call {callee}({', '.join(arguments)})"

@@ -1,0 +1,90 @@
+"""Schedules and lowers one segment, for one class of sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from fusewright.codegen.kernel import Code, generate
+from fusewright.errors import FusewrightError, ScheduleError
+from fusewright.ir import Fusion, Scalar, Split, TensorView
+from fusewright.ir.axis import transforms_between
+from fusewright.ir.dtypes import Number
+from fusewright.ir.scalar import Formula
+from fusewright.ir.tensor import MAX_FACTOR
+from fusewright.ir.verify import verify
+from fusewright.lower import lower
+from fusewright.lower.kernel_ir import Kernel
+from fusewright.schedule.automatic import schedule_automatically
+from fusewright.targets import CpuTarget
+
+Schedule = Callable[[Fusion], object]
+Values = dict[Scalar, Number]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class CompiledKernel:
+    scheduler: str
+    ops: list[str]
+    """The names of its ops, less those that the schedule added."""
+    fusion: Fusion
+    loops: Kernel
+    code: Code
+    decisions: dict[Scalar, bool]
+    """For each scalar that the scheduler asked about, whether it was positive."""
+    splits: dict[Split, TensorView]
+    """The splits of a hand schedule whose factors are known only at run time."""
+    formula: Formula
+
+    def evaluate(self, numbers: Sequence[Number]) -> Values | None:
+        """All the numbers of a launch, given the symbols'. None for sizes of another class."""
+        values = self.formula(numbers)
+        if any((values[scalar] > 0) != answer for scalar, answer in self.decisions.items()):
+            return None
+        for split, tensor in self.splits.items():
+            whole, _, factor = (values[axis.extent] for axis in split.parts)
+            if not (0 < factor <= max(MAX_FACTOR, whole) or factor == whole):
+                raise ScheduleError(f"cannot split {split.parts[0]} of {tensor.name} by {factor}")
+        return values
+
+
+def compile_kernel(
+    fusion: Fusion, numbers: Sequence[Number], target: CpuTarget, schedule: Schedule | None
+) -> CompiledKernel:
+    """Schedule `fusion`, whose symbols have the values `numbers`, and write its LLVM IR."""
+    known = dict(zip(fusion.symbols, numbers, strict=True))
+    ops = [op.name for op in fusion.ops]
+    decisions: dict[Scalar, bool] = {}
+
+    def is_positive(scalar: Scalar) -> bool:
+        return decisions.setdefault(scalar, scalar.evaluate(known) > 0)
+
+    if schedule is None:
+        scheduler, splits = schedule_automatically(fusion, target, is_positive), {}
+    else:
+        scheduler, splits = "manual", _schedule_by_hand(fusion, schedule)
+    loops = lower(fusion)
+    code = generate(loops, target)
+    wanted: list[Iterable[Scalar]] = [decisions, code.scalars, [loops.workspace_bytes]]
+    wanted += [(phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in loops.phases]
+    wanted += [[axis.extent for axis in split.parts] for split in splits]
+    wanted += [result.shape for result in fusion.results]
+    formula = Formula(fusion, fusion.symbols, [scalar for part in wanted for scalar in part])
+    return CompiledKernel(scheduler, ops, fusion, loops, code, decisions, splits, formula)
+
+
+def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> dict[Split, TensorView]:
+    ports = [*fusion.arguments, *fusion.results]
+    schedule(fusion)
+    if [*fusion.arguments, *fusion.results] != ports:
+        raise ScheduleError("a schedule may not change the fusion's inputs or outputs")
+    try:
+        verify(fusion)
+    except FusewrightError as error:
+        raise ScheduleError(f"the schedule left an {error}") from None
+    return {
+        cut: tensor
+        for tensor in fusion.tensors
+        for cut in transforms_between(tensor.root_domain, tensor.loop_domain)
+        if isinstance(cut, Split) and not cut.exact and cut.parts[2].extent.value is None
+    }

@@ -1,0 +1,78 @@
+"""Merging the nodes of a DAG into clusters, without ever making a cycle.
+
+The clusters are kept in a topological order, as in Pearce and Kelly's algorithm. A path between
+two of them lies wholly between their places in that order, so a query looks nowhere else.
+"""
+
+from collections.abc import Iterable
+from typing import Generic
+
+from fusewright.graph.protocol import V
+
+
+class Contraction(Generic[V]):
+    """Clusters of `nodes`, which come producers first. One of its members names each cluster."""
+
+    def __init__(self, nodes: Iterable[V], edges: Iterable[tuple[V, V]]) -> None:
+        self._place = {node: place for place, node in enumerate(nodes)}
+        self._parent = {node: node for node in self._place}
+        self._after: dict[V, dict[V, None]] = {node: {} for node in self._place}
+        self._before: dict[V, dict[V, None]] = {node: {} for node in self._place}
+        for producer, consumer in edges:
+            self._after[producer][consumer] = self._before[consumer][producer] = None
+
+    def find(self, node: V) -> V:
+        """The name of the cluster that holds `node`."""
+        while (parent := self._parent[node]) != node:
+            self._parent[node] = self._parent[parent]
+            node = parent
+        return node
+
+    def clusters(self) -> list[list[V]]:
+        """The clusters and their members, both producers first."""
+        members: dict[V, list[V]] = {name: [] for name in sorted(self._place, key=self._place_of)}
+        for node in self._parent:
+            members[self.find(node)].append(node)
+        return list(members.values())
+
+    def between(self, one: V, other: V) -> list[V]:
+        """The clusters on a path from either of these to the other, which keep them apart."""
+        first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
+        later = self._reach(first, last, self._after)
+        earlier = set(self._reach(last, first, self._before)) if later else set()
+        return [name for name in later if name in earlier]
+
+    def merge(self, one: V, other: V) -> V:
+        """Join two clusters that have nothing `between` them, and return the name of the whole."""
+        first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
+        earlier = self._reach(last, first, self._before)
+        later = self._reach(first, last, self._after)
+        places = sorted(self._place.pop(name) for name in (*earlier, first, last, *later))
+        kept, gone = sorted((first, last), key=lambda name: -self._degree(name))
+        del places[len(earlier) + 1]
+        self._place.update(zip((*earlier, kept, *later), places, strict=True))
+        self._parent[gone] = kept
+        for edges, mirrored in ((self._after, self._before), (self._before, self._after)):
+            for neighbour in edges.pop(gone):
+                del mirrored[neighbour][gone]
+                if neighbour != kept:
+                    edges[kept][neighbour] = mirrored[neighbour][kept] = None
+        return kept
+
+    def _place_of(self, name: V) -> int:
+        return self._place[name]
+
+    def _degree(self, name: V) -> int:
+        return len(self._after[name]) + len(self._before[name])
+
+    def _reach(self, start: V, end: V, edges: dict[V, dict[V, None]]) -> list[V]:
+        """What `edges` lead to from `start`, among the clusters placed between it and `end`."""
+        low, high = sorted((self._place[start], self._place[end]))
+        seen: set[V] = set()
+        pending = [start]
+        while pending:
+            for name in edges[pending.pop()]:
+                if low < self._place[name] < high and name not in seen:
+                    seen.add(name)
+                    pending.append(name)
+        return sorted(seen, key=self._place_of)

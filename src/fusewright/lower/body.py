@@ -1,0 +1,148 @@
+"""The instructions of one statement, without its loops and guards."""
+
+from __future__ import annotations
+
+import itertools
+from collections import ChainMap
+from collections.abc import Iterator
+
+from fusewright.analysis.poly import Lookup, Poly, Quotient
+from fusewright.analysis.stages import Element
+from fusewright.ir import DType, Scalar, exprs
+from fusewright.ir.op_table import OPS
+from fusewright.lower import kernel_ir as ir
+from fusewright.lower.buffers import Buffers
+from fusewright.lower.statements import Statement
+
+
+class Body:
+    """Writes `instructions` on construction."""
+
+    def __init__(self, statement: Statement, buffers: Buffers, numbers: Iterator[int]) -> None:
+        self.instructions: ir.Block = []
+        self._stage = stage = statement.stage
+        self._buffers = buffers
+        self._numbers = numbers
+        self._values: ChainMap[Element, ir.Operand] = ChainMap()
+        self._indices = list(statement.guards)
+
+        op = stage.tensor.op
+        if not isinstance(op, exprs.Reduction):
+            self._store([self._value(stage.own)])
+            return
+        accumulator = buffers.of[stage.tensor].accumulator
+        assert accumulator is not None
+        constant, identity = stage.tensor.fusion.constant, op.reducer.identity(op.output.dtype)
+        if statement.is_init:
+            self._store([constant(identity, dtype) for dtype in accumulator.dtypes])
+            return
+        value = self._value(stage.recipes[stage.own].operands[0])
+        if statement.lane:
+            value = self._emit(
+                ir.Mask(self._new(value.dtype), value, constant(identity, value.dtype))
+            )
+        if statement.lane in stage.reduced:
+            value = self._emit(ir.Fold(self._new(value.dtype), OPS[op.reducer.op], value))
+        self._store(accumulator.add(self, self._load(stage.own), value))
+
+    @property
+    def quotients(self) -> list[Quotient]:
+        """The divisions in its indices that depend on loops and sizes alone."""
+        atoms = itertools.chain.from_iterable(index.atoms() for index in self._indices)
+        return [
+            atom
+            for atom in dict.fromkeys(atoms)
+            if isinstance(atom, Quotient)
+            and not any(isinstance(part, Lookup) for part in atom.numerator.atoms())
+        ]
+
+    def apply(self, name: str, *operands: ir.Operand) -> ir.Operand:
+        result = self._new(OPS[name].result_type(*(operand.dtype for operand in operands)))
+        return self._emit(ir.Apply(result, OPS[name], list(operands)))
+
+    def convert(self, value: ir.Operand, dtype: DType) -> ir.Operand:
+        return value if value.dtype is dtype else self._emit(ir.Convert(self._new(dtype), value))
+
+    def _new(self, dtype: DType) -> ir.Register:
+        return ir.Register(f"v{next(self._numbers)}", dtype)
+
+    def _emit(
+        self,
+        step: ir.Apply | ir.Convert | ir.Index | ir.Check | ir.Mask | ir.Fold | ir.Load | ir.Choose,
+    ) -> ir.Operand:
+        self.instructions.append(step)
+        return step.result
+
+    def _locate(self, element: Element, is_read: bool) -> tuple[list[ir.Buffer], Poly, bool]:
+        address, is_padded = self._buffers.address(element, self._stage.cuts, is_read)
+        self._indices.append(address)
+        return self._buffers.of[element.tensor].buffers, address, is_padded
+
+    def _load(self, element: Element) -> list[ir.Operand]:
+        buffers, address, is_padded = self._locate(element, is_read=True)
+        return [self._emit(ir.Load(self._new(x.dtype), x, address, is_padded)) for x in buffers]
+
+    def _store(self, values: list[ir.Operand]) -> None:
+        buffers, address, is_padded = self._locate(self._stage.own, is_read=False)
+        for buffer, value in zip(buffers, values, strict=True):
+            self.instructions.append(ir.Store(buffer, address, is_padded, value))
+
+    def _value(self, wanted: Element | Scalar) -> ir.Operand:
+        """Compute an element, after all that it needs and that has not been computed yet."""
+        if isinstance(wanted, Scalar):
+            return wanted
+        pending = [wanted]
+        while pending:
+            element = pending.pop()
+            if element in self._values:
+                continue
+            recipe = self._stage.recipes.get(element)
+            # The source of a pad or a lookup is left to `_compute`, as it may be out of range.
+            skip = isinstance(element.tensor.op, exprs.Pad | exprs.IndexSelect)
+            operands = recipe.operands[skip:] if recipe else []
+            missing = [x for x in operands if isinstance(x, Element) and x not in self._values]
+            if missing:
+                pending += [element, *reversed(missing)]
+            else:
+                self._values[element] = self._compute(element) if recipe else self._read(element)
+        return self._values[wanted]
+
+    def _read(self, element: Element) -> ir.Operand:
+        state, accumulator = self._load(element), self._buffers.of[element.tensor].accumulator
+        return accumulator.result(self, state, element.tensor.dtype) if accumulator else state[0]
+
+    def _compute(self, element: Element) -> ir.Operand:
+        tensor = element.tensor
+        operands, conditions = self._stage.recipes[element]
+        match tensor.op:
+            case exprs.Elementwise(name=name):
+                return self.apply(name, *map(self._value, operands))
+            case exprs.Cast():
+                return self.convert(self._value(operands[0]), tensor.dtype)
+            case exprs.Iota():
+                self._indices += element.position
+                return self._emit(ir.Index(self._new(tensor.dtype), element.position[0]))
+            case exprs.CheckIndex():
+                return self._emit(ir.Check(self._new(tensor.dtype), *map(self._value, operands)))
+            case exprs.Pad():
+                return self._choose(conditions, operands[0], self._value(operands[1]))
+            case exprs.IndexSelect():
+                assert isinstance(operands[1], Element)
+                self.instructions.append(ir.Bind(operands[1].as_index, self._value(operands[1])))
+                return self._choose(
+                    conditions, operands[0], tensor.fusion.constant(0, tensor.dtype)
+                )
+        assert isinstance(tensor.op, exprs.View | exprs.Full)
+        return self._value(operands[0])
+
+    def _choose(
+        self, conditions: list[Poly], source: Element | Scalar, otherwise: ir.Operand
+    ) -> ir.Operand:
+        if not conditions:
+            return self._value(source)
+        self._indices += conditions
+        outside = self.instructions, self._values
+        self.instructions, self._values = [], self._values.new_child()
+        value, body = self._value(source), self.instructions
+        self.instructions, self._values = outside
+        return self._emit(ir.Choose(self._new(value.dtype), conditions, body, value, otherwise))

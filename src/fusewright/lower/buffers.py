@@ -1,0 +1,153 @@
+"""Where each stage is stored, and at what address.
+
+A tensor lives inside the loops that it shares with all its consumers, and has room only for what
+its other loops make. Where its consumers have those same loops, it is laid out by them: addresses
+are then plain counters, and a vector that hangs over the end has padding to land in.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fusewright.analysis.indexing import Cuts, Indexer
+from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
+from fusewright.analysis.stages import Element
+from fusewright.ir import Fusion, IterDomain, Memory, Scalar, TensorView
+from fusewright.lower.accumulators import Accumulator, accumulator_for
+from fusewright.lower.kernel_ir import Buffer, Home
+from fusewright.lower.nest import Nest
+from fusewright.lower.statements import Statement
+
+_ALIGNMENT = 64
+_MAX_STACK_BUFFER_BYTES = 4096
+_MAX_STACK_BYTES = 65536
+
+
+@dataclass(slots=True)
+class Storage:
+    buffers: list[Buffer]
+    """One, or one for each part of the accumulator."""
+    axes: list[IterDomain] | None = None
+    """The layout, outermost first. None for an array, which has the tensor's own."""
+    is_by_loops: bool = False
+    accumulator: Accumulator | None = None
+    transposed_side: int = 0
+    """If not 0, this is a square tile that is transposed between being written and being read."""
+
+
+class Buffers:
+    def __init__(self, fusion: Fusion, indexer: Indexer, phases: Sequence[Nest]) -> None:
+        self._indexer = indexer
+        self._zero = fusion.size(0)
+        self._stack_bytes = 0
+        self.arrays = [
+            Buffer(tensor.name, tensor.dtype, Home.ARRAY, ZERO)
+            for tensor in (*fusion.inputs, *fusion.results)
+        ]
+        self.of: dict[TensorView, Storage] = {
+            tensor: Storage([array])
+            for tensor, array in zip((*fusion.inputs, *fusion.results), self.arrays, strict=True)
+        }
+        self.residents: dict[Nest, list[Statement]] = {}
+        """The statements whose tensors live in the body of each loop."""
+        self.bytes_used: dict[Nest | None, Scalar] = dict.fromkeys([None, *phases], self._zero)
+        """The scratch of each phase, and under None the workspace."""
+
+        paths: dict[Statement, tuple[Nest, ...]] = {}
+        pending: list[tuple[Nest, ...]] = [(phase,) for phase in phases]
+        for path in pending:
+            pending += [(*path, child) for child in path[-1].children if isinstance(child, Nest)]
+            paths.update(
+                (child, path) for child in path[-1].children if isinstance(child, Statement)
+            )
+        for statement in (statement for phase in phases for statement in phase.statements):
+            if not statement.is_init and statement.tensor not in self.of:
+                columns = zip(
+                    *(paths[user] for user in (statement, *statement.readers)), strict=False
+                )
+                shared = [column[0] for column in columns if len(set(column)) == 1]
+                self._place(statement, [] if statement.tensor.memory is Memory.GLOBAL else shared)
+
+    def address(self, element: Element, cuts: Cuts, is_read: bool) -> tuple[Poly, bool]:
+        """The element's address, and whether it is inside the buffer even in a hole."""
+        tensor, position = element
+        storage = self.of[tensor]
+        if storage.axes is None:
+            return self._indexer.address(tensor, position), False
+        if storage.is_by_loops:
+            index = self._indexer.to_loops(tensor, position, cuts)
+        else:
+            index = dict(zip(tensor.axes, position, strict=True))
+        address, is_padded = ZERO, True
+        for axis in storage.axes[:: -1 if storage.transposed_side and is_read else 1]:
+            address = address * self._indexer.graph.extent(axis) + index[axis]
+            is_padded &= index[axis].atom == self._indexer.variable(axis)
+        return address, is_padded
+
+    def _place(self, statement: Statement, shared: list[Nest]) -> None:
+        tensor = statement.tensor
+        storage = self.of[tensor] = self._layout(
+            statement, {variable for nest in shared for variable in nest.level.variables}
+        )
+        assert storage.axes is not None
+        size = math.prod(map(self._indexer.graph.extent, storage.axes), start=ONE)
+        storage.accumulator = accumulator_for(statement)
+        dtypes = storage.accumulator.dtypes if storage.accumulator else [tensor.dtype]
+        for part, dtype in enumerate(dtypes):
+            name = f"{tensor.name}.{part}" if part else tensor.name
+            buffer = Buffer(name, dtype, Home.SCRATCH if shared else Home.WORKSPACE, size)
+            if (
+                shared
+                and tensor.memory is Memory.LOCAL
+                and self._claim_stack(size * dtype.itemsize)
+            ):
+                buffer.home = Home.STACK
+            else:
+                owner = shared[0] if shared else None
+                buffer.offset = self.bytes_used[owner]
+                lines = (size * dtype.itemsize).as_scalar(self._zero).ceil_div(_ALIGNMENT)
+                self.bytes_used[owner] += lines * _ALIGNMENT
+            storage.buffers.append(buffer)
+        if shared:
+            self.residents.setdefault(shared[-1], []).append(statement)
+            storage.transposed_side = _transposed_side(statement, storage)
+
+    def _claim_stack(self, size: Poly) -> bool:
+        room = min(_MAX_STACK_BUFFER_BYTES, _MAX_STACK_BYTES - self._stack_bytes)
+        if size.constant is None or size.constant > room:
+            return False
+        self._stack_bytes += size.constant
+        return True
+
+    def _layout(self, statement: Statement, shared: set[Variable]) -> Storage:
+        stage, tensor = statement.stage, statement.tensor
+        order = [x for level in statement.levels for x in level.variables] + [statement.lane]
+        uses = {
+            axis: index.variables
+            for axis, index in zip(tensor.axes, stage.own.position, strict=True)
+        }
+        is_cut = any(used & shared and used - shared for used in uses.values())
+        is_aligned = all(aligned == stage.kept for aligned in statement.readers.values())
+        if tensor.allocation is None and (is_cut or is_aligned):
+            loops = [x for x in stage.loops if not x.is_reduction and stage.loops[x] not in shared]
+            return Storage([], sorted(loops, key=lambda x: order.index(stage.loops[x])), True)
+        axes = [axis for axis in tensor.allocation_domain if uses[axis] - shared]
+        if tensor.allocation is None:
+            axes.sort(key=lambda axis: max(map(order.index, uses[axis])))
+        return Storage([], axes)
+
+
+def _transposed_side(statement: Statement, storage: Storage) -> int:
+    """A tile that is written by rows and read by columns is best transposed in registers."""
+    stage = statement.stage
+    if not storage.is_by_loops or len(storage.axes or ()) != 2 or stage.is_reduction:
+        return 0
+    rows, columns = (stage.loops[axis] for axis in storage.axes or ())
+    side = rows.extent.constant or 0
+    is_square = (
+        columns == statement.lane and columns.extent == rows.extent and side.bit_count() == 1
+    )
+    readers = statement.readers.items()
+    return side if is_square and all(x.lane == rows and y == stage.kept for x, y in readers) else 0

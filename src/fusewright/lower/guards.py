@@ -1,0 +1,39 @@
+"""What can be said of a guard before the loops inside it have run.
+
+Splitting 100 elements by 16 gives the guard `99 - 16 * o - i`. It only falls as `i` grows. So at
+`i = 15` it tells whether a whole tile is in range, and at `i = 0` whether any of it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from fusewright.analysis.poly import ZERO, Poly, Size, Variable
+
+
+def whole_tile(guard: Poly, bound: Set[Variable]) -> Poly | None:
+    """A condition on the `bound` variables that makes the guard hold for all the others."""
+    inner = guard.variables - bound
+    if not _falls_with(guard, inner):
+        return None
+    condition = guard.substitute({variable: variable.extent - 1 for variable in inner})
+    return None if (condition.constant or 0) < 0 else condition
+
+
+def loop_limit(guard: Poly, variable: Variable, bound: Set[Variable]) -> Poly | None:
+    """The value of `variable` from which the guard fails, whatever the loops inside do."""
+    unbound = guard.variables - bound
+    step = guard.coefficient(variable)
+    if step is None or not step.constant or not _falls_with(guard, unbound):
+        return None
+    return guard.substitute(dict.fromkeys(unbound, ZERO)) // -step + 1
+
+
+def _falls_with(guard: Poly, variables: Set[Variable]) -> bool:
+    for variable in variables:
+        step = guard.coefficient(variable)
+        if step is None or any(coefficient > 0 for _, coefficient in step.terms):
+            return False
+        if not all(isinstance(atom, Size) for atom in step.atoms()):
+            return False
+    return True

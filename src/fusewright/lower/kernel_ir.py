@@ -1,0 +1,215 @@
+"""The loops and instructions of a kernel, with nothing left to decide.
+
+Inside `Lanes`, every instruction runs for all the lanes at once. A `Guard` or a `Choose` there
+switches some lanes off, and its body runs if one is still on. A *condition* is an index expression,
+and it holds if it is not negative.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from fusewright.analysis.poly import Lookup, Poly, Quotient, Variable
+from fusewright.ir import DType, Scalar
+from fusewright.ir.op_table import ElementwiseOp
+
+
+class Home(Enum):
+    ARRAY = "array"  # The caller's.
+    STACK = "stack"  # Small and of constant size, so it usually ends up in registers.
+    SCRATCH = "scratch"  # Private to a thread.
+    WORKSPACE = "workspace"  # Shared by all tasks and phases.
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    name: str
+    dtype: DType
+    home: Home
+    size: Poly
+    offset: Scalar | None = None
+    """In bytes, from the start of the scratch or the workspace."""
+
+
+@dataclass(eq=False, slots=True)
+class Register:
+    name: str
+    dtype: DType
+
+
+Operand = Register | Scalar
+
+
+@dataclass(slots=True)
+class Loop:
+    """Counts from 0 to below the least of `limits`."""
+
+    variable: Variable
+    limits: list[Poly]
+    is_unrolled: bool
+    body: Block
+
+
+@dataclass(slots=True)
+class Lanes:
+    variable: Variable
+    body: Block
+
+
+@dataclass(slots=True)
+class Guard:
+    conditions: list[Poly]
+    body: Block
+
+
+@dataclass(slots=True)
+class Unswitch:
+    """Two versions of a tile: one with no guards, for when the conditions hold, and one with."""
+
+    conditions: list[Poly]
+    whole: Block
+    partial: Block
+
+
+@dataclass(slots=True)
+class Choose:
+    """`value`, which `body` computes, where the conditions hold. Elsewhere, `otherwise`."""
+
+    result: Register
+    conditions: list[Poly]
+    body: Block
+    value: Operand
+    otherwise: Operand
+
+
+@dataclass(slots=True)
+class Allocate:
+    buffer: Buffer
+
+
+@dataclass(slots=True)
+class Hoist:
+    """Do this division now, for the indices that follow."""
+
+    quotient: Quotient
+
+
+@dataclass(slots=True)
+class Bind:
+    """Give a looked-up index its value."""
+
+    lookup: Lookup
+    value: Operand
+
+
+@dataclass(slots=True)
+class Load:
+    result: Register
+    buffer: Buffer
+    address: Poly
+    is_padded: bool
+    """Whether the lanes that are off have addresses inside the buffer too."""
+
+
+@dataclass(slots=True)
+class Store:
+    buffer: Buffer
+    address: Poly
+    is_padded: bool
+    value: Operand
+
+
+@dataclass(slots=True)
+class Transpose:
+    """Transpose a square buffer in place."""
+
+    buffer: Buffer
+    side: int
+
+
+@dataclass(slots=True)
+class Apply:
+    result: Register
+    op: ElementwiseOp
+    operands: list[Operand]
+
+
+@dataclass(slots=True)
+class Convert:
+    result: Register
+    value: Operand
+
+
+@dataclass(slots=True)
+class Index:
+    result: Register
+    index: Poly
+
+
+@dataclass(slots=True)
+class Check:
+    """Wrap a negative index. One that is out of range sets the status word, and becomes 0."""
+
+    result: Register
+    value: Operand
+    extent: Operand
+
+
+@dataclass(slots=True)
+class Mask:
+    """`value` in the lanes that are on, and `otherwise` in the rest."""
+
+    result: Register
+    value: Operand
+    otherwise: Operand
+
+
+@dataclass(slots=True)
+class Fold:
+    """Combine all the lanes into one value, pairwise."""
+
+    result: Register
+    op: ElementwiseOp
+    value: Operand
+
+
+Instruction = (
+    Loop
+    | Lanes
+    | Guard
+    | Unswitch
+    | Choose
+    | Allocate
+    | Hoist
+    | Bind
+    | Load
+    | Store
+    | Transpose
+    | Apply
+    | Convert
+    | Index
+    | Check
+    | Mask
+    | Fold
+)
+Block = list[Instruction]
+
+
+@dataclass(slots=True)
+class Phase:
+    """Independent tasks, one for each value of `variables`. All end before the next phase."""
+
+    variables: tuple[Variable, ...]
+    body: Block
+    tasks: Scalar
+    scratch_bytes: Scalar
+    work_ns: Scalar
+
+
+@dataclass(slots=True)
+class Kernel:
+    arrays: list[Buffer]
+    """The inputs, and then the results."""
+    phases: list[Phase]
+    workspace_bytes: Scalar

@@ -1,0 +1,196 @@
+"""Walks the nest, and writes out its loops with each guard as far out as it will go.
+
+A guard that all of a loop's statements have becomes that loop's limit. What is left concerns
+*tiles*, the innermost loops of small constant extent. A tile is written twice: a whole one runs
+with no guard, and the last, partial one runs with its lanes masked.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fusewright.analysis.poly import ONE, ZERO, Poly, Quotient, Variable
+from fusewright.analysis.storage import cost_of, scheduled_stages
+from fusewright.ir import Fusion
+from fusewright.ir.exprs import Reduction
+from fusewright.ir.tensor import MAX_UNROLL
+from fusewright.lower import kernel_ir as ir
+from fusewright.lower.body import Body
+from fusewright.lower.buffers import Buffers
+from fusewright.lower.guards import loop_limit, whole_tile
+from fusewright.lower.nest import Nest, build_nest, statements_in
+from fusewright.lower.statements import Statement, make_statements
+
+_MAX_TILE_EXTENT = 64
+
+# For the estimate of a phase's time, which decides how many threads it gets.
+_INSTRUCTIONS_PER_NS = 4
+_ARRAY_ACCESS_COST = 4
+
+Node = Nest | Statement
+
+
+def lower(fusion: Fusion) -> ir.Kernel:
+    """Lower a scheduled fusion that has no host op. Raises `ScheduleError` if it cannot be."""
+    for result in fusion.results:
+        if isinstance(result.op, Reduction):  # Its accumulator may be wider than the array.
+            result.cache_before().inline_position = None
+    indexer, stages = scheduled_stages(fusion)
+    nests = [
+        node for node in build_nest(make_statements(indexer, stages)) if isinstance(node, Nest)
+    ]
+    buffers = Buffers(fusion, indexer, nests)
+    writer = _Writer(buffers, nests)
+    zero = fusion.size(0)
+    phases = [
+        ir.Phase(
+            nest.level.variables,
+            writer.inside(nest, _Context(frozenset(nest.level.variables))),
+            tasks=_iterations(nest.level.variables).as_scalar(zero),
+            scratch_bytes=buffers.bytes_used[nest],
+            work_ns=_instructions(nest, buffers).as_scalar(zero) // _INSTRUCTIONS_PER_NS,
+        )
+        for nest in nests
+    ]
+    return ir.Kernel(buffers.arrays, phases, buffers.bytes_used[None])
+
+
+def _iterations(variables: Sequence[Variable]) -> Poly:
+    return math.prod((variable.extent for variable in variables), start=ONE)
+
+
+def _instructions(nest: Nest, buffers: Buffers) -> Poly:
+    total = ZERO
+    for statement in nest.statements:
+        stage = statement.stage
+        if not statement.is_init:
+            cost = sum(cost_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+            for tensor, _ in (stage.own, *stage.reads):
+                cost += _ARRAY_ACCESS_COST if buffers.of[tensor].axes is None else 1
+            total += _iterations([x for level in statement.levels for x in level.variables]) * cost
+    return total
+
+
+@dataclass(frozen=True, slots=True)
+class _Context:
+    """What is known at one place in the nest."""
+
+    bound: frozenset[Variable]
+    holding: frozenset[Poly] = frozenset()
+    hoisted: frozenset[Quotient] = frozenset()
+    is_in_tile: bool = False
+    unroll_budget: int = MAX_UNROLL
+
+
+class _Writer:
+    def __init__(self, buffers: Buffers, phases: Sequence[Nest]) -> None:
+        self.buffers = buffers
+        numbers = itertools.count()
+        statements = [statement for phase in phases for statement in phase.statements]
+        self.bodies = {statement: Body(statement, buffers, numbers) for statement in statements}
+        self.quotients = {statement: body.quotients for statement, body in self.bodies.items()}
+
+    def inside(self, nest: Nest, context: _Context) -> ir.Block:
+        """The body of a loop whose variables are bound."""
+        guards = [
+            guard for guard in _common_guards(nest, context) if guard.variables <= context.bound
+        ]
+        ready = {
+            quotient: None
+            for statement in nest.statements
+            for quotient in self.quotients[statement]
+            if quotient.numerator.variables <= context.bound and quotient not in context.hoisted
+        }
+        context = replace(
+            context, holding=context.holding.union(guards), hoisted=context.hoisted.union(ready)
+        )
+        residents = self.buffers.residents.get(nest, [])
+        outliving: dict[Statement, None] = dict.fromkeys(residents)
+        body: ir.Block = []
+        for is_tile, group in itertools.groupby(nest.children, _is_tile):
+            run = list(group)
+            members = {statement for node in run for statement in statements_in(node)}
+            # Each version of a tile gets its own buffers. The whole one then has only constant
+            # addresses in them, which is what lets them be registers.
+            local = [x for x in residents if x in members and members.issuperset(x.readers)]
+            local = [x for x in local if is_tile]
+            for statement in local:
+                del outliving[statement]
+            if is_tile and not context.is_in_tile:
+                body += self._tile(run, local, residents, replace(context, is_in_tile=True))
+            else:
+                body += self._sequence(run, local, residents, context)
+        body = self._allocate(list(outliving)) + body
+        return [*map(ir.Hoist, ready), *([ir.Guard(guards, body)] if guards else body)]
+
+    def _tile(
+        self, run: list[Node], local: list[Statement], residents: list[Statement], context: _Context
+    ) -> ir.Block:
+        conditions = {
+            guard: condition
+            for node in run
+            for statement in statements_in(node)
+            for guard in statement.guards
+            if guard not in context.holding and (condition := whole_tile(guard, context.bound))
+        }
+        known = replace(context, holding=context.holding.union(conditions))
+        whole = self._sequence(run, local, residents, known)
+        if not conditions:
+            return whole
+        partial = self._sequence(run, local, residents, replace(context, unroll_budget=1))
+        return [ir.Unswitch(list(dict.fromkeys(conditions.values())), whole, partial)]
+
+    def _sequence(
+        self, run: list[Node], local: list[Statement], residents: list[Statement], context: _Context
+    ) -> ir.Block:
+        block = self._allocate(local)
+        for node in run:
+            block += (
+                self._loop(node, context) if isinstance(node, Nest) else self._leaf(node, context)
+            )
+            for statement in residents:
+                storage = self.buffers.of[statement.tensor]
+                if storage.transposed_side and statement in statements_in(node):
+                    block.append(ir.Transpose(storage.buffers[0], storage.transposed_side))
+        return block
+
+    def _allocate(self, statements: list[Statement]) -> ir.Block:
+        return [ir.Allocate(x) for each in statements for x in self.buffers.of[each.tensor].buffers]
+
+    def _loop(self, nest: Nest, context: _Context) -> ir.Block:
+        (variable,) = nest.level.variables
+        bound, holding, limits = context.bound | {variable}, set(context.holding), [variable.extent]
+        copies = variable.extent.constant or 1
+        is_unrolled = nest.level.is_unrolled and copies <= context.unroll_budget
+        for guard in [] if is_unrolled else _common_guards(nest, context):
+            if limit := loop_limit(guard, variable, context.bound):
+                limits.append(limit)
+                if guard.variables <= bound:
+                    holding.add(guard)
+        budget = context.unroll_budget // (copies if is_unrolled else 1)
+        context = replace(context, bound=bound, holding=frozenset(holding), unroll_budget=budget)
+        return [ir.Loop(variable, limits, is_unrolled, self.inside(nest, context))]
+
+    def _leaf(self, statement: Statement, context: _Context) -> ir.Block:
+        block = self.bodies[statement].instructions
+        if guards := [guard for guard in statement.guards if guard not in context.holding]:
+            block = [ir.Guard(guards, block)]
+        return [ir.Lanes(statement.lane, block)] if statement.lane else block
+
+
+def _common_guards(nest: Nest, context: _Context) -> list[Poly]:
+    return [
+        guard
+        for guard in nest.statements[0].guards
+        if guard not in context.holding and all(guard in each.guards for each in nest.statements)
+    ]
+
+
+def _is_tile(node: Node) -> bool:
+    if isinstance(node, Statement):
+        return True
+    extent = node.level.variables[0].extent.constant
+    return extent is not None and extent <= _MAX_TILE_EXTENT and all(map(_is_tile, node.children))

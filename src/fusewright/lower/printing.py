@@ -1,0 +1,73 @@
+"""A kernel as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fusewright.analysis.poly import Poly
+from fusewright.lower import kernel_ir as ir
+
+
+def format_kernel(kernel: ir.Kernel) -> str:
+    lines: list[str] = []
+    for phase in kernel.phases:
+        ranges = ", ".join(f"{variable} < {variable.extent}" for variable in phase.variables)
+        lines += _nested(f"tasks {ranges}" if ranges else "one task", phase.body)
+    return "\n".join(lines)
+
+
+def _nested(header: str, body: ir.Block) -> Iterator[str]:
+    yield f"{header}:"
+    for instruction in body:
+        yield from (f"    {line}" for line in _lines(instruction))
+
+
+def _test(conditions: list[Poly]) -> str:
+    """Each condition with its negative terms moved to the left."""
+    tests = []
+    for condition in conditions:
+        strict = ((), -1) in condition.terms
+        poly = condition + strict
+        left = -Poly(term for term in poly.terms if term[1] < 0)
+        tests.append(f"{left} {'<' if strict else '<='} {poly + left}")
+    return " and ".join(tests)
+
+
+def _lines(instruction: ir.Instruction) -> Iterator[str]:
+    match instruction:
+        case ir.Loop(variable, limits, is_unrolled, body):
+            limit = f"min({', '.join(map(str, limits))})" if limits[1:] else limits[0]
+            yield from _nested(f"{'unroll' if is_unrolled else 'for'} {variable} < {limit}", body)
+        case ir.Lanes(variable, body):
+            yield from _nested(f"lanes {variable} < {variable.extent}", body)
+        case ir.Guard(conditions, body):
+            yield from _nested(f"if {_test(conditions)}", body)
+        case ir.Unswitch(conditions, whole, partial):
+            yield from _nested(f"if {_test(conditions)}", whole)
+            yield from _nested("else", partial)
+        case ir.Choose(result, conditions, body, value, otherwise):
+            yield f"{result.name} = {otherwise.name}"
+            yield from _nested(f"if {_test(conditions)}", body)
+            yield f"    {result.name} = {value.name}"
+        case ir.Allocate(buffer):
+            yield f"{buffer.name}: {buffer.dtype}[{buffer.size}] in {buffer.home.value}"
+        case ir.Hoist(quotient):
+            yield f"compute {quotient}"
+        case ir.Load(result, buffer, address):
+            yield f"{result.name} = {buffer.name}[{address}]"
+        case ir.Store(buffer, address, _, value):
+            yield f"{buffer.name}[{address}] = {value.name}"
+        case ir.Transpose(buffer):
+            yield f"transpose({buffer.name})"
+        case ir.Apply(result, op, operands):
+            yield f"{result.name} = {op.name}({', '.join(x.name for x in operands)})"
+        case ir.Convert(result, value):
+            yield f"{result.name} = {result.dtype}({value.name})"
+        case ir.Index(result, index):
+            yield f"{result.name} = {index}"
+        case ir.Check(result, value, extent):
+            yield f"{result.name} = check_index({value.name}, {extent.name})"
+        case ir.Mask(result, value, otherwise):
+            yield f"{result.name} = {value.name} if the lane is on else {otherwise.name}"
+        case ir.Fold(result, op, value):
+            yield f"{result.name} = {op.name}(the lanes of {value.name})"

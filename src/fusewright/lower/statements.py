@@ -1,0 +1,112 @@
+"""Each stage's loops, as they will run.
+
+A stage's iterations are independent, but for the order of a reduction, so its loops can be moved.
+All the `BLOCK` axes go outermost, and together number the tasks. The `VECTOR` axis goes innermost.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Poly, Variable
+from fusewright.analysis.stages import Stage, aligned_loops, edges_of
+from fusewright.errors import ScheduleError
+from fusewright.ir import IterDomain, Parallel, TensorView
+
+MAX_TILE = 2**40
+"""The most that a tensor's constant loop extents may multiply to. No index then overflows."""
+
+
+class Level(NamedTuple):
+    """One loop. The outermost is that of the tasks, and has any number of variables."""
+
+    variables: tuple[Variable, ...]
+    is_unrolled: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Statement:
+    stage: Stage
+    levels: tuple[Level, ...]
+    lane: Variable | None
+    guards: list[Poly]
+    is_init: bool = False
+    """Whether this sets a reduction to its identity."""
+    readers: dict[Statement, frozenset[Variable]] = field(default_factory=dict)
+    """For each consumer, the loops in which it reads only what the same iteration has made."""
+
+    @property
+    def tensor(self) -> TensorView:
+        return self.stage.tensor
+
+    @property
+    def reduction_depth(self) -> int:
+        """The position of its outermost reduction loop."""
+        reduced = self.stage.reduced
+        depths = (at for at, level in enumerate(self.levels) if reduced & set(level.variables))
+        return next(depths, len(self.levels))
+
+    def init(self) -> Statement:
+        kept = self.stage.kept
+        levels = tuple(level for level in self.levels if kept.issuperset(level.variables))
+        guards = [guard for guard in self.stage.guards if guard.variables <= kept]
+        return Statement(self.stage, levels, self.lane if self.lane in kept else None, guards, True)
+
+
+def make_statements(indexer: Indexer, stages: Mapping[TensorView, Stage]) -> list[Statement]:
+    """One statement for each stage, producers first."""
+    edges = edges_of(stages)
+    for producer, consumer in reversed(edges):
+        _adopt_parallel(producer, consumer, producer.tensor.inline_position)
+    for producer, consumer in edges:
+        _adopt_parallel(consumer, producer, producer.tensor.inline_position or 0)
+
+    statements = {stage: _statement(stage) for stage in stages.values()}
+    for producer, consumer in edges:
+        aligned = aligned_loops(indexer, producer, consumer)
+        statements[producer].readers[statements[consumer]] = aligned
+    return list(statements.values())
+
+
+def _adopt_parallel(stage: Stage, model: Stage, count: int | None) -> None:
+    """A shared loop runs one way, so it is enough to have parallelized it on either side."""
+    for (loop, variable), (other, same) in list(
+        zip(stage.loops.items(), model.loops.items(), strict=False)
+    )[:count]:
+        if variable != same or loop.is_reduction:
+            return
+        has_lanes = any(axis.parallel is Parallel.VECTOR for axis in stage.loops)
+        if loop.parallel is Parallel.SERIAL and not (
+            has_lanes and other.parallel is Parallel.VECTOR
+        ):
+            loop.parallel = other.parallel
+
+
+def _statement(stage: Stage) -> Statement:
+    tasks, levels, lane = [], [], None
+    for loop, variable in stage.loops.items():
+        if loop.parallel.is_thread:
+            raise refusal(stage, loop, "a CPU has no thread axes. Use a BLOCK or VECTOR axis")
+        if loop.parallel.is_block:
+            if loop.is_reduction:
+                raise refusal(stage, loop, "tasks cannot share a reduction. Use rfactor first")
+            tasks.append(variable)
+        elif loop.parallel is not Parallel.VECTOR:
+            levels.append(Level((variable,), loop.parallel is Parallel.UNROLL))
+        elif lane is None:
+            lane = variable
+        else:
+            raise refusal(stage, loop, "the tensor has a VECTOR axis already")
+    if math.prod(variable.extent.constant or 1 for variable in stage.loops.values()) > MAX_TILE:
+        raise ScheduleError(f"the factors of {stage.tensor} multiply to more than {MAX_TILE}")
+    guards = stage.guards + (stage.recipes[stage.own].conditions if stage.is_reduction else [])
+    return Statement(stage, (Level(tuple(tasks)), *levels), lane, guards)
+
+
+def refusal(stage: Stage, loop: IterDomain, reason: str) -> ScheduleError:
+    position = stage.tensor.loop_domain.index(loop)
+    return ScheduleError(f"cannot honour axis {position} ({loop}) of {stage.tensor.name}: {reason}")

@@ -1,0 +1,21 @@
+"""The automatic schedulers. Internal.
+
+    refinement  cuts axes where a reshape would otherwise leave a division in an index
+    dimensions  puts the loops in memory order, and merges those that run on into each other
+    problem     is what a scheduler is given, and how it writes down a tiling
+    selection   picks one of these:
+
+    pointwise   no reduction
+    transpose   no reduction, but an input lies across the others
+    inner       the contiguous dimension is reduced: sums and normalizations of rows, or of all
+    outer       the contiguous dimension is kept: sums and normalizations of columns
+    combined    both at once
+
+A scheduler only shapes each stored tensor's loops. Which loops are then shared, and so what stays
+in registers or in cache, follows from the dependencies: see `fusewright.lower.nest`.
+"""
+
+from fusewright.schedule.automatic.refinement import refine
+from fusewright.schedule.automatic.selection import schedule_automatically
+
+__all__ = ["refine", "schedule_automatically"]

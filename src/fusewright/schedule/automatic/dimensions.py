@@ -1,0 +1,129 @@
+"""Puts a kernel's loops in memory order, and merges those that run on into each other.
+
+Every stage follows one order. For `x[a, b, c] + bias[c]`, both arrays are read in order along
+`a, b, c`. One step of `a` is a whole run of `b` in both, so those two become one *dimension*.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Poly, Variable
+from fusewright.analysis.stages import Element, Stage
+from fusewright.ir import Fusion, IterDomain, Scalar, TensorView
+from fusewright.ir.axis import Domain
+from fusewright.ir.exprs import Iota
+
+Stages = Mapping[TensorView, Stage]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Dimension:
+    """A loop that several stages may have."""
+
+    variables: tuple[Variable, ...]
+    """The loops that were merged to make it, outermost first."""
+    extent: Scalar
+
+
+def find_dimensions(
+    fusion: Fusion, indexer: Indexer, stages: Stages
+) -> dict[Stage, dict[Dimension, IterDomain]]:
+    """Merge each stage's loops, and list them outermost first. Lays out the results to match."""
+    rank = {variable: at for at, variable in enumerate(memory_order(stages))}
+    layouts = {tensor: _layout(stage, rank) for tensor, stage in stages.items()}
+    for result in fusion.results:
+        result.set_allocation_domain(layouts[result])
+    orders = {
+        stage: sorted(stage.loops.values(), key=rank.__getitem__) for stage in stages.values()
+    }
+    indices = {stage: list(_indices(indexer, stage, layouts)) for stage in orders}
+
+    inner_of: dict[Variable, Variable] = {}
+    pairs = dict.fromkeys(pair for order in orders.values() for pair in itertools.pairwise(order))
+    for outer, inner in pairs:
+        if all(_can_merge(outer, inner, stage, indices[stage]) for stage in orders):
+            inner_of[outer] = inner
+
+    dimensions: dict[Variable, Dimension] = {}
+    found: dict[Stage, dict[Dimension, IterDomain]] = {}
+    for stage, order in orders.items():
+        axes, found[stage] = {x: axis for axis, x in stage.loops.items()}, {}
+        for first in (variable for variable in order if variable not in inner_of.values()):
+            run, axis = [first], axes[first]
+            while run[-1] in inner_of:
+                run.append(inner_of[run[-1]])
+                places = [stage.tensor.loop_domain.index(each) for each in (axis, axes[run[-1]])]
+                axis = stage.tensor.merge(*places).loop_domain[min(places)]
+            found[stage][dimensions.setdefault(first, Dimension(tuple(run), axis.extent))] = axis
+    return found
+
+
+def walk_order(element: Element) -> list[Variable]:
+    """The loops that move through a tensor, from the one with the longest stride."""
+    index = dict(zip(element.tensor.axes, element.position, strict=True))
+    order: dict[Variable, None] = {}
+    for axis in element.tensor.allocation_domain:
+        # Where several loops make up one axis, an outer one is multiplied by more sizes.
+        for product, _ in sorted(index[axis].terms, key=lambda term: -len(term[0])):
+            order.update((atom, None) for atom in product if isinstance(atom, Variable))
+    return list(order)
+
+
+def memory_order(stages: Stages) -> list[Variable]:
+    """From the inside out, take the loop that the least data has another loop inside of."""
+    walks: Counter[tuple[Variable, ...]] = Counter()
+    for stage in stages.values():
+        for read in stage.reads:
+            if read.tensor not in stages:
+                walks[tuple(walk_order(read))] += 1
+        if stage.tensor.allocation is not None:  # It costs more to scatter than to gather.
+            walks[tuple(walk_order(stage.own))] += 4
+    widest_first = sorted(stages.values(), key=lambda stage: -len(stage.loops))
+    remaining = list(dict.fromkeys(x for stage in widest_first for x in stage.loops.values()))
+    order = []
+    while remaining:
+        objections: Counter[Variable] = Counter()
+        for walk, count in walks.items():
+            for variable in [variable for variable in walk if variable in remaining][:-1]:
+                objections[variable] += count * 8 ** len(walk)
+        order.append(min(reversed(remaining), key=objections.__getitem__))
+        remaining.remove(order[-1])
+    return order[::-1]
+
+
+def _layout(stage: Stage, rank: Mapping[Variable, int]) -> Domain:
+    """The order in which a stage is stored: the one that it must have, or that of its loops."""
+    tensor = stage.tensor
+    if tensor.allocation is not None:
+        return tensor.allocation
+    index = dict(zip(tensor.axes, stage.own.position, strict=True))
+    return tuple(
+        sorted(index, key=lambda x: max(map(rank.__getitem__, index[x].variables), default=0))
+    )
+
+
+def _indices(
+    indexer: Indexer, stage: Stage, layouts: Mapping[TensorView, Domain]
+) -> Iterator[Poly]:
+    """Every function of its loops that a stage has to compute."""
+    for tensor, position in (stage.own, *stage.reads):
+        yield indexer.address(tensor, position, layouts.get(tensor, ()))
+    yield from stage.guards
+    for (tensor, position), recipe in stage.recipes.items():
+        yield from position if isinstance(tensor.op, Iota) else recipe.conditions
+
+
+def _can_merge(outer: Variable, inner: Variable, stage: Stage, indices: Sequence[Poly]) -> bool:
+    """Whether the stage treats the two alike, and would not have to divide them apart again."""
+    if any((outer in loops) != (inner in loops) for loops in (stage.kept, stage.reduced)):
+        return False
+    for index in indices if outer in stage.loops.values() else ():
+        long, short = index.coefficient(outer), index.coefficient(inner)
+        if short is None or long != short * inner.extent:
+            return False
+    return True

@@ -1,0 +1,54 @@
+"""Reductions across the contiguous dimension: each lane keeps a column.
+
+    tasks: strips of columns
+        for chunk of rows:              one such pass for each round of reductions
+            for vector in strip:
+                unroll row in chunk:
+
+A strip is narrow enough to stay in the cache from one pass to the next. If the columns are too
+long for that, the rows are cut into blocks as well, and each pass is a phase.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fusewright.schedule.automatic.dimensions import Dimension
+from fusewright.schedule.automatic.pointwise import tile_flat
+from fusewright.schedule.automatic.problem import Problem
+
+_STRIP_ELEMENTS = 2**16
+_MAX_STRIP_WIDTH = 2048
+_MAX_STRIP_HEIGHT = 1024
+
+# Each block of rows leaves a whole row of totals behind, so blocks are few and tall.
+_MAX_BLOCKS = 64
+_MIN_BLOCK_HEIGHT = 256
+
+
+def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
+    stages = [loops for loops in problem.stages if loops.has(columns)]
+    height = problem.largest(loops.besides(columns) for loops in stages)
+    cuts_columns = problem.is_positive(height - _MAX_STRIP_HEIGHT)
+    width = problem.fusion.size(_MAX_STRIP_WIDTH)
+    if not cuts_columns:
+        width = width.at_most(problem.enough(_STRIP_ELEMENTS, height))
+    for loops in problem.stages:
+        if loops not in stages:
+            tile_flat(problem, loops)
+            continue
+        *tasks, last = loops.of(columns)
+        strip, vector, lanes = loops.cut(last, width.ceil_div(problem.lanes), problem.lanes)
+        rows = loops.besides(columns)
+        if not rows:
+            loops.arrange([*tasks, strip], [vector], lanes=lanes)
+            continue
+        serial = loops.of(rows)
+        serial[-1], chunk = loops.cut(serial[-1], problem.chunk)
+        if cuts_columns:
+            step = problem.count(rows[1:]) if rows[1:] else problem.fusion.size(problem.chunk)
+            least = problem.enough(_MIN_BLOCK_HEIGHT, step)
+            count = rows[0].extent if rows[1:] else rows[0].extent.ceil_div(problem.chunk)
+            block, serial[0] = loops.cut(serial[0], count.ceil_div(_MAX_BLOCKS).at_least(least))
+            tasks.append(block)
+        loops.arrange([*tasks, strip], [*serial, vector], [chunk], lanes, chunk)

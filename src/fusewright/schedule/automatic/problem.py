@@ -1,0 +1,120 @@
+"""What a scheduler is given, and how it writes down a tiling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from fusewright.analysis.stages import Stage
+from fusewright.ir import Fusion, IterDomain, Parallel, Scalar, TensorView
+from fusewright.schedule.automatic.dimensions import Dimension
+
+TASK_ELEMENTS = 4096
+"""About what a task should cover: enough to hide its start, and little enough to balance."""
+
+
+@dataclass(eq=False, slots=True)
+class Loops:
+    """One stage, and the axis that it has for each dimension, outermost first."""
+
+    stage: Stage
+    axes: dict[Dimension, IterDomain]
+
+    @property
+    def tensor(self) -> TensorView:
+        return self.stage.tensor
+
+    @property
+    def kept(self) -> list[Dimension]:
+        return [each for each, axis in self.axes.items() if not axis.is_reduction]
+
+    @property
+    def reduced(self) -> list[Dimension]:
+        return [each for each, axis in self.axes.items() if axis.is_reduction]
+
+    def has(self, dimensions: Iterable[Dimension]) -> bool:
+        return set(dimensions) <= set(self.kept)
+
+    def besides(self, dimensions: Collection[Dimension]) -> list[Dimension]:
+        return [each for each in self.axes if each not in dimensions]
+
+    def of(self, dimensions: Iterable[Dimension]) -> list[IterDomain]:
+        return [self.axes[each] for each in dimensions]
+
+    def cut(self, axis: IterDomain, *factors: Scalar | int) -> list[IterDomain]:
+        """Split an axis into a piece for each factor, after an outermost piece for the rest."""
+        at = self.tensor.loop_domain.index(axis)
+        for factor in reversed(factors):
+            self.tensor.split(at, factor)
+        return list(self.tensor.loop_domain[at : at + len(factors) + 1])
+
+    def arrange(
+        self,
+        tasks: Sequence[IterDomain],
+        serial: Sequence[IterDomain] = (),
+        unrolled: Sequence[IterDomain] = (),
+        lanes: IterDomain | None = None,
+        chunk: IterDomain | None = None,
+    ) -> None:
+        """Put the loops in this order, to run in these ways.
+
+        A reduction then goes in steps: along the short loop `chunk`, along its other loops,
+        across the lanes, and last across the tasks. Chunks do not wait for each other, and only
+        their totals need the wide accumulator of a long sum.
+        """
+        tensor = self.tensor
+        ways = {
+            **dict.fromkeys(tasks, Parallel.BLOCK_X),
+            **dict.fromkeys(serial, Parallel.SERIAL),
+            **dict.fromkeys(unrolled, Parallel.UNROLL),
+            **dict.fromkeys([lanes] if lanes else [], Parallel.VECTOR),
+        }
+        tensor.reorder({tensor.loop_domain.index(axis): at for at, axis in enumerate(ways)})
+        for at, parallel in enumerate(ways.values()):
+            tensor.parallelize(at, parallel)
+
+        def step_of(axis: IterDomain) -> int | None:
+            if not axis.is_reduction:
+                return None
+            return 3 if axis in tasks else 2 if axis is lanes else 0 if axis is chunk else 1
+
+        steps = [step_of(axis) for axis in ways]
+        for step in sorted({step for step in steps if step is not None})[:-1]:
+            partial = tensor.rfactor([at for at, each in enumerate(steps) if each == step])
+            partial.inline_position = None
+            steps = [each for each in steps if each != step]
+        for at, axis in enumerate(tensor.loop_domain):
+            if axis.is_reduction and axis.parallel.is_block:
+                tensor.parallelize(at, Parallel.SERIAL)
+
+
+@dataclass(eq=False, slots=True)
+class Problem:
+    fusion: Fusion
+    stages: list[Loops]
+    """Producers first."""
+    lanes: int
+    cost: int
+    """Roughly, the instructions for one vector of elements."""
+    is_positive: Callable[[Scalar], bool]
+    """Asks about the sizes of this call. The kernel then serves the calls with the same answer."""
+
+    def count(self, dimensions: Iterable[Dimension]) -> Scalar:
+        return math.prod((each.extent for each in dimensions), start=self.fusion.size(1))
+
+    def largest(self, groups: Iterable[Sequence[Dimension]]) -> Scalar:
+        """The most elements in any of these groups of dimensions, and at least 1."""
+        size = self.fusion.size(1)
+        for group in dict.fromkeys(map(tuple, groups)):
+            size = size.at_least(self.count(group))
+        return size
+
+    def enough(self, elements: int, each: Scalar) -> Scalar:
+        """How many iterations of `each` elements it takes to cover so many."""
+        return self.fusion.size(elements).ceil_div(each)
+
+    @property
+    def chunk(self) -> int:
+        """How many vectors a reduction takes at a time. A long body hides its own latency."""
+        return 8 if self.cost <= 16 else 4 if self.cost <= 48 else 2

@@ -1,0 +1,61 @@
+"""Cuts axes where a reshape would otherwise leave a division in an index.
+
+If `y[i, m]` reads `x[m // D, i, m % D]`, the lanes of a vector along `m` may fall in two rows of
+`x`. With `m` split by `D`, the read is `x[h, i, d]`, and it is contiguous along `d`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Poly, Quotient, Variable
+from fusewright.analysis.stages import Stage, expand_stages
+from fusewright.ir import Merge, Scalar, Split, TensorView
+
+Stages = dict[TensorView, Stage]
+
+_MAX_ROUNDS = 4
+
+
+def refine(indexer: Indexer, stages: Stages) -> tuple[Indexer, Stages]:
+    """Split the stages' loops, and return them as they are afterwards."""
+    stored = set(stages)
+    for _ in range(_MAX_ROUNDS):
+        factors = _factors(indexer, stages)
+        if not factors:
+            break
+        for tensor, stage in stages.items():
+            for loop, variable in stage.loops.items():
+                if variable in factors:
+                    tensor.split(tensor.loop_domain.index(loop), factors[variable])
+        indexer = Indexer(indexer.tensors)
+        stages = expand_stages(indexer, lambda tensor, _: tensor in stored)
+    return indexer, stages
+
+
+def _factors(indexer: Indexer, stages: Stages) -> dict[Variable, Scalar]:
+    """For each loop that is divided by the inner extent of a reshape, that extent."""
+    widths = {
+        indexer.graph.extent(cut.parts[2]): cut.parts[2].extent
+        for history in indexer.graph.histories.values()
+        for cut in history.to_logical
+        if isinstance(cut, Split | Merge)
+    }
+    factors: dict[Variable, Scalar] = {}
+    for index in _indices(indexer, stages) if widths else ():
+        for atom in index.atoms():
+            if isinstance(atom, Quotient) and atom.divisor in widths:
+                loop = atom.numerator.atom
+                if isinstance(loop, Variable):
+                    factors.setdefault(loop, widths[atom.divisor])
+    return factors
+
+
+def _indices(indexer: Indexer, stages: Stages) -> Iterator[Poly]:
+    """A division may cancel in an array's address. A stage is to be matched axis by axis."""
+    for stage in stages.values():
+        for tensor, position in stage.reads:
+            yield from position if tensor in stages else [indexer.address(tensor, position)]
+        for recipe in stage.recipes.values():
+            yield from recipe.conditions

@@ -1,0 +1,82 @@
+"""Elementwise work in which some inputs lie across the output.
+
+    tasks: the outer dimensions, blocks of rows, blocks of columns
+        for square tile in block:
+            copy the tile of each such input, a vector at a time along its own rows
+            compute the tile, a vector at a time along the output's rows
+
+The lowering sees that the copy is written by rows and read by columns, and turns it in registers.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from fusewright.analysis.poly import Variable
+from fusewright.analysis.stages import Element, Stage
+from fusewright.analysis.storage import viewed
+from fusewright.ir import TensorView
+from fusewright.schedule.automatic.dimensions import Stages, memory_order, walk_order
+from fusewright.schedule.automatic.pointwise import tile_flat
+from fusewright.schedule.automatic.problem import Problem
+
+_MAX_SIDE = 16
+_BLOCK_ROWS = 64
+_BLOCK_COLUMNS = 64
+
+# Each tile takes many instructions to compile. Any more inputs are gathered.
+_MAX_TILES = 4
+_MAX_UNROLLED_COST = 8
+
+
+def crossing_tensors(stages: Stages) -> list[TensorView]:
+    """The inputs, or views of them, that are all contiguous along one loop but the innermost."""
+    order = memory_order(stages)
+    elements = {element for stage in stages.values() for element in (*stage.recipes, *stage.reads)}
+    counts = Counter(element.tensor for element in elements)
+    found: dict[Variable, dict[Element, TensorView]] = {}
+    for stage in stages.values():
+        for element, source in _whole_views(stage):
+            walk = walk_order(source)
+            if counts[element.tensor] == 1 and order[-1] in walk[:-1]:
+                found.setdefault(walk[-1], {}).setdefault(source, element.tensor)
+    return list(max(found.values(), key=len).values())[:_MAX_TILES] if found else []
+
+
+def _whole_views(stage: Stage) -> Iterator[tuple[Element, Element]]:
+    """The views of inputs whose axes are the stage's loops, each with the input's own element."""
+    for element in (*stage.recipes, *stage.reads):
+        loops = Counter(index.atom for index in element.position if index.constant is None)
+        is_input = viewed(element.tensor)[0].op is None
+        if is_input and loops and element != stage.own and loops == Counter(stage.loops.values()):
+            source = element
+            while source in stage.recipes:
+                operand = stage.recipes[source].operands[0]
+                assert isinstance(operand, Element)
+                source = operand
+            if source.tensor.op is None:
+                yield element, source
+
+
+def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
+    """`copies` are those of the crossing tensors."""
+    model = next(loops for loops in problem.stages if loops.tensor is copies[0])
+    *outer, columns = model.kept
+    contiguous = walk_order(model.stage.reads[0])[-1:]
+    rows = next((each for each in outer if each.variables[-1] in contiguous), None)
+    side = min(problem.lanes, _MAX_SIDE)
+    for loops in problem.stages:
+        if rows is None or loops.kept != model.kept:
+            tile_flat(problem, loops)
+            continue
+        tasks = loops.of(loops.besides([rows, columns]))
+        row_block, row_tile, row = loops.cut(loops.axes[rows], _BLOCK_ROWS // side, side)
+        block, tile, column = loops.cut(loops.axes[columns], _BLOCK_COLUMNS // side, side)
+        tasks, tiles = [*tasks, row_block, block], [row_tile, tile]
+        if loops.tensor in copies:
+            loops.arrange(tasks, tiles, [column], row)
+        elif problem.cost <= _MAX_UNROLLED_COST:
+            loops.arrange(tasks, tiles, [row], column)
+        else:
+            loops.arrange(tasks, [*tiles, row], lanes=column)

@@ -1,0 +1,79 @@
+"""Gives every tensor the loops of one.
+
+The ID graph says which of a tensor's axes are the reference's. The path from those to the
+reference's loops is a list of splits and merges, and replaying it on the tensor makes its loops.
+The path may go back through a reshape, where a split is replayed as a merge, and the reverse.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from fusewright.analysis.id_graph import AxisGroup, IdGraph, TransformGroup
+from fusewright.errors import ScheduleError
+from fusewright.graph import Direction, exprs_between
+from fusewright.ir import IterDomain, Merge, Parallel, Resize, Split, TensorView
+
+
+def propagate(reference: TensorView) -> None:
+    """Give every other tensor the splits, merges, order and parallel types of `reference`.
+
+    Their own are discarded. An axis that the reference lacks stays whole, and goes innermost.
+    """
+    tensors = reference.fusion.tensors
+    if reference not in tensors:
+        raise ScheduleError(f"cannot propagate from {reference.name}: no output depends on it")
+    others = [tensor for tensor in tensors if tensor is not reference]
+    for tensor in others:
+        tensor.loop_domain = tensor.logical_domain
+        for axis in tensor.loop_domain:
+            axis.parallel = Parallel.SERIAL
+    graph = IdGraph(tensors, join_broadcasts=True)
+    for tensor in others:
+        loops = _replay(graph, tensor, graph.groups(reference.loop_domain))
+        models = [model for model in reference.loop_domain if graph.group(model) in loops]
+        order = [tensor.loop_domain.index(loops[graph.group(model)]) for model in models]
+        tensor.reorder({old: new for new, old in enumerate(order)})
+        for at, model in enumerate(models):
+            # What the tensor's own axis cannot do, it does serially.
+            if not (model.parallel.is_block and tensor.loop_domain[at].is_reduction):
+                with contextlib.suppress(ScheduleError):
+                    tensor.parallelize(at, model.parallel)
+
+
+def _replay(
+    graph: IdGraph, tensor: TensorView, targets: tuple[AxisGroup, ...]
+) -> dict[AxisGroup, IterDomain]:
+    """Transform the tensor toward `targets`. Returns its loops, by the groups they stand for."""
+    loops = {graph.group(axis): axis for axis in tensor.loop_domain}
+    path = exprs_between(
+        graph,
+        list(loops),
+        targets,
+        permissive=True,
+        require_all=False,
+        exclude=lambda node: isinstance(node, TransformGroup) and isinstance(node.first, Resize),
+    )
+    for group, direction in path:
+        cut = group.first
+        assert isinstance(cut, Split | Merge)
+        whole, outer, inner = graph.groups(cut.parts)
+        if (direction is Direction.FORWARD) == isinstance(cut, Split):
+            if whole in loops:
+                at = tensor.loop_domain.index(loops.pop(whole))
+                tensor.split(at, cut.parts[2].extent)
+                loops[outer], loops[inner] = tensor.loop_domain[at : at + 2]
+        elif isinstance(cut, Merge) or cut.exact:
+            _merge(tensor, loops, whole, [part for part in (outer, inner) if part in loops])
+    return loops
+
+
+def _merge(
+    tensor: TensorView, loops: dict[AxisGroup, IterDomain], whole: AxisGroup, parts: list[AxisGroup]
+) -> None:
+    """A tensor that has only one of the parts lets that one stand for the whole."""
+    if len({loops[part].is_reduction for part in parts}) == 1:
+        places = [tensor.loop_domain.index(loops.pop(part)) for part in parts]
+        if len(places) == 2:
+            tensor.merge(*places)
+        loops[whole] = tensor.loop_domain[min(places)]

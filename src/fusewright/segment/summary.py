@@ -1,0 +1,78 @@
+"""What is known of a group of stages, and whether two groups may be one.
+
+The lowering can run any stages as one kernel, so these rules are about speed alone: one tiling has
+to suit the whole group. Two summaries are joined without a look at the ops that they stand for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fusewright.analysis.poly import Variable
+from fusewright.analysis.stages import Stage
+from fusewright.analysis.storage import MAX_STAGE_SIZE, size_of
+
+MAX_KERNEL_SIZE = 2 * MAX_STAGE_SIZE
+
+# What its loops and buffers cost to compile, counted as ops.
+_STAGE_SIZE = 4
+_REDUCTION_SIZE = 16
+
+LoopSet = frozenset[Variable]
+
+
+class Signature(NamedTuple):
+    kept: LoopSet
+    reduced: LoopSet
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    size: int
+    reductions: frozenset[Signature]
+    loops: LoopSet
+    """Those of any stage."""
+    shared: LoopSet
+    """The loops that all the stages can run in together."""
+
+    @staticmethod
+    def of(stage: Stage) -> Summary:
+        size = sum(size_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+        size += _REDUCTION_SIZE if stage.reduced else _STAGE_SIZE
+        reductions = [Signature(stage.kept, stage.reduced)] if stage.reduced else []
+        loops = stage.kept | stage.reduced
+        return Summary(size, frozenset(reductions), loops, loops)
+
+    def join(self, other: Summary, edges: Sequence[LoopSet]) -> Summary | str:
+        """The summary of both groups, or the reason to keep them apart.
+
+        `edges` has the aligned loops of each edge between them.
+        """
+        whole = Summary(
+            self.size + other.size,
+            self.reductions | other.reductions,
+            self.loops | other.loops,
+            self.shared.intersection(other.shared, *edges),
+        )
+        rows = {signature.kept for signature in whole.reductions}
+        if whole.size > MAX_KERNEL_SIZE:
+            return "one kernel of this size would be slow to compile"
+        if not rows:
+            is_one_nest = whole.shared == whole.loops
+            return whole if is_one_nest else "they do not go through the same elements in step"
+        if len(rows) == 1:
+            return whole if rows.pop() <= whole.shared else "a row of one needs other rows"
+        if len(rows) > 2 or {signature.reduced for signature in whole.reductions} != rows:
+            return "they reduce along different axes"
+        is_aligned = all(any(kept <= aligned for kept in rows) for aligned in edges)
+        return whole if is_aligned else "a row of one needs other rows"
+
+    def after(self, prologue: Summary) -> Summary | str:
+        """This group, with a smaller one as a phase before it. That has no say in the tiling."""
+        if prologue.reductions or len(prologue.loops) >= len(self.loops):
+            return "the producer is not a small elementwise one"
+        if self.size + prologue.size > MAX_KERNEL_SIZE:
+            return "one kernel of this size would be slow to compile"
+        return Summary(self.size + prologue.size, self.reductions, self.loops, self.shared)
