@@ -94,7 +94,8 @@ def expand_stages(
             stage.reads.append(element)
         if not is_given:
             own = indexer.from_loops(tensor)
-            root = indexer.to_root(tensor, own.of, own.cuts)
+            logical = {axis: own.of[axis] for axis in tensor.logical_domain}
+            root = indexer.to_root(tensor, logical, own.cuts)
             loops = {x: indexer.variable(x) for x in tensor.loop_domain if not x.is_broadcast}
             element = _element(tensor, tensor.axes, own.of)
             stage = stages[tensor] = Stage(element, loops, own.conditions, own.cuts | root.cuts)
