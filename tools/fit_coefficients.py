@@ -64,7 +64,7 @@ def remez(fit: Fit, width: int) -> tuple[list[mpf], mpf]:
         ]
         *coefficients, level = mp.lu_solve(mp.matrix(rows), mp.matrix([values[i] for i in points]))
         errors = [
-            (mp.polyval(coefficients, t, asc=True) - value) * weight
+            (mp.fsum(c * t**power for power, c in enumerate(coefficients)) - value) * weight
             for t, value, weight in zip(grid, values, weights, strict=True)
         ]
         worst = max(map(abs, errors))
