@@ -71,12 +71,13 @@ class IdGraph:
         # Reshapes come first: a schedule's split may stand for a reshape's, but not the reverse.
         transforms = [t for side in (0, 1) for pair in self.histories.values() for t in pair[side]]
         cuts = [transform for transform in transforms if isinstance(transform, Split | Merge)]
-        for cut in filter(_is_exact, cuts):
+        exact_cuts = [cut for cut in cuts if cut.exact]
+        for cut in exact_cuts:
             whole, outer, inner = (Poly.of(axis.extent) for axis in cut.parts)
             self._extents.equate(whole, outer * inner)
         while self._close(cuts):
             pass
-        self._exact_cuts = {self.groups(cut.parts) for cut in cuts if _is_exact(cut)}
+        self._exact_cuts = {self.groups(cut.parts) for cut in exact_cuts}
         self._link(transforms)
 
     def group(self, axis: IterDomain) -> AxisGroup:
@@ -93,6 +94,10 @@ class IdGraph:
         if group not in self._extent_of:
             self._extent_of[group] = self._extents.of(group.first.extent)
         return self._extent_of[group]
+
+    def is_as_long(self, one: IterDomain, other: IterDomain) -> bool:
+        """Whether two axes are known to have one extent."""
+        return self._extents.of(one.extent) == self._extents.of(other.extent)
 
     def divides(self, split: Split) -> bool:
         """Whether the split is known to leave no holes."""
@@ -140,7 +145,7 @@ class IdGraph:
         for cut in cuts:
             whole, outer, inner = cut.parts
             keys: list[Hashable] = [(self.group(whole), self._extents.of(inner.extent))]
-            if _is_exact(cut):
+            if cut.exact:
                 keys.append(self.groups((outer, inner)))
             for key in keys:
                 twin = seen.setdefault(key, cut)
@@ -152,9 +157,9 @@ class IdGraph:
         """An empty axis can be reshaped to (3, 0) and to (5, 0), so two reshapes need a proof."""
         one, other = cut.parts[1], twin.parts[1]
         return (
-            not (_is_exact(cut) and _is_exact(twin))
+            not (cut.exact and twin.exact)
             or self.group(one) is self.group(other)
-            or self._extents.of(one.extent) == self._extents.of(other.extent)
+            or self.is_as_long(one, other)
         )
 
     def _link(self, transforms: Sequence[Transform]) -> None:
@@ -169,10 +174,6 @@ class IdGraph:
                 for group in groups[count:]:
                     group.definitions.append(made[key])
             self._transform_groups[transform] = made[key]
-
-
-def _is_exact(cut: Split | Merge) -> bool:
-    return isinstance(cut, Merge) or cut.exact
 
 
 def _lined_up(tensors: Sequence[TensorView]) -> Iterator[tuple[IterDomain, IterDomain]]:

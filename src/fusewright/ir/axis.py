@@ -102,6 +102,7 @@ class Merge(Transform):
     """`whole = outer * inner.extent + inner`, with the whole as the output."""
 
     __slots__ = ()
+    exact = True
 
     def __init__(self, outer: IterDomain, inner: IterDomain, whole: IterDomain) -> None:
         super().__init__((outer, inner), (whole,))

@@ -59,11 +59,12 @@ def _replay(
         assert isinstance(cut, Split | Merge)
         whole, outer, inner = graph.groups(cut.parts)
         if (direction is Direction.FORWARD) == isinstance(cut, Split):
-            if whole in loops:
+            # A broadcast can join axes of two sizes, and a reshape's factor suits only its own.
+            if whole in loops and (not cut.exact or graph.is_as_long(loops[whole], cut.parts[0])):
                 at = tensor.loop_domain.index(loops.pop(whole))
                 tensor.split(at, cut.parts[2].extent)
                 loops[outer], loops[inner] = tensor.loop_domain[at : at + 2]
-        elif isinstance(cut, Merge) or cut.exact:
+        elif cut.exact:
             _merge(tensor, loops, whole, [part for part in (outer, inner) if part in loops])
     return loops
 
