@@ -1,6 +1,6 @@
 """GPT-2 in plain NumPy. `@fw.jit` is the only change.
 
-    pip install "fusewright[examples]"
+    pip install ".[examples]"
     python examples/gpt2.py "Alan Turing theorized that computers would one day become"
 
 The first run downloads distilgpt2 (about 350 MB). With FUSEWRIGHT_DISABLE=1 the text is the same.
@@ -96,6 +96,8 @@ def download():
 
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on, only the compiled form encodes.
+        tokenizer = tokenizer.compile()
     return nest(load_file(hf_hub_download(MODEL, "model.safetensors"))), config, tokenizer
 
 
