@@ -1,0 +1,11 @@
+"""The graphs of torch.fx, ONNX and XLA, as graphs that `fusewright.graph` can walk.
+
+A framework is imported only when its adapter is called, and reading HLO needs none.
+"""
+
+from fusewright.adapters.fx import from_fx
+from fusewright.adapters.hlo import from_hlo
+from fusewright.adapters.model import ModelError, ModelGraph
+from fusewright.adapters.onnx import from_onnx
+
+__all__ = ["ModelError", "ModelGraph", "from_fx", "from_hlo", "from_onnx"]
