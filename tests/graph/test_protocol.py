@@ -46,3 +46,9 @@ def test_errors_are_value_errors_that_survive_pickling():
     unreachable, cycle = pickle.loads(pickle.dumps([UnreachableError([0]), CycleError([0, "f"])]))
     assert isinstance(unreachable, ValueError) and unreachable.missing == [0]
     assert isinstance(cycle, ValueError) and cycle.cycle == [0, "f"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 16, 17, 18, 100])
+def test_any_number_of_uses_are_listed_once_each(count):
+    graph = ExplicitGraph({expr: (["x", "y", "x"], []) for expr in range(count)})
+    assert graph.uses("x") == graph.uses("y") == tuple(range(count))

@@ -149,3 +149,13 @@ def nested_view_work(depth):
 
 def test_deeply_nested_bodies_take_linear_work_and_no_recursion():
     assert nested_view_work(4000) <= 4.2 * nested_view_work(1000)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_dependency_query_costs_about_as_much_as_its_shorter_end(flipped):
+    def unrelated(size):
+        (long, first, last), (short, start, end) = chain(size), chain(3)
+        ends = (start, last) if flipped else (first, end)
+        return work(lambda g, a, z: not fg.is_dependency(g, a, z), long | short, *ends)
+
+    assert unrelated(1000) == unrelated(100)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fusewright.adapters.model import ModelGraph, Shape, cycle_at, producers_first
+from fusewright.adapters.model import ModelGraph, Shape, cycle_at, sorted_exprs
 from fusewright.graph import CycleError
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def _sorted_nodes(graph: Any) -> list[Node]:
         if node.op != "output"
     }
     try:
-        return producers_first(mapping)
+        return sorted_exprs(mapping)
     except CycleError as error:
         raise cycle_at("FX graph", error.cycle) from None
 

@@ -19,7 +19,7 @@ from typing import TypeVar
 
 from fusewright.adapters.hlo_parser import NUMBER, Computation, HloInstruction, parse_module
 from fusewright.adapters.hlo_scanner import error_at, place_of
-from fusewright.adapters.model import ModelError, ModelGraph, Shape, cycle_at, producers_first
+from fusewright.adapters.model import ModelError, ModelGraph, Shape, cycle_at, sorted_exprs
 from fusewright.graph import Body, CycleError
 
 Located = TypeVar("Located", HloInstruction, Computation)
@@ -190,7 +190,7 @@ def _sorted(
     mapping: Mapping[Located, tuple[Sequence[str], Sequence[str]]], file: str
 ) -> list[Located]:
     try:
-        return producers_first(mapping)
+        return sorted_exprs(mapping)
     except CycleError as error:
         line = min(node.line for node in error.cycle if not isinstance(node, str))
         raise cycle_at(place_of(file, line), error.cycle) from None

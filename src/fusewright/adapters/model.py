@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from fusewright.errors import FusewrightError
-from fusewright.graph import CycleError, ExplicitGraph, topo_exprs
+from fusewright.graph import CycleError, ExplicitGraph
+from fusewright.graph.order import producers_first
 from fusewright.graph.protocol import E, V
 
 Shape = tuple[int | str | None, ...]
@@ -86,14 +86,9 @@ class ModelGraph(ExplicitGraph[V, E], ABC):
         )
 
 
-def producers_first(mapping: Mapping[E, tuple[Sequence[V], Sequence[V]]]) -> list[E]:
+def sorted_exprs(mapping: Mapping[E, tuple[Sequence[V], Sequence[V]]]) -> list[E]:
     """The exprs in the order given, except that each comes after those that define its inputs."""
-    # A walk starts from values and an expr may have no output, so each gets an extra one.
-    handles = {expr: object() for expr in mapping}
-    graph: ExplicitGraph[Any, E] = ExplicitGraph(
-        {expr: (inputs, (*outputs, handles[expr])) for expr, (inputs, outputs) in mapping.items()}
-    )
-    return topo_exprs(graph, handles.values())
+    return producers_first(ExplicitGraph(mapping), mapping)
 
 
 def cycle_at(place: str, cycle: Iterable[object]) -> CyclicModelError:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from fusewright.adapters.model import ModelError, ModelGraph, Shape, cycle_at, producers_first
+from fusewright.adapters.model import ModelError, ModelGraph, Shape, cycle_at, sorted_exprs
 from fusewright.graph import CycleError
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class OnnxGraph(ModelGraph["Value", "Node"]):
         # Older exporters list each weight among the inputs as well.
         inputs = [value for value in scope.inputs if value.name not in scope.initializers]
         super().__init__(
-            {node: mapping[node] for node in producers_first(mapping)},
+            {node: mapping[node] for node in sorted_exprs(mapping)},
             [*inputs, *captures],
             results,
             {value.name: value for value in captures} | names,

@@ -1,20 +1,41 @@
 """What is computed from what. These follow dataflow only, and one input makes a dependency."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fusewright.graph.order import post_order
 from fusewright.graph.protocol import E, Graph, V
-from fusewright.graph.walks import walk
 
 
 def is_dependency(graph: Graph[V, E], source: V, target: V) -> bool:
     """Whether `target` is `source` or is computed from it. The graph may have cycles."""
-    # A set compares hashes first, which suits values whose `==` is elementwise.
-    wanted = {source}
-    return target in wanted or any(
-        not wanted.isdisjoint(graph.inputs(expr)) for expr in walk(graph, graph.definitions(target))
-    )
+    # Two breadth-first searches, one from each end, take turns until they meet or one runs out. So
+    # the work is about that of the smaller, and far less where the graph branches.
+    before, after = {target}, {source}
+    if source in before:
+        return True
+    searches: list[tuple[Any, Any, deque[V], set[V], set[V], set[E]]] = [
+        (graph.definitions, graph.inputs, deque(before), before, after, set()),
+        (graph.uses, graph.outputs, deque(after), after, before, set()),
+    ]
+    while True:
+        exprs_at, values_of, queue, reached, goals, crossed = searches[0]
+        turn_ends = 2 * len(goals)
+        while len(reached) <= turn_ends:
+            if not queue:
+                return False
+            for expr in exprs_at(queue.popleft()):
+                if expr in crossed:
+                    continue
+                crossed.add(expr)
+                for value in values_of(expr):
+                    if value not in reached:
+                        if value in goals:
+                            return True
+                        reached.add(value)
+                        queue.append(value)
+        searches.reverse()
 
 
 def values_on_paths(graph: Graph[V, E], sources: Iterable[V], targets: Iterable[V]) -> list[V]:
@@ -51,7 +72,7 @@ def chains(graph: Graph[V, E], source: V, targets: Iterable[V]) -> Iterator[list
     The order is depth-first, by `uses` and then `outputs`; a chain comes before its extensions.
     """
     targets = dict.fromkeys(targets)
-    listed, exprs = post_order(graph, targets, stop_at=(source,))
+    _, exprs, listed = post_order(graph, targets, stop_at=(source,))
     if source not in listed:
         return
     # Every listed value leads to a target, so a search that keeps to them meets no dead end.
@@ -78,15 +99,15 @@ def find_chain(graph: Graph[V, E], source: V, target: V) -> list[V]:
 
 def _downstream(
     graph: Graph[V, E], sources: set[V], targets: Iterable[V], stop_at: Iterable[V]
-) -> dict[Any, bool]:
+) -> dict[Any, bool | None]:
     """The part of `post_order` that is a source or follows from one."""
-    listed, _ = post_order(graph, targets, stop_at)
-    marked: dict[Any, bool] = {}
+    nodes, _, is_expr = post_order(graph, targets, stop_at)
+    marked: dict[Any, bool | None] = {}
     is_marked = marked.__contains__
-    for node, is_expr in listed.items():
-        before = graph.inputs(node) if is_expr else graph.definitions(node)
+    for node in nodes:
+        before = graph.inputs(node) if is_expr[node] else graph.definitions(node)
         if node in sources or any(map(is_marked, before)):
-            marked[node] = is_expr
+            marked[node] = is_expr[node]
     return marked
 
 

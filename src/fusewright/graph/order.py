@@ -1,9 +1,20 @@
 """Topological order: every node after its prerequisites."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable
+from itertools import pairwise
+from typing import Any, Generic, NamedTuple
 
 from fusewright.graph.protocol import CycleError, E, Graph, UnreachableError, V
+
+_ENTER_EXPR, _LIST_EXPR, _LIST_VALUE = object(), object(), object()
+
+
+class Order(NamedTuple, Generic[E]):
+    """The `nodes` in post-order, and the `exprs` among them. `is_expr` has every node as a key."""
+
+    nodes: list[Any]
+    exprs: list[E]
+    is_expr: dict[Any, bool | None]
 
 
 def topo_order(
@@ -21,7 +32,7 @@ def topo_order(
     An expr comes after its inputs and, if asked, its `attributes`. With `siblings`, the other
     outputs of the listed exprs follow. Raises `CycleError` if the walk meets a cycle.
     """
-    return list(post_order(graph, targets, stop_at, members, attributes, siblings)[0])
+    return post_order(graph, targets, stop_at, members, attributes, siblings).nodes
 
 
 def topo_exprs(
@@ -34,7 +45,7 @@ def topo_exprs(
     siblings: bool = False,
 ) -> list[E]:
     """The exprs of `topo_order`."""
-    return post_order(graph, targets, stop_at, members, attributes, siblings)[1]
+    return post_order(graph, targets, stop_at, members, attributes, siblings).exprs
 
 
 def reverse_topo_order(
@@ -50,7 +61,7 @@ def reverse_topo_order(
     """
     targets, stop_at = list(targets), list(stop_at)
     if require_all_outputs:
-        listed, exprs = post_order(graph, targets, stop_at)
+        _, exprs, listed = post_order(graph, targets, stop_at)
         missing = [value for expr in exprs for value in graph.outputs(expr) if value not in listed]
         if missing:
             raise UnreachableError(dict.fromkeys(missing))
@@ -60,12 +71,12 @@ def reverse_topo_order(
 def inputs_of(graph: Graph[V, E], targets: Iterable[V], *, stop_at: Iterable[V] = ()) -> list[V]:
     """Where `topo_order` starts: its values in `stop_at`, and those computed from no other."""
     stop_at = set(stop_at)
-    listed, exprs = post_order(graph, targets, stop_at)
+    nodes, exprs, is_expr = post_order(graph, targets, stop_at)
     readers = {expr for expr in exprs if graph.inputs(expr)}
     return [
         node
-        for node, is_expr in listed.items()
-        if not is_expr and (node in stop_at or readers.isdisjoint(graph.definitions(node)))
+        for node in nodes
+        if not is_expr[node] and (node in stop_at or readers.isdisjoint(graph.definitions(node)))
     ]
 
 
@@ -87,6 +98,11 @@ def find_cycle(
     return []
 
 
+def producers_first(graph: Graph[V, E], exprs: Iterable[E]) -> list[E]:
+    """These exprs alone, in depth-first post-order from each in turn. Raises `CycleError`."""
+    return post_order(graph, (), among=dict.fromkeys(exprs)).exprs
+
+
 def post_order(
     graph: Graph[V, E],
     targets: Iterable[V],
@@ -94,60 +110,71 @@ def post_order(
     members: bool = False,
     attributes: bool = False,
     siblings: bool = False,
-) -> tuple[dict[Any, bool], list[E]]:
-    """The walk behind `topo_order`: its nodes in order, each with whether it is an expr; its exprs.
+    among: Collection[E] | None = None,
+) -> Order[E]:
+    """The walk behind `topo_order`.
 
-    `visit` reads as the recursive algorithm does, but yields a value where that would recurse. The
-    loop at the end keeps the suspended visits on a list, so depth is limited by memory alone.
+    With `among`, the walk starts from those exprs and enters no others.
+
+    The stack holds the nodes themselves, and markers that say what to do with the node beneath; a
+    value with no marker is to be entered. An object for each level of depth would have the garbage
+    collector take as long as the walk.
     """
     definitions, inputs = graph.definitions, graph.inputs
     members_of = getattr(graph, "members", None) if members else None
     attributes_of = getattr(graph, "attributes", None) if attributes else None
     stop_at = set(stop_at)
-    listed: dict[Any, bool] = {}
+    # A node that is entered and not yet listed has `None`.
+    is_expr: dict[Any, bool | None] = {}
+    nodes: list[Any] = []
     exprs: list[E] = []
-    # The nodes being visited, each a prerequisite of the one before it.
-    trail: dict[V | E, None] = {}
+    stack: list[Any] = []
+    for expr in reversed(list(among or ())):
+        stack += expr, _ENTER_EXPR
+    stack += reversed(list(targets))
+    # With `siblings`, how many of the exprs have had their outputs made targets.
+    finished = 0
 
-    def visit(value: V) -> Iterator[V]:
-        if value in trail:
-            raise _cycle_through(value, trail)
-        trail[value] = None
-        for expr in () if value in stop_at else definitions(value):
-            if expr in listed:
-                continue
-            if expr in trail:
-                raise _cycle_through(expr, trail)
-            trail[expr] = None
-            yield from inputs(expr)
-            if attributes_of is not None:
-                yield from attributes_of(expr)
-            trail.popitem()
-            listed[expr] = True
-            exprs.append(expr)
-        if members_of is not None:
-            yield from members_of(value)
-        trail.popitem()
-        listed[value] = False
-
-    stack = [_then_outputs(graph, targets, exprs) if siblings else iter(targets)]
     while stack:
-        for value in stack[-1]:
-            if value not in listed:
-                stack.append(visit(value))
-                break
-        else:
-            stack.pop()
-    return listed, exprs
+        node = stack.pop()
+        if node is _LIST_VALUE:
+            value = stack.pop()
+            is_expr[value] = False
+            nodes.append(value)
+        elif node is _LIST_EXPR:
+            expr = stack.pop()
+            is_expr[expr] = True
+            nodes.append(expr)
+            exprs.append(expr)
+        elif node is _ENTER_EXPR:
+            expr = stack.pop()
+            if expr not in is_expr:
+                is_expr[expr] = None
+                stack += expr, _LIST_EXPR
+                if attributes_of is not None:
+                    stack += reversed(attributes_of(expr))
+                stack += reversed(inputs(expr))
+            elif is_expr[expr] is None:
+                raise _cycle_through(expr, stack)
+        elif node not in is_expr:
+            is_expr[node] = None
+            stack += node, _LIST_VALUE
+            if members_of is not None:
+                stack += reversed(members_of(node))
+            if node not in stop_at:
+                for expr in reversed(definitions(node)):
+                    if among is None or expr in among:
+                        stack += expr, _ENTER_EXPR
+        elif is_expr[node] is None:
+            raise _cycle_through(node, stack)
+        while siblings and not stack and finished < len(exprs):
+            stack += reversed(graph.outputs(exprs[finished]))
+            finished += 1
+    return Order(nodes, exprs, is_expr)
 
 
-def _then_outputs(graph: Graph[V, E], targets: Iterable[V], exprs: list[E]) -> Iterator[V]:
-    """The targets, and then the outputs of `exprs`, which may grow in the meantime."""
-    yield from targets
-    for expr in exprs:
-        yield from graph.outputs(expr)
-
-
-def _cycle_through(node: object, trail: Iterable[object]) -> CycleError:
+def _cycle_through(node: object, stack: list[Any]) -> CycleError:
+    """The nodes that wait to be listed, from `node` on: each is a prerequisite of the one below."""
+    trail = [below for below, top in pairwise(stack) if top is _LIST_VALUE or top is _LIST_EXPR]
     places = {visited: place for place, visited in enumerate(trail)}
-    return CycleError(reversed(list(places)[places[node] :]))
+    return CycleError(reversed(trail[places[node] :]))

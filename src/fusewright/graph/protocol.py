@@ -89,8 +89,9 @@ class ExplicitGraph(Generic[V, E]):
     ) -> None:
         self._inputs = {expr: tuple(inputs) for expr, (inputs, _) in mapping.items()}
         self._outputs = {expr: tuple(outputs) for expr, (_, outputs) in mapping.items()}
-        self._uses = _exprs_by_value(self._inputs)
-        self._definitions = _exprs_by_value(self._outputs)
+        singletons = [(expr,) for expr in mapping]
+        self._uses = _exprs_by_value(singletons, self._inputs.values())
+        self._definitions = _exprs_by_value(singletons, self._outputs.values())
         self._members = {value: tuple(parts) for value, parts in (members or {}).items()}
         self._attributes = {expr: tuple(values) for expr, values in (attributes or {}).items()}
         self._bodies = dict(bodies or {})
@@ -117,12 +118,23 @@ class ExplicitGraph(Generic[V, E]):
         return self._bodies.get(expr)
 
 
-def _exprs_by_value(sides: Mapping[E, Sequence[V]]) -> dict[V, tuple[E, ...]]:
-    exprs: dict[V, dict[E, None]] = {}
-    for expr, values in sides.items():
+def _exprs_by_value(
+    singletons: Iterable[tuple[E]], sides: Iterable[Sequence[V]]
+) -> dict[V, tuple[E, ...]]:
+    # A container for each value would have the garbage collector take most of the time. So a value
+    # with one expr shares its tuple, and only one with many gets a list, to keep this linear.
+    exprs: dict[V, Any] = {}
+    crowded = []
+    for alone, values in zip(singletons, sides, strict=True):
         for value in values:
-            exprs.setdefault(value, {})[expr] = None
-    return {value: tuple(found) for value, found in exprs.items()}
+            found = exprs.setdefault(value, alone)
+            if found[-1] is not alone[0]:
+                if len(found) == 16:
+                    exprs[value] = list(found)
+                    crowded.append(value)
+                exprs[value] += alone
+    exprs.update((value, tuple(exprs[value])) for value in crowded)
+    return exprs
 
 
 class UnreachableError(ValueError):

@@ -7,9 +7,9 @@ With each value replaced by the one it stands for, the view is the flat graph `y
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic
+from typing import Generic
 
-from fusewright.graph.order import topo_exprs
+from fusewright.graph.order import producers_first, topo_exprs
 from fusewright.graph.protocol import Body, E, ExplicitGraph, Graph, V
 
 
@@ -40,7 +40,7 @@ class FusionView(Generic[V, E]):
         extra_outputs: bool = False,
         live: Iterable[V] = (),
     ) -> None:
-        parts = _part_order(graph, exprs)
+        parts = producers_first(graph, exprs)
         if not parts:
             raise ValueError("a FusionView needs at least one expr")
         self._flatten(graph, parts)
@@ -53,7 +53,7 @@ class FusionView(Generic[V, E]):
     def of_body(cls, body: Body[V, E]) -> "FusionView[V, E]":
         """The inside of a fused expr, with exactly the body's parameters and results."""
         view = cls.__new__(cls)
-        view._flatten(body.graph, _part_order(body.graph, _inner_exprs(body)))
+        view._flatten(body.graph, producers_first(body.graph, _inner_exprs(body)))
         view.roots = tuple(map(view.resolve, body.results))
         view.parameters = tuple(body.parameters)
         return view
@@ -119,7 +119,7 @@ class FusionView(Generic[V, E]):
         self.exprs = tuple(self._owners)
         self._flat: ExplicitGraph[V, E] = ExplicitGraph(
             {
-                expr: (map(self.resolve, owner.inputs(expr)), owner.outputs(expr))
+                expr: (tuple(map(self.resolve, owner.inputs(expr))), owner.outputs(expr))
                 for expr, owner in self._owners.items()
             }
         )
@@ -158,19 +158,6 @@ class FusionView(Generic[V, E]):
             for value in inputs
             if not self.definitions(value) and (self.uses(value) or value in roots)
         )
-
-
-def _part_order(graph: Graph[V, E], parts: Iterable[E]) -> list[E]:
-    """The parts in depth-first post-order, each after the parts that define its inputs."""
-    # A walk starts from values and a part may have no output, so each gets an extra one.
-    handles = {part: object() for part in parts}
-    among_parts: ExplicitGraph[Any, E] = ExplicitGraph(
-        {
-            part: (graph.inputs(part), (*graph.outputs(part), handle))
-            for part, handle in handles.items()
-        }
-    )
-    return topo_exprs(among_parts, handles.values())
 
 
 def _inner_exprs(body: Body[V, E]) -> list[E]:
