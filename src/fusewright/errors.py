@@ -13,7 +13,7 @@ class LimitError(FusewrightError):
     """A function is past a stated limit, and `strict=True` forbids running it uncompiled."""
 
 
-class ScheduleError(FusewrightError):
+class ScheduleError(FusewrightError, ValueError):
     """A schedule cannot be honoured."""
 
 

@@ -7,8 +7,11 @@ from fusewright.runtime.program import RunFailure
 
 
 class EvaluatedProgram:
-    def __init__(self, fusion, schedule):
+    def __init__(self, fusion, schedule=None, example=None):
         self.fusion = fusion
+
+    def serves(self, values):
+        return True
 
     def bind(self, values):
         def call(*arrays):

@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 from fusewright.frontends.numpy import jit, trace
-from fusewright.ir.exprs import HostCall
+from fusewright.ir.exprs import HostOp
 from fusewright.ir.op_table import OPS
 from tests.frontends.compare import (
     assert_same,
@@ -160,7 +160,7 @@ def arguments():
 
 
 def host_ops(fn, *args):
-    return [op for op in trace(fn, *args).ops if isinstance(op, HostCall)]
+    return [op for op in trace(fn, *args).ops if isinstance(op, HostOp)]
 
 
 @pytest.mark.parametrize("source", FUSED.strip().splitlines())

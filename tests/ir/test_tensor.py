@@ -81,7 +81,7 @@ def test_a_split_keeps_a_reduction_and_a_broadcast():
         (lambda t: t.merge(2), "has no axis 3"),
         (lambda t: t.merge(1, 1), "two different axes"),
         (lambda t: t.merge(1, 0), "cannot merge axis 0 .* already parallelized"),
-        (lambda t: t.reorder({0: 3}), "has no axis 3"),
+        (lambda t: t.reorder({0: 3}), "3 is not a position among 3 axes"),
         (lambda t: t.reorder({0: 1, 2: 1}), "occurs twice"),
         (lambda t: t.reorder({2: 0, -1: 1}), "occurs twice"),
         (lambda t: t.parallelize(5, Parallel.BLOCK_Y), "has no axis 5"),
@@ -143,7 +143,7 @@ def test_cache_after_serves_every_consumer():
     fusion.add_output(square := ops.elementwise("multiply", x, x))
     cache = x.cache_after()
     assert out.op.inputs == (cache,) and square.op.inputs == (cache, cache)
-    assert x.uses == [cache.op] and isinstance(cache.op, exprs.Copy)
+    assert list(x.uses) == [cache.op] and isinstance(cache.op, exprs.Copy)
     assert cache.shape == x.shape
     verify(fusion)
 
@@ -177,7 +177,7 @@ def test_rfactor_makes_two_reductions(axes, first, second):
     partial = out.split(1, 4).rfactor(axes)
     assert (extents(partial), extents(out)) == (first, second)
     assert partial.op.inputs == (x,) and out.op.inputs == (partial,)
-    assert partial.op.reducer is out.op.reducer
+    assert partial.op.reducers == out.op.reducers
     assert extents(partial, partial.root_domain) == [5, "r7"]
     assert extents(out, out.axes) == [5]
     verify(fusion)
@@ -222,7 +222,7 @@ def test_a_twin_has_the_same_history_on_axes_of_its_own():
     x = fusion.add_tensor_input(DType.INT32, Layout.dense([False, False]))
     window = ops.slice_(x, [None, ops.Window(1, 2, 3)])
     window.merge(0).split(0, 4).parallelize(1, Parallel.VECTOR)
-    twin = window.twin()
+    (twin,) = window.twins()
     resize, merge, split = transforms_between(twin.root_domain, twin.loop_domain)
     assert (resize.start.value, resize.step.value, resize.grows) == (1, 2, False)
     assert isinstance(merge, Merge) and isinstance(split, Split)

@@ -20,6 +20,11 @@ def assert_rejected(fusion, message):
         verify(fusion)
 
 
+def rewire(op, inputs):
+    """Give `op` other inputs, with none of the checks of `replace_operand`."""
+    op._rebuilt(inputs, op.outputs, op.attributes)
+
+
 def like(tensor):
     return TensorView(tensor.fusion, tensor.dtype, map(IterDomain, tensor.shape))
 
@@ -57,10 +62,10 @@ def test_accepts_dead_ops_and_unused_arguments():
 
 def test_accepts_a_twin_in_place_of_a_tensor():
     fusion, _, out = row_sums()
-    twin = out.split(1, 4).rfactor([1]).twin()
+    twin = out.split(1, 4).rfactor([1]).twins()[0]
     partial = out.op.source
     exprs.Reduction(partial.op.inputs, [twin], partial.op.parameter)
-    out.op.set_inputs([twin])
+    rewire(out.op, [twin])
     verify(fusion)
 
 
@@ -94,13 +99,13 @@ def test_work_is_linear_in_a_long_chain_with_shared_operands():
 
 def test_a_leaf_that_is_not_an_input():
     fusion, x, out = unary()
-    out.op.set_inputs([like(x)])
+    rewire(out.op, [like(x)])
     assert_rejected(fusion, "T2 has no definition, and is not an input")
 
 
 def test_an_operand_of_another_fusion():
     fusion, _, out = unary()
-    out.op.set_inputs([unary()[1]])
+    rewire(out.op, [unary()[1]])
     assert_rejected(fusion, "belongs to another fusion")
 
 
@@ -146,16 +151,15 @@ def test_symbols_must_be_bound(use):
 # Edges.
 
 
-@pytest.mark.parametrize(("copies", "message"), [(0, "0 times"), (2, "2 times")])
-def test_a_use_that_is_not_listed_once(copies, message):
+def test_a_use_that_is_not_listed():
     fusion, x, _ = unary()
-    x.uses *= copies
-    assert_rejected(fusion, rf"T0 lists `T1 = negative\(T0\)` among its uses {message}")
+    x.uses.clear()
+    assert_rejected(fusion, r"T0 does not list `T1 = negative\(T0\)` among its uses")
 
 
 def test_a_listed_use_that_does_not_read():
     fusion, _, out = unary()
-    out.uses.append(out.op)
+    out.uses[out.op] = None
     assert_rejected(fusion, "T1 lists .* but is not an input of it")
 
 
@@ -176,12 +180,12 @@ def test_an_output_with_another_definition():
 def test_the_edges_of_axes_are_checked_too():
     fusion, _, out = unary()
     out.split(0, 4).logical_domain[0].uses.clear()
-    assert_rejected(fusion, "split.* among its uses 0 times")
+    assert_rejected(fusion, "does not list .*split.* among its uses")
 
 
 def test_a_cycle():
     fusion, _, out = unary()
-    out.op.set_inputs([ops.copy(out)])
+    rewire(out.op, [ops.copy(out)])
     assert_rejected(fusion, "cycle through .*T2")
 
 
@@ -204,7 +208,7 @@ def test_an_operand_of_the_wrong_rank(make, rank):
     fusion = Fusion()
     fusion.add_output(out := make(add_input(fusion, 2)))
     verify(fusion)
-    out.op.set_inputs([wrong := add_input(fusion, rank), *out.op.inputs[1:]])
+    rewire(out.op, [wrong := add_input(fusion, rank), *out.op.inputs[1:]])
     assert_rejected(fusion, f"{out.name} = .* needs an operand of rank ., but {wrong.name} has")
 
 
@@ -245,7 +249,7 @@ def test_a_second_operand_of_the_wrong_dtype(make):
     first, second = out.op.inputs
     is_scalar = isinstance(second, Scalar)
     wrong = fusion.constant(1, DType.INT8) if is_scalar else add_input(fusion, 1, DType.INT8)
-    out.op.set_inputs([first, wrong])
+    rewire(out.op, [first, wrong])
     assert_rejected(fusion, rf"{out.name} = .* cannot make the dtype \w+ from \(\w+, i8\)")
 
 

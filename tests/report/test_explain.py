@@ -48,7 +48,12 @@ def test_the_text_lists_the_steps_in_order_and_each_kernel_once():
         "5. reduction: max",
     ]
     loops = [line for kernel in report.kernels[::2] for line in kernel.loops.splitlines()]
-    assert [line[4:] for line in lines if line.startswith(" ")] == loops
+    refusals = [line for line in lines if line.startswith("    not fused")]
+    assert [line[4:] for line in lines if line.startswith(" ") and line not in refusals] == loops
+    assert refusals == [
+        "    not fused with step 2: sort has no kernel",
+        "    not fused with step 4: cumsum has no kernel",
+    ]
 
 
 def test_the_loops_of_a_hand_schedule():
@@ -77,7 +82,7 @@ def test_the_summary(source, summary):
         ("np.concatenate([x, y])", "if "),
         ("x.T.copy()", "transpose("),
         ("x.astype(np.float32)", "f32("),
-        ("x.max(1)", "maximum(the lanes of "),
+        ("x.max(1)", "max(the lanes of "),
     ],
 )
 def test_the_loops_show_what_is_done(source, word):

@@ -123,7 +123,7 @@ def test_recompute_serves_one_consumer():
     tensors = traced(SOFTMAX)
     twin = recompute(tensors.exp, tensors.sum)
     assert (twin.op.name, twin.op.inputs) == ("exp", (tensors.x,))
-    assert (twin.uses, tensors.exp.uses) == ([tensors.sum.op], [tensors.out.op])
+    assert (list(twin.uses), list(tensors.exp.uses)) == ([tensors.sum.op], [tensors.out.op])
 
 
 def orphan(tensors):

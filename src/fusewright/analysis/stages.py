@@ -13,8 +13,16 @@ from typing import NamedTuple
 
 from fusewright.analysis.indexing import Cuts, Indexer, Indices
 from fusewright.analysis.poly import ZERO, Lookup, Poly, Variable
-from fusewright.ir import IterDomain, Scalar, TensorView
-from fusewright.ir.exprs import HostCall, IndexSelect, Reduction
+from fusewright.ir import (
+    HostOp,
+    IterDomain,
+    Scalar,
+    Select,
+    TensorView,
+    exprs,
+    indexed_input_axis,
+    is_reduction,
+)
 
 
 class Element(NamedTuple):
@@ -47,7 +55,7 @@ class Stage:
     recipes: dict[Element, Recipe] = field(default_factory=dict)
     """The elements that it computes, consumers first."""
     reads: list[Element] = field(default_factory=list)
-    """The elements that it loads."""
+    """The elements that it loads. The first of a reduction's outputs stands for all of them."""
 
     @property
     def tensor(self) -> TensorView:
@@ -55,7 +63,7 @@ class Stage:
 
     @property
     def is_reduction(self) -> bool:
-        return isinstance(self.tensor.op, Reduction)
+        return is_reduction(self.tensor.op)
 
     @property
     def kept(self) -> frozenset[Variable]:
@@ -80,11 +88,12 @@ def expand_stages(
         recipe = stage.recipes[element] = _recipe(indexer, element.tensor, root)
         for operand in recipe.operands:
             if isinstance(operand, Element):
-                pending.setdefault(operand.tensor, {})[stage, operand] = None
+                first = operand.tensor.family[0]
+                pending.setdefault(first, {})[stage, Element(first, operand.position)] = None
 
     for tensor in reversed(indexer.tensors):
         demands = list(pending.pop(tensor, ()))
-        is_given = tensor.op is None or isinstance(tensor.op, HostCall)
+        is_given = not tensor.op or isinstance(tensor.op, HostOp) or tensor.op.output is not tensor
         if not is_given and not is_stored(tensor, demands):
             for stage, element in demands:
                 logical = dict(zip(tensor.axes, element.position, strict=True))
@@ -139,11 +148,11 @@ def _recipe(indexer: Indexer, tensor: TensorView, root: Indices) -> Recipe:
     assert op is not None
     elements = {at: _element(x, op.lined_up(at), root.of) for at, x in op.operands}
     conditions = root.conditions
-    if isinstance(op, IndexSelect):
-        axis, position = op.source.axes[op.axis], list(elements[0].position)
-        if not axis.is_broadcast:
-            position[op.axis] = Poly.of(elements[1].as_index)
-            elements[0] = Element(op.source, tuple(position))
+    if (axis := indexed_input_axis(op)) and not axis.is_broadcast:
+        index = Poly.of(op.index if isinstance(op, Select) else elements[1].as_index)
+        pairs = zip(op.source.axes, elements[0].position, strict=True)
+        elements[0] = Element(op.source, tuple([index if x is axis else old for x, old in pairs]))
+        if isinstance(op, exprs.Lookup):
             conditions = [indexer.graph.extent(axis) - 1]  # A bad index has been replaced by 0.
     operands = [x if isinstance(x, Scalar) else elements[at] for at, x in enumerate(op.inputs)]
     return Recipe(operands, conditions)

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
+from operator import lt
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Lookup, Quotient, variables_of
 from fusewright.analysis.stages import Demands, Element, Stage, expand_stages
-from fusewright.ir import Fusion, Memory, TensorView
-from fusewright.ir.exprs import (
+from fusewright.ir import (
+    Cast,
     CheckIndex,
     Elementwise,
-    HostCall,
+    Fusion,
+    HostOp,
+    Memory,
     Pad,
     Reduction,
     Reshape,
+    SegmentBoundary,
     TensorOp,
+    TensorView,
     View,
+    cast_widths,
 )
+from fusewright.ir.kinds import viewed
 
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""
@@ -27,6 +34,8 @@ MAX_STAGE_SIZE = 200
 
 # A pad opens a branch, so it counts for more, and that also bounds how deeply branches nest.
 _PAD_SIZE = 8
+
+_ALWAYS_STORED = Reduction, CheckIndex, SegmentBoundary, HostOp
 
 
 def cost_of(op: TensorOp) -> int:
@@ -40,24 +49,20 @@ def size_of(op: TensorOp) -> int:
     return 0 if isinstance(op, View) else _PAD_SIZE if isinstance(op, Pad) else 1
 
 
-def viewed(tensor: TensorView) -> tuple[TensorView, list[View]]:
-    """The tensor that `tensor` is a view of, and the ops that lead from that one to it."""
-    views = []
-    while isinstance(tensor.op, View):
-        views.append(tensor.op)
-        tensor = tensor.op.source
-    return tensor, views[::-1]
+def stored_results(fusion: Fusion) -> list[TensorView]:
+    """The results, with the tensor that an alias is a view of in its place."""
+    return [viewed(x)[0] if x in fusion.aliases else x for x in fusion.results]
 
 
 def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
     """The tensors that cannot be computed one element at a time, or are needed in memory."""
-    stored = set(fusion.roots)
+    stored = {*stored_results(fusion), *fusion.effects}
     for tensor in tensors:
-        if tensor.op is None or isinstance(tensor.op, Reduction | CheckIndex | HostCall):
+        if tensor.op is None or isinstance(tensor.op, _ALWAYS_STORED):
             stored.add(tensor)
         if tensor.memory is not Memory.LOCAL or tensor.allocation is not None:
             stored.add(tensor)
-        if isinstance(tensor.op, HostCall):
+        if isinstance(tensor.op, HostOp):
             stored.update(viewed(operand)[0] for _, operand in tensor.op.operands)
     return stored
 
@@ -85,7 +90,9 @@ def choose_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
             # If one of the two has to be stored, the reshaped one has its consumers' axes.
             is_last_form = isinstance(op, Reshape) and len(op.source.uses) == 1
             return is_last_form and costs[tensor] > CHEAP and len(demands) > 1
-        if costs[tensor] > CHEAP and (len(demands) > 1 or _is_repeated(*demands[0])):
+        # If a cast widens, its source is the smaller thing to store.
+        is_costly = costs[tensor] > CHEAP and not (isinstance(op, Cast) and lt(*cast_widths(op)))
+        if is_costly and (len(demands) > 1 or _is_repeated(*demands[0])):
             return True
         if any(sizes[stage] >= MAX_STAGE_SIZE for stage, _ in demands):
             return True

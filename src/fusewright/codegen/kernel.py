@@ -159,7 +159,7 @@ class _Emitter:
                     fill = self._operand(otherwise)
                     values[result] = builder.select(indices.mask, values[result], fill)
             case ir.Fold():
-                values[instruction.result] = self._fold(instruction)
+                values.update(zip(instruction.results, self._fold(instruction), strict=True))
 
     @contextlib.contextmanager
     def _counting(self, start: Value, limit: Value) -> Iterator[Value]:
@@ -240,13 +240,18 @@ class _Emitter:
             builder.line("store atomic i64 1, ptr %params monotonic, align 8")
         return builder.select(is_bad, 0, index)
 
-    def _fold(self, fold: ir.Fold) -> Value:
-        builder, value = self.builder, self._operand(fold.value)
-        odd_ones = []
-        while value.lanes > 1:
-            half = value.lanes // 2
-            if value.lanes % 2:
-                odd_ones.append(builder.shuffle(value, value, [2 * half]))
-            halves = (builder.shuffle(value, value, range(at, at + half)) for at in (0, half))
-            value = builder.apply(fold.op, *halves)
-        return functools.reduce(functools.partial(builder.apply, fold.op), odd_ones, value)
+    def _fold(self, fold: ir.Fold) -> list[Value]:
+        def combine(left: list[Value], right: list[Value]) -> list[Value]:
+            self._values.update(zip(fold.halves, left + right, strict=True))
+            self._block(fold.step)
+            return [self.builder.splat(self._operand(x), left[0].lanes) for x in fold.combined]
+
+        def pick(start: int, count: int) -> list[Value]:
+            return [self.builder.shuffle(x, x, range(start, start + count)) for x in states]
+
+        states, odd_ones = list(map(self._operand, fold.values)), []
+        while (lanes := states[0].lanes) > 1:
+            if lanes % 2:
+                odd_ones.append(pick(lanes - 1, 1))
+            states = combine(pick(0, lanes // 2), pick(lanes // 2, lanes // 2))
+        return functools.reduce(combine, odd_ones, states)

@@ -40,6 +40,8 @@ class Launch:
     scalar_slots: bytes
     phases: list[PhaseSize]
     workspace_bytes: int
+    refusals: dict[int, str]
+    """Why it was not fused with an earlier step, by that step's position."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,6 @@ class Plan:
     steps: list[Launch | HostStep]
     dead: list[list[int]]
     """For each step, the slots that nothing needs after it."""
-    writes: list[tuple[Source, int]]
-    """Where in the inputs to copy which slot, once every step has succeeded."""
-    outputs: list[int]
+    writes: list[tuple[Source, Source]]
+    """Where in the inputs to copy what, once every step has succeeded."""
+    outputs: list[Source]

@@ -4,6 +4,7 @@ The clusters are kept in a topological order, as in Pearce and Kelly's algorithm
 two of them lies wholly between their places in that order, so a query looks nowhere else.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Generic
 
@@ -35,21 +36,27 @@ class Contraction(Generic[V]):
             members[self.find(node)].append(node)
         return list(members.values())
 
+    def are_near(self, one: V, other: V, max_edges: int) -> bool:
+        """Whether `between` and `merge` would each search no more than so many edges each way."""
+        first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
+        later = self._reach(first, last, self._after, max_edges)
+        if not later:
+            return later is not None
+        return self._reach(last, first, self._before, max_edges) is not None
+
     def between(self, one: V, other: V) -> list[V]:
         """The clusters on a path from either of these to the other, which keep them apart."""
         first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        later = self._reach(first, last, self._after)
-        earlier = set(self._reach(last, first, self._before)) if later else set()
-        return [name for name in later if name in earlier]
+        earlier, later = self._crossing(first, last)
+        return sorted(set(earlier).intersection(later), key=self._place_of)
 
     def merge(self, one: V, other: V) -> V:
         """Join two clusters that have nothing `between` them, and return the name of the whole."""
         first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        earlier = self._reach(last, first, self._before)
-        later = self._reach(first, last, self._after)
+        earlier, later = self._crossing(first, last)
         places = sorted(self._place.pop(name) for name in (*earlier, first, last, *later))
         kept, gone = sorted((first, last), key=lambda name: -self._degree(name))
-        del places[len(earlier) + 1]
+        del places[len(earlier) + bool(later)]
         self._place.update(zip((*earlier, kept, *later), places, strict=True))
         self._parent[gone] = kept
         for edges, mirrored in ((self._after, self._before), (self._before, self._after)):
@@ -65,13 +72,29 @@ class Contraction(Generic[V]):
     def _degree(self, name: V) -> int:
         return len(self._after[name]) + len(self._before[name])
 
-    def _reach(self, start: V, end: V, edges: dict[V, dict[V, None]]) -> list[V]:
-        """What `edges` lead to from `start`, among the clusters placed between it and `end`."""
+    def _crossing(self, first: V, last: V) -> tuple[list[V], list[V]]:
+        """The clusters between the two that a merge has to move before it, and after it.
+
+        If none has to go after, the merged cluster takes the last one's place and nothing moves.
+        """
+        later = self._reach(first, last, self._after) or []
+        return (later and self._reach(last, first, self._before)) or [], later
+
+    def _reach(
+        self, start: V, end: V, edges: dict[V, dict[V, None]], max_edges: float = math.inf
+    ) -> list[V] | None:
+        """What `edges` lead to from `start`, among the clusters placed between it and `end`.
+
+        None if that takes more than `max_edges`.
+        """
         low, high = sorted((self._place[start], self._place[end]))
         seen: set[V] = set()
         pending = [start]
         while pending:
-            for name in edges[pending.pop()]:
+            neighbours = edges[pending.pop()]
+            if (max_edges := max_edges - len(neighbours)) < 0:
+                return None
+            for name in neighbours:
                 if low < self._place[name] < high and name not in seen:
                     seen.add(name)
                     pending.append(name)

@@ -37,7 +37,8 @@ class IterDomain(Val):
     """One axis of one tensor.
 
     An axis whose extent is the constant 1 is a *broadcast*: it has no storage and no loop, and
-    lines up with an axis of any extent. A symbolic extent never broadcasts.
+    lines up with an axis of any extent. A run-time extent never broadcasts, unless it is marked as
+    one that may. Such an axis is *symbolic*, and has to be settled before the fusion is compiled.
     """
 
     __slots__ = ("extent", "is_reduction", "parallel")
@@ -53,8 +54,13 @@ class IterDomain(Val):
         return self.extent.value == 1
 
     @property
+    def is_symbolic(self) -> bool:
+        return self.extent.may_broadcast and not self.is_reduction
+
+    @property
     def name(self) -> str:
-        return f"{'r' if self.is_reduction else 'b' if self.is_broadcast else 'x'}{self.number}"
+        kind = "b" if self.is_broadcast else "s" if self.is_symbolic else "x"
+        return f"{'r' if self.is_reduction else kind}{self.number}"
 
     @property
     def members(self) -> tuple[Val, ...]:
@@ -157,5 +163,7 @@ def merge(outer: IterDomain, inner: IterDomain) -> IterDomain:
 
 def transforms_between(start: Domain, end: Iterable[IterDomain]) -> list[Transform]:
     """The transforms that make the axes of `end` from those of `start`, in order."""
+    if end is start:
+        return []
     made = [axis for axis in end if axis not in start]
     return cast(list[Transform], topo_exprs(made[0].fusion, made, stop_at=start)) if made else []

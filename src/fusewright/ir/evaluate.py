@@ -13,6 +13,7 @@ from fusewright.ir.axis import Resize
 from fusewright.ir.dtypes import Array, Number
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.nodes import Val
+from fusewright.ir.permutations import find_permutation
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
@@ -63,8 +64,11 @@ def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
     """The op as a function of arrays. It copies nothing, unless a reshape has to."""
     output = op.output
     if isinstance(op, exprs.Copy):
-        order = [output.root_domain.index(axis) for axis in output.logical_domain]
+        order = find_permutation(output.root_domain, output.logical_domain)
         return lambda x: x.transpose(order)
+    if isinstance(op, exprs.Select):
+        index: Any = (*[slice(None)] * op.axis, int(op.index.evaluate(symbols)), ...)
+        return lambda x: x[index]
     if isinstance(op, exprs.Slice):
         window = _window(output, symbols)
         return lambda x: x[window]
@@ -101,8 +105,13 @@ def _apply(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
             return operands[0].astype(dtype)
         case exprs.Reduction():
             axes = tuple(at for at, axis in enumerate(op.output.root_domain) if axis.is_reduction)
-            identity = dtype.type(op.reducer.identity(op.output.dtype))
-            return getattr(np, op.reducer.op).reduce(operands[0], axes, dtype, initial=identity)
+            states = np.broadcast_arrays(*operands)
+            totals = [
+                x for reducer, part in op.parts for x in reducer.reference(states[part], axes)
+            ]
+            return totals if totals[1:] else totals[0]
+        case exprs.SegmentBoundary():
+            return operands[0]
         case exprs.Pad():
             result = np.full(shape_of(op.output, symbols), operands[1], dtype)
             result[_window(op.output, symbols)] = operands[0]
@@ -111,9 +120,11 @@ def _apply(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
             return np.arange(operands[1])[operands[0]]
         case exprs.IndexSelect():
             return operands[0][(slice(None),) * op.axis + (operands[1],)]
+        case exprs.Gather():
+            return np.take_along_axis(operands[0], operands[1], op.axis)
         case exprs.Iota():
             return np.arange(shape_of(op.output, symbols)[0], dtype=dtype)
         case exprs.Full():
             return np.full(shape_of(op.output, symbols), operands[0], dtype)
-    assert isinstance(op, exprs.HostCall)
-    return op.function(*operands)
+    assert isinstance(op, exprs.HostOp)
+    return op.run(*operands)

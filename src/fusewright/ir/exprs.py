@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from fusewright.ir.axis import IterDomain
 from fusewright.ir.nodes import Expr, Val
@@ -47,7 +50,8 @@ class TensorOp(Expr):
     @property
     def options(self) -> list[str]:
         """The parameter as text, where the name does not show it."""
-        return [str(self.parameter)] if isinstance(self, Broadcast | Squeeze | IndexSelect) else []
+        is_shown = isinstance(self, Broadcast | Squeeze | Select | Lookup | Scatter)
+        return [str(self.parameter)] if is_shown else []
 
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
         """For each axis of one operand, the axis of the output that has the same index, if any.
@@ -78,17 +82,47 @@ class Cast(TensorOp):
 
 
 class Reduction(TensorOp):
-    """Combines the elements along the output's reduction axes."""
+    """Combines the elements along the outputs' reduction axes.
+
+    It has an input and an output for each state of each of its reducers, which are the parameter.
+    The outputs are *siblings*: they have the same axes, and so the same schedule.
+    """
 
     __slots__ = ()
 
     @property
-    def reducer(self) -> Reducer:
-        return cast(Reducer, self.parameter)
+    def reducers(self) -> tuple[Reducer, ...]:
+        return cast(tuple[Reducer, ...], self.parameter)
+
+    @property
+    def parts(self) -> list[tuple[Reducer, slice]]:
+        """Each reducer, and where its states are among the inputs and the outputs."""
+        ends = itertools.accumulate(len(reducer.identity) for reducer in self.reducers)
+        pairs = zip(self.reducers, ends, strict=True)
+        return [(reducer, slice(end - len(reducer.identity), end)) for reducer, end in pairs]
 
     @property
     def name(self) -> str:
-        return self.reducer.name
+        return "_".join(reducer.name for reducer in self.reducers)
+
+
+class GroupedReduction(Reduction):
+    """Several plain reductions along the same axes."""
+
+    __slots__ = ()
+
+
+class Welford(Reduction):
+    """The mean, the sum of squared deviations from it, and the count, in one pass."""
+
+    __slots__ = ()
+
+
+class SegmentBoundary(TensorOp):
+    """A copy whose consumers are never in the kernel that makes it."""
+
+    __slots__ = ()
+    name = "segment_boundary"
 
 
 class View(TensorOp):
@@ -113,6 +147,24 @@ class Slice(View):
     """Resizes lead from the output's root domain to its logical one."""
 
     __slots__ = ()
+
+
+class Select(View):
+    """One position, the second input, of the axis that the parameter names. The axis is dropped."""
+
+    __slots__ = ()
+
+    @property
+    def axis(self) -> int:
+        return cast(int, self.parameter)
+
+    @property
+    def index(self) -> Scalar:
+        return cast(Scalar, self.inputs[1])
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        root = self.output.root_domain
+        return (*root[: self.axis], None, *root[self.axis :])
 
 
 class Expand(View):
@@ -168,11 +220,10 @@ class CheckIndex(TensorOp):
     name = "check_index"
 
 
-class IndexSelect(TensorOp):
+class Lookup(TensorOp):
     """Looks up one axis of the source, the parameter, at the second input's checked indices."""
 
     __slots__ = ()
-    name = "index_select"
 
     @property
     def axis(self) -> int:
@@ -182,9 +233,26 @@ class IndexSelect(TensorOp):
     def indices(self) -> TensorView:
         return cast("TensorView", self.inputs[1])
 
+
+class IndexSelect(Lookup):
+    """`np.take`: the axes of the indices take the place of the one that is looked up."""
+
+    __slots__ = ()
+    name = "index_select"
+
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
         root, end = self.output.root_domain, self.axis + self.indices.ndim
         return root[self.axis : end] if position else (*root[: self.axis], None, *root[end:])
+
+
+class Gather(Lookup):
+    """`np.take_along_axis`: the indices have the source's rank, and the other axes line up."""
+
+    __slots__ = ()
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        root = self.output.root_domain
+        return root if position else (*root[: self.axis], None, *root[self.axis + 1 :])
 
 
 class Iota(TensorOp):
@@ -199,8 +267,21 @@ class Full(TensorOp):
     __slots__ = ()
 
 
-class HostCall(TensorOp):
-    """A pure Python function that runs between kernels. The parameter is (name, function)."""
+class HostOp(TensorOp):
+    """An op that has no kernel. It runs in Python between kernels, on whole arrays."""
+
+    __slots__ = ()
+
+    def run(self, *operands: Any) -> Any:
+        """The result, or a sequence of several, given an array or a NumPy scalar for each input."""
+        raise NotImplementedError
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        return [None] * cast("TensorView", self.inputs[position]).ndim
+
+
+class HostCall(HostOp):
+    """A pure Python function. The parameter is (name, function)."""
 
     __slots__ = ()
 
@@ -208,9 +289,30 @@ class HostCall(TensorOp):
     def name(self) -> str:
         return cast(tuple[str, object], self.parameter)[0]
 
-    @property
-    def function(self) -> Callable[..., Any]:
-        return cast(tuple[str, Callable[..., Any]], self.parameter)[1]
+    def run(self, *operands: Any) -> Any:
+        return cast(tuple[str, Callable[..., Any]], self.parameter)[1](*operands)
 
-    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
-        return [None] * cast("TensorView", self.inputs[position]).ndim
+
+class Matmul(HostOp):
+    """`np.matmul`. The last logical axis of the output is the one that is summed over."""
+
+    __slots__ = ()
+
+    def run(self, *operands: Any) -> Any:
+        with np.errstate(all="ignore"):  # As in kernels.
+            return np.asarray(np.matmul(*operands))
+
+
+class Scatter(HostOp):
+    """The source after `np.put_along_axis` of the indices and the values, its other inputs."""
+
+    __slots__ = ()
+
+    @property
+    def axis(self) -> int:
+        return cast(int, self.parameter)
+
+    def run(self, *operands: Any) -> Any:
+        source, indices, values = operands
+        np.put_along_axis(result := source.copy(), indices, values, self.axis)
+        return result

@@ -63,12 +63,13 @@ def extract(
         old = op.output
         history = transforms_between(old.root_domain, old.logical_domain)
         axes = clone_axes(old.root_domain, history, scalar).__getitem__
-        root, logical = map(axes, old.root_domain), map(axes, old.logical_domain)
-        new = clones[old] = TensorView(fusion, old.dtype, root, logical)
-        if old.allocation is not None:
-            new.allocation = tuple(map(axes, old.allocation))
-        type(op)([operand(value) for value in op.inputs], [new], op.parameter)
+        root, logical = (list(map(axes, d)) for d in (old.root_domain, old.logical_domain))
+        for member in old.family:
+            new = clones[member] = TensorView(fusion, member.dtype, root, logical)
+            new.allocation = old.allocation and tuple(map(axes, old.allocation))
+        type(op)(map(operand, op.inputs), map(clones.__getitem__, old.family), op.parameter)
         if isinstance(op, CheckIndex):
             fusion.effects.append(new)
-    fusion.outputs.extend(clones[old] for old in outputs)
+    for old in outputs:
+        fusion.add_output(clones[old])
     return Extract(fusion, [origins[symbol] for symbol in fusion.symbols])

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from fusewright.graph import topo_order
+from fusewright.graph import topo_exprs, topo_order
 from fusewright.ir.axis import IterDomain
 from fusewright.ir.dtypes import DType, Number
-from fusewright.ir.exprs import Copy, HostCall, TensorOp
+from fusewright.ir.exprs import Copy, HostOp, TensorOp
 from fusewright.ir.layout import Layout
 from fusewright.ir.nodes import Expr, Val
-from fusewright.ir.printing import format_fusion
+from fusewright.ir.permutations import allocation_order, normalize_permutation
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
@@ -51,6 +51,7 @@ class Fusion:
         self.outputs: Ports[TensorView] = Ports(lambda expr: expr.outputs)
         self.writes: list[Write] = []
         self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
+        self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.interned: dict[Hashable, Scalar] = {}
         self._counts: Counter[type] = Counter()
 
@@ -58,7 +59,7 @@ class Fusion:
         return () if value.definition is None else (value.definition,)
 
     def uses(self, value: Val) -> Sequence[Expr]:
-        return value.uses
+        return tuple(value.uses)
 
     def members(self, value: Val) -> Sequence[Val]:
         return value.members
@@ -85,19 +86,35 @@ class Fusion:
 
     @property
     def roots(self) -> list[TensorView]:
-        """The tensors that must be computed in full."""
+        """The results and the effects. What they depend on is *live*."""
         return list(dict.fromkeys(self.results + self.effects))
 
     @property
-    def tensors(self) -> list[TensorView]:
-        """The tensors that the roots depend on, producers first."""
-        order = topo_order(self, self.roots, siblings=True)
-        return [node for node in order if isinstance(node, TensorView)]
+    def exprs(self) -> list[Expr]:
+        """The live ops and the arithmetic on their operands, producers first."""
+        return topo_exprs(self, self.roots)
 
     @property
     def ops(self) -> list[TensorOp]:
-        """The ops that the roots depend on, producers first."""
-        return [node for node in topo_order(self, self.roots) if isinstance(node, TensorOp)]
+        """The live ops, producers first."""
+        return [expr for expr in self.exprs if isinstance(expr, TensorOp)]
+
+    @property
+    def tensors(self) -> list[TensorView]:
+        """The live tensors, producers first, and each beside its siblings."""
+        tensors: dict[Val, None] = {}
+        for node in topo_order(self, self.roots):
+            if isinstance(node, TensorOp):
+                tensors.update(dict.fromkeys(node.outputs))
+            elif isinstance(node, TensorView):
+                tensors[node] = None
+        return cast(list[TensorView], list(tensors))
+
+    @property
+    def nodes(self) -> list[Val | Expr]:
+        """All that the arguments, the roots and the writes are made of, down to axes and sizes."""
+        targets = [*self.arguments, *self.roots, *(write.destination for write in self.writes)]
+        return topo_order(self, targets, members=True, attributes=True, siblings=True)
 
     def next_number(self, kind: type) -> int:
         self._counts[kind] += 1
@@ -128,8 +145,9 @@ class Fusion:
             IterDomain(self.size(1) if one else Scalar(self, DType.INT64)) for one in layout.unit
         ]
         tensor = TensorView(self, dtype, axes)
-        broadcasts = [axis for axis in axes if axis.is_broadcast]
-        tensor.allocation = (*broadcasts, *(axes[at] for at in layout.order))
+        tensor.allocation = tuple(allocation_order(axes, layout.stride_order))
+        for axis, one in zip(axes, layout.unit, strict=True):
+            axis.extent.may_broadcast = one is None
         for at, contiguous in zip(layout.order, layout.contiguous, strict=True):
             if not contiguous:
                 tensor.strides[axes[at]] = Scalar(self, DType.INT64)
@@ -139,14 +157,15 @@ class Fusion:
 
     def add_output(self, tensor: TensorView, order: Sequence[int] | None = None) -> None:
         """Return `tensor` in a new array, with its axes in `order` from the outermost, if given."""
-        is_laid_out = order is not None and list(order) != sorted(order)
+        order = None if order is None else normalize_permutation(order, tensor.ndim)
+        is_laid_out = order is not None and order != sorted(order)
         if (
             tensor.definition is None
+            or tensor.family[1:]
             or tensor in self.outputs
-            or (is_laid_out and isinstance(tensor.definition, HostCall))
+            or (is_laid_out and isinstance(tensor.definition, HostOp))
         ):
-            source, tensor = tensor, TensorView(self, tensor.dtype, map(IterDomain, tensor.shape))
-            Copy([source], [tensor])
+            tensor = self._copy(tensor)
         if order is not None:
             tensor.set_allocation_domain(tensor.axes[at] for at in order)
         self.outputs.append(tensor)
@@ -156,9 +175,15 @@ class Fusion:
         if value.dtype is not destination.dtype or value.ndim != destination.ndim:
             raise ValueError(f"cannot write {value} into {destination}")
         if value.definition is None:  # an earlier write may change that input
-            source, value = value, TensorView(self, value.dtype, map(IterDomain, value.shape))
-            Copy([source], [value])
+            value = self._copy(value)
         self.writes.append(Write(destination, value))
 
+    def _copy(self, tensor: TensorView) -> TensorView:
+        copy = TensorView(self, tensor.dtype, map(IterDomain, tensor.shape))
+        Copy([tensor], [copy])
+        return copy
+
     def __str__(self) -> str:
+        from fusewright.ir.printing import format_fusion  # It asks queries, which need this class.
+
         return format_fusion(self)

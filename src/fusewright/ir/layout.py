@@ -11,8 +11,8 @@ from fusewright.ir.dtypes import Array
 class Layout(NamedTuple):
     """The part of a shape and its strides that is compiled in. The numbers are run-time values."""
 
-    unit: tuple[bool, ...]
-    """For each axis, whether its size is 1."""
+    unit: tuple[bool | None, ...]
+    """For each axis, whether its size is 1. None leaves that open, and makes the axis symbolic."""
 
     order: tuple[int, ...]
     """The other axes, from the outermost in memory to the innermost."""
@@ -21,8 +21,14 @@ class Layout(NamedTuple):
     """For each entry of `order`, whether its stride is the next one's stride times that one's
     size (one element, for the last)."""
 
+    @property
+    def stride_order(self) -> list[int]:
+        """For each axis, the rank of its stride: 0 is the innermost. Units count as outermost."""
+        inside_out = [*self.order[::-1], *[at for at, one in enumerate(self.unit) if one][::-1]]
+        return [inside_out.index(at) for at in range(len(self.unit))]
+
     @classmethod
-    def dense(cls, unit: Sequence[bool], order: Sequence[int] | None = None) -> Layout:
+    def dense(cls, unit: Sequence[bool | None], order: Sequence[int] | None = None) -> Layout:
         """A layout with no gaps; by default, C order."""
         kept = tuple(axis for axis in order or range(len(unit)) if not unit[axis])
         return cls(tuple(unit), kept, (True,) * len(kept))

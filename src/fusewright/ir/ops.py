@@ -7,15 +7,17 @@ broadcast. Sizes must fit together as the op requires, windows lying inside thei
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from fusewright.ir import exprs
+from fusewright.ir import exprs, permutations
 from fusewright.ir.axis import IterDomain, Resize, Split, merge
 from fusewright.ir.dtypes import DType
 from fusewright.ir.fusion import Fusion
+from fusewright.ir.nodes import as_values
 from fusewright.ir.op_table import OPS
-from fusewright.ir.reducers import REDUCERS
+from fusewright.ir.reducers import REDUCERS, WELFORD, Reducer
 from fusewright.ir.reshape import ReshapePlan
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
@@ -38,13 +40,10 @@ class Window(NamedTuple):
 def elementwise(name: str, *operands: Operand) -> TensorView:
     """A row of the op table, on scalars and on tensors of one rank whose broadcast axes repeat."""
     op = OPS[name]
-    tensors = [operand for operand in operands if isinstance(operand, TensorView)]
-    if len(operands) != op.arity or len({tensor.ndim for tensor in tensors}) > 1:
+    shapes = [operand.shape for operand in operands if isinstance(operand, TensorView)]
+    if len(operands) != op.arity or len(set(map(len, shapes))) > 1:
         raise ValueError(f"{name} takes {op.arity} operands of one rank, not {operands}")
-    axes = [
-        IterDomain(next((axis for axis in column if not axis.is_broadcast), column[0]).extent)
-        for column in zip(*(tensor.axes for tensor in tensors), strict=True)
-    ]
+    axes = [IterDomain(extent) for extent in _broadcast_shapes(shapes)]
     dtype = op.result_type(*(operand.dtype for operand in operands))
     return _add(exprs.Elementwise, operands, dtype, axes, parameter=op)
 
@@ -57,12 +56,16 @@ def copy(x: TensorView) -> TensorView:
     return _add(exprs.Copy, [x], x.dtype, _axes_like(x))
 
 
+def segment_boundary(x: TensorView) -> TensorView:
+    """A copy of `x` that is stored, and that only later kernels read."""
+    return _add(exprs.SegmentBoundary, [x], x.dtype, _axes_like(x))
+
+
 def permute(x: TensorView, order: Sequence[int]) -> TensorView:
     """Axis `i` of the result is axis `order[i]` of `x`."""
-    if sorted(order) != list(range(x.ndim)):
-        raise ValueError(f"{list(order)} is not an order of the axes of {x}")
     root = _axes_like(x)
-    return _add(exprs.Copy, [x], x.dtype, root, [root[at] for at in order])
+    logical = permutations.permute(root, permutations.normalize_permutation(order, x.ndim))
+    return _add(exprs.Copy, [x], x.dtype, root, logical)
 
 
 def broadcast(x: TensorView, positions: Iterable[int]) -> TensorView:
@@ -120,6 +123,13 @@ def slice_(x: TensorView, windows: Sequence[Window | None]) -> TensorView:
     return _add(exprs.Slice, [x], x.dtype, root, logical)
 
 
+def select(x: TensorView, axis: int, index: Size) -> TensorView:
+    """`x` at one position of `axis`, which disappears."""
+    _check_axes(x, [axis])
+    axes = [IterDomain(extent) for at, extent in enumerate(x.shape) if at != axis]
+    return _add(exprs.Select, [x, x.fusion.size(index)], x.dtype, axes, parameter=axis)
+
+
 def update_slice(base: TensorView, windows: Sequence[Window | None], x: TensorView) -> TensorView:
     """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat."""
     return _place(x, windows, base.shape, base)
@@ -147,23 +157,90 @@ def concatenate(pieces: Sequence[TensorView], axis: int, extent: Size) -> Tensor
 
 def reduce(kind: str, x: TensorView, axes: Iterable[int]) -> TensorView:
     """The "sum", "prod", "max" or "min" along `axes`, which disappear. The dtype stays."""
-    reduced = set(axes)
-    if not reduced <= set(range(x.ndim)):
-        raise ValueError(f"{x} has no axes {sorted(reduced)}")
-    root = [IterDomain(extent, at in reduced) for at, extent in enumerate(x.shape)]
-    return _add(exprs.Reduction, [x], x.dtype, root, parameter=REDUCERS[kind])
+    (total,) = reduce_states(exprs.Reduction, [REDUCERS[kind]], [x], axes)
+    return total
+
+
+def grouped_reduce(
+    kinds: Sequence[str], xs: Sequence[TensorView], axes: Iterable[int]
+) -> list[TensorView]:
+    """`reduce` of each tensor by its kind, as one op. Their shapes broadcast together."""
+    return reduce_states(exprs.GroupedReduction, [REDUCERS[kind] for kind in kinds], xs, axes)
+
+
+def welford(x: TensorView, axes: Iterable[int]) -> list[TensorView]:
+    """The mean, the sum of squared deviations from it, and the count, all in the float type of `x`.
+
+    An infinite element makes the mean NaN or infinite. With no elements, all three are 0.
+    """
+    if not x.dtype.is_float:
+        raise ValueError(f"welford takes floats, not {x}")
+    element: list[Operand] = [x, x.fusion.constant(0, x.dtype), x.fusion.constant(1, x.dtype)]
+    return reduce_states(exprs.Welford, [WELFORD], element, axes)
+
+
+def reduce_states(
+    kind: type[exprs.Reduction],
+    reducers: Sequence[Reducer],
+    states: Sequence[Operand],
+    axes: Iterable[int],
+) -> list[TensorView]:
+    """Any reduction, given the operand for each state of each reducer."""
+    tensors = [state for state in states if isinstance(state, TensorView)]
+    count = sum(len(reducer.identity) for reducer in reducers)
+    if len(as_values(states)) != count or len({tensor.ndim for tensor in tensors}) != 1:
+        raise ValueError(f"this reduction takes {count} operands of one rank, not {list(states)}")
+    reduced = _check_axes(tensors[0], axes)
+    shape = _broadcast_shapes([tensor.shape for tensor in tensors])
+    root = [IterDomain(extent, at in reduced) for at, extent in enumerate(shape)]
+    outputs = [TensorView(state.fusion, state.dtype, root) for state in states]
+    kind(states, outputs, tuple(reducers))
+    return outputs
 
 
 def index_select(table: TensorView, indices: TensorView, axis: int) -> TensorView:
     """`np.take(table, indices, axis)`. An index out of range makes the whole call fail."""
-    if indices.dtype.kind not in "iu":
-        raise ValueError(f"{indices} cannot be an index")
-    operands: list[Operand] = [cast(indices, DType.INT64), table.shape[axis]]
-    checked = _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
-    table.fusion.effects.append(checked)
+    checked = _check_indices(table, indices, axis)
     shape = table.shape[:axis] + indices.shape + table.shape[axis + 1 :]
     axes = [IterDomain(extent) for extent in shape]
     return _add(exprs.IndexSelect, [table, checked], table.dtype, axes, parameter=axis)
+
+
+def gather(table: TensorView, indices: TensorView, axis: int) -> TensorView:
+    """`np.take_along_axis(table, indices, axis)`. An index out of range makes the call fail."""
+    if indices.ndim != table.ndim:
+        raise ValueError(f"cannot gather from {table} by {indices}: their ranks differ")
+    checked = _check_indices(table, indices, axis)
+    shape = _broadcast_shapes([table.shape, indices.shape])
+    shape[axis] = indices.shape[axis]
+    axes = [IterDomain(extent) for extent in shape]
+    return _add(exprs.Gather, [table, checked], table.dtype, axes, parameter=axis)
+
+
+def scatter(base: TensorView, indices: TensorView, values: TensorView, axis: int) -> TensorView:
+    """`base` after `np.put_along_axis(base, indices, values, axis)`."""
+    _check_axes(base, [axis])
+    if indices.dtype.kind not in "iu" or indices.ndim != base.ndim or values.dtype != base.dtype:
+        raise ValueError(f"cannot scatter {values} into {base} by {indices}")
+    operands = [base, indices, values]
+    result = _add(exprs.Scatter, operands, base.dtype, _axes_like(base), parameter=axis)
+    base.fusion.effects.append(result)
+    return result
+
+
+def matmul(a: TensorView, b: TensorView) -> TensorView:
+    """`a @ b`, with NumPy's rules for vectors and for batches."""
+    if not a.ndim or not b.ndim or a.dtype is not b.dtype:
+        raise ValueError(f"cannot multiply {a} by {b}: they need axes, and one dtype")
+    depths = a.shape[-1], b.shape[-min(b.ndim, 2)]
+    known = {depth.value for depth in depths}
+    if len(known) == 2 and (None not in known or 1 in known):
+        raise ValueError(f"cannot multiply {a} by {b}: the sizes to be summed over differ")
+    rank, one = max(a.ndim, b.ndim), (a.fusion.size(1),)
+    batch = _broadcast_shapes([(one * (rank - x.ndim) + x.shape)[:-2] for x in (a, b)])
+    shape = [*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ())]
+    axes = [*map(IterDomain, shape), IterDomain(depths[0], is_reduction=True)]
+    return _add(exprs.Matmul, [a, b], a.dtype, axes)
 
 
 def iota(fusion: Fusion, extent: Size) -> TensorView:
@@ -209,6 +286,29 @@ def _place(
             root[at] = IterDomain(size(window.extent))
             Resize(root[at], whole, size(window.start), size(window.step), grows=True)
     return _add(exprs.Pad, [x, fill], x.dtype, root, logical)
+
+
+def _broadcast_shapes(shapes: Sequence[Sequence[Scalar]]) -> list[Scalar]:
+    return [
+        functools.reduce(lambda one, other: one.combine("broadcast", other), column)
+        for column in zip(*shapes, strict=True)
+    ]
+
+
+def _check_axes(x: TensorView, axes: Iterable[int]) -> set[int]:
+    if not (positions := set(axes)) <= set(range(x.ndim)):
+        raise ValueError(f"{x} has no axes {sorted(positions)}")
+    return positions
+
+
+def _check_indices(table: TensorView, indices: TensorView, axis: int) -> TensorView:
+    _check_axes(table, [axis])
+    if indices.dtype.kind not in "iu":
+        raise ValueError(f"{indices} cannot be an index")
+    operands: list[Operand] = [cast(indices, DType.INT64), table.shape[axis]]
+    checked = _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
+    table.fusion.effects.append(checked)
+    return checked
 
 
 def _axes_like(x: TensorView) -> list[IterDomain]:

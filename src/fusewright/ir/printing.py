@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from fusewright.ir.axis import Domain, transforms_between
+from fusewright.ir.domains import has_default_layout
+from fusewright.ir.fusion import Fusion
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import Memory, TensorView
-
-if TYPE_CHECKING:
-    from fusewright.ir.fusion import Fusion
 
 
 def format_fusion(fusion: Fusion) -> str:
@@ -23,7 +22,9 @@ def format_fusion(fusion: Fusion) -> str:
     lines.append("):")
     for op in fusion.ops:
         outputs = ", ".join(_declaration(cast(TensorView, value)) for value in op.outputs)
-        operands = ", ".join([*(value.name for value in op.inputs), *op.options])
+        operands = ", ".join(
+            [*(str(x) if isinstance(x, Scalar) else x.name for x in op.inputs), *op.options]
+        )
         notes = _storage(op.output) + _inlining(op.output)
         lines.append(f"    {outputs} = {op.name}({operands}){_comment(notes)}")
         lines += [f"        {line}" for line in _history(op.output)]
@@ -46,9 +47,10 @@ def _comment(notes: list[str]) -> str:
 
 def _storage(tensor: TensorView) -> list[str]:
     notes = [f"stride of {axis.name} is {stride}" for axis, stride in tensor.strides.items()]
-    stored = [axis for axis in tensor.allocation_domain if not axis.is_broadcast]
-    if stored != [axis for axis in tensor.axes if not axis.is_broadcast]:
-        notes.append(f"stored as {stored}")
+    if not has_default_layout(tensor):
+        notes.append(f"stored as {[x for x in tensor.allocation_domain if not x.is_broadcast]}")
+    if tensor in tensor.fusion.aliases:
+        notes.append("returned as a view")
     if tensor.memory is not Memory.LOCAL:
         notes.append(f"in {tensor.memory.value} memory")
     return notes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 from fusewright.graph import topo_order
 from fusewright.ir.dtypes import DType, Number
@@ -12,8 +12,6 @@ from fusewright.ir.nodes import Expr, Val
 
 if TYPE_CHECKING:
     from fusewright.ir.fusion import Fusion
-
-T = TypeVar("T")
 
 # A size of 0 is an ordinary run-time value, so a divisor counts as at least 1.
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
@@ -24,6 +22,7 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "ceildiv": lambda a, b: -(-a // max(b, 1)),
     "min": min,
     "max": max,
+    "broadcast": lambda a, b: b if a == 1 else a,
 }
 
 
@@ -33,12 +32,13 @@ class Scalar(Val):
     Arithmetic is on int64 alone. It folds constants, and equal expressions are one object.
     """
 
-    __slots__ = ("dtype", "value")
+    __slots__ = ("dtype", "may_broadcast", "value")
 
     def __init__(self, fusion: Fusion, dtype: DType, value: Number | None = None) -> None:
         super().__init__(fusion)
         self.dtype = dtype
         self.value = value
+        self.may_broadcast = False  # Whether, as an extent, it is a broadcast if it turns out 1.
 
     @property
     def name(self) -> str:
@@ -75,45 +75,37 @@ class Scalar(Val):
             return left
         if (symbol, left.value) in (("+", 0), ("*", 1)):
             return right
+        if symbol == "broadcast" and (
+            left is right or not (left.may_broadcast & right.may_broadcast)
+        ):
+            return min(left, right, key=lambda size: (size.value == 1, size.may_broadcast))
         key = (symbol, left, right)
         if key not in fusion.interned:
-            fusion.interned[key] = Scalar(fusion, DType.INT64)
-            ScalarOp(symbol, left, right, fusion.interned[key])
+            result = fusion.interned[key] = Scalar(fusion, DType.INT64)
+            result.may_broadcast = left.may_broadcast or right.may_broadcast
+            ScalarOp(symbol, left, right, result)
         return fusion.interned[key]
 
-    def fold(
-        self,
-        known: MutableMapping[Scalar, T],
-        leaf: Callable[[Scalar], T],
-        combine: Callable[[str, T, T], T],
-    ) -> T:
-        """Compute this expression bottom up, in any algebra. `known` remembers every part."""
-        if self in known:
-            return known[self]
-        order = topo_order(self.fusion, [self]) if self.definition else [self]
-        for node in order:
-            if isinstance(node, Scalar) and node not in known:
-                op = node.definition
-                if isinstance(op, ScalarOp):
-                    known[node] = combine(op.symbol, known[op.left], known[op.right])
-                else:
-                    known[node] = leaf(node)
-        return known[self]
-
     def evaluate(self, values: MutableMapping[Scalar, Number]) -> Number:
-        """The value, given those of the symbols."""
-        return self.fold(
-            values,
-            lambda leaf: values[leaf] if leaf.value is None else leaf.value,
-            lambda symbol, left, right: ARITHMETIC[symbol](int(left), int(right)),
-        )
+        """The value, given those of the symbols. `values` remembers every part."""
+        pending = [self]
+        while pending:
+            scalar = pending.pop()
+            op = scalar.definition
+            if scalar in values:
+                continue
+            if scalar.value is not None:
+                values[scalar] = scalar.value
+            elif not isinstance(op, ScalarOp):
+                raise KeyError(scalar)
+            elif op.left in values and op.right in values:
+                values[scalar] = ARITHMETIC[op.symbol](int(values[op.left]), int(values[op.right]))
+            else:
+                pending += [scalar, op.left, op.right]
+        return values[self]
 
     def __str__(self) -> str:
-        return self.fold({}, lambda leaf: leaf.name, _format)
-
-
-def _format(symbol: str, left: str, right: str) -> str:
-    return f"{symbol}({left}, {right})" if symbol.isalpha() else f"({left} {symbol} {right})"
+        return format(self, "inline") if self.definition else self.name
 
 
 class ScalarOp(Expr):
@@ -136,6 +128,15 @@ class ScalarOp(Expr):
     @property
     def right(self) -> Scalar:
         return cast(Scalar, self.inputs[1])
+
+    def _detach(self) -> None:
+        self.fusion.interned.pop((self.symbol, self.left, self.right), None)
+        super()._detach()
+
+    def _words(self) -> list[str | Val]:
+        if self.symbol.isalpha():
+            return super()._words()
+        return ["(", self.left, f" {self.symbol} ", self.right, ")"]
 
 
 class Formula:

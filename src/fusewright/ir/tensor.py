@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from enum import Enum
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from fusewright.errors import ScheduleError
+from fusewright.graph import ExplicitGraph, Graph
 from fusewright.ir import axis as axis_ops
 from fusewright.ir.axis import Domain, IterDomain, Parallel, transforms_between
 from fusewright.ir.cloning import clone_axes
 from fusewright.ir.dtypes import DType
 from fusewright.ir.exprs import Copy, Reduction, TensorOp
-from fusewright.ir.nodes import Val
+from fusewright.ir.nodes import Expr, Val, expect
+from fusewright.ir.permutations import permutation_from_moves, permute
+from fusewright.ir.rebuilding import replace_operand, replace_outputs
 from fusewright.ir.scalar import Scalar
 
 if TYPE_CHECKING:
@@ -31,6 +34,18 @@ class Memory(Enum):
     SHARED = "shared"
     GLOBAL = "global"
 
+    def is_partitioned_across(self, parallel: Parallel) -> bool:
+        """Whether each index of such a loop has a copy of its own."""
+        if expect(parallel, Parallel).is_thread:
+            return self is Memory.LOCAL
+        return parallel.is_block and self is not Memory.GLOBAL
+
+    def is_shared_across(self, parallel: Parallel) -> bool:
+        """Whether all the indices of such a loop see one copy. Of a serial loop, neither holds."""
+        return not self.is_partitioned_across(parallel) and (
+            parallel.is_thread or parallel.is_block
+        )
+
 
 class TensorView(Val):
     """A tensor: what it holds, and the loops and memory that compute it.
@@ -38,6 +53,8 @@ class TensorView(Val):
     Transforms link its domains. The *root* domain lines up with the operands, the *logical* one
     is the shape (with this op's reduction axes), the *loop* domain is the nest, outermost
     first, and the *allocation* domain is the order in memory.
+
+    The outputs of one reduction have the same axes, and a primitive on one applies to them all.
     """
 
     __slots__ = (
@@ -77,6 +94,23 @@ class TensorView(Val):
     @property
     def op(self) -> TensorOp | None:
         return cast(TensorOp | None, self.definition)
+
+    @property
+    def family(self) -> tuple[TensorView, ...]:
+        """The tensors that have these same axes, this among them. The first speaks for all."""
+        op = self.definition
+        return cast(tuple[TensorView, ...], op.outputs) if isinstance(op, Reduction) else (self,)
+
+    @property
+    def history(self) -> Graph[Val, Expr]:
+        """The graph of its own axes, from the root domain to the loops."""
+        steps = transforms_between(self.root_domain, self.logical_domain + self.loop_domain)
+        axes = {*self.root_domain, *(axis for step in steps for axis in step.axes)}
+        return ExplicitGraph(
+            {step: (step.inputs, step.outputs) for step in steps},
+            members={axis: axis.members for axis in axes},
+            attributes={step: step.attributes for step in steps},
+        )
 
     @property
     def axes(self) -> Domain:
@@ -123,8 +157,7 @@ class TensorView(Val):
                 )
         loops = self._serial_loops("split", at)
         loops[at : at + 1] = axis_ops.split(loops[at], self.fusion.size(factor))
-        self.loop_domain = tuple(loops)
-        return self
+        return self._set(loop_domain=tuple(loops))
 
     def merge(self, axis: int, inner: int | None = None) -> TensorView:
         """Replace a loop and the next one, or the one at `inner`, by a single loop."""
@@ -138,22 +171,21 @@ class TensorView(Val):
             )
         loops[min(first, second)] = axis_ops.merge(loops[first], loops[second])
         del loops[max(first, second)]
-        self.loop_domain = tuple(loops)
-        return self
+        return self._set(loop_domain=tuple(loops))
 
     def reorder(self, moves: Mapping[int, int]) -> TensorView:
         """Move loops, as `{old: new}`. The others fill the free places in their old order."""
-        source = {self._position(new): self._position(old) for old, new in moves.items()}
-        if len(set(source.values())) != len(moves):
-            raise ScheduleError(
-                f"cannot reorder {self.name} by {dict(moves)}: an axis or a place occurs twice"
-            )
-        loops = self.loop_domain
-        rest = (axis for at, axis in enumerate(loops) if at not in source.values())
-        self.loop_domain = tuple(
-            loops[source[at]] if at in source else next(rest) for at in range(len(loops))
-        )
-        return self
+        try:
+            order = permutation_from_moves(moves, len(self.loop_domain))
+        except ValueError as error:
+            raise ScheduleError(f"cannot reorder {self}: {error}") from None
+        return self._set(loop_domain=tuple(permute(self.loop_domain, order)))
+
+    def reset_loops(self) -> TensorView:
+        """Discard its splits, merges, order and parallel types."""
+        for axis in self.logical_domain:
+            axis.parallel = Parallel.SERIAL
+        return self._set(loop_domain=self.logical_domain)
 
     def parallelize(self, axis: int, parallel: Parallel) -> TensorView:
         """Say how one loop runs. Unrolled and vector loops need a constant extent."""
@@ -169,8 +201,7 @@ class TensorView(Val):
         return self
 
     def set_memory(self, memory: Memory) -> TensorView:
-        self.memory = Memory(memory)
-        return self
+        return self._set(memory=Memory(memory))
 
     def set_allocation_domain(self, axes: Iterable[IterDomain | int]) -> TensorView:
         """Store the tensor in this order, outermost first: its logical axes, or their positions."""
@@ -185,8 +216,7 @@ class TensorView(Val):
                 f"cannot store {self.name} as {domain}: list each of its logical axes "
                 f"{list(self.axes)} once"
             )
-        self.allocation = stored
-        return self
+        return self._set(allocation=stored)
 
     def cache_after(self) -> TensorView:
         """Make every consumer read a new copy of this tensor, and return the copy."""
@@ -194,18 +224,23 @@ class TensorView(Val):
             raise ScheduleError(f"cannot cache after {self.name}: nothing reads it")
         cache = TensorView(self.fusion, self.dtype, map(IterDomain, self.shape))
         for use in list(self.uses):
-            use.set_inputs(cache if value is self else value for value in use.inputs)
+            replace_operand(use, self, cache)
         Copy([self], [cache])
         return cache
 
     def cache_before(self) -> TensorView:
         """Compute into a new tensor with the same loops, of which this becomes a copy."""
-        if self.definition is None:
+        op = self.definition
+        if op is None:
             raise ScheduleError(f"cannot cache before {self.name}: it is an input")
-        cache = self.twin()
-        self.definition.set_outputs(
-            [cache if value is self else value for value in self.definition.outputs]
-        )
+        clones = self._clone_axes()
+        cache = self._with_axes(clones)
+        for sibling in self.family:
+            if sibling is not self:
+                sibling._replace_members(clones)
+                cache.allocation, cache.memory = sibling.allocation, sibling.memory
+                cache.inline_position = sibling.inline_position
+        replace_outputs(op, [cache if value is self else value for value in op.outputs])
         self.root_domain = self.logical_domain = self.axes
         self.loop_domain = tuple(axis for axis in self.loop_domain if not axis.is_reduction)
         Copy([cache], [self])
@@ -218,50 +253,68 @@ class TensorView(Val):
 
         From `[i, r1, r2]`, `rfactor([1])` makes `[i, r1, i2]` and leaves `[i, r2]`.
         """
+        op, family = self.op, self.family
         first = {self.loop_domain[self._position(axis)] for axis in axes}
         reduced = [axis for axis in self.loop_domain if axis.is_reduction]
-        if not isinstance(self.op, Reduction) or not first or not first < set(reduced):
+        if not isinstance(op, Reduction) or not first or not first < set(reduced):
             raise ScheduleError(
                 f"cannot rfactor axes {sorted(map(self.loop_domain.index, first))} of {self}: "
                 f"choose some of its reduction axes, but not all"
             )
-        twin = self._clone_axes()
-        partial = TensorView(
-            self.fusion,
-            self.dtype,
-            map(twin.__getitem__, self.root_domain),
-            map(twin.__getitem__, (*self.axes, *reduced)),
-        )
-        partial.loop_domain = tuple(twin[axis] for axis in self.loop_domain)
+        clones = self._clone_axes()
+        partials = [member._with_axes(clones) for member in family]
+        for partial in partials:
+            partial.logical_domain = tuple(clones[axis] for axis in (*self.axes, *reduced))
         later = {axis: IterDomain(axis.extent, True) for axis in reduced if axis not in first}
+        logical = (*self.axes, *later.values())
         for axis, fresh in later.items():
-            twin[axis].is_reduction = False
+            clones[axis].is_reduction = False
             fresh.parallel = axis.parallel
-        self.root_domain = self.logical_domain = (*self.axes, *later.values())
-        self.loop_domain = tuple(later.get(a, a) for a in self.loop_domain if a not in first)
-        reducer = self.op.reducer
-        self.op.set_outputs([partial])
-        Reduction([partial], [self], reducer)
-        return partial
+        loops = tuple(later.get(axis, axis) for axis in self.loop_domain if axis not in first)
+        self._set(root_domain=logical, logical_domain=logical, loop_domain=loops)
+        replace_outputs(op, partials)
+        type(op)(partials, family, op.parameter)
+        return partials[family.index(self)]
 
-    def twin(self) -> TensorView:
-        """A tensor like this one, with the same loops and no definition yet."""
-        axes = self._clone_axes()
-        root, logical = (map(axes.__getitem__, d) for d in (self.root_domain, self.logical_domain))
-        twin = TensorView(self.fusion, self.dtype, root, logical)
-        twin.loop_domain = tuple(axes[axis] for axis in self.loop_domain)
-        return twin
+    def twins(self) -> list[TensorView]:
+        """Tensors like those of its `family`, with the same loops and no definition yet."""
+        clones = self._clone_axes()
+        return [member._with_axes(clones) for member in self.family]
 
     def _clone_axes(self) -> dict[IterDomain, IterDomain]:
         history = transforms_between(self.root_domain, self.loop_domain)
         return clone_axes(self.root_domain, history, lambda scalar: scalar)
 
+    def _with_axes(self, clones: Mapping[IterDomain, IterDomain]) -> TensorView:
+        twin = TensorView(self.fusion, self.dtype, self.root_domain, self.logical_domain)
+        twin.loop_domain = self.loop_domain
+        twin._replace_members(clones)
+        return twin
+
+    def _replace_members(self, mapping: Mapping[Any, Any]) -> None:
+        def now(domain: Domain) -> Domain:
+            return tuple([mapping.get(axis, axis) for axis in domain])
+
+        self.root_domain, self.logical_domain = now(self.root_domain), now(self.logical_domain)
+        self.loop_domain = now(self.loop_domain)
+        self.allocation = self.allocation and now(self.allocation)
+        self.strides = {mapping.get(x, x): mapping.get(s, s) for x, s in self.strides.items()}
+
+    def _set(self, **fields: object) -> TensorView:
+        for member in self.family:
+            for field, value in fields.items():
+                setattr(member, field, value)
+        return self
+
     def _position(self, axis: int) -> int:
-        return _wrap(axis, self.loop_domain, f"{self} has no axis {axis}")
+        if not -len(self.loop_domain) <= operator.index(axis) < len(self.loop_domain):
+            raise ScheduleError(f"{self} has no axis {axis}")
+        return axis % len(self.loop_domain)
 
     def _logical_axis(self, axis: int) -> IterDomain:
-        domain = self.logical_domain
-        return domain[_wrap(axis, domain, f"{self.name} has no logical axis {axis}")]
+        if not -len(self.logical_domain) <= operator.index(axis) < len(self.logical_domain):
+            raise ScheduleError(f"{self.name} has no logical axis {axis}")
+        return self.logical_domain[axis]
 
     def _serial_loops(self, verb: str, *positions: int) -> list[IterDomain]:
         for at in positions:
@@ -271,9 +324,3 @@ class TensorView(Val):
                     f"it is already parallelized"
                 )
         return list(self.loop_domain)
-
-
-def _wrap(position: int, domain: Sequence[IterDomain], complaint: str) -> int:
-    if not -len(domain) <= operator.index(position) < len(domain):
-        raise ScheduleError(complaint)
-    return position % len(domain)

@@ -7,12 +7,16 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from fusewright.errors import FusewrightError
-from fusewright.graph import CycleError, topo_order
+from fusewright.graph import CycleError
 from fusewright.ir import exprs
-from fusewright.ir.axis import Domain, IterDomain, transforms_between
+from fusewright.ir.axis import Domain, IterDomain
+from fusewright.ir.coverage import compare_domains
+from fusewright.ir.domains import loop_derives_from_logical
 from fusewright.ir.dtypes import DType
 from fusewright.ir.fusion import Fusion
+from fusewright.ir.kinds import reduction_init
 from fusewright.ir.nodes import Expr, Val
+from fusewright.ir.permutations import find_permutation
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
@@ -30,10 +34,8 @@ def verify(fusion: Fusion) -> None:
 
 def _problems(fusion: Fusion) -> Problems:
     """Lazy, so that each check may rely on the rules before it."""
-    destinations = [write.destination for write in fusion.writes]
-    targets: list[Val] = [*fusion.arguments, *fusion.roots, *destinations]
     try:
-        nodes = topo_order(fusion, targets, members=True, attributes=True, siblings=True)
+        nodes = fusion.nodes
     except CycleError as error:
         yield f"there is a cycle through {error.cycle}"
         return
@@ -54,7 +56,7 @@ def _problems(fusion: Fusion) -> Problems:
 
 def _check_links(fusion: Fusion, values: Sequence[Val], live: Sequence[Expr]) -> Problems:
     """Every edge is stored at both of its ends. A value may also list uses that are dead."""
-    uses = Counter((value, use) for value in values for use in value.uses)
+    uses = [(value, use) for value in values for use in value.uses]
     readers = dict.fromkeys(use for _, use in uses)
     reads = {(value, reader) for reader in readers for value in reader.inputs}
     made = {(value, expr) for expr in live for value in expr.outputs}
@@ -68,8 +70,8 @@ def _check_links(fusion: Fusion, values: Sequence[Val], live: Sequence[Expr]) ->
             yield f"{value.name} lists `{use}` among its uses, but is not an input of it"
     for expr in live:
         for value in expr.inputs:
-            if (count := uses[value, expr]) != 1:
-                yield f"{value.name} lists `{expr}` among its uses {count} times, and not once"
+            if expr not in value.uses:
+                yield f"{value.name} does not list `{expr}` among its uses"
         for value in expr.outputs:
             if value.definition is not expr:
                 yield f"`{expr}` is not the definition of its output {value.name}"
@@ -113,7 +115,7 @@ def _check_ownership(tensors: Sequence[TensorView]) -> Problems:
     owners: dict[IterDomain, TensorView] = {}
     for tensor in tensors:
         for axis in _axes_of(tensor):
-            if (owner := owners.setdefault(axis, tensor)) is not tensor:
+            if (owner := owners.setdefault(axis, tensor)) not in tensor.family:
                 yield f"axis {axis.name} belongs to both {owner.name} and {tensor.name}"
 
 
@@ -124,7 +126,7 @@ def _axes_of(tensor: TensorView) -> Domain:
 def _check_domains(tensor: TensorView) -> Problems:
     # Nothing is asked of a reduction's own axes: `rfactor` splits a reduced root axis into
     # logical axes of which only some are reduced.
-    if not isinstance(tensor.op, exprs.Reduction):
+    if reduction_init(tensor) is None:
         for axis in _axes_of(tensor):
             if axis.is_reduction:
                 yield f"{tensor.name} has the reduction axis {axis.name}, but is not a reduction"
@@ -137,19 +139,22 @@ def _check_domains(tensor: TensorView) -> Problems:
                 f"the {name} domain {list(end)} of {tensor.name} does not cover its "
                 f"{source} domain {list(start)} exactly once"
             )
-    if Counter(tensor.allocation_domain) != Counter(tensor.axes):
+    if find_permutation(tensor.axes, tensor.allocation_domain) is None:
         yield (
             f"the allocation domain {list(tensor.allocation_domain)} of {tensor.name} is not a "
             f"permutation of its axes {list(tensor.axes)}"
         )
+    if not loop_derives_from_logical(tensor):
+        yield f"the axes of {tensor.name} are not made forward, from root to logical to loops"
+    if any(sibling.members != tensor.members for sibling in tensor.family):
+        yield f"{tensor.name} and its siblings have different axes"
 
 
 def _covers(start: Domain, end: Domain) -> bool:
-    """Whether the transforms behind `end`, each using up its inputs, turn `start` into `end`."""
-    history = transforms_between(start, end)
-    made = Counter(chain(start, *(transform.outputs for transform in history)))
-    used = Counter(chain(end, *(transform.inputs for transform in history)))
-    return made == used and made.total() == len(made)
+    try:
+        return not any(compare_domains(start, end, ignore_broadcast=False))
+    except ValueError:
+        return False
 
 
 def _check_ranks(op: exprs.TensorOp) -> Problems:
@@ -178,8 +183,12 @@ def _follows_type_rule(op: exprs.TensorOp, given: list[DType], result: DType) ->
                 return op.op.result_type(*given) is result
             except ValueError:
                 return False
-        case exprs.IndexSelect():
+        case exprs.Select() | exprs.Lookup():
             return given == [result, DType.INT64]
+        case exprs.Scatter():
+            return given[::2] == [result, result] and given[1].kind in "iu"
+        case exprs.Reduction():
+            return given == [output.dtype for output in op.output.family]
         case exprs.CheckIndex() | exprs.Iota():
             return {*given, result} == {DType.INT64}
     return set(given) == {result}

@@ -8,62 +8,72 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
 
-from fusewright.ir import DType
-from fusewright.ir.exprs import Reduction
+from fusewright.ir import DType, Reduction, TensorView
+from fusewright.ir.reducers import Arithmetic, Reducer
 from fusewright.lower.kernel_ir import Operand
 from fusewright.lower.statements import Statement
 
 MAX_PLAIN_SUM = 16
 """The most floats that are added in order at their own precision. NumPy's sum does as many."""
 
-
-class Arithmetic(Protocol):
-    def apply(self, name: str, *operands: Operand) -> Operand: ...
-
-    def convert(self, value: Operand, dtype: DType) -> Operand: ...
+Code = Arithmetic[Operand]
+State = Sequence[Operand]
 
 
 class Accumulator:
-    """One value of the result's type."""
+    """The states of one reducer, which make the tensors `outputs`. It holds them as `dtypes`."""
 
-    def __init__(self, op: str, *dtypes: DType) -> None:
-        self.op = op
-        self.dtypes = dtypes
+    def __init__(
+        self, reducer: Reducer, outputs: Sequence[TensorView], dtypes: Sequence[DType]
+    ) -> None:
+        self.reducer, self.outputs, self.dtypes = reducer, outputs, dtypes
 
-    def add(self, code: Arithmetic, state: Sequence[Operand], value: Operand) -> list[Operand]:
-        return [code.apply(self.op, state[0], code.convert(value, self.dtypes[0]))]
+    def start(self, code: Code) -> State:
+        pairs = zip(self.reducer.identity, self.dtypes, strict=True)
+        return [code.constant(identity(dtype), dtype) for identity, dtype in pairs]
 
-    def result(self, code: Arithmetic, state: Sequence[Operand], dtype: DType) -> Operand:
-        return code.convert(state[0], dtype)
+    def add(self, code: Code, state: State, element: State) -> State:
+        return self.reducer.combine(code, state, list(map(code.convert, element, self.dtypes)))
+
+    def result(self, code: Code, state: State, tensor: TensorView) -> Operand:
+        return code.convert(state[self.outputs.index(tensor)], tensor.dtype)
 
 
 class CompensatedSum(Accumulator):
     """A float64 sum, and the sum of its rounding errors, which Knuth's TwoSum finds exactly."""
 
-    def add(self, code: Arithmetic, state: Sequence[Operand], value: Operand) -> list[Operand]:
-        before, errors = state
+    def start(self, code: Code) -> State:
+        return [code.constant(0, dtype) for dtype in self.dtypes]
+
+    def add(self, code: Code, state: State, element: State) -> State:
+        (before, errors), (value,) = state, element
         total = code.apply("add", before, value)
         gained = code.apply("subtract", total, before)
         kept = code.apply("subtract", total, gained)
         lost = code.apply("subtract", before, kept), code.apply("subtract", value, gained)
         return [total, code.apply("add", errors, code.apply("add", *lost))]
 
-    def result(self, code: Arithmetic, state: Sequence[Operand], dtype: DType) -> Operand:
+    def result(self, code: Code, state: State, tensor: TensorView) -> Operand:
         total, errors = state  # Once the total is infinite, the errors are NaN.
         corrected = code.apply("add", total, errors)
         return code.apply("where", code.apply("isfinite", errors), corrected, total)
 
 
-def accumulator_for(statement: Statement) -> Accumulator | None:
-    op, dtype = statement.tensor.op, statement.tensor.dtype
+def accumulators_for(statement: Statement) -> list[Accumulator]:
+    """One for each reducer of the statement's op."""
+    op = statement.tensor.op
     if not isinstance(op, Reduction):
-        return None
+        return []
     in_order = statement.stage.reduced - {statement.lane}  # Lanes are added pairwise.
-    length = math.prod(variable.extent.constant or math.inf for variable in in_order)
-    if op.reducer.op != "add" or not dtype.is_float or length <= MAX_PLAIN_SUM:
-        return Accumulator(op.reducer.op, dtype)
-    if dtype is DType.FLOAT64:
-        return CompensatedSum("add", dtype, dtype)
-    return Accumulator("add", DType.FLOAT64)
+    is_long = math.prod(x.extent.constant or math.inf for x in in_order) > MAX_PLAIN_SUM
+    return [_accumulator(reducer, op.output.family[part], is_long) for reducer, part in op.parts]
+
+
+def _accumulator(reducer: Reducer, outputs: Sequence[TensorView], is_long: bool) -> Accumulator:
+    dtypes = [tensor.dtype for tensor in outputs]
+    if not (is_long and reducer.adds and dtypes[0].is_float):
+        return Accumulator(reducer, outputs, dtypes)
+    if dtypes == [DType.FLOAT64]:
+        return CompensatedSum(reducer, outputs, dtypes * 2)
+    return Accumulator(reducer, outputs, [DType.FLOAT64] * len(dtypes))

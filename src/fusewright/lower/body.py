@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fusewright.analysis.poly import Lookup, Poly, Quotient
 from fusewright.analysis.stages import Element
-from fusewright.ir import DType, Scalar, exprs
+from fusewright.ir import DType, Scalar, exprs, reduction_init
+from fusewright.ir.dtypes import Number
 from fusewright.ir.op_table import OPS
 from fusewright.lower import kernel_ir as ir
+from fusewright.lower.accumulators import Accumulator
 from fusewright.lower.buffers import Buffers
 from fusewright.lower.statements import Statement
 
@@ -25,25 +27,18 @@ class Body:
         self._numbers = numbers
         self._values: ChainMap[Element, ir.Operand] = ChainMap()
         self._indices = list(statement.guards)
+        self._lane = statement.lane
 
-        op = stage.tensor.op
-        if not isinstance(op, exprs.Reduction):
-            self._store([self._value(stage.own)])
-            return
-        accumulator = buffers.of[stage.tensor].accumulator
-        assert accumulator is not None
-        constant, identity = stage.tensor.fusion.constant, op.reducer.identity(op.output.dtype)
-        if statement.is_init:
-            self._store([constant(identity, dtype) for dtype in accumulator.dtypes])
-            return
-        value = self._value(stage.recipes[stage.own].operands[0])
-        if statement.lane:
-            value = self._emit(
-                ir.Mask(self._new(value.dtype), value, constant(identity, value.dtype))
-            )
-        if statement.lane in stage.reduced:
-            value = self._emit(ir.Fold(self._new(value.dtype), OPS[op.reducer.op], value))
-        self._store(accumulator.add(self, self._load(stage.own), value))
+        for storage in buffers.storages(statement):
+            if (accumulator := storage.accumulator) is None:
+                self._store(stage.own, [self._value(stage.own)])
+                continue
+            own = Element(accumulator.outputs[0], stage.own.position)
+            if statement.is_init:
+                self._store(own, accumulator.start(self))
+            else:
+                element = self._element_to_reduce(accumulator)
+                self._store(own, accumulator.add(self, self._load(own), element))
 
     @property
     def quotients(self) -> list[Quotient]:
@@ -63,12 +58,32 @@ class Body:
     def convert(self, value: ir.Operand, dtype: DType) -> ir.Operand:
         return value if value.dtype is dtype else self._emit(ir.Convert(self._new(dtype), value))
 
+    def constant(self, number: Number, dtype: DType) -> ir.Operand:
+        return self._stage.tensor.fusion.constant(number, dtype)
+
+    def _element_to_reduce(self, accumulator: Accumulator) -> list[ir.Operand]:
+        """The states that this iteration adds, with the lanes combined if those are reduced."""
+        stage, values = self._stage, []
+        for tensor in accumulator.outputs:
+            value = self._value(stage.recipes[stage.own].operands[tensor.family.index(tensor)])
+            if self._lane and (identity := reduction_init(tensor)):
+                value = self._emit(ir.Mask(self._new(value.dtype), value, identity))
+            values.append(value)
+        if self._lane not in stage.reduced:
+            return values
+        results, left, right = ([self._new(x.dtype) for x in values] for _ in range(3))
+        outside, self.instructions = self.instructions, []
+        combined, step = accumulator.reducer.combine(self, left, right), self.instructions
+        fold = ir.Fold(results, accumulator.reducer.name, values, left + right, step, combined)
+        self.instructions = [*outside, fold]
+        return list(results)
+
     def _new(self, dtype: DType) -> ir.Register:
         return ir.Register(f"v{next(self._numbers)}", dtype)
 
     def _emit(
         self,
-        step: ir.Apply | ir.Convert | ir.Index | ir.Check | ir.Mask | ir.Fold | ir.Load | ir.Choose,
+        step: ir.Apply | ir.Convert | ir.Index | ir.Check | ir.Mask | ir.Load | ir.Choose,
     ) -> ir.Operand:
         self.instructions.append(step)
         return step.result
@@ -82,8 +97,8 @@ class Body:
         buffers, address, is_padded = self._locate(element, is_read=True)
         return [self._emit(ir.Load(self._new(x.dtype), x, address, is_padded)) for x in buffers]
 
-    def _store(self, values: list[ir.Operand]) -> None:
-        buffers, address, is_padded = self._locate(self._stage.own, is_read=False)
+    def _store(self, element: Element, values: Sequence[ir.Operand]) -> None:
+        buffers, address, is_padded = self._locate(element, is_read=False)
         for buffer, value in zip(buffers, values, strict=True):
             self.instructions.append(ir.Store(buffer, address, is_padded, value))
 
@@ -98,7 +113,7 @@ class Body:
                 continue
             recipe = self._stage.recipes.get(element)
             # The source of a pad or a lookup is left to `_compute`, as it may be out of range.
-            skip = isinstance(element.tensor.op, exprs.Pad | exprs.IndexSelect)
+            skip = isinstance(element.tensor.op, exprs.Pad | exprs.Lookup)
             operands = recipe.operands[skip:] if recipe else []
             missing = [x for x in operands if isinstance(x, Element) and x not in self._values]
             if missing:
@@ -109,7 +124,7 @@ class Body:
 
     def _read(self, element: Element) -> ir.Operand:
         state, accumulator = self._load(element), self._buffers.of[element.tensor].accumulator
-        return accumulator.result(self, state, element.tensor.dtype) if accumulator else state[0]
+        return accumulator.result(self, state, element.tensor) if accumulator else state[0]
 
     def _compute(self, element: Element) -> ir.Operand:
         tensor = element.tensor
@@ -126,13 +141,11 @@ class Body:
                 return self._emit(ir.Check(self._new(tensor.dtype), *map(self._value, operands)))
             case exprs.Pad():
                 return self._choose(conditions, operands[0], self._value(operands[1]))
-            case exprs.IndexSelect():
+            case exprs.Lookup():
                 assert isinstance(operands[1], Element)
                 self.instructions.append(ir.Bind(operands[1].as_index, self._value(operands[1])))
-                return self._choose(
-                    conditions, operands[0], tensor.fusion.constant(0, tensor.dtype)
-                )
-        assert isinstance(tensor.op, exprs.View | exprs.Full)
+                return self._choose(conditions, operands[0], self.constant(0, tensor.dtype))
+        assert isinstance(tensor.op, exprs.View | exprs.Full | exprs.SegmentBoundary)
         return self._value(operands[0])
 
     def _choose(

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fusewright.analysis.indexing import Cuts, Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
 from fusewright.analysis.stages import Element
-from fusewright.ir import Fusion, IterDomain, Memory, Scalar, TensorView
-from fusewright.lower.accumulators import Accumulator, accumulator_for
+from fusewright.ir import DType, Fusion, IterDomain, Memory, Parallel, Scalar, TensorView
+from fusewright.lower.accumulators import Accumulator, accumulators_for
 from fusewright.lower.kernel_ir import Buffer, Home
 from fusewright.lower.nest import Nest
 from fusewright.lower.statements import Statement
@@ -25,10 +25,10 @@ _MAX_STACK_BUFFER_BYTES = 4096
 _MAX_STACK_BYTES = 65536
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Storage:
     buffers: list[Buffer]
-    """One, or one for each part of the accumulator."""
+    """One, or one for each state of its accumulator."""
     axes: list[IterDomain] | None = None
     """The layout, outermost first. None for an array, which has the tensor's own."""
     is_by_loops: bool = False
@@ -68,7 +68,12 @@ class Buffers:
                     *(paths[user] for user in (statement, *statement.readers)), strict=False
                 )
                 shared = [column[0] for column in columns if len(set(column)) == 1]
-                self._place(statement, [] if statement.tensor.memory is Memory.GLOBAL else shared)
+                is_global = statement.tensor.memory.is_shared_across(Parallel.BLOCK_X)
+                self._place(statement, [] if is_global else shared)
+
+    def storages(self, statement: Statement) -> list[Storage]:
+        """Where its results go: one storage, or one for each reducer."""
+        return list(dict.fromkeys(self.of[tensor] for tensor in statement.tensor.family))
 
     def address(self, element: Element, cuts: Cuts, is_read: bool) -> tuple[Poly, bool]:
         """The element's address, and whether it is inside the buffer even in a hole."""
@@ -87,32 +92,33 @@ class Buffers:
         return address, is_padded
 
     def _place(self, statement: Statement, shared: list[Nest]) -> None:
-        tensor = statement.tensor
-        storage = self.of[tensor] = self._layout(
-            statement, {variable for nest in shared for variable in nest.level.variables}
-        )
-        assert storage.axes is not None
-        size = math.prod(map(self._indexer.graph.extent, storage.axes), start=ONE)
-        storage.accumulator = accumulator_for(statement)
-        dtypes = storage.accumulator.dtypes if storage.accumulator else [tensor.dtype]
-        for part, dtype in enumerate(dtypes):
-            name = f"{tensor.name}.{part}" if part else tensor.name
-            buffer = Buffer(name, dtype, Home.SCRATCH if shared else Home.WORKSPACE, size)
-            if (
-                shared
-                and tensor.memory is Memory.LOCAL
-                and self._claim_stack(size * dtype.itemsize)
-            ):
-                buffer.home = Home.STACK
-            else:
-                owner = shared[0] if shared else None
-                buffer.offset = self.bytes_used[owner]
-                lines = (size * dtype.itemsize).as_scalar(self._zero).ceil_div(_ALIGNMENT)
-                self.bytes_used[owner] += lines * _ALIGNMENT
-            storage.buffers.append(buffer)
+        layout = self._layout(statement, {x for nest in shared for x in nest.level.variables})
+        assert layout.axes is not None
+        size = math.prod(map(self._indexer.graph.extent, layout.axes), start=ONE)
+        layout.transposed_side = _transposed_side(statement, layout) if shared else 0
+        accumulators: Sequence[Accumulator | None] = accumulators_for(statement)
+        for accumulator in accumulators or [None]:
+            tensors = accumulator.outputs if accumulator else [statement.tensor]
+            dtypes = accumulator.dtypes if accumulator else [statement.tensor.dtype]
+            storage = replace(layout, buffers=[], accumulator=accumulator)
+            for part, dtype in enumerate(dtypes):
+                name = tensors[part].name if part < len(tensors) else f"{tensors[0].name}.{part}"
+                storage.buffers.append(self._buffer(name, dtype, size, tensors[0].memory, shared))
+            self.of.update(dict.fromkeys(tensors, storage))
         if shared:
             self.residents.setdefault(shared[-1], []).append(statement)
-            storage.transposed_side = _transposed_side(statement, storage)
+
+    def _buffer(
+        self, name: str, dtype: DType, size: Poly, memory: Memory, shared: list[Nest]
+    ) -> Buffer:
+        is_private = memory.is_partitioned_across(Parallel.THREAD_X)
+        if shared and is_private and self._claim_stack(size * dtype.itemsize):
+            return Buffer(name, dtype, Home.STACK, size)
+        owner = shared[0] if shared else None
+        offset = self.bytes_used[owner]
+        lines = (size * dtype.itemsize).as_scalar(self._zero).ceil_div(_ALIGNMENT)
+        self.bytes_used[owner] += lines * _ALIGNMENT
+        return Buffer(name, dtype, Home.SCRATCH if shared else Home.WORKSPACE, size, offset)
 
     def _claim_stack(self, size: Poly) -> bool:
         room = min(_MAX_STACK_BUFFER_BYTES, _MAX_STACK_BYTES - self._stack_bytes)

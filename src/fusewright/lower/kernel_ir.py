@@ -51,6 +51,11 @@ class Loop:
     body: Block
 
 
+def range_loop(n: Poly | int, number: int = 0) -> Loop:
+    """An empty serial loop from 0 to below `n`. `number` tells its counter from others."""
+    return Loop(Variable(1, number, Poly.of(n)), [Poly.of(n)], False, [])
+
+
 @dataclass(slots=True)
 class Lanes:
     variable: Variable
@@ -167,11 +172,17 @@ class Mask:
 
 @dataclass(slots=True)
 class Fold:
-    """Combine all the lanes into one value, pairwise."""
+    """Combine all the lanes of `values` into one, pairwise.
 
-    result: Register
-    op: ElementwiseOp
-    value: Operand
+    `step` computes `combined` from `halves`, which are the states of one side and of the other.
+    """
+
+    results: list[Register]
+    name: str
+    values: list[Operand]
+    halves: list[Register]
+    step: Block
+    combined: list[Operand]
 
 
 Instruction = (

@@ -14,8 +14,7 @@ from dataclasses import dataclass, replace
 
 from fusewright.analysis.poly import ONE, ZERO, Poly, Quotient, Variable
 from fusewright.analysis.storage import cost_of, scheduled_stages
-from fusewright.ir import Fusion
-from fusewright.ir.exprs import Reduction
+from fusewright.ir import Fusion, is_reduction
 from fusewright.ir.tensor import MAX_UNROLL
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.body import Body
@@ -36,7 +35,7 @@ Node = Nest | Statement
 def lower(fusion: Fusion) -> ir.Kernel:
     """Lower a scheduled fusion that has no host op. Raises `ScheduleError` if it cannot be."""
     for result in fusion.results:
-        if isinstance(result.op, Reduction):  # Its accumulator may be wider than the array.
+        if is_reduction(result.op):  # Its accumulator may be wider than the array.
             result.cache_before().inline_position = None
     indexer, stages = scheduled_stages(fusion)
     nests = [
@@ -158,21 +157,24 @@ class _Writer:
         return block
 
     def _allocate(self, statements: list[Statement]) -> ir.Block:
-        return [ir.Allocate(x) for each in statements for x in self.buffers.of[each.tensor].buffers]
+        storages = [storage for each in statements for storage in self.buffers.storages(each)]
+        return [ir.Allocate(buffer) for storage in storages for buffer in storage.buffers]
 
     def _loop(self, nest: Nest, context: _Context) -> ir.Block:
         (variable,) = nest.level.variables
-        bound, holding, limits = context.bound | {variable}, set(context.holding), [variable.extent]
+        loop = ir.range_loop(variable.extent, variable.number)
+        bound, holding = context.bound | {variable}, set(context.holding)
         copies = variable.extent.constant or 1
-        is_unrolled = nest.level.is_unrolled and copies <= context.unroll_budget
-        for guard in [] if is_unrolled else _common_guards(nest, context):
+        loop.is_unrolled = nest.level.is_unrolled and copies <= context.unroll_budget
+        for guard in [] if loop.is_unrolled else _common_guards(nest, context):
             if limit := loop_limit(guard, variable, context.bound):
-                limits.append(limit)
+                loop.limits.append(limit)
                 if guard.variables <= bound:
                     holding.add(guard)
-        budget = context.unroll_budget // (copies if is_unrolled else 1)
+        budget = context.unroll_budget // (copies if loop.is_unrolled else 1)
         context = replace(context, bound=bound, holding=frozenset(holding), unroll_budget=budget)
-        return [ir.Loop(variable, limits, is_unrolled, self.inside(nest, context))]
+        loop.body = self.inside(nest, context)
+        return [loop]
 
     def _leaf(self, statement: Statement, context: _Context) -> ir.Block:
         block = self.bodies[statement].instructions

@@ -69,5 +69,6 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"{result.name} = check_index({value.name}, {extent.name})"
         case ir.Mask(result, value, otherwise):
             yield f"{result.name} = {value.name} if the lane is on else {otherwise.name}"
-        case ir.Fold(result, op, value):
-            yield f"{result.name} = {op.name}(the lanes of {value.name})"
+        case ir.Fold(results, name, values):
+            names = [", ".join(x.name for x in side) for side in (results, values)]
+            yield f"{names[0]} = {name}(the lanes of {names[1]})"

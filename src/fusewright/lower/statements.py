@@ -15,7 +15,7 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Variable
 from fusewright.analysis.stages import Stage, aligned_loops, edges_of
 from fusewright.errors import ScheduleError
-from fusewright.ir import IterDomain, Parallel, TensorView
+from fusewright.ir import IterDomain, Parallel, TensorView, vector_width
 
 MAX_TILE = 2**40
 """The most that a tensor's constant loop extents may multiply to. No index then overflows."""
@@ -79,10 +79,8 @@ def _adopt_parallel(stage: Stage, model: Stage, count: int | None) -> None:
     )[:count]:
         if variable != same or loop.is_reduction:
             return
-        has_lanes = any(axis.parallel is Parallel.VECTOR for axis in stage.loops)
-        if loop.parallel is Parallel.SERIAL and not (
-            has_lanes and other.parallel is Parallel.VECTOR
-        ):
+        is_second_vector = other.parallel is Parallel.VECTOR and vector_width(stage.tensor) > 1
+        if loop.parallel is Parallel.SERIAL and not is_second_vector:
             loop.parallel = other.parallel
 
 

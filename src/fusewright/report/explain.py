@@ -25,14 +25,14 @@ def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs
         raise FusewrightError(f"unknown target {target!r}: use 'cpu'")
     fusion, values, schedule = capture(fn, args, kwargs)
     machine = host_target()
-    return Report(fusion, Planner(fusion, machine, schedule).plan(values), machine)
+    return Report(fusion, Planner(fusion, machine, schedule, values).plan(values), machine)
 
 
 class KernelReport:
     """One kernel of a report."""
 
-    def __init__(self, kernel: CompiledKernel, target: CpuTarget) -> None:
-        self._kernel, self._target = kernel, target
+    def __init__(self, launch: Launch, target: CpuTarget) -> None:
+        self._kernel, self._refusals, self._target = launch.kernel, launch.refusals, target
 
     @property
     def scheduler(self) -> str:
@@ -69,7 +69,7 @@ class Report:
     def __init__(self, fusion: Fusion, plan: Plan, target: CpuTarget) -> None:
         self.fusion = fusion
         self._steps = [
-            KernelReport(step.kernel, target) if isinstance(step, Launch) else step.name
+            KernelReport(step, target) if isinstance(step, Launch) else step.name
             for step in plan.steps
         ]
         self.kernels = [step for step in self._steps if isinstance(step, KernelReport)]
@@ -84,10 +84,13 @@ class Report:
         for number, step in enumerate(self._steps, 1):
             if isinstance(step, str):
                 parts.append(f"{number}. host op: {step}")
-            elif (first := first_use.setdefault(step._kernel, number)) < number:
-                parts.append(f"{number}. the kernel of step {first}")
-            else:
-                parts.append(f"{number}. {step}\n{textwrap.indent(step.loops, '    ')}")
+                continue
+            first = first_use.setdefault(step._kernel, number)
+            lines = [f"{number}. {step if first == number else f'the kernel of step {first}'}"]
+            for earlier, reason in sorted(step._refusals.items()):
+                lines.append(f"    not fused with step {earlier + 1}: {reason}")
+            lines += [textwrap.indent(step.loops, "    ")] if first == number else []
+            parts.append("\n".join(lines))
         return "\n\n".join(parts)
 
 

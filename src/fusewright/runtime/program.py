@@ -27,11 +27,17 @@ class RunFailure(Exception):
 
 
 class Program:
-    """A fusion, and the kernels that have been built for it. It serves every size."""
+    """A fusion, and the kernels that have been built for it. It serves every size.
 
-    def __init__(self, fusion: Fusion, schedule: Schedule | None = None) -> None:
+    Given the arguments of an `example` call, it may rely on some of their scalars being equal.
+    """
+
+    def __init__(
+        self, fusion: Fusion, schedule: Schedule | None = None, example: Sequence[Any] | None = None
+    ) -> None:
         self._target = host_target()
-        self._planner = Planner(fusion, self._target, schedule)
+        self._planner = Planner(fusion, self._target, schedule, example)
+        self.serves = self._planner.serves
         self._libraries: dict[CompiledKernel, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
@@ -54,9 +60,9 @@ class Program:
                 step(slots)
                 for slot in dead:
                     slots[slot] = None
-            for destination, slot in writes:
-                _read(destination, arrays)[...] = slots[slot]
-            return [slots[slot] for slot in outputs]
+            for destination, source in writes:
+                _read(destination, arrays)[...] = _read(source, slots)
+            return [_read(source, slots) for source in outputs]
 
         return call
 

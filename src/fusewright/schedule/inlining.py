@@ -7,8 +7,16 @@ import operator
 from fusewright.analysis.storage import choose_stages
 from fusewright.errors import ScheduleError
 from fusewright.graph import inputs_of
-from fusewright.ir import Fusion, IterDomain, TensorView
-from fusewright.ir.exprs import CheckIndex, HostCall
+from fusewright.ir import (
+    CheckIndex,
+    Fusion,
+    HostOp,
+    IterDomain,
+    TensorView,
+    producers,
+    replace_operand,
+)
+from fusewright.ir.nodes import expect
 
 
 def inline_most(fusion: Fusion) -> None:
@@ -18,10 +26,10 @@ def inline_most(fusion: Fusion) -> None:
     work, or it has been given a memory or a layout. One that is stored shares every loop with its
     consumers that it can, and so takes the least room.
     """
-    _, stages = choose_stages(fusion)
+    _, stages = choose_stages(expect(fusion, Fusion))
     for tensor in fusion.tensors:
         if tensor.op is not None:
-            tensor.is_inlined = tensor not in stages
+            tensor.is_inlined = tensor.family[0] not in stages
             tensor.inline_position = None
 
 
@@ -35,6 +43,7 @@ def inline_at(tensor: TensorView, position: int) -> None:
     That is position 1. Position -1 is inside all its loops. Whether the consumers have those
     loops is checked once the whole schedule is known.
     """
+    tensor = expect(tensor, TensorView).family[0]
     loops, position = tensor.loop_domain, operator.index(position)
     if tensor.op is None:
         raise ScheduleError(f"cannot inline {tensor.name}: it is an input")
@@ -59,14 +68,14 @@ def recompute(tensor: TensorView, consumer: TensorView) -> TensorView:
 
     The two can then be inlined at different places, and neither has to be kept for the other.
     """
-    op, reader = tensor.op, consumer.op
-    if op is None or isinstance(op, HostCall):
+    op, reader = expect(tensor, TensorView).op, expect(consumer, TensorView).op
+    if op is None or isinstance(op, HostOp):
         raise ScheduleError(f"cannot recompute {tensor.name}: no kernel computes it")
-    if reader is None or tensor not in reader.inputs:
+    if reader is None or tensor not in producers(consumer):
         raise ScheduleError(f"cannot recompute {tensor.name} for {consumer.name}: it is not read")
-    twin = tensor.twin()
-    type(op)(op.inputs, [twin], op.parameter)
-    reader.set_inputs(twin if value is tensor else value for value in reader.inputs)
+    twins = tensor.twins()
+    type(op)(op.inputs, twins, op.parameter)
+    replace_operand(reader, tensor, twin := twins[op.outputs.index(tensor)])
     if isinstance(op, CheckIndex):
         tensor.fusion.effects.append(twin)
     return twin

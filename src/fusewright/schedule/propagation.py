@@ -12,7 +12,8 @@ import contextlib
 from fusewright.analysis.id_graph import AxisGroup, IdGraph, TransformGroup
 from fusewright.errors import ScheduleError
 from fusewright.graph import Direction, exprs_between
-from fusewright.ir import IterDomain, Merge, Parallel, Resize, Split, TensorView
+from fusewright.ir import IterDomain, Merge, Resize, Split, TensorView
+from fusewright.ir.nodes import expect
 
 
 def propagate(reference: TensorView) -> None:
@@ -20,14 +21,10 @@ def propagate(reference: TensorView) -> None:
 
     Their own are discarded. An axis that the reference lacks stays whole, and goes innermost.
     """
-    tensors = reference.fusion.tensors
+    tensors = expect(reference, TensorView).fusion.tensors
     if reference not in tensors:
         raise ScheduleError(f"cannot propagate from {reference.name}: no output depends on it")
-    others = [tensor for tensor in tensors if tensor is not reference]
-    for tensor in others:
-        tensor.loop_domain = tensor.logical_domain
-        for axis in tensor.loop_domain:
-            axis.parallel = Parallel.SERIAL
+    others = [x.reset_loops() for x in tensors if x is x.family[0] and x not in reference.family]
     graph = IdGraph(tensors, join_broadcasts=True)
     for tensor in others:
         loops = _replay(graph, tensor, graph.groups(reference.loop_domain))

@@ -4,24 +4,31 @@ The nodes are the tensors that are stored and the host ops. Everything else is c
 each kernel that needs it, so a view or a cheap op is never the reason for an array. Groups merge
 in three rounds: producers with their consumers, then siblings that read the same tensor, and then
 small producers that are repeated along their consumer's loops.
+
+A kernel's size is bounded, and so is the search for a cycle. A trial merge thus takes constant
+time, and the whole is linear in the fusion.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, aligned_loops, edges_of
-from fusewright.analysis.storage import choose_stages, viewed
+from fusewright.analysis.storage import choose_stages, stored_results
 from fusewright.graph import FusionView
 from fusewright.graph.contraction import Contraction
-from fusewright.ir import Expr, Fusion, TensorView, Val
-from fusewright.ir.exprs import HostCall, TensorOp
+from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_segment_boundary
+from fusewright.ir.kinds import viewed
 from fusewright.schedule.automatic import refine
 from fusewright.segment.summary import LoopSet, Summary
+
+_MAX_SEARCHED_EDGES = 1024
+
+Pair = tuple[TensorOp, TensorOp]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -31,27 +38,45 @@ class Segment:
     ops: list[TensorOp]
     inputs: list[TensorView]
     outputs: list[TensorView]
+    refusals: dict[int, str] = field(default_factory=dict)
+    """Why it was not fused with an earlier step, by that step's position."""
 
 
-def segment(fusion: Fusion) -> list[Segment | HostCall]:
+def reads_of(step: Segment | HostOp) -> list[TensorView]:
+    return step.inputs if isinstance(step, Segment) else [viewed(x)[0] for _, x in step.operands]
+
+
+def segment(fusion: Fusion) -> list[Segment | HostOp]:
     """The kernels and host ops of a fusion that is not scheduled, in an order to run them in."""
-    indexer, stages = refine(*choose_stages(fusion))
+    indexer, stages = refine(fusion, *choose_stages(fusion))
     groups = _Groups(indexer, stages)
     groups.merge()
-    steps: list[Segment | HostCall] = []
-    results = set(fusion.results)
-    for members in groups.graph.clusters():
-        if isinstance(members[0], HostCall):
-            steps.append(members[0])
-            continue
-        ops = [x.op for op in members for x, _ in reversed(stages[op.output].recipes) if x.op]
-        view: FusionView[Val, Expr] = FusionView(fusion, ops)
-        inputs = [value for value in view.parameters if isinstance(value, TensorView)]
-        outputs = [op.output for op in members if op.output in results or groups.escapes(op)]
-        steps.append(Segment(cast(list[TensorOp], list(view.exprs)), inputs, outputs))
+    clusters = groups.graph.clusters()
+    steps = [_step(fusion, members, stages) for members in clusters]
+
+    needed = {*stored_results(fusion), *(tensor for step in steps for tensor in reads_of(step))}
+    for step, members in zip(steps, clusters, strict=True):
+        if isinstance(step, Segment):
+            step.outputs.extend(x for op in members for x in op.output.family if x in needed)
+    positions = {op: at for at, members in enumerate(clusters) for op in members}
+    for pair, reason in groups.refusals():
+        earlier, later = sorted(positions[op] for op in pair)
+        if isinstance(step := steps[later], Segment):
+            step.refusals.setdefault(earlier, reason)
     for tensor in stages:
-        tensor.loop_domain = tensor.logical_domain  # As it was before `refine`.
+        tensor.reset_loops()  # As it was before `refine`.
     return steps
+
+
+def _step(
+    fusion: Fusion, members: list[TensorOp], stages: Mapping[TensorView, Stage]
+) -> Segment | HostOp:
+    if isinstance(members[0], HostOp):
+        return members[0]
+    ops = [x.op for op in members for x, _ in reversed(stages[op.output].recipes) if x.op]
+    view: FusionView[Val, Expr] = FusionView(fusion, ops)
+    inputs = [value for value in view.parameters if isinstance(value, TensorView)]
+    return Segment(cast(list[TensorOp], list(view.exprs)), inputs, [])
 
 
 class _Groups:
@@ -60,75 +85,98 @@ class _Groups:
     def __init__(self, indexer: Indexer, stages: Mapping[TensorView, Stage]) -> None:
         self._stages = stages
         self._summaries = {_op(stage): Summary.of(stage) for stage in stages.values()}
-        self._edges = {
-            (_op(producer), _op(consumer)): aligned_loops(indexer, producer, consumer)
-            for producer, consumer in edges_of(stages)
-        }
-        self._links: dict[TensorOp, list[tuple[TensorOp, LoopSet]]] = {
-            op: [] for op in self._summaries
-        }
-        """For each group, the stages that it has an edge with, and the loops aligned in it."""
-        for (producer, consumer), aligned in self._edges.items():
-            self._links[producer].append((consumer, aligned))
-            self._links[consumer].append((producer, aligned))
+        self._links: dict[TensorOp, list[tuple[Pair, LoopSet]]] = {op: [] for op in self._summaries}
+        """For each group, the edges of its stages, and the loops that are aligned in each."""
+        self._edges: list[Pair] = []
+        for producer, consumer in edges_of(stages):
+            self._edges.append(edge := (_op(producer), _op(consumer)))
+            link = edge, aligned_loops(indexer, producer, consumer)
+            for op in edge:
+                self._links[op].append(link)
+        self._refused: dict[Pair, tuple[list[Summary], str]] = {}
+        """For each pair, the groups that it was last refused for, and why."""
 
         nodes = dict.fromkeys(
-            x.op for x in indexer.tensors if x.op and (x in stages or isinstance(x.op, HostCall))
+            x.op for x in indexer.tensors if x.op and (x in stages or isinstance(x.op, HostOp))
         )
         self._readers: dict[TensorView, list[TensorOp]] = {}
         for node in nodes:
             for tensor in dict.fromkeys(self._reads(node)):
                 self._readers.setdefault(tensor, []).append(node)
-        edges = [(x.op, node) for x, readers in self._readers.items() if x.op for node in readers]
-        self.graph = Contraction(nodes, edges)
+        self._flow = [(x.op, node) for x, nodes in self._readers.items() if x.op for node in nodes]
+        self.graph = Contraction(nodes, self._flow)
 
     def merge(self) -> None:
         # What two groups cannot be, they may become once one of them has a reduction.
         pairs = [*self._edges, *self._siblings()]
-        while len(refused := [pair for pair in pairs if not self._join(*pair)]) < len(pairs):
+        while len(refused := [pair for pair in pairs if not self._join(pair)]) < len(pairs):
             pairs = refused
         for producer, consumer in reversed(self._edges):
             one, other = self.graph.find(producer), self.graph.find(consumer)
-            if one is not other:
-                self._commit(one, other, self._summaries[other].after(self._summaries[one]))
+            whole = one is not other and self._summaries[other].after(self._summaries[one])
+            if whole and not self._obstacle(one, other):
+                self._commit(one, other, whole)
 
-    def escapes(self, op: TensorOp) -> bool:
-        """Whether another group reads what `op` makes."""
-        group = self.graph.find(op)
-        return any(self.graph.find(x) is not group for x in self._readers.get(op.output, ()))
+    def refusals(self) -> Iterator[tuple[Pair, str]]:
+        """Each pair that might have been fused and was not, with the reason."""
+        for pair in self._flow:
+            if isinstance(pair[0], HostOp):
+                yield pair, f"{pair[0].name} has no kernel"
+        for pair, (_, reason) in self._refused.items():
+            if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
+                yield pair, reason
 
     def _reads(self, node: TensorOp) -> list[TensorView]:
-        if isinstance(node, HostCall):
-            return [viewed(operand)[0] for _, operand in node.operands]
+        if isinstance(node, HostOp):
+            return reads_of(node)
         return [read.tensor for read in self._stages[node.output].reads]
 
-    def _siblings(self) -> Iterator[tuple[TensorOp, TensorOp]]:
+    def _siblings(self) -> Iterator[Pair]:
         """Stages with the same loops, which could share their loads of some tensor."""
         for readers in self._readers.values():
             alike: dict[LoopSet, list[TensorOp]] = {}
             for op in readers:
-                if not isinstance(op, HostCall):
-                    alike.setdefault(frozenset(self._stages[op.output].loops.values()), []).append(
-                        op
-                    )
+                if stage := self._stages.get(op.output):
+                    alike.setdefault(stage.kept | stage.reduced, []).append(op)
             for ops in alike.values():
                 yield from itertools.pairwise(ops)
 
-    def _join(self, one: TensorOp, other: TensorOp) -> bool:
-        find = self.graph.find
-        one, other = sorted((find(one), find(other)), key=lambda group: len(self._links[group]))
+    def _join(self, pair: Pair) -> bool:
+        one, other = map(self.graph.find, pair)
         if one is other:
             return True
-        edges = [aligned for stage, aligned in self._links[one] if find(stage) is other]
-        return self._commit(one, other, self._summaries[one].join(self._summaries[other], edges))
-
-    def _commit(self, one: TensorOp, other: TensorOp, whole: Summary | str) -> bool:
-        if isinstance(whole, str) or self.graph.between(one, other):
+        summaries = [self._summaries[one], self._summaries[other]]
+        if pair in self._refused and self._refused[pair][0] == summaries:
             return False
+        aligned = [loops for _, loops in self._between(one, other)]
+        whole = summaries[0].join(summaries[1], aligned)
+        reason = whole if isinstance(whole, str) else self._obstacle(one, other)
+        if reason:
+            self._refused[pair] = summaries, reason
+        else:
+            self._commit(one, other, cast(Summary, whole))
+        return not reason
+
+    def _between(self, one: TensorOp, other: TensorOp) -> list[tuple[Pair, LoopSet]]:
+        links = min(self._links[one], self._links[other], key=len)
+        return [link for link in links if set(map(self.graph.find, link[0])) == {one, other}]
+
+    def _obstacle(self, one: TensorOp, other: TensorOp) -> str | None:
+        """What keeps two groups apart, although one tiling would suit both."""
+        if any(is_segment_boundary(producer) for (producer, _), _ in self._between(one, other)):
+            return "a segment boundary lies between them"
+        if not self.graph.are_near(one, other, _MAX_SEARCHED_EDGES):
+            return "too much else runs between them"
+        if others := self.graph.between(one, other):
+            return f"{others[0].name} has to run between them"
+        return None
+
+    def _commit(self, one: TensorOp, other: TensorOp, whole: Summary) -> None:
         group = self.graph.merge(one, other)
         self._summaries[group] = whole
-        self._links[group] = self._links[one] + self._links[other]
-        return True
+        few, many = sorted((self._links.pop(one), self._links.pop(other)), key=len)
+        many += few
+        self._links[group] = many
 
 
 def _op(stage: Stage) -> TensorOp:

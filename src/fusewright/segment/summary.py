@@ -28,7 +28,7 @@ class Signature(NamedTuple):
     reduced: LoopSet
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Summary:
     size: int
     reductions: frozenset[Signature]
@@ -69,10 +69,9 @@ class Summary:
         is_aligned = all(any(kept <= aligned for kept in rows) for aligned in edges)
         return whole if is_aligned else "a row of one needs other rows"
 
-    def after(self, prologue: Summary) -> Summary | str:
-        """This group, with a smaller one as a phase before it. That has no say in the tiling."""
-        if prologue.reductions or len(prologue.loops) >= len(self.loops):
-            return "the producer is not a small elementwise one"
-        if self.size + prologue.size > MAX_KERNEL_SIZE:
-            return "one kernel of this size would be slow to compile"
+    def after(self, prologue: Summary) -> Summary | None:
+        """This group after a small elementwise one, as a phase that has no say in the tiling."""
+        is_small = not prologue.reductions and len(prologue.loops) < len(self.loops)
+        if not is_small or self.size + prologue.size > MAX_KERNEL_SIZE:
+            return None
         return Summary(self.size + prologue.size, self.reductions, self.loops, self.shared)

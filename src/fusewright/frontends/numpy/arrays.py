@@ -3,7 +3,7 @@
 An `Array` is a storage and a chain of steps from the storage's root. A write runs the chain
 backwards to make a new value of the root, and any view that is read later is derived afresh:
 
-    row = x[0]          row is Squeeze(Slice(x))
+    row = x[0]          row is Slice(x)
     row[:] = y          x now has the value update_slice(x, unsqueeze(y))
     x.T                 permute(update_slice(x, unsqueeze(y)))
 """
@@ -132,11 +132,14 @@ class Array:
         shape, strides = (tuple(sizes[a] for a in axes) for sizes in (self.shape, self.strides))
         return self._view(views.Permute(axes), shape, strides)
 
-    def slice(self, ranges: Ranges) -> Array:
-        shape = tuple(n if r is None else len(r) for n, r in zip(self.shape, ranges, strict=True))
-        steps = (1 if r is None else r.step for r in ranges)
-        strides = tuple(stride * step for stride, step in zip(self.strides, steps, strict=True))
-        return self._view(views.Slice(ranges), shape, strides)
+    def slice(self, ranges: Ranges, dropped: tuple[int, ...] = ()) -> Array:
+        kept = {
+            axis: range(self.shape[axis]) if positions is None else positions
+            for axis, positions in enumerate(ranges)
+            if axis not in dropped
+        }
+        strides = tuple(self.strides[axis] * positions.step for axis, positions in kept.items())
+        return self._view(views.Slice(ranges, dropped), tuple(map(len, kept.values())), strides)
 
     def squeeze(self, axes: tuple[int, ...]) -> Array:
         kept = [axis for axis in range(self.ndim) if axis not in axes]

@@ -169,12 +169,14 @@ class Jitted(Transparent):
         """The program for `tape`, bound to its sizes. None if there are too many programs."""
         if not tape.has_effects:
             return lambda *arrays: []
-        key = tape.key()
+        key, values = tape.key(), tape.input_values
         with self._lock:
             program = self._programs.get(key)
             if program is None and len(self._programs) < MAX_VARIANTS:
+                program = self._programs[key] = Program(tape.build(), self._schedule, values)
+            elif program and not program.serves(values):
                 program = self._programs[key] = Program(tape.build(), self._schedule)
-        return program.bind(tape.input_values) if program else None
+        return program.bind(values) if program else None
 
     def _report(self, signal: Abandon) -> None:
         text = message(signal, self.__wrapped__)

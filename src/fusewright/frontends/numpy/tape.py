@@ -162,6 +162,18 @@ class Tape:
             return x
         return self._record(_without(x.shape, axes), x.dtype, ops.reduce, kind, x.ref, axes)
 
+    def grouped_reduce(
+        self, kinds: tuple[str, ...], x: Value, axes: tuple[int, ...]
+    ) -> list[Value]:
+        entry = ops.grouped_reduce, kinds, (x.ref,) * len(kinds), axes
+        return self._unpack(entry, [(_without(x.shape, axes), x.dtype)] * len(kinds))
+
+    def welford(self, x: Value, axes: tuple[int, ...]) -> list[Value]:
+        return self._unpack((ops.welford, x.ref, axes), [(_without(x.shape, axes), x.dtype)] * 3)
+
+    def matmul(self, left: Value, right: Value, shape: Shape) -> Value:
+        return self._record(shape, left.dtype, ops.matmul, left.ref, right.ref)
+
     def host_call(
         self,
         name: str,
@@ -175,7 +187,12 @@ class Tape:
             (_element_type(dtype), tuple(map(self._extent, shape))) for shape, dtype in results
         )
         refs = tuple(x.ref for x in operands)
-        call = self._append((ops.host_call, _FUSION, name, function, refs, forms))
+        return self._unpack((ops.host_call, _FUSION, name, function, refs, forms), results)
+
+    def _unpack(
+        self, entry: tuple[Any, ...], results: Sequence[tuple[Shape, np.dtype[Any]]]
+    ) -> list[Value]:
+        call = self._append(entry)
         return [
             self._record(shape, dtype, list.__getitem__, call, position)
             for position, (shape, dtype) in enumerate(results)
@@ -223,6 +240,12 @@ class Tape:
         shape = tuple(n if r is None else len(r) for n, r in zip(x.shape, ranges, strict=True))
         return self._record(shape, x.dtype, ops.slice_, x.ref, windows)
 
+    def select(self, x: Value, axis: int, position: int) -> Value:
+        if x.shape[axis] == 1:
+            return self.squeeze(x, (axis,))
+        shape = _without(x.shape, (axis,))
+        return self._record(shape, x.dtype, ops.select, x.ref, axis, self._lift(position))
+
     def update_slice(self, base: Value, x: Value, ranges: Ranges) -> Value:
         windows = self._windows(base.shape, ranges)
         if not any(windows):
@@ -263,6 +286,16 @@ class Tape:
         shape = table.shape[:axis] + indices.shape + table.shape[axis + 1 :]
         return self._record(shape, table.dtype, ops.index_select, table.ref, indices.ref, axis)
 
+    def gather(self, table: Value, axis: int, indices: Value) -> Value:
+        self.has_effects = True
+        shape = broadcast_shapes([_with(table.shape, axis, indices.shape[axis]), indices.shape])
+        return self._record(shape, table.dtype, ops.gather, table.ref, indices.ref, axis)
+
+    def scatter(self, base: Value, axis: int, indices: Value, x: Value) -> Value:
+        self.has_effects = True
+        refs = base.ref, indices.ref, self.tensor(x).ref
+        return self._record(base.shape, base.dtype, ops.scatter, *refs, axis)
+
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     longest = max(shapes, key=len)
@@ -293,3 +326,7 @@ def _element_type(dtype: np.dtype[Any]) -> DType:
 
 def _without(shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
+
+
+def _with(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])

@@ -31,11 +31,18 @@ class Permute:
 @dataclass(frozen=True, slots=True)
 class Slice:
     ranges: Ranges
+    dropped: tuple[int, ...] = ()  # The axes that an integer selects one position of.
 
     def read(self, tape: Tape, base: Value) -> Value:
-        return tape.slice(base, self.ranges)
+        ranges = list(self.ranges)
+        for axis in reversed(self.dropped):
+            positions = ranges.pop(axis)
+            assert positions is not None
+            base = tape.select(base, axis, positions.start)
+        return tape.slice(base, tuple(ranges))
 
     def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        view = tape.unsqueeze(view, self.dropped) if self.dropped else view
         return tape.update_slice(base, view, self.ranges)
 
     def apply(self, base: NDArray) -> NDArray:
@@ -44,7 +51,7 @@ class Slice:
             slice(None) if r is None else slice(r.start, r.stop if r.stop >= 0 else None, r.step)
             for r in self.ranges
         ]
-        return base[(*index, ...)]
+        return base[(*index, ...)].squeeze(self.dropped)
 
 
 @dataclass(frozen=True, slots=True)

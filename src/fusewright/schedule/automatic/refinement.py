@@ -11,18 +11,18 @@ from collections.abc import Iterator
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Quotient, Variable
 from fusewright.analysis.stages import Stage, expand_stages
-from fusewright.ir import Merge, Scalar, Split, TensorView
+from fusewright.ir import Fusion, Merge, Scalar, Split, TensorView, reshapes
 
 Stages = dict[TensorView, Stage]
 
 _MAX_ROUNDS = 4
 
 
-def refine(indexer: Indexer, stages: Stages) -> tuple[Indexer, Stages]:
+def refine(fusion: Fusion, indexer: Indexer, stages: Stages) -> tuple[Indexer, Stages]:
     """Split the stages' loops, and return them as they are afterwards."""
-    stored = set(stages)
+    stored, reshaped = set(stages), [op.output for op in reshapes(fusion)]
     for _ in range(_MAX_ROUNDS):
-        factors = _factors(indexer, stages)
+        factors = _factors(indexer, stages, reshaped)
         if not factors:
             break
         for tensor, stage in stages.items():
@@ -34,12 +34,14 @@ def refine(indexer: Indexer, stages: Stages) -> tuple[Indexer, Stages]:
     return indexer, stages
 
 
-def _factors(indexer: Indexer, stages: Stages) -> dict[Variable, Scalar]:
+def _factors(
+    indexer: Indexer, stages: Stages, reshaped: list[TensorView]
+) -> dict[Variable, Scalar]:
     """For each loop that is divided by the inner extent of a reshape, that extent."""
     widths = {
         indexer.graph.extent(cut.parts[2]): cut.parts[2].extent
-        for history in indexer.graph.histories.values()
-        for cut in history.to_logical
+        for tensor in reshaped
+        for cut in indexer.graph.histories[tensor].to_logical
         if isinstance(cut, Split | Merge)
     }
     factors: dict[Variable, Scalar] = {}

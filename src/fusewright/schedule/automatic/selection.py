@@ -28,7 +28,7 @@ def schedule_automatically(
     through `is_positive`, which says whether a scalar is above 0 in this call.
     """
     inline_most(fusion)
-    indexer, stages = refine(*scheduled_stages(fusion))
+    indexer, stages = refine(fusion, *scheduled_stages(fusion))
     copies = []
     if not any(stage.reduced for stage in stages.values()):
         copies = [tensor.cache_after() for tensor in crossing_tensors(stages)]

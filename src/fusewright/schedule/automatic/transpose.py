@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 
 from fusewright.analysis.poly import Variable
 from fusewright.analysis.stages import Element, Stage
-from fusewright.analysis.storage import viewed
 from fusewright.ir import TensorView
+from fusewright.ir.kinds import viewed
 from fusewright.schedule.automatic.dimensions import Stages, memory_order, walk_order
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import Problem

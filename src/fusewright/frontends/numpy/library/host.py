@@ -18,6 +18,7 @@ from fusewright.frontends.numpy.library.operands import (
     as_array,
     deliver,
     fits,
+    load,
 )
 from fusewright.frontends.numpy.library.registry import (
     FUNCTIONS,
@@ -37,13 +38,13 @@ _INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float64)
 _FUNCTIONS = {
     1: """
         argmax argmin argsort around count_nonzero cumprod cumsum diff median nan_to_num nanmax
-        nanmean nanmedian nanmin nanprod nanstd nansum nanvar percentile ptp quantile repeat roll
+        nanmean nanmedian nanmin nanprod nanstd nansum nanvar percentile quantile repeat roll
         round sinc sort tile trace
         linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.norm linalg.pinv
         linalg.qr linalg.slogdet linalg.svd
     """,
     2: """
-        append convolve correlate cross inner isclose isin kron outer searchsorted take_along_axis
+        append convolve correlate cross inner isclose isin kron outer searchsorted
         tensordot vdot vecdot linalg.solve
     """,
     3: "interp",
@@ -214,11 +215,8 @@ def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array
         raise ValueError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
-    *loop, dtype = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))
-    operands = [
-        tape.cast(x.read(tape), x_type) for x, x_type in zip((left, right), loop, strict=True)
-    ]
-    (value,) = call(tape, np.matmul, "matmul", operands, {}, [(shape, dtype)])
+    *loop, _ = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))
+    value = tape.matmul(load(trace, left, loop[0]), load(trace, right, loop[1]), shape)
     # NumPy lays each matrix out by rows, but orders the batch axes as the operands do.
     return deliver(trace, Array.of(value, is_known=len(batch) < 2).decayed(), out)
 

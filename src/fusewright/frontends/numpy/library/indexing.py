@@ -87,8 +87,7 @@ def _view(x: Array, items: list[Item]) -> tuple[Array, int]:
             lookup_axis = rank
         rank += 1
 
-    view = x.slice(tuple(ranges))
-    view = view.squeeze(tuple(dropped)) if dropped else view
+    view = x.slice(tuple(ranges), tuple(dropped))
     return view.unsqueeze(tuple(inserted)) if inserted else view, lookup_axis
 
 
@@ -221,3 +220,30 @@ def take(trace: Trace, a: Operand, indices: Operand, axis: Any = None) -> Array:
         value, axis = tape.reshape(value, (x.size,)), 0
     axis = normalize_axis_index(axis, len(value.shape))
     return Array.of(tape.lookup(value, axis, load(trace, positions, _INDEX))).decayed()
+
+
+def _along_axis(trace: Trace, x: Array, indices: Operand, axis: Any) -> tuple[Value, int, Value]:
+    """The array, the axis and the indices of a call that goes along one axis."""
+    if not isinstance(x, Array) or not isinstance(indices, Array) or x.is_scalar:
+        raise Abandon("goes along the axis of something that is not an array")
+    value = x.read(trace.tape)
+    if axis is None:
+        value, axis = trace.tape.reshape(value, (x.size,)), 0
+    if indices.dtype.kind not in "iu" or indices.ndim != len(value.shape):
+        raise IndexError("the indices must be integers, with as many axes as the array")
+    return value, normalize_axis_index(axis, len(value.shape)), load(trace, indices, _INDEX)
+
+
+@records(np.take_along_axis)
+def take_along_axis(trace: Trace, arr: Operand, indices: Operand, axis: Any = -1) -> Array:
+    return Array.of(trace.tape.gather(*_along_axis(trace, arr, indices, axis)), is_known=False)
+
+
+@records(np.put_along_axis)
+def put_along_axis(
+    trace: Trace, arr: Operand, indices: Operand, values: Operand, axis: Any
+) -> None:
+    if axis is None:
+        raise Abandon("calls put_along_axis with no axis")
+    operands = _along_axis(trace, arr, indices, axis)
+    arr.write(trace.tape, trace.tape.scatter(*operands, _assignable(trace, values, arr.dtype)))

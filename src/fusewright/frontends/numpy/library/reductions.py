@@ -25,6 +25,10 @@ UFUNCS: dict[np.ufunc, str] = {
 }
 _ON_BOOLEANS = {"sum": "max", "prod": "min", "max": "max", "min": "min"}
 
+# A reduction of more elements than this, spread over more memory than this, leaves the cache.
+_MANY = 1024
+_CACHE_BYTES = 2**25
+
 Axes = tuple[int, ...]
 
 
@@ -97,6 +101,18 @@ _register_extreme(np.logical_or, np.any)
 _register_extreme(np.logical_and, np.all)
 
 
+@records(np.ptp, folds=True)
+def ptp(
+    trace: Trace, a: Operand, axis: Any = None, out: Operand = None, keepdims: Any = False
+) -> Array:
+    tape, x = trace.tape, as_array(trace, a)
+    axes, _ = _check(np.maximum, x, axis, None)
+    np.subtract.resolve_dtypes((x.dtype, x.dtype, None))
+    value = x.read(tape)
+    ends = tape.grouped_reduce(("max", "min"), value, axes) if axes else (value, value)
+    return _finish(trace, x, tape.elementwise("subtract", *ends), axes, keepdims, out)
+
+
 def _check_statistic(x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
     if dtype is None:
         dtype = x.dtype if x.dtype.kind == "f" else np.float64
@@ -105,10 +121,28 @@ def _check_statistic(x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
     return _check(np.add, x, axis, dtype)
 
 
-def _average(tape: Tape, x: Value, axes: Axes, dtype: DType, ddof: Any = 0) -> Value:
-    count = max(math.prod(x.shape[axis] for axis in axes) - ddof, 0)
-    total = tape.reduce("sum", tape.cast(x, dtype), axes)
-    return tape.elementwise("divide", total, tape.scalar(float(count), dtype))
+def _count(x: Array, axes: Axes) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def _average(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value:
+    total = tape.reduce("sum", tape.cast(x.read(tape), dtype), axes)
+    return tape.elementwise("divide", total, tape.scalar(float(_count(x, axes)), dtype))
+
+
+def _squared_deviations(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value:
+    """Their sum. The mean square less the squared mean would cancel, so NumPy takes two passes.
+
+    Where the second would miss the cache, Welford's one pass in float64 is at least as accurate.
+    """
+    span = max((abs(x.strides[axis]) * x.shape[axis] for axis in axes), default=0)
+    if x.dtype == dtype == np.float32 and span > _CACHE_BYTES and _count(x, axes) > _MANY:
+        _, total, _ = tape.welford(tape.cast(x.read(tape), np.dtype(np.float64)), axes)
+        return tape.cast(total, dtype)
+    wide = np.result_type(x.dtype, dtype)
+    centre = tape.unsqueeze(_average(tape, x, axes, dtype), axes)
+    offset = tape.elementwise("subtract", tape.cast(x.read(tape), wide), tape.cast(centre, wide))
+    return tape.reduce("sum", tape.cast(tape.elementwise("multiply", offset, offset), dtype), axes)
 
 
 @records(np.mean, method="mean", folds=True)
@@ -122,7 +156,7 @@ def mean(
 ) -> Array:
     x = as_array(trace, a)
     axes, dtype = _check_statistic(x, axis, dtype)
-    value = _average(trace.tape, x.read(trace.tape), axes, dtype)
+    value = _average(trace.tape, x, axes, dtype)
     return _finish(trace, x, value, axes, keepdims, out)
 
 
@@ -137,15 +171,10 @@ def _register_spread(function: Any) -> None:
         ddof: Any = 0,
         keepdims: Any = False,
     ) -> Array:
-        # Two passes, as in NumPy: the mean square less the squared mean would cancel.
         tape, x = trace.tape, as_array(trace, a)
         axes, dtype = _check_statistic(x, axis, dtype)
-        wide = np.result_type(x.dtype, dtype)
-        centre = tape.unsqueeze(_average(tape, x.read(tape), axes, dtype), axes)
-        offset = tape.elementwise(
-            "subtract", tape.cast(x.read(tape), wide), tape.cast(centre, wide)
-        )
-        value = _average(tape, tape.elementwise("multiply", offset, offset), axes, dtype, ddof)
+        count = tape.scalar(float(max(_count(x, axes) - ddof, 0)), dtype)
+        value = tape.elementwise("divide", _squared_deviations(tape, x, axes, dtype), count)
         if function is np.std:
             value = tape.elementwise("sqrt", value)
         return _finish(trace, x, value, axes, keepdims, out)

@@ -1,0 +1,51 @@
+"""How one tensor's root, logical, loop and allocation domains relate."""
+
+from __future__ import annotations
+
+from fusewright.graph import inputs_of, values_on_paths
+from fusewright.ir.axis import Parallel, Resize, transforms_between
+from fusewright.ir.fusion import Fusion
+from fusewright.ir.nodes import expect
+from fusewright.ir.tensor import TensorView
+
+
+def is_resized(tensor: TensorView) -> bool:
+    """Whether a slice's or a pad's resize lies between its root and logical axes."""
+    history = transforms_between(expect(tensor, TensorView).root_domain, tensor.logical_domain)
+    return any(isinstance(transform, Resize) for transform in history)
+
+
+def dynamic_tensors(fusion: Fusion) -> list[TensorView]:
+    """The live tensors with a symbolic axis, which may or may not turn out to be a broadcast."""
+    tensors = expect(fusion, Fusion).tensors
+    return [x for x in tensors if any(a.is_symbolic for a in x.root_domain + x.logical_domain)]
+
+
+def has_default_layout(tensor: TensorView) -> bool:
+    """Whether it is stored in the order of its logical axes, broadcasts aside."""
+    stored = [a for a in expect(tensor, TensorView).allocation_domain if not a.is_broadcast]
+    return stored == [axis for axis in tensor.axes if not axis.is_broadcast]
+
+
+def is_forward_scheduled(tensor: TensorView) -> bool:
+    """Whether every logical and allocation axis is on a forward path from the root to the loops."""
+    fusion = expect(tensor, TensorView).fusion
+    on_the_way = set(values_on_paths(fusion, tensor.root_domain, tensor.loop_domain))
+    return on_the_way.issuperset(tensor.logical_domain + tensor.allocation_domain)
+
+
+def loop_derives_from_logical(tensor: TensorView) -> bool:
+    """Whether it is forward scheduled, and no loop, not even a broadcast, comes from elsewhere."""
+    return is_forward_scheduled(tensor) and set(tensor.logical_domain).issuperset(
+        inputs_of(tensor.fusion, tensor.loop_domain, stop_at=tensor.logical_domain)
+    )
+
+
+def vector_width(tensor: TensorView) -> int:
+    """The extent of its vector loop, which must be a constant; 1 if it has none."""
+    for axis in expect(tensor, TensorView).loop_domain:
+        if axis.parallel is Parallel.VECTOR:
+            if axis.extent.value is None:
+                raise ValueError(f"the vector axis {axis} of {tensor.name} has no constant extent")
+            return int(axis.extent.value)
+    return 1

@@ -1,0 +1,42 @@
+"""Removes copies, and pairs of ops of which the second undoes the first."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fusewright import ir
+from fusewright.ir import DType, TensorOp, TensorView, ops
+
+
+def cancel(op: TensorOp) -> list[TensorView] | None:
+    """Apply the first of these that fits:
+
+    copy(x)                     ->  x
+    permute(permute(x, p), q)   ->  permute(x, q of p), which may be a copy
+    cast(cast(x, wide), t)      ->  cast(x, t), which may be x itself
+    squeeze(broadcast(x, a), a) ->  x, and the same the other way round
+    """
+    if ir.is_plain_copy(op):
+        return [op.source]
+    inner = op.source.op if isinstance(op, ir.View | ir.Cast) else None
+    match op, inner:
+        case ir.Copy(), ir.Copy() as first:
+            return [ops.permute(first.source, ir.permute(_order(first), _order(op)))]
+        case ir.Cast(), ir.Cast() as first if _is_lossless(first.source.dtype, first.output.dtype):
+            return [ops.cast(first.source, op.output.dtype)]
+        case (ir.Squeeze(), ir.Broadcast() as first) | (ir.Broadcast(), ir.Squeeze() as first):
+            return [first.source] if first.parameter == op.parameter else None
+    return None
+
+
+def _order(permute: TensorOp) -> list[int]:
+    order = ir.find_permutation(permute.output.root_domain, permute.output.logical_domain)
+    assert order is not None
+    return order
+
+
+def _is_lossless(narrow: DType, wide: DType) -> bool:
+    """A trip through a type that rounds must stay, as the user may rely on the rounding."""
+    if narrow.kind in "iu" and wide.is_float:  # NumPy calls int64 to float64 safe.
+        return narrow.bits < wide.bits
+    return bool(np.can_cast(narrow.numpy, wide.numpy))

@@ -1,0 +1,35 @@
+"""What is left to do once the ops are final."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from fusewright.graph import Direction, topo_exprs, walk
+from fusewright.ir import Expand, Fusion, HostOp, TensorOp
+from fusewright.ir.kinds import viewed
+
+
+def remove_dead_code(fusion: Fusion) -> None:
+    """Detach the ops that no result, effect or write needs, so that every use is a live one."""
+    live = topo_exprs(fusion, [*fusion.roots, *(write.destination for write in fusion.writes)])
+    values = dict.fromkeys([*fusion.arguments, *(x for op in live for x in op.inputs + op.outputs)])
+    kept = set(live)
+    starts = [use for value in values for use in value.uses if use not in kept]
+    for expr in list(walk(fusion, starts, direction=Direction.FORWARD)):
+        if isinstance(expr, TensorOp) and expr not in kept:
+            expr._detach()
+
+
+def alias_views(fusion: Fusion) -> None:
+    """Mark the results that are views of what a host op made. No kernel has to copy those.
+
+    An output must still be the only one in its memory, with no element twice, in any layout.
+    """
+    outputs = set(fusion.outputs)
+    owners = Counter(viewed(output)[0] for output in outputs)
+    for result in fusion.results:
+        base, views = viewed(result)
+        repeats = any(isinstance(view, Expand) for view in views)
+        is_free = owners[base] == 1 and result.allocation is None and not repeats
+        if views and isinstance(base.op, HostOp) and (is_free or result not in outputs):
+            fusion.aliases.add(result)

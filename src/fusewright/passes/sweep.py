@@ -1,0 +1,41 @@
+"""Applies rules to every op, producers first, in time linear in the fusion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from fusewright.ir import Fusion, TensorOp, TensorView, Val
+from fusewright.ir.rebuilding import replace_operands
+
+Rule = Callable[[TensorOp], Sequence[TensorView] | None]
+"""Gives a tensor to stand for each output of the op, or None to leave it."""
+
+
+def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
+    """An op's operands are final when a rule sees it. So are those of an op that a rule makes."""
+    replaced: dict[Val, Val] = {}
+    settled: set[TensorOp | None] = {None}
+    for original in fusion.ops:
+        op: TensorOp | None = replace_operands(original, replaced)
+        results = cast(Sequence[TensorView], original.outputs)
+        while op and op not in settled:
+            if better := next(filter(None, (rule(op) for rule in rules)), None):
+                results, op = better, better[0].op
+            else:
+                settled.add(op)
+        replaced.update(zip(original.outputs, results, strict=True))
+
+    def now(tensor: TensorView) -> TensorView:
+        return cast(TensorView, replaced.get(tensor, tensor))
+
+    # Each output has to stay an array of its own, with its layout. Adding it again sees to that.
+    outputs = [(now(x), None if x.allocation is None else x.memory_order) for x in fusion.outputs]
+    writes = [(destination, now(value)) for destination, value in fusion.writes]
+    fusion.effects[:] = dict.fromkeys(map(now, fusion.effects))
+    fusion.outputs.clear()
+    fusion.writes.clear()
+    for tensor, order in outputs:
+        fusion.add_output(tensor, order)
+    for destination, value in writes:
+        fusion.add_write(destination, value)
