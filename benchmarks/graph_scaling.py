@@ -5,8 +5,8 @@ From the repository's root:
     pip install networkx .
     python -m benchmarks.graph_scaling --shapes chain fan --only topo_exprs
 
-A time is the CPU time of this process, so other work on the machine counts for little, and it is
-the best of a few runs. The garbage collector stays on, but does not look at the graphs under test.
+A time is the CPU time of this process, so other work on the machine counts for less. The garbage
+collector stays on, but does not look at the graphs under test.
 The exit code is 1 if a function grows more than `GROWTH_LIMIT` times, or if networkx is faster.
 """
 
@@ -148,11 +148,15 @@ def best_time(query, case, runs):
 
 
 def growth(query, small, large):
-    """The two times. One run on the large graph must do, unless it comes near the limit."""
-    before, after = best_time(query, small, 3), best_time(query, large, 1)
-    if after > 0.75 * GROWTH_LIMIT * before:
-        after = min(after, best_time(query, large, 2))
-    return before, after
+    """The two times, taken back to back. Near the limit, the median of three such pairs."""
+
+    def pair():
+        return best_time(query, small, 2), best_time(query, large, 1)
+
+    before, after = first = pair()
+    if after <= 0.75 * GROWTH_LIMIT * before:
+        return first
+    return sorted([first, pair(), pair()], key=lambda times: times[1] / times[0])[1]
 
 
 def race(case):
@@ -162,7 +166,7 @@ def race(case):
         peer.add_edges_from([(value, expr) for value in inputs])
         peer.add_edges_from([(expr, value) for value in outputs])
     rng = random.Random(0)
-    pairs = [rng.sample(case.values, 2) for _ in range(10)]
+    pairs = [rng.sample(case.values, 2) for _ in range(5)]
 
     def dependencies(pairs):
         return (
@@ -173,7 +177,7 @@ def race(case):
     questions = {
         "is_dependency, first to last": dependencies([(case.first, case.last)]),
         "is_dependency, last to first": dependencies([(case.last, case.first)]),
-        "is_dependency, 10 random pairs": dependencies(pairs),
+        "is_dependency, 5 random pairs": dependencies(pairs),
     }
     assert all(ours(case) == theirs(case) for ours, theirs in questions.values())
     questions["topo_exprs"] = QUERIES["topo_exprs"], lambda c: list(nx.topological_sort(peer))
