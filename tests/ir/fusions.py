@@ -1,7 +1,10 @@
 """Small fusions for the tests of the IR."""
 
-from fusewright.ir import DType, Fusion, ops
+import numpy as np
+
+from fusewright.ir import DType, Fusion, Scalar, ops
 from fusewright.ir.layout import Layout
+from fusewright.runtime.program import Program
 
 
 def add_input(fusion, rank, dtype=DType.FLOAT32):
@@ -22,3 +25,28 @@ def row_sums():
     x = add_input(fusion, 2)
     fusion.add_output(out := ops.reduce("sum", x, [1]))
     return fusion, x, out
+
+
+def blank(*ranks):
+    """A fusion with no outputs, and its float32 inputs of these ranks."""
+    fusion = Fusion()
+    return fusion, *(add_input(fusion, rank) for rank in ranks)
+
+
+def diamonds(value, count):
+    """`value + value`, again and again: twice as many paths with each."""
+    for _ in range(count):
+        value = value + value if isinstance(value, Scalar) else ops.elementwise("add", value, value)
+    return value
+
+
+def for_arrays(*arrays):
+    """A fusion with no outputs, and an input that is typed and laid out as each array."""
+    fusion = Fusion()
+    return fusion, *(fusion.add_tensor_input(DType.of(x.dtype), Layout.of(x)) for x in arrays)
+
+
+def run(fusion, *arguments, schedule=None):
+    """The outputs of the compiled fusion."""
+    arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
+    return Program(fusion, schedule).bind(arguments)(*arrays)

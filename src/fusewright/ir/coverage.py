@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from fusewright.graph import Direction, exprs_between, far_side, near_side, reachable
 from fusewright.ir.axis import IterDomain
-from fusewright.ir.nodes import Val, as_values, expect
+from fusewright.ir.nodes import Val, as_list, as_values, expect
 
 
 class Uncovered(NamedTuple):
@@ -49,12 +49,13 @@ def compare_domains(
         return Uncovered(False, False)
     fusion = axes[0].fusion
     frontier: dict[Val, None] = dict.fromkeys(a + extra)
-    seen = set(frontier)
+    seen: set[Val] = set(a)  # An axis of `extra` may also come out of `a`.
     for step in exprs_between(fusion, frontier, b, require_all=False):
         for axis in near_side(fusion, step):
             if axis not in frontier:
                 raise ValueError(f"{b} is redundant: it covers {axis.name} twice")
             del frontier[axis]
+            seen.add(axis)
         for axis in far_side(fusion, step):
             if axis in seen:
                 raise ValueError(f"{a} is redundant: it covers {axis.name} twice")
@@ -78,7 +79,7 @@ def check_equivalent(
     a: Iterable[IterDomain], b: Iterable[IterDomain], extra: Iterable[IterDomain] = ()
 ) -> None:
     """Raise `ValueError` unless each domain covers the other, exactly once."""
-    a, b = list(a), list(b)
+    a, b = _axes(a, b)
     for is_uncovered, own, other in zip(compare_domains(a, b, extra), (a, b), (b, a), strict=True):
         if is_uncovered:
             raise ValueError(f"{other} does not cover {own}")
@@ -120,7 +121,7 @@ def diff_domain(domain: Iterable[IterDomain], reference: Iterable[IterDomain]) -
 
 
 def _axes(*domains: Iterable[IterDomain]) -> list[list[IterDomain]]:
-    lists = [[expect(axis, IterDomain) for axis in domain] for domain in domains]
+    lists = [[expect(axis, IterDomain) for axis in as_list(domain)] for domain in domains]
     as_values(axis for domain in lists for axis in domain)
     return lists
 

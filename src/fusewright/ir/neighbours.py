@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar, overload
 
 from fusewright.graph import outputs_of, topo_order
-from fusewright.ir.nodes import Expr, Val, as_values, expect
+from fusewright.ir.nodes import Expr, Val, as_list, as_values, expect
 from fusewright.ir.tensor import TensorView
 
 V = TypeVar("V", bound=Val)
@@ -61,13 +61,13 @@ def output_tensors(xs: Values) -> list[TensorView]:
 
 def tensors_of(exprs: Iterable[Expr]) -> list[TensorView]:
     """Each expr's input tensors, and then its output tensors."""
-    values = [x for expr in exprs for x in expect(expr, Expr).inputs + expr.outputs]
+    values = [x for expr in as_list(exprs) for x in expect(expr, Expr).inputs + expr.outputs]
     return _unique(as_values(dict.fromkeys(values)), TensorView)
 
 
 def first_tensor(values: Iterable[object]) -> TensorView | None:
     """The first of these that is a tensor, or an element of one."""
-    tensors = (getattr(value, "tensor", value) for value in values)
+    tensors = (getattr(value, "tensor", value) for value in as_list(values))
     return next((tensor for tensor in tensors if isinstance(tensor, TensorView)), None)
 
 

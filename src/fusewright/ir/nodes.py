@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from fusewright.graph import topo_order
@@ -118,6 +118,19 @@ def expect(node: object, kind: type[N]) -> N:
     if not isinstance(node, kind):
         raise ValueError(f"expected a {kind.__name__}, but got the {type(node).__name__} {node!r}")
     return node
+
+
+def as_list(items: Iterable[N]) -> list[N]:
+    """The check of an argument that holds several things."""
+    if not isinstance(items, Iterable):
+        raise ValueError(f"expected several items, but got the {type(items).__name__} {items!r}")
+    return list(items)
+
+
+def as_dict(pairs: Mapping[N, N]) -> dict[N, N]:
+    if not isinstance(pairs, Mapping):
+        raise ValueError(f"expected a mapping, but got the {type(pairs).__name__} {pairs!r}")
+    return dict(pairs)
 
 
 def as_values(xs: Val | Iterable[Val], fusion: Fusion | None = None) -> list[Val]:

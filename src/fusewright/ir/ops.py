@@ -8,8 +8,9 @@ broadcast. Sizes must fit together as the op requires, windows lying inside thei
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from fusewright.ir import exprs, permutations
 from fusewright.ir.axis import IterDomain, Resize, Split, merge
@@ -22,6 +23,7 @@ from fusewright.ir.reshape import ReshapePlan
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
+T = TypeVar("T")
 Size = Scalar | int
 Operand = TensorView | Scalar
 
@@ -39,7 +41,7 @@ class Window(NamedTuple):
 
 def elementwise(name: str, *operands: Operand) -> TensorView:
     """A row of the op table, on scalars and on tensors of one rank whose broadcast axes repeat."""
-    op = OPS[name]
+    op = _named(OPS, name)
     shapes = [operand.shape for operand in operands if isinstance(operand, TensorView)]
     if len(operands) != op.arity or len(set(map(len, shapes))) > 1:
         raise ValueError(f"{name} takes {op.arity} operands of one rank, not {operands}")
@@ -71,6 +73,8 @@ def permute(x: TensorView, order: Sequence[int]) -> TensorView:
 def broadcast(x: TensorView, positions: Iterable[int]) -> TensorView:
     """Insert broadcast axes, at these positions of the result."""
     new = tuple(sorted(positions))
+    if len(set(new).intersection(range(x.ndim + len(new)))) < len(new):
+        raise ValueError(f"cannot insert axes into {x} at {new}")
     axes = _axes_like(x)
     for at in new:
         axes.insert(at, IterDomain(x.fusion.size(1)))
@@ -79,7 +83,7 @@ def broadcast(x: TensorView, positions: Iterable[int]) -> TensorView:
 
 def squeeze(x: TensorView, positions: Iterable[int]) -> TensorView:
     """Remove these broadcast axes."""
-    gone = tuple(sorted(positions))
+    gone = tuple(sorted(_check_axes(x, positions)))
     if not all(x.axes[at].is_broadcast for at in gone):
         raise ValueError(f"cannot squeeze axes {gone} of {x}: only a broadcast can be removed")
     axes = [IterDomain(extent) for at, extent in enumerate(x.shape) if at not in gone]
@@ -126,8 +130,11 @@ def slice_(x: TensorView, windows: Sequence[Window | None]) -> TensorView:
 def select(x: TensorView, axis: int, index: Size) -> TensorView:
     """`x` at one position of `axis`, which disappears."""
     _check_axes(x, [axis])
+    index, size = x.fusion.size(index), x.shape[axis].value
+    if index.value is not None and not 0 <= index.value < (math.inf if size is None else size):
+        raise ValueError(f"axis {axis} of {x} has no position {index}")
     axes = [IterDomain(extent) for at, extent in enumerate(x.shape) if at != axis]
-    return _add(exprs.Select, [x, x.fusion.size(index)], x.dtype, axes, parameter=axis)
+    return _add(exprs.Select, [x, index], x.dtype, axes, parameter=axis)
 
 
 def update_slice(base: TensorView, windows: Sequence[Window | None], x: TensorView) -> TensorView:
@@ -157,7 +164,7 @@ def concatenate(pieces: Sequence[TensorView], axis: int, extent: Size) -> Tensor
 
 def reduce(kind: str, x: TensorView, axes: Iterable[int]) -> TensorView:
     """The "sum", "prod", "max" or "min" along `axes`, which disappear. The dtype stays."""
-    (total,) = reduce_states(exprs.Reduction, [REDUCERS[kind]], [x], axes)
+    (total,) = reduce_states(exprs.Reduction, [_named(REDUCERS, kind)], [x], axes)
     return total
 
 
@@ -165,7 +172,8 @@ def grouped_reduce(
     kinds: Sequence[str], xs: Sequence[TensorView], axes: Iterable[int]
 ) -> list[TensorView]:
     """`reduce` of each tensor by its kind, as one op. Their shapes broadcast together."""
-    return reduce_states(exprs.GroupedReduction, [REDUCERS[kind] for kind in kinds], xs, axes)
+    reducers = [_named(REDUCERS, kind) for kind in kinds]
+    return reduce_states(exprs.GroupedReduction, reducers, xs, axes)
 
 
 def welford(x: TensorView, axes: Iterable[int]) -> list[TensorView]:
@@ -268,7 +276,7 @@ def host_call(
     `results` holds the dtype and shape of each result. For several, it returns a sequence.
     """
     outputs = [_new_tensor(fusion, dtype, shape) for dtype, shape in results]
-    exprs.HostCall(operands, outputs, (name, function))
+    exprs.HostCall(as_values(operands, fusion), outputs, (name, function))
     fusion.effects.append(outputs[0])
     return outputs
 
@@ -286,6 +294,12 @@ def _place(
             root[at] = IterDomain(size(window.extent))
             Resize(root[at], whole, size(window.start), size(window.step), grows=True)
     return _add(exprs.Pad, [x, fill], x.dtype, root, logical)
+
+
+def _named(table: Mapping[str, T], name: str) -> T:
+    if name not in table:
+        raise ValueError(f"{name!r} is not one of {', '.join(table)}")
+    return table[name]
 
 
 def _broadcast_shapes(shapes: Sequence[Sequence[Scalar]]) -> list[Scalar]:

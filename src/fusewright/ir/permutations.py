@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import TypeVar
 
 from fusewright.ir.axis import IterDomain
-from fusewright.ir.nodes import as_values, expect
+from fusewright.ir.nodes import as_dict, as_list, as_values, expect
 
 T = TypeVar("T")
 
 
 def normalize_permutation(order: Iterable[int], ndim: int) -> list[int]:
     """`order` with its negative entries wrapped. It must name each of `ndim` axes once."""
-    return _checked([_wrap(position, ndim) for position in order], ndim)
+    _check_rank(ndim)
+    return _checked([_wrap(position, ndim) for position in as_list(order)], ndim)
 
 
 def permutation_from_moves(moves: Mapping[int, int], ndim: int) -> list[int]:
@@ -23,7 +24,8 @@ def permutation_from_moves(moves: Mapping[int, int], ndim: int) -> list[int]:
 
     So `{0: -1}` of four axes is `[1, 2, 3, 0]`: a move, and not a swap.
     """
-    sources = {_wrap(new, ndim): _wrap(old, ndim) for old, new in expect(moves, Mapping).items()}  # type: ignore[type-abstract]
+    _check_rank(ndim)
+    sources = {_wrap(new, ndim): _wrap(old, ndim) for old, new in as_dict(moves).items()}
     moved = set(sources.values())
     if len(moved) != len(moves):
         raise ValueError(f"an axis or a place occurs twice in {dict(moves)}")
@@ -34,19 +36,20 @@ def permutation_from_moves(moves: Mapping[int, int], ndim: int) -> list[int]:
 def find_permutation(before: Iterable[Hashable], after: Iterable[Hashable]) -> list[int] | None:
     """The `p` with `after[i] == before[p[i]]`, if any. Equal items pair up left to right."""
     places: dict[Hashable, deque[int]] = {}
-    for at, item in enumerate(before):
+    for at, item in enumerate(as_list(before)):
         places.setdefault(item, deque()).append(at)
     order = []
-    for item in after:
+    for item in as_list(after):
         if not places.get(item):
             return None
         order.append(places[item].popleft())
     return None if any(places.values()) else order
 
 
-def permute(items: Sequence[T], p: Iterable[int]) -> list[T]:
+def permute(items: Iterable[T], p: Iterable[int]) -> list[T]:
     """`[items[i] for i in p]`, where `p` must be a permutation."""
-    return [items[at] for at in _checked(list(p), len(items))]
+    items = as_list(items)
+    return [items[at] for at in _checked(as_list(p), len(items))]
 
 
 def allocation_order(
@@ -58,9 +61,14 @@ def allocation_order(
     """
     axes = [expect(axis, IterDomain) for axis in as_values(logical)]
     stored = [axis for axis in axes if not axis.is_reduction]
-    by_rank = dict(zip(_checked(list(stride_order), len(stored)), stored, strict=True))
+    by_rank = dict(zip(_checked(as_list(stride_order), len(stored)), stored, strict=True))
     outermost_first = (by_rank[rank] for rank in reversed(range(len(stored))))
     return [axis if axis.is_reduction else next(outermost_first) for axis in axes]
+
+
+def _check_rank(ndim: int) -> None:
+    if not isinstance(ndim, Integral) or ndim < 0:
+        raise ValueError(f"{ndim!r} is not a number of axes")
 
 
 def _wrap(position: int, ndim: int) -> int:

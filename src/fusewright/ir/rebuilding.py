@@ -40,7 +40,7 @@ def replace_outputs(expr: E, outputs: Iterable[Val]) -> E:
         raise ValueError(f"`{expr}` needs {len(expr.outputs)} different outputs, not {values}")
     for old, new in zip(expr.outputs, values, strict=True):
         if old is not new:
-            check_replacement(old, new)
+            _check_kinds(old, new)
             is_constant = isinstance(new, Scalar) and new.value is not None
             if is_constant or new.definition or new in new.fusion.arguments:
                 raise ValueError(f"{new.name} is a constant or an argument, or is defined already")
@@ -48,6 +48,13 @@ def replace_outputs(expr: E, outputs: Iterable[Val]) -> E:
 
 
 def check_replacement(old: Val, new: Val) -> None:
+    """Raise `ValueError` unless whatever reads `old` could read `new`."""
+    _check_kinds(old, new)
+    if getattr(old, "ndim", None) != getattr(new, "ndim", None):
+        raise ValueError(f"cannot replace {old} by {new}: their ranks differ")
+
+
+def _check_kinds(old: Val, new: Val) -> None:
     as_values([old, new])
     if type(old) is not type(new) or getattr(old, "dtype", None) != getattr(new, "dtype", None):
         raise ValueError(f"cannot replace {old.name} by {new.name}: their kinds or dtypes differ")

@@ -8,7 +8,7 @@ from typing import cast
 from fusewright.graph import ExplicitGraph, exprs_on_paths, topo_exprs, topo_order
 from fusewright.ir.axis import IterDomain
 from fusewright.ir.fusion import Fusion, Write
-from fusewright.ir.nodes import Expr, Val, as_values, expect
+from fusewright.ir.nodes import Expr, Val, as_dict, as_list, as_values, expect
 from fusewright.ir.rebuilding import check_replacement, replace_operands
 from fusewright.ir.scalar import Scalar, ScalarOp
 from fusewright.ir.tensor import TensorView
@@ -71,15 +71,13 @@ def replace_results(fusion: Fusion, mapping: Mapping[Val, Val]) -> None:
 
 def rfactor(tensor: TensorView, axes: Iterable[int]) -> TensorView:
     """Split a reduction in two, with its siblings. Returns this tensor's partial result."""
-    return expect(tensor, TensorView).rfactor(axes)
+    return expect(tensor, TensorView).rfactor(as_list(axes))
 
 
 def _check(fusion: Fusion, mapping: Mapping[Val, Val]) -> None:
-    as_values(mapping, fusion)
+    as_values(as_dict(mapping), fusion)
     for old, new in mapping.items():
         check_replacement(old, new)
-        if isinstance(old, TensorView) and old.ndim != cast(TensorView, new).ndim:
-            raise ValueError(f"cannot replace {old} by {new}: their ranks differ")
 
 
 def _rebuild_scalar(scalar: Scalar, done: dict[Val, Val]) -> None:
