@@ -15,6 +15,7 @@ from tests.codegen.elementwise import (
 )
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("target", runnable_targets())
 @pytest.mark.parametrize("source", DType)
 def test_casts_match_astype(source, target):
@@ -22,9 +23,9 @@ def test_casts_match_astype(source, target):
     for dtype in DType:
         actual = run(lambda builder, value, to=dtype: builder.cast(value, to), x, target=target)
         specified = np.ones(len(x), bool)
-        if source.is_float and dtype.kind in "iu":
+        if source.is_inexact and dtype.kind in "iu":
             info = np.iinfo(dtype.numpy)
-            specified = np.array([info.min - 1 < float(value) < info.max + 1 for value in x])
+            specified = np.array([info.min - 1 < float(value) < info.max + 1 for value in x.real])
         with np.errstate(all="ignore"):
             assert_same_bits(actual[specified], x[specified].astype(dtype.numpy))
 

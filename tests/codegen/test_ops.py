@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from fusewright.codegen import complexes
 from fusewright.codegen.math import FUNCTIONS
 from fusewright.ir.dtypes import DType
 from fusewright.ir.op_table import OPS
 from tests.codegen.elementwise import (
     all_combinations,
     applying,
+    as_plain_reals,
     assert_same_bits,
     run,
     runnable_targets,
@@ -19,6 +21,8 @@ EXACT_OPS = [op for op in OPS.values() if op.name not in FUNCTIONS]
 
 def signatures(op):
     for dtype in DType:
+        if dtype.is_complex and op.name in (*complexes.FUNCTIONS, "absolute"):
+            continue
         dtypes = (DType.BOOL, dtype, dtype) if op.name == "where" else (dtype,) * op.arity
         try:
             op.result_type(*dtypes)
@@ -31,11 +35,11 @@ def check(op, **options):
     for dtypes in signatures(op):
         operands = all_combinations(*dtypes)
         with np.errstate(all="ignore"):
-            expected = getattr(np, op.name)(*operands)
+            expected = op.reference(*operands)
         actual = run(applying(op), *operands, **options)
         assert actual.dtype == op.result_type(*dtypes).numpy
         if op.name in ("maximum", "minimum", "fmax", "fmin"):  # Either zero may win.
-            np.testing.assert_array_equal(actual, expected, strict=True)
+            np.testing.assert_array_equal(*map(as_plain_reals, (actual, expected)), strict=True)
         else:
             assert_same_bits(actual, expected)
 

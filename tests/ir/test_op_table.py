@@ -6,7 +6,9 @@ import pytest
 from fusewright.ir.dtypes import DType
 from fusewright.ir.op_table import OPS
 
-UFUNC_OPS = [op for op in OPS.values() if op.name not in ("where", "erf")]
+UFUNC_OPS = [
+    op for op in OPS.values() if op.name not in ("where", "erf", "real", "imag", "complex")
+]
 
 
 @pytest.mark.parametrize("op", UFUNC_OPS, ids=repr)

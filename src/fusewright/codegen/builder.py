@@ -7,13 +7,14 @@ print such a tree to text anyway. So a value here is only its spelling and its t
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fusewright.codegen import complexes, halves
 from fusewright.codegen.math import emit_function
-from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.dtypes import Constant, DType, Number
 from fusewright.ir.op_table import ElementwiseOp
 from fusewright.targets import CpuTarget
 
@@ -25,7 +26,14 @@ _ELEMENT_TYPES = {dtype: f"i{dtype.bits}" for dtype in DType} | {
 
 
 def llvm_type(dtype: DType, lanes: int = 1) -> str:
-    """The type of a value in registers. A bool is `i1` there, though a byte in memory."""
+    """The type of a value in registers.
+
+    A bool is `i1` there, though a byte in memory. A 16-bit float is its bits. A complex value is a
+    pair: all the real parts, and all the imaginary parts.
+    """
+    if dtype.is_complex:
+        part = llvm_type(dtype.part, lanes)
+        return f"{{{part}, {part}}}"
     element = _ELEMENT_TYPES[dtype]
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
@@ -49,18 +57,24 @@ class Value:
     @property
     def suffix(self) -> str:
         """The type as the name of an overloaded intrinsic spells it, such as `v16f32`."""
-        element = f"f{self.dtype.bits}" if self.dtype.is_float else llvm_type(self.dtype)
+        element = llvm_type(self.dtype)
+        element = element if element.startswith("i") else f"f{self.dtype.bits}"
         return element if self.lanes == 1 else f"v{self.lanes}{element}"
 
 
-def _literal(number: Number, dtype: DType) -> str:
+def _literal(number: Constant, dtype: DType) -> str:
     if dtype is DType.BOOL:
         return "true" if number else "false"
+    if dtype.is_complex:
+        parts = (Value(_literal(x, dtype.part), dtype.part) for x in (number.real, number.imag))
+        return f"{{{', '.join(part.typed for part in parts)}}}"
     if not dtype.is_float:
         half = 1 << (dtype.bits - 1)
-        return str((int(number) + half) % (2 * half) - half)
+        return str((int(number.real) + half) % (2 * half) - half)
     with np.errstate(over="ignore"):
-        rounded = float(dtype.numpy.type(number))
+        rounded = dtype.numpy.type(number)
+    if dtype.is_half:
+        return str(rounded.view(np.int16))
     # LLVM spells a float of either width with the bits of the equal double.
     return "0x" + struct.pack(">d", rounded).hex().upper()
 
@@ -152,7 +166,7 @@ class FunctionBuilder:
 
     # Constants and lanes.
 
-    def constant(self, number: Number, dtype: DType, lanes: int = 1) -> Value:
+    def constant(self, number: Constant, dtype: DType, lanes: int = 1) -> Value:
         """`number` in every lane. An integer wraps, and a float is rounded, to fit `dtype`."""
         return self.splat(Value(_literal(number, dtype), dtype), lanes)
 
@@ -164,6 +178,8 @@ class FunctionBuilder:
         if value.lanes == lanes:
             return value
         assert value.lanes == 1, (value, lanes)
+        if value.dtype.is_complex:
+            return self._by_parts(lambda part: self.splat(part, lanes), value)
         if not value.ref.startswith("%"):
             return Value(f"splat ({value.typed})", value.dtype, lanes)
         vector = llvm_type(value.dtype, lanes)
@@ -173,6 +189,8 @@ class FunctionBuilder:
 
     def shuffle(self, first: Value, second: Value, picks: Sequence[int]) -> Value:
         """These lanes of two vectors that are laid end to end. One pick must be from `first`."""
+        if first.dtype.is_complex:
+            return self._by_parts(lambda one, other: self.shuffle(one, other, picks), first, second)
         if len(picks) == 1:
             return self.value(first.dtype, 1, f"extractelement {first.typed}, i32 {picks[0]}")
         order = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
@@ -195,6 +213,26 @@ class FunctionBuilder:
             self.splat(x, lanes) if isinstance(x, Value) else self.constant(x, dtype, lanes)
             for x in operands
         ]
+
+    # Complex values.
+
+    def parts(self, value: Value) -> tuple[Value, Value]:
+        real, imaginary = (
+            self.value(value.dtype.part, value.lanes, f"extractvalue {value.typed}, {position}")
+            for position in range(2)
+        )
+        return real, imaginary
+
+    def join(self, real: Value, imaginary: Value) -> Value:
+        real, imaginary = self._alike(real, imaginary)
+        pair = Value("poison", DType(f"complex{2 * real.dtype.bits}"), real.lanes)
+        for position, part in enumerate((real, imaginary)):
+            text = f"insertvalue {pair.typed}, {part.typed}, {position}"
+            pair = self.value(pair.dtype, pair.lanes, text)
+        return pair
+
+    def _by_parts(self, emit: Callable[..., Value], *values: Value) -> Value:
+        return self.join(*map(emit, *map(self.parts, values)))
 
     # Elementwise operations.
 
@@ -222,11 +260,14 @@ class FunctionBuilder:
 
     def select(self, condition: Value, if_true: Value | Number, if_false: Value | Number) -> Value:
         if_true, if_false = self._alike(if_true, if_false, lanes=condition.lanes)
+        if if_true.dtype.is_complex:
+            return self._by_parts(lambda *parts: self.select(condition, *parts), if_true, if_false)
         operands = f"{self.splat(condition, if_true.lanes).typed}, {if_true.typed}"
         return self.value(if_true.dtype, if_true.lanes, f"select {operands}, {if_false.typed}")
 
     def math(self, name: str, *operands: Value) -> Value:
-        return emit_function(self, name, *operands)
+        emit = complexes.emit_function if operands[0].dtype.is_complex else emit_function
+        return emit(self, name, *operands)
 
     def bitcast(self, value: Value, dtype: DType) -> Value:
         return self._convert("bitcast", value, dtype)
@@ -236,6 +277,15 @@ class FunctionBuilder:
         source = value.dtype
         if source is dtype:
             return value
+        if source.is_complex:
+            return self._cast_complex(value, dtype)
+        if dtype.is_complex:
+            real = self.cast(value, dtype.part)
+            return self.join(real, self.like(real, 0))
+        if source.is_half:
+            return self.cast(halves.widen(self, value), dtype)
+        if dtype.is_half:
+            return halves.narrow(self, value, dtype)
         if dtype is DType.BOOL:
             return self.compare("une" if source.is_float else "ne", value, 0)
         if source.is_float and dtype.is_float:
@@ -247,6 +297,13 @@ class FunctionBuilder:
         if dtype.bits < source.bits:
             return self._convert("trunc", value, dtype)
         return self._convert("sext" if source.kind == "i" else "zext", value, dtype)
+
+    def _cast_complex(self, value: Value, dtype: DType) -> Value:
+        if dtype.is_complex:
+            return self._by_parts(lambda part: self.cast(part, dtype.part), value)
+        if dtype is DType.BOOL:
+            return self.instruction("or", *(self.cast(part, dtype) for part in self.parts(value)))
+        return self.cast(self.parts(value)[0], dtype)
 
     def _float_to_integer(self, value: Value, dtype: DType) -> Value:
         if dtype.bits < 32:  # Through int32 as a C compiler goes, so that -1.0 is 255 in uint8.

@@ -14,7 +14,7 @@ from fusewright.analysis.poly import Atom
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.indices import INDEX, Indices
 from fusewright.codegen.memory import Memory, stored_type
-from fusewright.ir import Scalar
+from fusewright.ir import DType, Scalar
 from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CpuTarget
 
@@ -26,7 +26,7 @@ class Code(NamedTuple):
     text: str
     phase_names: list[str]
     scalars: list[Scalar]
-    """What goes in the slots after the arrays: a float as a float64, and all else in 64 bits."""
+    """What goes in the slots after the arrays: each in its own type, padded to whole slots."""
 
 
 def generate(kernel: ir.Kernel, target: CpuTarget) -> Code:
@@ -91,11 +91,14 @@ class _Emitter:
     def _scalar(self, scalar: Scalar) -> Value:
         if scalar.value is not None:
             return self.builder.constant(scalar.value, scalar.dtype)
-        slot = self._slots.setdefault(scalar, _FIRST_ARRAY_SLOT + len(self._slots))
-        wide, narrow = ("double", "fptrunc") if scalar.dtype.is_float else ("i64", "trunc")
-        ref = self._read_slot(slot, wide)
-        if scalar.dtype.bits < 64:
-            ref = self.builder.at_entry(f"{narrow} {wide} {ref} to {llvm_type(scalar.dtype)}")
+        if scalar not in self._slots:
+            last, slot = next(reversed(self._slots.items()))
+            self._slots[scalar] = slot + (
+                2 if isinstance(last, Scalar) and last.dtype.bits > 64 else 1
+            )
+        ref = self._read_slot(self._slots[scalar], llvm_type(stored_type(scalar.dtype)))
+        if scalar.dtype is DType.BOOL:
+            ref = self.builder.at_entry(f"trunc i8 {ref} to i1")
         return Value(ref, scalar.dtype)
 
     def _pointer(self, buffer: ir.Buffer) -> str:

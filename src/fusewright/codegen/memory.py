@@ -16,7 +16,10 @@ def stored_type(dtype: DType) -> DType:
 
 
 class Memory:
-    """Nothing is assumed to be aligned, and a lane that is off in `mask` touches no memory."""
+    """Nothing is assumed to be aligned, and a lane that is off in `mask` touches no memory.
+
+    The parts of complex numbers alternate in memory. A run is moved as twice as many floats.
+    """
 
     def __init__(self, builder: FunctionBuilder, indices: Indices) -> None:
         self.builder = builder
@@ -57,7 +60,7 @@ class Memory:
         elif line[1] and mask:
             self._masked_store("store", self._at(base, value.dtype, line[0]), value, mask)
         else:
-            builder.line(f"store {value.typed}, {self._at(base, value.dtype, line[0])}, align 1")
+            self._plain_store(self._at(base, value.dtype, line[0]), value)
 
     def transpose(self, base: str, dtype: DType, side: int) -> None:
         """Interleaving the top half of the rows with the bottom half, log2(side) times, does it."""
@@ -69,7 +72,7 @@ class Memory:
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [builder.shuffle(top, bottom, picks) for top, bottom in pairs for picks in zips]
         for pointer, row in zip(pointers, rows, strict=True):
-            builder.line(f"store {row.typed}, {pointer}, align 1")
+            self._plain_store(pointer, row)
 
     def _at(self, base: str, dtype: DType, address: Poly) -> str:
         """A pointer, or one for each lane, with its type."""
@@ -83,12 +86,26 @@ class Memory:
         return self.builder.constant(True, DType.BOOL, self.indices.lanes)
 
     def _plain_load(self, pointer: str, dtype: DType, lanes: int) -> Value:
+        if dtype.is_complex:
+            return self._paired(self._plain_load(pointer, dtype.part, 2 * lanes))
         return self.builder.value(
             dtype, lanes, f"load {llvm_type(dtype, lanes)}, {pointer}, align 1"
         )
 
+    def _plain_store(self, pointer: str, value: Value) -> None:
+        if value.dtype.is_complex:
+            value = self._alternated(*self.builder.parts(value))
+        self.builder.line(f"store {value.typed}, {pointer}, align 1")
+
     def _masked_load(self, kind: str, pointer: str, dtype: DType, mask: Value | None) -> Value:
         mask = mask or self._all_on()
+        if dtype.is_complex and kind == "load":
+            mask = self._alternated(mask, mask)
+            return self._paired(self._masked_load(kind, pointer, dtype.part, mask))
+        if dtype.is_complex:
+            pointers = self._to_parts(pointer, dtype)
+            parts = (self._masked_load(kind, each, dtype.part, mask) for each in pointers)
+            return self.builder.join(*parts)
         zeros = self.builder.constant(0, dtype, mask.lanes)
         call = self._masked_call(
             kind, zeros.type, zeros, [pointer, "i32 1", mask.typed, zeros.typed]
@@ -96,8 +113,32 @@ class Memory:
         return self.builder.value(dtype, mask.lanes, call)
 
     def _masked_store(self, kind: str, pointer: str, value: Value, mask: Value | None) -> None:
-        arguments = [value.typed, pointer, "i32 1", (mask or self._all_on()).typed]
-        self.builder.line(self._masked_call(kind, "void", value, arguments))
+        builder, mask = self.builder, mask or self._all_on()
+        if not value.dtype.is_complex:
+            arguments = [value.typed, pointer, "i32 1", mask.typed]
+            builder.line(self._masked_call(kind, "void", value, arguments))
+        elif kind == "store":
+            floats = self._alternated(*builder.parts(value))
+            self._masked_store(kind, pointer, floats, self._alternated(mask, mask))
+        else:
+            pointers = self._to_parts(pointer, value.dtype)
+            for each, part in zip(pointers, builder.parts(value), strict=True):
+                self._masked_store(kind, each, part, mask)
+
+    def _to_parts(self, pointers: str, dtype: DType) -> tuple[str, str]:
+        """From the lanes' pointers to complex numbers, those to their two parts."""
+        second = self.builder.assign(f"getelementptr {llvm_type(dtype.part)}, {pointers}, i64 1")
+        return pointers, f"<{self.indices.lanes} x ptr> {second}"
+
+    def _paired(self, floats: Value) -> Value:
+        picks = (range(start, floats.lanes, 2) for start in range(2))
+        return self.builder.join(*(self.builder.shuffle(floats, floats, each) for each in picks))
+
+    def _alternated(self, first: Value, second: Value) -> Value:
+        lanes = max(first.lanes, 2)  # A scalar cannot be shuffled.
+        picks = [at // 2 + at % 2 * lanes for at in range(2 * first.lanes)]
+        first, second = (self.builder.splat(x, lanes) for x in (first, second))
+        return self.builder.shuffle(first, second, picks)
 
     def _masked_call(self, kind: str, result: str, data: Value, arguments: list[str]) -> str:
         pointers = "p0" if kind in ("load", "store") else f"v{data.lanes}p0"

@@ -168,6 +168,6 @@ def _as_one_kernel(fusion: Fusion) -> list[Segment | HostOp]:
 
 
 def _pack(scalar: Scalar, value: Number) -> bytes:
-    return (
-        struct.pack("d", value) if scalar.dtype.is_float else struct.pack("Q", int(value) % 2**64)
-    )
+    if isinstance(value, int) and not scalar.dtype.is_inexact:
+        return struct.pack("Q", value % 2**64)
+    return bytes(scalar.dtype.numpy.type(value).tobytes()).ljust(8, b"\0")

@@ -22,7 +22,10 @@ V = TypeVar("V", bound=Typed)
 
 
 class Builder(Protocol[V]):
-    """Emits elementwise code. A Python number takes the type of the operand next to it."""
+    """Emits elementwise code. A Python number takes the type of the operand next to it.
+
+    Instructions, intrinsics and comparisons take neither 16-bit floats nor complex numbers.
+    """
 
     def like(self, value: V, number: Number) -> V:
         """`number` as a constant of the type of `value`."""
@@ -44,6 +47,12 @@ class Builder(Protocol[V]):
 
     def bitcast(self, value: V, dtype: DType) -> V:
         """The same bits, read as another type of the same size."""
+
+    def parts(self, value: V) -> tuple[V, V]:
+        """The real and imaginary parts of a complex value."""
+
+    def join(self, real: V, imaginary: V) -> V:
+        """The complex value with these parts."""
 
     def math(self, name: str, *operands: V) -> V:
         """A function of the back end's math library, such as `exp`."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from enum import Enum
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 Number = bool | int | float
+Constant = Number | complex
 Array = npt.NDArray[Any]
 
 
@@ -27,15 +30,38 @@ class DType(Enum):
     UINT16 = "uint16"
     UINT32 = "uint32"
     UINT64 = "uint64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
     FLOAT32 = "float32"
     FLOAT64 = "float64"
+    COMPLEX64 = "complex64"
+    COMPLEX128 = "complex128"
 
     def __init__(self, name: str) -> None:
-        self.numpy: np.dtype[Any] = np.dtype(name)
-        self.kind: str = self.numpy.kind  # "b", "i", "u" or "f"
-        self.itemsize: int = self.numpy.itemsize
+        alike = np.dtype("float16" if name == "bfloat16" else name)
+        self.kind: str = alike.kind  # "b", "i", "u", "f" or "c". To NumPy, bfloat16's is "V".
+        self.itemsize: int = alike.itemsize
         self.bits: int = 8 * self.itemsize
         self.is_float: bool = self.kind == "f"
+        self.is_half: bool = self.is_float and self.bits == 16
+        self.is_complex: bool = self.kind == "c"
+        self.is_inexact: bool = self.is_float or self.is_complex
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is DType.BFLOAT16:  # Imported only now, since it takes longer than all the rest.
+            importlib.import_module("ml_dtypes")
+        return np.dtype(str(self.value))
+
+    @property
+    def part(self) -> DType:
+        """The type of the real and imaginary parts of a complex type. Any other is its own."""
+        return DType(f"float{self.bits // 2}") if self.is_complex else self
+
+    @property
+    def working(self) -> DType:
+        """The type in which arithmetic is done: float32 for a 16-bit float, and else this one."""
+        return DType.FLOAT32 if self.is_half else self
 
     @classmethod
     def of(cls, dtype: npt.DTypeLike) -> DType:
@@ -46,4 +72,4 @@ class DType(Enum):
         return cls(found.name)
 
     def __str__(self) -> str:
-        return "bool" if self.kind == "b" else f"{self.kind}{self.bits}"
+        return {"bool": "bool", "bfloat16": "bf16"}.get(self.value) or f"{self.kind}{self.bits}"

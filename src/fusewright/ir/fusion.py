@@ -10,7 +10,7 @@ import numpy as np
 
 from fusewright.graph import topo_exprs, topo_order
 from fusewright.ir.axis import IterDomain
-from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.dtypes import Constant, DType
 from fusewright.ir.exprs import Copy, HostOp, TensorOp
 from fusewright.ir.layout import Layout
 from fusewright.ir.nodes import Expr, Val
@@ -120,7 +120,7 @@ class Fusion:
         self._counts[kind] += 1
         return self._counts[kind] - 1
 
-    def constant(self, value: Number, dtype: DType) -> Scalar:
+    def constant(self, value: Constant, dtype: DType) -> Scalar:
         number = np.array(value, dtype.numpy)
         key = (dtype, number.tobytes())  # by bits, since 0.0 == -0.0
         if key not in self.interned:

@@ -183,8 +183,11 @@ def welford(x: TensorView, axes: Iterable[int]) -> list[TensorView]:
     """
     if not x.dtype.is_float:
         raise ValueError(f"welford takes floats, not {x}")
-    element: list[Operand] = [x, x.fusion.constant(0, x.dtype), x.fusion.constant(1, x.dtype)]
-    return reduce_states(exprs.Welford, [WELFORD], element, axes)
+    wide = cast(x, x.dtype.working)
+    element: list[Operand] = [wide, *(x.fusion.constant(number, wide.dtype) for number in (0, 1))]
+    return [
+        cast(total, x.dtype) for total in reduce_states(exprs.Welford, [WELFORD], element, axes)
+    ]
 
 
 def reduce_states(
@@ -193,7 +196,10 @@ def reduce_states(
     states: Sequence[Operand],
     axes: Iterable[int],
 ) -> list[TensorView]:
-    """Any reduction, given the operand for each state of each reducer."""
+    """Any reduction, given the operand for each state of each reducer.
+
+    16-bit floats are reduced as float32, so that no schedule rounds a partial result to 16 bits.
+    """
     tensors = [state for state in states if isinstance(state, TensorView)]
     count = sum(len(reducer.identity) for reducer in reducers)
     if len(as_values(states)) != count or len({tensor.ndim for tensor in tensors}) != 1:
@@ -201,9 +207,10 @@ def reduce_states(
     reduced = _check_axes(tensors[0], axes)
     shape = _broadcast_shapes([tensor.shape for tensor in tensors])
     root = [IterDomain(extent, at in reduced) for at, extent in enumerate(shape)]
-    outputs = [TensorView(state.fusion, state.dtype, root) for state in states]
-    kind(states, outputs, tuple(reducers))
-    return outputs
+    wide = [cast(x, x.dtype.working) if isinstance(x, TensorView) else x for x in states]
+    outputs = [TensorView(state.fusion, state.dtype, root) for state in wide]
+    kind(wide, outputs, tuple(reducers))
+    return [cast(output, state.dtype) for output, state in zip(outputs, states, strict=True)]
 
 
 def index_select(table: TensorView, indices: TensorView, axis: int) -> TensorView:

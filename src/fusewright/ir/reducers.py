@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fusewright.ir.builder import V
-from fusewright.ir.dtypes import Array, DType, Number
+from fusewright.ir.dtypes import Array, Constant, DType
 
 
 class Arithmetic(Protocol[V]):
@@ -18,7 +18,7 @@ class Arithmetic(Protocol[V]):
     def apply(self, name: str, *operands: V) -> V:
         """A row of the op table."""
 
-    def constant(self, number: Number, dtype: DType) -> V: ...
+    def constant(self, number: Constant, dtype: DType) -> V: ...
 
     def convert(self, value: V, dtype: DType) -> V: ...
 
@@ -31,7 +31,7 @@ class Reducer:
     """
 
     name: str
-    identity: tuple[Callable[[DType], Number], ...]
+    identity: tuple[Callable[[DType], Constant], ...]
     """For each state, the value that the step leaves the other side alone with."""
     combine: Callable[[Arithmetic[Any], Sequence[Any], Sequence[Any]], list[Any]]
     reference: Callable[[Sequence[Array], tuple[int, ...]], list[Any]]
@@ -40,19 +40,23 @@ class Reducer:
     """Whether a float state gathers rounding errors as a sum does."""
 
 
-def _zero(dtype: DType) -> Number:
+def _zero(dtype: DType) -> Constant:
     return 0
 
 
-def _lowest(dtype: DType) -> Number:
+def _lowest(dtype: DType) -> Constant:
+    if dtype.is_complex:
+        return complex(-np.inf, -np.inf)
     return -np.inf if dtype.is_float else 0 if dtype.kind == "b" else np.iinfo(dtype.numpy).min
 
 
-def _highest(dtype: DType) -> Number:
+def _highest(dtype: DType) -> Constant:
+    if dtype.is_complex:
+        return complex(np.inf, np.inf)
     return np.inf if dtype.is_float else 1 if dtype.kind == "b" else np.iinfo(dtype.numpy).max
 
 
-def _plain(name: str, op: str, identity: Callable[[DType], Number]) -> Reducer:
+def _plain(name: str, op: str, identity: Callable[[DType], Constant]) -> Reducer:
     def reference(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
         (x,) = states
         start = x.dtype.type(identity(DType.of(x.dtype)))

@@ -41,7 +41,7 @@ class Accumulator:
 
 
 class CompensatedSum(Accumulator):
-    """A float64 sum, and the sum of its rounding errors, which Knuth's TwoSum finds exactly."""
+    """A sum in float64, and the sum of its rounding errors, which Knuth's TwoSum finds exactly."""
 
     def start(self, code: Code) -> State:
         return [code.constant(0, dtype) for dtype in self.dtypes]
@@ -72,8 +72,9 @@ def accumulators_for(statement: Statement) -> list[Accumulator]:
 
 def _accumulator(reducer: Reducer, outputs: Sequence[TensorView], is_long: bool) -> Accumulator:
     dtypes = [tensor.dtype for tensor in outputs]
-    if not (is_long and reducer.adds and dtypes[0].is_float):
+    if not (is_long and reducer.adds and dtypes[0].is_inexact):
         return Accumulator(reducer, outputs, dtypes)
-    if dtypes == [DType.FLOAT64]:
+    wide = DType.COMPLEX128 if dtypes[0].is_complex else DType.FLOAT64
+    if dtypes == [wide]:
         return CompensatedSum(reducer, outputs, dtypes * 2)
-    return Accumulator(reducer, outputs, [DType.FLOAT64] * len(dtypes))
+    return Accumulator(reducer, outputs, [wide] * len(dtypes))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from fusewright.analysis.poly import Lookup, Poly, Quotient
 from fusewright.analysis.stages import Element
 from fusewright.ir import DType, Scalar, exprs, reduction_init
-from fusewright.ir.dtypes import Number
+from fusewright.ir.dtypes import Constant
 from fusewright.ir.op_table import OPS
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.accumulators import Accumulator
@@ -58,7 +58,7 @@ class Body:
     def convert(self, value: ir.Operand, dtype: DType) -> ir.Operand:
         return value if value.dtype is dtype else self._emit(ir.Convert(self._new(dtype), value))
 
-    def constant(self, number: Number, dtype: DType) -> ir.Operand:
+    def constant(self, number: Constant, dtype: DType) -> ir.Operand:
         return self._stage.tensor.fusion.constant(number, dtype)
 
     def _element_to_reduce(self, accumulator: Accumulator) -> list[ir.Operand]:

@@ -37,6 +37,6 @@ def _order(permute: TensorOp) -> list[int]:
 
 def _is_lossless(narrow: DType, wide: DType) -> bool:
     """A trip through a type that rounds must stay, as the user may rely on the rounding."""
-    if narrow.kind in "iu" and wide.is_float:  # NumPy calls int64 to float64 safe.
-        return narrow.bits < wide.bits
+    if narrow.kind in "iu" and wide.is_inexact:  # NumPy calls int64 to float64 safe.
+        return narrow.bits < wide.part.bits
     return bool(np.can_cast(narrow.numpy, wide.numpy))

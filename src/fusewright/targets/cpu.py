@@ -57,6 +57,11 @@ class CpuTarget:
         """Whether a fused multiply-add is one instruction, rather than a library call."""
         return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))
 
+    @property
+    def converts_float16(self) -> bool:
+        """Whether one instruction converts between float16 and float32."""
+        return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
+
 
 def cpu_target(name: str) -> CpuTarget:
     """The x86-64 CPU that LLVM calls `name`, whether or not this machine can run its code."""

@@ -7,11 +7,13 @@ The code of an op is defined for *every* operand, since the lanes past the end o
 arbitrary values. Nothing here may trap or yield LLVM's poison.
 """
 
-from fusewright.ir.op_table import arithmetic, bits, division, functions, logic
+from fusewright.ir.op_table import arithmetic, bits, complexes, division, functions, halves, logic
 from fusewright.ir.op_table.rows import ElementwiseOp
 
 __all__ = ["OPS", "ElementwiseOp"]
 
 OPS: dict[str, ElementwiseOp] = {
-    op.name: op for family in (arithmetic, division, logic, bits, functions) for op in family.ROWS
+    op.name: complexes.with_complex(halves.with_halves(op))
+    for family in (arithmetic, division, logic, bits, functions, complexes)
+    for op in family.ROWS
 }

@@ -1,0 +1,88 @@
+"""Numbers of about 104 bits, as the sums of two float64 values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from fusewright.codegen.math.power import _exact_product as exact_product
+from fusewright.codegen.math.vector import Vector, multiply_add, select
+
+PI = Fraction("3.1415926535897932384626433832795028841972")
+LOG_2 = Fraction("0.6931471805599453094172321214581765680755")
+LOG_10 = Fraction("2.3025850929940456840179914546843642076011")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pair:
+    """`high` is the number rounded, and `low` is the rest. An infinity turns into NaN."""
+
+    high: Vector
+    low: Vector
+
+    @staticmethod
+    def of(x: Vector) -> Pair:
+        return Pair(x, x.like(0))
+
+    @staticmethod
+    def product(a: Vector, b: Vector) -> Pair:
+        return Pair(*exact_product(a, b))
+
+    @staticmethod
+    def sum(a: Vector, b: Vector) -> Pair:
+        """Knuth's TwoSum, which is exact."""
+        total = a + b
+        gained = total - a
+        return Pair(total, (a - (total - gained)) + (b - gained))
+
+    def like(self, operand: Operand) -> Pair:
+        if isinstance(operand, Pair):
+            return operand
+        if isinstance(operand, Vector):
+            return Pair.of(operand)
+        high = float(operand)
+        return Pair(self.high.like(high), self.high.like(float(operand - Fraction(high))))
+
+    def scaled(self, factor: Vector | float) -> Pair:
+        """Times a power of two, or its negative."""
+        return Pair(self.high * factor, self.low * factor)
+
+    def unless(self, condition: Vector, other: Pair) -> Pair:
+        return Pair(
+            select(condition, other.high, self.high), select(condition, other.low, self.low)
+        )
+
+    def __neg__(self) -> Pair:
+        return Pair(-self.high, -self.low)
+
+    def __add__(self, operand: Operand) -> Pair:
+        other = self.like(operand)
+        total = Pair.sum(self.high, other.high)
+        return _rounded(total.high, total.low + (self.low + other.low))
+
+    def __sub__(self, operand: Operand) -> Pair:
+        return self + -self.like(operand)
+
+    def __mul__(self, operand: Operand) -> Pair:
+        other = self.like(operand)
+        high, low = exact_product(self.high, other.high)
+        return _rounded(
+            high, multiply_add(self.high, other.low, multiply_add(self.low, other.high, low))
+        )
+
+    def __truediv__(self, other: Pair) -> Pair:
+        quotient = self.high / other.high
+        return _rounded(quotient, (self - other * quotient).high / other.high)
+
+    def sqrt(self) -> Pair:
+        root = self.high.intrinsic("llvm.sqrt")
+        step = (self - Pair.product(root, root)).high / (root + root)
+        return _rounded(root, select(root > 0, step, 0))
+
+
+Operand = Pair | Vector | Fraction | int
+
+
+def _rounded(large: Vector, small: Vector) -> Pair:
+    total = large + small
+    return Pair(total, small - (total - large))
