@@ -50,7 +50,7 @@ def assert_same(got, expected):
     if isinstance(expected, np.ndarray | np.generic):
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
         assert got.flags.writeable == expected.flags.writeable
-        if expected.dtype.kind == "f":
+        if expected.dtype.kind in "fc":
             tolerance = 100 * np.finfo(expected.dtype).eps
             np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
         else:

@@ -140,8 +140,7 @@ FALLBACKS = {
     "x[x > 1]": "mask",
     "np.where(x > 1)": "numpy.where",
     "np.unique(i)": "numpy.unique",
-    "x.astype(np.float16)": "float16",
-    "x * 1j": "complex",
+    "x.astype(np.longdouble)": "dtype",
     "x.sum(dtype=object)": "object",
     "x.sum(initial=1)": "initial=",
     "x.ravel('F')": "order=",
@@ -195,7 +194,7 @@ def test_fallbacks(source, cause):
     check_fallback(from_source(source), *arguments(), cause=cause)
 
 
-@pytest.mark.parametrize("name", sorted(OPS.keys() - {"where"}))
+@pytest.mark.parametrize("name", sorted(OPS.keys() - {"where", "real", "imag", "complex"}))
 def test_every_ufunc_promotes_as_in_numpy(name, evaluator):
     ufunc = scipy.special.erf if name == "erf" else getattr(np, name)
     arrays = [integers(5, dtype=dtype) for dtype in ("?", "i4", "u8", "i8", "f4", "f8")]
@@ -205,13 +204,12 @@ def test_every_ufunc_promotes_as_in_numpy(name, evaluator):
     ):
         try:
             with np.errstate(all="ignore"):
-                expected = ufunc(first, *rest)
+                ufunc(first, *rest)
         except TypeError:
             with pytest.raises(TypeError):
                 compiled(first, *rest)
         else:
-            if expected.dtype != np.float16 and (name, first.dtype) != ("signbit", bool):
-                compare(compiled, first, *rest)
+            compare(compiled, first, *rest)
 
 
 def test_erf_fuses():

@@ -15,6 +15,11 @@ Constant = Number | complex
 Array = npt.NDArray[Any]
 
 
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.kind`, but "f" for bfloat16, which NumPy takes for raw bytes."""
+    return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
+
+
 class DType(Enum):
     """An element type. Its value is NumPy's name for it.
 
@@ -39,7 +44,7 @@ class DType(Enum):
 
     def __init__(self, name: str) -> None:
         alike = np.dtype("float16" if name == "bfloat16" else name)
-        self.kind: str = alike.kind  # "b", "i", "u", "f" or "c". To NumPy, bfloat16's is "V".
+        self.kind: str = alike.kind  # "b", "i", "u", "f" or "c".
         self.itemsize: int = alike.itemsize
         self.bits: int = 8 * self.itemsize
         self.is_float: bool = self.kind == "f"

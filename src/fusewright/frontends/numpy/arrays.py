@@ -160,6 +160,11 @@ class Array:
         view.is_broadcast = True
         return view
 
+    def part(self, name: str) -> Array:
+        view = self._view(views.Part(name), self.shape, self.strides)
+        view.dtype = np.finfo(self.dtype).dtype
+        return view
+
     def reshape(self, tape: Tape, shape: Shape) -> Array:
         """A view where NumPy gives one, and otherwise a copy."""
         if not self.storage.is_layout_known:
@@ -223,18 +228,20 @@ class Array:
 
         self.read(tape)  # Brings every value on the chain up to date.
         storage.version += 1
-        array, whole = self, value
+        array, whole, stored = self, value, self
         array._value, array._version = whole, storage.version
         while array.origin:
             array, step = array.origin
             assert array._value is not None
             whole = step.write(tape, array._value, whole)
             array._value, array._version = whole, storage.version
+            if isinstance(step, views.Part):  # A kernel stores whole elements.
+                stored, value = array, whole
 
         for twin in storage.twins or ():
             twin.is_stale = twin is not storage
         if storage.is_external:
-            _note_write(storage.writes, self.region(), value, whole)
+            _note_write(storage.writes, stored.region(), value, whole)
 
 
 def _note_write(

@@ -19,6 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from fusewright.ir.dtypes import kind_of
+
 ABSENT: Any = object()
 
 
@@ -73,9 +75,11 @@ _SILENT_DESCRIPTORS = (
 
 
 def is_scalar(value: object) -> bool:
-    """Whether `value` is a real number of Python's or NumPy's. Booleans select a trace instead."""
+    """Whether `value` is a number of Python's or NumPy's. Booleans select a trace instead."""
     kind = type(value)
-    return kind in (int, float) or (_is_numpy_scalar_type(kind) and np.dtype(kind).kind in "iuf")
+    return kind in (int, float, complex) or (
+        _is_numpy_scalar_type(kind) and kind_of(np.dtype(kind)) in "iufc"
+    )
 
 
 def is_plain(value: Any) -> bool:
@@ -93,7 +97,7 @@ def is_plain(value: Any) -> bool:
 
 
 def _is_numpy_scalar_type(kind: type) -> bool:
-    return issubclass(kind, np.generic) and kind.__module__ == "numpy"
+    return issubclass(kind, np.generic) and kind.__module__ in ("numpy", "ml_dtypes")
 
 
 def is_pure(value: object) -> bool:

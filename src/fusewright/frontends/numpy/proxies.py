@@ -21,6 +21,7 @@ from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_scalar
 from fusewright.frontends.numpy.library import Recorder, host, indexing, ufuncs
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.ir.dtypes import kind_of
 
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
@@ -98,7 +99,7 @@ def invoke(trace: Trace, recorder: Recorder, /, *args: Any, **kwargs: Any) -> An
 
 def _from_proxy(tree: Any) -> Any:
     kind = type(tree)
-    if kind is ArrayProxy and tree._traced.dtype.kind not in "biuf":
+    if kind is ArrayProxy and kind_of(tree._traced.dtype) not in "biufc":
         raise Abandon(f"uses an array of the unsupported dtype {tree._traced.dtype}")
     if issubclass(kind, Proxy):
         return tree._traced
@@ -171,6 +172,12 @@ class ArrayProxy(_TensorProxy):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return np.ndarray
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("real", "imag"):
+            getattr(self, name)[...] = value
+        else:
+            super().__setattr__(name, value)
 
     def __len__(self) -> int:
         if not self._traced.shape:

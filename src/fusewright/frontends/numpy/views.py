@@ -110,7 +110,25 @@ class Broadcast:
         return np.broadcast_to(base, self.shape)
 
 
-Step = Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast
+@dataclass(frozen=True, slots=True)
+class Part:
+    """The real or the imaginary parts of complex numbers."""
+
+    name: str  # "real" or "imag"
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.elementwise(self.name, base)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        if self.name == "real":
+            return tape.elementwise("complex", view, tape.elementwise("imag", base))
+        return tape.elementwise("complex", tape.elementwise("real", base), view)
+
+    def apply(self, base: NDArray) -> NDArray:
+        return base.real if self.name == "real" else base.imag
+
+
+Step = Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast | Part
 
 
 def apply_steps(base: NDArray, steps: tuple[Step, ...]) -> NDArray:

@@ -7,6 +7,7 @@ what it does not model.
 """
 
 from fusewright.frontends.numpy.library import (
+    complexes,
     creation,
     host,
     indexing,
@@ -25,6 +26,7 @@ __all__ = [
     "ATTRIBUTES",
     "METHODS",
     "Recorder",
+    "complexes",
     "creation",
     "host",
     "indexing",

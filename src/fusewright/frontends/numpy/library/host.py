@@ -157,7 +157,7 @@ def probe(
 def _dummy(array: Array) -> NDArray:
     """Zeros, which are valid indices; a square matrix is the identity, which can be factored."""
     dummy = np.zeros(array.shape, array.dtype)
-    if array.ndim >= 2 and array.shape[-1] == array.shape[-2] and array.dtype.kind == "f":
+    if array.ndim >= 2 and array.shape[-1] == array.shape[-2] and array.dtype.kind in "fc":
         np.einsum("...ii->...i", dummy)[...] = 1
     return dummy
 
@@ -184,7 +184,7 @@ def recorder(function: Callable[..., Any], name: str, operand_count: int) -> Rec
 
 def _as_floats(trace: Trace, x: Array) -> Array:
     """`numpy.linalg` does this itself. Doing it first makes the dummy an identity matrix."""
-    return x if x.dtype.kind == "f" else Array.of(trace.tape.cast(x.read(trace.tape), _FLOAT))
+    return x if x.dtype.kind not in "biu" else Array.of(trace.tape.cast(x.read(trace.tape), _FLOAT))
 
 
 def _register_functions() -> None:

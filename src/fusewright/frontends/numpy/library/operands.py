@@ -64,7 +64,7 @@ def type_of(operand: Operand) -> Any:
     if isinstance(operand, Array):
         return operand.dtype
     kind = type(example(operand))
-    return kind if kind in (int, float) else np.dtype(kind)
+    return kind if kind in (int, float, complex) else np.dtype(kind)
 
 
 def common_type(*operands: Operand) -> DType:

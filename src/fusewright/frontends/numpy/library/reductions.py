@@ -115,8 +115,8 @@ def ptp(
 
 def _check_statistic(x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
     if dtype is None:
-        dtype = x.dtype if x.dtype.kind == "f" else np.float64
-    if np.dtype(dtype).kind != "f" or (not x.shape and axis is not None):
+        dtype = np.float64 if x.dtype.kind in "biu" else x.dtype
+    if np.dtype(dtype).kind in "biu" or (not x.shape and axis is not None):
         raise Abandon("averages in an integer type, or along an axis of a scalar")
     return _check(np.add, x, axis, dtype)
 
@@ -128,6 +128,11 @@ def _count(x: Array, axes: Axes) -> int:
 def _average(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value:
     total = tape.reduce("sum", tape.cast(x.read(tape), dtype), axes)
     return tape.elementwise("divide", total, tape.scalar(float(_count(x, axes)), dtype))
+
+
+def _working(dtype: DType) -> DType:
+    """A sum of 16-bit floats, or their number, may overflow where their mean does not."""
+    return np.promote_types(dtype, np.float32)
 
 
 def _squared_deviations(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value:
@@ -142,7 +147,12 @@ def _squared_deviations(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value
     wide = np.result_type(x.dtype, dtype)
     centre = tape.unsqueeze(_average(tape, x, axes, dtype), axes)
     offset = tape.elementwise("subtract", tape.cast(x.read(tape), wide), tape.cast(centre, wide))
-    return tape.reduce("sum", tape.cast(tape.elementwise("multiply", offset, offset), dtype), axes)
+    if wide.kind == "c":
+        parts = [tape.elementwise(name, offset) for name in ("real", "imag")]
+        square = tape.elementwise("add", *(tape.elementwise("square", part) for part in parts))
+    else:
+        square = tape.elementwise("multiply", offset, offset)
+    return tape.reduce("sum", tape.cast(square, np.finfo(dtype).dtype), axes)
 
 
 @records(np.mean, method="mean", folds=True)
@@ -156,7 +166,7 @@ def mean(
 ) -> Array:
     x = as_array(trace, a)
     axes, dtype = _check_statistic(x, axis, dtype)
-    value = _average(trace.tape, x, axes, dtype)
+    value = trace.tape.cast(_average(trace.tape, x, axes, _working(dtype)), dtype)
     return _finish(trace, x, value, axes, keepdims, out)
 
 
@@ -172,11 +182,13 @@ def _register_spread(function: Any) -> None:
         keepdims: Any = False,
     ) -> Array:
         tape, x = trace.tape, as_array(trace, a)
-        axes, dtype = _check_statistic(x, axis, dtype)
-        count = tape.scalar(float(max(_count(x, axes) - ddof, 0)), dtype)
-        value = tape.elementwise("divide", _squared_deviations(tape, x, axes, dtype), count)
+        axes, of_mean = _check_statistic(x, axis, dtype)
+        total = _squared_deviations(tape, x, axes, _working(of_mean))
+        count = tape.scalar(float(max(_count(x, axes) - ddof, 0)), total.dtype)
+        value = tape.elementwise("divide", total, count)
         if function is np.std:
             value = tape.elementwise("sqrt", value)
+        value = tape.cast(value, np.empty(0, of_mean).real.dtype if dtype is None else of_mean)
         return _finish(trace, x, value, axes, keepdims, out)
 
 

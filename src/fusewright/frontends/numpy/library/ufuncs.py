@@ -29,11 +29,12 @@ from fusewright.frontends.numpy.library.operands import (
 from fusewright.frontends.numpy.library.registry import Recorder, adapt, folding, records
 from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes, has_kernel
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.ir.dtypes import kind_of
 
 _BOOL = np.dtype(bool)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_MAX_FLOAT_PRODUCT = 4  # Each multiplication adds half an ulp of error.
-_MAX_INTEGER_PRODUCT = 64
+# By kind. Each multiplication adds half an ulp of error to a float, and two to a complex number.
+_MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
 
 
 def recorder_of(function: Any) -> Recorder | None:
@@ -147,16 +148,15 @@ def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Val
     base, exponent = operands
     if not is_number(exponent) or not isinstance(base, Array):
         return None
-    tape, power = trace.tape, trace.concrete(exponent)
-    if dtype.kind == "f" and power == -1:
+    tape, power, kind = trace.tape, trace.concrete(exponent), kind_of(dtype)
+    if kind in "fc" and power == -1:
         return tape.elementwise("reciprocal", load(trace, base, dtype))
-    if dtype.kind == "f" and power == 0.5 and not base.is_scalar:  # They differ at -inf.
+    if kind in "fc" and power == 0.5 and not base.is_scalar:  # They differ at -inf.
         return tape.elementwise("sqrt", load(trace, base, dtype))
-    largest = _MAX_FLOAT_PRODUCT if dtype.kind == "f" else _MAX_INTEGER_PRODUCT
-    if power not in range(1, largest + 1):
+    if power not in range(1, _MAX_PRODUCT[kind] + 1):
         return None
     result = factor = load(trace, base, dtype)
-    for bit in f"{int(power):b}"[1:]:
+    for bit in f"{int(power.real):b}"[1:]:
         result = tape.elementwise("multiply", result, result)
         if bit == "1":
             result = tape.elementwise("multiply", result, factor)

@@ -1,0 +1,77 @@
+"""The parts of complex numbers. A real number is its own real part, and its own conjugate."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library.operands import Operand, as_array
+from fusewright.frontends.numpy.library.registry import ATTRIBUTES, records
+from fusewright.frontends.numpy.trace import Trace
+
+
+def _array_or_scalar(trace: Trace, operand: Operand) -> Array:
+    return operand if isinstance(operand, Array) else as_array(trace, operand)
+
+
+def _part(trace: Trace, z: Array, name: str) -> Array:
+    if z.is_scalar:
+        return Array.of(trace.tape.elementwise(name, z.read(trace.tape))).decayed()
+    return z.part(name)
+
+
+@records(np.real, folds=True)
+def real(trace: Trace, val: Operand) -> Array:
+    x = _array_or_scalar(trace, val)
+    return _part(trace, x, "real") if x.dtype.kind == "c" else x
+
+
+@records(np.imag, folds=True)
+def imag(trace: Trace, val: Operand) -> Array:
+    x = _array_or_scalar(trace, val)
+    if x.dtype.kind == "c":
+        return _part(trace, x, "imag")
+    zeros = Array.of(trace.tape.full(x.shape, 0, x.dtype), [x])
+    return zeros.decayed() if x.is_scalar else zeros.broadcast_to(x.shape)  # It is read-only.
+
+
+ATTRIBUTES.update(real=real, imag=imag)
+
+
+@records(method="conj")
+@records(method="conjugate")
+def _conjugate(trace: Trace, a: Array) -> Array:
+    return a if a.dtype.kind in "biuf" else ufuncs.call(trace, np.conjugate, a)
+
+
+@records(np.angle, folds=True)
+def _angle(trace: Trace, z: Operand, deg: Any = False) -> Array:
+    x = as_array(trace, z)
+    angle = ufuncs.call(
+        trace, np.arctan2, imag(trace, x) if x.dtype.kind == "c" else 0, real(trace, x)
+    )
+    return ufuncs.call(trace, np.multiply, angle, 180 / math.pi) if deg else angle
+
+
+@records(np.iscomplexobj, folds=True)
+def _is_complex_object(trace: Trace, x: Operand) -> bool:
+    return as_array(trace, x).dtype.kind == "c"
+
+
+@records(np.isrealobj, folds=True)
+def _is_real_object(trace: Trace, x: Operand) -> bool:
+    return not _is_complex_object(trace, x)
+
+
+@records(np.iscomplex, folds=True)
+def _is_complex(trace: Trace, x: Operand) -> Array:
+    return ufuncs.call(trace, np.not_equal, imag(trace, x), 0)
+
+
+@records(np.isreal, folds=True)
+def _is_real(trace: Trace, x: Operand) -> Array:
+    return ufuncs.call(trace, np.equal, imag(trace, x), 0)
