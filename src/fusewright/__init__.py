@@ -7,7 +7,7 @@ from fusewright.errors import (
     ScheduleError,
     UnsupportedError,
 )
-from fusewright.frontends.numpy import jit, trace
+from fusewright.frontends.numpy import host, jit, trace
 from fusewright.report import explain
 from fusewright.runtime.stats import stats
 from fusewright.runtime.threads import get_num_threads, set_num_threads
@@ -20,6 +20,7 @@ __all__ = [
     "UnsupportedError",
     "explain",
     "get_num_threads",
+    "host",
     "jit",
     "set_num_threads",
     "stats",

@@ -14,7 +14,7 @@ class EvaluatedProgram:
         return True
 
     def bind(self, values):
-        def call(*arrays):
+        def call(*arrays, resumed=None):
             given = iter(arrays)
             pairs = zip(self.fusion.arguments, values, strict=True)
             inputs = [value if isinstance(port, Scalar) else next(given) for port, value in pairs]

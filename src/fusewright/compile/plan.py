@@ -50,6 +50,8 @@ class HostStep:
     function: Callable[..., Any]
     operands: list[Source | np.generic]
     outputs: list[NewArray]
+    size_arguments: list[list[int]]
+    """For each axis of each output, the position of the argument that is its size, or -1."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,6 +68,7 @@ class Planner:
             tensors += outputs
             last_use.update(dict.fromkeys([*reads_of(step), *outputs], number))
         self._slots = {tensor: slot for slot, tensor in enumerate(tensors)}
+        self._positions = {argument: at for at, argument in enumerate(fusion.arguments)}
         self._dead: list[list[int]] = [[] for _ in self._steps]
         results = set(stored_results(fusion))
         for tensor, number in last_use.items():
@@ -141,7 +142,11 @@ class Planner:
             self._new_array(tensor, shape_of(tensor, values), tensor.memory_order)
             for tensor in cast(Sequence[TensorView], op.outputs)
         ]
-        return HostStep(op.name, op.run, operands, outputs)
+        sizes = [
+            [self._positions.get(size, -1) for size in tensor.shape]
+            for tensor in cast(Sequence[TensorView], op.outputs)
+        ]
+        return HostStep(op.name, op.run, operands, outputs, sizes)
 
     def _source(self, tensor: TensorView, values: Values) -> Source:
         base, views = viewed(tensor)

@@ -33,7 +33,7 @@ def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
                 x.dtype.numpy.type(x.evaluate(symbols)) if isinstance(x, Scalar) else known[x]
                 for x in op.inputs
             ]
-            result = _apply(op, operands, symbols)
+            result = apply_op(op, operands, symbols)
             results = result if len(op.outputs) > 1 else [result]
             known.update(zip(op.outputs, map(np.asarray, results), strict=True))
     outputs = [known[tensor].copy() for tensor in fusion.outputs]
@@ -94,7 +94,8 @@ def _window(tensor: TensorView, symbols: Symbols) -> tuple[Any, ...]:
     return (*index, ...)
 
 
-def _apply(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
+def apply_op(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
+    """The op's result, or a sequence of several."""
     dtype = op.output.dtype.numpy
     match op:
         case exprs.View():

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK, compile_object
-from fusewright.compile import CompiledKernel, HostStep, Launch, NewArray, Planner, Schedule, Source
-from fusewright.errors import FusewrightError
+from fusewright.compile import CompiledKernel, HostStep, Launch, Plan, Planner, Schedule, Source
 from fusewright.ir import Fusion
 from fusewright.ir.dtypes import Array
 from fusewright.ir.layout import has_element_strides
@@ -24,6 +23,20 @@ Step = Callable[[Slots], None]
 
 class RunFailure(Exception):
     """An index was out of range or a host op raised. No argument has been written."""
+
+
+class Interruption(NamedTuple):
+    """A call that has run these steps. The last is a host op, whose results are in their slots."""
+
+    steps: Sequence[Launch | HostStep]
+    slots: Slots
+
+
+class UnexpectedResult(RunFailure):
+    """A host op's result has another structure, dtype or shape than it had when it was traced."""
+
+    def __init__(self, interruption: Interruption | None = None) -> None:
+        self.interruption = interruption
 
 
 class Program:
@@ -41,22 +54,28 @@ class Program:
         self._libraries: dict[CompiledKernel, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
-        """The fusion as a function of its arrays, for arguments that are laid out as `values`."""
+        """The fusion as a function of its arrays, for arguments that are laid out as `values`.
+
+        With `resumed`, it finishes a call that was begun with other sizes: see `resizing`.
+        """
         with LLVM_LOCK:  # Threads compile one at a time, and a fork waits for them.
             plan = self._planner.plan(values)
             steps = [
-                (self._launch(step) if isinstance(step, Launch) else _host_step(step), dead)
-                for step, dead in zip(plan.steps, plan.dead, strict=True)
+                (self._launch(step) if isinstance(step, Launch) else _host_step(plan, at), dead)
+                for at, (step, dead) in enumerate(zip(plan.steps, plan.dead, strict=True))
             ]
         arrays = [value for value in values if isinstance(value, np.ndarray)]
         ragged = [slot for slot, array in enumerate(arrays) if not has_element_strides(array)]
         empty, writes, outputs = [None] * (plan.slot_count - len(arrays)), plan.writes, plan.outputs
 
-        def call(*arrays: Array) -> list[Array]:
-            slots: Slots = [*arrays, *empty]
-            for slot in ragged:
-                slots[slot] = arrays[slot].copy()
-            for step, dead in steps:
+        def call(*arrays: Array, resumed: Interruption | None = None) -> list[Array]:
+            if resumed:
+                slots, remaining = resumed.slots, steps[len(resumed.steps) - 1 :]
+            else:
+                slots, remaining = [*arrays, *empty], steps
+                for slot in ragged:
+                    slots[slot] = arrays[slot].copy()
+            for step, dead in remaining:
                 step(slots)
                 for slot in dead:
                     slots[slot] = None
@@ -90,19 +109,32 @@ class Program:
         return run
 
 
-def _host_step(step: HostStep) -> Step:
+def _host_step(plan: Plan, position: int) -> Step:
+    step = plan.steps[position]
+    assert isinstance(step, HostStep)
+
     def run(slots: Slots) -> None:
-        operands = [_read(x, slots) if isinstance(x, Source) else x for x in step.operands]
-        stats.count("host_op_runs")
-        try:
-            returned = step.function(*operands)
-        except Exception as error:
-            raise RunFailure from error
-        results = returned if step.outputs[1:] else [returned]
-        for output, result in zip(step.outputs, results, strict=True):
-            slots[output.slot] = _adopt(result, output, step.name, operands)
+        if slots[step.outputs[0].slot] is None:  # Otherwise the call has been resumed here.
+            _call_host(step, slots)
+        for slot, shape, dtype, _ in step.outputs:
+            if slots[slot].shape != shape or slots[slot].dtype != dtype:
+                raise UnexpectedResult(Interruption(plan.steps[: position + 1], slots))
 
     return run
+
+
+def _call_host(step: HostStep, slots: Slots) -> None:
+    operands = [_read(x, slots) if isinstance(x, Source) else x for x in step.operands]
+    stats.count("host_op_runs")
+    try:
+        returned = step.function(*operands)
+    except UnexpectedResult:
+        raise
+    except Exception as error:
+        raise RunFailure from error
+    results = returned if step.outputs[1:] else [returned]
+    for output, result in zip(step.outputs, results, strict=True):
+        slots[output.slot] = _adopt(result, operands)
 
 
 def _read(source: Source, slots: Sequence[Any]) -> Array:
@@ -112,13 +144,8 @@ def _read(source: Source, slots: Sequence[Any]) -> Array:
     return array
 
 
-def _adopt(result: Array, expected: NewArray, name: str, operands: Sequence[Any]) -> Array:
+def _adopt(result: Array, operands: Sequence[Any]) -> Array:
     """A host op's result as an array that a kernel can read, and that the caller may keep."""
-    if result.shape != expected.shape or result.dtype != expected.dtype:
-        raise FusewrightError(
-            f"{name} returned {result.dtype}{list(result.shape)}, but was traced as returning "
-            f"{expected.dtype}{list(expected.shape)}"
-        )
     flags = result.flags
     is_fresh = flags.owndata and not any(result is operand for operand in operands)
     return result if is_fresh and flags.c_contiguous else result.copy()

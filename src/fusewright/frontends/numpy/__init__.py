@@ -9,10 +9,12 @@ A call goes through these modules, from the outside in:
     library     says what each NumPy call does to the `trace`
     arrays      turns views and mutation into immutable values (with `views` and `strides`)
     tape        lists the ops with their sizes lifted out, and builds the `Fusion`
+    host_calls  wraps a call that has no kernel (`samples` and `extents` serve its result's form)
     results     makes outputs of what was returned or written
     script      is the generated function that checks the guards and makes a warm call
 """
 
 from fusewright.frontends.numpy.dispatch import capture, jit, trace
+from fusewright.frontends.numpy.library.host_functions import host
 
-__all__ = ["capture", "jit", "trace"]
+__all__ = ["capture", "host", "jit", "trace"]

@@ -40,3 +40,14 @@ class PastLimit(Abandon):
     """The function could be traced, but is too large or too changeable."""
 
     error_type = LimitError
+
+
+class Failure(Abandon):
+    """A host op or an index fails for this call's values, as it will in NumPy.
+
+    That says nothing of other calls, so this one runs uncompiled and no more is made of it.
+    """
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"raises {type(error).__name__}")
+        self.error = error

@@ -133,13 +133,10 @@ class Array:
         return self._view(views.Permute(axes), shape, strides)
 
     def slice(self, ranges: Ranges, dropped: tuple[int, ...] = ()) -> Array:
-        kept = {
-            axis: range(self.shape[axis]) if positions is None else positions
-            for axis, positions in enumerate(ranges)
-            if axis not in dropped
-        }
-        strides = tuple(self.strides[axis] * positions.step for axis, positions in kept.items())
-        return self._view(views.Slice(ranges, dropped), tuple(map(len, kept.values())), strides)
+        kept = [(axis, r) for axis, r in enumerate(ranges) if axis not in dropped]
+        shape = tuple(self.shape[axis] if r is None else len(r) for axis, r in kept)
+        strides = tuple(self.strides[axis] * (1 if r is None else r.step) for axis, r in kept)
+        return self._view(views.Slice(ranges, dropped), shape, strides)
 
     def squeeze(self, axes: tuple[int, ...]) -> Array:
         kept = [axis for axis in range(self.ndim) if axis not in axes]
@@ -156,7 +153,7 @@ class Array:
     def broadcast_to(self, shape: Shape) -> Array:
         own = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))
         strides = (0,) * (len(shape) - self.ndim) + tuple(own)
-        view = self._view(views.Broadcast(shape), shape, strides)
+        view = self._view(views.Broadcast(tuple(map(int, shape))), shape, strides)
         view.is_broadcast = True
         return view
 
@@ -172,7 +169,7 @@ class Array:
         strides = layout.reshaped_strides(self.shape, self.strides, self.dtype.itemsize, shape)
         if strides is None:
             return Array.of(tape.reshape(self.read(tape), shape))
-        return self._view(views.Reshape(shape), shape, strides)
+        return self._view(views.Reshape(tuple(map(int, shape))), shape, strides)
 
     def _view(self, step: Step, shape: Shape, strides: Strides) -> Array:
         assert not self.is_scalar

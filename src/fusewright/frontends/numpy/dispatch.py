@@ -16,13 +16,15 @@ import numpy as np
 
 from fusewright.compile import Schedule
 from fusewright.errors import FallbackWarning
-from fusewright.frontends.numpy.abandon import Abandon, PastLimit
+from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
+from fusewright.frontends.numpy.extents import LEAST, free_groups
 from fusewright.frontends.numpy.inspection import Transparent
 from fusewright.frontends.numpy.recording import explain_divergence, message, name_of, record
 from fusewright.frontends.numpy.script import Replay, Verdict
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir.fusion import Fusion
 from fusewright.runtime.program import Program
+from fusewright.runtime.resizing import bind_resizable
 
 MAX_VARIANTS = 64
 """The most programs that one function may have."""
@@ -31,6 +33,7 @@ MAX_REPLAYS = 256
 """The most traces that one function remembers. The oldest is forgotten, but not its program."""
 
 _PATIENCE = 16
+_MAX_LATE_MISSES = 4  # In one call. Each has cost part of a run.
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -81,6 +84,8 @@ def capture(
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
     recording = record(fn, args, kwargs)
+    if isinstance(recording.outcome, Failure):
+        raise recording.outcome.error
     if isinstance(recording.outcome, Abandon):
         raise recording.outcome.error_type(message(recording.outcome, fn))
     if isinstance(recording.outcome, Exception):
@@ -109,11 +114,12 @@ class Jitted(Transparent):
         self._lock = threading.Lock()  # For changes to the caches. Reading them needs none.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = self._latest(args, kwargs)
+        latest = self._latest
+        result = latest(args, kwargs)
         if type(result) is not Verdict:
             return result
-        if result is Verdict.MISS:
-            result = self._search(args, kwargs)
+        if result is not Verdict.UNCOMPILED:
+            result = self._search(args, kwargs, latest)
         return self.__wrapped__(*args, **kwargs) if type(result) is Verdict else result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -132,10 +138,15 @@ class Jitted(Transparent):
     def __repr__(self) -> str:
         return f"<jitted {self.__wrapped__!r}>"
 
-    def _search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _search(self, args: tuple[Any, ...], kwargs: dict[str, Any], tried: Replay) -> Any:
+        late_misses = 0
         for replay in self._replays.get(_outline(args, kwargs), ()):
-            result = replay(args, kwargs)
-            if result is not Verdict.MISS:
+            result = Verdict.MISS if replay is tried else replay(args, kwargs)
+            if result is Verdict.LATE_MISS:
+                late_misses += 1
+                if late_misses == _MAX_LATE_MISSES:
+                    break
+            elif result is not Verdict.MISS:
                 self._latest = replay
                 return result
         # A function that counts its own calls fails its guards each time, so tracing backs off.
@@ -149,6 +160,9 @@ class Jitted(Transparent):
         recording = record(self.__wrapped__, args, kwargs)
         tape, script, outcome = recording.trace.tape, recording.trace.script, recording.outcome
         result = Verdict.UNCOMPILED
+        if isinstance(outcome, Failure):
+            self._fruitless_misses = misses
+            return result
         if isinstance(outcome, str):
             if kernels := self._kernels(tape):
                 replay = script.compile(outcome, kernels, tape.input_names)
@@ -176,6 +190,8 @@ class Jitted(Transparent):
                 program = self._programs[key] = Program(tape.build(), self._schedule, values)
             elif program and not program.serves(values):
                 program = self._programs[key] = Program(tape.build(), self._schedule)
+        if program and (groups := free_groups(tape.extents)):
+            return bind_resizable(program, values, groups, LEAST)
         return program.bind(values) if program else None
 
     def _report(self, signal: Abandon) -> None:

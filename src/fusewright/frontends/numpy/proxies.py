@@ -6,6 +6,7 @@ unseen; these see every use, and record it, guard it or abandon the trace.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -17,8 +18,10 @@ import numpy as np
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_scalar
-from fusewright.frontends.numpy.library import Recorder, host, indexing, ufuncs
+from fusewright.frontends.numpy.extents import Extent
+from fusewright.frontends.numpy.host_calls import Opaque
+from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_record, is_scalar
+from fusewright.frontends.numpy.library import Recorder, host, host_functions, indexing, ufuncs
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
@@ -105,10 +108,14 @@ def _from_proxy(tree: Any) -> Any:
         return tree._traced
     if kind is tuple or kind is list:
         return kind(map(_from_proxy, tree))
+    if kind is dict:
+        return {key: _from_proxy(value) for key, value in tree.items()}
     if kind is slice:
         return slice(*_from_proxy((tree.start, tree.stop, tree.step)))
-    if is_plain(tree) or is_pure(tree):
+    if is_plain(tree) or is_pure(tree) or kind is Opaque:
         return tree
+    if issubclass(kind, tuple) and is_record(kind):
+        return tuple.__new__(kind, map(_from_proxy, tree))
     raise Abandon(f"passes NumPy an object of type {tree.__class__.__name__}")
 
 
@@ -121,7 +128,20 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
         return ScalarProxy(trace, tree)
     if isinstance(tree, tuple):
         return tuple.__new__(type(tree), [to_proxy(trace, item) for item in tree])
-    return [to_proxy(trace, item) for item in tree] if isinstance(tree, list) else tree
+    if isinstance(tree, list):
+        return [to_proxy(trace, item) for item in tree]
+    if isinstance(tree, dict):
+        return {key: to_proxy(trace, item) for key, item in tree.items()}
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        names = [field.name for field in dataclasses.fields(tree)]
+        return type(tree)(**{name: to_proxy(trace, getattr(tree, name)) for name in names})
+    return int(tree) if isinstance(tree, Extent) else tree
+
+
+_getitem = host.preferring(indexing.getitem, host.recorder(operator.getitem, "getitem"))
+_setitem = host.preferring(
+    indexing.setitem, host.recorder(operator.setitem, "setitem", in_place=True)
+)
 
 
 class Proxy:
@@ -147,8 +167,8 @@ class _TensorProxy(Proxy):
     def __getattr__(self, name: str) -> Any:
         if name in library.ATTRIBUTES and hasattr(self.__class__, name):
             return invoke(self._trace, library.ATTRIBUTES[name], self)
-        if name in library.METHODS and hasattr(self.__class__, name):
-            return functools.partial(invoke, self._trace, library.METHODS[name], self)
+        if hasattr(self.__class__, name) and (method := host_functions.method_recorder(name)):
+            return functools.partial(invoke, self._trace, method, self)
         if name.startswith("__array"):
             raise self._trace.abandon("passes an array to code that is not traced")
         if hasattr(self.__class__, name):
@@ -182,16 +202,16 @@ class ArrayProxy(_TensorProxy):
     def __len__(self) -> int:
         if not self._traced.shape:
             raise TypeError("len() of unsized object")
-        return self._traced.shape[0]  # type: ignore[no-any-return]
+        return int(self._traced.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        return invoke(self._trace, indexing.getitem, self, index)
+        return invoke(self._trace, _getitem, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        invoke(self._trace, indexing.setitem, self, index, value)
+        invoke(self._trace, _setitem, self, index, value)
 
     def __contains__(self, item: object) -> bool:
         raise self._trace.abandon("searches an array with `in`")
@@ -210,10 +230,10 @@ class ScalarProxy(Proxy):
     def __getattr__(self, name: str) -> Any:
         if name in ("dtype", "shape", "ndim") or not hasattr(self.__class__, name):
             return getattr(self._traced.value, name)  # The type decides these.
-        return getattr(self._trace.pin(self._traced), name)
+        return getattr(pinned(self), name)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self._trace.pin(self._traced), dtype)  # For `np.float32(rate)`.
+        return np.asarray(pinned(self), dtype)  # For `np.float32(rate)`.
 
 
 # The operators.
@@ -235,7 +255,9 @@ def _ufunc_operator(ufunc: np.ufunc) -> Recorder:
 
 
 def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
-    record = _ufunc_operator(ufunc)
+    fused = _ufunc_operator(ufunc)
+    hosted = host.recorder(getattr(operator, f"__{name}__"), ufunc.__name__)
+    record = host.preferring(fused, hosted)
 
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) > 1:
@@ -245,18 +267,25 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     setattr(_TensorProxy, f"__{name}__", forward)
     if name in _ARITHMETIC:
         setattr(_TensorProxy, f"__r{name}__", lambda x, left: invoke(x._trace, record, left, x))
-        setattr(ArrayProxy, f"__i{name}__", lambda x, y: invoke(x._trace, record, x, y, out=x))
+        update = host.preferring(
+            lambda trace, x, y: fused(trace, x, y, out=x),
+            host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True),
+        )
+        setattr(ArrayProxy, f"__i{name}__", lambda x, y: invoke(x._trace, update, x, y))
 
 
 def _define_scalar_operator(name: str) -> None:
     function = getattr(operator, f"__{name}__")
+    record = host.preferring(
+        lambda trace, *operands: trace.evaluate(function, *operands), host.recorder(function, name)
+    )
 
     def apply(trace: Trace, *operands: Any) -> Any:
         if any(issubclass(type(operand), _TensorProxy) for operand in operands):
             return NotImplemented
         is_arithmetic = all(type(x) is ScalarProxy or is_scalar(x) for x in operands)
         if is_arithmetic and name not in _COMPARISONS:
-            return invoke(trace, Trace.evaluate, function, *operands)
+            return invoke(trace, record, *operands)
         return (pow if name == "pow" else function)(*map(pinned, operands))
 
     setattr(ScalarProxy, f"__{name}__", lambda x, *rest: apply(x._trace, x, *rest))
@@ -265,7 +294,7 @@ def _define_scalar_operator(name: str) -> None:
 
 
 def pinned(value: Any) -> Any:
-    return value._trace.pin(value._traced) if type(value) is ScalarProxy else value
+    return invoke(value._trace, Trace.pin, value) if type(value) is ScalarProxy else value
 
 
 def _define_conversion(name: str, convert: Callable[..., Any]) -> None:

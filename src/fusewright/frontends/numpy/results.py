@@ -7,8 +7,6 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from fusewright.frontends.numpy import strides
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Storage
@@ -18,7 +16,6 @@ from fusewright.frontends.numpy.sandbox import Sandbox, StandIn
 from fusewright.frontends.numpy.script import tuple_of
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.frontends.numpy.views import apply_steps
-from fusewright.ir.dtypes import Array as NDArray
 
 
 def record_writes(trace: Trace) -> None:
@@ -37,8 +34,8 @@ def record_writes(trace: Trace) -> None:
             raise Abandon("writes to an array whose elements overlap")
         for other in inputs:
             if other is not target and other.value is not None:
-                test = script.call(_may_overlap, target.name, other.name)
-                if _may_overlap(target.array, other.array):
+                test = script.call(strides.may_overlap, target.name, other.name)
+                if strides.may_overlap(target.array, other.array):
                     script.require(test)
                     raise Abandon("writes to an array that overlaps another that it uses")
                 script.require(f"not {test}")
@@ -47,11 +44,6 @@ def record_writes(trace: Trace) -> None:
             for step in region:
                 destination = step.read(tape, destination)
             tape.write(destination, value)
-
-
-def _may_overlap(left: NDArray, right: NDArray) -> bool:
-    # A little work tells two columns of one matrix apart. An exact answer can take for ever.
-    return np.may_share_memory(left, right, 1000)  # type: ignore[arg-type]
 
 
 def record_result(sandbox: Sandbox, result: Any) -> str:
@@ -86,7 +78,10 @@ class _ResultBuilder:
             return source.name
         kind = type(node)
         if kind is ScalarProxy:
-            return str(node._traced.name)
+            value = node._traced.computed
+            return (
+                f"outputs[{self.tape.output(value, None)}].item()" if value else node._traced.name
+            )
         if issubclass(kind, Proxy):
             return self._array(node._traced)
         if is_plain(node) or is_pure(node):

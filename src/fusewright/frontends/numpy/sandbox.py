@@ -30,6 +30,7 @@ import numpy as np
 
 from fusewright.frontends.numpy import inspection, library, proxies
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
+from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import (
     ABSENT,
     Transparent,
@@ -38,6 +39,7 @@ from fusewright.frontends.numpy.inspection import (
     is_plain,
     is_scalar,
 )
+from fusewright.frontends.numpy.library.host_functions import is_declared
 from fusewright.frontends.numpy.script import Symbol, tuple_of
 from fusewright.frontends.numpy.trace import Trace
 
@@ -141,7 +143,9 @@ class Sandbox:
             )
         if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
             return self._copy(source, is_argument)
-        is_known = library.recorder_of(value) or id(value) in _REPLACED_BUILTINS
+        is_known = (
+            library.recorder_of(value) or id(value) in _REPLACED_BUILTINS or is_declared(value)
+        )
         if is_known or isinstance(value, ModuleType | type):
             script.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
         else:
@@ -242,6 +246,8 @@ class Sandbox:
             return functools.partial(proxies.invoke, self.trace, recorder)
         if replacement := _REPLACED_BUILTINS.get(id(value)):
             return functools.partial(replacement, self)
+        if is_declared(value):
+            return functools.partial(self._call_declared, value)
         if inspection.is_user_function(value):
             return self._clone(source)
         if isinstance(value, Transparent):
@@ -255,6 +261,26 @@ class Sandbox:
         if inspection.is_user_method(class_attribute(type(value), "__call__")):
             return functools.partial(self._method(source, "__call__"), source.wrapper)
         raise self.trace.abandon(f"calls {describe(value)}")
+
+    def _call_declared(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function that was given to `host`. It may take any object, as that is."""
+
+        def reveal(argument: Any) -> Any:
+            if type(argument) is not StandIn:
+                return argument
+            if any(root.storage.writes for root in self.trace.externals):
+                # The object may lead to that array, and stores are made last.
+                raise self.trace.abandon(
+                    "passes a host function an object after writing to an array"
+                )
+            self.script.require_identical(_source(argument).name, self.real(argument))
+            return Opaque(self.real(argument))
+
+        def record(trace: Trace, args: list[Any], kwargs: dict[str, Any]) -> Any:
+            return library.host.probe(trace, function, function.__name__, args, kwargs)
+
+        keywords = {name: reveal(argument) for name, argument in kwargs.items()}
+        return proxies.invoke(self.trace, record, list(map(reveal, args)), keywords)
 
     def _clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name

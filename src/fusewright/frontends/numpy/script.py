@@ -27,7 +27,8 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.numpy.abandon import PastLimit
-from fusewright.runtime.program import RunFailure
+from fusewright.frontends.numpy.tape import Value
+from fusewright.runtime.program import RunFailure, UnexpectedResult
 
 MAX_GUARDS = 50_000
 
@@ -39,6 +40,7 @@ class Verdict(Enum):
     """What a replay returns when it has no result. It has then changed nothing."""
 
     MISS = "a guard failed"
+    LATE_MISS = "the result of a host op had another form"
     UNCOMPILED = "the function itself must run"
 
 
@@ -50,6 +52,7 @@ class Symbol:
     value: Any
     operands: tuple[Symbol, ...] = ()
     is_pinned: bool = False
+    computed: Value | None = None  # For a float from a host op, which has no variable.
 
 
 class Script:
@@ -120,6 +123,7 @@ class Script:
         """The replay that calls `kernels`, binds their results to `outputs`, returns `result`."""
         run = [
             f"try: outputs = kernels({', '.join(inputs)})",
+            "except UnexpectedResult: return LATE_MISS",
             "except RunFailure: return UNCOMPILED",
         ]
         return self._compile([*run, *self._actions, f"return {result}"], kernels)
@@ -166,7 +170,9 @@ def same(left: Any, right: Any) -> bool:
 def _define(source: str) -> Callable[..., Replay]:
     namespace: dict[str, Any] = {
         "MISS": Verdict.MISS,
+        "LATE_MISS": Verdict.LATE_MISS,
         "UNCOMPILED": Verdict.UNCOMPILED,
+        "UnexpectedResult": UnexpectedResult,
         "RunFailure": RunFailure,
         "ndarray": np.ndarray,
         "same": same,

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.numpy.extents import examples
 from fusewright.frontends.numpy.tape import Shape
+from fusewright.ir.dtypes import Array as NDArray
 
 Strides = tuple[int, ...]
 Order = tuple[int, ...]  # Axes, from the outermost in memory to the innermost.
 
 
 def dense_strides(shape: Shape, itemsize: int, order: Order | None = None) -> Strides:
-    strides = [0] * len(shape)
+    strides, shape = [0] * len(shape), examples(shape)
     for axis in reversed(order or range(len(shape))):
         strides[axis] = itemsize
         itemsize *= shape[axis] or 1
@@ -55,11 +58,29 @@ def reshaped_strides(shape: Shape, strides: Strides, itemsize: int, new: Shape) 
         return None
 
 
+def span(shape: Shape, strides: Strides, itemsize: int) -> range:
+    """The bytes from the lowest of an array's to the highest, counted from its first element."""
+    reaches = [stride * (extent - 1) for extent, stride in zip(shape, strides, strict=True)]
+    low, high = sum(min(x, 0) for x in reaches), sum(max(x, 0) for x in reaches)
+    return range(0) if 0 in shape else range(low, high + itemsize)
+
+
+def zeros(shape: Shape, strides: Strides, dtype: np.dtype[Any]) -> NDArray:
+    """A new array with just these strides. The gaps are never touched, and so cost no memory."""
+    covered = span(shape, strides, dtype.itemsize)
+    return np.ndarray(shape, dtype, np.zeros(len(covered), np.uint8), -covered.start, strides)
+
+
+def may_overlap(left: NDArray, right: NDArray) -> bool:
+    # A little work tells two columns of one matrix apart. An exact answer can take for ever.
+    return np.may_share_memory(left, right, 1000)  # type: ignore[arg-type]
+
+
 def may_overlap_itself(shape: Shape, strides: Strides, itemsize: int) -> bool:
     """False if each axis steps past all that the axes inside it span."""
-    span = itemsize
+    reach = itemsize
     for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
-        if extent > 1 and stride < span:
+        if extent > 1 and stride < reach:
             return 0 not in shape
-        span += stride * (extent - 1)
+        reach += stride * (extent - 1)
     return False

@@ -18,12 +18,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
+from fusewright.frontends.numpy.extents import Extent
 from fusewright.ir import ops
 from fusewright.ir.dtypes import Array as NDArray
 from fusewright.ir.dtypes import DType, Number
@@ -61,6 +62,14 @@ class Value:
     is_lifted: bool = False
 
 
+@dataclass(slots=True)
+class Builder:
+    """A fusion, and what each entry so far has made in it."""
+
+    fusion: Fusion = field(default_factory=Fusion)
+    built: dict[Ref, Any] = field(default_factory=dict)
+
+
 class Tape:
     """The methods that record ops broadcast as NumPy does, and promote nothing."""
 
@@ -68,6 +77,7 @@ class Tape:
         self.input_values: list[Any] = []  # An array or a number for each input of the fusion.
         self.input_names: list[str] = []  # The script's variable for each of the arrays.
         self.has_effects = False  # Whether anything is returned, written or checked.
+        self.extents: list[Extent] = []  # Those of the results of host ops.
         self._entries: list[tuple[Any, ...]] = []
         self._output_count = 0
 
@@ -75,17 +85,22 @@ class Tape:
         return tuple(self._entries)
 
     def build(self) -> Fusion:
-        fusion = Fusion()
-        built: dict[Ref, Any] = {_FUSION: fusion}
+        return self.extend(Builder())
+
+    def extend(self, builder: Builder) -> Fusion:
+        """Add to a fusion the entries that it lacks."""
+        built = builder.built
+        built[_FUSION] = builder.fusion
 
         def resolve(argument: Any) -> Any:
             if isinstance(argument, tuple):
                 return tuple.__new__(type(argument), map(resolve, argument))
             return built[argument] if type(argument) is Ref else argument
 
-        for index, (function, *arguments) in enumerate(self._entries):
+        start = len(built) - 1
+        for index, (function, *arguments) in enumerate(self._entries[start:], start):
             built[Ref(f"%{index}")] = function(*map(resolve, arguments))
-        return fusion
+        return builder.fusion
 
     def _append(self, entry: tuple[Any, ...]) -> Ref:
         self._entries.append(entry)
@@ -97,11 +112,19 @@ class Tape:
         return Value(self._append(entry), shape, dtype)
 
     def _lift(self, number: Number, dtype: DType = DType.INT64) -> Ref:
-        self.input_values.append(number)
+        self.input_values.append(int(number) if isinstance(number, Extent) else number)
         return self._append(_LIFTED[dtype])
 
     def _extent(self, extent: int) -> Ref | int:
         return 1 if extent == 1 else self._lift(extent)
+
+    def _follow(self, extent: Extent | int) -> Ref | int:
+        """Lift a size without pinning it, for an op that runs only once the size is settled."""
+        if not isinstance(extent, Extent):
+            return self._extent(extent)
+        self.extents.append(extent)
+        extent.positions.append(len(self.input_values))
+        return self._lift(extent.example)
 
     # Inputs and outputs.
 
@@ -184,7 +207,7 @@ class Tape:
         """`function` is part of the key, so it must compare by value."""
         self.has_effects = True
         forms = tuple(
-            (_element_type(dtype), tuple(map(self._extent, shape))) for shape, dtype in results
+            (_element_type(dtype), tuple(map(self._follow, shape))) for shape, dtype in results
         )
         refs = tuple(x.ref for x in operands)
         return self._unpack((ops.host_call, _FUSION, name, function, refs, forms), results)
@@ -300,8 +323,15 @@ class Tape:
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     longest = max(shapes, key=len)
     if all(shape == longest[len(longest) - len(shape) :] for shape in shapes):
-        return longest  # Most calls, in a fraction of NumPy's time.
-    return np.broadcast_shapes(*shapes)
+        return longest
+    result = list(longest)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(longest) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent != 1 and extent != result[axis]:
+                raise ValueError(f"cannot broadcast the shapes {shapes}")
+    return tuple(result)
 
 
 def has_kernel(name: str, dtypes: tuple[np.dtype[Any], ...]) -> bool:

@@ -12,7 +12,9 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input
-from fusewright.frontends.numpy.inspection import is_plain, is_scalar
+from fusewright.frontends.numpy.extents import Extent
+from fusewright.frontends.numpy.inspection import describe, is_plain, is_record, is_scalar
+from fusewright.frontends.numpy.samples import Samples
 from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.frontends.numpy.views import apply_steps
@@ -31,8 +33,12 @@ class Trace:
     externals: list[Array] = field(default_factory=list)  # The caller's arrays.
     abandoned: Abandon | None = None
     error: Exception | None = None  # The first that a recorder raised.
+    samples: Samples = field(init=False)
     _derived_symbols: int = 0
     _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.samples = Samples(self.tape)
 
     def abandon(self, signal: Abandon | str) -> Abandon:
         """Note the first reason to give up, and the user's line. Returns the signal to raise."""
@@ -50,6 +56,8 @@ class Trace:
 
     def pin(self, symbol: Symbol) -> Any:
         """The value of `symbol`, on which the trace depends from now on."""
+        if symbol.computed:
+            raise Abandon("needs a number that is computed from the values in an array")
         if not symbol.is_pinned:
             symbol.is_pinned = True
             for operand in symbol.operands:
@@ -64,6 +72,8 @@ class Trace:
             return self.pin(tree)
         if type(tree) in (tuple, list):
             return type(tree)(map(self.concrete, tree))
+        if type(tree) is dict:
+            return {key: self.concrete(value) for key, value in tree.items()}
         if type(tree) is slice:
             return slice(*self.concrete((tree.start, tree.stop, tree.step)))
         if not isinstance(tree, Array):
@@ -100,6 +110,8 @@ class Trace:
 
     def scalar_input(self, symbol: Symbol, dtype: np.dtype[Any]) -> Array:
         """`symbol` as a 0-d array. A value that `dtype` cannot hold makes the script miss."""
+        if symbol.computed:
+            return Array.of(self.tape.cast(symbol.computed, dtype))
         key = symbol.name, dtype
         if key not in self._scalar_inputs:
             array = np.asarray(symbol.value, dtype)
@@ -118,8 +130,12 @@ class Trace:
     def _adopt(self, result: Any) -> Any:
         if type(result) is np.ndarray:
             return Array.of_input(Input(result, self.script.constant(result), is_external=False))
-        if isinstance(result, tuple):
+        if isinstance(result, tuple) and (type(result) is tuple or is_record(type(result))):
             return tuple.__new__(type(result), map(self._adopt, result))
+        if type(result) is list:
+            return list(map(self._adopt, result))
+        if not is_plain(result):
+            raise Abandon(f"gets an object of type {describe(type(result))} from a library")
         return result
 
     def _substitute(self, tree: Any, unpinned: list[Symbol]) -> Any:
@@ -127,7 +143,9 @@ class Trace:
         if type(tree) in (tuple, list):
             return type(tree)([self._substitute(item, unpinned) for item in tree])
         if not isinstance(tree, Symbol):
-            return tree
+            return int(tree) if type(tree) is Extent else tree
+        if tree.computed:
+            return self.pin(tree)
         if not tree.is_pinned:
             unpinned.append(tree)
         return tree.value

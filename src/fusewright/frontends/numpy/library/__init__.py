@@ -10,6 +10,7 @@ from fusewright.frontends.numpy.library import (
     complexes,
     creation,
     host,
+    host_functions,
     indexing,
     reductions,
     shapes,
@@ -29,6 +30,7 @@ __all__ = [
     "complexes",
     "creation",
     "host",
+    "host_functions",
     "indexing",
     "recorder_of",
     "reductions",
@@ -39,4 +41,6 @@ __all__ = [
 
 def recorder_of(function: object) -> Recorder | None:
     """Found by identity, so that any style of import works."""
-    return FUNCTIONS.get(id(function)) or ufuncs.recorder_of(function)
+    fused = FUNCTIONS.get(id(function))
+    hosted = ufuncs.recorder_of(function) or host_functions.recorder_of(function)
+    return host.preferring(fused, hosted) if hosted else fused

@@ -1,16 +1,36 @@
-"""Calls that have no kernel, and run as they are between kernels."""
+"""Calls that have no kernel, and run as they are between kernels.
+
+Any pure function can. To learn the form of its result (the structure, dtypes and shapes), `probe`
+makes the call while it is traced, on the values that its operands have then. Every later call
+checks that form. Where only sizes differ the program adapts (see `extents`), and otherwise the
+function is traced again.
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy import strides
+from fusewright.frontends.numpy.abandon import Abandon, Failure
 from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.extents import Extent, examples, free_shape, is_free
+from fusewright.frontends.numpy.host_calls import (
+    Constant,
+    Hole,
+    HostFunction,
+    Opaque,
+    OpaqueResult,
+    fill,
+    template,
+)
+from fusewright.frontends.numpy.inspection import describe
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -20,94 +40,68 @@ from fusewright.frontends.numpy.library.operands import (
     fits,
     load,
 )
-from fusewright.frontends.numpy.library.registry import (
-    FUNCTIONS,
-    METHODS,
-    Recorder,
-    folding,
-    records,
-)
+from fusewright.frontends.numpy.library.registry import Recorder, records
+from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.tape import Shape, Tape, Value
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import Array as NDArray
 
-_INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float64)
+_INT = np.dtype(np.int64)
 
-# Pure functions for which the shapes and dtypes of the leading operands (their number is the key),
-# and the values of the other arguments, decide the shapes and dtypes of the results.
-_FUNCTIONS = {
-    1: """
-        argmax argmin argsort around count_nonzero cumprod cumsum diff median nan_to_num nanmax
-        nanmean nanmedian nanmin nanprod nanstd nansum nanvar percentile quantile repeat roll
-        round sinc sort tile trace
-        linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.norm linalg.pinv
-        linalg.qr linalg.slogdet linalg.svd
-    """,
-    2: """
-        append convolve correlate cross inner isclose isin kron outer searchsorted
-        tensordot vdot vecdot linalg.solve
-    """,
-    3: "interp",
-    64: "einsum",
-}
+# Whether these give a view, or in what order they read, follows from the strides.
+_LAYOUT_DEPENDENT = """
+    array asanyarray asarray ascontiguousarray asfortranarray astype flatten ravel reshape
+"""
 
 
-@dataclass(frozen=True, slots=True)
-class _Node:
-    """A list, tuple or slice among a call's arguments, or with no `items` one of its operands."""
+@dataclass(slots=True)
+class Written:
+    """Marks an argument of `probe` that the call changes."""
 
-    build: Callable[..., Any]
-    items: tuple[Any, ...] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class HostFunction:
-    """A call with holes for its arrays and numbers. Equal calls give tapes equal keys."""
-
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: tuple[tuple[str, Any], ...]
-
-    def __call__(self, *operands: Any) -> Any:
-        remaining = iter(operands)
-        args = [_fill(arg, remaining) for arg in self.args]
-        kwargs = {name: _fill(arg, remaining) for name, arg in self.kwargs}
-        with np.errstate(all="ignore"):  # As in kernels.
-            result = self.function(*args, **kwargs)
-        return list(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result)
+    array: Array
 
 
-def _fill(template: Any, operands: Iterator[Any]) -> Any:
-    if not isinstance(template, _Node):
-        return template
-    if template.items is None:
-        return template.build(next(operands))
-    return template.build([_fill(item, operands) for item in template.items])
+@dataclass(slots=True)
+class _Operands:
+    """Takes the arrays and numbers out of a call's arguments."""
 
+    tape: Tape
+    trace: Trace | None = None
+    values: list[Value] = field(default_factory=list)
+    arrays: dict[int, Array] = field(default_factory=dict)  # By position among the values.
+    written: list[int] = field(default_factory=list)
 
-def _slice_of(parts: list[Any]) -> slice:
-    return slice(*parts)
+    def leaf(self, argument: Any) -> Any:
+        kind = type(argument)
+        if kind is Written:
+            self.written.append(len(self.values))
+            return self.leaf(argument.array)
+        if kind is Array:
+            if not argument.is_scalar:
+                self.arrays[len(self.values)] = argument
+            hole_kind = argument.dtype.type if argument.is_scalar else np.ndarray
+            return self._add(argument.read(self.tape), hole_kind)
+        if kind is Value:
+            return self._add(self.tape.tensor(argument), np.ndarray)
+        if kind is Symbol or kind is np.ndarray:
+            assert self.trace is not None
+            if kind is np.ndarray:
+                return self.leaf(as_array(self.trace, argument))
+            if isinstance(argument.value, int | np.integer):  # It may be an axis or a size.
+                return self.leaf(self.trace.pin(argument))
+            number_type = type(argument.value)
+            return self._add(load(self.trace, argument, np.dtype(number_type)), number_type)
+        if kind is Extent:
+            return self.leaf(int(argument))
+        if isinstance(argument, np.number):
+            return self._add(self.tape.scalar(argument.item(), argument.dtype), kind)
+        if kind is float or (kind is int and fits(argument, _INT)):
+            return self._add(self.tape.scalar(argument, np.dtype(kind)), kind)
+        return argument if kind is Opaque else Constant(kind, argument)
 
-
-def _template(tape: Tape, tree: Any, operands: list[Value]) -> Any:
-    """Take the values and numbers out of `tree`, so that new sizes leave the key as it is."""
-    kind = type(tree)
-    if kind in (list, tuple):
-        return _Node(kind, tuple(_template(tape, item, operands) for item in tree))
-    if kind is slice:
-        return _Node(_slice_of, _template(tape, (tree.start, tree.stop, tree.step), operands).items)
-    if isinstance(tree, Value):
-        operands.append(tape.tensor(tree))
-        return _Node(np.asarray)
-    if isinstance(tree, np.generic):
-        operands.append(tape.scalar(tree.item(), tree.dtype))
-    elif kind is float or (kind is int and fits(tree, _INT)):
-        operands.append(tape.scalar(tree, _FLOAT if kind is float else _INT))
-    elif kind is np.ndarray:
-        raise Abandon("passes an array as an option of a NumPy call")
-    else:
-        return tree
-    return _Node(kind)
+    def _add(self, value: Value, kind: type) -> Hole:
+        self.values.append(value)
+        return Hole(len(self.values) - 1, kind)
 
 
 def call(
@@ -118,11 +112,13 @@ def call(
     kwargs: dict[str, Any],
     results: Sequence[tuple[Shape, DType]],
 ) -> list[Value]:
-    """Record a call whose arguments hold values of the tape, and whose results are described."""
-    operands: list[Value] = []
-    positional = tuple(_template(tape, arg, operands) for arg in args)
-    keywords = tuple((key, _template(tape, arg, operands)) for key, arg in kwargs.items())
-    return tape.host_call(name, HostFunction(function, positional, keywords), operands, results)
+    """Record a call whose arguments hold values of the tape, and whose result is described."""
+    operands = _Operands(tape)
+    arguments = template((list(args), kwargs), operands.leaf)
+    ((shape, dtype),) = results
+    result = Hole(0, np.ndarray if shape else dtype.type)
+    host_function = HostFunction(function, arguments, result=result)
+    return tape.host_call(name, host_function, operands.values, results)
 
 
 def probe(
@@ -131,80 +127,173 @@ def probe(
     name: str,
     args: Sequence[Operand],
     kwargs: dict[str, Any],
+    *,
+    is_static: bool = False,
 ) -> Any:
-    """Record a call, learning the form of its result by making it on arrays of the same shapes."""
-    dummies = {array: _dummy(array) for array in arrays_in(list(args))}
-    with np.errstate(all="ignore"):
-        result = function(*_replace(trace, list(args), dummies.__getitem__), **kwargs)
-    parts = list(result) if isinstance(result, tuple) else [result]
-    if not all(isinstance(part, np.ndarray | np.generic) for part in parts):
-        raise Abandon(f"calls {name} for a result that is not an array")
-    pairs = itertools.product(parts, dummies.values())
-    if any(part is dummy or np.may_share_memory(part, dummy) for part, dummy in pairs):
-        raise Abandon(f"calls {name} for a view of its argument")
+    """Record a call of a pure function, and return its result as a recorder does.
 
-    operands = _replace(trace, list(args), lambda array: array.read(trace.tape))
-    forms = [(part.shape, part.dtype) for part in parts]
-    arrays = [
-        Array.of(x, is_known=False)
-        for x in call(trace.tape, function, name, operands, kwargs, forms)
-    ]
-    for array, part in zip(arrays, parts, strict=True):
-        array.is_scalar = isinstance(part, np.generic)
-    return tuple.__new__(type(result), arrays) if isinstance(result, tuple) else arrays[0]
+    `is_static` says that the elements of the arrays cannot affect the form of the result. Zeros
+    then stand in for them, which saves computing them.
+    """
+    operands = _Operands(trace.tape, trace)
+    arguments = template((list(args), kwargs), operands.leaf)
+    host_function = HostFunction(function, arguments, tuple(operands.written))
+    given, returned = _try_out(trace, host_function, name, operands, is_static)
+    try:
+        result, found = host_function.flatten(returned, given)
+    except OpaqueResult as error:
+        raise Abandon(f"calls {name} for an object of type {describe(*error.args)}") from None
+
+    may_vary = not is_static or any(is_free(x.shape) for x in operands.values)
+    shapes = [operands.values[index].shape for index in operands.written]
+    shapes += [free_shape(x.shape) if may_vary else x.shape for x in found[len(shapes) :]]
+    # If two calls were merged, nothing would bring the sizes of the second up to date.
+    serial = len(trace.tape.extents) if may_vary else None
+    host_function = dataclasses.replace(host_function, result=result, serial=serial)
+    forms = [(shape, array.dtype) for shape, array in zip(shapes, found, strict=True)]
+    values = trace.tape.host_call(name, host_function, operands.values, forms)
+    if not is_static:
+        trace.samples.provide(values, found)
+
+    made = {position: operands.arrays[index] for position, index in enumerate(operands.written)}
+    for position, array in made.items():
+        array.write(trace.tape, values[position])
+    sources = [(array, given[index]) for index, array in operands.arrays.items()]
+
+    def content(hole: Hole) -> Any:
+        value, sample = values[hole.index], found[hole.index]
+        if hole.kind in (float, complex):
+            return Symbol(value.ref, sample.item(), computed=value)
+        if hole.kind is not np.ndarray:
+            return Array.of(value).decayed()
+        if hole.index not in made:
+            made[hole.index] = _new_array(value, sample, sources)
+            sources.append((made[hole.index], sample))
+        return made[hole.index]
+
+    return fill(result, content)
 
 
-def _dummy(array: Array) -> NDArray:
-    """Zeros, which are valid indices; a square matrix is the identity, which can be factored."""
-    dummy = np.zeros(array.shape, array.dtype)
-    if array.ndim >= 2 and array.shape[-1] == array.shape[-2] and array.dtype.kind in "fc":
-        np.einsum("...ii->...i", dummy)[...] = 1
-    return dummy
-
-
-def _replace(trace: Trace, tree: Operand, replacement: Callable[[Array], Any]) -> Any:
-    if type(tree) in (list, tuple):
-        return type(tree)(_replace(trace, item, replacement) for item in tree)
-    return replacement(tree) if isinstance(tree, Array) else trace.concrete(tree)
-
-
-def recorder(function: Callable[..., Any], name: str, operand_count: int) -> Recorder:
-    def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
-        options = trace.concrete(args[operand_count:])
-        keywords = {key: trace.concrete(value) for key, value in kwargs.items()}
-        if keywords.get("overwrite_input") or keywords.get("copy", True) is not True:
+def _try_out(
+    trace: Trace, function: HostFunction, name: str, operands: _Operands, is_static: bool
+) -> tuple[list[Any], Any]:
+    """Make the call on arrays of its own, laid out as NumPy's would be. Return those too."""
+    arrays, values = operands.arrays, operands.values
+    wanted = [index for index in range(len(values)) if not (is_static and index in arrays)]
+    real = dict(zip(wanted, trace.samples.of([values[index] for index in wanted]), strict=True))
+    given: list[Any] = [real.get(index) for index in range(len(values))]
+    for index, array in arrays.items():
+        given[index] = strides.zeros(examples(array.shape), array.strides, array.dtype)
+        if index in real:
+            given[index][...] = real[index]
+    try:
+        returned = function.apply(given)
+    except Exception as error:
+        if is_static:  # It may be the zeros that it refuses.
+            return _try_out(trace, function, name, operands, is_static=False)
+        raise Failure(error) from None
+    for index in (arrays.keys() & real.keys()).difference(operands.written):
+        if given[index].tobytes() != real[index].tobytes():
             raise Abandon(f"lets {name} change its argument")
-        operands = [*args[:operand_count], *options]
-        if name.startswith("linalg.") and isinstance(args[0], Array):
-            operands[0] = _as_floats(trace, args[0])
-        return probe(trace, function, name, operands, keywords)
-
-    return folding(function, record)
+    return given, returned
 
 
-def _as_floats(trace: Trace, x: Array) -> Array:
-    """`numpy.linalg` does this itself. Doing it first makes the dummy an identity matrix."""
-    return x if x.dtype.kind not in "biu" else Array.of(trace.tape.cast(x.read(trace.tape), _FLOAT))
+def _new_array(value: Value, sample: NDArray, sources: list[tuple[Array, NDArray]]) -> Array:
+    """The array for a result, which may be a view of one of the `sources`."""
+    for source, given in sources:
+        if strides.may_overlap(sample, given):
+            array = source.twin(value)
+            break
+    else:
+        order = strides.memory_order(sample.shape, sample.strides)
+        is_known = all(source.storage.is_layout_known for source, _ in sources)
+        array = Array.of(value, is_known=is_known)
+        array.storage.is_layout_known &= sample.transpose(order).flags.c_contiguous
+        if array.storage.is_layout_known:
+            array.strides = strides.dense_strides(sample.shape, sample.itemsize, order)
+    array.is_broadcast |= not sample.flags.writeable
+    return array
 
 
-def _register_functions() -> None:
-    for operand_count, names in _FUNCTIONS.items():
-        for name in names.split():
-            module, _, short_name = name.rpartition(".")
-            function = getattr(np.linalg if module else np, short_name)
-            FUNCTIONS[id(function)] = recorder(function, name, operand_count)
-            if hasattr(np.ndarray, name) and name != "sort":  # The method sorts in place.
-                METHODS[name] = FUNCTIONS[id(function)]
+def recorder(
+    function: Callable[..., Any], name: str, operand_count: int = 0, *, in_place: bool = False
+) -> Recorder:
+    """A recorder for one of NumPy's or SciPy's functions, which follow conventions for writing.
+
+    The elements of the first `operand_count` arguments cannot affect the form of the result. With
+    `in_place`, the function changes its first argument.
+    """
+
+    def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+        is_static = not arrays_in([*args[operand_count:], *kwargs.values()]) and operand_count > 0
+        names = _positional_names(function)
+        names = ["out", *names[1:]] if in_place else names
+        if in_place and not (args and isinstance(args[0], Array)):
+            raise Abandon(f"lets {name} change something that is not its first argument")
+        if name in _LAYOUT_DEPENDENT.split():
+            _check_layout(name, [*args, *kwargs.values()])
+        marked = [
+            _mark(name, names[position] if position < len(names) else "", argument)
+            for position, argument in enumerate(args)
+        ]
+        keywords = {key: _mark(name, key, argument) for key, argument in kwargs.items()}
+        return probe(trace, function, name, marked, keywords, is_static=is_static)
+
+    return record
 
 
-_register_functions()
+def _check_layout(name: str, arguments: list[Any]) -> None:
+    """At run time an array is laid out as a kernel chose, which must make no difference."""
+    is_known = all(array.storage.is_layout_known for array in arrays_in(arguments))
+    follows_memory = any(type(x) is str and x.upper() in ("A", "K") for x in arguments)
+    if not is_known or (follows_memory and name in ("flatten", "ravel", "reshape")):
+        raise Abandon(f"calls {name} for a result that depends on how an array lies in memory")
 
 
-@records(method="sort")
-def _sort_in_place(trace: Trace, a: Array, axis: Any = -1, kind: Any = None) -> None:
-    if axis is None or a.is_scalar:
-        raise TypeError("an array is sorted in place along one axis")
-    deliver(trace, probe(trace, np.sort, "sort", [a, axis, kind], {}), a)
+def _mark(name: str, parameter: str, argument: Any) -> Any:
+    if parameter in ("out", "output", "distances", "indices") and _is_output(name, parameter):
+        if type(argument) is tuple:
+            return tuple(_mark(name, parameter, item) for item in argument)
+        if isinstance(argument, Array) and not argument.is_scalar:
+            if argument.is_broadcast:
+                raise Abandon(f"lets {name} write to a read-only array")
+            return Written(argument)
+    elif (parameter.startswith("overwrite") and argument is not False) or (
+        (name, parameter) == ("nan_to_num", "copy") and argument is not True
+    ):
+        raise Abandon(f"lets {name} change its argument")
+    return argument
+
+
+def _is_output(name: str, parameter: str) -> bool:
+    return parameter.startswith("out") or "distance_transform" in name
+
+
+@functools.cache
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    if isinstance(function, np.ufunc):
+        return [""] * function.nin + ["out"] * function.nout
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Before NumPy 2.4, its functions in C have none.
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def preferring(fused: Recorder | None, hosted: Recorder) -> Recorder:
+    """A recorder that makes a host op of any call that `fused` does not model."""
+    if fused is None:
+        return hosted
+
+    def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return fused(trace, *args, **kwargs)
+        except Abandon as signal:
+            if type(signal) is not Abandon:
+                raise
+        return hosted(trace, *args, **kwargs)
+
+    return record
 
 
 @records(np.matmul)
@@ -225,4 +314,4 @@ def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array
 def dot(trace: Trace, a: Operand, b: Operand) -> Any:
     if isinstance(a, Array) and isinstance(b, Array) and a.ndim and b.ndim in (1, 2):
         return matmul(trace, a, b)
-    return probe(trace, np.dot, "dot", [a, b], {})
+    return probe(trace, np.dot, "dot", [a, b], {}, is_static=True)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fusewright.frontends.numpy.abandon import Abandon
-from fusewright.frontends.numpy.library.operands import arrays_in
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 
 Recorder = Callable[..., Any]  # (trace, *args, **kwargs) -> result
@@ -43,12 +44,18 @@ def records(
 
 def folding(function: Callable[..., Any], recorder: Recorder) -> Recorder:
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
-        if arrays_in(args) or arrays_in(list(kwargs.values())):
+        if _comes_from_arrays([*args, *kwargs.values()]):
             return recorder(trace, *args, **kwargs)
         keywords = {name: trace.concrete(value) for name, value in kwargs.items()}
         return trace.evaluate(function, *args, **keywords)
 
     return record
+
+
+def _comes_from_arrays(tree: Any) -> bool:
+    if type(tree) in (list, tuple):
+        return any(map(_comes_from_arrays, tree))
+    return isinstance(tree, Array) or (isinstance(tree, Symbol) and tree.computed is not None)
 
 
 def adapt(implementation: Recorder, title: str) -> Recorder:

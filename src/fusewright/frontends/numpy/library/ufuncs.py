@@ -17,6 +17,7 @@ from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
     arrays_in,
+    as_array,
     as_operand,
     common_type,
     deliver,
@@ -53,9 +54,10 @@ def _is_known(ufunc: Any) -> bool:
 
 
 @functools.cache
-def _call_recorder(ufunc: np.ufunc) -> Recorder | None:
-    if ufunc.signature:
-        return None  # Not elementwise. `matmul` has a recorder of its own.
+def _call_recorder(ufunc: np.ufunc) -> Recorder:
+    hosted = host.recorder(ufunc, ufunc.__name__, ufunc.nin)
+    if ufunc.signature or ufunc.nout > 1:
+        return folding(ufunc, hosted)
 
     def record(
         trace: Trace, *args: Operand, out: Operand = None, where: Operand = True, dtype: Any = None
@@ -64,23 +66,45 @@ def _call_recorder(ufunc: np.ufunc) -> Recorder | None:
         if len(inputs) < ufunc.nin or len(outputs) > ufunc.nout or (outputs and out is not None):
             raise TypeError(f"wrong number of arguments to {ufunc.__name__}")
         outputs = outputs or (out if type(out) is tuple else (out,))
-        if ufunc.nout == 1 and len(outputs) == 1:
-            return call(trace, ufunc, *inputs, out=outputs[0], where=where, dtype=dtype)
-        if outputs != (None,) or where is not True or dtype is not None:
-            raise Abandon(f"passes options to {ufunc.__name__}")
-        return host.probe(trace, ufunc, ufunc.__name__, inputs, {})
+        (target,) = outputs
+        return call(trace, ufunc, *inputs, out=target, where=where, dtype=dtype)
 
-    return folding(ufunc, adapt(record, f"numpy.{ufunc.__name__}"))
+    return folding(ufunc, host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted))
 
 
 @functools.cache
 def _method_recorder(ufunc: np.ufunc, method: str) -> Recorder | None:
-    if method == "reduce" and ufunc in reductions.UFUNCS:
-        return reductions.reduce_recorder(ufunc)
-    operand_count = {"reduce": 1, "accumulate": 1, "outer": 2}.get(method)
+    operand_count = {"reduce": 1, "accumulate": 1, "outer": 2, "reduceat": 0, "at": 0}.get(method)
     if operand_count is None:
         return None
-    return host.recorder(getattr(ufunc, method), f"{ufunc.__name__}.{method}", operand_count)
+    function, name = getattr(ufunc, method), f"{ufunc.__name__}.{method}"
+    hosted = host.recorder(function, name, operand_count, in_place=method == "at")
+    if method == "at":
+        return hosted
+    fused = None
+    if method == "reduce" and ufunc in reductions.UFUNCS:
+        fused = reductions.reduce_recorder(ufunc)
+    elif method == "outer" and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):
+        fused = _outer_recorder(ufunc)
+    return folding(function, host.preferring(fused, hosted))
+
+
+def _outer_recorder(ufunc: np.ufunc) -> Recorder:
+    def record(
+        trace: Trace,
+        A: Operand,
+        B: Operand,
+        *,
+        out: Operand = None,
+        where: Operand = True,
+        dtype: Any = None,
+    ) -> Array:
+        left, right = as_array(trace, A), as_array(trace, B)
+        left = left.unsqueeze(tuple(range(left.ndim, left.ndim + right.ndim)))
+        (target,) = out if type(out) is tuple else (out,)
+        return call(trace, ufunc, left, right, out=target, where=where, dtype=dtype)
+
+    return adapt(record, f"numpy.{ufunc.__name__}.outer")
 
 
 def call(
@@ -107,18 +131,24 @@ def call(
         value = _apply(tape, ufunc, values, result_type)
 
     if out is None:
-        if where is not True:
-            raise Abandon("passes where= without out=, which leaves elements undefined")
+        if where is not True:  # The other elements are undefined, so these will do.
+            value = tape.broadcast_to(
+                value, broadcast_shapes([value.shape, _mask(trace, where).shape])
+            )
         return Array.of(value, arrays_in(operands)).decayed()
     if len(value.shape) > out.ndim:
         raise ValueError("the result has more axes than out")
     if where is not True:
-        mask = as_operand(trace, where)
-        if type_of(mask) != _BOOL:
-            raise Abandon("passes a where= that is not boolean")
-        value = tape.where(load(trace, mask, _BOOL), tape.cast(value, out.dtype), out.read(tape))
+        value = tape.where(_mask(trace, where), tape.cast(value, out.dtype), out.read(tape))
     out.write(tape, value)
     return out
+
+
+def _mask(trace: Trace, where: Operand) -> Value:
+    mask = as_operand(trace, where)
+    if type_of(mask) != _BOOL:
+        raise Abandon("passes a where= that is not boolean")
+    return load(trace, mask, _BOOL)
 
 
 def _resolve(ufunc: np.ufunc, types: tuple[Any, ...], dtype: DType | None) -> tuple[DType, ...]:

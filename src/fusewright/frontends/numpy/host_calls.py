@@ -1,0 +1,144 @@
+"""A call that runs between kernels, as a function from flat operands to flat results.
+
+The arguments and the result are each kept as a *template*: the same tree, with a `Hole` for every
+array and number. Equal calls then give tapes equal keys, whatever the sizes and numbers.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.inspection import is_plain, is_record
+from fusewright.ir.dtypes import Array as NDArray
+from fusewright.runtime.program import UnexpectedResult
+
+
+@dataclass(frozen=True, slots=True)
+class Hole:
+    index: int
+    kind: type  # `np.ndarray`, or the type of a scalar.
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    kind: type
+    items: tuple[Any, ...]  # For a dict or a dataclass, a `Branch` of each key and its value.
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    kind: type  # 1, 1.0 and True are equal.
+    value: Any
+
+
+class Opaque:
+    """An object of the user's that a call takes as it is. It is compared by identity."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Opaque) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+class OpaqueResult(Exception):
+    """A result holds an object that is not modelled. The argument is its type."""
+
+
+def template(tree: Any, leaf: Callable[[Any], Any]) -> Any:
+    """`tree`, with each container made a `Branch` and all else passed through `leaf`."""
+    kind = type(tree)
+    if kind in (list, tuple) or (isinstance(tree, tuple) and is_record(kind)):
+        items = tree
+    elif kind is slice:
+        items = tree.start, tree.stop, tree.step
+    elif kind is dict and is_plain(tuple(tree)):
+        items = [(Constant(type(key), key), value) for key, value in tree.items()]
+    else:
+        return tree if kind is Constant else leaf(tree)
+    return Branch(kind, tuple([template(item, leaf) for item in items]))
+
+
+def fill(node: Any, content: Callable[[Hole], Any]) -> Any:
+    """The inverse of `template`."""
+    if type(node) is Hole:
+        return content(node)
+    if type(node) is not Branch:
+        return node.value
+    kind, items = node.kind, [fill(item, content) for item in node.items]
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, items)
+    if kind is list or kind is dict:
+        return kind(items)
+    return slice(*items) if kind is slice else kind(**dict(items))
+
+
+@dataclass(frozen=True, slots=True)
+class HostFunction:
+    function: Callable[..., Any]
+    arguments: Branch  # Of the positional ones and the keywords.
+    written: tuple[int, ...] = ()  # The operands that it changes. They are its first results.
+    result: Any = Hole(0, np.ndarray)
+    serial: int | None = None  # Tells apart calls that must not be merged into one.
+
+    def __call__(self, *operands: Any) -> Any:
+        given = list(operands)
+        for index in self.written:
+            given[index] = given[index].copy()
+        returned = self.apply(given)
+        if type(returned) is np.ndarray and self.result == _ONE_ARRAY and not self.written:
+            return returned
+        result, arrays = self.flatten(returned, given)
+        if result != self.result:
+            raise UnexpectedResult
+        return arrays if arrays[1:] else arrays[0]
+
+    def apply(self, operands: Sequence[Any]) -> Any:
+        def content(hole: Hole) -> Any:
+            operand = operands[hole.index]
+            return np.asarray(operand) if hole.kind is np.ndarray else hole.kind(operand[()])
+
+        args, kwargs = fill(self.arguments, content)
+        with np.errstate(all="ignore"):  # As in kernels.
+            return self.function(*args, **kwargs)
+
+    def flatten(self, returned: Any, operands: Sequence[Any]) -> tuple[Any, list[NDArray]]:
+        """The template of what `apply` returned for `operands`, and an array for each hole.
+
+        Python's integers and booleans stay in the template, as they may go on to be sizes or to
+        select a branch.
+        """
+        found = [operands[index] for index in self.written]
+
+        def leaf(value: Any) -> Hole | Branch | Constant:
+            kind = type(value)
+            if dataclasses.is_dataclass(kind) and is_record(kind):
+                names = [field.name for field in dataclasses.fields(kind)]
+                fields = template({name: getattr(value, name) for name in names}, leaf)
+                return Branch(kind, fields.items)
+            if kind is np.ndarray:
+                for index, earlier in enumerate(found):
+                    if earlier is value:
+                        return Hole(index, kind)
+            elif not is_plain(value):
+                raise OpaqueResult(kind)
+            elif not isinstance(value, float | complex | np.generic):
+                return Constant(kind, value)
+            found.append(value)
+            return Hole(len(found) - 1, kind)
+
+        result = template(returned, leaf)
+        return result, list(map(np.asarray, found or [0]))  # An op must have an output.
+
+
+_ONE_ARRAY = Hole(0, np.ndarray)

@@ -1,0 +1,160 @@
+"""Which functions are pure, and so may be host ops: NumPy's, SciPy's, and those given to `host`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from fusewright.frontends.numpy.library.host import preferring, recorder
+from fusewright.frontends.numpy.library.registry import METHODS, Recorder, folding
+
+# The key is how many leading operands affect the form of the result by their shapes and dtypes
+# alone. It is an economy: a function that is right under some key is right under 0.
+_NUMPY = {
+    0: """
+        angle append argpartition argwhere array_split astype atleast_1d atleast_2d
+        atleast_3d average bartlett bincount blackman block broadcast_arrays broadcast_to choose
+        clip column_stack compress concat concatenate copy corrcoef cov cumulative_prod
+        cumulative_sum delete diag diag_indices diag_indices_from diagflat diagonal digitize dot
+        dsplit dstack ediff1d empty_like expand_dims extract fix flatnonzero flip fliplr
+        flipud full full_like geomspace gradient hamming hanning histogram histogram2d
+        histogram_bin_edges histogramdd hsplit hstack i0 imag indices insert intersect1d iscomplex
+        isneginf isposinf isreal ix_ kaiser lexsort linspace logspace matmul matrix_transpose matvec
+        meshgrid moveaxis nanargmax nanargmin nanpercentile nanquantile nonzero ones ones_like
+        packbits pad partition permute_dims piecewise poly polyadd polyder polydiv polyfit polyint
+        polymul polysub polyval ravel ravel_multi_index real real_if_close reshape resize rollaxis
+        roots rot90 select setdiff1d setxor1d sort_complex split squeeze stack swapaxes take
+        take_along_axis transpose trapezoid tril tril_indices tril_indices_from trim_zeros triu
+        triu_indices triu_indices_from union1d unique unique_all unique_counts unique_inverse
+        unique_values unpackbits unravel_index unstack unwrap vander vecmat vsplit vstack where
+        zeros zeros_like array asarray asanyarray ascontiguousarray asfortranarray arange
+    """,
+    1: """
+        all amax amin any argmax argmin argsort around count_nonzero cumprod cumsum diff max mean
+        median min nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd
+        nansum nanvar percentile prod ptp quantile repeat roll round sinc sort std sum tile trace
+        var
+    """,
+    2: "convolve correlate cross inner isclose isin kron outer searchsorted tensordot vdot vecdot",
+    3: "interp",
+    64: "einsum",
+}
+_NUMPY_IN_PLACE = "copyto fill_diagonal place put put_along_axis putmask"
+
+_METHODS = """
+    all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy
+    cumprod cumsum diagonal dot flatten max mean min nonzero prod ravel repeat reshape round
+    searchsorted squeeze std sum swapaxes take trace transpose var view
+"""
+_METHODS_IN_PLACE = "fill partition put sort"
+
+MODULES = (
+    "numpy.fft",
+    "numpy.linalg",
+    "numpy.lib.scimath",
+    "scipy.fft",
+    "scipy.linalg",
+    "scipy.ndimage",
+    "scipy.signal",
+    "scipy.signal.windows",
+    "scipy.special",
+)
+"""Every public function of these is pure, but for those in `_IMPURE`."""
+
+_IMPURE = """
+    clarkson_woodruff_transform get_workers geterr register_backend set_backend set_global_backend
+    set_workers seterr skip_backend test
+"""
+
+NUMPY_NAMES = sorted(" ".join([*_NUMPY.values(), _NUMPY_IN_PLACE]).split())
+
+
+def _numpy_recorders() -> dict[int, Recorder]:
+    recorders = {}
+    for operand_count, names in _NUMPY.items():
+        for name in names.split():
+            if function := getattr(np, name, None):  # Some are newer than NumPy 2.1.
+                hosted = recorder(function, function.__name__, operand_count)
+                recorders[id(function)] = folding(function, hosted)
+    for name in _NUMPY_IN_PLACE.split():
+        recorders[id(getattr(np, name))] = recorder(getattr(np, name), name, in_place=True)
+    return recorders
+
+
+_NUMPY_RECORDERS = _numpy_recorders()
+
+
+@functools.cache
+def _module_recorders(module: str, count: int) -> dict[int, Recorder]:
+    """`count`, of its names, tells a module from one that is still being imported."""
+    prefix, members = module.removeprefix("numpy."), vars(sys.modules[module])
+    names = set(members["__all__"]).difference(_IMPURE.split())
+    functions = {name: members.get(name) for name in names}
+    return {
+        id(function): folding(function, recorder(function, f"{prefix}.{name}"))
+        for name, function in sorted(functions.items())
+        if callable(function) and not isinstance(function, type | np.ufunc)
+    }
+
+
+def recorder_of(function: object) -> Recorder | None:
+    """A module that has not been imported cannot have given `function`, so none is imported."""
+    if found := _NUMPY_RECORDERS.get(id(function)):
+        return found
+    if callable(function):
+        for module in MODULES:
+            count = len(getattr(sys.modules.get(module), "__all__", ()))
+            if count and (found := _module_recorders(module, count).get(id(function))):
+                return found
+    return None
+
+
+@functools.cache
+def method_recorder(name: str) -> Recorder | None:
+    """The recorder of a method of arrays and of NumPy's scalars."""
+    in_place = name in _METHODS_IN_PLACE.split()
+    if not in_place and name not in _METHODS.split():
+        return METHODS.get(name)
+
+    @functools.wraps(getattr(np.ndarray, name))
+    def call(a: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(a, name)(*args, **kwargs)
+
+    hosted = recorder(call, name, int(name in _NUMPY[1].split()), in_place=in_place)
+    return preferring(METHODS.get(name), hosted)
+
+
+_DECLARED: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def host(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Declare that `fn` is pure: it changes nothing, and equal arguments give equal results.
+
+    A jitted function then calls it as it is, on real arrays, between its kernels. It may do what
+    cannot be traced, such as branch on values or call any library. It is also called, once more,
+    whenever its caller is traced.
+    """
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(host(fn.__func__))
+    if not callable(fn):
+        raise TypeError(f"host takes a function, not an object of type {type(fn).__name__}")
+
+    @functools.wraps(fn)
+    def declared(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        return fn(*args, **kwargs)
+
+    _DECLARED.add(declared)
+    return declared
+
+
+def is_declared(function: object) -> bool:
+    return type(function) is FunctionType and function in _DECLARED

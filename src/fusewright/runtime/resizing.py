@@ -1,0 +1,70 @@
+"""Calls in which a host op decides some of the sizes, as `x[mask]` does."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusewright.compile import HostStep
+from fusewright.ir.dtypes import Array
+from fusewright.runtime.program import Interruption, Program, UnexpectedResult
+
+_MAX_BINDINGS = 256
+
+
+def bind_resizable(
+    program: Program, values: Sequence[Any], groups: Sequence[Sequence[int]], least: int
+) -> Callable[..., list[Array]]:
+    """As `program.bind(values)`, but each of the `groups` of arguments is one size that may change.
+
+    The first host op whose result has that size settles it, at no less than `least`. The call goes
+    on from there with a plan for the new size, so no step before may depend on it.
+    """
+    group_of = {position: number for number, group in enumerate(groups) for position in group}
+    hollow = [_hollow(value) if isinstance(value, np.ndarray) else value for value in values]
+
+    @functools.lru_cache(_MAX_BINDINGS)
+    def bound(sizes: tuple[int, ...]) -> Callable[..., list[Array]]:
+        pairs = enumerate(hollow)
+        return program.bind([sizes[group_of[at]] if at in group_of else x for at, x in pairs])
+
+    def settle(sizes: tuple[int, ...], stop: Interruption) -> tuple[int, ...]:
+        *earlier, step = stop.steps
+        assert isinstance(step, HostStep)
+        settled = {
+            group_of.get(position, -1)
+            for each in earlier
+            if isinstance(each, HostStep)
+            for positions in each.size_arguments
+            for position in positions
+        }
+        new = list(sizes)
+        for output, positions in zip(step.outputs, step.size_arguments, strict=True):
+            for size, position in zip(stop.slots[output.slot].shape, positions, strict=False):
+                group = group_of.get(position, -1)
+                if group >= 0 and group not in settled and size >= least:
+                    new[group] = size
+        return tuple(new)
+
+    traced = tuple(values[group[0]] for group in groups)
+    bound(traced)
+
+    def call(*arrays: Array) -> list[Array]:
+        sizes, stop = traced, None
+        while True:
+            try:
+                return bound(sizes)(*arrays, resumed=stop)
+            except UnexpectedResult as error:
+                stop = error.interruption
+                if stop is None or sizes == (sizes := settle(sizes, stop)):
+                    raise
+
+    return call
+
+
+def _hollow(array: Array) -> Array:
+    """An array that is laid out as this one, for planning, and keeps none of its memory alive."""
+    return np.lib.stride_tricks.as_strided(np.empty(1, array.dtype), array.shape, array.strides)
