@@ -20,11 +20,6 @@ def test_legal_schedules_are_honoured(seed):
     check(seed, Mode.LEGAL)
 
 
-@pytest.mark.parametrize("seed", [6, 297, 445])
-def test_propagating_through_a_reshape_of_an_empty_array(seed):
-    check(seed, Mode.LEGAL)
-
-
 def test_guessed_inline_positions_are_refused_or_right():
     honoured = sum(check(seed, Mode.GUESSED) for seed in GUESSED)
     assert honoured >= len(GUESSED) // 5

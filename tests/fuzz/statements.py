@@ -200,6 +200,11 @@ def extreme(rng, variables):
     return Line(f"{a}.{name}{_reduction_call(rng, a, some_axes(rng, a))}")
 
 
+def peak_to_peak(rng, variables):
+    a = pick(rng, variables, "if", rank=1)
+    return Line(f"np.ptp({a}, {_reduction_call(rng, a, some_axes(rng, a))[1:]}", gain=2)
+
+
 def statistic(rng, variables):
     name, power = rng.choice([("mean", 1), ("var", 2)])
     a = pick(rng, variables, "if", rank=1, exact=name == "var")
@@ -313,12 +318,45 @@ def lookup(rng, variables):
     return Line(f"np.take({a}, {indices}, {axis})" if axis else f"{a}[{indices}]")
 
 
+def lookup_along(rng, variables):
+    a = pick(rng, variables, rank=1)
+    _, b = partner(rng, variables, a, exact=True)
+    axis = rng.randrange(a.ndim)
+    require(0 not in a.sizes[axis])
+    size, cut = f"{a}.shape[{axis}]", along(rng.randrange(a.ndim), rng.choice([":", ":1"]))
+    spread = f"np.broadcast_to({b}, {a}.shape){cut}"
+    indices = f"{spread}.astype(np.int32) * 7 % (2 * {size}) - {size}"
+    return Line(f"np.take_along_axis({a}, {indices}, {axis})")
+
+
 def positions(rng, variables):
     a = pick(rng, variables, rank=1)
     axis = rng.randrange(a.ndim)
     forms = [f"{a} + np.arange({a}.shape[{axis}])[:{', None' * (a.ndim - axis - 1)}]"]
     if a.ndim > 1:
         forms += [f"np.{name}({a}, {rng.randint(-2, 2)})" for name in ("tril", "triu")]
+    return Line(rng.choice(forms))
+
+
+# What the passes simplify.
+
+
+def repetition(rng, variables):
+    """One expression twice, times numbers that may or may not be equal."""
+    recipe = rng.choice([arithmetic, with_constant, transcendental, total, normalization, lookup])
+    line = recipe(rng, variables)
+    numbers = rng.choice([("2", "2"), ("2", "2"), ("2", "3"), ("s", "s"), ("s", "2")])
+    one, other = (f"abs(({line.text}) * {number})" for number in numbers)
+    return Line(f"{one} + {other}", 3 * line.gain, 6 * line.rounding)
+
+
+def detour(rng, variables):
+    a = pick(rng, variables, rank=1, exact=True)
+    forms = [
+        f"{a}.astype(np.{rng.choice(DTYPES)}).astype(np.{rng.choice([a.dtype.name, *DTYPES])})",
+        f"np.moveaxis({a}.copy().T, 0, -1).copy()",
+        f"{a}[None].squeeze(0) + (np.full({a}.shape, 3) * 2).astype({a}.dtype)",
+    ]
     return Line(rng.choice(forms))
 
 
@@ -359,6 +397,7 @@ RECIPES = {
     outer: 2,
     total: 8,
     extreme: 4,
+    peak_to_peak: 2,
     statistic: 2,
     exact_normalization: 6,
     normalization: 3,
@@ -371,7 +410,10 @@ RECIPES = {
     concatenate: 4,
     pad: 3,
     lookup: 3,
+    lookup_along: 3,
     positions: 3,
+    repetition: 4,
+    detour: 2,
     temporary: 3,
     write: 8,
 }

@@ -81,6 +81,27 @@ def test_a_schedule_does_not_change_results(name):
     assert [kernel.scheduler for kernel in report.kernels] == ["manual"]
 
 
+@pytest.mark.parametrize(
+    ("source", "shape"),
+    [
+        ("a = x.reshape(len(x), 2, 0); np.concatenate([a, a, a], 1)", (5, 0)),
+        ("a = x[:, 1:]; b = a.reshape(len(x), 16, 0); b + a[:, None], b.sum(2), x.sum()", (7, 1)),
+        ("np.tril(x.reshape(len(x), 0, 16).sum((0, 2), keepdims=True), 2)[2:].ravel()", (2, 0)),
+    ],
+)
+def test_propagating_through_a_reshape_of_an_empty_array(source, shape):
+    def from_tensor(at):
+        def schedule(fusion):
+            reference = fusion.tensors[at]
+            everywhere(reference.split(0, 4) if reference.loop_domain else reference)
+
+        return schedule
+
+    fn, x = from_source(source), uniform(*shape)
+    for at in range(len(fw.trace(fn, x).tensors)):
+        compare(fw.jit(fn, strict=True, schedule=from_tensor(at)), x)
+
+
 def test_a_result_has_the_layout_that_it_was_given():
     compiled = scheduled("-x", lambda t: t.out.set_allocation_domain([1, 2, 0]))
     compare(compiled, uniform(2, 3, 4))

@@ -114,7 +114,7 @@ class _Groups:
         for producer, consumer in reversed(self._edges):
             one, other = self.graph.find(producer), self.graph.find(consumer)
             whole = one is not other and self._summaries[other].after(self._summaries[one])
-            if whole and not self._obstacle(one, other):
+            if whole and not (_boundary(self._between(one, other)) or self._obstacle(one, other)):
                 self._commit(one, other, whole)
 
     def refusals(self) -> Iterator[tuple[Pair, str]]:
@@ -148,8 +148,8 @@ class _Groups:
         summaries = [self._summaries[one], self._summaries[other]]
         if pair in self._refused and self._refused[pair][0] == summaries:
             return False
-        aligned = [loops for _, loops in self._between(one, other)]
-        whole = summaries[0].join(summaries[1], aligned)
+        links = self._between(one, other)
+        whole = _boundary(links) or summaries[0].join(summaries[1], [loops for _, loops in links])
         reason = whole if isinstance(whole, str) else self._obstacle(one, other)
         if reason:
             self._refused[pair] = summaries, reason
@@ -163,8 +163,6 @@ class _Groups:
 
     def _obstacle(self, one: TensorOp, other: TensorOp) -> str | None:
         """What keeps two groups apart, although one tiling would suit both."""
-        if any(is_segment_boundary(producer) for (producer, _), _ in self._between(one, other)):
-            return "a segment boundary lies between them"
         if not self.graph.are_near(one, other, _MAX_SEARCHED_EDGES):
             return "too much else runs between them"
         if others := self.graph.between(one, other):
@@ -177,6 +175,11 @@ class _Groups:
         few, many = sorted((self._links.pop(one), self._links.pop(other)), key=len)
         many += few
         self._links[group] = many
+
+
+def _boundary(links: list[tuple[Pair, LoopSet]]) -> str | None:
+    is_cut = any(is_segment_boundary(producer) for (producer, _), _ in links)
+    return "a segment boundary lies between them" if is_cut else None
 
 
 def _op(stage: Stage) -> TensorOp:
