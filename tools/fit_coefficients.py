@@ -78,6 +78,24 @@ def log_tail(z: mpf) -> mpf:
     return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
 
 
+def gaussian_tail(
+    name: str,
+    formula: str,
+    shape: Callable[[mpf], mpf],
+    middle: int,
+    ends: dict[int, float],
+    degrees: dict[int, int],
+) -> Fit:
+    """P in shape(a) = 1 + t P(t - 1/2), where t = a / (a + middle), up to where the tail is 0."""
+
+    def function(centered: mpf) -> mpf:
+        t = centered + 0.5
+        return (shape(middle * t / (1 - t)) - 1) / t
+
+    highs = {width: end / (end + middle) - 0.5 for width, end in ends.items()}
+    return Fit(name, formula, function, lambda centered: centered + 0.5, -0.5, highs, degrees)
+
+
 # Each range has a margin for the rounding errors of the argument reduction.
 HALF_LOG_2 = 0.3467
 LOG_RANGE = 0.1716**2  # (sqrt(2) - 1) / (sqrt(2) + 1), squared
@@ -156,6 +174,94 @@ FITS = (
         QUADRANT_RANGE,
         {32: 3, 64: 6},
     ),
+    Fit(
+        "COT",
+        "r cot(r) = 1 + z P(z), z = r^2",
+        lambda z: (mp.sqrt(z) * mp.cot(mp.sqrt(z)) - 1) / z,
+        lambda z: mp.sqrt(z) * mp.tan(mp.sqrt(z)),
+        0,
+        QUADRANT_RANGE,
+        {32: 3, 64: 8},
+    ),
+    Fit(
+        "EXP2",
+        "2^r = 1 + r P(r)",
+        lambda r: (2**r - 1) / r,
+        lambda r: r / 2**r,
+        -0.5,
+        0.5,
+        {32: 4, 64: 10},
+    ),
+    Fit(
+        "PRECISE_EXPM1",
+        "exp(r) - 1 = r + r^2 / 2 + r^3 / 6 + r^4 P(r)",
+        lambda r: (mp.expm1(r) - r - r**2 / 2 - r**3 / 6) / r**4,
+        lambda r: r**4 / mp.expm1(r),
+        -HALF_LOG_2,
+        HALF_LOG_2,
+        {64: 9},
+    ),
+    Fit(
+        "SINH",
+        "sinh(r) = r + r z P(z), z = r^2",
+        lambda z: (mp.sinh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z,
+        0,
+        HALF_LOG_2**2,
+        {32: 1, 64: 4},
+    ),
+    Fit(
+        "COSH",
+        "cosh(r) = 1 + z P(z), z = r^2",
+        lambda z: (mp.cosh(mp.sqrt(z)) - 1) / z,
+        lambda z: z,
+        0,
+        HALF_LOG_2**2,
+        {32: 2, 64: 4},
+    ),
+    Fit(
+        "ARCTAN",
+        "arctan(t) = t + t z P(z), z = t^2",
+        lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z,
+        0,
+        0.25,
+        {32: 4, 64: 11},
+    ),
+    Fit(
+        "ARCSIN",
+        "arcsin(s) = s + s z P(z), z = s^2",
+        lambda z: (mp.asin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z,
+        0,
+        0.25,
+        {32: 4, 64: 11},
+    ),
+    Fit(
+        "CBRT",
+        "cbrt(1 + f) = P(f), as a first guess",
+        lambda f: mp.cbrt(1 + f),
+        lambda f: 1 / mp.cbrt(1 + f),
+        -0.293,
+        0.415,
+        {32: 2, 64: 5},
+    ),
+    gaussian_tail(
+        "ERFC",
+        "erfc(a) = exp(-a^2) (1 + t P(t - 1/2)) / (1 + 2a), t = a / (a + 2)",
+        lambda a: mp.erfc(a) * mp.exp(a**2) * (1 + 2 * a),
+        2,
+        {32: 10.2, 64: 27.4},
+        {32: 8, 64: 25},
+    ),
+    gaussian_tail(
+        "NDTR",
+        "ndtr(-a) = exp(-a^2 / 2) (1 + t P(t - 1/2)) / (2 + 2a), t = a / (a + 3)",
+        lambda a: mp.ncdf(-a) * mp.exp(a**2 / 2) * (2 + 2 * a),
+        3,
+        {32: 14.5, 64: 38.7},
+        {32: 9, 64: 24},
+    ),
 )
 
 
@@ -201,6 +307,11 @@ def module_text() -> str:
                 "LOG_2",
                 "log(2) as a sum. The first piece is short: its product with an exponent is exact.",
                 {32: pieces(mp.ln2, 16, 24), 64: pieces(mp.ln2, 42, 53)},
+            ),
+            table(
+                "LOG10_2",
+                "log10(2) as a sum, likewise.",
+                {32: pieces(mp.log10(2), 16, 24), 64: pieces(mp.log10(2), 42, 53)},
             ),
             table(
                 "HALF_PI",

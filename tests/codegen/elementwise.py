@@ -1,6 +1,7 @@
 """Compiles one elementwise computation as a loop over arrays."""
 
 import ctypes
+import functools
 
 import ml_dtypes
 import numpy as np
@@ -72,10 +73,15 @@ def applying(op):
     return lambda builder, *values: builder.apply(op, *values)
 
 
+@functools.cache
+def loaded(text, target):
+    return load(compile_object(text, target), ["loop"])
+
+
 def run(emit, *arrays, target=None, lanes=16):
     target = target or host_target()
     text, dtype = loop_text(emit, [DType.of(array.dtype) for array in arrays], target, lanes)
-    library = load(compile_object(text, target), ["loop"])
+    library = loaded(text, target)
     count = len(arrays[0])
     padded = [np.resize(array, count + lanes) for array in arrays]
     out = np.empty(count + lanes, dtype.numpy)

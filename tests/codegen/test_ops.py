@@ -1,29 +1,40 @@
 """The code of every op that promises NumPy's bits, for every type that it takes."""
 
+import itertools
+import re
+
 import numpy as np
 import pytest
 
 from fusewright.codegen import complexes
+from fusewright.codegen.machine import assembly
 from fusewright.codegen.math import FUNCTIONS
 from fusewright.ir.dtypes import DType
-from fusewright.ir.op_table import OPS
+from fusewright.ir.op_table import OPS, floats
+from fusewright.targets import CpuTarget, cpu_target
 from tests.codegen.elementwise import (
     all_combinations,
     applying,
     as_plain_reals,
     assert_same_bits,
+    loop_text,
     run,
     runnable_targets,
 )
+from tests.codegen.math.operands import any_floats
 
 EXACT_OPS = [op for op in OPS.values() if op.name not in FUNCTIONS]
 
 
+def numpy_result(name, *operands):
+    with np.errstate(all="ignore"):
+        return OPS[name].reference(*operands)
+
+
 def signatures(op):
-    for dtype in DType:
-        if dtype.is_complex and op.name in (*complexes.FUNCTIONS, "absolute"):
+    for dtypes in itertools.product(DType, repeat=op.arity):
+        if dtypes[0].is_complex and op.name in (*complexes.FUNCTIONS, "absolute"):
             continue
-        dtypes = (DType.BOOL, dtype, dtype) if op.name == "where" else (dtype,) * op.arity
         try:
             op.result_type(*dtypes)
         except ValueError:
@@ -34,8 +45,7 @@ def signatures(op):
 def check(op, **options):
     for dtypes in signatures(op):
         operands = all_combinations(*dtypes)
-        with np.errstate(all="ignore"):
-            expected = op.reference(*operands)
+        expected = numpy_result(op.name, *operands)
         actual = run(applying(op), *operands, **options)
         assert actual.dtype == op.result_type(*dtypes).numpy
         if op.name in ("maximum", "minimum", "fmax", "fmin"):  # Either zero may win.
@@ -69,10 +79,56 @@ def test_a_constant_operand_is_folded_without_poison(name, number):
 
 @pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_float_division_matches_numpy_at_every_ratio(name, dtype):
-    rng = np.random.default_rng(0)
-    x, y = (rng.standard_normal((2, 50_000)) * 2 ** rng.uniform(0, 60, (2, 50_000))).astype(dtype)
-    assert_same_bits(run(applying(OPS[name]), x, y), getattr(np, name)(x, y))
+@pytest.mark.parametrize("target", runnable_targets())
+def test_float_division_matches_numpy_at_every_ratio(name, dtype, target):
+    rng, count = np.random.default_rng(0), 10_000
+    y = any_floats(rng, dtype, 4 * count).reshape(4, count)
+    whole = np.rint(2 ** rng.uniform(0, 60, count)).astype(dtype)
+    with np.errstate(all="ignore"):
+        y = np.stack([*y[:3], np.fmod(y[3], np.finfo(dtype).smallest_normal) / whole])
+        near = np.nextafter(y[1] * whole, rng.choice([0, np.inf], count).astype(dtype))
+        x = np.concatenate([y[0] * whole, near, any_floats(rng, dtype, 2 * count)])
+    actual = run(applying(OPS[name]), x, y.ravel(), target=target, lanes=target.vector_bytes // 4)
+    assert_same_bits(actual, numpy_result(name, x, y.ravel()))
+
+
+@pytest.mark.parametrize("name", [*(op.name for op in floats.ROWS), "rad2deg", "deg2rad"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("target", runnable_targets())
+def test_floats_of_every_size_match_numpy(name, dtype, target):
+    rng, count, limit = np.random.default_rng(0), 50_000, 3 * np.finfo(dtype).maxexp
+    operands = [any_floats(rng, dtype, count) for _ in range(OPS[name].arity)]
+    if name == "ldexp":
+        operands[1] = rng.integers(-limit, limit, count)
+    actual = run(applying(OPS[name]), *operands, target=target, lanes=target.vector_bytes // 4)
+    assert_same_bits(actual, numpy_result(name, *operands))
+
+
+@pytest.mark.parametrize("name", ["gcd", "lcm", "power", "bitwise_count"])
+@pytest.mark.parametrize("target", runnable_targets())
+def test_random_integers_match_numpy(name, target):
+    rng, op = np.random.default_rng(0), OPS[name]
+    for dtypes in signatures(op):
+        if dtypes[0].kind in "iu":
+            *parts, factor = rng.integers(0, 2**64, (op.arity + 1, 2000), np.uint64)
+            factor >>= rng.integers(0, 64, 2000, np.uint64)
+            operands = [((x >> x % 64) * factor).astype(dtypes[0].numpy) for x in parts]
+            actual = run(applying(op), *operands, target=target, lanes=target.vector_bytes // 4)
+            assert_same_bits(actual, numpy_result(name, *operands))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [cpu_target("x86-64-v2"), CpuTarget("aarch64-unknown-linux-gnu", "generic", "+neon")],
+    ids=lambda target: target.cpu,
+)
+@pytest.mark.parametrize("op", OPS.values(), ids=repr)
+def test_no_library_is_called(op, target):
+    for dtypes in signatures(op):
+        if dtypes[-1] in (DType.FLOAT32, DType.FLOAT64, DType.INT64, DType.UINT8):
+            code = assembly(loop_text(applying(op), dtypes, target, lanes=4)[0], target)
+            callees = re.findall(r"^\s*(?:callq?|bl|jmp|b)\s+(\S+)", code, re.MULTILINE)
+            assert set(callees) <= set(re.findall(r"^(\S+):", code, re.MULTILINE))
 
 
 @pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod"])

@@ -189,9 +189,9 @@ def test_fallbacks(source, cause):
     check_fallback(from_source(source), *arguments(), cause=cause)
 
 
-@pytest.mark.parametrize("name", sorted(OPS.keys() - {"where", "real", "imag", "complex"}))
+@pytest.mark.parametrize("name", [n for n in OPS if isinstance(getattr(np, n, 0), np.ufunc)])
 def test_every_ufunc_promotes_as_in_numpy(name, evaluator):
-    ufunc = scipy.special.erf if name == "erf" else getattr(np, name)
+    ufunc = getattr(np, name)
     arrays = [integers(5, dtype=dtype) for dtype in ("?", "i4", "u8", "i8", "f4", "f8")]
     compiled = jit(lambda *operands: ufunc(*operands), strict=True)
     for first, *rest in itertools.product(
@@ -208,7 +208,7 @@ def test_every_ufunc_promotes_as_in_numpy(name, evaluator):
 
 
 def test_erf_fuses():
-    fn = lambda x: scipy.special.erf(x) + scipy.special.expit(x)  # noqa: E731
+    fn = lambda x: scipy.special.erf(x) + scipy.special.gammaln(x)  # noqa: E731
     check(fn, uniform(9, dtype=np.float32))
     assert len(host_ops(fn, uniform(9))) == 1
 

@@ -6,9 +6,7 @@ import pytest
 from fusewright.ir.dtypes import DType
 from fusewright.ir.op_table import OPS
 
-UFUNC_OPS = [
-    op for op in OPS.values() if op.name not in ("where", "erf", "real", "imag", "complex")
-]
+UFUNC_OPS = [op for op in OPS.values() if isinstance(op.reference, np.ufunc) and op.name != "ldexp"]
 
 
 @pytest.mark.parametrize("op", UFUNC_OPS, ids=repr)
@@ -32,6 +30,7 @@ def test_every_signature_is_a_loop_of_the_ufunc(op):
         ("subtract", (DType.BOOL, DType.BOOL)),
         ("exp", (DType.INT32,)),
         ("power", (DType.INT64, DType.INT64)),
+        ("ldexp", (DType.FLOAT32, DType.FLOAT32)),
         ("where", (DType.INT8, DType.INT8, DType.INT8)),
         ("where", (DType.BOOL, DType.INT8, DType.INT16)),
     ],

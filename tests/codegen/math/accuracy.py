@@ -1,9 +1,11 @@
 """Measures the math library's error. Run it for the table in docs/numerics.md:
 
-python -m tests.codegen.math.accuracy
+python -m tests.codegen.math.accuracy [FUNCTION ...]
 """
 
 import functools
+import math
+import sys
 
 import mpmath
 import numpy as np
@@ -12,44 +14,46 @@ import scipy.special
 from fusewright.codegen.math import FUNCTIONS
 from fusewright.ir.op_table import OPS
 from tests.codegen.elementwise import applying, run, runnable_targets
+from tests.codegen.math.operands import operands_for
+
+BITS = 120
 
 
-def any_floats(rng, dtype, count):
-    """Random bits: every exponent is as likely as any other."""
-    return np.frombuffer(rng.bytes(count * np.dtype(dtype).itemsize), dtype)
+def exact_log_sum(x, y, base):
+    """With enough bits for any cancellation."""
+    with mpmath.workprec(3 * BITS):
+        high, gap = max(x, y), max(-abs(x - y), -2000)
+        return high + mpmath.log1p(base**gap) / mpmath.log(base)
 
 
-def unary_operands(name, rng, dtype, count):
-    info = np.finfo(dtype)
-    signs = rng.choice([-1, 1], count)
-    parts = [any_floats(rng, dtype, count), signs * 2 ** rng.uniform(-30, 5, count)]
-    parts.append(rng.uniform(-2, 2, count))
-    if name in ("exp", "expm1"):
-        parts.append(rng.uniform(np.log(info.smallest_subnormal) - 2, np.log(info.max) + 2, count))
-    elif name in ("sin", "cos"):  # Next to multiples of pi/2, nearly every bit cancels.
-        parts.append(np.rint(2 ** rng.uniform(0, 24, count)) * (np.pi / 2))
-        parts.append(2 ** rng.uniform(0, 24, count))
-    elif name in ("log", "log1p"):
-        parts.append((1 if name == "log" else -1) + signs * 2 ** rng.uniform(-54, 0, count))
-        parts.append(info.smallest_normal * rng.uniform(0, 2, count))
-    else:
-        parts.append(rng.uniform(-7, 7, count))
-    return [np.concatenate([part.astype(dtype) for part in parts])]
-
-
-def power_operands(rng, dtype, count):
-    """Bases of every size, with exponents that take the result over its whole range."""
-    info = np.finfo(dtype)
-    near_one = 1 + rng.choice([-1, 1], count) * 2 ** rng.uniform(-info.nmant, -1, count)
-    bases = [np.abs(any_floats(rng, dtype, count)), near_one, rng.uniform(0.5, 2, count)]
-    x = np.concatenate([base.astype(dtype) for base in bases])
-    y = rng.uniform(info.minexp - info.nmant - 3, info.maxexp + 2, len(x)) / np.log2(x)
-    small_x, small_y = rng.uniform(-9, 9, count), rng.integers(-30, 30, count)
-    return [np.concatenate(pair).astype(dtype) for pair in ((x, small_x), (y, small_y))]
+# The functions that mpmath does not have under NumPy's or SciPy's name.
+EXACT = {
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: mpmath.log(x, 2),
+    "logaddexp": lambda x, y: exact_log_sum(x, y, mpmath.e),
+    "logaddexp2": lambda x, y: exact_log_sum(x, y, 2),
+    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
+    "ndtr": mpmath.ncdf,
+    "expit": mpmath.sigmoid,
+    "logit": lambda x: mpmath.log(x / (1 - x)),
+}
 
 
 def numpy_function(name):
-    return scipy.special.erf if name == "erf" else getattr(np, name)
+    return getattr(np, name, None) or getattr(scipy.special, name)
+
+
+def in_doubt(name, operands, estimate):
+    """Where NumPy's or SciPy's float64 result is not good enough to measure against."""
+    finite = np.isfinite([estimate, *operands]).all(axis=0)
+    if name.startswith("logaddexp"):
+        cancels = np.abs(estimate) < 1e-4 * np.abs(np.maximum(*operands))
+        return finite & (cancels | (operands[0].dtype == np.float64))
+    if operands[0].dtype == np.float32:
+        return np.zeros_like(finite)
+    if name in ("erfc", "ndtr", "expit"):  # SciPy gives 0 for some subnormal results.
+        return finite & (np.abs(operands[0]) < 1000)
+    return finite & (estimate != 0) & np.all(operands, axis=0)  # mpmath has no -0.0.
 
 
 def exact_results(name, operands):
@@ -57,22 +61,20 @@ def exact_results(name, operands):
     wide = [operand.astype(np.float64) for operand in operands]
     rounded = numpy_function(name)(*wide)
     rest = np.zeros_like(rounded)
-    if operands[0].dtype == np.float64:
-        with mpmath.workprec(120):
-            for i in np.flatnonzero(np.isfinite([rounded, *wide]).all(axis=0) & (rounded != 0)):
-                exact = getattr(mpmath, name)(*(mpmath.mpf(operand[i]) for operand in wide))
-                rest[i] = (exact - rounded[i]) / np.spacing(abs(rounded[i]))
+    function = EXACT.get(name) or getattr(mpmath, name.replace("arc", "a"))
+    with mpmath.workprec(BITS):
+        for i in np.flatnonzero(in_doubt(name, operands, rounded)):
+            exact = function(*(mpmath.mpf(operand[i]) for operand in wide))
+            rounded[i] = exact
+            if operands[0].dtype == np.float64:
+                rest[i] = (exact - rounded[i]) / math.ulp(rounded[i])
     return rounded, rest
 
 
 @functools.cache
 def sample(name, dtype, count):
-    rng = np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        if name == "power":
-            operands = power_operands(rng, dtype, count)
-        else:
-            operands = unary_operands(name, rng, dtype, count)
+        operands = operands_for(name, np.random.default_rng(0), dtype, count)
         return operands, *exact_results(name, operands)
 
 
@@ -95,12 +97,17 @@ def worst_error(name, dtype, target, count):
     return errors.max(), [operand[errors.argmax()] for operand in operands]
 
 
+def table_row(name):
+    """The worst errors in float32 and in float64, each with FMA and without."""
+    targets = [target.values[0] for target in runnable_targets()]
+    float32_count = 100_000 if name.startswith("logaddexp") else 2_000_000
+    for dtype, count in ((np.float32, float32_count), (np.float64, 20_000)):
+        errors = {target: worst_error(name, dtype, target, count)[0] for target in targets}
+        for has_fma in (True, False):
+            yield max((errors[x] for x in targets if x.has_fma == has_fma), default=math.nan)
+    sample.cache_clear()
+
+
 if __name__ == "__main__":
-    for name in FUNCTIONS:
-        for dtype, count in ((np.float32, 2_000_000), (np.float64, 30_000)):
-            errors = [
-                f"{target.id} {worst_error(name, dtype, *target.values, count)[0]:.2f}"
-                for target in runnable_targets()
-            ]
-            print(name, dtype.__name__, *errors, sep="\t")
-        sample.cache_clear()
+    for name in sys.argv[1:] or FUNCTIONS:
+        print(f"| `{name}` |", *(f"{error:.2f} |" for error in table_row(name)), flush=True)

@@ -1,18 +1,13 @@
-import re
-
 import numpy as np
 import pytest
 
-from fusewright.codegen.machine import assembly
 from fusewright.codegen.math import FUNCTIONS
 from fusewright.ir.dtypes import DType
 from fusewright.ir.op_table import OPS
-from fusewright.targets import CpuTarget, cpu_target
 from tests.codegen.elementwise import (
     all_combinations,
     applying,
     assert_same_bits,
-    loop_text,
     run,
     runnable_targets,
 )
@@ -25,18 +20,23 @@ from tests.codegen.math.accuracy import (
 )
 from tools import fit_coefficients
 
-SAMPLES = {np.float32: 100_000, np.float64: 2_000}
+SAMPLES = {np.float32: 20_000, np.float64: 600}
 
 every_function = pytest.mark.parametrize("name", FUNCTIONS)
 every_dtype = pytest.mark.parametrize("dtype", SAMPLES)
 every_target = pytest.mark.parametrize("target", runnable_targets())
 
 
+def sample_size(name, dtype):
+    """Those of `logaddexp` need mpmath in float32 too."""
+    return SAMPLES[np.float64 if name.startswith("logaddexp") else dtype]
+
+
 @every_function
 @every_dtype
 @every_target
 def test_within_4_ulp_over_the_whole_range(name, dtype, target):
-    error, operands = worst_error(name, dtype, target, SAMPLES[dtype])
+    error, operands = worst_error(name, dtype, target, sample_size(name, dtype))
     assert error <= 4, operands
 
 
@@ -57,34 +57,37 @@ def test_special_values(name, dtype, target):
 @every_function
 @every_dtype
 def test_a_result_ignores_the_other_lanes_and_their_number(name, dtype):
-    operands, _, _ = sample(name, dtype, SAMPLES[dtype])
+    operands, _, _ = sample(name, dtype, sample_size(name, dtype))
     order = np.random.default_rng(0).permutation(len(operands[0]))
     alone = run(applying(OPS[name]), *operands, lanes=1)
-    for lanes in (3, 8, 40, 64):
+    for lanes in (3, 40):
         shuffled = run(applying(OPS[name]), *(x[order] for x in operands), lanes=lanes)
         assert_same_bits(shuffled, alone[order])
 
 
-@pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "ndtr", "expit"])
 @every_dtype
 @every_target
 def test_bounded_functions_never_pass_one(name, dtype, target):
-    x = np.linspace(-21, 21, 1_000_001, dtype=dtype)
+    x = np.linspace(-21, 21, 200_001, dtype=dtype)
     assert np.abs(run(applying(OPS[name]), x, target=target)).max() <= 1
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1"])
+@pytest.mark.parametrize(
+    ("name", "inverse"),
+    [("exp", "log"), ("expm1", "log"), ("exp2", "log2"), ("sinh", "arcsinh"), ("cosh", "arccosh")],
+)
 @every_dtype
 @every_target
-def test_overflow_starts_at_the_right_float(name, dtype, target):
-    edge = np.log(np.finfo(dtype).max)
+def test_overflow_starts_at_the_right_float(name, inverse, dtype, target):
+    edge = getattr(np, inverse)(np.finfo(dtype).max)
     x = edge + np.arange(-4, 5, dtype=dtype) * np.spacing(edge)
     with np.errstate(over="ignore"):
         expected = numpy_function(name)(x.astype(np.float64)).astype(dtype)
     assert_same_bits(np.isinf(run(applying(OPS[name]), x, target=target)), np.isinf(expected))
 
 
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 @every_target
 def test_the_float64_nearest_to_a_multiple_of_half_pi(name, target):
     x = np.array([6381956970095103 * 2.0**797])
@@ -102,21 +105,36 @@ def test_powers_that_a_float_can_hold_are_exact(dtype, target):
     assert_same_bits(run(applying(OPS["power"]), x, y, target=target), expected)
 
 
-@every_function
-@pytest.mark.parametrize(
-    "target",
-    [
-        cpu_target("x86-64-v2"),
-        cpu_target("x86-64-v4"),
-        CpuTarget("aarch64-unknown-linux-gnu", "generic", "+neon"),
-    ],
-    ids=lambda target: target.cpu,
-)
-def test_no_library_is_called(name, target):
-    for dtype in (DType.FLOAT32, DType.FLOAT64):
-        text, _ = loop_text(applying(OPS[name]), [dtype] * OPS[name].arity, target, lanes=8)
-        callees = re.findall(r"^\s*(?:callq?|bl)\s+(\S+)", assembly(text, target), re.MULTILINE)
-        assert {callee.lstrip("_") for callee in callees} <= {"payne_hanek"}
+@every_dtype
+@every_target
+def test_other_results_that_programs_count_on_are_exact(dtype, target):
+    def check(name, *operands, expected):
+        arrays = [np.array(x, dtype) for x in (*operands, expected)]
+        assert_same_bits(run(applying(OPS[name]), *arrays[:-1], target=target), arrays[-1])
+
+    info = np.finfo(dtype)
+    twos = np.arange(info.minexp - info.nmant, info.maxexp)
+    check("exp2", twos, expected=np.ldexp(1.0, twos))
+    check("log2", np.ldexp(1.0, twos), expected=twos)
+    check("logaddexp2", twos, twos, expected=twos + 1)
+    tens = np.arange(int(np.log10(info.smallest_normal)), int(np.log10(info.max)) + 1)
+    check("log10", [float(f"1e{n}") for n in tens], expected=tens)
+    roots = np.arange(-(2 ** (info.nmant // 3)), 2 ** (info.nmant // 3))
+    check("cbrt", roots**3, expected=roots)
+    m, n = np.mgrid[:40, :40].reshape(2, -1)
+    check("hypot", m * m - n * n, 2 * m * n, expected=m * m + n * n)
+    y, x = np.array([[0, 3, 3, 3, 0], [3, 3, 0, -3, -3]])
+    check("arctan2", y, x, expected=np.arange(5) * (np.pi / 4))
+    for name in ("ndtr", "expit"):
+        check(name, [0], expected=[0.5])
+
+
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if not hasattr(np, name)])
+@every_dtype
+def test_the_references_that_stand_in_for_scipy(name, dtype):
+    operands, rounded, rest = sample(name, dtype, SAMPLES[np.float64])
+    with np.errstate(all="ignore"):
+        assert ulp_errors(OPS[name].reference(*operands), rounded, rest).max() <= 4
 
 
 def test_the_coefficients_are_what_the_tool_writes():

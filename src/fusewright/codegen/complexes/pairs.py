@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fusewright.codegen.math.power import _exact_product as exact_product
+from fusewright.codegen.math.pairs import exact_product
 from fusewright.codegen.math.vector import Vector, multiply_add, select
 
 PI = Fraction("3.1415926535897932384626433832795028841972")

@@ -1,9 +1,9 @@
 """Internal. The vector math library: `exp`, `log` and the like, as LLVM IR.
 
-LLVM's own `llvm.exp` calls the C library once for each lane. These functions are straight-line
-code, emitted into the kernel that uses them, and all follow one plan: reduce the argument to a
-small interval with an identity, evaluate a polynomial there, and undo the reduction. Special
-operands go through the same code, and a `select` puts the result right.
+LLVM's own `llvm.exp` calls the C library once for each lane. These functions are vector code,
+emitted into the kernel that uses them, and most follow one plan: reduce the argument to a small
+interval with an identity, evaluate a polynomial there, and undo the reduction. Special operands go
+through the same code, and a `select` puts the result right.
 
 Every result is within 4 ulp, and depends only on its own operands and the target: not on the
 other lanes, nor on their number.
@@ -14,7 +14,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fusewright.codegen.math import exponential, logarithm, power, trigonometric
+from fusewright.codegen.math import (
+    exact,
+    exponential,
+    hyperbolic,
+    integers,
+    inverse_trigonometric,
+    log_sum,
+    logarithm,
+    power,
+    roots,
+    special,
+    trigonometric,
+)
 from fusewright.codegen.math.vector import Vector
 
 if TYPE_CHECKING:
@@ -22,17 +34,48 @@ if TYPE_CHECKING:
 
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "exp": exponential.exp,
+    "exp2": exponential.exp2,
     "expm1": exponential.expm1,
-    "tanh": exponential.tanh,
-    "erf": exponential.erf,
     "log": logarithm.log,
+    "log2": logarithm.log2,
+    "log10": logarithm.log10,
     "log1p": logarithm.log1p,
+    "logaddexp": log_sum.logaddexp,
+    "logaddexp2": log_sum.logaddexp2,
+    "power": power.power,
+    "cbrt": roots.cbrt,
+    "hypot": roots.hypot,
     "sin": trigonometric.sin,
     "cos": trigonometric.cos,
-    "power": power.power,
+    "tan": trigonometric.tan,
+    "arcsin": inverse_trigonometric.arcsin,
+    "arccos": inverse_trigonometric.arccos,
+    "arctan": inverse_trigonometric.arctan,
+    "arctan2": inverse_trigonometric.arctan2,
+    "sinh": hyperbolic.sinh,
+    "cosh": hyperbolic.cosh,
+    "tanh": hyperbolic.tanh,
+    "arcsinh": hyperbolic.arcsinh,
+    "arccosh": hyperbolic.arccosh,
+    "arctanh": hyperbolic.arctanh,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "ndtr": special.ndtr,
+    "expit": special.expit,
+    "logit": special.logit,
+}
+"""The functions that are approximate."""
+
+_EXACT_FUNCTIONS: dict[str, Callable[..., Vector]] = {
+    "fmod": exact.fmod,
+    "frexp_fraction": exact.frexp_fraction,
+    "frexp_exponent": exact.frexp_exponent,
+    "ldexp": exact.ldexp,
+    "unsigned_power": integers.power,
+    "unsigned_gcd": integers.gcd,
 }
 
 
 def emit_function(builder: FunctionBuilder, name: str, *operands: Value) -> Value:
-    """Emit the function `name` of float operands that have one type."""
-    return FUNCTIONS[name](*(Vector(builder, operand) for operand in operands)).value
+    function = FUNCTIONS.get(name) or _EXACT_FUNCTIONS[name]
+    return function(*(Vector(builder, operand) for operand in operands)).value

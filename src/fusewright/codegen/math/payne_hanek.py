@@ -1,4 +1,4 @@
-"""Reduces a huge argument of sin or cos modulo pi/2, by the method of Payne and Hanek.
+"""Reduces a huge argument of sin, cos or tan modulo pi/2, by the method of Payne and Hanek.
 
 A float is m * 2^e for a whole m, and only m * 2^e * (2/pi) modulo 4 matters. The leading bits of
 2/pi add multiples of 4 to that product, and the distant ones add next to nothing. What is left is
@@ -77,7 +77,7 @@ def reduce_exactly(a: Vector) -> tuple[Vector, Vector]:
     """r and the quadrant, for `a` >= 1. For infinity, r is NaN."""
     builder, lanes = a.builder, a.value.lanes
     builder.module.declare(_FUNCTION)
-    wide = abs(a.cast(DType.FLOAT64).instruction("freeze")).value  # Any lane indexes the table.
+    wide = abs(a.cast(DType.FLOAT64).frozen()).value  # Any lane indexes the table.
     values, quadrants = (builder.at_entry(f"alloca {wide.type}") for _ in range(2))
     builder.line(f"store {wide.typed}, ptr {values}, align 8")
     builder.line(f"call void @payne_hanek(ptr {values}, ptr {quadrants}, i64 {lanes})")

@@ -42,7 +42,7 @@ def fix_logarithm(result: Vector, x: Vector) -> Vector:
     """`result` where x is positive and finite, and log(x) elsewhere."""
     if _has_avx512(x):
         return _avx512("fixupimm", result, x, x.as_bits().like(_LOG_FIXUPS), immediates=(0,))
-    not_positive = select(x.compare("oeq", 0), -math.inf, x.like(math.nan))
+    not_positive = select(x.equals(0), -math.inf, x.like(math.nan))
     return select(x > 0, select(x < math.inf, result, x), not_positive)
 
 

@@ -1,6 +1,6 @@
-"""sin and cos.
+"""sin, cos and tan.
 
-Both write |x| = n pi/2 + r with |r| <= pi/4. As n mod 4 is 0, 1, 2 or 3, the sine is sin(r),
+All write |x| = n pi/2 + r with |r| <= pi/4. As n mod 4 is 0, 1, 2 or 3, the sine is sin(r),
 cos(r), -sin(r) or -cos(r); the cosine is the sine one quadrant further on.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from fusewright.codegen.math import coefficients
+from fusewright.codegen.math.control import Vectors, redo_where
 from fusewright.codegen.math.payne_hanek import reduce_exactly
 from fusewright.codegen.math.vector import Vector, multiply_add, polynomial, round_product, select
 from fusewright.ir.dtypes import DType
@@ -18,51 +19,49 @@ _HUGE = {32: 2.0**18, 64: 2.0**20}
 
 
 def sin(x: Vector) -> Vector:
-    sign = x.as_bits() & (1 << (x.width - 1))
-    return (_sine(abs(x), quadrants=0).as_bits() ^ sign).as_float()
+    return _flip(_sine(abs(x), quadrants=0), x.as_bits())
 
 
 def cos(x: Vector) -> Vector:
     return _sine(abs(x), quadrants=1)
 
 
+def tan(x: Vector) -> Vector:
+    """With u = r cot(r), the tangent is r / u in an even quadrant and -u / r in an odd one."""
+    if _must_widen(x):
+        return tan(x.cast(DType.FLOAT64)).cast(DType.FLOAT32)
+    r, quadrant = _reduce(abs(x))
+    u = polynomial(r * r, (1, *coefficients.COT[x.width]))
+    is_odd = (quadrant & 1).cast(DType.BOOL)
+    return _flip(select(is_odd, -u, r) / select(is_odd, r, u), x.as_bits())
+
+
 def _sine(a: Vector, quadrants: int) -> Vector:
     """sin(a + quadrants * pi/2), for a >= 0."""
-    if a.width == 32 and not a.has_fma:  # Then the products n * piece would not be exact.
+    if _must_widen(a):
         return _sine(a.cast(DType.FLOAT64), quadrants).cast(DType.FLOAT32)
+    r, quadrant = _reduce(a)
+    quadrant += quadrants
+    z = r * r
+    sine = multiply_add(r * z, polynomial(z, coefficients.SIN[a.width]), r)
+    cosine = polynomial(z, (1, *coefficients.COS[a.width]))
+    return _flip(select((quadrant & 1).cast(DType.BOOL), cosine, sine), quadrant << (a.width - 2))
+
+
+def _must_widen(x: Vector) -> bool:
+    """Whether the products of n and the pieces of pi/2 would not be exact."""
+    return x.width == 32 and not x.has_fma
+
+
+def _reduce(a: Vector) -> Vectors:
+    """r, and an integer whose low bits hold n."""
     n, quadrant = round_product(a, 2 / math.pi)
     r = a
     for piece in coefficients.HALF_PI[a.width]:
         r = multiply_add(n, -piece, r)
-    r, quadrant = _redo_huge_lanes(a, r, quadrant)
-    quadrant += quadrants
-
-    z = r * r
-    sine = multiply_add(r * z, polynomial(z, coefficients.SIN[a.width]), r)
-    cosine = polynomial(z, (1, *coefficients.COS[a.width]))
-    result = select((quadrant & 1).cast(DType.BOOL), cosine, sine)
-    return (result.as_bits() ^ ((quadrant & 2) << (a.width - 2))).as_float()
+    return redo_where(a > _HUGE[a.width], [r, quadrant], lambda: reduce_exactly(a))
 
 
-def _redo_huge_lanes(a: Vector, r: Vector, quadrant: Vector) -> tuple[Vector, Vector]:
-    """Correct r and the quadrant where `a` is huge, in a block that hardly ever runs."""
-    builder = a.builder
-    is_huge = a > _HUGE[a.width]
-    # The frozen mask is safe to branch on even if a masked load left a lane undefined.
-    needed = builder.any(is_huge.instruction("freeze").value)
-    rarely = builder.call("llvm.expect.i1", DType.BOOL, 1, needed, builder.like(needed, False))
-    usual, huge, done = builder.block, builder.new_label("huge"), builder.new_label("reduced")
-    builder.line(f"br {rarely.typed}, label %{huge}, label %{done}")
-
-    builder.start_block(huge)
-    exact_r, exact_quadrant = reduce_exactly(a)
-    redone = select(is_huge, exact_r, r), select(is_huge, exact_quadrant, quadrant)
-    builder.line(f"br label %{done}")
-
-    builder.start_block(done)
-
-    def merge(old: Vector, new: Vector) -> Vector:
-        phi = f"phi {old.value.type} [{old.value.ref}, %{usual}], [{new.value.ref}, %{huge}]"
-        return old.wrap(builder.value(old.value.dtype, old.value.lanes, phi))
-
-    return merge(r, redone[0]), merge(quadrant, redone[1])
+def _flip(x: Vector, bits: Vector) -> Vector:
+    """-x where the top bit of `bits` is set, and x elsewhere."""
+    return (x.as_bits() ^ (bits & (1 << (x.width - 1)))).as_float()

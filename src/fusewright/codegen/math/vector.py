@@ -21,6 +21,10 @@ class Format:
     fraction_bits: int
     bias: int
 
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (1 - self.bias)
+
 
 _FORMATS = {
     32: Format(DType.FLOAT32, DType.INT32, fraction_bits=23, bias=127),
@@ -75,6 +79,13 @@ class Vector:
     def compare(self, predicate: str, other: Operand) -> Vector:
         return self.wrap(self.builder.compare(predicate, self.value, _plain(other)))
 
+    def equals(self, other: Operand) -> Vector:
+        return self.compare("oeq", other)
+
+    def frozen(self) -> Vector:
+        """The same, but with some fixed value in a lane that a masked load left undefined."""
+        return self.instruction("freeze")
+
     def _arithmetic(self, opcode: str, other: Operand) -> Vector:
         return self.instruction(f"f{opcode}" if self.value.dtype.is_float else opcode, other)
 
@@ -104,6 +115,12 @@ class Vector:
 
     def __gt__(self, other: Operand) -> Vector:
         return self.compare("ogt", other)
+
+    def __ge__(self, other: Operand) -> Vector:
+        return self.compare("oge", other)
+
+    def __invert__(self) -> Vector:
+        return self ^ -1
 
     def __and__(self, other: Operand) -> Vector:
         return self.instruction("and", other)
@@ -146,6 +163,10 @@ def at_least(x: Vector, limit: float) -> Vector:
 
 def copysign(magnitude: Vector, sign: Vector) -> Vector:
     return magnitude.intrinsic("llvm.copysign", sign)
+
+
+def sqrt(x: Vector) -> Vector:
+    return x.intrinsic("llvm.sqrt")
 
 
 def multiply_add(a: Vector, b: Operand, c: Operand) -> Vector:

@@ -1,19 +1,28 @@
 """The elementwise ops: for each, its type rule, its reference evaluation and its code.
 
-An op has the name and the results of a NumPy ufunc. There is no promotion: as in NumPy's inner
-loops, the operands have one type, and a row lists only the types for which its code is right.
+An op has the name and the results of a ufunc of NumPy or SciPy. There is no promotion: the
+operands have the types of an inner loop, and a row lists only those for which its code is right.
 
 The code of an op is defined for *every* operand, since the lanes past the end of an array hold
 arbitrary values. Nothing here may trap or yield LLVM's poison.
 """
 
-from fusewright.ir.op_table import arithmetic, bits, complexes, division, functions, halves, logic
+from fusewright.ir.op_table import (
+    arithmetic,
+    bits,
+    complexes,
+    division,
+    floats,
+    functions,
+    halves,
+    logic,
+)
 from fusewright.ir.op_table.rows import ElementwiseOp
 
 __all__ = ["OPS", "ElementwiseOp"]
 
 OPS: dict[str, ElementwiseOp] = {
     op.name: complexes.with_complex(halves.with_halves(op))
-    for family in (arithmetic, division, logic, bits, functions, complexes)
+    for family in (arithmetic, division, logic, bits, floats, functions, complexes)
     for op in family.ROWS
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from fusewright.ir.builder import Builder, V
 from fusewright.ir.op_table.rows import (
     ElementwiseOp,
@@ -11,6 +13,7 @@ from fusewright.ir.op_table.rows import (
     identity,
     intrinsic,
     is_nan,
+    magnitude,
     negate,
     opcode,
     row,
@@ -52,11 +55,35 @@ def _unsigned_sign(builder: Builder[V], x: V) -> V:
 
 
 def _signed_absolute(builder: Builder[V], x: V) -> V:
-    return builder.intrinsic("llvm.smax", x, negate(builder, x))
+    return builder.cast(magnitude(builder, x), x.dtype)
 
 
 def _reciprocal(builder: Builder[V], x: V) -> V:
     return builder.instruction("fdiv", builder.like(x, 1), x)
+
+
+def _integer_reciprocal(builder: Builder[V], x: V) -> V:
+    """NumPy casts 1.0 / x, so what it gives for 0 depends on the type and the CPU."""
+    with np.errstate(all="ignore"):
+        of_zero = int(np.reciprocal(x.dtype.numpy.type(0)))
+    is_unit = builder.compare("eq", magnitude(builder, x), 1)
+    return builder.select(builder.compare("eq", x, 0), of_zero, builder.select(is_unit, x, 0))
+
+
+def _heaviside(builder: Builder[V], x: V, at_zero: V) -> V:
+    step = builder.select(builder.compare("oeq", x, 0), at_zero, x)  # A NaN stays.
+    is_positive = builder.cast(builder.compare("ogt", x, 0), x.dtype)
+    return builder.select(builder.compare("one", x, 0), is_positive, step)
+
+
+def _scaling(name: str, numerator: float, denominator: float) -> ElementwiseOp:
+    """A product with a constant, which NumPy works out at the precision of the operand."""
+
+    def emit(builder: Builder[V], x: V) -> V:
+        factor = builder.instruction("fdiv", builder.like(x, numerator), denominator)
+        return builder.instruction("fmul", x, factor)
+
+    return row(name, 1, 1, {"f": emit})
 
 
 def _square(name: str) -> Emit:
@@ -73,8 +100,11 @@ ROWS = (
     row("absolute", 1, 1, {"f": intrinsic("llvm.fabs"), "i": _signed_absolute, "bu": identity}),
     row("fabs", 1, 1, {"f": intrinsic("llvm.fabs")}),
     row("sign", 1, 3, {"f": _float_sign, "i": _signed_sign, "u": _unsigned_sign}),
+    row("heaviside", 2, 5, {"f": _heaviside}),
+    _scaling("rad2deg", 180, math.pi),
+    _scaling("deg2rad", math.pi, 180),
     row("square", 1, 1, {"f": _square("fmul"), "iu": _square("mul")}),
-    row("reciprocal", 1, 6, {"f": _reciprocal}),
+    row("reciprocal", 1, 6, {"f": _reciprocal, "iu": _integer_reciprocal}),
     row("sqrt", 1, 8, {"f": intrinsic("llvm.sqrt")}),
     _extremum("maximum", "max", keeps_nan=True),
     _extremum("minimum", "min", keeps_nan=True),

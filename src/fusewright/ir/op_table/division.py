@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fusewright.ir.builder import Builder, V
-from fusewright.ir.op_table.rows import opcode, row
+from fusewright.ir.op_table.rows import library, magnitude, row
 
 # Integer division. Hardware traps on x / 0 and on INT_MIN / -1, where NumPy gives 0 and INT_MIN.
 
@@ -49,12 +49,23 @@ def _unsigned_floor_divide(builder: Builder[V], x: V, divisor: V) -> V:
     return builder.select(builder.compare("eq", divisor, 0), 0, quotient)
 
 
-# Float division. `frem` is C's `fmod`: exact, and called once for each lane, as NumPy calls it.
+def _gcd(builder: Builder[V], x: V, y: V) -> V:
+    divisor = builder.math("unsigned_gcd", magnitude(builder, x), magnitude(builder, y))
+    return builder.cast(divisor, x.dtype)
+
+
+def _lcm(builder: Builder[V], x: V, y: V) -> V:
+    a, b = magnitude(builder, x), magnitude(builder, y)
+    quotient = _unsigned_floor_divide(builder, a, _gcd(builder, a, b))
+    return builder.cast(builder.instruction("mul", quotient, b), x.dtype)
+
+
+# Float division, by NumPy's steps from the exact `fmod`.
 
 
 def _float_remainders(builder: Builder[V], x: V, divisor: V) -> tuple[V, V]:
     """The remainder with the sign of `x`, and whether its quotient is above the floor."""
-    remainder = builder.instruction("frem", x, divisor)
+    remainder = builder.math("fmod", x, divisor)
     negatives = builder.compare("olt", remainder, 0), builder.compare("olt", divisor, 0)
     signs_differ = builder.instruction("xor", *negatives)
     return remainder, builder.instruction("and", signs_differ, builder.compare("one", remainder, 0))
@@ -92,5 +103,7 @@ ROWS = (
         60,
         {"f": _float_remainder, "i": _signed_remainder, "u": _truncated_remainder},
     ),
-    row("fmod", 2, 60, {"f": opcode("frem"), "iu": _truncated_remainder}),
+    row("fmod", 2, 60, {"f": library("fmod"), "iu": _truncated_remainder}),
+    row("gcd", 2, 200, {"iu": _gcd}),
+    row("lcm", 2, 260, {"iu": _lcm}),
 )

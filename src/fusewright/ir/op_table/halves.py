@@ -13,7 +13,7 @@ from fusewright.ir.builder import Builder, V
 from fusewright.ir.dtypes import DType
 from fusewright.ir.op_table.rows import ElementwiseOp
 
-_ON_BITS = {"where"}
+_ON_BITS = {"where", "nextafter", "spacing"}
 """The rows whose code is right for a 16-bit float as it is."""
 
 

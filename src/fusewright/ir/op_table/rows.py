@@ -70,6 +70,10 @@ def intrinsic(name: str) -> Emit:
     return lambda builder, *operands: builder.intrinsic(name, *operands)
 
 
+def library(name: str) -> Emit:
+    return lambda builder, *operands: builder.math(name, *operands)
+
+
 def identity(builder: Builder[V], x: V) -> V:
     return x
 
@@ -80,3 +84,10 @@ def is_nan(builder: Builder[V], x: V) -> V:
 
 def negate(builder: Builder[V], x: V) -> V:
     return builder.instruction("sub", builder.like(x, 0), x)
+
+
+def magnitude(builder: Builder[V], x: V) -> V:
+    """|x| for an integer, in the unsigned type of its width, which always holds it."""
+    if x.dtype.kind == "i":
+        x = builder.intrinsic("llvm.smax", x, negate(builder, x))
+    return builder.cast(x, DType(f"uint{x.dtype.bits}"))
