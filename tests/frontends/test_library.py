@@ -69,12 +69,9 @@ np.result_type(x, 1), np.isscalar(x.sum()), np.finfo(x.dtype).eps, np.prod(x.sha
 HOSTED = """
 x @ y, y @ x.T, y @ y, x @ x.T, x[None] @ np.stack([x.T, x.T]), np.dot(x, y), x.dot(2), i @ i
 np.arctan2(x, y) + 1, np.arcsinh(x.sum()), np.hypot(x, 1), i**i, np.modf(x), np.divmod(i, 2)
-x.argmax(), np.argmin(x, axis=1, keepdims=True), np.sort(x)[:, -1], x.argsort(0), x.cumsum(1)
-np.median(x, 0), np.percentile(x, [10, 90]), np.linalg.norm(x, axis=1), np.diff(x), x.round(1)
-np.roll(x, 2, 1), np.tile(y, (2, 1)), y.repeat(2), np.outer(y, i), np.einsum("ij,j->i", x, y)
+np.sort(x)[:, -1], x.argsort(0), x.cumsum(1)
+np.median(x, 0), np.percentile(x, [10, 90])
 a = x @ x.T + np.eye(4); np.linalg.solve(a, x), np.linalg.cholesky(a), np.linalg.slogdet(a)
-x[np.arange(3), i], x[i[:, None], [0, 1]]
-np.pad(x, 1, "edge"), np.pad(y, 1, constant_values=(1, 2))
 np.add.outer(y, y), np.maximum.accumulate(y), np.subtract.reduce(x, axis=1)
 """
 
@@ -141,7 +138,6 @@ FALLBACKS = {
     "x.sum(dtype=object)": "object",
     "x.ravel('K')": "lies in memory",
     "np.float32(x)": "not traced",
-    "np.einsum('ij->ji', x)": "view",
     "x[i[0]]": "view",
     "x[i[0]][:] = 0; None": "view",
     "x.shape = (6, 4); x": "attribute shape",

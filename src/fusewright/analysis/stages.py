@@ -154,5 +154,11 @@ def _recipe(indexer: Indexer, tensor: TensorView, root: Indices) -> Recipe:
         elements[0] = Element(op.source, tuple([index if x is axis else old for x, old in pairs]))
         if isinstance(op, exprs.Lookup):
             conditions = [indexer.graph.extent(axis) - 1]  # A bad index has been replaced by 0.
+    if isinstance(op, exprs.Restride):
+        own = _element(tensor, tensor.root_domain, root.of).position
+        sums = [sum((own[at] for at in axes), ZERO) for axes in op.terms]
+        elements[0] = _element(
+            op.source, op.source.axes, dict(zip(op.source.axes, sums, strict=True))
+        )
     operands = [x if isinstance(x, Scalar) else elements[at] for at, x in enumerate(op.inputs)]
     return Recipe(operands, conditions)

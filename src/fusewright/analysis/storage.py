@@ -6,7 +6,7 @@ from collections import Counter
 from operator import lt
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import Lookup, Quotient, variables_of
+from fusewright.analysis.poly import ONE, Lookup, Quotient, variables_of
 from fusewright.analysis.stages import Demands, Element, Stage, expand_stages
 from fusewright.ir import (
     Cast,
@@ -131,6 +131,9 @@ def _is_repeated(stage: Stage, element: Element) -> bool:
     atoms = [atom for index in element.position for atom in index.atoms()]
     if any(isinstance(atom, Lookup) for atom in atoms):
         return True
+    for index in element.position:  # Windows overlap: `i + j` has each value many times.
+        if sum(index.coefficient(loop) in (ONE, -ONE) for loop in index.variables) > 1:
+            return True
     # A quotient is repeated unless its remainder is used too, and that has the numerator in it.
     direct = {atom for index in element.position for product, _ in index.terms for atom in product}
     remainders = variables_of(

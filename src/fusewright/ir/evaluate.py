@@ -73,9 +73,23 @@ def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
         window = _window(output, symbols)
         return lambda x: x[window]
     shape = shape_of(output, symbols)
+    if isinstance(op, exprs.Restride):
+        return lambda x: restrided(x, op.terms, shape)
     if isinstance(op, exprs.Expand):
         return lambda x: np.broadcast_to(x, shape)
     return lambda x: x.reshape(shape)
+
+
+def restrided(x: Array, terms: Sequence[Sequence[int]], shape: Sequence[int]) -> Array:
+    """What `ops.restride` makes of a real array."""
+    return np.lib.stride_tricks.as_strided(x, shape, summed_strides(x.strides, terms, len(shape)))
+
+
+def summed_strides(
+    strides: Sequence[int], terms: Sequence[Sequence[int]], rank: int
+) -> tuple[int, ...]:
+    pairs = list(zip(strides, terms, strict=True))
+    return tuple(sum(stride for stride, axes in pairs if at in axes) for at in range(rank))
 
 
 def _window(tensor: TensorView, symbols: Symbols) -> tuple[Any, ...]:

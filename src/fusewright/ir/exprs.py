@@ -50,7 +50,7 @@ class TensorOp(Expr):
     @property
     def options(self) -> list[str]:
         """The parameter as text, where the name does not show it."""
-        is_shown = isinstance(self, Broadcast | Squeeze | Select | Lookup | Scatter)
+        is_shown = isinstance(self, Broadcast | Squeeze | Select | Restride | Lookup | Scatter)
         return [str(self.parameter)] if is_shown else []
 
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
@@ -171,6 +171,23 @@ class Expand(View):
     """Repeats the source along some of its broadcast axes."""
 
     __slots__ = ()
+
+
+class Restride(View):
+    """Each index of the source is a sum of the output's indices, whose axes the parameter lists.
+
+    `((0, 1),)` makes the sliding windows of a vector, and `((0,), (0,))` a matrix's diagonal.
+    """
+
+    __slots__ = ()
+
+    @property
+    def terms(self) -> tuple[tuple[int, ...], ...]:
+        return cast(tuple[tuple[int, ...], ...], self.parameter)
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        root, terms = self.output.root_domain, self.terms
+        return [root[at[0]] if len(at) == terms.count(at) == 1 else None for at in terms]
 
 
 class Broadcast(View):

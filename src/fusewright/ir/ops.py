@@ -18,7 +18,7 @@ from fusewright.ir.dtypes import DType
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.nodes import as_values
 from fusewright.ir.op_table import OPS
-from fusewright.ir.reducers import REDUCERS, WELFORD, Reducer
+from fusewright.ir.reducers import ARG_REDUCERS, REDUCERS, WELFORD, Reducer
 from fusewright.ir.reshape import ReshapePlan
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
@@ -137,6 +137,19 @@ def select(x: TensorView, axis: int, index: Size) -> TensorView:
     return _add(exprs.Select, [x, index], x.dtype, axes, parameter=axis)
 
 
+def restride(x: TensorView, terms: Sequence[Sequence[int]], sizes: Sequence[Size]) -> TensorView:
+    """A view in which index `i` of `x` is the sum of the indices along the axes `terms[i]`.
+
+    An axis of the view that is simply an axis of `x` has its size. `sizes` holds those of the rest.
+    """
+    sums = tuple(map(tuple, terms))
+    pairs = zip(sums, x.shape, strict=True)
+    kept = {at[0]: extent for at, extent in pairs if len(at) == sums.count(at) == 1}
+    new = map(x.fusion.size, sizes)
+    shape = [kept[at] if at in kept else next(new) for at in range(len(kept) + len(sizes))]
+    return _add(exprs.Restride, [x], x.dtype, list(map(IterDomain, shape)), parameter=sums)
+
+
 def update_slice(base: TensorView, windows: Sequence[Window | None], x: TensorView) -> TensorView:
     """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat."""
     return _place(x, windows, base.shape, base)
@@ -163,7 +176,7 @@ def concatenate(pieces: Sequence[TensorView], axis: int, extent: Size) -> Tensor
 
 
 def reduce(kind: str, x: TensorView, axes: Iterable[int]) -> TensorView:
-    """The "sum", "prod", "max" or "min" along `axes`, which disappear. The dtype stays."""
+    """The "sum", "max" or other of `REDUCERS` along `axes`, which disappear. The dtype stays."""
     (total,) = reduce_states(exprs.Reduction, [_named(REDUCERS, kind)], [x], axes)
     return total
 
@@ -188,6 +201,11 @@ def welford(x: TensorView, axes: Iterable[int]) -> list[TensorView]:
     return [
         cast(total, x.dtype) for total in reduce_states(exprs.Welford, [WELFORD], element, axes)
     ]
+
+
+def arg_reduce(kind: str, x: TensorView, labels: TensorView, axes: Iterable[int]) -> TensorView:
+    """The least of the labels at which `x` has its "max" or "min". A NaN beats any number."""
+    return reduce_states(exprs.Reduction, [_named(ARG_REDUCERS, kind)], [x, labels], axes)[1]
 
 
 def reduce_states(

@@ -56,6 +56,14 @@ def _highest(dtype: DType) -> Constant:
     return np.inf if dtype.is_float else 1 if dtype.kind == "b" else np.iinfo(dtype.numpy).max
 
 
+def _or_nan(identity: Callable[[DType], Constant]) -> Callable[[DType], Constant]:
+    return lambda dtype: np.nan if dtype.is_float or dtype.is_complex else identity(dtype)
+
+
+def _all_ones(dtype: DType) -> Constant:
+    return -1 if dtype.kind == "i" else _highest(dtype)
+
+
 def _plain(name: str, op: str, identity: Callable[[DType], Constant]) -> Reducer:
     def reference(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
         (x,) = states
@@ -66,6 +74,30 @@ def _plain(name: str, op: str, identity: Callable[[DType], Constant]) -> Reducer
         return [code.apply(op, left[0], right[0])]
 
     return Reducer(name, (identity,), combine, reference, adds=op == "add")
+
+
+def _labelled(extreme: Reducer, matches: str) -> Reducer:
+    """The extreme value, and the least label that it has. NaNs beat numbers, and tie."""
+
+    def reference(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
+        x, labels = states
+        (best,) = extreme.reference([x], axes)
+        is_best = (x == np.expand_dims(best, axes)) | (x != x)
+        return [best, labels.min(axes, where=is_best, initial=np.iinfo(labels.dtype).max)]
+
+    def combine(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
+        apply = code.apply
+        right_is_best, left_is_best = (
+            apply("logical_or", apply(matches, one[0], other[0]), apply("isnan", one[0]))
+            for one, other in ((right, left), (left, right))
+        )
+        is_first = apply(
+            "logical_or", apply("invert", left_is_best), apply("less", right[1], left[1])
+        )
+        wins = apply("logical_and", right_is_best, is_first)
+        return [apply("where", wins, new, old) for new, old in zip(right, left, strict=True)]
+
+    return Reducer(f"arg{extreme.name}", (*extreme.identity, _highest), combine, reference)
 
 
 def _combine_moments(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
@@ -97,6 +129,15 @@ REDUCERS = {
         _plain("prod", "multiply", lambda dtype: 1),
         _plain("max", "maximum", _lowest),
         _plain("min", "minimum", _highest),
+        _plain("fmax", "fmax", _or_nan(_lowest)),
+        _plain("fmin", "fmin", _or_nan(_highest)),
+        _plain("and", "bitwise_and", _all_ones),
+        _plain("or", "bitwise_or", _zero),
+        _plain("xor", "bitwise_xor", _zero),
     )
+}
+ARG_REDUCERS = {
+    "max": _labelled(REDUCERS["max"], "greater_equal"),
+    "min": _labelled(REDUCERS["min"], "less_equal"),
 }
 WELFORD = Reducer("welford", (_zero,) * 3, _combine_moments, _moments, adds=True)

@@ -198,10 +198,10 @@ def _check_writes(fusion: Fusion, tensors: Sequence[TensorView]) -> Problems:
     writable = set(fusion.inputs)
     for tensor in tensors:
         op = tensor.op
-        # The elements of an expanded view overlap.
+        # The elements of an expanded or restrided view may overlap.
         if (
             isinstance(op, exprs.View)
-            and not isinstance(op, exprs.Expand)
+            and not isinstance(op, exprs.Expand | exprs.Restride)
             and op.source in writable
         ):
             writable.add(tensor)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from fusewright.graph import Direction, topo_exprs, walk
-from fusewright.ir import Expand, Fusion, HostOp, TensorOp
+from fusewright.ir import Expand, Fusion, HostOp, Restride, TensorOp
 from fusewright.ir.kinds import viewed
 
 
@@ -29,7 +29,7 @@ def alias_views(fusion: Fusion) -> None:
     owners = Counter(viewed(output)[0] for output in outputs)
     for result in fusion.results:
         base, views = viewed(result)
-        repeats = any(isinstance(view, Expand) for view in views)
+        repeats = any(isinstance(view, Expand | Restride) for view in views)
         is_free = owners[base] == 1 and result.allocation is None and not repeats
         if views and isinstance(base.op, HostOp) and (is_free or result not in outputs):
             fusion.aliases.add(result)

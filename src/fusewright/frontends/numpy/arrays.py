@@ -20,13 +20,16 @@ import numpy as np
 from fusewright.frontends.numpy import strides as layout
 from fusewright.frontends.numpy import views
 from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.extents import examples
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.strides import Strides
 from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
 from fusewright.frontends.numpy.views import Step
 from fusewright.ir.dtypes import Array as NDArray
+from fusewright.ir.evaluate import summed_strides
 
 _MAX_SEPARATE_WRITES = 8
+_ADDRESS_SPACE = 2**48
 
 
 @dataclass(slots=True, eq=False)
@@ -98,6 +101,8 @@ class Array:
     def of(value: Value, operands: Sequence[Array] = (), *, is_known: bool = True) -> Array:
         """A new array. As in NumPy, it takes the memory order of `operands` if they agree."""
         shape, order = value.shape, None
+        if math.prod(examples(shape)) * value.dtype.itemsize > _ADDRESS_SPACE:
+            raise ValueError(f"an array of shape {shape} is too big")
         if len(shape) - shape.count(1) < 2:
             is_known = True
         else:
@@ -150,12 +155,16 @@ class Array:
             strides.insert(axis, 0)
         return self._view(views.Unsqueeze(axes), tuple(shape), tuple(strides))
 
-    def broadcast_to(self, shape: Shape) -> Array:
+    def broadcast_to(self, shape: Shape, *, is_writable: bool = False) -> Array:
         own = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))
         strides = (0,) * (len(shape) - self.ndim) + tuple(own)
-        view = self._view(views.Broadcast(tuple(map(int, shape))), shape, strides)
-        view.is_broadcast = True
+        view = self._view(views.Broadcast(tuple(map(int, shape)), is_writable), shape, strides)
+        view.is_broadcast |= not is_writable
         return view
+
+    def restride(self, terms: tuple[tuple[int, ...], ...], shape: Shape) -> Array:
+        strides = summed_strides(self.strides, terms, len(shape))
+        return self._view(views.Restride(terms, tuple(map(int, shape))), shape, strides)
 
     def part(self, name: str) -> Array:
         view = self._view(views.Part(name), self.shape, self.strides)
@@ -247,6 +256,7 @@ def _note_write(
     """A few writes cost only what they touch. Many are better stored as one final value."""
     writes.pop(region, None)
     is_partial = any(isinstance(step, views.Slice) for step in region)
+    is_partial &= not any(isinstance(step, views.Restride) for step in region)
     if is_partial and () not in writes and len(writes) < _MAX_SEPARATE_WRITES:
         writes[region] = value
     else:

@@ -217,6 +217,9 @@ class Sandbox:
     def special(self, source: Source, method: str, *args: Any) -> Any:
         """Apply an operator, or a builtin such as `len`, to a stand-in."""
         kind = type(source.value)
+        if method == "__getitem__" and (recorder := library.SUBSCRIPTS.get(id(source.value))):
+            self.script.require_identical(source.name, source.value)
+            return proxies.invoke(self.trace, recorder, *args)
         declared = class_attribute(kind, method)
         if inspection.is_user_method(declared):
             return self._method(source, method)(source.wrapper, *args)

@@ -60,6 +60,7 @@ class Value:
     shape: Shape
     dtype: np.dtype[Any]
     is_lifted: bool = False
+    counts: bool = False  # Whether it is 0, 1, 2 and so on along one axis, the others being 1.
 
 
 @dataclass(slots=True)
@@ -161,7 +162,9 @@ class Tape:
         result = self._record((count,), _INDEX, ops.iota, _FUSION, self._extent(count))
         if positions.step != 1:
             result = self.elementwise("multiply", result, self.scalar(positions.step, _INDEX))
-        return self.elementwise("add", result, self.scalar(positions.start, _INDEX))
+        result = self.elementwise("add", result, self.scalar(positions.start, _INDEX))
+        result.counts = (positions.start, positions.step) == (0, 1)
+        return result
 
     def elementwise(self, name: str, *operands: Value) -> Value:
         shape = broadcast_shapes([x.shape for x in operands])
@@ -190,6 +193,10 @@ class Tape:
     ) -> list[Value]:
         entry = ops.grouped_reduce, kinds, (x.ref,) * len(kinds), axes
         return self._unpack(entry, [(_without(x.shape, axes), x.dtype)] * len(kinds))
+
+    def arg_reduce(self, kind: str, x: Value, labels: Value, axes: tuple[int, ...]) -> Value:
+        entry = ops.arg_reduce, kind, x.ref, self._with_rank(labels, len(x.shape)).ref, axes
+        return self._record(_without(x.shape, axes), labels.dtype, *entry)
 
     def welford(self, x: Value, axes: tuple[int, ...]) -> list[Value]:
         return self._unpack((ops.welford, x.ref, axes), [(_without(x.shape, axes), x.dtype)] * 3)
@@ -234,7 +241,9 @@ class Tape:
         shape = list(x.shape)
         for axis in axes:
             shape.insert(axis, 1)
-        return self._record(tuple(shape), x.dtype, ops.broadcast, x.ref, axes)
+        result = self._record(tuple(shape), x.dtype, ops.broadcast, x.ref, axes)
+        result.counts = x.counts
+        return result
 
     def _with_rank(self, x: Value, rank: int) -> Value:
         return x if len(x.shape) == rank else self.unsqueeze(x, tuple(range(rank - len(x.shape))))
@@ -268,6 +277,11 @@ class Tape:
             return self.squeeze(x, (axis,))
         shape = _without(x.shape, (axis,))
         return self._record(shape, x.dtype, ops.select, x.ref, axis, self._lift(position))
+
+    def restride(self, x: Value, terms: tuple[tuple[int, ...], ...], shape: Shape) -> Value:
+        kept = {at[0] for at in terms if len(at) == terms.count(at) == 1}
+        sizes = tuple(self._extent(extent) for at, extent in enumerate(shape) if at not in kept)
+        return self._record(shape, x.dtype, ops.restride, x.ref, terms, sizes)
 
     def update_slice(self, base: Value, x: Value, ranges: Ranges) -> Value:
         windows = self._windows(base.shape, ranges)

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
 from fusewright.ir.dtypes import Array as NDArray
+from fusewright.ir.evaluate import restrided
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,14 +101,17 @@ class Reshape:
 @dataclass(frozen=True, slots=True)
 class Broadcast:
     shape: Shape
+    is_writable: bool = False  # As those of `np.broadcast_arrays` are, with a warning.
 
     def read(self, tape: Tape, base: Value) -> Value:
         return tape.broadcast_to(base, self.shape)
 
     def write(self, tape: Tape, base: Value, view: Value) -> Value:
-        raise AssertionError("a broadcast view is read-only")
+        raise Abandon("writes to a view whose elements overlap")
 
     def apply(self, base: NDArray) -> NDArray:
+        if self.is_writable:
+            return np.broadcast_arrays(base, np.empty(self.shape, []))[0]
         return np.broadcast_to(base, self.shape)
 
 
@@ -128,7 +133,38 @@ class Part:
         return base.real if self.name == "real" else base.imag
 
 
-Step = Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast | Part
+@dataclass(frozen=True, slots=True)
+class Restride:
+    """Sliding windows or a diagonal: see `ops.restride`."""
+
+    terms: tuple[tuple[int, ...], ...]
+    shape: Shape
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.restride(base, self.terms, self.shape)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        if any(len(axes) > 1 for axes in self.terms):
+            raise Abandon("writes to a view whose elements overlap")
+        rank = len(self.terms)
+        firsts = [self.terms.index((at,)) for at in range(len(self.shape))]
+        others = tuple(axis for axis in range(rank) if axis not in firsts)
+        order = tuple(sorted(range(len(firsts)), key=firsts.__getitem__))
+        value = tape.unsqueeze(tape.permute(view, order), others)
+        for axis in others:
+            count = tape.arange(range(base.shape[axis]))
+            one, other = (
+                tape.unsqueeze(count, tuple(range(1, rank - at)))
+                for at in (axis, firsts[self.terms[axis][0]])
+            )
+            value = tape.where(tape.elementwise("equal", one, other), value, base)
+        return value
+
+    def apply(self, base: NDArray) -> NDArray:
+        return restrided(base, self.terms, self.shape)
+
+
+Step = Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast | Part | Restride
 
 
 def apply_steps(base: NDArray, steps: tuple[Step, ...]) -> NDArray:

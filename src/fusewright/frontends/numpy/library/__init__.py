@@ -9,32 +9,48 @@ what it does not model.
 from fusewright.frontends.numpy.library import (
     complexes,
     creation,
+    diagonals,
+    elementwise,
+    grids,
     host,
     host_functions,
     indexing,
+    joins,
+    products,
     reductions,
+    repeats,
     shapes,
+    statistics,
     ufuncs,
 )
 from fusewright.frontends.numpy.library.registry import (
     ATTRIBUTES,
     FUNCTIONS,
     METHODS,
+    SUBSCRIPTS,
     Recorder,
 )
 
 __all__ = [
     "ATTRIBUTES",
     "METHODS",
+    "SUBSCRIPTS",
     "Recorder",
     "complexes",
     "creation",
+    "diagonals",
+    "elementwise",
+    "grids",
     "host",
     "host_functions",
     "indexing",
+    "joins",
+    "products",
     "recorder_of",
     "reductions",
+    "repeats",
     "shapes",
+    "statistics",
     "ufuncs",
 ]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -23,14 +22,22 @@ from fusewright.frontends.numpy.library.registry import (
     records,
     require_default,
 )
-from fusewright.frontends.numpy.tape import Shape, Tape, Value
+from fusewright.frontends.numpy.strides import dense_strides
+from fusewright.frontends.numpy.tape import Shape, Value
 from fusewright.frontends.numpy.trace import Trace
 
-_INDEX = np.dtype(np.int64)
 
-
-def _shape(shape: Any) -> Shape:
+def as_shape(shape: Any) -> Shape:
     return tuple(np.empty(shape, []).shape)
+
+
+def in_order(value: Value, order: Any) -> Array:
+    """A new array, laid out by rows or by columns."""
+    require_default("order", order, "C", "F", None)
+    array = Array.of(value)
+    if order == "F":
+        array.strides = dense_strides(array.shape[::-1], array.dtype.itemsize)[::-1]
+    return array
 
 
 # Copies and casts.
@@ -111,109 +118,69 @@ def _filled(trace: Trace, shape: Shape, fill_value: Operand, dtype: DType | None
 
 
 @records(np.full)
-def _full(trace: Trace, shape: Any, fill_value: Operand, dtype: Any = None) -> Array:
+def _full(
+    trace: Trace,
+    shape: Any,
+    fill_value: Operand,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+) -> Array:
+    require_default("device", device, None, "cpu")
     dtype = None if dtype is None else np.dtype(dtype)
-    return Array.of(_filled(trace, _shape(shape), fill_value, dtype))
+    return in_order(_filled(trace, as_shape(shape), fill_value, dtype), order)
 
 
 @records(np.full_like)
 def _full_like(
-    trace: Trace, a: Operand, fill_value: Operand, dtype: Any = None, *, shape: Any = None
+    trace: Trace,
+    a: Operand,
+    fill_value: Operand,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Array:
-    blank = _constant_like(trace, 0, a, dtype, shape)
-    blank.write(trace.tape, _filled(trace, blank.shape, fill_value, blank.dtype))
-    return blank
-
-
-def _constant_like(trace: Trace, number: int, a: Operand, dtype: Any, shape: Any) -> Array:
+    require_default("device", device, None, "cpu")
     x = as_array(trace, a)
     dtype = x.dtype if dtype is None else np.dtype(dtype)
-    value = trace.tape.full(x.shape if shape is None else _shape(shape), number, dtype)
-    return Array.of(value, [x], is_known=x.is_contiguous)
+    value = _filled(trace, x.shape if shape is None else as_shape(shape), fill_value, dtype)
+    if order not in ("K", None):
+        return in_order(value, order)
+    return Array.of(
+        value,
+        [x] if value.shape == x.shape else [],
+        is_known=x.is_contiguous and x.storage.is_layout_known,
+    )
 
 
 def _register_constant(number: int, function: Any, function_like: Any) -> None:
     @records(function)
-    def record(trace: Trace, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
-        require_default("order", order, "C")
-        return Array.of(trace.tape.full(_shape(shape), number, np.dtype(dtype)))
+    def record(
+        trace: Trace, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
+    ) -> Array:
+        return _full(trace, shape, number, np.dtype(dtype), order, device=device)
 
     @records(function_like)
-    def record_like(trace: Trace, a: Operand, dtype: Any = None, *, shape: Any = None) -> Array:
-        return _constant_like(trace, number, a, dtype, shape)
+    def record_like(
+        trace: Trace,
+        a: Operand,
+        dtype: Any = None,
+        order: Any = "K",
+        subok: Any = True,
+        shape: Any = None,
+        *,
+        device: Any = None,
+    ) -> Array:
+        return _full_like(trace, a, number, dtype, order, subok, shape, device=device)
 
 
 _register_constant(0, np.zeros, np.zeros_like)
 _register_constant(1, np.ones, np.ones_like)
 _register_constant(0, np.empty, np.empty_like)
-
-
-# Arrays that are functions of position.
-
-
-@records(np.arange)
-def _arange(trace: Trace, start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
-    bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
-    if all(isinstance(bound, int | np.signedinteger) for bound in bounds):
-        positions = range(*bounds)
-        result_type = np.dtype(_INDEX if dtype is None else dtype)
-        if _holds_exactly(result_type, max(abs(positions.start), abs(positions.stop))):
-            return Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
-    return trace.evaluate(np.arange, start, stop, step, dtype)
-
-
-def _holds_exactly(dtype: DType, magnitude: int) -> bool:
-    """Whether NumPy, which counts in `dtype` itself, gets what counting in int64 gives."""
-    if dtype.kind == "f":
-        return bool(magnitude <= 2 ** np.finfo(dtype).nmant)
-    return dtype.kind == "i" and magnitude <= np.iinfo(dtype).max // 2
-
-
-def _diagonal_test(tape: Tape, comparison: str, rows: Any, columns: Any, offset: Any) -> Value:
-    """A matrix of `row + offset` compared with `column`."""
-    rows, columns, offset = map(operator.index, (rows, columns, offset))
-    shifted_rows = tape.unsqueeze(tape.arange(range(offset, offset + rows)), (1,))
-    return tape.elementwise(comparison, shifted_rows, tape.arange(range(columns)))
-
-
-@records(np.tri)
-def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    if not all(isinstance(number, int | np.integer | None) for number in (N, M, k)):
-        return trace.evaluate(np.tri, N, M, k, dtype)
-    lower = _diagonal_test(trace.tape, "greater_equal", N, N if M is None else M, k)
-    return Array.of(trace.tape.cast(lower, np.dtype(dtype)))
-
-
-@records(np.eye)
-def _eye(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    rows, columns = _shape((N, N if M is None else M))
-    diagonal = _diagonal_test(trace.tape, "equal", rows, columns, k)
-    return Array.of(trace.tape.cast(diagonal, np.dtype(dtype)))
-
-
-@records(np.identity)
-def _identity(trace: Trace, n: Any, dtype: Any = None) -> Array:
-    return _eye(trace, n, dtype=dtype)
-
-
-def _triangle(trace: Trace, m: Operand, comparison: str, k: Any) -> Array:
-    tape, x = trace.tape, as_array(trace, m)
-    if not isinstance(k, int | np.integer):
-        raise Abandon("takes a triangle at an offset that is not an integer")
-    rows = x.shape[-min(x.ndim, 2)]  # A vector stands for a square matrix of equal rows.
-    kept = _diagonal_test(tape, comparison, rows, x.shape[-1], k)
-    value = tape.where(kept, x.read(tape), tape.scalar(0, x.dtype))
-    return Array.of(value, is_known=x.storage.is_layout_known and x.is_contiguous)
-
-
-@records(np.tril)
-def _tril(trace: Trace, m: Operand, k: Any = 0) -> Array:
-    return _triangle(trace, m, "greater_equal", k)
-
-
-@records(np.triu)
-def _triu(trace: Trace, m: Operand, k: Any = 0) -> Array:
-    return _triangle(trace, m, "less_equal", k)
 
 
 # Calls that NumPy makes while the function is traced, since no array goes into them.
@@ -226,7 +193,7 @@ def _register_evaluated(function: Any) -> None:
     FUNCTIONS[id(function)] = folding(function, refuse)
 
 
-for _function in (np.linspace, np.logspace, np.geomspace, np.indices, np.hanning, np.hamming):
+for _function in (np.logspace, np.geomspace, np.hanning, np.hamming):
     _register_evaluated(_function)
 
 

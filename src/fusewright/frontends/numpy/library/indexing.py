@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -14,12 +15,12 @@ from fusewright.frontends.numpy.library import host
 from fusewright.frontends.numpy.library.operands import (
     Operand,
     as_array,
-    as_operand,
-    example,
+    assignable,
+    deliver,
     load,
 )
-from fusewright.frontends.numpy.library.registry import records
-from fusewright.frontends.numpy.tape import Value
+from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import Array as NDArray
 
@@ -32,7 +33,9 @@ Item = int | slice | Array | Any  # The last is None or an ellipsis.
 def _items(trace: Trace, index: Operand) -> list[Item]:
     items: list[Item] = []
     for item in index if type(index) is tuple else (index,):
-        if type(item) in (list, tuple, range):
+        if type(item) is range and max(map(abs, (item.start, item.stop, item.step))) < 2**62:
+            item = Array.of(trace.tape.arange(item))
+        elif type(item) in (list, tuple, range):
             item = as_array(trace, item)
             item = item if item.size else Array.of(trace.tape.full(item.shape, 0, _INDEX))
         elif not isinstance(item, Array):
@@ -60,8 +63,8 @@ def slice_axis(x: Array, axis: int, item: slice) -> Array:
     return x.slice(tuple(_range(n, item) if a == axis else None for a, n in enumerate(x.shape)))
 
 
-def _view(x: Array, items: list[Item]) -> tuple[Array, int]:
-    """Apply the basic items. An index array leaves its axis whole, and that axis is returned."""
+def _view(x: Array, items: list[Item]) -> tuple[Array, list[int]]:
+    """Apply the basic items. Each index array leaves its axis whole, and those axes are listed."""
     unnamed = x.ndim - sum(item is not None and item is not ... for item in items)
     ellipses = [position for position, item in enumerate(items) if item is ...]
     if unnamed < 0 or len(ellipses) > 1:
@@ -69,8 +72,8 @@ def _view(x: Array, items: list[Item]) -> tuple[Array, int]:
     gap = ellipses[0] if ellipses else len(items)
 
     ranges: list[range | None] = []
-    dropped, inserted = [], []
-    rank = lookup_axis = 0
+    dropped, inserted, looked_up = [], [], []
+    rank = 0
     for item in [*items[:gap], *[_WHOLE] * unnamed, *items[gap + 1 :]]:
         axis = len(ranges)
         if isinstance(item, int):
@@ -84,11 +87,11 @@ def _view(x: Array, items: list[Item]) -> tuple[Array, int]:
             ranges.append(_range(x.shape[axis], item))
         else:
             ranges.append(None)
-            lookup_axis = rank
+            looked_up.append(rank)
         rank += 1
 
     view = x.slice(tuple(ranges), tuple(dropped))
-    return view.unsqueeze(tuple(inserted)) if inserted else view, lookup_axis
+    return view.unsqueeze(tuple(inserted)) if inserted else view, looked_up
 
 
 def _index_arrays(items: list[Item]) -> list[Array]:
@@ -101,34 +104,66 @@ def _index_arrays(items: list[Item]) -> list[Array]:
 def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     tape, items = trace.tape, _items(trace, index)
     arrays = _index_arrays(items)
-    if len(arrays) > 1:
-        if any(array.is_scalar for array in arrays) and _keeps_axes(x, items):
-            raise Abandon("takes a view at a position that is computed from arrays")
-        return host.probe(trace, operator.getitem, "getitem", [x, tuple(items)], {})
-    view, axis = _view(x, items)
+    view, axes = _view(x, items)
     is_element = not any(item is ... for item in items)
     if not arrays:
         return Array.of(view.read(tape)).decayed() if is_element and not view.shape else view
 
-    (indices,) = arrays
-    value = tape.lookup(view.read(tape), axis, load(trace, indices, _INDEX))
+    value = _look_up(tape, view.read(tape), axes, [load(trace, a, _INDEX) for a in arrays])
     if is_element and not value.shape:
         return Array.of(value).decayed()
-    if indices.is_scalar:
+    if all(indices.is_scalar for indices in arrays):
         return view.twin(value)  # An integer selects a view, but we do not know which.
     # Integers count as index arrays here. If a slice separates those, their axes come first.
     advanced = [position for position, item in enumerate(items) if isinstance(item, int | Array)]
     if advanced[-1] - advanced[0] >= len(advanced):
-        front = range(axis, axis + indices.ndim)
-        value = tape.permute(value, (*front, *range(axis), *range(front.stop, len(value.shape))))
-    is_plain = axis == 0 and all(
-        a.storage.is_layout_known and a.is_contiguous for a in (x, indices)
+        front = range(axes[0], axes[0] + max(indices.ndim for indices in arrays))
+        value = tape.permute(value, (*front, *range(axes[0]), *range(front.stop, len(value.shape))))
+    is_plain = axes[0] == 0 and all(
+        a.storage.is_layout_known and a.is_contiguous for a in (x, *arrays)
     )
     return Array.of(value, is_known=is_plain)
 
 
-def _keeps_axes(x: Array, items: list[Item]) -> bool:
-    return len(items) != x.ndim or not all(isinstance(item, int | Array) for item in items)
+def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) -> Value:
+    """Index each of `axes`. The indices broadcast, and their axes stand where the first one was."""
+    if len(axes) == 1:
+        return tape.lookup(table, axes[0], indices[0])
+    first, shape = axes[0], broadcast_shapes([index.shape for index in indices])
+    rest = [axis for axis in range(first, len(table.shape)) if axis not in axes]
+
+    # An index that only counts along its axis, as in `x[np.arange(n), labels]`, needs no lookup.
+    followed: dict[int, int] = {}  # For an axis of the indices, the table's axis that it is.
+    for axis, index in zip(axes, indices, strict=True):
+        if index.counts and math.prod(index.shape) == table.shape[axis] > 1:
+            along = len(shape) - len(index.shape) + index.shape.index(table.shape[axis])
+            if len(followed) < len(axes) - 1:
+                followed.setdefault(along, axis)
+    others = {
+        a: index for a, index in zip(axes, indices, strict=True) if a not in followed.values()
+    }
+    order = (*range(first), *(followed[along] for along in sorted(followed)), *others, *rest)
+    extents, table = table.shape, tape.permute(table, order)
+
+    flat, *later = others.values()
+    if later:  # They become one index into their merged axes, so each has to be checked first.
+        flat, *later = (
+            tape.lookup(tape.arange(range(extents[a])), 0, x) for a, x in others.items()
+        )
+        for axis, index in zip(list(others)[1:], later, strict=True):
+            scaled = tape.elementwise("multiply", flat, tape.scalar(extents[axis], _INDEX))
+            flat = tape.elementwise("add", scaled, index)
+        merged = math.prod(extents[axis] for axis in others)
+        kept = table.shape[: first + len(followed)]
+        table = tape.reshape(table, (*kept, merged, *(extents[axis] for axis in rest)))
+    if not followed:
+        return tape.lookup(table, first, flat)
+    axis = first + len(shape)
+    table = tape.unsqueeze(
+        table, tuple(first + at for at in range(len(shape)) if at not in followed)
+    )
+    around = (*range(axis - len(flat.shape)), *range(axis, len(table.shape)))
+    return tape.squeeze(tape.gather(table, axis, tape.unsqueeze(flat, around)), (axis,))
 
 
 def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
@@ -143,7 +178,7 @@ def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
     else:
         target, _ = _view(x, items)
         if not _is_written_back(target, source):
-            value = _assignable(trace, source, x.dtype)
+            value = assignable(trace, source, x.dtype)
             if value.shape and not target.shape and not any(item is ... for item in items):
                 raise Abandon("assigns an array to an element")
             if len(value.shape) > target.ndim and not isinstance(source, Array):
@@ -162,17 +197,6 @@ def _is_written_back(target: Array, source: Operand) -> bool:
     )
 
 
-def _assignable(trace: Trace, source: Operand, dtype: np.dtype[Any]) -> Value:
-    if type(source) in (list, tuple, range):
-        return load(trace, as_array(trace, source, dtype), dtype)
-    source = as_operand(trace, source)
-    if isinstance(example(source), np.generic) and dtype.kind in "iu":
-        element = np.empty(1, dtype)
-        element[0] = trace.concrete(source)  # This checks the range, as a cast would not.
-        source = element[0]
-    return load(trace, source, dtype)
-
-
 def _without_leading_ones(trace: Trace, value: Value, rank: int) -> Value:
     extra = tuple(range(len(value.shape) - rank))
     if any(value.shape[axis] != 1 for axis in extra):
@@ -181,7 +205,7 @@ def _without_leading_ones(trace: Trace, value: Value, rank: int) -> Value:
 
 
 def _assign_by_mask(trace: Trace, x: Array, mask: Array, source: Operand) -> None:
-    tape, value = trace.tape, _assignable(trace, source, x.dtype)
+    tape, value = trace.tape, assignable(trace, source, x.dtype)
     if value.shape or mask.shape != x.shape[: mask.ndim]:
         raise Abandon("assigns an array through a mask, or uses a mask of another shape")
     selected = tape.unsqueeze(mask.read(tape), tuple(range(mask.ndim, x.ndim)))
@@ -196,7 +220,7 @@ def _assigned(array: NDArray, index: Any, source: Any) -> NDArray:
 
 @records(method="fill")
 def _fill(trace: Trace, a: Array, value: Operand) -> None:
-    filler = _assignable(trace, value, a.dtype)
+    filler = assignable(trace, value, a.dtype)
     if filler.shape or a.is_scalar:
         raise Abandon("fills with an array, or fills a scalar")
     a.write(trace.tape, filler)
@@ -211,15 +235,28 @@ def _copyto(trace: Trace, dst: Operand, src: Operand) -> None:
 
 
 @records(np.take, method="take", folds=True)
-def take(trace: Trace, a: Operand, indices: Operand, axis: Any = None) -> Array:
+def take(
+    trace: Trace,
+    a: Operand,
+    indices: Operand,
+    axis: Any = None,
+    out: Operand = None,
+    mode: Any = "raise",
+) -> Array:
     tape, x, positions = trace.tape, as_array(trace, a), as_array(trace, indices)
     if not x.shape or positions.dtype.kind == "b" or not np.can_cast(positions.dtype, _INDEX):
         raise Abandon("calls take on a scalar, or with indices that are not integers")
-    value = x.read(tape)
+    require_default("mode", mode, "raise", "wrap", "clip")
+    value, index = x.read(tape), load(trace, positions, _INDEX)
     if axis is None:
         value, axis = tape.reshape(value, (x.size,)), 0
     axis = normalize_axis_index(axis, len(value.shape))
-    return Array.of(tape.lookup(value, axis, load(trace, positions, _INDEX))).decayed()
+    if mode == "wrap":
+        index = tape.elementwise("remainder", index, tape.scalar(value.shape[axis], _INDEX))
+    elif mode == "clip":
+        index = tape.elementwise("minimum", index, tape.scalar(value.shape[axis] - 1, _INDEX))
+        index = tape.elementwise("maximum", index, tape.scalar(0, _INDEX))
+    return deliver(trace, Array.of(tape.lookup(value, axis, index)).decayed(), out)
 
 
 def _along_axis(trace: Trace, x: Array, indices: Operand, axis: Any) -> tuple[Value, int, Value]:
@@ -246,4 +283,4 @@ def put_along_axis(
     if axis is None:
         raise Abandon("calls put_along_axis with no axis")
     operands = _along_axis(trace, arr, indices, axis)
-    arr.write(trace.tape, trace.tape.scatter(*operands, _assignable(trace, values, arr.dtype)))
+    arr.write(trace.tape, trace.tape.scatter(*operands, assignable(trace, values, arr.dtype)))

@@ -8,10 +8,12 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.inspection import ABSENT as ABSENT
 from fusewright.frontends.numpy.inspection import is_scalar
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.tape import Value
+from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.ir.dtypes import Array as NDArray
 
 Operand = Any
 """An `Array`, a `Symbol`, a number, a range, or nested lists and tuples of those."""
@@ -95,13 +97,50 @@ def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
     return tape.scalar(np.asarray(number, own).astype(dtype).item(), dtype)
 
 
-def deliver(trace: Trace, result: Array, out: Operand) -> Array:
+def assignable(trace: Trace, source: Operand, dtype: DType) -> Value:
+    """What assigning `source` to an array of `dtype` would store."""
+    if type(source) in (list, tuple, range):
+        return load(trace, as_array(trace, source, dtype), dtype)
+    source = as_operand(trace, source)
+    if isinstance(example(source), np.generic) and dtype.kind in "iu":
+        element = np.empty(1, dtype)
+        element[0] = trace.concrete(source)  # This checks the range, as a cast would not.
+        source = element[0]
+    return load(trace, source, dtype)
+
+
+def as_mask(trace: Trace, where: Operand, shape: Shape) -> Value | None:
+    """The `where=` of a call on an array of `shape`, or None if it takes every element."""
+    if where is True:
+        return None
+    mask = as_array(trace, where, np.dtype(bool))
+    if mask.dtype != bool or broadcast_shapes([mask.shape, shape]) != shape:
+        raise ValueError(f"where= must be booleans that broadcast to {shape}")
+    return mask.read(trace.tape)
+
+
+def miniature(x: Array) -> NDArray:
+    """A real array like `x` with at most one element, to ask NumPy for types and errors."""
+    return np.ones([min(extent, 1) for extent in x.shape], x.dtype)
+
+
+def require_real(x: Array) -> None:
+    if x.dtype.kind == "c":
+        raise Abandon("rounds or cleans complex numbers")
+
+
+def fail_where(tape: Tape, flags: Value) -> None:
+    """If any is true the call runs again uncompiled, and so NumPy raises its error."""
+    tape.lookup(tape.arange(range(1)), 0, tape.cast(flags, np.dtype(np.int64)))
+
+
+def deliver(trace: Trace, result: Array, out: Operand, *, casts: bool = False) -> Array:
     """`result`, or else the array `out` after `result` has been written to it."""
     if out is None:
         return result
     if not isinstance(out, Array) or out.is_scalar:
         raise TypeError("out must be an array")
-    if (out.shape, out.dtype) != (result.shape, result.dtype):
+    if out.shape != result.shape or not (casts or out.dtype == result.dtype):
         raise Abandon("passes an out= whose shape or dtype is not the result's")
     out.write(trace.tape, result.read(trace.tape))
     return out

@@ -1,4 +1,4 @@
-"""Sums, extremes, and the statistics that are made of them."""
+"""Sums, products and extremes, and the positions of extremes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,19 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.library.operands import DType, Operand, as_array, deliver
+from fusewright.frontends.numpy.library.operands import (
+    ABSENT,
+    DType,
+    Operand,
+    as_array,
+    as_mask,
+    assignable,
+    deliver,
+    example,
+    fail_where,
+    is_number,
+    miniature,
+)
 from fusewright.frontends.numpy.library.registry import Recorder, adapt, folding, records
 from fusewright.frontends.numpy.tape import Tape, Value
 from fusewright.frontends.numpy.trace import Trace
@@ -20,42 +32,98 @@ UFUNCS: dict[np.ufunc, str] = {
     np.multiply: "prod",
     np.maximum: "max",
     np.minimum: "min",
+    np.fmax: "fmax",
+    np.fmin: "fmin",
     np.logical_or: "max",
     np.logical_and: "min",
+    np.logical_xor: "xor",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+    np.bitwise_xor: "xor",
 }
-_ON_BOOLEANS = {"sum": "max", "prod": "min", "max": "max", "min": "min"}
-
-# A reduction of more elements than this, spread over more memory than this, leaves the cache.
-_MANY = 1024
-_CACHE_BYTES = 2**25
+_ON_BOOLEANS = {"sum": "max", "prod": "min"}
+_INDEX = np.dtype(np.int64)
 
 Axes = tuple[int, ...]
 
 
-def _check(ufunc: np.ufunc, x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
-    """The axes and the type of a reduction. NumPy finds any error, in an array of one element."""
-    miniature = np.zeros([min(extent, 1) for extent in x.shape], x.dtype)
-    result = ufunc.reduce(miniature, axis, dtype)
-    result_type = result.dtype if dtype is None else np.dtype(dtype)
+def axes_of(x: Array, axis: Any) -> Axes:
     if axis is None or not x.shape:
-        return tuple(range(x.ndim)), result_type
-    return tuple(sorted(normalize_axis_tuple(axis, x.ndim))), result_type
+        return tuple(range(x.ndim))
+    return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
-def _finish(trace: Trace, x: Array, value: Value, axes: Axes, keepdims: Any, out: Operand) -> Array:
+def count_along(x: Array, axes: Axes) -> int:
+    return math.prod(int(x.shape[axis]) for axis in axes)
+
+
+def finish(trace: Trace, x: Array, value: Value, axes: Axes, keepdims: Any, out: Operand) -> Array:
+    """The result of reducing `x`."""
     if keepdims:
         value = trace.tape.unsqueeze(value, axes)
+    if isinstance(out, Array):
+        value = trace.tape.cast(value, out.dtype)
     return deliver(trace, Array.of(value, [x]).decayed(), out)
 
 
-def _reduce(
-    trace: Trace, ufunc: np.ufunc, a: Operand, axis: Any, dtype: Any, out: Operand, keepdims: Any
+def working_type(x: Array, dtype: Any, out: Operand) -> Any:
+    """The `dtype=` that a reduction into `out` implies."""
+    if dtype is not None or not isinstance(out, Array):
+        return dtype
+    if np.can_cast(x.dtype, out.dtype):
+        return out.dtype
+    if x.dtype.kind != "f" or out.dtype.kind != "f":  # NumPy casts the partial results too.
+        raise Abandon("reduces into an out= that cannot hold the elements")
+    return None
+
+
+def combine(tape: Tape, kind: str, value: Value, axes: Axes) -> Value:
+    is_boolean = value.dtype.kind == "b"
+    return tape.reduce(_ON_BOOLEANS.get(kind, kind) if is_boolean else kind, value, axes)
+
+
+def reduce(
+    trace: Trace,
+    ufunc: np.ufunc,
+    a: Operand,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Operand = None,
+    keepdims: Any = False,
+    initial: Operand = ABSENT,
+    where: Operand = True,
 ) -> Array:
+    """`ufunc.reduce`. NumPy finds any error, in an array of one element."""
     tape, x = trace.tape, as_array(trace, a)
-    axes, dtype = _check(ufunc, x, axis, dtype)
-    kind = _ON_BOOLEANS[UFUNCS[ufunc]] if dtype.kind == "b" else UFUNCS[ufunc]
-    value = tape.reduce(kind, tape.cast(x.read(tape), dtype), axes)
-    return _finish(trace, x, value, axes, keepdims, out)
+    mask, options = as_mask(trace, where, x.shape), dict[str, Any]()
+    if mask is not None:
+        options["where"] = np.ones((), bool)
+    if initial is not ABSENT:
+        options["initial"] = miniature(initial) if isinstance(initial, Array) else example(initial)
+    if not ufunc.__name__.startswith("logical"):
+        dtype = working_type(x, dtype, out)
+    result = ufunc.reduce(miniature(x), axis, dtype, **options)
+    axes, dtype = axes_of(x, axis), result.dtype if dtype is None else np.dtype(dtype)
+
+    start = None if initial is ABSENT or initial is None else _start(trace, initial, dtype)
+    value = tape.cast(x.read(tape), dtype)
+    if mask is not None:
+        # With no identity there is an `initial`, which an extreme may meet any number of times.
+        if ufunc.identity is None and start is not None:
+            neutral = start
+        else:
+            neutral = tape.scalar(np.array(ufunc.identity).astype(dtype).item(), dtype)
+        value = tape.where(mask, value, neutral)
+    value = combine(tape, UFUNCS[ufunc], value, axes)
+    if start is not None:
+        value = tape.elementwise(ufunc.__name__, start, value)
+    return finish(trace, x, value, axes, keepdims, out)
+
+
+def _start(trace: Trace, initial: Operand, dtype: DType) -> Value:
+    if not (is_number(initial) or (isinstance(initial, Array) and not initial.shape)):
+        raise Abandon("passes an initial= that is not a number")
+    return assignable(trace, initial, dtype)
 
 
 def reduce_recorder(ufunc: np.ufunc) -> Recorder:
@@ -66,14 +134,31 @@ def reduce_recorder(ufunc: np.ufunc) -> Recorder:
         dtype: Any = None,
         out: Operand = None,
         keepdims: Any = False,
+        initial: Operand = ABSENT,
+        where: Operand = True,
     ) -> Array:
-        return _reduce(trace, ufunc, array, axis, dtype, out, keepdims)
+        return reduce(trace, ufunc, array, axis, dtype, out, keepdims, initial, where)
 
-    return folding(ufunc.reduce, adapt(record, f"numpy.{ufunc.__name__}.reduce"))
+    recorder = adapt(record, f"numpy.{ufunc.__name__}.reduce")
+    return folding(ufunc.reduce, recorder)
 
 
-def _register_total(ufunc: np.ufunc, function: Any) -> None:
-    @records(function, method=function.__name__, folds=True)
+def may_hold_nan(x: Array) -> bool:
+    """As the `nan` functions see it, which leave out bfloat16."""
+    return x.dtype.kind in "fc"
+
+
+def without_nans(trace: Trace, a: Operand, replacement: float) -> Array:
+    tape, x = trace.tape, as_array(trace, a)
+    if not may_hold_nan(x):
+        return x
+    value = x.read(tape)
+    is_nan = tape.elementwise("isnan", value)
+    return Array.of(tape.where(is_nan, tape.scalar(replacement, x.dtype), value), [x])
+
+
+def _register_total(ufunc: np.ufunc, function: Any, method: str | None = None) -> None:
+    @records(function, method=method, folds=True)
     def record(
         trace: Trace,
         a: Operand,
@@ -81,116 +166,99 @@ def _register_total(ufunc: np.ufunc, function: Any) -> None:
         dtype: Any = None,
         out: Operand = None,
         keepdims: Any = False,
+        initial: Operand = ABSENT,
+        where: Operand = True,
     ) -> Array:
-        return _reduce(trace, ufunc, a, axis, dtype, out, keepdims)
+        if function in (np.nansum, np.nanprod):
+            a = without_nans(trace, a, float(ufunc.identity))
+        return reduce(trace, ufunc, a, axis, dtype, out, keepdims, initial, where)
 
 
-def _register_extreme(ufunc: np.ufunc, *functions: Any) -> None:
-    @records(*functions, method=functions[0].__name__, folds=True)
+def _register_extreme(ufunc: np.ufunc, *functions: Any, method: str | None = None) -> None:
+    @records(*functions, method=method, folds=True)
     def record(
-        trace: Trace, a: Operand, axis: Any = None, out: Operand = None, keepdims: Any = False
+        trace: Trace,
+        a: Operand,
+        axis: Any = None,
+        out: Operand = None,
+        keepdims: Any = False,
+        initial: Operand = ABSENT,
+        where: Operand = True,
     ) -> Array:
-        return _reduce(trace, ufunc, a, axis, None, out, keepdims)
+        return reduce(trace, ufunc, a, axis, None, out, keepdims, initial, where)
 
 
-_register_total(np.add, np.sum)
-_register_total(np.multiply, np.prod)
-_register_extreme(np.maximum, np.max, np.amax)
-_register_extreme(np.minimum, np.min, np.amin)
-_register_extreme(np.logical_or, np.any)
-_register_extreme(np.logical_and, np.all)
+def _register_logical(ufunc: np.ufunc, function: Any) -> None:
+    @records(function, method=function.__name__, folds=True)
+    def record(
+        trace: Trace,
+        a: Operand,
+        axis: Any = None,
+        out: Operand = None,
+        keepdims: Any = False,
+        *,
+        where: Operand = True,
+    ) -> Array:
+        return reduce(trace, ufunc, a, axis, None, out, keepdims, where=where)
+
+
+_register_total(np.add, np.sum, "sum")
+_register_total(np.add, np.nansum)
+_register_total(np.multiply, np.prod, "prod")
+_register_total(np.multiply, np.nanprod)
+_register_extreme(np.maximum, np.max, np.amax, method="max")
+_register_extreme(np.minimum, np.min, np.amin, method="min")
+_register_extreme(np.fmax, np.nanmax)
+_register_extreme(np.fmin, np.nanmin)
+_register_logical(np.logical_or, np.any)
+_register_logical(np.logical_and, np.all)
 
 
 @records(np.ptp, folds=True)
-def ptp(
+def _ptp(
     trace: Trace, a: Operand, axis: Any = None, out: Operand = None, keepdims: Any = False
 ) -> Array:
     tape, x = trace.tape, as_array(trace, a)
-    axes, _ = _check(np.maximum, x, axis, None)
-    np.subtract.resolve_dtypes((x.dtype, x.dtype, None))
-    value = x.read(tape)
+    np.ptp(miniature(x), axis)
+    if isinstance(out, Array) and out.dtype != x.dtype:
+        raise Abandon("passes ptp an out= of another dtype")
+    axes, value = axes_of(x, axis), x.read(tape)
     ends = tape.grouped_reduce(("max", "min"), value, axes) if axes else (value, value)
-    return _finish(trace, x, tape.elementwise("subtract", *ends), axes, keepdims, out)
+    return finish(trace, x, tape.elementwise("subtract", *ends), axes, keepdims, out)
 
 
-def _check_statistic(x: Array, axis: Any, dtype: Any) -> tuple[Axes, DType]:
-    if dtype is None:
-        dtype = np.float64 if x.dtype.kind in "biu" else x.dtype
-    if np.dtype(dtype).kind in "biu" or (not x.shape and axis is not None):
-        raise Abandon("averages in an integer type, or along an axis of a scalar")
-    return _check(np.add, x, axis, dtype)
-
-
-def _count(x: Array, axes: Axes) -> int:
-    return math.prod(x.shape[axis] for axis in axes)
-
-
-def _average(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value:
-    total = tape.reduce("sum", tape.cast(x.read(tape), dtype), axes)
-    return tape.elementwise("divide", total, tape.scalar(float(_count(x, axes)), dtype))
-
-
-def _working(dtype: DType) -> DType:
-    """A sum of 16-bit floats, or their number, may overflow where their mean does not."""
-    return np.promote_types(dtype, np.float32)
-
-
-def _squared_deviations(tape: Tape, x: Array, axes: Axes, dtype: DType) -> Value:
-    """Their sum. The mean square less the squared mean would cancel, so NumPy takes two passes.
-
-    Where the second would miss the cache, Welford's one pass in float64 is at least as accurate.
-    """
-    span = max((abs(x.strides[axis]) * x.shape[axis] for axis in axes), default=0)
-    if x.dtype == dtype == np.float32 and span > _CACHE_BYTES and _count(x, axes) > _MANY:
-        _, total, _ = tape.welford(tape.cast(x.read(tape), np.dtype(np.float64)), axes)
-        return tape.cast(total, dtype)
-    wide = np.result_type(x.dtype, dtype)
-    centre = tape.unsqueeze(_average(tape, x, axes, dtype), axes)
-    offset = tape.elementwise("subtract", tape.cast(x.read(tape), wide), tape.cast(centre, wide))
-    if wide.kind == "c":
-        parts = [tape.elementwise(name, offset) for name in ("real", "imag")]
-        square = tape.elementwise("add", *(tape.elementwise("square", part) for part in parts))
-    else:
-        square = tape.elementwise("multiply", offset, offset)
-    return tape.reduce("sum", tape.cast(square, np.finfo(dtype).dtype), axes)
-
-
-@records(np.mean, method="mean", folds=True)
-def mean(
-    trace: Trace,
-    a: Operand,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Operand = None,
-    keepdims: Any = False,
-) -> Array:
+@records(np.count_nonzero, folds=True)
+def _count_nonzero(trace: Trace, a: Operand, axis: Any = None, *, keepdims: Any = False) -> Array:
     x = as_array(trace, a)
-    axes, dtype = _check_statistic(x, axis, dtype)
-    value = trace.tape.cast(_average(trace.tape, x, axes, _working(dtype)), dtype)
-    return _finish(trace, x, value, axes, keepdims, out)
+    if type(np.count_nonzero(miniature(x), axis, keepdims=keepdims)) is int:  # Before NumPy 2.3.
+        raise Abandon("counts the elements of an array into a Python int")
+    truths = Array.of(trace.tape.cast(x.read(trace.tape), np.dtype(bool)), [x])
+    return reduce(trace, np.add, truths, axis, np.intp, keepdims=keepdims)
 
 
-def _register_spread(function: Any) -> None:
-    @records(function, method=function.__name__, folds=True)
+def _register_position(kind: str, function: Any, method: str | None = None) -> None:
+    @records(function, method=method, folds=True)
     def record(
-        trace: Trace,
-        a: Operand,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Operand = None,
-        ddof: Any = 0,
-        keepdims: Any = False,
+        trace: Trace, a: Operand, axis: Any = None, out: Operand = None, *, keepdims: Any = False
     ) -> Array:
         tape, x = trace.tape, as_array(trace, a)
-        axes, of_mean = _check_statistic(x, axis, dtype)
-        total = _squared_deviations(tape, x, axes, _working(of_mean))
-        count = tape.scalar(float(max(_count(x, axes) - ddof, 0)), total.dtype)
-        value = tape.elementwise("divide", total, count)
-        if function is np.std:
-            value = tape.elementwise("sqrt", value)
-        value = tape.cast(value, np.empty(0, of_mean).real.dtype if dtype is None else of_mean)
-        return _finish(trace, x, value, axes, keepdims, out)
+        target = None if out is None else np.zeros([min(n, 1) for n in out.shape], out.dtype)
+        function(miniature(x), axis, target, keepdims=keepdims)
+        axes = axes_of(x, axis)
+        if function in (np.nanargmax, np.nanargmin) and may_hold_nan(x):
+            fail_where(tape, tape.reduce("min", tape.elementwise("isnan", x.read(tape)), axes))
+            x = without_nans(trace, x, -np.inf if kind == "max" else np.inf)
+        value = tape.full((), 0, _INDEX)
+        if axes:
+            shape = tuple(n if at in axes else 1 for at, n in enumerate(x.shape))
+            positions = tape.reshape(tape.arange(range(count_along(x, axes))), shape)
+            value = tape.arg_reduce(kind, x.read(tape), positions, axes)
+        if keepdims:
+            value = tape.unsqueeze(value, axes)
+        return deliver(trace, Array.of(value).decayed(), out, casts=True)
 
 
-_register_spread(np.var)
-_register_spread(np.std)
+_register_position("max", np.argmax, "argmax")
+_register_position("min", np.argmin, "argmin")
+_register_position("max", np.nanargmax)
+_register_position("min", np.nanargmin)

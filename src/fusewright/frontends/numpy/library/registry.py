@@ -17,6 +17,7 @@ _Function = TypeVar("_Function", bound=Recorder)
 FUNCTIONS: dict[int, Recorder] = {}  # By the `id` of NumPy's function.
 METHODS: dict[str, Recorder] = {}
 ATTRIBUTES: dict[str, Recorder] = {}
+SUBSCRIPTS: dict[int, Recorder] = {}  # For `np.mgrid[...]`, by the `id` of the object.
 
 
 def records(

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.library import host
 from fusewright.frontends.numpy.library.indexing import slice_axis
 from fusewright.frontends.numpy.library.operands import Operand, as_array, example
 from fusewright.frontends.numpy.library.registry import ATTRIBUTES, records, require_default
@@ -76,9 +75,11 @@ def _result_type(trace: Trace, *operands: Operand) -> np.dtype[Any]:
 
 @records(np.reshape)
 def reshape(trace: Trace, a: Operand, shape: Any, order: Any = "C") -> Array:
-    require_default("order", order, "C")
+    require_default("order", order, "C", "F")
     x = as_array(trace, a)
     shape = hollow(x).reshape(shape).shape
+    if order == "F" and x.shape:
+        return transpose(trace, transpose(trace, x).reshape(trace.tape, shape[::-1]))
     return (x if shape else _viewable(trace, a)).reshape(trace.tape, shape)
 
 
@@ -89,16 +90,20 @@ def _reshape_method(trace: Trace, a: Array, *shape: Any, order: Any = "C") -> Ar
 
 @records(np.ravel, method="ravel")
 def ravel(trace: Trace, a: Operand, order: Any = "C") -> Array:
-    x = as_array(trace, a)
+    x = _read_in(trace, as_array(trace, a), order)
     if x.storage.is_layout_known and not x.is_contiguous:
-        return flatten(trace, x, order)
-    return reshape(trace, x, x.size, order)
+        return flatten(trace, x)
+    return reshape(trace, x, x.size)
 
 
 @records(method="flatten")
 def flatten(trace: Trace, a: Array, order: Any = "C") -> Array:
-    require_default("order", order, "C")
-    return Array.of(trace.tape.reshape(a.read(trace.tape), (a.size,)))
+    return Array.of(trace.tape.reshape(_read_in(trace, a, order).read(trace.tape), (a.size,)))
+
+
+def _read_in(trace: Trace, x: Array, order: Any) -> Array:
+    require_default("order", order, "C", "F")
+    return transpose(trace, x) if order == "F" and x.ndim > 1 else x
 
 
 @records(np.transpose)
@@ -122,9 +127,14 @@ def swapaxes(trace: Trace, a: Operand, axis1: Any, axis2: Any) -> Array:
     return x.permute(tuple({first: second, second: first}.get(a, a) for a in range(x.ndim)))
 
 
+@records(np.matrix_transpose, np.linalg.matrix_transpose)
+def _matrix_transpose(trace: Trace, x: Operand) -> Array:
+    return swapaxes(trace, x, -1, -2)
+
+
 ATTRIBUTES.update(
     T=lambda trace, x: x if x.is_scalar else transpose(trace, x),
-    mT=lambda trace, x: swapaxes(trace, x, -1, -2),
+    mT=_matrix_transpose,
 )
 
 
@@ -158,6 +168,13 @@ def broadcast_to(trace: Trace, array: Operand, shape: Any) -> Array:
     return x.broadcast_to(np.broadcast_to(hollow(x), shape).shape)
 
 
+@records(np.broadcast_arrays)
+def broadcast_arrays(trace: Trace, *args: Operand) -> tuple[Array, ...]:
+    arrays = [as_array(trace, x) for x in args]
+    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(x if x.shape == shape else x.broadcast_to(shape, is_writable=True) for x in arrays)
+
+
 @records(np.flip)
 def flip(trace: Trace, m: Operand, axis: Any = None) -> Array:
     x = as_array(trace, m)
@@ -179,115 +196,42 @@ def _fliplr(trace: Trace, m: Operand) -> Array:
     return flip(trace, m, 1)
 
 
-@records(np.atleast_1d)
-def atleast_1d(trace: Trace, array: Operand) -> Array:
-    x = as_array(trace, array)
-    return x if x.ndim else x.unsqueeze((0,))
+@records(np.rot90)
+def _rot90(trace: Trace, m: Operand, k: Any = 1, axes: Any = (0, 1)) -> Array:
+    x, turns = as_array(trace, m), operator.index(k) % 4
+    np.rot90(hollow(x), turns, axes)
+    flipped = flip(trace, x, ((), axes[1], tuple(axes), axes[0])[turns])
+    return swapaxes(trace, flipped, *axes) if turns % 2 else flipped
 
 
-@records(np.atleast_2d)
-def atleast_2d(trace: Trace, array: Operand) -> Array:
-    x = as_array(trace, array)
-    return x if x.ndim >= 2 else x.unsqueeze(tuple(range(2 - x.ndim)))
+def at_least(rank: int, x: Array) -> Array:
+    if x.ndim >= rank:
+        return x
+    return x.unsqueeze((*range(min(rank, 2) - x.ndim), *range(2, rank)))
 
 
-@records(np.array_split)
-def array_split(trace: Trace, ary: Operand, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    if not isinstance(ary, Array) or ary.is_scalar:
-        raise Abandon("splits something that is not an array")
-    axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(indices_or_sections):
-        bounds = [0, *indices_or_sections, None]
-    else:
-        pieces = np.array_split(hollow(ary), indices_or_sections, axis)
-        bounds = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
-    return [slice_axis(ary, axis, slice(*pair)) for pair in itertools.pairwise(bounds)]
+def _register_at_least(rank: int, function: Any) -> None:
+    @records(function)
+    def record(trace: Trace, *arys: Operand) -> Array | tuple[Array, ...]:
+        arrays = tuple(at_least(rank, as_array(trace, x)) for x in arys)
+        return arrays[0] if len(arrays) == 1 else arrays
 
 
-@records(np.split)
-def split(trace: Trace, ary: Operand, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    pieces = array_split(trace, ary, indices_or_sections, axis)
-    if not np.ndim(indices_or_sections) and ary.shape[axis] % indices_or_sections:
-        raise ValueError("the axis does not divide into equal parts")
-    return pieces
+_register_at_least(1, np.atleast_1d)
+_register_at_least(2, np.atleast_2d)
+_register_at_least(3, np.atleast_3d)
 
 
-# Joins.
-
-
-def _sequence(trace: Trace, arrays: Operand) -> list[Array]:
-    if isinstance(arrays, Array):
-        return [
-            slice_axis(arrays, 0, slice(i, i + 1)).squeeze((0,)) for i in range(arrays.shape[0])
-        ]
-    return [as_array(trace, item) for item in arrays]
-
-
-@records(np.concatenate)
-def concatenate(trace: Trace, arrays: Operand, axis: Any = 0, *, dtype: Any = None) -> Array:
-    tape, pieces = trace.tape, _sequence(trace, arrays)
-    if axis is None:
-        if not all(isinstance(item, Array) for item in _as_list(arrays)):
-            raise Abandon("flattens and joins things that are not arrays")  # They promote weakly.
-        pieces, axis = [flatten(trace, piece) for piece in pieces], 0
-    axis = normalize_axis_index(axis, pieces[0].ndim if pieces else 0)
-    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in pieces}) > 1:
-        raise ValueError(f"cannot join shapes {[x.shape for x in pieces]} along axis {axis}")
-    dtype = np.concatenate([np.empty(0, piece.dtype) for piece in pieces], dtype=dtype).dtype
-    values = [tape.cast(piece.read(tape), dtype) for piece in pieces]
-    return Array.of(tape.concatenate(values, axis), pieces)
-
-
-def _as_list(arrays: Operand) -> list[Operand]:
-    return [arrays] if isinstance(arrays, Array) else list(arrays)
-
-
-@records(np.stack)
-def stack(trace: Trace, arrays: Operand, axis: Any = 0, *, dtype: Any = None) -> Array:
-    pieces = [expand_dims(trace, x, operator.index(axis)) for x in _sequence(trace, arrays)]
-    joined = concatenate(trace, pieces, axis, dtype=dtype)
-    joined.storage.is_layout_known &= joined.ndim < 3  # NumPy orders axes of size 1 as it likes.
-    return joined
-
-
-@records(np.hstack)
-def hstack(trace: Trace, tup: Operand, *, dtype: Any = None) -> Array:
-    pieces = [atleast_1d(trace, x) for x in _sequence(trace, tup)]
-    return concatenate(trace, pieces, 0 if pieces[0].ndim == 1 else 1, dtype=dtype)
-
-
-@records(np.vstack)
-def vstack(trace: Trace, tup: Operand, *, dtype: Any = None) -> Array:
-    return concatenate(trace, [atleast_2d(trace, x) for x in _sequence(trace, tup)], dtype=dtype)
-
-
-@records(np.column_stack)
-def _column_stack(trace: Trace, tup: Operand) -> Array:
-    pieces = [atleast_1d(trace, x) for x in _sequence(trace, tup)]
-    return concatenate(trace, [x.unsqueeze((1,)) if x.ndim == 1 else x for x in pieces], 1)
-
-
-@records(np.pad)
-def pad(
-    trace: Trace,
-    array: Operand,
-    pad_width: Any,
-    mode: Any = "constant",
-    *,
-    constant_values: Any = 0,
-) -> Any:
-    tape, x = trace.tape, as_array(trace, array)
-    widths = np.asarray(pad_width)
-    if not x.shape or widths.ndim > 2:
-        raise Abandon("pads a scalar, or by widths in an unusual form")
-    if widths.dtype.kind != "i" or (widths < 0).any():
-        raise ValueError("the widths must be integers, and not negative")
-    pairs = np.broadcast_to(widths, (x.ndim, 2)).tolist()
-    if mode != "constant":
-        require_default("constant_values", constant_values, 0)
-        return host.probe(trace, np.pad, "pad", [x, pairs, mode], {})
-    if np.ndim(constant_values):
-        return host.probe(trace, np.pad, "pad", [x, pairs], {"constant_values": constant_values})
-    fill = np.pad(np.empty(0, x.dtype), (1, 0), constant_values=constant_values).item()
-    padded = tape.pad(x.read(tape), pairs, tape.scalar(fill, x.dtype))
-    return Array.of(padded, is_known=x.storage.is_layout_known and x.is_contiguous)
+@records(sliding_window_view)
+def _sliding_window_view(
+    trace: Trace, x: Operand, window_shape: Any, axis: Any = None, *, writeable: Any = False
+) -> Array:
+    view = as_array(trace, x)
+    widths = sliding_window_view(hollow(view), window_shape, axis).shape[view.ndim :]
+    given = range(view.ndim) if axis is None else axis
+    axes = normalize_axis_tuple(given, view.ndim, allow_duplicate=True)
+    for at, width in zip(axes, widths, strict=True):
+        terms = tuple((at, view.ndim) if other == at else (other,) for other in range(view.ndim))
+        starts = (n - width + 1 if other == at else n for other, n in enumerate(view.shape))
+        view = view.restride(terms, (*starts, width))
+    return view if writeable else view.broadcast_to(view.shape)

@@ -20,7 +20,6 @@ from fusewright.frontends.numpy.library.operands import (
     as_array,
     as_operand,
     common_type,
-    deliver,
     example,
     fits,
     is_number,
@@ -209,25 +208,3 @@ def where(trace: Trace, condition: Operand, *choices: Operand) -> Array:
         raise Abandon(f"passes numpy.where an integer that is out of range for {dtype}")
     values = map(load, [trace] * 3, operands, (_BOOL, dtype, dtype))
     return Array.of(trace.tape.where(*values), arrays_in(operands))
-
-
-@records(np.clip, folds=True)
-def clip(trace: Trace, a: Operand, a_min: Operand, a_max: Operand, out: Operand = None) -> Array:
-    if not isinstance(a, Array):
-        a = trace.evaluate(np.asarray, a) if is_number(a) else as_operand(trace, a)
-    return _clip_method(trace, a, a_min, a_max, out)
-
-
-@records(method="clip")
-def _clip_method(
-    trace: Trace, a: Array, min: Operand = None, max: Operand = None, out: Operand = None
-) -> Array:
-    limits = {"maximum": min, "minimum": max}
-    bounds = {op: as_operand(trace, bound) for op, bound in limits.items() if bound is not None}
-    if not bounds or not all(fits(bound, a.dtype) for bound in bounds.values()):
-        raise Abandon("calls clip without a bound, or with one that is out of range")
-    dtype = common_type(a, *bounds.values())
-    value = load(trace, a, dtype)
-    for op, bound in bounds.items():
-        value = trace.tape.elementwise(op, value, load(trace, bound, dtype))
-    return deliver(trace, Array.of(value, arrays_in([a, *bounds.values()])).decayed(), out)

@@ -1,0 +1,185 @@
+"""Functions that work element by element, and are made of several ufuncs."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library.operands import (
+    ABSENT,
+    Operand,
+    arrays_in,
+    as_array,
+    as_operand,
+    common_type,
+    deliver,
+    example,
+    fits,
+    load,
+    miniature,
+    require_real,
+)
+from fusewright.frontends.numpy.library.registry import METHODS, adapt, records
+from fusewright.frontends.numpy.trace import Trace
+
+_DOUBLE = np.dtype(np.float64)
+
+
+@records(np.clip, folds=True)
+def _clip(
+    trace: Trace,
+    a: Operand,
+    a_min: Operand = ABSENT,
+    a_max: Operand = ABSENT,
+    out: Operand = None,
+    *,
+    min: Operand = ABSENT,
+    max: Operand = ABSENT,
+    where: Operand = True,
+    dtype: Any = None,
+) -> Array:
+    if a_min is ABSENT and a_max is ABSENT:
+        a_min, a_max = (None if bound is ABSENT else bound for bound in (min, max))
+    elif a_min is ABSENT or a_max is ABSENT or min is not ABSENT or max is not ABSENT:
+        raise TypeError("clip takes both a_min and a_max, or neither")
+    return _clip_method(trace, as_array(trace, a), a_min, a_max, out, where=where, dtype=dtype)
+
+
+def _clip_method(
+    trace: Trace,
+    a: Array,
+    min: Operand = None,
+    max: Operand = None,
+    out: Operand = None,
+    *,
+    where: Operand = True,
+    dtype: Any = None,
+) -> Array:
+    bounds = {}
+    for ufunc, bound in ((np.maximum, min), (np.minimum, max)):
+        # An integer that no element can pass is no bound, even if the dtype cannot hold it.
+        if fits(bound, a.dtype) or (trace.concrete(bound) > 0) == (ufunc is np.maximum):
+            bounds[ufunc] = bound
+    steps = [(ufunc, as_operand(trace, x)) for ufunc, x in bounds.items() if x is not None]
+    if len(steps) == 2:
+        dtype = common_type(a, steps[0][1], steps[1][1]) if dtype is None else dtype
+        a = ufuncs.call(trace, np.maximum, a, steps.pop(0)[1], dtype=dtype)
+    last, *operands = steps[0] if steps else (np.positive,)
+    return ufuncs.call(trace, last, a, *operands, out=out, where=where, dtype=dtype)
+
+
+METHODS["clip"] = adapt(_clip_method, "ndarray.clip")
+
+
+@records(np.select, folds=True)
+def _select(trace: Trace, condlist: Operand, choicelist: Operand, default: Operand = 0) -> Array:
+    if isinstance(condlist, Array) or isinstance(choicelist, Array):
+        raise Abandon("selects among the rows of an array")
+    if not condlist or len(condlist) != len(choicelist):
+        raise ValueError("select takes one choice for each condition, and at least one")
+    tape, conditions = trace.tape, [as_array(trace, condition) for condition in condlist]
+    choices = [as_operand(trace, choice) for choice in (*choicelist, default)]
+    dtype = common_type(*choices)
+    if any(condition.dtype.kind != "b" for condition in conditions):
+        raise TypeError("the conditions must be booleans")
+    if not all(fits(choice, dtype) for choice in choices):
+        raise Abandon(f"passes numpy.select an integer that is out of range for {dtype}")
+    value = load(trace, choices.pop(), dtype)
+    for condition, choice in zip(reversed(conditions), reversed(choices), strict=True):
+        value = tape.where(condition.read(tape), load(trace, choice, dtype), value)
+    return Array.of(value)
+
+
+@records(np.round, np.around, method="round", folds=True)
+def _round(trace: Trace, a: Operand, decimals: Any = 0, out: Operand = None) -> Array:
+    tape, x, digits = trace.tape, as_array(trace, a), operator.index(decimals)
+    require_real(x)
+    if x.dtype.kind not in "iuf" or abs(digits) > 308:
+        raise Abandon("rounds booleans, or to more digits than a float has")
+    if x.dtype.kind in "iu" and digits >= 0:
+        sample = miniature(x)
+        is_itself = x is a and sample.round() is sample  # Before NumPy 2.4.
+        return deliver(trace, x if is_itself else Array.of(x.read(tape), [x]).decayed(), out)
+    dtype = x.dtype if x.dtype.kind == "f" else _DOUBLE
+    apply = functools.partial(ufuncs.call, trace)
+    if not digits:
+        return apply(np.rint, x, out=out)
+    scale = math.prod([10.0] * abs(digits))  # Past 1e22 this is not `10.0 ** n`, but is NumPy's.
+    there, back = (np.multiply, np.divide) if digits > 0 else (np.divide, np.multiply)
+    rounded = apply(back, apply(np.rint, apply(there, x, scale, dtype=dtype)), scale)
+    result = Array.of(load(trace, rounded, x.dtype), [x], is_known=x.is_contiguous)
+    return deliver(trace, result.decayed(), out)
+
+
+@records(np.nan_to_num, folds=True)
+def _nan_to_num(
+    trace: Trace,
+    x: Operand,
+    copy: Any = True,
+    nan: Operand = 0.0,
+    posinf: Operand = None,
+    neginf: Operand = None,
+) -> Array:
+    tape, a = trace.tape, as_array(trace, x)
+    if not copy and (a is not x or a.dtype.kind == "c"):
+        raise Abandon("lets nan_to_num change something that is not a real array")
+    require_real(a)
+    value = before = a.read(tape)
+    if a.dtype.kind == "f":
+        limits = np.finfo(a.dtype)
+        tests = [tape.elementwise("isnan", before)] + [
+            tape.elementwise("equal", before, tape.scalar(infinity, a.dtype))
+            for infinity in (np.inf, -np.inf)
+        ]
+        fills = (
+            nan,
+            limits.max if posinf is None else posinf,
+            limits.min if neginf is None else neginf,
+        )
+        for test, fill in zip(tests, fills, strict=True):
+            value = tape.where(test, load(trace, as_operand(trace, fill), a.dtype), value)
+        value = tape.broadcast_to(value, a.shape)
+        if not copy:
+            a.write(tape, value)
+    return a if a.shape and not copy else Array.of(value, [a]).decayed()
+
+
+@records(np.isclose, folds=True)
+def _isclose(
+    trace: Trace,
+    a: Operand,
+    b: Operand,
+    rtol: Operand = 1e-5,
+    atol: Operand = 1e-8,
+    equal_nan: Any = False,
+) -> Array:
+    x, y, rtol, atol = (as_operand(trace, operand) for operand in (a, b, rtol, atol))
+    apply = functools.partial(ufuncs.call, trace)
+
+    def arithmetic(ufunc: np.ufunc, function: Any, *operands: Operand) -> Operand:
+        """Python's numbers have to stay Python's, which promote weakly."""
+        return (
+            apply(ufunc, *operands) if arrays_in(operands) else trace.evaluate(function, *operands)
+        )
+
+    if isinstance(y, Array):
+        y = Array.of(load(trace, y, np.result_type(y.dtype, 1.0)), [y])
+    elif not isinstance(example(y), float):
+        y = trace.evaluate(operator.mul, y, 1.0)
+    slack = arithmetic(np.multiply, operator.mul, rtol, arithmetic(np.absolute, abs, y))
+    gap = arithmetic(np.absolute, abs, arithmetic(np.subtract, operator.sub, x, y))
+    is_near = apply(np.less_equal, gap, arithmetic(np.add, operator.add, atol, slack))
+    is_near = apply(np.logical_and, is_near, apply(np.isfinite, y))
+    result = apply(np.logical_or, is_near, apply(np.equal, x, y))
+    if not equal_nan:
+        return result
+    return apply(
+        np.logical_or, result, apply(np.logical_and, apply(np.isnan, x), apply(np.isnan, y))
+    )

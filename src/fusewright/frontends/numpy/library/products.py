@@ -1,0 +1,185 @@
+"""`einsum` and `outer`.
+
+Operands are multiplied two at a time. Most pairs are a broadcast and a sum, which fuses. A pair
+that uses each element of both operands many times is a matrix product, and is left to BLAS.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import string
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library.operands import Operand, as_array, deliver, load, miniature
+from fusewright.frontends.numpy.library.reductions import combine
+from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.library.shapes import flatten
+from fusewright.frontends.numpy.tape import Tape, Value
+from fusewright.frontends.numpy.trace import Trace
+
+Labels = list[Hashable]
+"""A letter for each axis. Those under an ellipsis have their distance from its end instead."""
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+class _Factor(NamedTuple):
+    value: Value
+    labels: Labels
+
+
+@records(np.outer, folds=True)
+def _outer(trace: Trace, a: Operand, b: Operand, out: Operand = None) -> Array:
+    left, right = (flatten(trace, as_array(trace, x)) for x in (a, b))
+    return ufuncs.call(trace, np.multiply, left.unsqueeze((1,)), right, out=out)
+
+
+@records(np.einsum, folds=True)
+def _einsum(
+    trace: Trace,
+    *operands: Operand,
+    out: Operand = None,
+    dtype: Any = None,
+    order: Any = "K",
+    casting: Any = "safe",
+    optimize: Any = False,
+) -> Array:
+    require_default("order", order, "K")
+    tape = trace.tape
+    subscripts, given = _subscripts(trace, operands)
+    arrays = [as_array(trace, operand) for operand in given]
+    if optimize and len(arrays) > 2:
+        raise Abandon("lets NumPy choose the order of an einsum")
+    if optimize and len(arrays) == 1:
+        raise Abandon("optimizes an einsum of one operand")
+    options = {"dtype": dtype, "casting": casting}
+    if out is not None:
+        options["out"] = miniature(out)
+    result_type = np.einsum(subscripts, *map(miniature, arrays), **options).dtype
+    inputs, wanted = _parse(subscripts, [x.ndim for x in arrays])
+    views = list(map(_diagonal, arrays, inputs))
+    if len(views) == 1 and out is None and len(views[0][1]) == len(wanted):
+        view, labels = views[0]
+        return view.permute(tuple(map(labels.index, wanted))) if wanted else _element(tape, view)
+
+    extents: dict[Hashable, int] = {}
+    factors = []
+    for view, labels in views:
+        for label, extent in zip(labels, view.shape, strict=True):
+            (extents[label],) = np.broadcast_shapes(extents.get(label, 1), extent)
+        units = tuple(at for at, extent in enumerate(view.shape) if extent == 1)
+        value = tape.squeeze(
+            load(trace, view, result_type if dtype is None else np.dtype(dtype)), units
+        )
+        factors.append(_Factor(value, [x for at, x in enumerate(labels) if at not in units]))
+    value = _aligned(tape, _contract(tape, factors, wanted), wanted)
+    return deliver(trace, Array.of(value, is_known=False).decayed(), out, casts=True)
+
+
+def _element(tape: Tape, x: Array) -> Array:
+    return Array.of(x.read(tape)).decayed()
+
+
+def _subscripts(trace: Trace, operands: Sequence[Operand]) -> tuple[str, Sequence[Operand]]:
+    """The subscripts and the arrays. They may come in turns, as in `einsum(x, [0, 1], [1])`."""
+    if isinstance(operands[0], str):
+        return operands[0], operands[1:]
+
+    def spell(sublist: Operand) -> str:
+        labels = trace.concrete(sublist)
+        if any(label is not ... and label < 0 for label in labels):
+            raise ValueError("a subscript cannot be negative")
+        return "".join("..." if label is ... else _LETTERS[label] for label in labels)
+
+    subscripts = ",".join(map(spell, operands[1::2]))
+    if len(operands) % 2:
+        return f"{subscripts}->{spell(operands[-1])}", operands[:-1:2]
+    return subscripts, operands[::2]
+
+
+def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]:
+    """The labels of each operand and of the result, from subscripts that NumPy has accepted."""
+
+    def labels_of(term: str, hidden: int) -> Labels:
+        before, ellipsis, after = term.partition("...")
+        return [*before, *range(hidden if ellipsis else 0, 0, -1), *after]
+
+    left, arrow, right = subscripts.replace(" ", "").partition("->")
+    terms = left.split(",")
+    hidden = [rank - len(term.replace(".", "")) for term, rank in zip(terms, ranks, strict=True)]
+    if not arrow:
+        right = "..." + "".join(letter for letter in _LETTERS if left.count(letter) == 1)
+    return list(map(labels_of, terms, hidden)), labels_of(right, max(hidden))
+
+
+def _diagonal(x: Array, labels: Labels) -> tuple[Array, Labels]:
+    """A view of `x` in which no label is repeated."""
+    extents = dict(zip(labels, x.shape, strict=True))
+    if len(extents) == len(labels):
+        return x, labels
+    if tuple(map(extents.get, labels)) != x.shape:
+        raise ValueError(f"the axes of {x.shape} that have one subscript differ in size")
+    distinct = list(extents)
+    terms = tuple((distinct.index(label),) for label in labels)
+    return x.restride(terms, tuple(extents.values())), distinct
+
+
+def _contract(tape: Tape, factors: list[_Factor], wanted: Labels) -> _Factor:
+    def needed(pair: Sequence[int]) -> Labels:
+        others = [x for at, factor in enumerate(factors) if at not in pair for x in factor.labels]
+        own = [x for at in pair for x in factors[at].labels]
+        return [x for x in dict.fromkeys([*wanted, *own]) if x in own and x in wanted + others]
+
+    factors = [_summed(tape, factor, needed([at])) for at, factor in enumerate(factors)]
+    while len(factors) > 1:
+        # The order follows from the labels and not from the sizes, so a new size compiles nothing.
+        pair = min(itertools.combinations(range(len(factors)), 2), key=lambda x: len(needed(x)))
+        product = _product(tape, factors[pair[0]], factors[pair[1]], needed(pair))
+        factors = [product, *(factor for at, factor in enumerate(factors) if at not in pair)]
+    return factors[0]
+
+
+def _product(tape: Tape, left: _Factor, right: _Factor, kept: Labels) -> _Factor:
+    shared = [label for label in left.labels if label in right.labels]
+    batch, depth = [x for x in shared if x in kept], [x for x in shared if x not in kept]
+    rows, columns = ([x for x in side.labels if x not in shared] for side in (left, right))
+    if not (depth and rows and columns and left.value.dtype.char in "fdFD"):
+        labels = kept + depth
+        product = tape.elementwise("multiply", *(_aligned(tape, x, labels) for x in (left, right)))
+        return _summed(tape, _Factor(product, labels), kept)
+
+    extents = dict(
+        zip(left.labels + right.labels, left.value.shape + right.value.shape, strict=True)
+    )
+
+    def shape(*groups: Labels) -> tuple[int, ...]:
+        return *(extents[x] for x in batch), *(math.prod(extents[x] for x in g) for g in groups)
+
+    matrices = (
+        tape.reshape(_aligned(tape, side, batch + one + other), shape(one, other))
+        for side, one, other in ((left, rows, depth), (right, depth, columns))
+    )
+    product = tape.matmul(next(matrices), next(matrices), shape(rows, columns))
+    return _Factor(
+        tape.reshape(product, shape(*([x] for x in rows + columns))), batch + rows + columns
+    )
+
+
+def _summed(tape: Tape, factor: _Factor, kept: Labels) -> _Factor:
+    axes = tuple(at for at, label in enumerate(factor.labels) if label not in kept)
+    labels = [label for label in factor.labels if label in kept]
+    return _Factor(combine(tape, "sum", factor.value, axes), labels)
+
+
+def _aligned(tape: Tape, factor: _Factor, labels: Labels) -> Value:
+    """The factor with an axis for each of `labels`, of size 1 where it had none."""
+    order = tuple(factor.labels.index(label) for label in labels if label in factor.labels)
+    missing = tuple(at for at, label in enumerate(labels) if label not in factor.labels)
+    return tape.unsqueeze(tape.permute(factor.value, order), missing)
