@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -72,8 +73,12 @@ def test_a_fill_that_is_known_only_at_run_time_becomes_a_scalar_operand():
     assert simplified(build, integers(5)) == "add"
 
 
-def test_folded_integers_wrap():
-    assert simplified(lambda x: apply("add", *[filled(x, 100)] * 2), np.ones(3, np.int8)) == "full"
+@pytest.mark.parametrize("dtype", DType, ids=str)
+def test_folding_wraps_and_rounds_in_the_dtype(dtype):
+    def build(x):
+        return apply("multiply", filled(x, 101), filled(x, 103))
+
+    assert simplified(build, np.ones(3, dtype.numpy)) == "full"
 
 
 def test_any_two_permutes_are_one_or_none():
@@ -102,17 +107,19 @@ def extremes(dtype):
     """Values that any type with less range or precision would change."""
     if dtype.kind == "b":
         return np.array([False, True])
-    if dtype.is_float:
-        info = np.finfo(dtype.numpy)
-        return np.array([-0.0, info.min, info.smallest_subnormal, 1 + info.eps], dtype.numpy)
+    if dtype.is_inexact:
+        info = ml_dtypes.finfo(dtype.part.numpy)
+        reals = [-0.0, float(info.min), float(info.smallest_subnormal), 1 + float(info.eps)]
+        return np.array(reals + [1j] * dtype.is_complex, dtype.numpy)
     info = np.iinfo(dtype.numpy)
     return np.array([info.min, info.max, info.max - 1, 2], dtype.numpy)
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.numpy.kind in "biuf"], ids=str)
+@pytest.mark.parametrize("dtype", DType, ids=str)
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_a_round_trip_of_casts_goes_only_if_nothing_is_lost(dtype):
     values = extremes(dtype)
-    for other in [other for other in DType if other.numpy.kind in "biuf" and other is not dtype]:
+    for other in [other for other in DType if other is not dtype]:
         with np.errstate(all="ignore"):
             is_lossless = values.astype(other.numpy).tolist() == values.tolist()
         left = simplified(lambda x, other=other: ops.cast(ops.cast(x, other), dtype), values)

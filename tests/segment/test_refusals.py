@@ -61,7 +61,10 @@ def normalized(e):
     ("build", "reference"),
     [
         (lambda x, b: ops.elementwise("add", b(x), x), lambda x: x + x),
-        (lambda x, b: normalized(b(ops.elementwise("absolute", x))), lambda x: x / x.sum(1)[:, None]),
+        (
+            lambda x, b: normalized(b(ops.elementwise("absolute", x))),
+            lambda x: x / x.sum(1)[:, None],
+        ),
         (
             lambda x, b: ops.elementwise("add", x, ops.broadcast(b(ops.select(x, 0, 0)), [0])),
             lambda x: x + x[0],
