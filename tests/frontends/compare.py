@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -50,7 +51,11 @@ def assert_same(got, expected):
     if isinstance(expected, np.ndarray | np.generic):
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
         assert got.flags.writeable == expected.flags.writeable
-        if expected.dtype.kind in "fc":
+        if expected.dtype.name in ("float16", "bfloat16"):
+            tolerance = 4 * float(ml_dtypes.finfo(expected.dtype).eps)
+            got, expected = got.astype(np.float32), expected.astype(np.float32)
+            np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
+        elif expected.dtype.kind in "fc":
             tolerance = 100 * np.finfo(expected.dtype).eps
             np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
         else:

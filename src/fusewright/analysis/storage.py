@@ -41,7 +41,8 @@ _ALWAYS_STORED = Reduction, CheckIndex, SegmentBoundary, HostOp
 def cost_of(op: TensorOp) -> int:
     """Roughly, the instructions for one vector of elements."""
     if isinstance(op, Elementwise):
-        return op.op.cost
+        is_complex = any(x.dtype.is_complex for _, x in op.operands)
+        return op.op.cost * (4 if is_complex else 1)
     return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
 
 

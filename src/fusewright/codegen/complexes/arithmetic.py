@@ -42,7 +42,7 @@ def divide(a: Vector, b: Vector, c: Vector, d: Vector) -> Parts:
     is_steep, ratio, divisor = _smith(c * below, d * below)
     a, b = a * above, b * above
     minor, major = choose(is_steep, (a, b), (b, -a)), choose(is_steep, (b, -a), (a, b))
-    x, y = (multiply_add(one, ratio, other) for one, other in zip(minor, major, strict=True))
+    x, y = (one * ratio + other for one, other in zip(minor, major, strict=True))
     by_zero = is_zero(c) & is_zero(d)
     (x, y), divisor = choose(by_zero, (a, b), (x, y)), select(by_zero, 0, divisor)
     return x / divisor * factor, y / divisor * factor

@@ -40,14 +40,14 @@ def _grown(wave: Vector, factors: Parts, size: Vector) -> Vector:
 
 def _cosine(x: Vector, y: Vector, cosine: Vector) -> Vector:
     """An infinity in an unknown direction is (inf, NaN)."""
-    return select(is_infinite(x) & (is_finite(y) ^ True), 1, cosine)
+    return select(is_infinite(x) & ~is_finite(y), 1, cosine)
 
 
 def _spiral(x: Vector, y: Vector, circle: Parts, factors: Parts, size: Vector) -> Parts:
     first, second = (
         wave * factors[0] * factors[1] * size for wave in (_cosine(x, y, circle[0]), circle[1])
     )
-    vanishes = x.compare("oeq", -math.inf) & (is_finite(y) ^ True)
+    vanishes = x.equals(-math.inf) & ~is_finite(y)
     return first, select(is_zero(y) | vanishes, copysign(y.like(0), y), second)
 
 
@@ -100,7 +100,7 @@ def tanh(x: Vector, y: Vector) -> Parts:
     divisor = square + Pair.product(cosine, cosine)
     first = ((square + 1).sqrt() * s / divisor).high
     # Past the limit only the imaginary part changes, falling as exp(-2x).
-    second = real("sin", y) * cosine / divisor.high * real("exp", (a - abs(x)) * 2)
-    is_far = is_infinite(x) & (is_finite(y) ^ True)
+    second = (Pair.product(real("sin", y), cosine) / divisor).high * real("exp", (a - abs(x)) * 2)
+    is_far = is_infinite(x) & ~is_finite(y)
     first, second = choose(is_far, (1, copysign(y.like(0), y)), (first, second))
     return select(is_zero(x), x, copysign(first, x)), select(is_zero(y), y, second)

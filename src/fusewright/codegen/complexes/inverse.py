@@ -60,7 +60,7 @@ def arctanh(x: Vector, y: Vector) -> Parts:
     first = real("log1p", a * 4 / (gap * gap + square).high) * 0.25
     second = real("arctan2", b + b, (gap * Pair.sum(a.like(1), a) - square).high) * 0.5
     # Right beside the pole y^2 underflows, and far away the result is 1 / z + i pi / 2.
-    is_at_pole = a.compare("oeq", 1) & (b < 1 / _HUGE)
+    is_at_pole = a.equals(1) & (b < 1 / _HUGE)
     at_pole = (math.log(2) - real("log", b)) * 0.5, select(is_zero(b), b, math.pi / 4)
     size = real("hypot", a * 0.5, b * 0.5)
     far = (

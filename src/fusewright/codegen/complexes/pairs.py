@@ -1,11 +1,11 @@
-"""Numbers of about 104 bits, as the sums of two float64 values."""
+"""Numbers of about 104 bits, as the sums of two float64 values, with operators."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fusewright.codegen.math.pairs import exact_product
+from fusewright.codegen.math.pairs import exact_product, exact_sum, ordered_sum
 from fusewright.codegen.math.vector import Vector, multiply_add, select
 
 PI = Fraction("3.1415926535897932384626433832795028841972")
@@ -30,10 +30,7 @@ class Pair:
 
     @staticmethod
     def sum(a: Vector, b: Vector) -> Pair:
-        """Knuth's TwoSum, which is exact."""
-        total = a + b
-        gained = total - a
-        return Pair(total, (a - (total - gained)) + (b - gained))
+        return Pair(*exact_sum(a, b))
 
     def like(self, operand: Operand) -> Pair:
         if isinstance(operand, Pair):
@@ -84,5 +81,4 @@ Operand = Pair | Vector | Fraction | int
 
 
 def _rounded(large: Vector, small: Vector) -> Pair:
-    total = large + small
-    return Pair(total, small - (total - large))
+    return Pair(*ordered_sum(large, small))

@@ -16,11 +16,11 @@ def real(name: str, *operands: Vector) -> Vector:
 
 
 def is_zero(x: Vector) -> Vector:
-    return x.compare("oeq", 0)
+    return x.equals(0)
 
 
 def is_infinite(x: Vector) -> Vector:
-    return abs(x).compare("oeq", math.inf)
+    return abs(x).equals(math.inf)
 
 
 def is_finite(x: Vector) -> Vector:

@@ -15,6 +15,7 @@ from fusewright.codegen.complexes.exponential import exp, on_circle
 from fusewright.codegen.complexes.logarithm import log, scale_for_squares
 from fusewright.codegen.complexes.pairs import LOG_2, PI, Pair
 from fusewright.codegen.complexes.parts import Parts, choose, is_finite, is_zero, real
+from fusewright.codegen.math.control import redo_where
 from fusewright.codegen.math.vector import (
     Vector,
     at_least,
@@ -35,10 +36,11 @@ def power(x: Vector, y: Vector, c: Vector, d: Vector) -> Parts:
     size, angle = _log2_of_size(x * scale, y * scale) + shift, _half_turns(x * scale, y * scale)
     exponent = size * c - angle * d * (PI / LOG_2)
     turned = angle * c + size * d * (LOG_2 / PI)
-    is_ordinary = is_finite(exponent.high) & is_finite(turned.high)
-    result = choose(is_ordinary, _from_polar(exponent, turned), exp(*multiply(c, d, *log(x, y))))
+    is_special = ~(is_finite(exponent.high) & is_finite(turned.high))
+    usual = _from_polar(exponent, turned)
+    first, second = redo_where(is_special, usual, lambda: exp(*multiply(c, d, *log(x, y))))
     of_zero = select(c > 0, x.like(0), math.nan)
-    result = choose(is_zero(x) & is_zero(y), (of_zero, of_zero), result)
+    result = choose(is_zero(x) & is_zero(y), (of_zero, of_zero), (first, second))
     return choose(is_zero(c) & is_zero(d), (1, 0), result)
 
 
@@ -77,13 +79,13 @@ def _from_polar(exponent: Pair, half_turns: Pair) -> Parts:
     quarters = (half_turns.high * 2).intrinsic("llvm.rint")
     cosine, sine = on_circle((half_turns - quarters * 0.5) * PI)
     quadrant = quarters - (quarters * 0.25).intrinsic("llvm.floor") * 4
-    is_odd = abs(quadrant - 2).compare("oeq", 1)
+    is_odd = abs(quadrant - 2).equals(1)
     cosine, sine = choose(is_odd, (-sine, cosine), (cosine, sine))
     circle = choose(quadrant > 1, (-cosine, -sine), (cosine, sine))
 
     # A part can be in range when the magnitude is not, so the last factor is kept apart.
     high = at_least(at_most(exponent.high, 2.9 * _HALF_RANGE), -2.9 * _HALF_RANGE)
-    low = select(high.compare("oeq", exponent.high), exponent.low, 0)
+    low = select(high.equals(exponent.high), exponent.low, 0)
     shift = select(abs(high) > _HALF_RANGE, copysign(high.like(_HALF_RANGE), high), 0)
     size = real("exp2", high - shift)
     size = multiply_add(size, low * math.log(2), size)

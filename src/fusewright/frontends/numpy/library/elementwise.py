@@ -69,7 +69,9 @@ def _clip_method(
             bounds[ufunc] = bound
     steps = [(ufunc, as_operand(trace, x)) for ufunc, x in bounds.items() if x is not None]
     if len(steps) == 2:
-        dtype = common_type(a, steps[0][1], steps[1][1]) if dtype is None else dtype
+        if dtype is None:  # NumPy's ufunc for two bounds has no loop for bfloat16.
+            nothing = np.empty(0, common_type(a, steps[0][1], steps[1][1]))
+            dtype = nothing.clip(nothing, nothing).dtype
         a = ufuncs.call(trace, np.maximum, a, steps.pop(0)[1], dtype=dtype)
     last, *operands = steps[0] if steps else (np.positive,)
     return ufuncs.call(trace, last, a, *operands, out=out, where=where, dtype=dtype)

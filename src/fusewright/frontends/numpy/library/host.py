@@ -312,6 +312,8 @@ def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array
 
 @records(np.dot, method="dot", folds=True)
 def dot(trace: Trace, a: Operand, b: Operand) -> Any:
-    if isinstance(a, Array) and isinstance(b, Array) and a.ndim and b.ndim in (1, 2):
+    # Not of bfloat16, which `dot` keeps and `matmul` widens.
+    is_native = all(isinstance(x, Array) and x.dtype.kind != "V" for x in (a, b))
+    if is_native and a.ndim and b.ndim in (1, 2):
         return matmul(trace, a, b)
     return probe(trace, np.dot, "dot", [a, b], {}, is_static=True)
