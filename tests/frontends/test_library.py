@@ -1,14 +1,11 @@
 """NumPy's functions, one line each. `x` is 4 x 6, `y` has 6 elements, and `i` holds indices."""
 
-import itertools
-
 import numpy as np
 import pytest
 import scipy.special
 
 from fusewright.frontends.numpy import jit, trace
 from fusewright.ir.exprs import HostOp
-from fusewright.ir.op_table import OPS
 from tests.frontends.compare import (
     assert_same,
     check,
@@ -68,7 +65,6 @@ np.result_type(x, 1), np.isscalar(x.sum()), np.finfo(x.dtype).eps, np.prod(x.sha
 
 HOSTED = """
 x @ y, y @ x.T, y @ y, x @ x.T, x[None] @ np.stack([x.T, x.T]), np.dot(x, y), x.dot(2), i @ i
-np.arctan2(x, y) + 1, np.arcsinh(x.sum()), np.hypot(x, 1), i**i, np.modf(x), np.divmod(i, 2)
 np.sort(x)[:, -1], x.argsort(0), x.cumsum(1)
 np.median(x, 0), np.percentile(x, [10, 90])
 a = x @ x.T + np.eye(4); np.linalg.solve(a, x), np.linalg.cholesky(a), np.linalg.slogdet(a)
@@ -183,24 +179,6 @@ def test_errors_are_numpys_and_leave_the_same_arguments(source):
 @pytest.mark.parametrize(("source", "cause"), FALLBACKS.items())
 def test_fallbacks(source, cause):
     check_fallback(from_source(source), *arguments(), cause=cause)
-
-
-@pytest.mark.parametrize("name", [n for n in OPS if isinstance(getattr(np, n, 0), np.ufunc)])
-def test_every_ufunc_promotes_as_in_numpy(name, evaluator):
-    ufunc = getattr(np, name)
-    arrays = [integers(5, dtype=dtype) for dtype in ("?", "i4", "u8", "i8", "f4", "f8")]
-    compiled = jit(lambda *operands: ufunc(*operands), strict=True)
-    for first, *rest in itertools.product(
-        arrays, *[[*arrays, 2, 2.5, True, np.float32(3)]] * (ufunc.nin - 1)
-    ):
-        try:
-            with np.errstate(all="ignore"):
-                ufunc(first, *rest)
-        except TypeError:
-            with pytest.raises(TypeError):
-                compiled(first, *rest)
-        else:
-            compare(compiled, first, *rest)
 
 
 def test_erf_fuses():

@@ -92,7 +92,7 @@ class _Emitter:
         if scalar.value is not None:
             return self.builder.constant(scalar.value, scalar.dtype)
         if scalar not in self._slots:
-            last, slot = next(reversed(self._slots.items()))
+            last, slot = next(reversed(self._slots.items()), (None, _FIRST_ARRAY_SLOT - 1))
             self._slots[scalar] = slot + (
                 2 if isinstance(last, Scalar) and last.dtype.bits > 64 else 1
             )

@@ -327,6 +327,14 @@ def _named(table: Mapping[str, T], name: str) -> T:
     return table[name]
 
 
+def forbid(condition: TensorView) -> None:
+    """Fail the run, as an index out of range does, if any element of `condition` is true."""
+    operands: list[Operand] = [cast(condition, DType.INT64), condition.fusion.size(1)]
+    condition.fusion.effects.append(
+        _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(condition))
+    )
+
+
 def _broadcast_shapes(shapes: Sequence[Sequence[Scalar]]) -> list[Scalar]:
     return [
         functools.reduce(lambda one, other: one.combine("broadcast", other), column)

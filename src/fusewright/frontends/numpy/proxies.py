@@ -175,6 +175,12 @@ class _TensorProxy(Proxy):
             raise self._trace.abandon(f"uses {self.__class__.__name__}.{name}")
         raise AttributeError(name)
 
+    def __divmod__(self, other: Any) -> Any:
+        return invoke(self._trace, ufuncs.call_recorder(np.divmod), self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return invoke(self._trace, ufuncs.call_recorder(np.divmod), other, self)
+
 
 class ElementProxy(_TensorProxy):
     """A NumPy scalar that is computed from arrays, such as `x.sum()`."""
@@ -302,7 +308,8 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
         cause = "branches on" if name == "bool" else "needs"
         raise self._trace.abandon(f"{cause} the values in an array")
 
-    setattr(_TensorProxy, f"__{name}__", of_tensor)
+    if f"__{name}__" not in vars(_TensorProxy):
+        setattr(_TensorProxy, f"__{name}__", of_tensor)
     setattr(ScalarProxy, f"__{name}__", lambda *operands: convert(*map(pinned, operands)))
 
 

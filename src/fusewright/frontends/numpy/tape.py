@@ -152,6 +152,10 @@ class Tape:
         self._append((Fusion.add_write, _FUSION, destination.ref, x.ref))
         self.has_effects = True
 
+    def forbid(self, condition: Value) -> None:
+        self._append((ops.forbid, condition.ref))
+        self.has_effects = True
+
     # New elements.
 
     def full(self, shape: Shape, number: Number, dtype: np.dtype[Any]) -> Value:

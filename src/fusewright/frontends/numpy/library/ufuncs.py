@@ -12,7 +12,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.library import host, reductions
+from fusewright.frontends.numpy.library import host, loops, reductions
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -27,12 +27,11 @@ from fusewright.frontends.numpy.library.operands import (
     type_of,
 )
 from fusewright.frontends.numpy.library.registry import Recorder, adapt, folding, records
-from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes, has_kernel
+from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
 
 _BOOL = np.dtype(bool)
-_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 # By kind. Each multiplication adds half an ulp of error to a float, and two to a complex number.
 _MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
 
@@ -41,7 +40,7 @@ def recorder_of(function: Any) -> Recorder | None:
     """The recorder of a ufunc of NumPy's or SciPy's, or of one of its methods."""
     if type(function) is BuiltinFunctionType and _is_known(function.__self__):
         return _method_recorder(function.__self__, function.__name__)
-    return _call_recorder(function) if _is_known(function) else None
+    return call_recorder(function) if _is_known(function) else None
 
 
 def _is_known(ufunc: Any) -> bool:
@@ -53,9 +52,9 @@ def _is_known(ufunc: Any) -> bool:
 
 
 @functools.cache
-def _call_recorder(ufunc: np.ufunc) -> Recorder:
+def call_recorder(ufunc: np.ufunc) -> Recorder:
     hosted = host.recorder(ufunc, ufunc.__name__, ufunc.nin)
-    if ufunc.signature or ufunc.nout > 1:
+    if ufunc.signature:
         return folding(ufunc, hosted)
 
     def record(
@@ -65,8 +64,11 @@ def _call_recorder(ufunc: np.ufunc) -> Recorder:
         if len(inputs) < ufunc.nin or len(outputs) > ufunc.nout or (outputs and out is not None):
             raise TypeError(f"wrong number of arguments to {ufunc.__name__}")
         outputs = outputs or (out if type(out) is tuple else (out,))
-        (target,) = outputs
-        return call(trace, ufunc, *inputs, out=target, where=where, dtype=dtype)
+        if out is not None and len(outputs) != ufunc.nout:
+            raise TypeError(f"out must have an item for each result of {ufunc.__name__}")
+        targets = (*outputs, *[None] * (ufunc.nout - len(outputs)))
+        results = _results(trace, ufunc, inputs, targets, where, dtype)
+        return tuple(results) if ufunc.nout > 1 else results[0]
 
     return folding(ufunc, host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted))
 
@@ -115,30 +117,55 @@ def call(
     dtype: Any = None,
 ) -> Array:
     """Record a ufunc that has one result."""
-    tape = trace.tape
-    if out is not None and (not isinstance(out, Array) or out.is_scalar):
+    return _results(trace, ufunc, inputs, [out], where, dtype)[0]
+
+
+def _results(
+    trace: Trace,
+    ufunc: np.ufunc,
+    inputs: Sequence[Operand],
+    outs: Sequence[Operand],
+    where: Operand,
+    dtype: Any,
+) -> list[Array]:
+    if any(out is not None and (not isinstance(out, Array) or out.is_scalar) for out in outs):
         raise TypeError("out must be an array")
     operands = [as_operand(trace, operand) for operand in inputs]
-    types = (*map(type_of, operands), None if out is None else out.dtype)
-    *loop, result_type = _resolve(ufunc, types, None if dtype is None else np.dtype(dtype))
-    if ufunc in _COMPARISONS and not all(map(fits, operands, loop)):
+    types = (*map(type_of, operands), *(None if out is None else out.dtype for out in outs))
+    resolved = _resolve(ufunc, types, None if dtype is None else np.dtype(dtype))
+    loop = list(resolved[: ufunc.nin])
+    if ufunc in loops.COMPARISONS and not all(map(fits, operands, loop)):
         loop = _widen_comparison(operands)
 
-    value = _small_power(trace, operands, loop[0]) if ufunc is np.power else None
-    if value is None:
+    if ufunc is np.power and (power := _small_power(trace, operands, loop[0])):
+        results = [power]
+    else:
         values = [load(trace, x, x_type) for x, x_type in zip(operands, loop, strict=True)]
-        value = _apply(tape, ufunc, values, result_type)
+        results = _apply(trace.tape, ufunc, values, resolved[-1])
 
-    if out is None:
-        if where is not True:  # The other elements are undefined, so these will do.
-            value = tape.broadcast_to(
-                value, broadcast_shapes([value.shape, _mask(trace, where).shape])
-            )
-        return Array.of(value, arrays_in(operands)).decayed()
-    if len(value.shape) > out.ndim:
-        raise ValueError("the result has more axes than out")
-    if where is not True:
-        value = tape.where(_mask(trace, where), tape.cast(value, out.dtype), out.read(tape))
+    # An `out` may be the mask, and its shape is that of every result.
+    mask = None if where is True else _mask(trace, where)
+    shape = broadcast_shapes([x.shape for x in (results[0], mask, *outs) if x is not None])
+    if any(out is not None and out.shape != shape for out in outs):
+        raise ValueError(f"out does not have the shape of the result, {shape}")
+    return [
+        _store(trace.tape, value, shape, operands, out, mask)
+        for value, out in zip(results, outs, strict=True)
+    ]
+
+
+def _store(
+    tape: Tape,
+    value: Value,
+    shape: Shape,
+    operands: Sequence[Operand],
+    out: Array | None,
+    mask: Value | None,
+) -> Array:
+    if out is None:  # The elements outside the mask are undefined, so these will do.
+        return Array.of(tape.broadcast_to(value, shape), arrays_in(operands)).decayed()
+    if mask is not None:
+        value = tape.where(mask, tape.cast(value, out.dtype), out.read(tape))
     out.write(tape, value)
     return out
 
@@ -154,22 +181,25 @@ def _resolve(ufunc: np.ufunc, types: tuple[Any, ...], dtype: DType | None) -> tu
     """The types of the inner loop that NumPy would run."""
     if dtype is None:
         return ufunc.resolve_dtypes(types)
-    return ufunc.resolve_dtypes(types, signature=(*[None] * ufunc.nin, dtype))
+    return ufunc.resolve_dtypes(types, signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout))
 
 
 def _widen_comparison(operands: Sequence[Operand]) -> list[DType]:
     """`pixels < 1000` is no error, though 1000 is no uint8."""
-    wide = np.dtype(np.int64)
-    if not all(fits(x, wide) and type_of(x) != np.uint64 for x in operands):
-        raise Abandon("compares integers that no one type holds")
-    return [wide, wide]
+    signed, unsigned = np.dtype(np.int64), np.dtype(np.uint64)
+    loop = [signed if fits(x, signed) and type_of(x) != unsigned else unsigned for x in operands]
+    if not all(map(fits, operands, loop)):
+        raise Abandon("compares with an integer of more than 64 bits")
+    return loop
 
 
-def _apply(tape: Tape, ufunc: np.ufunc, values: Sequence[Value], result_type: DType) -> Value:
-    if has_kernel(ufunc.__name__, tuple(value.dtype for value in values)):
-        return tape.elementwise(ufunc.__name__, *values)
+def _apply(tape: Tape, ufunc: np.ufunc, values: Sequence[Value], result_type: DType) -> list[Value]:
+    if results := loops.record(tape, ufunc, values):
+        return results
+    if ufunc.nout > 1:
+        raise Abandon(f"calls {ufunc.__name__}, which has no kernel")
     shape = broadcast_shapes([value.shape for value in values])
-    return host.call(tape, ufunc, ufunc.__name__, values, {}, [(shape, result_type)])[0]
+    return host.call(tape, ufunc, ufunc.__name__, values, {}, [(shape, result_type)])
 
 
 def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Value | None:
