@@ -64,7 +64,7 @@ def library():
 def increment(tasks, work_ns=LONG_NS):
     """A launch that adds one to each element of an array."""
     return prepare_launch(
-        [Phase(library().address("increment"), tasks, work_ns, 0)], 1, b"", 0, None
+        [Phase(library().address("increment"), tasks, work_ns, 0)], [0], b"", 0, None
     )
 
 
@@ -72,11 +72,13 @@ def reverse(tasks):
     """A launch that reverses an array through scratch and workspace, and so needs its barrier."""
     names = ["copy_in", "copy_out_reversed"]
     phases = [Phase(library().address(name), tasks, LONG_NS, 8) for name in names]
-    return prepare_launch(phases, 1, np.int64(tasks - 1).tobytes(), 8 * tasks, None)
+    return prepare_launch(phases, [0], np.int64(tasks - 1).tobytes(), 8 * tasks, None)
 
 
 def python_launch(function, tasks=1, work_ns=LONG_NS, arrays=0, scalars=(), memory=0):
     """A launch whose one phase is `function(params, begin, end, scratch)`."""
     callback = _SIGNATURE(function)
     phase = Phase(ctypes.cast(callback, ctypes.c_void_p).value, tasks, work_ns, memory)
-    return prepare_launch([phase], arrays, np.array(scalars, np.int64).tobytes(), memory, callback)
+    return prepare_launch(
+        [phase], [0] * arrays, np.array(scalars, np.int64).tobytes(), memory, callback
+    )

@@ -33,12 +33,12 @@ def test_nothing_runs_for_no_tasks():
     x = np.zeros(1, np.int64)
     assert increment(0)(x) == 0
     assert x[0] == 0
-    assert prepare_launch([], 0, b"", 0, None)() == 0
+    assert prepare_launch([], [], b"", 0, None)() == 0
 
 
 def test_a_launch_counts_once():
     phase = Phase(library().address("increment"), 1, 1, 0)
-    launch = prepare_launch([phase] * 3, 1, b"", 0, None)
+    launch = prepare_launch([phase] * 3, [0], b"", 0, None)
     x = np.zeros(1, np.int64)
     before = stats().kernel_runs
     launch(x)
@@ -57,14 +57,14 @@ def test_too_much_memory_raises(workspace_bytes, scratch_bytes):
     x = np.zeros(4, np.int64)
     phase = Phase(library().address("increment"), 4, 1e6, scratch_bytes)
     with pytest.raises(MemoryError):
-        prepare_launch([phase], 1, b"", workspace_bytes, None)(x)
+        prepare_launch([phase], [0], b"", workspace_bytes, None)(x)
     increment(4)(x)
     assert x.tolist() == [1] * 4
 
 
 def test_memory_is_reused_within_a_bound():
-    modest = prepare_launch([], 0, b"", 2**20, None)
-    huge = prepare_launch([], 0, b"", 2**27, None)
+    modest = prepare_launch([], [], b"", 2**20, None)
+    huge = prepare_launch([], [], b"", 2**27, None)
     modest()
     tracemalloc.start()
     try:
@@ -80,7 +80,7 @@ def test_memory_is_reused_within_a_bound():
 def test_a_launch_keeps_its_owner_alive_and_no_longer():
     owner = np.zeros(1)
     reference = weakref.ref(owner)
-    launch = prepare_launch([], 0, b"", 0, owner)
+    launch = prepare_launch([], [], b"", 0, owner)
     del owner
     gc.collect()
     assert reference() is not None

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from fusewright.analysis.extents import Extents
 from fusewright.analysis.poly import Poly
-from fusewright.ir import IterDomain, Merge, Resize, Split, TensorView
+from fusewright.ir import IterDomain, Merge, Resize, Scalar, Split, TensorView
 from fusewright.ir.axis import Domain, Transform, transforms_between
 from fusewright.ir.exprs import View
 
@@ -94,6 +94,10 @@ class IdGraph:
         if group not in self._extent_of:
             self._extent_of[group] = self._extents.of(group.first.extent)
         return self._extent_of[group]
+
+    def size(self, scalar: Scalar) -> Poly:
+        """The one form that all the sizes equal to `scalar` have."""
+        return self._extents.of(scalar)
 
     def is_as_long(self, one: IterDomain, other: IterDomain) -> bool:
         """Whether two axes are known to have one extent."""

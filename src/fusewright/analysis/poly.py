@@ -8,7 +8,7 @@ of a contiguous tensor cancels to `m`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from fusewright.ir import Scalar, TensorView
@@ -68,7 +68,7 @@ Monomial = tuple[Atom, ...]
 class Poly:
     """An immutable sum of `terms`, each a sorted product of atoms and its coefficient."""
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_atoms", "_hash", "terms")
 
     def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()) -> None:
         sums: dict[Monomial, int] = {}
@@ -76,6 +76,7 @@ class Poly:
             sums[monomial] = sums.get(monomial, 0) + coefficient
         self.terms = tuple(sorted([term for term in sums.items() if term[1]]))
         self._hash = hash(self.terms)
+        self._atoms: tuple[Atom, ...] | None = None
 
     @staticmethod
     def of(value: Poly | Atom | Scalar | int) -> Poly:
@@ -89,7 +90,7 @@ class Poly:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Poly) and self.terms == other.terms
+        return isinstance(other, Poly) and self._hash == other._hash and self.terms == other.terms
 
     def __lt__(self, other: Poly) -> bool:
         """An arbitrary but fixed order, which the normal form needs."""
@@ -137,13 +138,17 @@ class Poly:
                 return atom
         return None
 
-    def atoms(self) -> Iterator[Atom]:
-        """Every atom, those inside another one first. There may be repeats."""
-        for monomial, _ in self.terms:
-            for atom in monomial:
-                for part in parts_of(atom):
-                    yield from part.atoms()
-                yield atom
+    def atoms(self) -> tuple[Atom, ...]:
+        """Every atom, those inside another one first."""
+        if self._atoms is None:
+            found: dict[Atom, None] = {}
+            for monomial, _ in self.terms:
+                for atom in monomial:
+                    for part in parts_of(atom):
+                        found.update(dict.fromkeys(part.atoms()))
+                    found[atom] = None
+            self._atoms = tuple(found)
+        return self._atoms
 
     @property
     def variables(self) -> set[Variable]:

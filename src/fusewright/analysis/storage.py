@@ -8,6 +8,7 @@ from operator import lt
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, Lookup, Quotient, variables_of
 from fusewright.analysis.stages import Demands, Element, Stage, expand_stages
+from fusewright.graph import topo_exprs
 from fusewright.ir import (
     Cast,
     CheckIndex,
@@ -23,7 +24,9 @@ from fusewright.ir import (
     TensorView,
     View,
     cast_widths,
+    tensors_of,
 )
+from fusewright.ir.exprs import Assign
 from fusewright.ir.kinds import viewed
 
 CHEAP = 5
@@ -34,6 +37,8 @@ MAX_STAGE_SIZE = 200
 
 # A pad opens a branch, so it counts for more, and that also bounds how deeply branches nest.
 _PAD_SIZE = 8
+
+_MAX_DIVISIONS = 4
 
 _ALWAYS_STORED = Reduction, CheckIndex, SegmentBoundary, HostOp
 
@@ -55,6 +60,11 @@ def stored_results(fusion: Fusion) -> list[TensorView]:
     return [viewed(x)[0] if x in fusion.aliases else x for x in fusion.results]
 
 
+def host_reads(op: HostOp) -> list[TensorView]:
+    """The arrays that a host op takes. NumPy makes its views; a kernel makes an assignment's."""
+    return [x if isinstance(op, Assign) else viewed(x)[0] for _, x in op.operands]
+
+
 def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
     """The tensors that cannot be computed one element at a time, or are needed in memory."""
     stored = {*stored_results(fusion), *fusion.effects}
@@ -64,7 +74,7 @@ def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
         if tensor.memory is not Memory.LOCAL or tensor.allocation is not None:
             stored.add(tensor)
         if isinstance(tensor.op, HostOp):
-            stored.update(viewed(operand)[0] for _, operand in tensor.op.operands)
+            stored.update(host_reads(tensor.op))
     return stored
 
 
@@ -78,7 +88,10 @@ def scheduled_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
 
 def choose_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
     """Store what must be, and what is costly and would otherwise be computed more than once."""
-    tensors = fusion.tensors
+    # In the order of the program, an array is read before it is assigned to.
+    tensors = tensors_of(topo_exprs(fusion, sorted(fusion.tensors, key=lambda x: x.number)))
+    times = {tensor: time for time, tensor in enumerate(tensors)}
+    deadlines = _deadlines(times)
     required = _must_store(fusion, tensors)
     costs = _costs(tensors, required)
     sizes: Counter[Stage] = Counter()
@@ -87,13 +100,18 @@ def choose_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
         op = tensor.op
         if tensor in required or op is None:
             return True
+        if tensor in deadlines and any(times[x.tensor] > deadlines[tensor] for x, _ in demands):
+            return True
+        if isinstance(op, Reshape) and any(map(_is_tangled, demands)):
+            return True
         if isinstance(op, View):
             # If one of the two has to be stored, the reshaped one has its consumers' axes.
             is_last_form = isinstance(op, Reshape) and len(op.source.uses) == 1
             return is_last_form and costs[tensor] > CHEAP and len(demands) > 1
         # If a cast widens, its source is the smaller thing to store.
         is_costly = costs[tensor] > CHEAP and not (isinstance(op, Cast) and lt(*cast_widths(op)))
-        if is_costly and (len(demands) > 1 or _is_repeated(*demands[0])):
+        is_shared = len(demands) > 1 and not all(map(_is_thin, demands))
+        if is_costly and (is_shared or any(_is_repeated(*demand) for demand in demands)):
             return True
         if any(sizes[stage] >= MAX_STAGE_SIZE for stage, _ in demands):
             return True
@@ -103,6 +121,19 @@ def choose_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
 
     indexer = Indexer(tensors)
     return indexer, expand_stages(indexer, is_stored)
+
+
+def _deadlines(times: dict[TensorView, int]) -> dict[TensorView, int]:
+    """For each tensor that reads an array, the later time at which that array is assigned to."""
+    assigned = {x.op.inputs[1]: time for x, time in times.items() if isinstance(x.op, Assign)}
+    deadlines: dict[TensorView, int] = {}
+    for tensor, time in times.items() if assigned else ():
+        for _, operand in tensor.op.operands if tensor.op else ():
+            if (deadline := assigned.get(operand, -1)) > time:
+                deadlines[tensor] = min(deadline, deadlines.get(tensor, deadline))
+                if isinstance(tensor.op, View):
+                    assigned.setdefault(tensor, deadline)
+    return deadlines
 
 
 def _costs(tensors: list[TensorView], stored: set[TensorView]) -> dict[TensorView, int]:
@@ -125,6 +156,18 @@ def _costs(tensors: list[TensorView], stored: set[TensorView]) -> dict[TensorVie
 def _repeats(operand: TensorView, op: TensorOp, position: int) -> bool:
     pairs = zip(operand.axes, op.lined_up(position), strict=True)
     return any(axis.is_broadcast and other and not other.is_broadcast for axis, other in pairs)
+
+
+def _is_tangled(demand: tuple[Stage, Element]) -> bool:
+    """Each reshape after a transpose nests the divisions deeper, and doubles the index."""
+    atoms = {atom for index in demand[1].position for atom in index.atoms()}
+    return sum(isinstance(atom, Quotient) for atom in atoms) > _MAX_DIVISIONS
+
+
+def _is_thin(demand: tuple[Stage, Element]) -> bool:
+    """Whether it stays at one position of some axis, and so needs but a sliver of the tensor."""
+    pairs = zip(demand[1].tensor.axes, demand[1].position, strict=True)
+    return any(not axis.is_broadcast and not index.variables for axis, index in pairs)
 
 
 def _is_repeated(stage: Stage, element: Element) -> bool:

@@ -38,9 +38,12 @@ def generate(kernel: ir.Kernel, target: CpuTarget) -> Code:
     for name, phase in zip(names, kernel.phases, strict=True):
         emitter = _Emitter(module.function(""), slots)
         emitter.phase(phase)
-        # No two buffers overlap unless both are only read. LLVM believes that of arguments alone,
+        # Few buffers overlap unless both are only read. LLVM believes that of arguments alone,
         # so the phase finds the pointers, and passes them to a function that does the work.
-        arguments = "".join(f", ptr noalias {pointer}" for pointer in emitter.arguments.values())
+        arguments = "".join(
+            f", ptr {'' if buffer.may_overlap else 'noalias '}{pointer}"
+            for buffer, pointer in emitter.arguments.items()
+        )
         emitter.builder.header = f"internal void @{name}.tasks({_PARAMETERS}{arguments}) noinline"
         entry = _Emitter(module.function(f"void @{name}({_PARAMETERS}, ptr %scratch)"), slots)
         pointers = "".join(f", ptr {entry.find(buffer)}" for buffer in emitter.arguments)

@@ -37,15 +37,9 @@ class Memory:
             else:
                 value = self._plain_load(pointer, stored, lanes if line[1] else 1)
         else:
-            first, step = line
-            lowest = min(0, step * (lanes - 1))
-            places = [step * lane - lowest for lane in range(lanes)]
-            owners = [
-                places.index(at) if at in places else lanes for at in range(abs(step) * lanes)
-            ]
-            on, off = mask or self._all_on(), builder.constant(False, DType.BOOL, lanes)
-            pointer = self._at(base, stored, first + lowest)
-            span = self._masked_load("load", pointer, stored, builder.shuffle(on, off, owners))
+            first, places, owners = self._span(*line)
+            pointer = self._at(base, stored, first)
+            span = self._masked_load("load", pointer, stored, self._spread(mask, owners))
             value = builder.shuffle(span, span, places)
         return builder.cast(value, dtype)
 
@@ -55,7 +49,15 @@ class Memory:
         line = self.indices.along_lanes(address)
         if line is None or line[1] != 0:
             value = builder.splat(value, self.indices.lanes)
-        if line is None or line[1] not in (0, 1):
+        has_masks = builder.module.target.has("avx512bw")  # Elsewhere a masked store is slow.
+        if line and line[1] not in (0, 1) and abs(line[1]) <= _MAX_SHUFFLED_STEP and has_masks:
+            first, _, owners = self._span(*line)
+            span, pointer = (
+                builder.shuffle(value, value, owners),
+                self._at(base, value.dtype, first),
+            )
+            self._masked_store("store", pointer, span, self._spread(mask, owners))
+        elif line is None or line[1] not in (0, 1):
             self._masked_store("scatter", self._at(base, value.dtype, address), value, mask)
         elif line[1] and mask:
             self._masked_store("store", self._at(base, value.dtype, line[0]), value, mask)
@@ -73,6 +75,18 @@ class Memory:
             rows = [builder.shuffle(top, bottom, picks) for top, bottom in pairs for picks in zips]
         for pointer, row in zip(pointers, rows, strict=True):
             self._plain_store(pointer, row)
+
+    def _span(self, first: Poly, step: int) -> tuple[Poly, list[int], list[int]]:
+        """The lowest address, each lane's place after it, and each place's lane, or one past."""
+        lanes = self.indices.lanes
+        lowest = min(0, step * (lanes - 1))
+        places = [step * lane - lowest for lane in range(lanes)]
+        owners = [places.index(at) if at in places else lanes for at in range(abs(step) * lanes)]
+        return first + lowest, places, owners
+
+    def _spread(self, mask: Value | None, owners: list[int]) -> Value:
+        off = self.builder.constant(False, DType.BOOL, self.indices.lanes)
+        return self.builder.shuffle(mask or self._all_on(), off, owners)
 
     def _at(self, base: str, dtype: DType, address: Poly) -> str:
         """A pointer, or one for each lane, with its type."""

@@ -1,16 +1,19 @@
 """A fusion and its sizes become a plan. Nothing runs here. Internal.
 
-kernels   schedules and lowers one segment, for one class of sizes
-planner   segments a fusion, and finds the kernels and the numbers for one call's sizes
-plan      is the result, as data
+kernels    schedules and lowers one segment, for one class of sizes
+families   finds the kernel that a segment shares with those like it
+placement  says which array each tensor lives in, and what is done in place
+planner    segments a fusion, and finds the kernels and the numbers for one call's sizes
+plan       is the result, as data
 """
 
 from fusewright.compile.kernels import CompiledKernel, Schedule
-from fusewright.compile.plan import HostStep, Launch, NewArray, Plan, Source
+from fusewright.compile.plan import CopyStep, HostStep, Launch, NewArray, Plan, Source
 from fusewright.compile.planner import Planner
 
 __all__ = [
     "CompiledKernel",
+    "CopyStep",
     "HostStep",
     "Launch",
     "NewArray",

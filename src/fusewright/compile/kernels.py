@@ -52,7 +52,8 @@ def compile_kernel(
     fusion: Fusion, numbers: Sequence[Number], target: CpuTarget, schedule: Schedule | None
 ) -> CompiledKernel:
     """Schedule `fusion`, whose symbols have the values `numbers`, and write its LLVM IR."""
-    known = dict(zip(fusion.symbols, numbers, strict=True))
+    symbols = fusion.symbols  # The schedule may turn some into constants.
+    known = dict(zip(symbols, numbers, strict=True))
     ops = [op.name for op in fusion.ops]
     decisions: dict[Scalar, bool] = {}
 
@@ -69,7 +70,7 @@ def compile_kernel(
     wanted += [(phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in loops.phases]
     wanted += [[axis.extent for axis in split.parts] for split in splits]
     wanted += [result.shape for result in fusion.results]
-    formula = Formula(fusion, fusion.symbols, [scalar for part in wanted for scalar in part])
+    formula = Formula(fusion, symbols, [scalar for part in wanted for scalar in part])
     return CompiledKernel(scheduler, ops, fusion, loops, code, decisions, splits, formula)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,13 @@ class NewArray(NamedTuple):
     strides: tuple[int, ...]
 
 
+class Transfer(NamedTuple):
+    """`destination[...] = source`"""
+
+    destination: Source
+    source: Source | np.generic
+
+
 class PhaseSize(NamedTuple):
     tasks: int
     work_ns: int
@@ -35,8 +42,10 @@ class PhaseSize(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Launch:
     kernel: CompiledKernel
-    inputs: list[int]
-    outputs: list[NewArray]
+    new: list[NewArray]
+    """To be allocated first."""
+    arrays: list[tuple[int, int]]
+    """The kernel's inputs and then its results: each a slot, and an offset in bytes."""
     scalar_slots: bytes
     phases: list[PhaseSize]
     workspace_bytes: int
@@ -55,12 +64,22 @@ class HostStep:
 
 
 @dataclass(frozen=True, slots=True)
+class CopyStep:
+    """What is left to do of an assignment. That is nothing if a kernel stored in place."""
+
+    new: list[NewArray] = field(default_factory=list)
+    transfers: list[Transfer] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     slot_count: int
     """The inputs are in the first slots."""
-    steps: list[Launch | HostStep]
+    before: CopyStep
+    """Copies the inputs whose strides are not whole elements."""
+    steps: list[Launch | HostStep | CopyStep]
     dead: list[list[int]]
     """For each step, the slots that nothing needs after it."""
-    writes: list[tuple[Source, Source]]
-    """Where in the inputs to copy what, once every step has succeeded."""
+    after: CopyStep
+    """The writes into the inputs that no kernel has made."""
     outputs: list[Source]

@@ -1,41 +1,41 @@
 """Segments a fusion, and finds the kernels and the numbers for one call's sizes.
 
-A kernel chooses the memory order of what it makes, so the segments are compiled in order. Each is
-copied into a fusion of its own, with new symbols for its sizes. Equal copies, such as the layers
-of a model, are one kernel.
+A kernel chooses the memory order of what it makes, so the segments are compiled in order.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
-from fusewright.analysis.storage import stored_results
-from fusewright.compile.kernels import CompiledKernel, Schedule, Values, compile_kernel
-from fusewright.compile.plan import HostStep, Launch, NewArray, PhaseSize, Plan, Source
+import numpy as np
+
+from fusewright.compile.families import Families
+from fusewright.compile.kernels import Schedule
+from fusewright.compile.placement import Placement, outputs_of
+from fusewright.compile.plan import (
+    CopyStep,
+    HostStep,
+    Launch,
+    NewArray,
+    PhaseSize,
+    Plan,
+    Source,
+    Transfer,
+)
 from fusewright.errors import FusewrightError, ScheduleError
-from fusewright.ir import Fusion, HostOp, Scalar, TensorView, dynamic_tensors, ops_of
-from fusewright.ir.dtypes import Number
-from fusewright.ir.evaluate import bind_symbols, shape_of, view_function
-from fusewright.ir.extraction import extract
+from fusewright.ir import Fusion, HostOp, Layout, Scalar, TensorView, Val, dynamic_tensors, ops_of
+from fusewright.ir.dtypes import Array, Number
+from fusewright.ir.evaluate import bind_symbols, shape_of, view_function, window_function
+from fusewright.ir.exprs import Assign, Part
+from fusewright.ir.extraction import Origin
 from fusewright.ir.kinds import viewed
-from fusewright.ir.signature import fusion_signature
+from fusewright.ir.layout import has_element_strides
 from fusewright.passes import Assumptions, simplify
 from fusewright.passes.sharing import bits
-from fusewright.segment import Segment, reads_of, segment
+from fusewright.segment import Segment, segment
 from fusewright.targets import CpuTarget
-
-Order = tuple[int, ...]
-
-
-@dataclass(slots=True)
-class _Family:
-    """The kernels of a segment, one for each class of sizes met so far."""
-
-    origins: list[Scalar]
-    kernels: list[CompiledKernel]
 
 
 class Planner:
@@ -53,114 +53,180 @@ class Planner:
     ) -> None:
         if unsettled := dynamic_tensors(fusion):
             raise FusewrightError(f"cannot compile {unsettled[0]}: an axis is still symbolic")
-        self._fusion, self._target, self._schedule = fusion, target, schedule
         self._assumptions: Assumptions = {}
         if schedule is None:
             self._assumptions = simplify(fusion, bind_symbols(fusion, example) if example else {})
-        self._steps = segment(fusion) if schedule is None else _as_one_kernel(fusion)
-        self._families: dict[tuple[Segment, tuple[Order, ...]], _Family] = {}
-        self._by_signature: dict[Hashable, list[CompiledKernel]] = {}
-
-        tensors = list(fusion.inputs)
-        last_use: dict[TensorView, int] = {}
-        for number, step in enumerate(self._steps):
-            outputs = cast(Sequence[TensorView], step.outputs)
-            tensors += outputs
-            last_use.update(dict.fromkeys([*reads_of(step), *outputs], number))
-        self._slots = {tensor: slot for slot, tensor in enumerate(tensors)}
-        self._positions = {argument: at for at, argument in enumerate(fusion.arguments)}
-        self._dead: list[list[int]] = [[] for _ in self._steps]
-        results = set(stored_results(fusion))
-        for tensor, number in last_use.items():
-            if tensor.op and tensor not in results:
-                self._dead[number].append(self._slots[tensor])
+        self.fusion = fusion
+        self.steps = segment(fusion) if schedule is None else _as_one_kernel(fusion)
+        self.placement = Placement(fusion, self.steps)
+        if schedule:  # It decides for itself when each element is read, and how it is laid out.
+            self.placement.destinations.clear()
+        self.families = Families(target, schedule)
+        self.positions = {argument: at for at, argument in enumerate(fusion.arguments)}
+        self._dead = self.placement.dead_slots()
 
     def serves(self, arguments: Sequence[Any]) -> bool:
         """Whether the scalars that were taken to be equal are so in these arguments."""
-        values = bind_symbols(self._fusion, arguments) if self._assumptions else {}
+        values = bind_symbols(self.fusion, arguments) if self._assumptions else {}
         return all(bits(one, values) == bits(other, values) for one, other in self._assumptions)
 
     def plan(self, arguments: Sequence[Any]) -> Plan:
         """The plan for calls whose arguments have these shapes, strides and scalar values."""
-        fusion, slots = self._fusion, self._slots
-        values = bind_symbols(fusion, arguments)
-        orders: dict[TensorView, Order] = {}
-        steps = [
-            self._launch(step, values, orders)
-            if isinstance(step, Segment)
-            else self._host_step(step, values)
-            for step in self._steps
-        ]
-        writes = [(self._source(to, values), self._result(x, values)) for to, x in fusion.writes]
-        outputs = [self._result(tensor, values) for tensor in fusion.outputs]
-        return Plan(len(slots), steps, self._dead, writes, outputs)
+        call = _Call(self, arguments)
+        steps = [call.step(step) for step in self.steps]
+        outputs = list(map(call.result, self.fusion.outputs))
+        return Plan(call.slot_count, call.before, steps, self._dead, call.writes(), outputs)
 
-    def _launch(self, step: Segment, values: Values, orders: dict[TensorView, Order]) -> Launch:
-        layouts = {tensor: orders.get(tensor) or tensor.memory_order for tensor in step.inputs}
-        kernel, numbers = self._kernel(step, layouts, values)
-        outputs = []
+
+class _Form(NamedTuple):
+    """How an array lies in memory. The strides and the offset are in bytes."""
+
+    slot: int
+    layout: Layout
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+class _Call:
+    """Goes through the steps for one call, and keeps track of the arrays that exist."""
+
+    def __init__(self, planner: Planner, arguments: Sequence[Any]) -> None:
+        self._planner, self._fusion = planner, planner.fusion
+        self._slots, self._destinations = planner.placement.slots, planner.placement.destinations
+        self._values = bind_symbols(self._fusion, arguments)
+        self._arrays: list[Array] = [x for x in arguments if isinstance(x, np.ndarray)]
+        self._forms: dict[int, _Form] = {}  # By the slot that the placement gave.
+        self._stored: set[TensorView] = set()  # Those that are at their destinations already.
+        self.slot_count, self.before = planner.placement.slot_count, CopyStep()
+        for slot, (tensor, array) in enumerate(zip(self._fusion.inputs, self._arrays, strict=True)):
+            if has_element_strides(array):
+                self._forms[slot] = _Form(slot, tensor.layout, array.strides)
+                continue
+            self.before.new.append(self._allocate(tensor, tensor.memory_order, self.slot_count))
+            self.before.transfers.append(Transfer(self._source(tensor), Source(slot, [])))
+            self.slot_count += 1
+
+    def step(self, step: Segment | HostOp) -> Launch | HostStep | CopyStep:
+        if isinstance(step, Segment):
+            return self._launch(step)
+        if isinstance(step, Assign):
+            return self._assign(step)
+        outputs = [self._allocate(tensor, range(tensor.ndim)) for tensor in outputs_of(step)]
+        positions = self._planner.positions
+        sizes = [[positions.get(size, -1) for size in x.shape] for x in outputs_of(step)]
+        return HostStep(step.name, step.run, list(map(self._operand, step.inputs)), outputs, sizes)
+
+    def result(self, tensor: TensorView) -> Source:
+        is_alias = tensor in self._fusion.aliases
+        return self._source(tensor) if is_alias else Source(self._form(tensor).slot, [])
+
+    def writes(self) -> CopyStep:
+        transfers = []
+        for destination, value in self._fusion.writes:
+            target, views = viewed(destination)
+            to = Source(self._slots[target], [view_function(x, self._values) for x in views])
+            if value not in self._stored and to != (source := self.result(value)):
+                transfers.append(Transfer(to, source))
+        return CopyStep([], transfers)
+
+    def _launch(self, step: Segment) -> Launch:
+        new: list[NewArray] = []
+        forms = {tensor: self._form(tensor) for tensor in step.inputs}
+        for tensor in step.outputs:
+            if tensor in self._destinations and (form := self._destination(tensor, new)):
+                forms[tensor] = form
+                self._stored.add(tensor)
+        slots = [form.slot for form in forms.values()]
+        overlapping = [tensor for tensor, form in forms.items() if slots.count(form.slot) > 1]
+
+        def value_of(origin: Origin) -> Number:
+            if isinstance(origin, Scalar):
+                return origin.evaluate(self._values)
+            return forms[origin.tensor].strides[origin.axis] // origin.tensor.dtype.itemsize
+
+        layouts = {tensor: form.layout for tensor, form in forms.items()}
+        kernel, numbers = self._planner.families.kernel(step, layouts, overlapping, value_of)
         for tensor, result in zip(step.outputs, kernel.fusion.results, strict=True):
-            orders[tensor] = result.memory_order
-            outputs.append(self._new_array(tensor, shape_of(result, numbers), orders[tensor]))
+            if tensor not in forms:
+                new.append(self._allocate(tensor, result.memory_order))
+                forms[tensor] = self._form(tensor)
+        arrays = [(forms[x].slot, forms[x].offset) for x in (*step.inputs, *step.outputs)]
         sizes = [
             PhaseSize(*(int(numbers[x]) for x in (each.tasks, each.work_ns, each.scratch_bytes)))
             for each in kernel.loops.phases
         ]
         scalars = b"".join([_pack(scalar, numbers[scalar]) for scalar in kernel.code.scalars])
-        inputs = [self._slots[tensor] for tensor in step.inputs]
         workspace = int(numbers[kernel.loops.workspace_bytes])
-        return Launch(kernel, inputs, outputs, scalars, sizes, workspace, step.refusals)
+        return Launch(kernel, new, arrays, scalars, sizes, workspace, step.refusals)
 
-    def _kernel(
-        self, step: Segment, layouts: dict[TensorView, Order], values: Values
-    ) -> tuple[CompiledKernel, Values]:
-        key, copy = (step, tuple(layouts.values())), None
-        if key not in self._families:
-            copy = extract(step.ops, layouts, step.outputs)
-            twins = self._by_signature.setdefault(fusion_signature(copy.fusion), [])
-            self._families[key] = _Family(copy.origins, twins)
-        family = self._families[key]
-        symbols = [origin.evaluate(values) for origin in family.origins]
-        for kernel in family.kernels:
-            if numbers := kernel.evaluate(symbols):
-                return kernel, numbers
-        copy = copy or extract(step.ops, layouts, step.outputs)
-        kernel = compile_kernel(copy.fusion, symbols, self._target, self._schedule)
-        family.kernels.append(kernel)
-        numbers = kernel.evaluate(symbols)
-        assert numbers is not None
-        return kernel, numbers
+    def _destination(self, tensor: TensorView, new: list[NewArray]) -> _Form | None:
+        """Where in another array to store `tensor`, if it fills that place exactly."""
+        to = self._destinations[tensor]
+        if isinstance(to, Assign):
+            self._allocate_once(to.output, new)
+            form = self._form(to.output)
+            hollow = np.empty(1, tensor.dtype.numpy)  # Its elements are never read.
+            whole = np.lib.stride_tricks.as_strided(hollow, self._shape(to.output), form.strides)
+            part = window_function(to.output, self._values)(whole)
+        else:
+            target, views = viewed(to.destination)
+            form, part = self._form(target), (whole := self._arrays[self._slots[target]])
+            for view in views:
+                part = view_function(view, self._values)(part)
+        layout = Layout.of(part)
+        is_copy = form.slot >= self._planner.placement.slot_count
+        if is_copy or (part.shape, layout.unit) != (self._shape(tensor), tensor.layout.unit):
+            return None
+        return _Form(form.slot, layout, part.strides, part.ctypes.data - whole.ctypes.data)
 
-    def _host_step(self, op: HostOp, values: Values) -> HostStep:
-        operands = [
-            x.dtype.numpy.type(x.evaluate(values))
-            if isinstance(x, Scalar)
-            else self._source(cast(TensorView, x), values)
-            for x in op.inputs
-        ]
-        outputs = [
-            self._new_array(tensor, shape_of(tensor, values), tensor.memory_order)
-            for tensor in cast(Sequence[TensorView], op.outputs)
-        ]
-        sizes = [
-            [self._positions.get(size, -1) for size in tensor.shape]
-            for tensor in cast(Sequence[TensorView], op.outputs)
-        ]
-        return HostStep(op.name, op.run, operands, outputs, sizes)
+    def _assign(self, op: Assign) -> CopyStep:
+        step, base = CopyStep(), op.inputs[1]
+        self._allocate_once(op.output, step.new)
+        slot = self._form(op.output).slot
+        is_tensor = isinstance(base, TensorView)
+        if self._slots[op.output] != self._slots.get(cast(TensorView, base)) and (
+            is_tensor or op.parameter is not Part.PIECE
+        ):
+            old = self._stored_source(cast(TensorView, base)) if is_tensor else self._operand(base)
+            step.transfers.append(Transfer(Source(slot, []), old))
+        if op.source not in self._stored:
+            window = Source(slot, [window_function(op.output, self._values)])
+            step.transfers.append(Transfer(window, self._stored_source(op.source)))
+        return step
 
-    def _source(self, tensor: TensorView, values: Values) -> Source:
+    def _form(self, tensor: TensorView) -> _Form:
+        return self._forms[self._slots[tensor]]
+
+    def _shape(self, tensor: TensorView) -> tuple[int, ...]:
+        return shape_of(tensor, self._values)
+
+    def _operand(self, value: Val) -> Source | np.generic:
+        if isinstance(value, Scalar):
+            return cast(np.generic, value.dtype.numpy.type(value.evaluate(self._values)))
+        return self._source(cast(TensorView, value))
+
+    def _source(self, tensor: TensorView) -> Source:
         base, views = viewed(tensor)
-        return Source(self._slots[base], [view_function(view, values) for view in views])
+        return Source(self._form(base).slot, [view_function(x, self._values) for x in views])
 
-    def _result(self, tensor: TensorView, values: Values) -> Source:
-        is_alias = tensor in self._fusion.aliases
-        return self._source(tensor, values) if is_alias else Source(self._slots[tensor], [])
+    def _stored_source(self, tensor: TensorView) -> Source:
+        return Source(self._form(tensor).slot, [])
 
-    def _new_array(self, tensor: TensorView, shape: tuple[int, ...], order: Order) -> NewArray:
+    def _allocate_once(self, tensor: TensorView, new: list[NewArray]) -> None:
+        if self._slots[tensor] not in self._forms:
+            new.append(self._allocate(tensor, tensor.memory_order))
+
+    def _allocate(
+        self, tensor: TensorView, order: Sequence[int], slot: int | None = None
+    ) -> NewArray:
+        shape = self._shape(tensor)
         strides, stride = [0] * len(shape), tensor.dtype.itemsize
         for at in reversed(order):
             strides[at], stride = stride, stride * shape[at]
-        return NewArray(self._slots[tensor], shape, tensor.dtype.numpy, tuple(strides))
+        layout = Layout.dense([axis.is_broadcast for axis in tensor.axes], order)
+        form = _Form(self._slots[tensor] if slot is None else slot, layout, tuple(strides))
+        self._forms[self._slots[tensor]] = form
+        return NewArray(form.slot, shape, tensor.dtype.numpy, form.strides)
 
 
 def _as_one_kernel(fusion: Fusion) -> list[Segment | HostOp]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,8 +71,7 @@ def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
         index: Any = (*[slice(None)] * op.axis, int(op.index.evaluate(symbols)), ...)
         return lambda x: x[index]
     if isinstance(op, exprs.Slice):
-        window = _window(output, symbols)
-        return lambda x: x[window]
+        return window_function(output, symbols)
     shape = shape_of(output, symbols)
     if isinstance(op, exprs.Restride):
         return lambda x: restrided(x, op.terms, shape)
@@ -92,9 +92,9 @@ def summed_strides(
     return tuple(sum(stride for stride, axes in pairs if at in axes) for at in range(rank))
 
 
-def _window(tensor: TensorView, symbols: Symbols) -> tuple[Any, ...]:
-    """The NumPy index that a slice's or a pad's resizes stand for."""
-    index = []
+def window_function(tensor: TensorView, symbols: Symbols) -> Callable[[Array], Array]:
+    """Takes from an array the window that a slice's or a pad's resizes stand for."""
+    index: list[Any] = []
     for before, after in zip(tensor.root_domain, tensor.logical_domain, strict=True):
         resize = after.definition
         if before is after or not isinstance(resize, Resize):
@@ -105,7 +105,7 @@ def _window(tensor: TensorView, symbols: Symbols) -> tuple[Any, ...]:
         )
         stop = start + step * extent
         index.append(slice(start, stop if stop >= 0 else None, step) if extent else slice(0))
-    return (*index, ...)
+    return operator.itemgetter((*index, ...))
 
 
 def apply_op(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
@@ -127,9 +127,9 @@ def apply_op(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
             return totals if totals[1:] else totals[0]
         case exprs.SegmentBoundary():
             return operands[0]
-        case exprs.Pad():
+        case exprs.Pad() | exprs.Assign():
             result = np.full(shape_of(op.output, symbols), operands[1], dtype)
-            result[_window(op.output, symbols)] = operands[0]
+            window_function(op.output, symbols)(result)[...] = operands[0]
             return result
         case exprs.CheckIndex():
             return np.arange(operands[1])[operands[0]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from enum import Enum
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -217,11 +218,18 @@ class Squeeze(View):
         return [None if at in self.positions else next(kept) for at in range(self.source.ndim)]
 
 
+class Part(Enum):
+    """What a front end knows of a pad's window, in a tensor too large to go over many times."""
+
+    PIECE = "one of some windows that cover the tensor between them, and do not overlap"
+    SMALL = "a small part of the tensor"
+
+
 class Pad(TensorOp):
     """The source inside a window of the output, and the second input everywhere else.
 
     That input is a scalar, or a tensor of the output's shape. So this one op also updates a
-    slice, and a chain of them concatenates.
+    slice, and a chain of them concatenates. The parameter is a `Part`, or None.
     """
 
     __slots__ = ()
@@ -308,6 +316,12 @@ class HostCall(HostOp):
 
     def run(self, *operands: Any) -> Any:
         return cast(tuple[str, Callable[..., Any]], self.parameter)[1](*operands)
+
+
+class Assign(HostOp):
+    """A `Pad` that is done by storing into the window of an array, in place if that is possible."""
+
+    __slots__ = ()
 
 
 class Matmul(HostOp):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fusewright.ir.axis import transforms_between
 from fusewright.ir.cloning import clone_axes
+from fusewright.ir.dtypes import DType
 from fusewright.ir.exprs import CheckIndex, TensorOp
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.layout import Layout
@@ -15,26 +16,37 @@ from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
 
+class Stride(NamedTuple):
+    tensor: TensorView
+    axis: int
+
+
+Origin = Scalar | Stride
+
+
 class Extract(NamedTuple):
     fusion: Fusion
-    origins: list[Scalar]
+    origins: list[Origin]
     """What each of the new fusion's `symbols` stands for in the old one."""
 
 
 def extract(
     ops: Iterable[TensorOp],
-    inputs: Mapping[TensorView, Sequence[int]],
+    inputs: Iterable[TensorView],
     outputs: Iterable[TensorView],
+    layouts: Mapping[TensorView, Layout],
+    overlapping: Collection[TensorView] = (),
 ) -> Extract:
     """A fusion of `ops`, which come producers first and are not scheduled.
 
-    `inputs` gives the order of each input's axes in memory. Every size that the ops use becomes a
-    new symbol, so parts of a program that do the same thing give fusions that print the same.
+    `layouts` has those of the inputs, and of the outputs that are stored into some other array.
+    The `overlapping` ones share an array. Every size that the ops use becomes a new symbol, so
+    parts of a program that do the same thing give fusions with the same signature.
     """
     fusion = Fusion()
     clones: dict[TensorView, TensorView] = {}
     symbols: dict[Scalar, Scalar] = {}
-    origins: dict[Scalar, Scalar] = {}
+    origins: dict[Scalar, Origin] = {}
 
     def scalar(old: Scalar) -> Scalar:
         if old.value is not None:
@@ -48,16 +60,13 @@ def extract(
         assert isinstance(old, Scalar | TensorView)
         return scalar(old) if isinstance(old, Scalar) else clones[old]
 
-    for old, order in inputs.items():
-        unit = tuple(axis.is_broadcast for axis in old.axes)
-        stored = tuple(at for at in order if not unit[at])
-        layout = Layout(unit, stored, tuple(old.axes[at] not in old.strides for at in stored))
-        new = clones[old] = fusion.add_tensor_input(old.dtype, layout)
-        for at in stored:
+    for old in inputs:
+        new = clones[old] = fusion.add_tensor_input(old.dtype, layouts[old])
+        for at in layouts[old].order:
             origins[new.shape[at]] = old.shape[at]
             symbols.setdefault(old.shape[at], new.shape[at])
-            if old.axes[at] in old.strides:
-                origins[new.strides[new.axes[at]]] = old.strides[old.axes[at]]
+            if new.axes[at] in new.strides:
+                origins[new.strides[new.axes[at]]] = Stride(old, at)
 
     for op in ops:
         old = op.output
@@ -66,10 +75,18 @@ def extract(
         root, logical = (list(map(axes, d)) for d in (old.root_domain, old.logical_domain))
         for member in old.family:
             new = clones[member] = TensorView(fusion, member.dtype, root, logical)
-            new.allocation = old.allocation and tuple(map(axes, old.allocation))
         type(op)(map(operand, op.inputs), map(clones.__getitem__, old.family), op.parameter)
         if isinstance(op, CheckIndex):
             fusion.effects.append(new)
+
     for old in outputs:
-        fusion.add_output(clones[old])
+        layout = layouts.get(old) or (None if old.allocation is None else old.layout)
+        units = [at for at, axis in enumerate(old.axes) if axis.is_broadcast]
+        fusion.add_output(clones[old], layout and (*units, *layout.order))
+        new = clones[old] = fusion.outputs[-1]
+        for at, contiguous in zip(layout.order, layout.contiguous, strict=True) if layout else ():
+            if not contiguous:
+                new.strides[new.axes[at]] = stride = fusion.add_scalar_input(DType.INT64)
+                origins[stride] = Stride(old, at)
+    fusion.overlapping += map(clones.__getitem__, overlapping)
     return Extract(fusion, [origins[symbol] for symbol in fusion.symbols])

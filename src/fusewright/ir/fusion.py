@@ -43,6 +43,7 @@ class Fusion:
     """A pure function of tensors and scalars, and a `Graph` of its tensors, axes and scalars.
 
     Every read sees the inputs as they were on entry. The `writes` happen last, in order.
+    An input that is written shares no memory with another input.
     """
 
     def __init__(self) -> None:
@@ -52,6 +53,7 @@ class Fusion:
         self.writes: list[Write] = []
         self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
+        self.overlapping: list[TensorView] = []  # inputs and outputs that share an array
         self.interned: dict[Hashable, Scalar] = {}
         self._counts: Counter[type] = Counter()
 

@@ -150,9 +150,14 @@ def restride(x: TensorView, terms: Sequence[Sequence[int]], sizes: Sequence[Size
     return _add(exprs.Restride, [x], x.dtype, list(map(IterDomain, shape)), parameter=sums)
 
 
-def update_slice(base: TensorView, windows: Sequence[Window | None], x: TensorView) -> TensorView:
-    """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat."""
-    return _place(x, windows, base.shape, base)
+def update_slice(
+    base: TensorView, windows: Sequence[Window | None], x: TensorView, is_small: bool = False
+) -> TensorView:
+    """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat.
+
+    `is_small` is a hint: `base` is large, and the window is a small part of it.
+    """
+    return _place(x, windows, base.shape, base, exprs.Part.SMALL if is_small else None)
 
 
 def pad(x: TensorView, placement: Sequence[tuple[Size, Size] | None], fill: Operand) -> TensorView:
@@ -162,14 +167,17 @@ def pad(x: TensorView, placement: Sequence[tuple[Size, Size] | None], fill: Oper
     return _place(x, windows, [place[1] if place else extent for place, extent in pairs], fill)
 
 
-def concatenate(pieces: Sequence[TensorView], axis: int, extent: Size) -> TensorView:
-    """Join tensors along `axis`, whose sizes there add up to `extent`."""
+def concatenate(
+    pieces: Sequence[TensorView], axis: int, extent: Size, is_large: bool = False
+) -> TensorView:
+    """Join tensors along `axis`, whose sizes there add up to `extent`. `is_large` is a hint."""
     fusion = pieces[0].fusion
     result: Operand = fusion.constant(0, pieces[0].dtype)
     start = fusion.size(0)
     for piece in pieces:
-        placement = [(start, extent) if at == axis else None for at in range(piece.ndim)]
-        result = pad(piece, placement, result)
+        windows = [Window(start, 1, n) if at == axis else None for at, n in enumerate(piece.shape)]
+        shape = [extent if at == axis else n for at, n in enumerate(piece.shape)]
+        result = _place(piece, windows, shape, result, exprs.Part.PIECE if is_large else None)
         start += piece.shape[axis]
     assert isinstance(result, TensorView)
     return result
@@ -307,7 +315,11 @@ def host_call(
 
 
 def _place(
-    x: TensorView, windows: Sequence[Window | None], shape: Sequence[Size], fill: Operand
+    x: TensorView,
+    windows: Sequence[Window | None],
+    shape: Sequence[Size],
+    fill: Operand,
+    part: exprs.Part | None = None,
 ) -> TensorView:
     if fill.dtype is not x.dtype or len(shape) != x.ndim:
         raise ValueError(f"cannot place {x} inside {fill}")
@@ -318,7 +330,7 @@ def _place(
         if window is not None:
             root[at] = IterDomain(size(window.extent))
             Resize(root[at], whole, size(window.start), size(window.step), grows=True)
-    return _add(exprs.Pad, [x, fill], x.dtype, root, logical)
+    return _add(exprs.Pad, [x, fill], x.dtype, root, logical, part)
 
 
 def _named(table: Mapping[str, T], name: str) -> T:

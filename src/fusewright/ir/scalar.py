@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import TYPE_CHECKING, cast
 
+from fusewright.errors import ScheduleError
 from fusewright.graph import topo_order
 from fusewright.ir.dtypes import DType, Number
 from fusewright.ir.nodes import Expr, Val
@@ -70,7 +71,10 @@ class Scalar(Val):
         fusion = self.fusion
         left, right = fusion.size(self), fusion.size(other)
         if left.value is not None and right.value is not None:
-            return fusion.size(ARITHMETIC[symbol](int(left.value), int(right.value)))
+            value = ARITHMETIC[symbol](int(left.value), int(right.value))
+            if value.bit_length() > 63:
+                raise ScheduleError(f"the extent {left} {symbol} {right} does not fit in 64 bits")
+            return fusion.size(value)
         if (symbol, right.value) in (("+", 0), ("-", 0), ("*", 1), ("//", 1), ("ceildiv", 1)):
             return left
         if (symbol, left.value) in (("+", 0), ("*", 1)):

@@ -35,14 +35,15 @@ def fusion_signature(fusion: Fusion) -> Hashable:
     arguments = tuple((name(argument), argument.dtype) for argument in fusion.arguments)
     inputs = tuple((_layout(tensor), *map(name, tensor.shape)) for tensor in fusion.inputs)
     ops = tuple((_describe(op, name), *map(name, op.inputs + op.outputs)) for op in fusion.ops)
-    outputs = tuple((name(tensor), _layout(tensor)) for tensor in fusion.outputs)
-    return arguments, inputs, ops, outputs, tuple(map(name, fusion.effects))
+    outputs = tuple((name(x), _layout(x), *map(name, x.strides.values())) for x in fusion.outputs)
+    marked = (tuple(map(name, tensors)) for tensors in (fusion.effects, fusion.overlapping))
+    return arguments, inputs, ops, outputs, *marked
 
 
 def _layout(tensor: TensorView) -> Hashable:
-    if tensor.allocation is None:
-        return None
-    return tensor.memory_order, tuple(axis in tensor.strides for axis in tensor.axes)
+    """One axis has no order to choose, and so is the same whether or not that is fixed."""
+    layout = tensor.layout
+    return None if tensor.allocation is None and layout.order[1:] else layout
 
 
 def _describe(op: TensorOp, size: Callable[[Scalar], Hashable]) -> Hashable:

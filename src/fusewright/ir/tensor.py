@@ -14,6 +14,7 @@ from fusewright.ir.axis import Domain, IterDomain, Parallel, transforms_between
 from fusewright.ir.cloning import clone_axes
 from fusewright.ir.dtypes import DType
 from fusewright.ir.exprs import Copy, Reduction, TensorOp
+from fusewright.ir.layout import Layout
 from fusewright.ir.nodes import Expr, Val, expect
 from fusewright.ir.permutations import permutation_from_moves, permute
 from fusewright.ir.rebuilding import replace_operand, replace_outputs
@@ -82,7 +83,7 @@ class TensorView(Val):
         self.logical_domain: Domain = self.root_domain if logical is None else tuple(logical)
         self.loop_domain: Domain = self.logical_domain
         self.allocation: Domain | None = None  # None leaves the choice to the compiler
-        self.strides: dict[IterDomain, Scalar] = {}  # of an input's axes that are not contiguous
+        self.strides: dict[IterDomain, Scalar] = {}  # of the axes that are not contiguous
         self.memory = Memory.LOCAL
         self.inline_position: int | None = 0  # loops shared with consumers; None: all it can
         self.is_inlined = False  # fully: it is never stored, but computed where it is read
@@ -133,6 +134,12 @@ class TensorView(Val):
     def memory_order(self) -> tuple[int, ...]:
         """The positions of `axes`, from the outermost in memory."""
         return tuple(map(self.axes.index, self.allocation_domain))
+
+    @property
+    def layout(self) -> Layout:
+        order = tuple(at for at in self.memory_order if not self.axes[at].is_broadcast)
+        unit = tuple(axis.is_broadcast for axis in self.axes)
+        return Layout(unit, order, tuple(self.axes[at] not in self.strides for at in order))
 
     @property
     def members(self) -> tuple[Val, ...]:

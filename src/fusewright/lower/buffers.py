@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fusewright.analysis.indexing import Cuts, Indexer
-from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
+from fusewright.analysis.poly import ONE, ZERO, Poly
 from fusewright.analysis.stages import Element
 from fusewright.ir import DType, Fusion, IterDomain, Memory, Parallel, Scalar, TensorView
 from fusewright.lower.accumulators import Accumulator, accumulators_for
@@ -43,7 +43,7 @@ class Buffers:
         self._zero = fusion.size(0)
         self._stack_bytes = 0
         self.arrays = [
-            Buffer(tensor.name, tensor.dtype, Home.ARRAY, ZERO)
+            Buffer(tensor.name, tensor.dtype, Home.ARRAY, ZERO, None, tensor in fusion.overlapping)
             for tensor in (*fusion.inputs, *fusion.results)
         ]
         self.of: dict[TensorView, Storage] = {
@@ -92,7 +92,7 @@ class Buffers:
         return address, is_padded
 
     def _place(self, statement: Statement, shared: list[Nest]) -> None:
-        layout = self._layout(statement, {x for nest in shared for x in nest.level.variables})
+        layout = self._layout(statement, shared)
         assert layout.axes is not None
         size = math.prod(map(self._indexer.graph.extent, layout.axes), start=ONE)
         layout.transposed_side = _transposed_side(statement, layout) if shared else 0
@@ -127,8 +127,9 @@ class Buffers:
         self._stack_bytes += size.constant
         return True
 
-    def _layout(self, statement: Statement, shared: set[Variable]) -> Storage:
+    def _layout(self, statement: Statement, nests: list[Nest]) -> Storage:
         stage, tensor = statement.stage, statement.tensor
+        shared = {variable for nest in nests for variable in nest.level.variables}
         order = [x for level in statement.levels for x in level.variables] + [statement.lane]
         uses = {
             axis: index.variables
@@ -136,7 +137,8 @@ class Buffers:
         }
         is_cut = any(used & shared and used - shared for used in uses.values())
         is_aligned = all(aligned == stage.kept for aligned in statement.readers.values())
-        if tensor.allocation is None and (is_cut or is_aligned):
+        # Loops may cover many times what the tensor holds, so a whole tensor is never padded.
+        if tensor.allocation is None and (is_cut or (is_aligned and nests)):
             loops = [x for x in stage.loops if not x.is_reduction and stage.loops[x] not in shared]
             return Storage([], sorted(loops, key=lambda x: order.index(stage.loops[x])), True)
         axes = [axis for axis in tensor.allocation_domain if uses[axis] - shared]

@@ -30,6 +30,7 @@ class Buffer:
     size: Poly
     offset: Scalar | None = None
     """In bytes, from the start of the scratch or the workspace."""
+    may_overlap: bool = False
 
 
 @dataclass(eq=False, slots=True)

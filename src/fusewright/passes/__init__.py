@@ -4,11 +4,13 @@ sweep       applies one rule to every op, producers first
 folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
+assigning   long chains of pads, which become stores into one array
 cleanup     dead code, and results that are views and need no kernel
 """
 
 from fusewright.ir import Fusion
 from fusewright.ir.evaluate import Symbols
+from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.cancelling import cancel
 from fusewright.passes.cleanup import alias_views, remove_dead_code
 from fusewright.passes.folding import fold
@@ -23,5 +25,6 @@ def simplify(fusion: Fusion, values: Symbols) -> Assumptions:
     sharing = Sharing(values)
     sweep(fusion, [fold, cancel, sharing.earlier_twin])
     remove_dead_code(fusion)
+    assign_in_place(fusion)
     alias_views(fusion)
     return sharing.assumptions

@@ -6,6 +6,7 @@ from collections import Counter
 
 from fusewright.graph import Direction, topo_exprs, walk
 from fusewright.ir import Expand, Fusion, HostOp, Restride, TensorOp
+from fusewright.ir.exprs import Assign
 from fusewright.ir.kinds import viewed
 
 
@@ -31,5 +32,6 @@ def alias_views(fusion: Fusion) -> None:
         base, views = viewed(result)
         repeats = any(isinstance(view, Expand | Restride) for view in views)
         is_free = owners[base] == 1 and result.allocation is None and not repeats
-        if views and isinstance(base.op, HostOp) and (is_free or result not in outputs):
+        is_made = isinstance(base.op, HostOp) and not isinstance(base.op, Assign)
+        if views and is_made and (is_free or result not in outputs):
             fusion.aliases.add(result)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import CompiledKernel, Launch, Plan, Planner
+from fusewright.compile import CompiledKernel, CopyStep, HostStep, Launch, Plan, Planner
 from fusewright.errors import FusewrightError
 from fusewright.frontends.numpy import capture
 from fusewright.ir import Fusion
@@ -69,11 +69,10 @@ class Report:
     def __init__(self, fusion: Fusion, plan: Plan, target: CpuTarget) -> None:
         self.fusion = fusion
         self._steps = [
-            KernelReport(step, target) if isinstance(step, Launch) else step.name
-            for step in plan.steps
+            KernelReport(step, target) if isinstance(step, Launch) else step for step in plan.steps
         ]
         self.kernels = [step for step in self._steps if isinstance(step, KernelReport)]
-        self.host_ops = [step for step in self._steps if isinstance(step, str)]
+        self.host_ops = [step.name for step in self._steps if isinstance(step, HostStep)]
 
     def __repr__(self) -> str:
         return f"{_count(len(self.kernels), 'kernel')}, {_count(len(self.host_ops), 'host op')}"
@@ -82,8 +81,8 @@ class Report:
         parts = [repr(self)]
         first_use: dict[CompiledKernel, int] = {}
         for number, step in enumerate(self._steps, 1):
-            if isinstance(step, str):
-                parts.append(f"{number}. host op: {step}")
+            if not isinstance(step, KernelReport):
+                parts.append(f"{number}. {_describe(step)}")
                 continue
             first = first_use.setdefault(step._kernel, number)
             lines = [f"{number}. {step if first == number else f'the kernel of step {first}'}"]
@@ -92,6 +91,12 @@ class Report:
             lines += [textwrap.indent(step.loops, "    ")] if first == number else []
             parts.append("\n".join(lines))
         return "\n\n".join(parts)
+
+
+def _describe(step: HostStep | CopyStep) -> str:
+    if isinstance(step, HostStep):
+        return f"host op: {step.name}"
+    return f"assign: {_count(len(step.transfers), 'transfer')} between arrays"
 
 
 def _count(number: int, noun: str) -> str:

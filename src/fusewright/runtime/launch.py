@@ -70,12 +70,14 @@ class Phase:
 
 def prepare_launch(
     phases: Sequence[Phase],
-    array_count: int,
+    offsets: Sequence[int],
     scalar_slots: bytes,
     workspace_bytes: int,
     keep_alive: object,
 ) -> Callable[..., int]:
-    """Return `launch(*arrays) -> status`, which runs `phases` on `array_count` ndarrays.
+    """Return `launch(*arrays) -> status`, which runs `phases` on ndarrays.
+
+    There is one for each of the `offsets`, which are added to their data pointers.
 
     It holds on to `keep_alive`, which should own the phases' code. Several threads may call it at
     once. It raises `MemoryError` if the workspace and scratch cannot be allocated.
@@ -85,7 +87,7 @@ def prepare_launch(
     phases = [phase for phase in phases if phase.tasks]
     threads = [_shares(phase, _WARM_THREAD_WORK_NS) for phase in phases]
     header = _HEADER.pack(
-        array_count,
+        len(offsets),
         len(scalar_slots) // 8,
         len(phases),
         _whole_pages(workspace_bytes),
@@ -93,7 +95,8 @@ def prepare_launch(
         max(threads, default=1),
         sum([phase.work_ns for phase in phases]) >= _LONG_KERNEL_NS,
     )
-    descriptor = b"".join([header, *map(_pack_phase, phases, threads), scalar_slots])
+    slots = struct.pack(f"{len(offsets)}q", *offsets) + scalar_slots
+    descriptor = b"".join([header, *map(_pack_phase, phases, threads), slots])
     with LLVM_LOCK:  # Two first calls at once must not load two launchers.
         method = _launcher().address("method")
     launch: Callable[..., int] = _new_builtin(method, (descriptor, keep_alive), None)

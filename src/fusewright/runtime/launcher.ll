@@ -2,7 +2,8 @@
 ; `launch.py` packs the descriptors, and says what a phase and its parameters are.
 ; It also fills in the name that starts with a dollar sign.
 
-; A descriptor is a %Header, then one %Phase for each phase, then the scalar slots.
+; A descriptor is a %Header, then one %Phase for each phase, then the arrays' offsets and the
+; scalar slots.
 %Header = type {
     i64,  ; 0: arrays
     i64,  ; 1: scalar slots
@@ -67,17 +68,16 @@ entry:
     %useful_threads = extractvalue %Header %header, 5
     %is_long = extractvalue %Header %header, 6
     %phases = getelementptr %Header, ptr %header_at, i64 1
-    %scalars = getelementptr %Phase, ptr %phases, i64 %phase_count
+    %given = getelementptr %Phase, ptr %phases, i64 %phase_count
 
     %given_slots = add i64 %array_count, %scalar_count
     %slot_count = add i64 %given_slots, 2
     %params = alloca i64, i64 %slot_count
     %workspace_slot = getelementptr i64, ptr %params, i64 1
     %array_slots = getelementptr i64, ptr %params, i64 2
-    %scalar_slots = getelementptr i64, ptr %array_slots, i64 %array_count
     store i64 0, ptr %params
-    %scalar_bytes = mul i64 %scalar_count, 8
-    call void @llvm.memcpy.p0.p0.i64(ptr %scalar_slots, ptr %scalars, i64 %scalar_bytes, i1 false)
+    %given_bytes = mul i64 %given_slots, 8
+    call void @llvm.memcpy.p0.p0.i64(ptr %array_slots, ptr %given, i64 %given_bytes, i1 false)
     %count_is_right = icmp eq i64 %argument_count, %array_count
     br i1 %count_is_right, label %read_arrays, label %type_error
 
@@ -141,7 +141,7 @@ error:
     ret ptr null
 }
 
-; Store the data pointer of each array in its slot. False if one is not an ndarray.
+; Add the data pointer of each array to the offset in its slot. False if one is not an ndarray.
 define internal i1 @read_data_pointers(ptr %slots, ptr %arrays, i64 %count) nounwind {
 entry:
     br label %next
@@ -162,7 +162,9 @@ read:
     %data_at = getelementptr i8, ptr %array, i64 $data_offset
     %data = load ptr, ptr %data_at
     %slot = getelementptr ptr, ptr %slots, i64 %index
-    store ptr %data, ptr %slot
+    %offset = load i64, ptr %slot
+    %first = getelementptr i8, ptr %data, i64 %offset
+    store ptr %first, ptr %slot
     %following = add i64 %index, 1
     br label %next
 

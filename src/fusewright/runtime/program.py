@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK, compile_object
-from fusewright.compile import CompiledKernel, HostStep, Launch, Plan, Planner, Schedule, Source
+from fusewright.compile import (
+    CompiledKernel,
+    CopyStep,
+    HostStep,
+    Launch,
+    NewArray,
+    Plan,
+    Planner,
+    Schedule,
+    Source,
+)
 from fusewright.ir import Fusion
 from fusewright.ir.dtypes import Array
-from fusewright.ir.layout import has_element_strides
 from fusewright.runtime import stats
 from fusewright.runtime.launch import Phase, prepare_launch
 from fusewright.runtime.loader import Library, load
@@ -28,7 +38,7 @@ class RunFailure(Exception):
 class Interruption(NamedTuple):
     """A call that has run these steps. The last is a host op, whose results are in their slots."""
 
-    steps: Sequence[Launch | HostStep]
+    steps: Sequence[Launch | HostStep | CopyStep]
     slots: Slots
 
 
@@ -60,30 +70,34 @@ class Program:
         """
         with LLVM_LOCK:  # Threads compile one at a time, and a fork waits for them.
             plan = self._planner.plan(values)
-            steps = [
-                (self._launch(step) if isinstance(step, Launch) else _host_step(plan, at), dead)
-                for at, (step, dead) in enumerate(zip(plan.steps, plan.dead, strict=True))
-            ]
-        arrays = [value for value in values if isinstance(value, np.ndarray)]
-        ragged = [slot for slot, array in enumerate(arrays) if not has_element_strides(array)]
-        empty, writes, outputs = [None] * (plan.slot_count - len(arrays)), plan.writes, plan.outputs
+            steps = [(self._step(plan, at), dead) for at, dead in enumerate(plan.dead)]
+        empty = [None] * (plan.slot_count - sum(isinstance(x, np.ndarray) for x in values))
 
         def call(*arrays: Array, resumed: Interruption | None = None) -> list[Array]:
             if resumed:
-                slots, remaining = resumed.slots, steps[len(resumed.steps) - 1 :]
+                done = len(resumed.steps) - 1
+                if list(map(_work_of, resumed.steps[:done])) != list(
+                    map(_work_of, plan.steps[:done])
+                ):
+                    raise UnexpectedResult
+                slots, remaining = resumed.slots, steps[done:]
             else:
                 slots, remaining = [*arrays, *empty], steps
-                for slot in ragged:
-                    slots[slot] = arrays[slot].copy()
+                _copy(plan.before, slots)
             for step, dead in remaining:
                 step(slots)
                 for slot in dead:
                     slots[slot] = None
-            for destination, source in writes:
-                _read(destination, arrays)[...] = _read(source, slots)
-            return [_read(source, slots) for source in outputs]
+            _copy(plan.after, slots)
+            return [_read(source, slots) for source in plan.outputs]
 
         return call
+
+    def _step(self, plan: Plan, position: int) -> Step:
+        step = plan.steps[position]
+        if isinstance(step, Launch):
+            return self._launch(step)
+        return _host_step(plan, position) if isinstance(step, HostStep) else partial(_copy, step)
 
     def _launch(self, step: Launch) -> Step:
         code = step.kernel.code
@@ -96,17 +110,33 @@ class Program:
             Phase(library.address(name), *size)
             for name, size in zip(code.phase_names, step.phases, strict=True)
         ]
-        outputs, ndarray = step.outputs, np.ndarray
-        used = [*step.inputs, *(output.slot for output in outputs)]
-        launch = prepare_launch(phases, len(used), step.scalar_slots, step.workspace_bytes, library)
+        used, offsets = zip(*step.arrays, strict=True) if step.arrays else ((), ())
+        launch = prepare_launch(phases, offsets, step.scalar_slots, step.workspace_bytes, library)
 
         def run(slots: Slots) -> None:
-            for slot, shape, dtype, strides in outputs:
-                slots[slot] = ndarray(shape, dtype, None, 0, strides)
+            _allocate(step.new, slots)
             if launch(*map(slots.__getitem__, used)):
                 raise RunFailure
 
         return run
+
+
+def _work_of(step: Launch | HostStep | CopyStep) -> object:
+    """What has to be the same for a step of one plan to stand for that of another."""
+    if isinstance(step, HostStep):
+        return step.outputs
+    return (step.new, step.arrays, step.scalar_slots) if isinstance(step, Launch) else step.new
+
+
+def _allocate(arrays: list[NewArray], slots: Slots) -> None:
+    for slot, shape, dtype, strides in arrays:
+        slots[slot] = np.ndarray(shape, dtype, None, 0, strides)
+
+
+def _copy(step: CopyStep, slots: Slots) -> None:
+    _allocate(step.new, slots)
+    for to, source in step.transfers:
+        _read(to, slots)[...] = _read(source, slots) if isinstance(source, Source) else source
 
 
 def _host_step(plan: Plan, position: int) -> Step:

@@ -18,11 +18,11 @@ from typing import cast
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, aligned_loops, edges_of
-from fusewright.analysis.storage import choose_stages, stored_results
+from fusewright.analysis.storage import choose_stages, host_reads, stored_results
 from fusewright.graph import FusionView
 from fusewright.graph.contraction import Contraction
 from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_segment_boundary
-from fusewright.ir.kinds import viewed
+from fusewright.ir.exprs import Assign
 from fusewright.schedule.automatic import refine
 from fusewright.segment.summary import LoopSet, Summary
 
@@ -43,7 +43,7 @@ class Segment:
 
 
 def reads_of(step: Segment | HostOp) -> list[TensorView]:
-    return step.inputs if isinstance(step, Segment) else [viewed(x)[0] for _, x in step.operands]
+    return step.inputs if isinstance(step, Segment) else host_reads(step)
 
 
 def segment(fusion: Fusion) -> list[Segment | HostOp]:
@@ -104,7 +104,7 @@ class _Groups:
             for tensor in dict.fromkeys(self._reads(node)):
                 self._readers.setdefault(tensor, []).append(node)
         self._flow = [(x.op, node) for x, nodes in self._readers.items() if x.op for node in nodes]
-        self.graph = Contraction(nodes, self._flow)
+        self.graph = Contraction(nodes, [*self._flow, *self._reads_before_assignments()])
 
     def merge(self) -> None:
         # What two groups cannot be, they may become once one of them has a reduction.
@@ -130,6 +130,12 @@ class _Groups:
         if isinstance(node, HostOp):
             return reads_of(node)
         return [read.tensor for read in self._stages[node.output].reads]
+
+    def _reads_before_assignments(self) -> Iterator[Pair]:
+        """If these stay in order, the assignment can be done in place."""
+        for tensor, readers in self._readers.items():
+            if isinstance(last := readers[-1], Assign) and last.inputs[1] is tensor:
+                yield from ((reader, last) for reader in readers[:-1])
 
     def _siblings(self) -> Iterator[Pair]:
         """Stages with the same loops, which could share their loads of some tensor."""

@@ -17,6 +17,7 @@ small steps, layouts, and which extents are 1, since those broadcast.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,15 +29,18 @@ from fusewright.frontends.numpy.extents import Extent
 from fusewright.ir import ops
 from fusewright.ir.dtypes import Array as NDArray
 from fusewright.ir.dtypes import DType, Number
+from fusewright.ir.exprs import Part
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.layout import Layout
 from fusewright.ir.op_table import OPS
 from fusewright.ir.reshape import plan_reshape
+from fusewright.passes.assigning import LONGEST_FUSED
 
 MAX_OPS = 200_000
 
 _INDEX = np.dtype(np.int64)
 _MAX_CONSTANT_STEP = 4
+_LARGE = 2**12  # The elements past which going over an array costs more than a launch.
 
 Shape = tuple[int, ...]
 Ranges = tuple[range | None, ...]  # For each axis, the positions kept, or None for all of them.
@@ -80,10 +84,13 @@ class Tape:
         self.has_effects = False  # Whether anything is returned, written or checked.
         self.extents: list[Extent] = []  # Those of the results of host ops.
         self._entries: list[tuple[Any, ...]] = []
+        self._update_hints: dict[Ref, bool] = {}
         self._output_count = 0
 
     def key(self) -> Hashable:
-        return tuple(self._entries)
+        """The hints of updates count only if there are enough updates for them to matter."""
+        has_many = len(self._update_hints) > LONGEST_FUSED[Part.SMALL]
+        return tuple(self._entries), tuple(self._update_hints.values()) if has_many else ()
 
     def build(self) -> Fusion:
         return self.extend(Builder())
@@ -96,7 +103,9 @@ class Tape:
         def resolve(argument: Any) -> Any:
             if isinstance(argument, tuple):
                 return tuple.__new__(type(argument), map(resolve, argument))
-            return built[argument] if type(argument) is Ref else argument
+            if type(argument) is not Ref:
+                return argument
+            return built[argument] if argument in built else self._update_hints[argument]
 
         start = len(built) - 1
         for index, (function, *arguments) in enumerate(self._entries[start:], start):
@@ -291,7 +300,10 @@ class Tape:
         windows = self._windows(base.shape, ranges)
         if not any(windows):
             return x
-        return self._record(base.shape, base.dtype, ops.update_slice, base.ref, windows, x.ref)
+        is_small = math.prod(base.shape) > max(_LARGE, 4 * math.prod(x.shape))
+        self._update_hints[hint := Ref(f"%hint{len(self._update_hints)}")] = is_small
+        entry = ops.update_slice, base.ref, windows, x.ref, hint
+        return self._record(base.shape, base.dtype, *entry)
 
     def _windows(self, shape: Shape, ranges: Ranges) -> tuple[ops.Window | None, ...]:
         return tuple(
@@ -320,7 +332,9 @@ class Tape:
             return max(pieces, key=lambda piece: piece.shape[axis])
         shape = (*first.shape[:axis], extent, *first.shape[axis + 1 :])
         refs = tuple(piece.ref for piece in pieces)
-        return self._record(shape, first.dtype, ops.concatenate, refs, axis, self._lift(extent))
+        is_large = len(pieces) > LONGEST_FUSED[Part.PIECE] and math.prod(shape) > _LARGE
+        entry = ops.concatenate, refs, axis, self._lift(extent), is_large
+        return self._record(shape, first.dtype, *entry)
 
     def lookup(self, table: Value, axis: int, indices: Value) -> Value:
         self.has_effects = True

@@ -20,6 +20,9 @@ from fusewright.ir.exprs import Iota
 
 Stages = Mapping[TensorView, Stage]
 
+MAX_SHORT = 4
+"""A loop of at most this constant extent is too short for lanes, and is unrolled instead."""
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Dimension:
@@ -30,37 +33,55 @@ class Dimension:
     extent: Scalar
 
 
-def find_dimensions(
-    fusion: Fusion, indexer: Indexer, stages: Stages
-) -> dict[Stage, dict[Dimension, IterDomain]]:
-    """Merge each stage's loops, and list them outermost first. Lays out the results to match."""
-    rank = {variable: at for at, variable in enumerate(memory_order(stages))}
+def is_short(variable: Variable) -> bool:
+    return 0 < (variable.extent.constant or 0) <= MAX_SHORT
+
+
+def find_runs(indexer: Indexer, stages: Stages) -> dict[Stage, list[tuple[Variable, ...]]]:
+    """Each stage's loops in memory order, in runs that can be merged."""
+    rank = _ranks(stages)
     layouts = {tensor: _layout(stage, rank) for tensor, stage in stages.items()}
-    for result in fusion.results:
-        result.set_allocation_domain(layouts[result])
     orders = {
         stage: sorted(stage.loops.values(), key=rank.__getitem__) for stage in stages.values()
     }
     indices = {stage: list(_indices(indexer, stage, layouts)) for stage in orders}
-
-    inner_of: dict[Variable, Variable] = {}
     pairs = dict.fromkeys(pair for order in orders.values() for pair in itertools.pairwise(order))
-    for outer, inner in pairs:
-        if all(_can_merge(outer, inner, stage, indices[stage]) for stage in orders):
-            inner_of[outer] = inner
+    outer_of = {
+        inner: outer
+        for outer, inner in pairs
+        if all(_can_merge(outer, inner, stage, indices[stage]) for stage in orders)
+    }
+    runs: dict[Stage, list[tuple[Variable, ...]]] = {}
+    for stage, order in orders.items():
+        ending: dict[Variable | None, tuple[Variable, ...]] = {}
+        for variable in order:
+            ending[variable] = (*ending.pop(outer_of.get(variable), ()), variable)
+        runs[stage] = list(ending.values())
+    return runs
 
+
+def find_dimensions(
+    fusion: Fusion, indexer: Indexer, stages: Stages
+) -> dict[Stage, dict[Dimension, IterDomain]]:
+    """Merge each stage's loops, and list them outermost first. Lays out the results to match."""
+    runs, rank = find_runs(indexer, stages), _ranks(stages)
+    for result in fusion.results:
+        result.set_allocation_domain(_layout(stages[result], rank))
     dimensions: dict[Variable, Dimension] = {}
     found: dict[Stage, dict[Dimension, IterDomain]] = {}
-    for stage, order in orders.items():
+    for stage in runs:
         axes, found[stage] = {x: axis for axis, x in stage.loops.items()}, {}
-        for first in (variable for variable in order if variable not in inner_of.values()):
-            run, axis = [first], axes[first]
-            while run[-1] in inner_of:
-                run.append(inner_of[run[-1]])
-                places = [stage.tensor.loop_domain.index(each) for each in (axis, axes[run[-1]])]
+        for run in runs[stage]:
+            axis = axes[run[0]]
+            for variable in run[1:]:
+                places = [stage.tensor.loop_domain.index(each) for each in (axis, axes[variable])]
                 axis = stage.tensor.merge(*places).loop_domain[min(places)]
-            found[stage][dimensions.setdefault(first, Dimension(tuple(run), axis.extent))] = axis
+            found[stage][dimensions.setdefault(run[0], Dimension(run, axis.extent))] = axis
     return found
+
+
+def _ranks(stages: Stages) -> dict[Variable, int]:
+    return {variable: at for at, variable in enumerate(memory_order(stages))}
 
 
 def walk_order(element: Element) -> list[Variable]:

@@ -30,7 +30,7 @@ def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
     stages = [loops for loops in problem.stages if loops.has(columns)]
     height = problem.largest(loops.besides(columns) for loops in stages)
     cuts_columns = problem.is_positive(height - _MAX_STRIP_HEIGHT)
-    width = problem.fusion.size(_MAX_STRIP_WIDTH)
+    width = columns[-1].extent.at_most(_MAX_STRIP_WIDTH).at_least(1)
     if not cuts_columns:
         width = width.at_most(problem.enough(_STRIP_ELEMENTS, height))
     for loops in problem.stages:

@@ -20,6 +20,8 @@ class Loops:
 
     stage: Stage
     axes: dict[Dimension, IterDomain]
+    short: dict[IterDomain, Parallel]
+    """Its other axes, and how they run. They are short, and go just outside the lanes."""
 
     @property
     def tensor(self) -> TensorView:
@@ -68,6 +70,7 @@ class Loops:
             **dict.fromkeys(tasks, Parallel.BLOCK_X),
             **dict.fromkeys(serial, Parallel.SERIAL),
             **dict.fromkeys(unrolled, Parallel.UNROLL),
+            **self.short,
             **dict.fromkeys([lanes] if lanes else [], Parallel.VECTOR),
         }
         tensor.reorder({tensor.loop_domain.index(axis): at for at, axis in enumerate(ways)})
@@ -77,7 +80,8 @@ class Loops:
         def step_of(axis: IterDomain) -> int | None:
             if not axis.is_reduction:
                 return None
-            return 3 if axis in tasks else 2 if axis is lanes else 0 if axis is chunk else 1
+            is_first = axis is chunk or axis in self.short
+            return 3 if axis in tasks else 2 if axis is lanes else 0 if is_first else 1
 
         steps = [step_of(axis) for axis in ways]
         for step in sorted({step for step in steps if step is not None})[:-1]:

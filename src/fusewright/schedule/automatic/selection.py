@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
+from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, edges_of
 from fusewright.analysis.storage import cost_of, scheduled_stages
-from fusewright.ir import Fusion, Scalar
+from fusewright.ir import Fusion, Parallel, Scalar
 from fusewright.schedule.automatic.combined import schedule_combined
-from fusewright.schedule.automatic.dimensions import Stages, find_dimensions
+from fusewright.schedule.automatic.dimensions import Dimension, Stages, find_dimensions, is_short
 from fusewright.schedule.automatic.inner import schedule_inner
 from fusewright.schedule.automatic.outer import schedule_outer
 from fusewright.schedule.automatic.pointwise import schedule_pointwise
 from fusewright.schedule.automatic.problem import Loops, Problem
 from fusewright.schedule.automatic.refinement import refine
+from fusewright.schedule.automatic.short_axes import fix_short_sizes
 from fusewright.schedule.automatic.transpose import crossing_tensors, schedule_transpose
 from fusewright.schedule.inlining import inline_most
 from fusewright.targets import CpuTarget
+
+_MAX_UNROLLED_COST = 512
 
 
 def schedule_automatically(
@@ -29,6 +34,8 @@ def schedule_automatically(
     """
     inline_most(fusion)
     indexer, stages = refine(fusion, *scheduled_stages(fusion))
+    if fix_short_sizes(fusion, indexer, stages, is_positive):
+        indexer, stages = scheduled_stages(fusion)
     copies = []
     if not any(stage.reduced for stage in stages.values()):
         copies = [tensor.cache_after() for tensor in crossing_tensors(stages)]
@@ -37,27 +44,55 @@ def schedule_automatically(
             copy.inline_position = None
         indexer, stages = scheduled_stages(fusion)
 
-    loops = [Loops(*pair) for pair in find_dimensions(fusion, indexer, stages).items()]
-    widest = max(len(stage.loops) for stage in stages.values())
-    busy = [stage for stage in stages.values() if len(stage.loops) == widest]
-    cost = sum(cost_of(x.op) for stage in busy for x, _ in stage.recipes if x.op)
-    problem = Problem(fusion, loops, _lanes(busy, target), cost, is_positive)
-
-    reductions = [each for each in loops if each.reduced]
+    problem = _problem(fusion, indexer, stages, target, is_positive)
     if copies:
         schedule_transpose(problem, copies)
         return "transpose"
+    reductions = [each for each in problem.stages if each.reduced]
+    inner = [each for each in reductions if list(each.axes)[-1] in each.reduced]
     if not reductions:
         schedule_pointwise(problem)
-        return "pointwise"
-    inner = [each for each in reductions if list(each.axes)[-1] in each.reduced]
-    if not inner:
+    elif not inner:
         schedule_outer(problem, reductions[0].kept)
     elif inner[0].kept and any(each.reduced == inner[0].kept for each in reductions):
         schedule_combined(problem, inner[0].kept)
     else:
         schedule_inner(problem, inner[0].kept)
+    if not any(stage.reduced for stage in stages.values()):
+        return "pointwise"
     return "normalization" if _spreads_a_total(stages) else "reduction"
+
+
+def _problem(
+    fusion: Fusion,
+    indexer: Indexer,
+    stages: Stages,
+    target: CpuTarget,
+    is_positive: Callable[[Scalar], bool],
+) -> Problem:
+    widest = max(len(stage.loops) for stage in stages.values())
+    busy = [stage for stage in stages.values() if len(stage.loops) == widest]
+    cost = sum(cost_of(x.op) for stage in busy for x, _ in stage.recipes if x.op)
+
+    found = find_dimensions(fusion, indexer, stages)
+    dimensions = dict.fromkeys(each for axes in found.values() for each in axes)
+    short: dict[Dimension, Parallel] = {}
+    for each in reversed(dimensions):
+        if all(map(is_short, each.variables)) and len(short) + 1 < len(dimensions):
+            copies = math.prod(variable.extent.constant or 1 for variable in each.variables)
+            is_constant = all(axes[each].extent.value for axes in found.values() if each in axes)
+            unrolls = is_constant and (cost + 1) * copies <= _MAX_UNROLLED_COST
+            short[each] = Parallel.UNROLL if unrolls else Parallel.SERIAL
+            cost = (cost + 1) * copies if unrolls else cost
+    loops = [
+        Loops(
+            stage,
+            {each: axis for each, axis in axes.items() if each not in short},
+            {axis: short[each] for each, axis in axes.items() if each in short},
+        )
+        for stage, axes in found.items()
+    ]
+    return Problem(fusion, loops, _lanes(busy, target), cost, is_positive)
 
 
 def _lanes(stages: list[Stage], target: CpuTarget) -> int:

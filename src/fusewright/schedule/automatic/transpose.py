@@ -17,7 +17,7 @@ from fusewright.analysis.poly import Variable
 from fusewright.analysis.stages import Element, Stage
 from fusewright.ir import TensorView
 from fusewright.ir.kinds import viewed
-from fusewright.schedule.automatic.dimensions import Stages, memory_order, walk_order
+from fusewright.schedule.automatic.dimensions import Stages, is_short, memory_order, walk_order
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import Problem
 
@@ -32,14 +32,14 @@ _MAX_UNROLLED_COST = 8
 
 def crossing_tensors(stages: Stages) -> list[TensorView]:
     """The inputs, or views of them, that are all contiguous along one loop but the innermost."""
-    order = memory_order(stages)
+    order = [variable for variable in memory_order(stages) if not is_short(variable)]
     elements = {element for stage in stages.values() for element in (*stage.recipes, *stage.reads)}
     counts = Counter(element.tensor for element in elements)
     found: dict[Variable, dict[Element, TensorView]] = {}
     for stage in stages.values():
         for element, source in _whole_views(stage):
-            walk = walk_order(source)
-            if counts[element.tensor] == 1 and order[-1] in walk[:-1]:
+            walk = [variable for variable in walk_order(source) if not is_short(variable)]
+            if counts[element.tensor] == 1 and walk[1:] and order[-1] in walk[:-1]:
                 found.setdefault(walk[-1], {}).setdefault(source, element.tensor)
     return list(max(found.values(), key=len).values())[:_MAX_TILES] if found else []
 
@@ -67,7 +67,7 @@ def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
     rows = next((each for each in outer if each.variables[-1] in contiguous), None)
     side = min(problem.lanes, _MAX_SIDE)
     for loops in problem.stages:
-        if rows is None or loops.kept != model.kept:
+        if rows is None or loops.kept != model.kept or loops.short:
             tile_flat(problem, loops)
             continue
         tasks = loops.of(loops.besides([rows, columns]))

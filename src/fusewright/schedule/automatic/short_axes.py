@@ -1,0 +1,50 @@
+"""Compiles in the size of an axis of two to four elements, such as xyz or RGB.
+
+Along such an axis a vector would be nearly empty. With its size a constant, the axis is unrolled,
+and the lanes go along the next one. Their addresses are then a few elements apart, which a load and
+a shuffle cover. Each size is a kernel of its own, so this is for large arrays alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import ONE, Poly, Size
+from fusewright.ir import Fusion, Scalar, substitute
+from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, find_runs, walk_order
+
+_MIN_ELEMENTS = 2**15
+
+
+def fix_short_sizes(
+    fusion: Fusion, indexer: Indexer, stages: Stages, is_positive: Callable[[Scalar], bool]
+) -> bool:
+    """Replace each short size that matters by its value. Returns whether there was one."""
+    zero, values = fusion.size(0), {}
+    for size, count in dict(_candidates(indexer, stages)).items():
+        if isinstance(symbol := size.atom, Size):
+            n, excess = symbol.scalar, count.as_scalar(zero) - _MIN_ELEMENTS
+            if is_positive((n - 1).at_most(zero + MAX_SHORT + 1 - n).at_most(excess)):
+                values[size] = 2 + sum(is_positive(n - less) for less in range(2, MAX_SHORT))
+    constants = {
+        symbol: fusion.size(values[size])
+        for symbol in fusion.symbols
+        if values and (size := indexer.graph.size(symbol)) in values
+    }
+    return bool(constants and substitute(fusion, dict(constants.items())))
+
+
+def _candidates(indexer: Indexer, stages: Stages) -> Iterator[tuple[Poly, Poly]]:
+    """Sizes that the lanes would go along or step by, or that are summed; and the work at stake."""
+    for stage, runs in find_runs(indexer, stages).items():
+        count = math.prod((variable.extent for variable in stage.loops.values()), start=ONE)
+        arrays = [read for read in stage.reads if read.tensor not in stages]
+        innermost = {x for read in arrays for x in walk_order(read)[-1:]}
+        for first, *rest in runs if runs[1:] else ():
+            if not rest and ((first,) == runs[-1] or first in stage.reduced or first in innermost):
+                yield first.extent, count
+        for read in arrays if runs else ():
+            if step := indexer.address(*read).coefficient(runs[-1][-1]):
+                yield step, count
