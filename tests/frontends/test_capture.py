@@ -140,6 +140,8 @@ def check_types(x, n, layer):
         (lambda x, s: (x * s.astype("f4"), s.dtype, s * 2, divmod(7, s)), (np.float64(2),)),
         (lambda x, fill: x if fill is np.nan else x * fill, (np.nan,)),
         (lambda x, terms: sum(terms), ([0.1] * 10,)),
+        (lambda x: x.__array_namespace__().exp(x) + x.sum().__array_namespace__().pi, ()),
+        (lambda x: x.__array_namespace__(api_version="2022.12") is np, ()),
     ],
 )
 def test_idioms(fn, extra):
@@ -355,10 +357,6 @@ def test_a_cached_property_compiles_once_it_is_cached():
     assert stats().traces == traces + 1
 
 
-class Hook(typing.NamedTuple):
-    call: typing.Callable = helper
-
-
 class Name(str):
     pass
 
@@ -379,7 +377,6 @@ def generates(x):
         (lambda x, m: m.sum() + x, (np.ma.array(X, mask=X > 1),), "MaskedArray"),
         (lambda x, d: x * d["a"], (collections.defaultdict(int),), "defaultdict"),
         (lambda x, rows: x * rows["a"], (np.ones(5, [("a", "f8")]),), "dtype"),
-        (lambda x: Hook().call(x), (), "calls Hook"),
         (lambda x, s: x if 1 in s else -x, ({1},), "set"),
         (lambda x, name: x if name == "a" else -x, (Name("a"),), "Name"),
         (lambda x, name: "-".join([name, "b"]), (Name("a"),), "raises TypeError"),

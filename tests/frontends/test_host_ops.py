@@ -82,6 +82,7 @@ def counted(count, size=40):
     "source",
     [
         "z = np.exp(x[x > 1]) * 2; z, z.sum(), z.max()",
+        "z = x[x > 1]; z - z.mean(), z.std(ddof=1), np.nanmean(z), np.linalg.norm(z)",
         "m = x > 1; (x[m] * y[m]).sum(), y[~m] + 1",
         "m = x > 1; y[m] = np.sqrt(x[m]) + 1; y[m] *= 2; None",
         "(k,) = np.nonzero(x > 1); y[k] - np.sort(x[k]), np.median(y[k])",
@@ -95,6 +96,12 @@ def test_a_new_count_traces_nothing(source):
     for count in (2, 30, 7, 19, 2):
         compare(compiled, counted(count), uniform(40))
     assert fw.stats().traces == traces
+
+
+def test_a_count_is_not_mistaken_for_a_number_that_it_once_equalled():
+    compiled = fw.jit(from_source("z = x[x > 1]; np.exp(z.mean()), np.exp(z.sum() / 5.0)"))
+    for count in (5, 9, 5, 3):
+        compare(compiled, counted(count))
 
 
 def test_nothing_runs_twice_for_a_new_count():

@@ -21,15 +21,17 @@ def bind_resizable(
     """As `program.bind(values)`, but each of the `groups` of arguments is one size that may change.
 
     The first host op whose result has that size settles it, at no less than `least`. The call goes
-    on from there with a plan for the new size, so no step before may depend on it.
+    on from there with a plan for the new size, so no step before may have used it.
     """
     group_of = {position: number for number, group in enumerate(groups) for position in group}
     hollow = [_hollow(value) if isinstance(value, np.ndarray) else value for value in values]
 
     @functools.lru_cache(_MAX_BINDINGS)
     def bound(sizes: tuple[int, ...]) -> Callable[..., list[Array]]:
-        pairs = enumerate(hollow)
-        return program.bind([sizes[group_of[at]] if at in group_of else x for at, x in pairs])
+        resized = [sizes[group_of[at]] if at in group_of else x for at, x in enumerate(hollow)]
+        if not program.serves(resized):
+            raise UnexpectedResult
+        return program.bind(resized)
 
     def settle(sizes: tuple[int, ...], stop: Interruption) -> tuple[int, ...]:
         *earlier, step = stop.steps

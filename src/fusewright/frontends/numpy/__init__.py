@@ -5,9 +5,10 @@ A call goes through these modules, from the outside in:
     dispatch    looks for a trace whose guards hold, and otherwise makes one
     recording   traces one call, and tells a user's error from a fallback and from a bug
     sandbox     runs a clone of the function, guarding all that it reads (`inspection` helps)
+    standins    are what the clone holds in place of objects (with `instances` and `replacements`)
     proxies     are what the clone holds in place of arrays and scalar arguments
     library     says what each NumPy call does to the `trace`
-    arrays      turns views and mutation into immutable values (with `views` and `strides`)
+    arrays      turns views and mutation into immutable values (`views`, `strides`, `overlap`)
     tape        lists the ops with their sizes lifted out, and builds the `Fusion`
     host_calls  wraps a call that has no kernel (`samples` and `extents` serve its result's form)
     results     makes outputs of what was returned or written

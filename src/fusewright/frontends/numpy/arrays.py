@@ -21,6 +21,7 @@ from fusewright.frontends.numpy import strides as layout
 from fusewright.frontends.numpy import views
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.extents import examples
+from fusewright.frontends.numpy.overlap import CallerMemory
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.strides import Strides
 from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
@@ -56,6 +57,10 @@ class Storage:
     # Storages that NumPy may have made one, this among them: see `Array.twin`.
     twins: list[Storage] | None = None
     is_stale: bool = False
+    # For an external array, which others may overlap:
+    memory: CallerMemory | None = None
+    root: Array | None = None
+    seen: int = 0  # The time, by the clock of `memory`, up to which the root has every write.
 
     @property
     def is_external(self) -> bool:
@@ -143,6 +148,10 @@ class Array:
         strides = tuple(self.strides[axis] * (1 if r is None else r.step) for axis, r in kept)
         return self._view(views.Slice(ranges, dropped), shape, strides)
 
+    def pick(self, axis: int, index: Value) -> Array:
+        shape, strides = (sizes[:axis] + sizes[axis + 1 :] for sizes in (self.shape, self.strides))
+        return self._view(views.Pick(axis, index), shape, strides)
+
     def squeeze(self, axes: tuple[int, ...]) -> Array:
         kept = [axis for axis in range(self.ndim) if axis not in axes]
         shape, strides = (tuple(sizes[a] for a in kept) for sizes in (self.shape, self.strides))
@@ -207,10 +216,24 @@ class Array:
 
     def read(self, tape: Tape) -> Value:
         """The elements as they are now."""
-        storage = self.storage
-        if storage.is_stale:
+        for storage in self.storage.twins or (self.storage,):
+            if storage.memory and storage.root and storage.seen < storage.memory.clock:
+                storage.root._refresh(tape, storage.memory)
+        if self.storage.is_stale:
             raise Abandon("reads an array after a write to what may be a view of it")
-        array, outdated = self, []
+        return self.last_value(tape)
+
+    def _refresh(self, tape: Tape, memory: CallerMemory) -> None:
+        storage = self.storage
+        if value := memory.refresh(tape, self):
+            storage.version += 1
+            self._value, self._version = value, storage.version
+            for twin in storage.twins or ():
+                twin.is_stale |= twin is not storage
+
+    def last_value(self, tape: Tape) -> Value:
+        """The elements as their own storage has them, whatever has been written elsewhere."""
+        storage, array, outdated = self.storage, self, []
         while array.origin and (array._value is None or array._version != storage.version):
             outdated.append((array, array.origin[1]))
             array = array.origin[0]
@@ -246,7 +269,8 @@ class Array:
 
         for twin in storage.twins or ():
             twin.is_stale = twin is not storage
-        if storage.is_external:
+        if storage.memory:
+            storage.memory.note_write(array)
             _note_write(storage.writes, stored.region(), value, whole)
 
 
@@ -256,7 +280,7 @@ def _note_write(
     """A few writes cost only what they touch. Many are better stored as one final value."""
     writes.pop(region, None)
     is_partial = any(isinstance(step, views.Slice) for step in region)
-    is_partial &= not any(isinstance(step, views.Restride) for step in region)
+    is_partial &= not any(isinstance(step, views.Restride | views.Pick) for step in region)
     if is_partial and () not in writes and len(writes) < _MAX_SEPARATE_WRITES:
         writes[region] = value
     else:

@@ -164,8 +164,15 @@ def _is_handwritten(member: Any) -> bool:
     return not (
         function.__code__.co_qualname.startswith("__create_fn__")
         or function.__name__ == "__annotate__"
-        or str(function.__globals__.get("__name__")).startswith("namedtuple_")
+        or is_named_tuple_allocator(function)
     )
+
+
+def is_named_tuple_allocator(member: Any) -> bool:
+    """Whether `member` is the `__new__` that `namedtuple` writes."""
+    function = getattr(member, "__func__", member)
+    module = function.__globals__.get("__name__") if type(function) is types.FunctionType else ""
+    return str(module).startswith("namedtuple_")
 
 
 def _members(kind: type) -> dict[str, Any]:

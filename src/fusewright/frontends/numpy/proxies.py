@@ -26,7 +26,7 @@ from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
 
-_ARITHMETIC: dict[str, np.ufunc] = {
+ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -77,7 +77,7 @@ _CONVERSIONS: dict[str, Callable[..., Any]] = {
 SPECIAL_METHODS = tuple(
     f"__{name}__"
     for name in (
-        *(prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")),
+        *(prefix + name for name in ARITHMETIC for prefix in ("", "r", "i")),
         *_COMPARISONS,
         *_UNARY,
         *_CONVERSIONS,
@@ -169,6 +169,8 @@ class _TensorProxy(Proxy):
             return invoke(self._trace, library.ATTRIBUTES[name], self)
         if hasattr(self.__class__, name) and (method := host_functions.method_recorder(name)):
             return functools.partial(invoke, self._trace, method, self)
+        if name == "__array_namespace__":
+            return self._namespace
         if name.startswith("__array"):
             raise self._trace.abandon("passes an array to code that is not traced")
         if hasattr(self.__class__, name):
@@ -180,6 +182,10 @@ class _TensorProxy(Proxy):
 
     def __rdivmod__(self, other: Any) -> Any:
         return invoke(self._trace, ufuncs.call_recorder(np.divmod), other, self)
+
+    def _namespace(self, *, api_version: Any = None) -> Any:
+        np.empty(0).__array_namespace__(api_version=api_version)  # Raises for an unknown one.
+        return self._trace.numpy()
 
 
 class ElementProxy(_TensorProxy):
@@ -271,7 +277,7 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
         return invoke(self._trace, record, self, *other)
 
     setattr(_TensorProxy, f"__{name}__", forward)
-    if name in _ARITHMETIC:
+    if name in ARITHMETIC:
         setattr(_TensorProxy, f"__r{name}__", lambda x, left: invoke(x._trace, record, left, x))
         update = host.preferring(
             lambda trace, x, y: fused(trace, x, y, out=x),
@@ -295,7 +301,7 @@ def _define_scalar_operator(name: str) -> None:
         return (pow if name == "pow" else function)(*map(pinned, operands))
 
     setattr(ScalarProxy, f"__{name}__", lambda x, *rest: apply(x._trace, x, *rest))
-    if name in _ARITHMETIC:
+    if name in ARITHMETIC:
         setattr(ScalarProxy, f"__r{name}__", lambda x, left: apply(x._trace, left, x))
 
 
@@ -313,7 +319,7 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
     setattr(ScalarProxy, f"__{name}__", lambda *operands: convert(*map(pinned, operands)))
 
 
-for _name, _ufunc in (_ARITHMETIC | _COMPARISONS | _UNARY).items():
+for _name, _ufunc in (ARITHMETIC | _COMPARISONS | _UNARY).items():
     _define_tensor_operator(_name, _ufunc)
     _define_scalar_operator(_name)
 for _name, _convert in _CONVERSIONS.items():

@@ -3,47 +3,59 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
-from fusewright.frontends.numpy import strides
+import numpy as np
+
+from fusewright.frontends.numpy import instances, strides
 from fusewright.frontends.numpy.abandon import Abandon
-from fusewright.frontends.numpy.arrays import Array, Storage
+from fusewright.frontends.numpy.arrays import Array, Input, Storage
 from fusewright.frontends.numpy.inspection import describe, is_plain, is_pure, is_record
+from fusewright.frontends.numpy.overlap import distance
 from fusewright.frontends.numpy.proxies import Proxy, ScalarProxy
-from fusewright.frontends.numpy.sandbox import Sandbox, StandIn
-from fusewright.frontends.numpy.script import tuple_of
+from fusewright.frontends.numpy.sandbox import Sandbox
+from fusewright.frontends.numpy.script import Script, tuple_of
+from fusewright.frontends.numpy.standins import StandIn, source_of
 from fusewright.frontends.numpy.trace import Trace
-from fusewright.frontends.numpy.views import apply_steps
+from fusewright.frontends.numpy.views import Pick, apply_steps, picked
 
 
 def record_writes(trace: Trace) -> None:
-    """Store into the caller's arrays. The tape takes each to be alone in its memory."""
-    tape, script = trace.tape, trace.script
-    inputs = [root.storage.input for root in trace.externals if root.storage.input]
-    for root in trace.externals:
+    """Store into the caller's arrays. What the tape itself writes is alone in its memory."""
+    tape, script, memory = trace.tape, trace.script, trace.memory
+    if any(root.storage.is_stale for root in memory.roots):
+        raise Abandon("writes to what may be a view of an argument")
+    inputs = [root.storage.input for root in memory.roots if root.storage.input]
+    used = [each for each in inputs if each.value is not None]
+    for root in memory.written:
         target = root.storage.input
-        if root.storage.is_stale:
-            raise Abandon("writes to a view at a position that is computed from arrays")
-        if not root.storage.writes:
-            continue
         assert target is not None and target.value is not None
         script.require(f"{target.name}.flags.writeable")
         if strides.may_overlap_itself(root.shape, root.strides, root.dtype.itemsize):
             raise Abandon("writes to an array whose elements overlap")
-        for other in inputs:
-            if other is not target and other.value is not None:
-                test = script.call(strides.may_overlap, target.name, other.name)
-                if strides.may_overlap(target.array, other.array):
-                    script.require(test)
-                    raise Abandon("writes to an array that overlaps another that it uses")
-                script.require(f"not {test}")
+        overlaps = [_guard_overlap(script, target, other) for other in used if other is not target]
+        if any(overlaps):
+            position = tape.output(root.last_value(tape), None)
+            script.compute(script.call(np.copyto, target.name, f"outputs[{position}]"))
+            continue
         for region, value in root.storage.writes.items():
             destination = target.value
             for step in region:
                 destination = step.read(tape, destination)
             tape.write(destination, value)
+
+
+def _guard_overlap(script: Script, target: Input, other: Input) -> bool:
+    """Whether the two overlap. Every later call must have them placed alike."""
+    if not strides.may_overlap(target.array, other.array):
+        script.require(f"not {script.call(strides.may_overlap, target.name, other.name)}")
+        return False
+    traced = script.constant(distance(target.array, other.array))
+    script.require(f"{script.call(distance, target.name, other.name)} == {traced}")
+    return True
 
 
 def record_result(sandbox: Sandbox, result: Any) -> str:
@@ -64,7 +76,7 @@ class _ResultBuilder:
         """Find which arrays share a storage."""
         if id(node) in enclosing:
             raise Abandon("returns a container that holds itself")
-        if self.sandbox.source_of(node):
+        if self._is_callers(node):
             return
         if issubclass(type(node), Proxy):
             if isinstance(node._traced, Array):
@@ -73,8 +85,12 @@ class _ResultBuilder:
             for child in _children(node):
                 self.survey(child, enclosing | {id(node)})
 
+    def _is_callers(self, node: Any) -> bool:
+        source = self.sandbox.source_of(node)
+        return source is not None and not self.sandbox.is_made(source)
+
     def expression(self, node: Any) -> str:
-        if source := self.sandbox.source_of(node):
+        if (source := self.sandbox.source_of(node)) and self._is_callers(node):
             return source.name
         kind = type(node)
         if kind is ScalarProxy:
@@ -93,6 +109,10 @@ class _ResultBuilder:
 
     def _container(self, node: Any, items: list[str]) -> str:
         kind = type(node)
+        if kind is StandIn:
+            source = source_of(node)
+            constants = map(self.script.constant, (type(source.value), tuple(source.fields or ())))
+            return self.script.call(instances.rebuild, *constants, *items)
         if kind is tuple:
             return tuple_of(items)
         if kind is list:
@@ -128,15 +148,25 @@ class _ResultBuilder:
             order = None if steps else strides.memory_order(array.shape, array.strides)
             output = f"outputs[{self.tape.output(array.read(self.tape), order)}]"
             return f"{output}[()]" if array.is_scalar else output
-        if not steps:
-            return base
-        return self.script.compute(self.script.call(apply_steps, base, self.script.constant(steps)))
+        script = self.script
+        for is_pick, run in itertools.groupby(steps, lambda step: isinstance(step, Pick)):
+            if not is_pick:
+                base = script.compute(script.call(apply_steps, base, script.constant(tuple(run))))
+                continue
+            for pick in cast(Iterator[Pick], run):
+                index = f"outputs[{self.tape.output(pick.index, None)}]"
+                base = script.compute(script.call(picked, base, str(pick.axis), index))
+        return base
 
 
 def _children(node: Any) -> Iterator[Any]:
     kind = type(node)
-    assert kind is not StandIn
-    if kind in (tuple, list) or (isinstance(node, tuple) and is_record(kind)):
+    if kind is StandIn:
+        fields = source_of(node).fields
+        if fields is None:
+            raise Abandon("returns a method of an object that it has made")
+        yield from fields.values()
+    elif kind in (tuple, list) or (isinstance(node, tuple) and is_record(kind)):
         yield from node
     elif kind in (dict, OrderedDict):
         yield from (*node, *node.values())

@@ -10,7 +10,8 @@ it reads from them is guarded in the script, and wrapped:
     anything else                   a read-only `StandIn`, which guards and wraps each read
 
 Calling a stand-in runs a clone of the Python function, or the recorder of the NumPy function, that
-it stands for. Every other call and every store abandons the trace *before* it has an effect, so a
+it stands for, or makes an instance of the class (see `instances`). Every other call, and every
+store to an object that the clone did not make, abandons the trace *before* it has an effect, so a
 fallback can simply call the real function.
 """
 
@@ -22,13 +23,19 @@ import operator
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy import inspection, library, proxies
+from fusewright.frontends.numpy import inspection, instances, library, proxies
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
 from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import (
@@ -40,21 +47,16 @@ from fusewright.frontends.numpy.inspection import (
     is_scalar,
 )
 from fusewright.frontends.numpy.library.host_functions import is_declared
+from fusewright.frontends.numpy.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.script import Symbol, tuple_of
+from fusewright.frontends.numpy.standins import Source, StandIn, real, source_of
 from fusewright.frontends.numpy.trace import Trace
 
-
-@dataclass(slots=True, eq=False)
-class Source:
-    """A real object that the clone has reached."""
-
-    value: Any
-    name: str  # Its variable in the script.
-    label: str  # What the user calls it.
-    wrapper: Any = None
-    items: list[Any] | None = None  # What the copy of a container started with.
-    attributes: dict[str, Any] = field(default_factory=dict)
-    callee: Callable[..., Any] | None = None
+# If a class lacks one of these, Python tries the other operand, or the plain operator.
+_BINARY_METHODS = frozenset(
+    f"__{prefix}{name}__" for name in proxies.ARITHMETIC for prefix in ("", "r", "i")
+)
+_TUPLE_METHODS = ("__len__", "__iter__", "__getitem__", "__contains__")
 
 
 class Sandbox:
@@ -70,6 +72,7 @@ class Sandbox:
         self._by_value: dict[int, Source] = {}
         self._by_wrapper: dict[int, Source] = {}
         self._environments: dict[int, _Environment] = {}
+        trace.numpy = functools.partial(self.wrap_constant, np)
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Call the clone of `function`. The result may hold wrappers."""
@@ -104,6 +107,12 @@ class Sandbox:
 
     def source_of(self, wrapper: object) -> Source | None:
         return self._by_wrapper.get(id(wrapper))
+
+    def is_made(self, source: Source) -> bool:
+        """Whether `source` is a blank or one of its methods, and so must not leave the trace."""
+        if isinstance(source.value, MethodType | MethodWrapperType | BuiltinMethodType):
+            source = self._by_value.get(id(source.value.__self__), source)
+        return source.fields is not None
 
     # Wrapping.
 
@@ -143,13 +152,16 @@ class Sandbox:
             )
         if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
             return self._copy(source, is_argument)
-        is_known = (
-            library.recorder_of(value) or id(value) in _REPLACED_BUILTINS or is_declared(value)
-        )
+        is_known = library.recorder_of(value) or id(value) in REPLACEMENTS or is_declared(value)
         if is_known or isinstance(value, ModuleType | type):
             script.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
         else:
             script.require_identical(f"type({name})", kind)
+        return self._enter(source, StandIn(self, source))
+
+    def stand_in_for(self, value: Any, label: str) -> Any:
+        """A stand-in for an object that only the script holds."""
+        source = Source(value, self.script.constant(value), label)
         return self._enter(source, StandIn(self, source))
 
     def _enter(self, source: Source, wrapper: Any) -> Any:
@@ -183,12 +195,20 @@ class Sandbox:
             for item, item_name in zip(container, names, strict=True)
         ]
 
-    def _read(self, value: Any, expression: str, label: str) -> Any:
+    def read(self, value: Any, expression: str, label: str) -> Any:
         return self.wrap(value, self.script.read(expression), label)
 
     # What a stand-in can do.
 
     def attribute(self, source: Source, attribute: str) -> Any:
+        if source.fields is not None:
+            if attribute in source.fields:
+                return source.fields[attribute]
+            if attribute == "__dict__":
+                raise self.trace.abandon(f"reads the __dict__ of {source.label}")
+            if type(declared := self.declared(source, attribute)) is functools.cached_property:
+                source.fields[attribute] = self.wrap_constant(declared.func)(source.wrapper)
+                return source.fields[attribute]
         if attribute not in source.attributes:
             source.attributes[attribute] = self._look_up(source, attribute)
         found = source.attributes[attribute]
@@ -202,11 +222,14 @@ class Sandbox:
         declared = class_attribute(type(owner), attribute)
         if type(declared) is property and inspection.has_ordinary_lookup(owner):
             getter = self.script.call(class_attribute, f"type({source.name})", repr(attribute))
-            return property(self._read(declared.fget, f"{getter}.fget", label))
+            return property(self.read(declared.fget, f"{getter}.fget", label))
         if not inspection.is_stored(owner, attribute):
             # A cached property is stored by the time of the next call.
             stored = self.script.call(inspection.is_stored, source.name, repr(attribute))
             self.script.require(f"not {stored}")
+            is_missing = self.declared(source, attribute) is ABSENT and not isinstance(owner, type)
+            if is_missing and inspection.has_ordinary_lookup(owner):
+                return property(lambda _: self.special(source, "__getattr__", attribute))
             raise self.trace.abandon(f"reads {label}, which is computed on demand")
         value = getattr(owner, attribute, ABSENT)
         if value is ABSENT:
@@ -214,28 +237,57 @@ class Sandbox:
             return ABSENT
         return self.wrap(value, self.script.read_attribute(source.name, attribute), label)
 
-    def special(self, source: Source, method: str, *args: Any) -> Any:
+    def declared(self, source: Source, name: str) -> Any:
+        """What the class of `source` declares, or `ABSENT`: real, and guarded by identity."""
+        if name not in source.declared:
+            source.declared[name] = class_attribute(type(source.value), name)
+            lookup = self.script.call(class_attribute, f"type({source.name})", repr(name))
+            self.script.require_identical(lookup, source.declared[name])
+        return source.declared[name]
+
+    def special(self, source: Source, method: str, /, *args: Any, **kwargs: Any) -> Any:
         """Apply an operator, or a builtin such as `len`, to a stand-in."""
         kind = type(source.value)
         if method == "__getitem__" and (recorder := library.SUBSCRIPTS.get(id(source.value))):
             self.script.require_identical(source.name, source.value)
             return proxies.invoke(self.trace, recorder, *args)
-        declared = class_attribute(kind, method)
-        if inspection.is_user_method(declared):
-            return self._method(source, method)(source.wrapper, *args)
+        if inspection.is_user_method(class_attribute(kind, method)):
+            return self._method(source, method)(source.wrapper, *args, **kwargs)
+        declared = self.declared(source, method)
+        if method == "__setattr__" and declared is object.__setattr__:
+            return instances.store(self, source.wrapper, *args)
+        if method in ("__setattr__", "__delattr__"):
+            raise self.trace.abandon(f"changes {source.label}.{args[0]}")
+        if method in _BINARY_METHODS and declared is ABSENT:
+            return NotImplemented
+        if method in _TUPLE_METHODS and declared is getattr(tuple, method):
+            return declared(self._items(source), *args)
         if method == "__bool__" and declared is ABSENT:
-            return class_attribute(kind, "__len__") is ABSENT or len(source.wrapper) > 0
+            return self.declared(source, "__len__") is ABSENT or len(source.wrapper) > 0
+        if method == "__ne__" and declared is object.__ne__:
+            is_equal = self.special(source, "__eq__", *args)
+            return is_equal if is_equal is NotImplemented else not is_equal
         if method == "__eq__" and declared is object.__eq__:
             self.compares_identity = True
             return source.wrapper is args[0] or NotImplemented
         raise self.trace.abandon(f"uses {source.label}, of type {describe(kind)}, with {method}")
+
+    def _items(self, source: Source) -> tuple[Any, ...]:
+        """Those of an instance of a subclass of `tuple`."""
+        if source.fields is not None:
+            return tuple(source.fields.values())
+        if "tuple.items" not in source.attributes:
+            items = tuple(tuple.__iter__(source.value))
+            expression = f"tuple(tuple.__iter__({source.name}))"
+            source.attributes["tuple.items"] = self.read(items, expression, source.label)
+        return tuple(source.attributes["tuple.items"])
 
     def _method(self, source: Source, method: str) -> Any:
         key = f"type.{method}"
         if key not in source.attributes:
             lookup = self.script.call(class_attribute, f"type({source.name})", repr(method))
             function = class_attribute(type(source.value), method)
-            source.attributes[key] = self._read(function, lookup, f"{source.label}.{method}")
+            source.attributes[key] = self.read(function, lookup, f"{source.label}.{method}")
         return source.attributes[key]
 
     def callee(self, source: Source) -> Callable[..., Any]:
@@ -247,7 +299,7 @@ class Sandbox:
         value, part = source.value, functools.partial(self.attribute, source)
         if recorder := library.recorder_of(value):
             return functools.partial(proxies.invoke, self.trace, recorder)
-        if replacement := _REPLACED_BUILTINS.get(id(value)):
+        if replacement := REPLACEMENTS.get(id(value)):
             return functools.partial(replacement, self)
         if is_declared(value):
             return functools.partial(self._call_declared, value)
@@ -261,6 +313,8 @@ class Sandbox:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
         if isinstance(value, type) and inspection.is_record(value):
             return value
+        if instances.can_make(value):
+            return functools.partial(instances.make, self, value)
         if inspection.is_user_method(class_attribute(type(value), "__call__")):
             return functools.partial(self._method(source, "__call__"), source.wrapper)
         raise self.trace.abandon(f"calls {describe(value)}")
@@ -271,13 +325,15 @@ class Sandbox:
         def reveal(argument: Any) -> Any:
             if type(argument) is not StandIn:
                 return argument
-            if any(root.storage.writes for root in self.trace.externals):
+            if self.is_made(source_of(argument)):
+                raise self.trace.abandon("passes a host function an object that it has made")
+            if self.trace.memory.written:
                 # The object may lead to that array, and stores are made last.
                 raise self.trace.abandon(
                     "passes a host function an object after writing to an array"
                 )
-            self.script.require_identical(_source(argument).name, self.real(argument))
-            return Opaque(self.real(argument))
+            self.script.require_identical(source_of(argument).name, real(argument))
+            return Opaque(real(argument))
 
         def record(trace: Trace, args: list[Any], kwargs: dict[str, Any]) -> Any:
             return library.host.probe(trace, function, function.__name__, args, kwargs)
@@ -317,19 +373,18 @@ class Sandbox:
             contents = cell.cell_contents
         except ValueError:
             raise self.trace.abandon(f"captures {label} before it is assigned") from None
-        return CellType(self._read(contents, f"{expression}.cell_contents", label))
+        return CellType(self.read(contents, f"{expression}.cell_contents", label))
 
-    def real(self, wrapper: Any) -> Any:
-        """What `wrapper` stands for, if it is a stand-in. Only its type is guarded."""
-        return _source(wrapper).value if type(wrapper) is StandIn else wrapper
+    def is_instance(self, value: Any, classes: Any) -> bool:
+        return issubclass(real(value).__class__, self.real_classes(classes))
 
     def real_classes(self, classes: Any) -> Any:
         """The second argument of `isinstance`, unwrapped and guarded."""
         if type(classes) is tuple:
             return tuple(map(self.real_classes, classes))
         if type(classes) is StandIn:
-            self.script.require_identical(_source(classes).name, self.real(classes))
-        return self.real(classes)
+            self.script.require_identical(source_of(classes).name, real(classes))
+        return real(classes)
 
     def import_module(
         self, package: str | None, name: str, _: Any, __: Any, members: Any, level: int
@@ -342,47 +397,7 @@ class Sandbox:
             raise self.trace.abandon(f"imports {name} for the first time")
         if not members:
             name = name.partition(".")[0]
-        return self._read(sys.modules[name], f"{loaded}[{name!r}]", name)
-
-
-# Builtins that would tell a wrapper from the real thing.
-
-
-def _type(sandbox: Sandbox, *args: Any) -> Any:
-    if len(args) != 1:
-        raise sandbox.trace.abandon("defines a class")
-    return sandbox.wrap_constant(sandbox.real(args[0]).__class__)
-
-
-def _isinstance(sandbox: Sandbox, value: Any, classes: Any) -> bool:
-    return issubclass(sandbox.real(value).__class__, sandbox.real_classes(classes))
-
-
-def _issubclass(sandbox: Sandbox, kind: Any, classes: Any) -> bool:
-    return issubclass(sandbox.real_classes(kind), sandbox.real_classes(classes))
-
-
-def _callable(sandbox: Sandbox, value: Any) -> bool:
-    return callable(sandbox.real(value))
-
-
-def _hasattr(sandbox: Sandbox, value: Any, name: str) -> bool:
-    return hasattr(value.__class__ if issubclass(type(value), proxies.Proxy) else value, name)
-
-
-def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
-    """From Python 3.12, real floats are summed with compensation."""
-    return sum(map(proxies.pinned, items), proxies.pinned(start))
-
-
-_REPLACED_BUILTINS: dict[int, Callable[..., Any]] = {
-    id(type): _type,
-    id(isinstance): _isinstance,
-    id(issubclass): _issubclass,
-    id(callable): _callable,
-    id(hasattr): _hasattr,
-    id(sum): _sum,
-}
+        return self.read(sys.modules[name], f"{loaded}[{name!r}]", name)
 
 
 class _Environment(dict[str, Any]):
@@ -403,45 +418,6 @@ class _Environment(dict[str, Any]):
                 return self[name]
             script.require(f"{name!r} not in {script.constant(scope)}")
         raise KeyError(name)
-
-
-class StandIn:
-    """Takes the place of a module, a function, a class or an instance."""
-
-    __slots__ = ("sandbox", "source")
-    __array_ufunc__ = None  # NumPy's scalars then leave an operator to this class.
-
-    def __init__(self, sandbox: Sandbox, source: Source) -> None:
-        object.__setattr__(self, "sandbox", sandbox)
-        object.__setattr__(self, "source", source)
-
-    def __getattribute__(self, attribute: str) -> Any:
-        return _sandbox(self).attribute(_source(self), attribute)
-
-    def __setattr__(self, attribute: str, value: object = None) -> None:
-        raise _sandbox(self).trace.abandon(f"changes {_source(self).label}.{attribute}")
-
-    __delattr__ = __setattr__
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _sandbox(self).callee(_source(self))(*args, **kwargs)
-
-    def __instancecheck__(self, value: Any) -> bool:
-        return _isinstance(_sandbox(self), value, self)
-
-
-_sandbox: Callable[[Any], Sandbox] = vars(StandIn)["sandbox"].__get__
-_source: Callable[[Any], Source] = vars(StandIn)["source"].__get__
-
-
-def _forward(method: str) -> Callable[..., Any]:
-    return lambda self, *args: _sandbox(self).special(_source(self), method, *args)
-
-
-# Python looks special methods up on the type, and `object`'s own would give wrong answers silently.
-for _name in proxies.SPECIAL_METHODS:
-    if _name != "__ne__":  # Python derives it from `__eq__`.
-        setattr(StandIn, _name, _forward(_name))
 
 
 def _contents(container: Any) -> list[Any]:

@@ -128,13 +128,13 @@ class Tape:
     def _extent(self, extent: int) -> Ref | int:
         return 1 if extent == 1 else self._lift(extent)
 
-    def _follow(self, extent: Extent | int) -> Ref | int:
-        """Lift a size without pinning it, for an op that runs only once the size is settled."""
+    def _follow(self, extent: Extent | int, dtype: DType = DType.INT64) -> Ref:
+        """Lift a size without pinning it."""
         if not isinstance(extent, Extent):
-            return self._extent(extent)
+            return self._lift(extent, dtype)
         self.extents.append(extent)
         extent.positions.append(len(self.input_values))
-        return self._lift(extent.example)
+        return self._lift(extent.example, dtype)
 
     # Inputs and outputs.
 
@@ -146,6 +146,10 @@ class Tape:
 
     def scalar(self, number: Number, dtype: np.dtype[Any]) -> Value:
         return Value(self._lift(number, _element_type(dtype)), (), dtype, is_lifted=True)
+
+    def size(self, extent: int, dtype: np.dtype[Any]) -> Value:
+        """An entry of a shape as a number, which does not pin it if it is an `Extent`."""
+        return Value(self._follow(extent, _element_type(dtype)), (), dtype, is_lifted=True)
 
     def tensor(self, x: Value) -> Value:
         return self._record((), x.dtype, ops.full, (), x.ref) if x.is_lifted else x
@@ -227,7 +231,8 @@ class Tape:
         """`function` is part of the key, so it must compare by value."""
         self.has_effects = True
         forms = tuple(
-            (_element_type(dtype), tuple(map(self._follow, shape))) for shape, dtype in results
+            (_element_type(dtype), tuple(1 if n == 1 else self._follow(n) for n in shape))
+            for shape, dtype in results
         )
         refs = tuple(x.ref for x in operands)
         return self._unpack((ops.host_call, _FUSION, name, function, refs, forms), results)

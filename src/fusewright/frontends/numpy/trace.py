@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.inspection import describe, is_plain, is_record, is_scalar
+from fusewright.frontends.numpy.overlap import CallerMemory
 from fusewright.frontends.numpy.samples import Samples
 from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
 from fusewright.frontends.numpy.tape import Tape
@@ -30,7 +31,8 @@ class Trace:
 
     tape: Tape = field(default_factory=Tape)
     script: Script = field(default_factory=Script)
-    externals: list[Array] = field(default_factory=list)  # The caller's arrays.
+    memory: CallerMemory = field(default_factory=CallerMemory)
+    numpy: Callable[[], Any] = field(init=False)  # Gives the clone's stand-in for that module.
     abandoned: Abandon | None = None
     error: Exception | None = None  # The first that a recorder raised.
     samples: Samples = field(init=False)
@@ -51,7 +53,8 @@ class Trace:
         """An argument or a captured array, which each call reads from the variable `name`."""
         self._guard_array(array, name)
         root = Array.of_input(Input(array, name, is_external=True))
-        self.externals.append(root)
+        root.storage.memory, root.storage.root = self.memory, root
+        self.memory.roots.append(root)
         return root
 
     def pin(self, symbol: Symbol) -> Any:

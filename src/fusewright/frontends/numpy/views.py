@@ -7,6 +7,7 @@ A step is used in three ways: `read` records it on the tape, `write` records its
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -164,7 +165,37 @@ class Restride:
         return restrided(base, self.terms, self.shape)
 
 
-Step = Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast | Part | Restride
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """One position of an axis, computed from arrays, as in `x[errors.argmin()]`."""
+
+    axis: int
+    index: Value
+
+    def read(self, tape: Tape, base: Value) -> Value:
+        return tape.lookup(base, self.axis, self.index)
+
+    def write(self, tape: Tape, base: Value, view: Value) -> Value:
+        operands = [base, view, tape.scalar(self.axis, self.index.dtype), self.index]
+        return tape.host_call("setitem", _placed, operands, [(base.shape, base.dtype)])[0]
+
+    def apply(self, base: NDArray) -> NDArray:
+        raise Abandon("needs the values in an array, which are not known while it is traced")
+
+
+def picked(base: NDArray, axis: SupportsIndex, index: SupportsIndex) -> NDArray:
+    """What a `Pick` gives, once its index is known."""
+    position: Any = (*[slice(None)] * int(axis), int(index), ...)
+    return base[position]
+
+
+def _placed(base: NDArray, view: NDArray, axis: SupportsIndex, index: SupportsIndex) -> NDArray:
+    updated = base.copy()
+    picked(updated, axis, index)[...] = view
+    return updated
+
+
+Step = Pick | Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast | Part | Restride
 
 
 def apply_steps(base: NDArray, steps: tuple[Step, ...]) -> NDArray:

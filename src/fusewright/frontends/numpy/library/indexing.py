@@ -109,11 +109,14 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     if not arrays:
         return Array.of(view.read(tape)).decayed() if is_element and not view.shape else view
 
+    if all(indices.is_scalar for indices in arrays) and (view.ndim > len(axes) or not is_element):
+        for axis, position in reversed(list(zip(axes, arrays, strict=True))):
+            view = view.pick(axis, load(trace, position, _INDEX))
+        view.read(tape)  # Checks the positions.
+        return view
     value = _look_up(tape, view.read(tape), axes, [load(trace, a, _INDEX) for a in arrays])
     if is_element and not value.shape:
         return Array.of(value).decayed()
-    if all(indices.is_scalar for indices in arrays):
-        return view.twin(value)  # An integer selects a view, but we do not know which.
     # Integers count as index arrays here. If a slice separates those, their axes come first.
     advanced = [position for position, item in enumerate(items) if isinstance(item, int | Array)]
     if advanced[-1] - advanced[0] >= len(advanced):

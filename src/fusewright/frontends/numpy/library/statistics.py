@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.extents import examples, is_free
 from fusewright.frontends.numpy.library import ufuncs
 from fusewright.frontends.numpy.library.operands import (
     ABSENT,
@@ -56,12 +58,16 @@ class _Sample:
             apply, value = self.tape.elementwise, x.read(self.tape)
             is_number = apply("invert", apply("isnan", value))
             self.mask = apply("bitwise_and", self.mask, is_number) if self.mask else is_number
+        self.is_count_fixed = self.mask is None and not is_free(x.shape[a] for a in self.axes)
 
     @functools.cached_property
     def count(self) -> Value:
         tape = self.tape
-        if self.mask is None:
+        if self.is_count_fixed:
             return tape.scalar(float(count_along(self.x, self.axes)), _DOUBLE)
+        if self.mask is None:
+            sizes = [tape.size(self.x.shape[axis], _DOUBLE) for axis in self.axes]
+            return functools.reduce(functools.partial(tape.elementwise, "multiply"), sizes)
         ones = tape.broadcast_to(tape.cast(self.mask, _INDEX), self.x.shape)
         return tape.cast(tape.reduce("sum", ones, self.axes), _DOUBLE)
 
@@ -81,8 +87,9 @@ class _Sample:
         Where the second would miss the cache, Welford's one pass in float64 is as accurate.
         """
         tape, x, axes = self.tape, self.x, self.axes
-        span = max((abs(x.strides[axis]) * x.shape[axis] for axis in axes), default=0)
-        is_large = span > _CACHE_BYTES and count_along(x, axes) > _MANY
+        shape = examples(x.shape)
+        span = max((abs(x.strides[axis]) * shape[axis] for axis in axes), default=0)
+        is_large = span > _CACHE_BYTES and math.prod(shape[axis] for axis in axes) > _MANY
         if is_large and x.dtype == dtype == _SINGLE and self.mask is None and centre is None:
             _, total, _ = tape.welford(tape.cast(x.read(tape), _DOUBLE), axes)
             return tape.cast(total, dtype)
@@ -168,7 +175,7 @@ def _register_spread(function: Any, method: str | None = None) -> None:
         total = sample.squared_deviations(_given_mean(trace, x, mean), _widened(of_mean))
 
         lost = float(ddof if correction is ABSENT else correction)
-        if sample.mask is None:
+        if sample.is_count_fixed:
             freedom = tape.scalar(max(count_along(x, sample.axes) - lost, 0.0), _DOUBLE)
         else:
             zero = tape.scalar(0.0, _DOUBLE)

@@ -1,0 +1,142 @@
+"""Instances of the user's classes that a clone makes, and `super`.
+
+Such an instance is a stand-in for a *blank*: a real instance on which no code has run. What its
+class declares is read, and guarded, through the blank. Its own attributes are the `fields` of its
+`Source`, which the clone may change. If it is returned, the script makes a real one from those.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import traceback
+from collections.abc import Sequence
+from types import FunctionType, MemberDescriptorType, WrapperDescriptorType
+from typing import TYPE_CHECKING, Any
+
+from fusewright.frontends.numpy import inspection
+from fusewright.frontends.numpy.abandon import CLONE_MARK
+from fusewright.frontends.numpy.inspection import ABSENT, Transparent, class_attribute, describe
+from fusewright.frontends.numpy.standins import Source, StandIn, real, source_of
+
+if TYPE_CHECKING:
+    from fusewright.frontends.numpy.sandbox import Sandbox
+
+
+def can_make(kind: Any) -> bool:
+    """Whether making an instance runs no code but an `__init__` that can be cloned."""
+    if not isinstance(kind, type) or class_attribute(type(kind), "__call__") is not type.__call__:
+        return False
+    initializer, allocator = (class_attribute(kind, name) for name in ("__init__", "__new__"))
+    return (
+        (allocator is object.__new__ or inspection.is_named_tuple_allocator(allocator))
+        and (initializer is object.__init__ or inspection.is_user_method(initializer))
+        and class_attribute(kind, "__del__") is ABSENT
+    )
+
+
+def make(sandbox: Sandbox, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    fields = {}
+    if issubclass(kind, tuple):
+        given = {id(argument) for argument in (*args, *kwargs.values())}
+        items = tuple.__iter__(kind.__new__(kind, *args, **kwargs))
+        for name, item in zip(kind._fields, items, strict=True):
+            fields[name] = item if id(item) in given else sandbox.wrap_constant(item)
+        blank = tuple.__new__(kind, [None] * len(fields))
+    else:
+        blank = object.__new__(kind)
+    instance = sandbox.stand_in_for(blank, f"a new {describe(kind)}")
+    source = source_of(instance)
+    source.fields = fields
+    sandbox.declared(source, "__new__")
+    if sandbox.declared(source, "__init__") is not object.__init__:
+        if sandbox.special(source, "__init__", *args, **kwargs) is not None:
+            raise TypeError("__init__() should return None")
+    elif (args or kwargs) and not issubclass(kind, tuple):
+        raise TypeError(f"{describe(kind)}() takes no arguments")
+    return instance
+
+
+def rebuild(kind: type, names: Sequence[str], *values: Any) -> Any:
+    """The real instance that has these fields."""
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, values)
+    instance = object.__new__(kind)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def store(sandbox: Sandbox, instance: Any, name: str, value: Any) -> None:
+    """`object.__setattr__`."""
+    if type(instance) is not StandIn:
+        raise sandbox.trace.abandon(f"assigns to {name} through object.__setattr__")
+    source = source_of(instance)
+    if source.fields is None or isinstance(source.value, tuple):
+        raise sandbox.trace.abandon(f"changes {source.label}.{name}")
+    declared = sandbox.declared(source, name)
+    if type(declared) is property and declared.fset:
+        sandbox.wrap_constant(declared.fset)(instance, value)
+    elif type(declared) is MemberDescriptorType or (
+        type(source.value).__dictoffset__ and not hasattr(type(declared), "__set__")
+    ):
+        source.fields[name] = value
+    else:
+        raise sandbox.trace.abandon(f"assigns to {name} of {source.label} in an unusual way")
+
+
+def initialize(sandbox: Sandbox, instance: Any) -> None:
+    """`object.__init__`, at the end of a chain of calls through `super`."""
+
+
+def make_super(sandbox: Sandbox, *args: Any) -> _Super:
+    if not args:
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        caller = next(frame for frame in frames if CLONE_MARK in frame.f_globals)
+        variables, code = caller.f_locals, caller.f_code
+        if code.co_argcount and {"__class__", code.co_varnames[0]} <= variables.keys():
+            args = variables["__class__"], variables[code.co_varnames[0]]
+    if [type(argument) for argument in args] != [StandIn, StandIn]:
+        raise sandbox.trace.abandon("calls super for something other than a method's object")
+    super(*map(real, args))  # Raises as Python would.
+    after, receiver = map(source_of, args)
+    return _Super(functools.partial(_inherit, sandbox, after, receiver))
+
+
+class _Super:
+    __slots__ = ("look_up",)
+
+    def __init__(self, look_up: Any) -> None:
+        self.look_up = look_up
+
+    def __getattribute__(self, name: str) -> Any:
+        return object.__getattribute__(self, "look_up")(name)
+
+
+def _inherit(sandbox: Sandbox, after: Source, receiver: Source, name: str) -> Any:
+    is_class = isinstance(receiver.value, type)
+    kind = receiver.value if is_class else type(receiver.value)
+    declared = _next_declared(kind, after.value, name)
+    lookup = sandbox.script.call(
+        _next_declared, sandbox.script.constant(kind), after.name, repr(name)
+    )
+    if declared is ABSENT:
+        sandbox.script.require_identical(lookup, ABSENT)
+        raise AttributeError(f"'super' object has no attribute {name!r}")
+    found = sandbox.read(declared, lookup, f"super().{name}")
+    if isinstance(declared, staticmethod):
+        return found.__func__
+    if isinstance(declared, classmethod):
+        return functools.partial(found.__func__, sandbox.wrap_constant(kind))
+    if isinstance(declared, FunctionType | Transparent | WrapperDescriptorType):
+        return found if is_class else functools.partial(found, receiver.wrapper)
+    if type(declared) is property and not is_class:
+        return found.fget(receiver.wrapper)
+    if hasattr(type(declared), "__get__"):
+        raise sandbox.trace.abandon(f"reads super().{name}, which is computed on demand")
+    return found
+
+
+def _next_declared(kind: type, after: type, name: str) -> Any:
+    bases = kind.__mro__[kind.__mro__.index(after) + 1 :]
+    return next((vars(base)[name] for base in bases if name in vars(base)), ABSENT)
