@@ -186,7 +186,8 @@ class Pick:
 def picked(base: NDArray, axis: SupportsIndex, index: SupportsIndex) -> NDArray:
     """What a `Pick` gives, once its index is known."""
     position: Any = (*[slice(None)] * int(axis), int(index), ...)
-    return base[position]
+    view: NDArray = base[position]
+    return view
 
 
 def _placed(base: NDArray, view: NDArray, axis: SupportsIndex, index: SupportsIndex) -> NDArray:
