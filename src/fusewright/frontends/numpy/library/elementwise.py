@@ -69,9 +69,7 @@ def _clip_method(
             bounds[ufunc] = bound
     steps = [(ufunc, as_operand(trace, x)) for ufunc, x in bounds.items() if x is not None]
     if len(steps) == 2:
-        if dtype is None:  # NumPy's ufunc for two bounds has no loop for bfloat16.
-            nothing = np.empty(0, common_type(a, steps[0][1], steps[1][1]))
-            dtype = nothing.clip(nothing, nothing).dtype
+        dtype = np.clip(miniature(a), *(miniature(x) for _, x in steps), dtype=dtype).dtype
         a = ufuncs.call(trace, np.maximum, a, steps.pop(0)[1], dtype=dtype)
     last, *operands = steps[0] if steps else (np.positive,)
     return ufuncs.call(trace, last, a, *operands, out=out, where=where, dtype=dtype)
@@ -146,7 +144,9 @@ def _nan_to_num(
             limits.min if neginf is None else neginf,
         )
         for test, fill in zip(tests, fills, strict=True):
-            value = tape.where(test, load(trace, as_operand(trace, fill), a.dtype), value)
+            operand = as_operand(trace, fill)
+            np.copyto(miniature(a), miniature(operand))
+            value = tape.where(test, load(trace, operand, a.dtype), value)
         value = tape.broadcast_to(value, a.shape)
         if not copy:
             a.write(tape, value)

@@ -13,7 +13,6 @@ from fusewright.frontends.numpy.inspection import is_scalar
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
-from fusewright.ir.dtypes import Array as NDArray
 
 Operand = Any
 """An `Array`, a `Symbol`, a number, a range, or nested lists and tuples of those."""
@@ -119,8 +118,10 @@ def as_mask(trace: Trace, where: Operand, shape: Shape) -> Value | None:
     return mask.read(trace.tape)
 
 
-def miniature(x: Array) -> NDArray:
-    """A real array like `x` with at most one element, to ask NumPy for types and errors."""
+def miniature(x: Operand) -> Any:
+    """A real operand like `x` with at most one element, to ask NumPy for types and errors."""
+    if not isinstance(x, Array):
+        return example(x)
     return np.ones([min(extent, 1) for extent in x.shape], x.dtype)
 
 

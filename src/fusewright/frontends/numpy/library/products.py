@@ -59,7 +59,7 @@ def _einsum(
         raise Abandon("lets NumPy choose the order of an einsum")
     if optimize and len(arrays) == 1:
         raise Abandon("optimizes an einsum of one operand")
-    options = {"dtype": dtype, "casting": casting}
+    options = {"dtype": dtype, "casting": casting, "optimize": optimize}
     if out is not None:
         options["out"] = miniature(out)
     result_type = np.einsum(subscripts, *map(miniature, arrays), **options).dtype

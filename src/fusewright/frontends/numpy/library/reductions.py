@@ -18,7 +18,6 @@ from fusewright.frontends.numpy.library.operands import (
     as_mask,
     assignable,
     deliver,
-    example,
     fail_where,
     is_number,
     miniature,
@@ -99,7 +98,7 @@ def reduce(
     if mask is not None:
         options["where"] = np.ones((), bool)
     if initial is not ABSENT:
-        options["initial"] = miniature(initial) if isinstance(initial, Array) else example(initial)
+        options["initial"] = miniature(initial)
     if not ufunc.__name__.startswith("logical"):
         dtype = working_type(x, dtype, out)
     result = ufunc.reduce(miniature(x), axis, dtype, **options)
@@ -242,8 +241,7 @@ def _register_position(kind: str, function: Any, method: str | None = None) -> N
         trace: Trace, a: Operand, axis: Any = None, out: Operand = None, *, keepdims: Any = False
     ) -> Array:
         tape, x = trace.tape, as_array(trace, a)
-        target = None if out is None else np.zeros([min(n, 1) for n in out.shape], out.dtype)
-        function(miniature(x), axis, target, keepdims=keepdims)
+        function(miniature(x), axis, miniature(out), keepdims=keepdims)
         axes = axes_of(x, axis)
         if function in (np.nanargmax, np.nanargmin) and may_hold_nan(x):
             fail_where(tape, tape.reduce("min", tape.elementwise("isnan", x.read(tape)), axes))
