@@ -1,6 +1,6 @@
 """Fits a mixture of Gaussians with diagonal covariances, by expectation-maximization.
 
-    python examples/gaussian_mixture.py [POINTS]
+python examples/gaussian_mixture.py [POINTS]
 """
 
 import sys

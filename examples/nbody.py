@@ -1,8 +1,6 @@
 """A star cluster under its own gravity, by direct summation and the leapfrog method.
 
-    python examples/nbody.py [BODIES]
-
-NumPy stores several arrays with an entry for each pair of bodies. The compiled step stores none.
+python examples/nbody.py [BODIES]
 """
 
 import sys

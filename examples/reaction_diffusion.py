@@ -1,6 +1,6 @@
 """The Gray-Scott model of two chemicals that react and diffuse, on a periodic grid.
 
-    python examples/reaction_diffusion.py [SIDE]
+python examples/reaction_diffusion.py [SIDE]
 """
 
 import sys

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from fusewright import explain
 from fusewright.frontends.numpy import jit, trace
 from fusewright.ir.exprs import Gather, HostOp, Lookup, Matmul
 from fusewright.runtime.stats import stats
@@ -143,6 +144,19 @@ np.indices((2, 3, 1), "f4"), np.indices(x.shape, sparse=True), np.indices(()),
     np.meshgrid()
 """
 
+GENERIC = """
+x.clip(1, 2), np.select([x == 1], [y]), np.nan_to_num(x), np.isclose(x, y, 0.5), x.argmax(0)
+np.nanmax(x, 1), np.nansum(x), np.nanvar(x, 0), np.average(x, 1, y), np.count_nonzero(x, 0)
+np.linalg.norm(x), np.linalg.norm(y, 3), np.einsum("ij,j", x, y), np.einsum("ij,kj", x, x)
+x[i, i], np.roll(x, 1), np.pad(x, 1, "edge"), np.tile(x, 2), np.diff(x), x.trace(), np.diag(y)
+"""
+
+HOSTED = """
+np.linalg.norm(x, 2), np.linalg.norm(x, "nuc"), x.mean(0, int)
+np.pad(x, 1, "mean"), np.pad(y, 2, "reflect", reflect_type="odd"), np.select(x > 1, x)
+np.einsum("ij,kj,kl", x, x, x, optimize=True), x.sum(0, out=np.zeros(6, int))
+"""
+
 ERRORS = """
 np.clip(x, 1)
 np.clip(i.astype("u1"), 300, 400)
@@ -238,6 +252,20 @@ def test_kernels(source):
     check(function(source), *arguments())
 
 
+@pytest.mark.parametrize("source", cases(HOSTED))
+def test_other_forms_are_host_ops(source, evaluator):
+    check(function(source), *arguments())
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f4", "c16"])
+def test_other_dtypes_and_layouts(dtype, evaluator):
+    x, y, i = arguments()
+    x, y = (3 * x - 1 + 1j * x[::-1], 3 * y - 1j) if dtype == "c16" else (3 * x - 1, 3 * y - 1)
+    operands = np.asfortranarray(x.astype(dtype)), y.astype(dtype)[::-1], i.astype("i2")
+    for source in cases(GENERIC):
+        check(function(source), *operands)
+
+
 @pytest.mark.parametrize("source", cases(ERRORS))
 def test_errors_are_numpys(source):
     fn, ours, theirs = function(source), arguments(), arguments()
@@ -297,3 +325,9 @@ def test_shifts_and_windows_are_views_and_not_lookups():
 def test_an_index_that_counts_rows_is_not_looked_up():
     fn = lambda x, labels: x[np.arange(len(x)), labels]  # noqa: E731
     assert [type(op) for op in ops_of(Lookup, fn, uniform(3, 5), np.array([4, 0, 1]))] == [Gather]
+
+
+def test_windows_are_reduced_side_by_side():
+    report = explain(function("windows(y, 9).sum(-1)"), uniform(4, 6), uniform(999))
+    assert "the lanes of" not in report.kernels[0].loops
+    assert "the lanes of" in explain(lambda x: x.sum(-1), uniform(9, 999)).kernels[0].loops

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fusewright.analysis.indexing import Indexer
@@ -84,13 +84,15 @@ def _ranks(stages: Stages) -> dict[Variable, int]:
     return {variable: at for at, variable in enumerate(memory_order(stages))}
 
 
-def walk_order(element: Element) -> list[Variable]:
+def walk_order(element: Element, reduced: Collection[Variable] = ()) -> list[Variable]:
     """The loops that move through a tensor, from the one with the longest stride."""
     index = dict(zip(element.tensor.axes, element.position, strict=True))
     order: dict[Variable, None] = {}
     for axis in element.tensor.allocation_domain:
-        # Where several loops make up one axis, an outer one is multiplied by more sizes.
-        for product, _ in sorted(index[axis].terms, key=lambda term: -len(term[0])):
+        # Where several loops make up one axis, an outer one is multiplied by more sizes. Sliding
+        # windows tie, and are best reduced side by side, since each is usually short.
+        products = [product for product, _ in index[axis].terms]
+        for product in sorted(products, key=lambda x: (-len(x), set(x).isdisjoint(reduced))):
             order.update((atom, None) for atom in product if isinstance(atom, Variable))
     return list(order)
 
@@ -101,7 +103,7 @@ def memory_order(stages: Stages) -> list[Variable]:
     for stage in stages.values():
         for read in stage.reads:
             if read.tensor not in stages:
-                walks[tuple(walk_order(read))] += 1
+                walks[tuple(walk_order(read, stage.reduced))] += 1
         if stage.tensor.allocation is not None:  # It costs more to scatter than to gather.
             walks[tuple(walk_order(stage.own))] += 4
     widest_first = sorted(stages.values(), key=lambda stage: -len(stage.loops))

@@ -17,8 +17,6 @@ from fusewright.frontends.numpy.library.operands import (
     load,
 )
 from fusewright.frontends.numpy.library.registry import (
-    FUNCTIONS,
-    folding,
     records,
     require_default,
 )
@@ -181,20 +179,6 @@ def _register_constant(number: int, function: Any, function_like: Any) -> None:
 _register_constant(0, np.zeros, np.zeros_like)
 _register_constant(1, np.ones, np.ones_like)
 _register_constant(0, np.empty, np.empty_like)
-
-
-# Calls that NumPy makes while the function is traced, since no array goes into them.
-
-
-def _register_evaluated(function: Any) -> None:
-    def refuse(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
-        raise Abandon(f"calls numpy.{function.__name__} with an array")
-
-    FUNCTIONS[id(function)] = folding(function, refuse)
-
-
-for _function in (np.logspace, np.geomspace, np.hanning, np.hamming):
-    _register_evaluated(_function)
 
 
 @records(np.errstate)
