@@ -11,7 +11,7 @@ from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.inspection import ABSENT as ABSENT
 from fusewright.frontends.numpy.inspection import is_scalar
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
+from fusewright.frontends.numpy.tape import Shape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 
 Operand = Any
@@ -128,11 +128,6 @@ def miniature(x: Operand) -> Any:
 def require_real(x: Array) -> None:
     if x.dtype.kind == "c":
         raise Abandon("rounds or cleans complex numbers")
-
-
-def fail_where(tape: Tape, flags: Value) -> None:
-    """If any is true the call runs again uncompiled, and so NumPy raises its error."""
-    tape.lookup(tape.arange(range(1)), 0, tape.cast(flags, np.dtype(np.int64)))
 
 
 def deliver(trace: Trace, result: Array, out: Operand, *, casts: bool = False) -> Array:

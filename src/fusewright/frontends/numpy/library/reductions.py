@@ -18,7 +18,6 @@ from fusewright.frontends.numpy.library.operands import (
     as_mask,
     assignable,
     deliver,
-    fail_where,
     is_number,
     miniature,
 )
@@ -244,7 +243,7 @@ def _register_position(kind: str, function: Any, method: str | None = None) -> N
         function(miniature(x), axis, miniature(out), keepdims=keepdims)
         axes = axes_of(x, axis)
         if function in (np.nanargmax, np.nanargmin) and may_hold_nan(x):
-            fail_where(tape, tape.reduce("min", tape.elementwise("isnan", x.read(tape)), axes))
+            tape.forbid(tape.reduce("min", tape.elementwise("isnan", x.read(tape)), axes))
             x = without_nans(trace, x, -np.inf if kind == "max" else np.inf)
         value = tape.full((), 0, _INDEX)
         if axes:

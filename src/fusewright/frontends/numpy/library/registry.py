@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -44,6 +45,7 @@ def records(
 
 
 def folding(function: Callable[..., Any], recorder: Recorder) -> Recorder:
+    @functools.wraps(recorder)
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         if _comes_from_arrays([*args, *kwargs.values()]):
             return recorder(trace, *args, **kwargs)
@@ -68,6 +70,7 @@ def adapt(implementation: Recorder, title: str) -> Recorder:
     required = {p.name for p in parameters if p.default is p.empty} & names
     variadic = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
 
+    @functools.wraps(implementation)
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         given = positional[: len(args)] + [variadic] * (len(args) - len(positional))
         if None in given or not names.issuperset(kwargs) or required.difference(given, kwargs):

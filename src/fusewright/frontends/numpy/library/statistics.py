@@ -21,7 +21,6 @@ from fusewright.frontends.numpy.library.operands import (
     as_mask,
     as_operand,
     common_type,
-    fail_where,
     load,
     miniature,
 )
@@ -227,7 +226,7 @@ def _average(
         dtype = np.result_type(x.dtype, weight.dtype, *[_DOUBLE] * (x.dtype.kind in "biu"))
         total = reduce(trace, np.add, weight, axis, dtype, keepdims=keepdims)
         scale = total.read(tape)
-        fail_where(tape, tape.elementwise("equal", scale, tape.scalar(0, dtype)))
+        tape.forbid(tape.elementwise("equal", scale, tape.scalar(0, dtype)))
         product = ufuncs.call(trace, np.multiply, x, weight, dtype=dtype)
         weighted = reduce(trace, np.add, product, axis, keepdims=keepdims)
         mean = ufuncs.call(trace, np.divide, weighted, total)
