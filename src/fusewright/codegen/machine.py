@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterator
 
 import llvmlite.binding as llvm
@@ -14,11 +15,12 @@ LLVM_LOCK = llvm.ffi.lib._lock
 
 # A child forked while another thread is inside LLVM would find the lock taken for ever, and LLVM's
 # state half changed. So a fork waits for its turn like any other call.
-os.register_at_fork(
-    before=LLVM_LOCK.__enter__,
-    after_in_parent=LLVM_LOCK.__exit__,
-    after_in_child=LLVM_LOCK.__exit__,
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=LLVM_LOCK.__enter__,
+        after_in_parent=LLVM_LOCK.__exit__,
+        after_in_child=LLVM_LOCK.__exit__,
+    )
 
 
 def compile_object(text: str, target: CpuTarget, *, optimize: bool = True) -> bytes:

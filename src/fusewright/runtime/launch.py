@@ -19,7 +19,6 @@ is then a builtin, `launcher.ll`, that reads the descriptor and runs no Python.
 
 import ctypes
 import functools
-import os
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,7 +28,7 @@ import numpy as np
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime import pool
 from fusewright.runtime.loader import Library
-from fusewright.runtime.native import load_native
+from fusewright.runtime.native import after_fork, load_native, native_text
 from fusewright.runtime.stats import kernel_runs
 from fusewright.runtime.threads import get_num_threads, thread_limit
 
@@ -121,9 +120,8 @@ def _whole_pages(size: int) -> int:
 @functools.cache
 def _launcher() -> Library:
     library = load_native(
-        "launcher.ll",
+        native_text(["launcher.ll"], {"data_offset": _data_offset()}),
         ["method", "pool_threads", "run_in_pool"],
-        constants={"data_offset": _data_offset()},
         imports={
             "ndarray_type": id(np.ndarray),
             "grow_pool": id(_grow_pool),
@@ -134,7 +132,7 @@ def _launcher() -> Library:
     # The launcher holds the addresses of these objects, and a finalizer or a daemon thread may
     # still call it after their modules have been torn down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((_grow_pool, kernel_runs, thread_limit)))
-    os.register_at_fork(after_in_child=lambda: _store(library, "pool_threads", 1))
+    after_fork(lambda: _store(library, "pool_threads", 1))
     return library
 
 

@@ -21,7 +21,7 @@
 ; Every change is atomic and returns the state before it, so exactly one wake-up answers each sleep.
 ; To sleep is to acquire a lock that is normally held; to wake the sleeper is to release it.
 ;
-; `pool.py` fills in the names that start with a dollar sign.
+; `pool.py` fills in the names that start with a dollar sign, and appends a `system_*.ll`.
 
 ; Whatever different threads write is 128 bytes apart, since cores fetch cache lines in pairs.
 %Seat = type {
@@ -47,6 +47,7 @@
 @seats = internal global [$max_threads x %Seat] zeroinitializer, align 128
 @ranges = internal global [$max_threads x %Range] zeroinitializer, align 128
 @job = internal global %Job zeroinitializer, align 128
+@fp_mode = internal global [128 x i8] zeroinitializer, align 128  ; the caller's, as a fenv_t
 @busy = internal global i64 0, align 128  ; 1 while a caller owns the job and the ranges
 @last_job_ns = internal global i64 0      ; when the last job ended
 @size = internal global i64 1             ; threads, counting the caller
@@ -54,9 +55,9 @@
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare ptr @PyThread_allocate_lock()
 declare void @PyThread_release_lock(ptr)
-declare i64 @PyThread_start_new_thread(ptr, ptr)
-declare i32 @clock_gettime(i32, ptr)
-declare i32 @sched_yield()
+declare $c_long @PyThread_start_new_thread(ptr, ptr)
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
 
 ; Run all the tasks of a phase. False, with none run, if another caller has the pool.
 define i1 @run_in_pool(
@@ -76,6 +77,7 @@ describe:
     store i64 %scratch_bytes, ptr getelementptr (%Job, ptr @job, i64 0, i32 3)
     store i64 %grain, ptr getelementptr (%Job, ptr @job, i64 0, i32 4)
     store i64 %threads, ptr getelementptr (%Job, ptr @job, i64 0, i32 5)
+    call i32 @fegetenv(ptr @fp_mode)
     call void @split_tasks(i64 %tasks, i64 %threads)
     call void @for_each_worker(ptr @invite, i64 %threads)
     call void @work(i64 0)
@@ -234,7 +236,7 @@ spin:
 
 yield:
     ; Spinning must not keep a core from a thread that has work, be it the caller or a BLAS's.
-    call i32 @sched_yield()
+    call void @offer_core()
     %now = call i64 @now_ns()
     %rested_ns = sub i64 %now, %rest_began
     %tired = icmp sgt i64 %rested_ns, $worker_spin_ns
@@ -250,6 +252,9 @@ accept:
     br i1 %accepted, label %work, label %rest
 
 work:
+    ; Another library may have changed how the caller rounds, or flushes subnormals. Each task must
+    ; give the same bits on whichever thread it runs.
+    call i32 @fesetenv(ptr @fp_mode)
     call void @work(i64 %thread)
     call void @change_and_wake(ptr %seat, i64 $idle, i64 $awaited, ptr %caller_lock)
     br label %rest
@@ -311,17 +316,6 @@ done:
     ret void
 }
 
-define internal i64 @now_ns() nounwind {
-    %timespec_at = alloca { i64, i64 }
-    call i32 @clock_gettime(i32 $monotonic_clock, ptr %timespec_at)
-    %timespec = load { i64, i64 }, ptr %timespec_at
-    %seconds = extractvalue { i64, i64 } %timespec, 0
-    %nanoseconds = extractvalue { i64, i64 } %timespec, 1
-    %seconds_in_ns = mul i64 %seconds, 1000000000
-    %total = add i64 %seconds_in_ns, %nanoseconds
-    ret i64 %total
-}
-
 ; Start workers until there are `threads` threads, or the system refuses. Call with the GIL held.
 define void @grow(i64 %threads) nounwind {
 entry:
@@ -350,8 +344,8 @@ start:
     store ptr %worker_lock, ptr %worker_lock_at
     store ptr %caller_lock, ptr %caller_lock_at
     %argument = inttoptr i64 %thread to ptr
-    %identifier = call i64 @PyThread_start_new_thread(ptr @serve, ptr %argument)
-    %refused = icmp eq i64 %identifier, -1
+    %identifier = call $c_long @PyThread_start_new_thread(ptr @serve, ptr %argument)
+    %refused = icmp eq $c_long %identifier, -1
     br i1 %refused, label %done, label %started
 
 started:

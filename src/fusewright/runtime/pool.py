@@ -2,12 +2,12 @@
 
 import ctypes
 import functools
-import os
+import sys
 import time
 
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime.loader import Library
-from fusewright.runtime.native import load_native
+from fusewright.runtime.native import after_fork, load_native, native_text
 
 MAX_THREADS = 512
 
@@ -18,7 +18,6 @@ _CONSTANTS = {
     "awaited": 3,
     "asleep": 4,
     "max_threads": MAX_THREADS,
-    "monotonic_clock": time.CLOCK_MONOTONIC,
     # Waking a thread takes tens of microseconds, so it pays to spin for a few times that.
     "worker_spin_ns": 200_000,
     "caller_spin_ns": 100_000,
@@ -38,11 +37,19 @@ def grow(threads: int) -> int:
     return library.address("run_in_pool")
 
 
+def source(platform: str) -> str:
+    """The pool's LLVM IR, for a value of `sys.platform`."""
+    if platform == "win32":
+        return native_text(["pool.ll", "system_windows.ll"], _CONSTANTS | {"c_long": "i32"})
+    system = {"c_long": "i64", "monotonic_clock": time.CLOCK_MONOTONIC}
+    return native_text(["pool.ll", "system_posix.ll"], _CONSTANTS | system)
+
+
 @functools.cache
 def _library() -> Library:
     # Workers run this code until the process ends, so it is never unloaded: the cache keeps it,
     # and llvmlite frees nothing once the interpreter is shutting down.
     names = ["run_in_pool", "grow", "forget_threads"]
-    library = load_native("pool.ll", names, constants=_CONSTANTS)
-    os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library.address("forget_threads")))
+    library = load_native(source(sys.platform), names)
+    after_fork(ctypes.PYFUNCTYPE(None)(library.address("forget_threads")))
     return library

@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Hashable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, ParamSpec, TypeVar, overload
 
 import numpy as np
 
+from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.compile import Schedule
 from fusewright.errors import FallbackWarning
 from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
@@ -98,11 +98,14 @@ class Jitted(Transparent):
     """A compiled function.
 
     It has two caches. A *replay* serves the calls that pass its guards, which fix every shape. A
-    *program* serves every trace whose tape has its key, whatever the sizes and scalars.
+    *program* serves every trace whose tape has its key, whatever the sizes and scalars. Reading
+    them needs no lock. Changes are made under `LLVM_LOCK`, which a fork never leaves taken.
     """
 
     def __init__(self, fn: Callable[..., Any], strict: bool, schedule: Schedule | None) -> None:
         functools.update_wrapper(self, fn)
+        if type(fn) is FunctionType:
+            self._pickled = _renamed(fn, f"{fn.__qualname__}._pickled")  # See `__reduce__`.
         self._strict = strict
         self._schedule = schedule
         self._programs: dict[Hashable, Program] = {}
@@ -111,7 +114,6 @@ class Jitted(Transparent):
         self._latest: Replay = _miss
         self._fruitless_misses = 0  # Since the last trace that was not abandoned.
         self._warned: set[str] = set()
-        self._lock = threading.Lock()  # For changes to the caches. Reading them needs none.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         latest = self._latest
@@ -127,13 +129,16 @@ class Jitted(Transparent):
         return MethodType(self, instance) if binds else self
 
     def __reduce__(self) -> Any:
-        """By name if this has taken the function's name, and otherwise by the function."""
-        found: Any = sys.modules.get(self.__module__)
-        for part in name_of(self).split("."):
-            found = getattr(found, part, None)
-        if found is self:
-            return name_of(self)
-        return Jitted, (self.__wrapped__, self._strict, self._schedule)
+        """By its function, which `pickle` stores by name and `cloudpickle` may store by value.
+
+        If this has taken the function's name, a copy is stored that is found as its attribute.
+        """
+        function: Any = self.__wrapped__
+        if _named(self.__module__, name_of(self)) is self:
+            if type(function) is not FunctionType:
+                return name_of(self)
+            function = self._pickled
+        return _unpickle, (function, self._strict, self._schedule)
 
     def __repr__(self) -> str:
         return f"<jitted {self.__wrapped__!r}>"
@@ -184,7 +189,7 @@ class Jitted(Transparent):
         if not tape.has_effects:
             return lambda *arrays: []
         key, values = tape.key(), tape.input_values
-        with self._lock:
+        with LLVM_LOCK:
             program = self._programs.get(key)
             if program is None and len(self._programs) < MAX_VARIANTS:
                 program = self._programs[key] = Program(tape.build(), self._schedule, values)
@@ -205,7 +210,7 @@ class Jitted(Transparent):
 
     def _remember(self, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         outline = _outline(args, kwargs)
-        with self._lock:
+        with LLVM_LOCK:
             self._latest = replay
             self._replays[outline] = (replay, *self._replays.get(outline, ()))
             self._ages.append(outline)
@@ -213,6 +218,32 @@ class Jitted(Transparent):
                 oldest = self._ages.popleft()
                 if kept := self._replays.pop(oldest)[:-1]:
                     self._replays[oldest] = kept
+
+
+def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:
+    name, _, last = name_of(function).rpartition(".")
+    if last == "_pickled":
+        owner = _named(function.__module__, name)
+        if isinstance(owner, Jitted) and owner._pickled is function:
+            return owner
+        function.__qualname__ = name
+    return Jitted(function, strict, schedule)
+
+
+def _named(module: str, name: str) -> Any:
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+def _renamed(function: FunctionType, name: str) -> FunctionType:
+    parts = function.__code__, function.__globals__, None, function.__defaults__
+    copy = FunctionType(*parts, function.__closure__)
+    for attribute in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
+        setattr(copy, attribute, getattr(function, attribute))
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, name
+    return copy
 
 
 def _outline(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import weakref
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
@@ -130,7 +129,7 @@ def method_recorder(name: str) -> Recorder | None:
     return preferring(METHODS.get(name), hosted)
 
 
-_DECLARED: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+_MARK = "__fusewright_host__"
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -152,9 +151,10 @@ def host(fn: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     def declared(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
         return fn(*args, **kwargs)
 
-    _DECLARED.add(declared)
+    # It names itself, since `functools.wraps` copies attributes to functions that may be impure.
+    vars(declared)[_MARK] = declared
     return declared
 
 
 def is_declared(function: object) -> bool:
-    return type(function) is FunctionType and function in _DECLARED
+    return type(function) is FunctionType and vars(function).get(_MARK) is function

@@ -57,10 +57,11 @@ class _Sample:
             apply, value = self.tape.elementwise, x.read(self.tape)
             is_number = apply("invert", apply("isnan", value))
             self.mask = apply("bitwise_and", self.mask, is_number) if self.mask else is_number
+        # Not a `cached_property`, whose lock a fork could leave taken for ever.
+        self.count = functools.cache(self._count)
         self.is_count_fixed = self.mask is None and not is_free(x.shape[a] for a in self.axes)
 
-    @functools.cached_property
-    def count(self) -> Value:
+    def _count(self) -> Value:
         tape = self.tape
         if self.is_count_fixed:
             return tape.scalar(float(count_along(self.x, self.axes)), _DOUBLE)
@@ -78,7 +79,7 @@ class _Sample:
         return tape.reduce("sum", value, self.axes)
 
     def mean(self, dtype: DType) -> Value:
-        return _ratio(self.tape, self.total(self.x.read(self.tape), dtype), self.count)
+        return _ratio(self.tape, self.total(self.x.read(self.tape), dtype), self.count())
 
     def squared_deviations(self, centre: Value | None, dtype: DType) -> Value:
         """Their sum. The mean square less the squared mean would cancel, so NumPy takes two passes.
@@ -178,7 +179,7 @@ def _register_spread(function: Any, method: str | None = None) -> None:
             freedom = tape.scalar(max(count_along(x, sample.axes) - lost, 0.0), _DOUBLE)
         else:
             zero = tape.scalar(0.0, _DOUBLE)
-            freedom = tape.elementwise("subtract", sample.count, tape.scalar(lost, _DOUBLE))
+            freedom = tape.elementwise("subtract", sample.count(), tape.scalar(lost, _DOUBLE))
             least = tape.scalar(np.nan, _DOUBLE) if skips_nans and may_hold_nan(x) else zero
             freedom = tape.where(tape.elementwise("greater", freedom, zero), freedom, least)
         value = _ratio(tape, total, freedom)

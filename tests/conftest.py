@@ -1,0 +1,26 @@
+import pytest
+
+from fusewright.codegen.kernel import generate
+from fusewright.codegen.machine import compile_object
+from fusewright.compile import kernels
+from fusewright.targets import CpuTarget
+
+AARCH64 = CpuTarget("aarch64-unknown-linux-gnu", "generic", "+neon")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--aarch64", action="store_true", help="also compile every kernel for AArch64 (not run)"
+    )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def also_for_aarch64(request):
+    def generate_twice(loops, target):
+        compile_object(generate(loops, AARCH64).text, AARCH64)
+        return generate(loops, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--aarch64"):
+            patch.setattr(kernels, "generate", generate_twice)
+        yield
