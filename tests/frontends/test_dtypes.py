@@ -1,6 +1,8 @@
 """float16, bfloat16 and complex arrays, from the user's function to the results."""
 
 import itertools
+import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -59,6 +61,8 @@ def test_agrees_with_numpy(source, dtype):
         "z = np.empty(x.shape, x.dtype); z.real = abs(x); z.imag = 1; z, z.imag",
         "part = x.imag.reshape(-1); x *= 1j; part + 1",
         "np.exp(1j * x.real), x.real * (2 - 3j), np.where(x.real > 1, 1j, x.imag), x == 1 + 1j",
+        "x[1, 2] = complex(np.nan, -np.inf); x.round(1), y[0].round(), np.nan_to_num(x, neginf=2)",
+        "x[1, 2] = complex(np.inf, np.nan); np.nan_to_num(x, copy=False)",
         "np.linalg.inv(x[:, :5]), np.vdot(y, y), np.linalg.norm(y)",
     ],
 )
@@ -173,3 +177,18 @@ def test_any_number_of_lanes(dtype, lanes):
         schedule.inline_most(fusion)
 
     compare(fw.jit(lambda x: x * x[::-1] + 1, schedule=by_hand), numbers(10, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+def test_contiguous_complex_arrays_need_no_gather_or_scatter(dtype):
+    (kernel,) = fw.explain(lambda x: x * x + 1, numbers(1000, dtype=dtype)).kernels
+    assert "shufflevector" in kernel.llvm
+    assert "gather" not in kernel.llvm
+    assert "scatter" not in kernel.llvm
+
+
+def test_ml_dtypes_is_not_imported_until_it_is_needed():
+    code = "import sys, numpy, fusewright; fusewright.jit(lambda x: x + 1)(numpy.ones(3, 'e'))"
+    subprocess.run(
+        [sys.executable, "-c", f"{code}; assert 'ml_dtypes' not in sys.modules"], check=True
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ from fusewright.frontends.numpy.library.operands import (
     fits,
     load,
     miniature,
-    require_real,
 )
 from fusewright.frontends.numpy.library.registry import METHODS, adapt, records
 from fusewright.frontends.numpy.trace import Trace
@@ -97,10 +97,16 @@ def _select(trace: Trace, condlist: Operand, choicelist: Operand, default: Opera
     return Array.of(value)
 
 
+def _by_parts(trace: Trace, z: Array, function: Callable[[Array], Array]) -> Array:
+    parts = [function(z.part(name)).read(trace.tape) for name in ("real", "imag")]
+    return Array.of(trace.tape.elementwise("complex", *parts), [z]).decayed()
+
+
 @records(np.round, np.around, method="round", folds=True)
 def _round(trace: Trace, a: Operand, decimals: Any = 0, out: Operand = None) -> Array:
     tape, x, digits = trace.tape, as_array(trace, a), operator.index(decimals)
-    require_real(x)
+    if x.dtype.kind == "c":
+        return deliver(trace, _by_parts(trace, x, lambda part: _round(trace, part, digits)), out)
     if x.dtype.kind not in "iuf" or abs(digits) > 308:
         raise Abandon("rounds booleans, or to more digits than a float has")
     if x.dtype.kind in "iu" and digits >= 0:
@@ -128,9 +134,13 @@ def _nan_to_num(
     neginf: Operand = None,
 ) -> Array:
     tape, a = trace.tape, as_array(trace, x)
-    if not copy and (a is not x or a.dtype.kind == "c"):
-        raise Abandon("lets nan_to_num change something that is not a real array")
-    require_real(a)
+    if not copy and a is not x:
+        raise Abandon("lets nan_to_num change something that is not an array")
+    if a.dtype.kind == "c":
+        result = _by_parts(
+            trace, a, lambda part: _nan_to_num(trace, part, copy, nan, posinf, neginf)
+        )
+        return a if a.shape and not copy else result
     value = before = a.read(tape)
     if a.dtype.kind == "f":
         limits = np.finfo(a.dtype)

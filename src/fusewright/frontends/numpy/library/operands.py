@@ -125,11 +125,6 @@ def miniature(x: Operand) -> Any:
     return np.ones([min(extent, 1) for extent in x.shape], x.dtype)
 
 
-def require_real(x: Array) -> None:
-    if x.dtype.kind == "c":
-        raise Abandon("rounds or cleans complex numbers")
-
-
 def deliver(trace: Trace, result: Array, out: Operand, *, casts: bool = False) -> Array:
     """`result`, or else the array `out` after `result` has been written to it."""
     if out is None:
