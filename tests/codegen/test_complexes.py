@@ -82,9 +82,10 @@ def test_powers_of_zero_and_to_zero_are_numpys(dtype):
 
 
 @every_dtype
-def test_powers_along_axes_and_diagonals_are_exact(dtype):
+def test_powers_that_land_on_an_axis_are_exact(dtype):
     z, n = np.meshgrid(np.array([1, -1, 1j, -1j, 2, 2j, 1 + 1j, -1 - 1j], dtype), range(-20, 20, 2))
-    operands = z.ravel(), n.ravel().astype(dtype)
+    is_on_axis = (z.real == 0) | (z.imag == 0)
+    operands = np.append(z, z[is_on_axis]), np.append(n, n[is_on_axis] + 1).astype(dtype)
     np.testing.assert_array_equal(apply("power", *operands), np.power(*operands))
 
 

@@ -1,8 +1,8 @@
 """power(z, w) = exp(w log(z)).
 
 An absolute error in w log(z) becomes a relative error of the result, so the logarithm is found to
-some 72 bits. Its real part is in base 2 and its angle in half turns, so that powers of 2, -1, i and
-1 + i come out exactly.
+some 72 bits. Its real part is in base 2 and its angle in half turns, so that whole powers of 2, -1
+and i come out exactly.
 """
 
 from __future__ import annotations

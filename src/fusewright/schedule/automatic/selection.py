@@ -96,8 +96,11 @@ def _problem(
 
 
 def _lanes(stages: list[Stage], target: CpuTarget) -> int:
-    """Fill a register with the narrowest type, as long as the widest needs no more than two."""
-    sizes = {x.dtype.itemsize for stage in stages for x, _ in (*stage.recipes, *stage.reads)}
+    """Fill a register with the narrowest type, as long as the widest needs no more than two.
+
+    Each part of a complex number has registers of its own.
+    """
+    sizes = {x.dtype.part.itemsize for stage in stages for x, _ in (*stage.recipes, *stage.reads)}
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))
 
 
