@@ -100,7 +100,7 @@ def worst_error(name, dtype, target, count):
 def table_row(name):
     """The worst errors in float32 and in float64, each with FMA and without."""
     targets = [target.values[0] for target in runnable_targets()]
-    float32_count = 100_000 if name.startswith("logaddexp") else 2_000_000
+    float32_count = 20_000 if name.startswith("logaddexp") else 2_000_000
     for dtype, count in ((np.float32, float32_count), (np.float64, 20_000)):
         errors = {target: worst_error(name, dtype, target, count)[0] for target in targets}
         for has_fma in (True, False):

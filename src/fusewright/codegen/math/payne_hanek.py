@@ -11,8 +11,6 @@ No float64 is within 2^-62 of a whole quadrant, so 128 bits of the fraction are 
 
 from __future__ import annotations
 
-import math
-
 from fusewright.codegen.math import coefficients
 from fusewright.codegen.math.vector import Vector
 from fusewright.ir.dtypes import DType
@@ -22,6 +20,9 @@ from fusewright.ir.dtypes import DType
 _POINT = 8 * 255 - 1075 + 190
 _WINDOWS = (int(coefficients.TWO_OVER_PI, 16) << _POINT) >> (4 * len(coefficients.TWO_OVER_PI))
 _TABLE = "".join(f"\\{byte:02X}" for byte in _WINDOWS.to_bytes(255 + 24, "little"))
+
+# Times 2^63. A product of integers saves r two roundings, which tan would magnify.
+_HALF_PI = sum(round(piece * 2**63) for piece in coefficients.HALF_PI[64])
 
 # A loop over the lanes, which replaces each float64 with its r and stores its quadrant. It runs so
 # rarely that optimizing it is not worth the compile time.
@@ -51,15 +52,18 @@ loop:
   %rounded = add i192 %product, {2**189}
   %top = lshr i192 %rounded, 190
   %quadrant = trunc i192 %top to i64
-  %upper = lshr i192 %product, 126
-  %lower = lshr i192 %product, 62
+  %at_top = shl i192 %product, 2
+  %distance = ashr i192 %at_top, 64
+  %radians = mul i192 %distance, {_HALF_PI}
+  %upper = lshr i192 %radians, 128
+  %lower = lshr i192 %radians, 64
   %upper_word = trunc i192 %upper to i64
   %lower_word = trunc i192 %lower to i64
   %high = sitofp i64 %upper_word to double
   %low = uitofp i64 %lower_word to double
   %scaled_low = fmul double %low, {2.0**-64!r}
-  %fraction = fadd double %high, %scaled_low
-  %r = fmul double %fraction, {math.pi / 2 * 2.0**-64!r}
+  %scaled_r = fadd double %high, %scaled_low
+  %r = fmul double %scaled_r, {2.0**-63!r}
 
   store double %r, ptr %value_at
   %quadrant_at = getelementptr i64, ptr %quadrants, i64 %lane
