@@ -36,6 +36,7 @@ np.divmod(x, y, out=(x, y[None] + x)), np.modf(y, out=(None, x)), np.frexp(i)
 m = x > 1; np.divmod(x, y, out=(x, x.copy()), where=m), np.ldexp(x, i[0]), np.ldexp(y, -2)
 i**i, 2**i, i**0, i**70, i.sum() ** i.sum(), np.float_power(i, -i), np.gcd(i, 6), np.lcm.outer(i, i)
 u = i.astype(np.uint64); u > -1, -1 == u, i < 2**63, u >= -i, u**u
+np.pad(np.logaddexp(-x, -y), 2) + 1, np.logaddexp2(-x, -y).sum(0), np.pad(np.gcd(i, 6) ** i, 1)
 np.vecdot(x, y), np.vecdot(x, x, axis=0), np.vecdot(y, y), np.vecdot(x * 1j, x + 1j)
 np.vecdot(x, y, out=x[:, 0]), np.vecdot(x > 1, y > 1), np.vecdot(x[:, :0], y[:0])
 """
