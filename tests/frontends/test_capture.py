@@ -1,6 +1,7 @@
 """What a function reads is guarded, and what it does to the world happens once."""
 
 import collections
+import copy
 import dataclasses
 import enum
 import functools
@@ -140,6 +141,8 @@ def check_types(x, n, layer):
         (lambda x, s: (x * s.astype("f4"), s.dtype, s * 2, divmod(7, s)), (np.float64(2),)),
         (lambda x, fill: x if fill is np.nan else x * fill, (np.nan,)),
         (lambda x, terms: sum(terms), ([0.1] * 10,)),
+        (lambda x, s, d: (1 in s, sorted(s), x * d[-1]), ({1, 2}, collections.deque([3, TABLE]))),
+        (lambda x: (copy.copy(x), copy.deepcopy(x[::-1]), np.can_cast(x.dtype, "f4")), ()),
         (lambda x: x.__array_namespace__().exp(x) + x.sum().__array_namespace__().pi, ()),
         (lambda x: x.__array_namespace__(api_version="2022.12") is np, ()),
     ],
@@ -158,10 +161,10 @@ def test_objects_that_are_passed_in_come_back_as_themselves():
 def test_changes_to_captured_state_take_effect(monkeypatch):
     bias, layer = 0.0, Layer(uniform(5))
     settings = types.ModuleType("settings")
-    settings.rate = 1
+    settings.rate, settings.flags = 1, set()
 
     def fn(x):
-        scaled = helper(x) * TABLE + OPTIONS["shift"][-1] + bias
+        scaled = helper(x) * TABLE + ("on" in settings.flags) + OPTIONS["shift"][-1] + bias
         return (
             abs(layer(scaled / 50)) * settings.rate + getattr(layer, "extra", 0) + 1 / bias_sign(x)
         )
@@ -183,6 +186,7 @@ def test_changes_to_captured_state_take_effect(monkeypatch):
         lambda: monkeypatch.setitem(OPTIONS, "shift", [1.0]),
         lambda: OPTIONS["shift"].append(5.0),
         lambda: setattr(settings, "rate", 2),
+        lambda: settings.flags.add("on"),
         lambda: setattr(layer, "weight", np.float64(0.5)),
         lambda: setattr(layer, "extra", 1),
         lambda: monkeypatch.setattr(Layer, "gain", 2.0),
@@ -377,7 +381,7 @@ def generates(x):
         (lambda x, m: m.sum() + x, (np.ma.array(X, mask=X > 1),), "MaskedArray"),
         (lambda x, d: x * d["a"], (collections.defaultdict(int),), "defaultdict"),
         (lambda x, rows: x * rows["a"], (np.ones(5, [("a", "f8")]),), "dtype"),
-        (lambda x, s: x if 1 in s else -x, ({1},), "set"),
+        (lambda x, s: x if s <= {1} else -x, ({1},), "set"),
         (lambda x, name: x if name == "a" else -x, (Name("a"),), "Name"),
         (lambda x, name: "-".join([name, "b"]), (Name("a"),), "raises TypeError"),
         (with_match, (collections.deque([2, {"scale": 0.5}]),), "pattern"),

@@ -25,6 +25,8 @@ np.unique(x.round(), return_counts=True), np.unique_all(i), np.nonzero(x > 1), n
 x[x > 1], x[:, y > 1], x.compress(y > 1, 1), np.argwhere(x > 1), np.repeat(y[:3], i), y[y > 9]
 np.linalg.eigh(x @ x.T)[0], np.linalg.lstsq(x.T, y), np.linalg.matrix_rank(x), np.polyfit(y, y, 1)
 np.gradient(x), np.interp(x, np.sort(y), y), np.digitize(x, [1, 1.5]), np.zeros(i[0]), x.ravel("F")
+np.allclose(x, y), x * np.array_equal(x, x), np.r_[y, 1, 0:3], np.c_[y, -y], np.emath.sqrt(x - 1)
+np.polynomial.chebyshev.chebval(x, y), y[: y.argmax()] + 1, x[np.unravel_index(x.argmax(), x.shape)]
 np.add.at(y, [0, 0, 1], 1), np.maximum.at(x, (i, i), 9), np.add.reduceat(y, [0, 2]), x + y
 np.fill_diagonal(x, 0), np.put(y, i, 7), np.putmask(x, x > 1, -x), y.partition(2), y[2], x
 x[x > 1] = -x[x > 1]; x[i[0]] = y; y[y > 1] *= 2; None
@@ -120,6 +122,7 @@ def test_nothing_runs_twice_for_a_new_count():
     "source",
     [
         "z = x[x > 1]; z + 1, z.sum()",
+        "z = x[x > 1] + 1; z, np.broadcast_to(z, z.shape), z.reshape(-1, 1)",
         "z = x[x > 1]; y[: len(z)] += z; z.shape",
         "z = x[x > 1]; z[:, None] * y[:3], np.zeros_like(z), z[1:], z.reshape(1, -1)",
     ],
@@ -258,8 +261,13 @@ boxed, total = fw.host(lambda x: {x.size}), fw.host(lambda x: float(x.sum()))
 
 
 def test_an_array_that_a_declared_function_holds_is_never_written():
-    result = fw.jit(lambda: table() + 1, strict=True)()
-    assert_same((result, TABLE), (np.arange(1.0, 5), np.arange(4.0)))
+    @fw.jit(strict=True)
+    def fn():
+        copy = table().copy()
+        copy[0] = 9
+        return copy
+
+    assert (fn().tolist(), TABLE.tolist()) == ([9, 1, 2, 3], [0, 1, 2, 3])
 
 
 @pytest.mark.parametrize(
@@ -268,6 +276,9 @@ def test_an_array_that_a_declared_function_holds_is_never_written():
         (lambda x: zeroed(x), "change its argument"),
         (lambda x: len(boxed(x)), "type set"),
         (lambda x: x if total(x) > 0 else -x, "needs a number"),
+        (lambda x: x if np.allclose(x, x) else -x, "needs a number"),
+        (lambda x: x if np.allclose(x, x) is True else -x, "with `is`"),
+        (lambda x: x.view(np.int64), "view"),
         (lambda x: scipy.linalg.inv(x, True), "change its argument"),
         (lambda x: scipy.linalg.solve(x, x[0], overwrite_b=True), "change its argument"),
         (lambda x: scipy.special.seterr(), "calls"),

@@ -167,7 +167,7 @@ class Array:
     def broadcast_to(self, shape: Shape, *, is_writable: bool = False) -> Array:
         own = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))
         strides = (0,) * (len(shape) - self.ndim) + tuple(own)
-        view = self._view(views.Broadcast(tuple(map(int, shape)), is_writable), shape, strides)
+        view = self._view(views.Broadcast(shape, is_writable), shape, strides)
         view.is_broadcast |= not is_writable
         return view
 
@@ -187,7 +187,7 @@ class Array:
         strides = layout.reshaped_strides(self.shape, self.strides, self.dtype.itemsize, shape)
         if strides is None:
             return Array.of(tape.reshape(self.read(tape), shape))
-        return self._view(views.Reshape(tuple(map(int, shape))), shape, strides)
+        return self._view(views.Reshape(shape), shape, strides)
 
     def _view(self, step: Step, shape: Shape, strides: Strides) -> Array:
         assert not self.is_scalar

@@ -89,6 +89,7 @@ class HostFunction:
     arguments: Branch  # Of the positional ones and the keywords.
     written: tuple[int, ...] = ()  # The operands that it changes. They are its first results.
     result: Any = Hole(0, np.ndarray)
+    keeps_results: bool = False  # It may hold on to the arrays that it returns.
     serial: int | None = None  # Tells apart calls that must not be merged into one.
 
     def __call__(self, *operands: Any) -> Any:
@@ -97,10 +98,13 @@ class HostFunction:
             given[index] = given[index].copy()
         returned = self.apply(given)
         if type(returned) is np.ndarray and self.result == _ONE_ARRAY and not self.written:
-            return returned
-        result, arrays = self.flatten(returned, given)
+            result, arrays = self.result, [returned]  # Most calls, in a fraction of the time.
+        else:
+            result, arrays = self.flatten(returned, given)
         if result != self.result:
             raise UnexpectedResult
+        if self.keeps_results:  # A kernel may update its operand in place.
+            arrays = [array.copy() for array in arrays]
         return arrays if arrays[1:] else arrays[0]
 
     def apply(self, operands: Sequence[Any]) -> Any:

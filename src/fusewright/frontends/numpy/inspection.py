@@ -38,7 +38,10 @@ _PURE_BUILTINS = """
     abs all any bin chr dict divmod enumerate filter format frozenset getattr hex iter len list map
     max min next oct ord pow repr reversed round set slice sorted tuple zip
 """
-_PURE_NUMPY = "dtype finfo iinfo issubdtype promote_types broadcast_shapes ndindex s_ index_exp"
+_PURE_NUMPY = """
+    broadcast_shapes can_cast dtype finfo iinfo index_exp isdtype issubdtype ndindex
+    promote_types s_
+"""
 _PURE = {
     id(value): value
     for value in (
@@ -50,6 +53,7 @@ _PURE = {
             for name, value in vars(module).items()
             if callable(value) and not name.startswith(("_", "is_"))
         ),
+        collections.OrderedDict,
         functools.partial,
         functools.reduce,
         np.ndarray,
@@ -224,18 +228,21 @@ class CodeFacts:
     refusal: str | None = None  # Why it must not be cloned.
     refused_line: int = 0
     compares_identity: bool = False  # It has an `is` that could tell two arrays or objects apart.
+    compares_with_boolean: bool = False  # It has an `is True` or an `is False`.
     matches_containers: bool = False  # It has a sequence or mapping pattern.
 
 
 @functools.lru_cache(maxsize=1024)
 def _scan(code: types.CodeType, captured: frozenset[str]) -> CodeFacts:
     facts, previous = CodeFacts(), ""
+    previous_operand: object = None
     for instruction in dis.get_instructions(code):
         opname, operand = instruction.opname, instruction.argval
         if opname == "IS_OP" and (previous != "LOAD_CONST" or instruction.is_jump_target):
             facts.compares_identity = True
+        facts.compares_with_boolean |= opname == "IS_OP" and type(previous_operand) is bool
         facts.matches_containers |= opname in ("MATCH_SEQUENCE", "MATCH_MAPPING")
-        previous = opname
+        previous, previous_operand = opname, operand
         if opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             refusal = f"assigns to the global {operand}"
         elif opname in ("STORE_DEREF", "DELETE_DEREF") and operand in captured:
@@ -252,6 +259,7 @@ def _scan(code: types.CodeType, captured: frozenset[str]) -> CodeFacts:
             if nested.refusal:
                 return nested
             facts.compares_identity |= nested.compares_identity
+            facts.compares_with_boolean |= nested.compares_with_boolean
             facts.matches_containers |= nested.matches_containers
     return facts
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,12 @@ def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
     return sum(map(proxies.pinned, items), proxies.pinned(start))
 
 
+def _copy(sandbox: Sandbox, value: Any) -> Any:
+    if type(value) is not proxies.ArrayProxy:
+        raise sandbox.trace.abandon("copies something that is not an array")
+    return value.copy("K")
+
+
 def _replace(sandbox: Sandbox, instance: Any, /, **changes: Any) -> Any:
     names = [field.name for field in dataclasses.fields(real(instance).__class__) if field.init]
     kept = {name: getattr(instance, name) for name in names if name not in changes}
@@ -61,5 +68,7 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(super): instances.make_super,
     id(object.__init__): instances.initialize,
     id(object.__setattr__): instances.store,
+    id(copy.copy): _copy,
+    id(copy.deepcopy): _copy,
     id(dataclasses.replace): _replace,
 }

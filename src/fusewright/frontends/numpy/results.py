@@ -149,6 +149,7 @@ class _ResultBuilder:
             output = f"outputs[{self.tape.output(array.read(self.tape), order)}]"
             return f"{output}[()]" if array.is_scalar else output
         script = self.script
+        hash(steps)  # Pins any `Extent` in them, since the script holds them as constants.
         for is_pick, run in itertools.groupby(steps, lambda step: isinstance(step, Pick)):
             if not is_pick:
                 base = script.compute(script.call(apply_steps, base, script.constant(tuple(run))))

@@ -21,7 +21,7 @@ import functools
 import importlib.util
 import operator
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from types import (
     BuiltinMethodType,
@@ -56,7 +56,7 @@ from fusewright.frontends.numpy.trace import Trace
 _BINARY_METHODS = frozenset(
     f"__{prefix}{name}__" for name in proxies.ARITHMETIC for prefix in ("", "r", "i")
 )
-_TUPLE_METHODS = ("__len__", "__iter__", "__getitem__", "__contains__")
+_READING_METHODS = ("__len__", "__iter__", "__getitem__", "__contains__")
 
 
 class Sandbox:
@@ -68,6 +68,7 @@ class Sandbox:
         self.proxies_scalars = proxies_scalars
         self.has_scalar_proxies = False
         self.compares_identity = False
+        self._compares_with_boolean = False
         self._matches_containers = False
         self._by_value: dict[int, Source] = {}
         self._by_wrapper: dict[int, Source] = {}
@@ -100,6 +101,9 @@ class Sandbox:
             elif self._matches_containers and isinstance(source.value, Sequence | Mapping):
                 # A pattern looks at a flag of the type, and would silently pass a stand-in by.
                 raise Abandon(f"may match {source.label} against a sequence or mapping pattern")
+        tests_identity = self.compares_identity or self._compares_with_boolean
+        if tests_identity and self.trace.has_computed_booleans:
+            raise Abandon("may branch on the values in an array, with `is`")
         if self.compares_identity:
             # Objects that were one are guarded as they are met. These must stay different.
             names = tuple_of(source.name for source in sources)
@@ -260,8 +264,11 @@ class Sandbox:
             raise self.trace.abandon(f"changes {source.label}.{args[0]}")
         if method in _BINARY_METHODS and declared is ABSENT:
             return NotImplemented
-        if method in _TUPLE_METHODS and declared is getattr(tuple, method):
+        if method in _READING_METHODS and declared is getattr(tuple, method):
             return declared(self._items(source), *args)
+        if method in _READING_METHODS and kind in (set, deque) and declared is not ABSENT:
+            items = self._items(source)  # A copy of a set may iterate in another order.
+            return iter(items) if method == "__iter__" else declared(kind(items), *args)
         if method == "__bool__" and declared is ABSENT:
             return self.declared(source, "__len__") is ABSENT or len(source.wrapper) > 0
         if method == "__ne__" and declared is object.__ne__:
@@ -273,14 +280,14 @@ class Sandbox:
         raise self.trace.abandon(f"uses {source.label}, of type {describe(kind)}, with {method}")
 
     def _items(self, source: Source) -> tuple[Any, ...]:
-        """Those of an instance of a subclass of `tuple`."""
+        """Those of a set, a deque, or an instance of a subclass of `tuple`."""
         if source.fields is not None:
             return tuple(source.fields.values())
-        if "tuple.items" not in source.attributes:
-            items = tuple(tuple.__iter__(source.value))
-            expression = f"tuple(tuple.__iter__({source.name}))"
-            source.attributes["tuple.items"] = self.read(items, expression, source.label)
-        return tuple(source.attributes["tuple.items"])
+        if "type.items" not in source.attributes:
+            expression = self.script.call(_stored_items, source.name)
+            items = self.read(_stored_items(source.value), expression, source.label)
+            source.attributes["type.items"] = items
+        return tuple(source.attributes["type.items"])
 
     def _method(self, source: Source, method: str) -> Any:
         key = f"type.{method}"
@@ -336,7 +343,9 @@ class Sandbox:
             return Opaque(real(argument))
 
         def record(trace: Trace, args: list[Any], kwargs: dict[str, Any]) -> Any:
-            return library.host.probe(trace, function, function.__name__, args, kwargs)
+            return library.host.probe(
+                trace, function, function.__name__, args, kwargs, is_users=True
+            )
 
         keywords = {name: reveal(argument) for name, argument in kwargs.items()}
         return proxies.invoke(self.trace, record, list(map(reveal, args)), keywords)
@@ -353,6 +362,7 @@ class Sandbox:
             signal.filename, signal.line = code.co_filename, facts.refused_line
             raise signal
         self.compares_identity |= facts.compares_identity
+        self._compares_with_boolean |= facts.compares_with_boolean
         self._matches_containers |= facts.matches_containers
 
         cells = tuple(
@@ -418,6 +428,10 @@ class _Environment(dict[str, Any]):
                 return self[name]
             script.require(f"{name!r} not in {script.constant(scope)}")
         raise KeyError(name)
+
+
+def _stored_items(container: Any) -> tuple[Any, ...]:
+    return tuple(tuple.__iter__(container) if isinstance(container, tuple) else container)
 
 
 def _contents(container: Any) -> list[Any]:

@@ -52,7 +52,7 @@ class Symbol:
     value: Any
     operands: tuple[Symbol, ...] = ()
     is_pinned: bool = False
-    computed: Value | None = None  # For a float from a host op, which has no variable.
+    computed: Value | None = None  # For a number from a host op, which has no variable.
 
 
 class Script:

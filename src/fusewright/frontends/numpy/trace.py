@@ -35,6 +35,7 @@ class Trace:
     numpy: Callable[[], Any] = field(init=False)  # Gives the clone's stand-in for that module.
     abandoned: Abandon | None = None
     error: Exception | None = None  # The first that a recorder raised.
+    has_computed_booleans: bool = False  # Whether a proxy stands for True or False.
     samples: Samples = field(init=False)
     _derived_symbols: int = 0
     _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)

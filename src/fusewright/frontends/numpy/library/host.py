@@ -129,6 +129,7 @@ def probe(
     kwargs: dict[str, Any],
     *,
     is_static: bool = False,
+    is_users: bool = False,
 ) -> Any:
     """Record a call of a pure function, and return its result as a recorder does.
 
@@ -137,7 +138,9 @@ def probe(
     """
     operands = _Operands(trace.tape, trace)
     arguments = template((list(args), kwargs), operands.leaf)
-    host_function = HostFunction(function, arguments, tuple(operands.written))
+    host_function = HostFunction(
+        function, arguments, tuple(operands.written), keeps_results=is_users
+    )
     given, returned = _try_out(trace, host_function, name, operands, is_static)
     try:
         result, found = host_function.flatten(returned, given)

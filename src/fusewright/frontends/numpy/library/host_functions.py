@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -11,7 +12,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from fusewright.frontends.numpy.library.host import preferring, recorder
-from fusewright.frontends.numpy.library.registry import METHODS, Recorder, folding
+from fusewright.frontends.numpy.library.registry import METHODS, SUBSCRIPTS, Recorder, folding
+from fusewright.frontends.numpy.script import Symbol
+from fusewright.frontends.numpy.trace import Trace
 
 # The key is how many leading operands affect the form of the result by their shapes and dtypes
 # alone. It is an economy: a function that is right under some key is right under 0.
@@ -33,9 +36,10 @@ _NUMPY = {
         triu_indices triu_indices_from union1d unique unique_all unique_counts unique_inverse
         unique_values unpackbits unravel_index unstack unwrap vander vecmat vsplit vstack where
         zeros zeros_like array asarray asanyarray ascontiguousarray asfortranarray arange
+        asarray_chkfinite count_nonzero
     """,
     1: """
-        all amax amin any argmax argmin argsort around count_nonzero cumprod cumsum diff max mean
+        all amax amin any argmax argmin argsort around cumprod cumsum diff max mean
         median min nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd
         nansum nanvar percentile prod ptp quantile repeat roll round sinc sort std sum tile trace
         var
@@ -45,6 +49,7 @@ _NUMPY = {
     64: "einsum",
 }
 _NUMPY_IN_PLACE = "copyto fill_diagonal place put put_along_axis putmask"
+_NUMPY_TESTS = "allclose array_equal array_equiv"  # These give Python's `bool`.
 
 _METHODS = """
     all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy
@@ -57,6 +62,10 @@ MODULES = (
     "numpy.fft",
     "numpy.linalg",
     "numpy.lib.scimath",
+    "numpy.polynomial.chebyshev",
+    "numpy.polynomial.hermite",
+    "numpy.polynomial.legendre",
+    "numpy.polynomial.polynomial",
     "scipy.fft",
     "scipy.linalg",
     "scipy.ndimage",
@@ -71,7 +80,7 @@ _IMPURE = """
     set_workers seterr skip_backend test
 """
 
-NUMPY_NAMES = sorted(" ".join([*_NUMPY.values(), _NUMPY_IN_PLACE]).split())
+NUMPY_NAMES = sorted(" ".join([*_NUMPY.values(), _NUMPY_IN_PLACE, _NUMPY_TESTS]).split())
 
 
 def _numpy_recorders() -> dict[int, Recorder]:
@@ -83,10 +92,26 @@ def _numpy_recorders() -> dict[int, Recorder]:
                 recorders[id(function)] = folding(function, hosted)
     for name in _NUMPY_IN_PLACE.split():
         recorders[id(getattr(np, name))] = recorder(getattr(np, name), name, in_place=True)
+    for name in _NUMPY_TESTS.split():
+        recorders[id(getattr(np, name))] = folding(getattr(np, name), _test_recorder(name))
     return recorders
 
 
+def _test_recorder(name: str) -> Recorder:
+    """The answer may be returned, or meet arrays. A branch on it is a branch on their values."""
+    hosted = recorder(lambda *args, **kwargs: np.bool_(getattr(np, name)(*args, **kwargs)), name, 2)
+
+    def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Symbol:
+        value = hosted(trace, *args, **kwargs).read(trace.tape)
+        trace.has_computed_booleans = True
+        return Symbol(value.ref, False, computed=value)
+
+    return record
+
+
 _NUMPY_RECORDERS = _numpy_recorders()
+SUBSCRIPTS[id(np.r_)] = recorder(functools.partial(operator.getitem, np.r_), "r_")
+SUBSCRIPTS[id(np.c_)] = recorder(functools.partial(operator.getitem, np.c_), "c_")
 
 
 @functools.cache
