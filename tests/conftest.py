@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from fusewright.codegen.kernel import generate
@@ -7,11 +9,27 @@ from fusewright.targets import CpuTarget
 
 AARCH64 = CpuTarget("aarch64-unknown-linux-gnu", "generic", "+neon")
 
+_numbers = itertools.count()
+
 
 def pytest_addoption(parser):
     parser.addoption(
         "--aarch64", action="store_true", help="also compile every kernel for AArch64 (not run)"
     )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def cache_root(tmp_path_factory):
+    """The suite leaves the user's cache alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSEWRIGHT_CACHE_DIR", str(root := tmp_path_factory.mktemp("cache")))
+        yield root
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(cache_root, monkeypatch):
+    """What a test compiles does not depend on the tests before it."""
+    monkeypatch.setenv("FUSEWRIGHT_CACHE_DIR", str(cache_root / str(next(_numbers))))
 
 
 @pytest.fixture(autouse=True, scope="session")

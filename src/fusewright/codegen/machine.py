@@ -23,40 +23,36 @@ if sys.platform != "win32":
     )
 
 
-def compile_object(text: str, target: CpuTarget, *, optimize: bool = True) -> bytes:
-    """Compile a module of LLVM IR to a position-independent object file.
-
-    Without `optimize` this is about ten times as quick, and the code is a literal translation.
-    """
-    with _prepared_module(text, target, optimize) as module:
-        return bytes(_target_machine(target, optimize).emit_object(module))
+def compile_object(text: str, target: CpuTarget) -> bytes:
+    """Compile a module of LLVM IR to a position-independent object file."""
+    with _prepared_module(text, target) as module:
+        return bytes(_target_machine(target).emit_object(module))
 
 
 def assembly(text: str, target: CpuTarget) -> str:
     """The code that `compile_object` makes, in readable form."""
-    with _prepared_module(text, target, True) as module:
-        return str(_target_machine(target, True).emit_assembly(module))
+    with _prepared_module(text, target) as module:
+        return str(_target_machine(target).emit_assembly(module))
 
 
 @functools.cache
-def _target_machine(target: CpuTarget, optimize: bool) -> llvm.TargetMachine:
+def _target_machine(target: CpuTarget) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2 if optimize else 0, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
     )
 
 
 @contextlib.contextmanager
-def _prepared_module(text: str, target: CpuTarget, optimize: bool) -> Iterator[llvm.ModuleRef]:
-    machine = _target_machine(target, optimize)
+def _prepared_module(text: str, target: CpuTarget) -> Iterator[llvm.ModuleRef]:
+    machine = _target_machine(target)
     # A context keeps every type and constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = target.triple
         module.data_layout = str(machine.target_data)
         module.verify()
-        if optimize:
-            _run_passes(module, machine)
+        _run_passes(module, machine)
         yield module
 
 

@@ -73,7 +73,7 @@ class CopyStep:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    slot_count: int
+    input_count: int
     """The inputs are in the first slots."""
     before: CopyStep
     """Copies the inputs whose strides are not whole elements."""

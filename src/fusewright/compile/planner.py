@@ -75,7 +75,7 @@ class Planner:
         call = _Call(self, arguments)
         steps = [call.step(step) for step in self.steps]
         outputs = list(map(call.result, self.fusion.outputs))
-        return Plan(call.slot_count, call.before, steps, self._dead, call.writes(), outputs)
+        return Plan(len(self.fusion.inputs), call.before, steps, self._dead, call.writes(), outputs)
 
 
 class _Form(NamedTuple):
@@ -97,14 +97,14 @@ class _Call:
         self._arrays: list[Array] = [x for x in arguments if isinstance(x, np.ndarray)]
         self._forms: dict[int, _Form] = {}  # By the slot that the placement gave.
         self._stored: set[TensorView] = set()  # Those that are at their destinations already.
-        self.slot_count, self.before = planner.placement.slot_count, CopyStep()
+        self._slot_count, self.before = planner.placement.slot_count, CopyStep()
         for slot, (tensor, array) in enumerate(zip(self._fusion.inputs, self._arrays, strict=True)):
             if has_element_strides(array):
                 self._forms[slot] = _Form(slot, tensor.layout, array.strides)
                 continue
-            self.before.new.append(self._allocate(tensor, tensor.memory_order, self.slot_count))
+            self.before.new.append(self._allocate(tensor, tensor.memory_order, self._slot_count))
             self.before.transfers.append(Transfer(self._source(tensor), Source(slot, [])))
-            self.slot_count += 1
+            self._slot_count += 1
 
     def step(self, step: Segment | HostOp) -> Launch | HostStep | CopyStep:
         if isinstance(step, Segment):

@@ -66,10 +66,10 @@ def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
     output = op.output
     if isinstance(op, exprs.Copy):
         order = find_permutation(output.root_domain, output.logical_domain)
-        return lambda x: x.transpose(order)
+        return operator.methodcaller("transpose", order)
     if isinstance(op, exprs.Select):
-        index: Any = (*[slice(None)] * op.axis, int(op.index.evaluate(symbols)), ...)
-        return lambda x: x[index]
+        index = int(op.index.evaluate(symbols))
+        return operator.itemgetter((*[slice(None)] * op.axis, index, ...))
     if isinstance(op, exprs.Slice):
         return window_function(output, symbols)
     shape = shape_of(output, symbols)
@@ -77,7 +77,7 @@ def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
         return lambda x: restrided(x, op.terms, shape)
     if isinstance(op, exprs.Expand):
         return lambda x: np.broadcast_to(x, shape)
-    return lambda x: x.reshape(shape)
+    return operator.methodcaller("reshape", shape)
 
 
 def restrided(x: Array, terms: Sequence[Sequence[int]], shape: Sequence[int]) -> Array:

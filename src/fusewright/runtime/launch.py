@@ -27,8 +27,9 @@ import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime import pool
+from fusewright.runtime.arrays import address_of
 from fusewright.runtime.loader import Library
-from fusewright.runtime.native import after_fork, load_native, native_text
+from fusewright.runtime.native import after_fork, load_native, native_text, new_builtin
 from fusewright.runtime.stats import kernel_runs
 from fusewright.runtime.threads import get_num_threads, thread_limit
 
@@ -50,10 +51,6 @@ _IMPOSSIBLE_BYTES = 2**52
 # %Header and %Phase of `launcher.ll`.
 _HEADER = struct.Struct("7q")
 _PHASE = struct.Struct("P4q")
-
-_new_builtin = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,8 +95,7 @@ def prepare_launch(
     descriptor = b"".join([header, *map(_pack_phase, phases, threads), slots])
     with LLVM_LOCK:  # Two first calls at once must not load two launchers.
         method = _launcher().address("method")
-    launch: Callable[..., int] = _new_builtin(method, (descriptor, keep_alive), None)
-    return launch
+    return new_builtin(method, (descriptor, keep_alive))
 
 
 def _shares(phase: Phase, least_work_ns: int) -> int:
@@ -120,10 +116,12 @@ def _whole_pages(size: int) -> int:
 @functools.cache
 def _launcher() -> Library:
     library = load_native(
-        native_text(["launcher.ll"], {"data_offset": _data_offset()}),
+        native_text(["launcher.ll"]),
         ["method", "pool_threads", "run_in_pool"],
         imports={
             "ndarray_type": id(np.ndarray),
+            "take_block": address_of("take"),
+            "give_block": address_of("give"),
             "grow_pool": id(_grow_pool),
             "kernel_runs": ctypes.addressof(kernel_runs),
             "thread_limit": ctypes.addressof(thread_limit),
@@ -145,11 +143,3 @@ def _grow_pool(threads: int) -> None:
 
 def _store(library: Library, name: str, value: int) -> None:
     ctypes.c_int64.from_address(library.address(name)).value = value
-
-
-def _data_offset() -> int:
-    """Where an ndarray keeps its data pointer: in NumPy's ABI, right after the object header."""
-    offset = object.__basicsize__
-    probe = np.empty(1)
-    assert ctypes.c_void_p.from_address(id(probe) + offset).value == probe.ctypes.data
-    return offset

@@ -36,18 +36,18 @@
 @kernel_runs = external global i64
 @thread_limit = external global i64
 
-; The memory of an earlier launch, kept so that the next does not fault its pages in again.
-@spare_block = internal global ptr null
+; The memory pool of arrays.ll. A block starts half a page before a page boundary.
+declare ptr @take_block(ptr, i64)
+declare void @give_block(ptr, ptr, i64)
 
 @PyExc_TypeError = external global ptr
 declare ptr @PyBytes_AsString(ptr)
+declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_Format(ptr, ptr, ...)
 declare ptr @PyErr_NoMemory()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyEval_SaveThread()
 declare ptr @PyLong_FromLongLong(i64)
-declare void @PyMem_RawFree(ptr)
-declare ptr @PyMem_RawMalloc(i64)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
 declare i32 @PyObject_IsInstance(ptr, ptr)
 declare ptr @PyTuple_GetItem(ptr, i64)
@@ -95,13 +95,18 @@ find_memory:
     ; One block holds the workspace, then the scratch of each thread.
     %all_scratch_bytes = mul i64 %scratch_bytes, %threads
     %bytes = add i64 %workspace_bytes, %all_scratch_bytes
-    %block = call ptr @take_block(i64 %bytes)
-    %no_block = icmp eq ptr %block, null
+    %needs_memory = icmp ne i64 %bytes, 0
+    br i1 %needs_memory, label %take_memory, label %prepared
+
+take_memory:
+    %padded_bytes = add i64 %bytes, 2048
+    %taken = call ptr @take_block(ptr null, i64 %padded_bytes)
+    %no_block = icmp eq ptr %taken, null
     br i1 %no_block, label %memory_error, label %prepared
 
 prepared:
-    %past_page_start = getelementptr i8, ptr %block, i64 4104
-    %workspace = call ptr @llvm.ptrmask.p0.i64(ptr %past_page_start, i64 -4096)
+    %block = phi ptr [ null, %find_memory ], [ %taken, %take_memory ]
+    %workspace = getelementptr i8, ptr %block, i64 2048
     store ptr %workspace, ptr %workspace_slot
     %scratch = getelementptr i8, ptr %workspace, i64 %workspace_bytes
     atomicrmw add ptr @kernel_runs, i64 1 monotonic
@@ -120,10 +125,17 @@ run:
 
 take_gil:
     call void @PyEval_RestoreThread(ptr %thread_state)
+    ; No Python runs between a plan's kernels, so this is where Ctrl-C gets through.
+    %signal_status = call i32 @PyErr_CheckSignals()
     br label %finish
 
 finish:
-    call void @give_back_block(ptr %block)
+    %signalled = phi i32 [ 0, %run ], [ %signal_status, %take_gil ]
+    call void @give_block(ptr null, ptr %block, i64 0)
+    %is_interrupted = icmp ne i32 %signalled, 0
+    br i1 %is_interrupted, label %error, label %report
+
+report:
     %status = load i64, ptr %params
     %result = call ptr @PyLong_FromLongLong(i64 %status)
     ret ptr %result
@@ -228,51 +240,5 @@ alone:
     br label %next
 
 done:
-    ret void
-}
-
-; A block is a word that holds its capacity, padding up to a page boundary, and then that many
-; bytes. Take the spare one if it is large enough, or else allocate. Null if that fails.
-define internal ptr @take_block(i64 %bytes) nounwind {
-entry:
-    %spare = atomicrmw xchg ptr @spare_block, ptr null acq_rel
-    %no_spare = icmp eq ptr %spare, null
-    br i1 %no_spare, label %allocate, label %measure
-
-measure:
-    %capacity = load i64, ptr %spare
-    %fits = icmp uge i64 %capacity, %bytes
-    br i1 %fits, label %done, label %allocate
-
-allocate:
-    call void @PyMem_RawFree(ptr %spare)
-    %padded_bytes = add i64 %bytes, 4104
-    %fresh = call ptr @PyMem_RawMalloc(i64 %padded_bytes)
-    %failed = icmp eq ptr %fresh, null
-    br i1 %failed, label %done, label %record
-
-record:
-    store i64 %bytes, ptr %fresh
-    br label %done
-
-done:
-    %block = phi ptr [ %spare, %measure ], [ null, %allocate ], [ %fresh, %record ]
-    ret ptr %block
-}
-
-; Keep the block as the spare one, unless it is over 64 MiB.
-define internal void @give_back_block(ptr %block) nounwind {
-entry:
-    %capacity = load i64, ptr %block
-    %too_large = icmp ugt i64 %capacity, 67108864
-    br i1 %too_large, label %free, label %keep
-
-keep:
-    %displaced = atomicrmw xchg ptr @spare_block, ptr %block acq_rel
-    br label %free
-
-free:
-    %unwanted = phi ptr [ %block, %entry ], [ %displaced, %keep ]
-    call void @PyMem_RawFree(ptr %unwanted)
     ret void
 }

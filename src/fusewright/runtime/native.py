@@ -1,30 +1,52 @@
 """Loading the parts of the runtime that are written in LLVM IR: the `.ll` files beside this one."""
 
+import ctypes
 import os
 import string
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from importlib import resources
+from pathlib import Path
+from typing import Any
 
-from fusewright.codegen.machine import compile_object
+import numpy as np
+
+from fusewright.runtime.cache import object_code
 from fusewright.runtime.loader import Library, load
 from fusewright.targets import host_target
 
+# Where CPython and NumPy keep the fields that the native code reads.
+_OFFSETS = {
+    "type_offset": object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p),
+    "data_offset": object.__basicsize__,
+    "tuple_items": tuple.__basicsize__,
+    "bytes_data": bytes.__basicsize__ - 1,
+}
 
-def native_text(filenames: Iterable[str], constants: Mapping[str, object]) -> str:
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def native_text(filenames: Iterable[str], constants: Mapping[str, object] | None = None) -> str:
     """One module made of `.ll` files, in which `$name` stands for `constants[name]`."""
-    folder = resources.files("fusewright.runtime")
-    source = "\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in filenames)
-    return string.Template(source).substitute(constants)
+    probe = np.empty(1)
+    data = ctypes.c_void_p.from_address(id(probe) + _OFFSETS["data_offset"])
+    assert data.value == probe.ctypes.data
+    source = "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in filenames)
+    return string.Template(source).substitute({**_OFFSETS, **(constants or {})})
 
 
 def load_native(
     text: str, names: Iterable[str], imports: Mapping[str, int] | None = None
 ) -> Library:
     """Compile and `load` the result of `native_text`."""
-    # Every process waits for this on its first call. Optimizing would add some 50 ms to that, and
-    # save some tens of nanoseconds on each later one.
-    return load(compile_object(text, host_target(), optimize=False), names, imports)
+    return load(object_code(text, host_target())[0], names, imports)
+
+
+def new_builtin(method: int, state: tuple[Any, ...]) -> Callable[..., Any]:
+    """A builtin function, from the address of a `PyMethodDef`. It gets `state` as its `self`."""
+    builtin: Callable[..., Any] = _new_builtin(method, state, None)
+    return builtin
 
 
 def after_fork(repair: Callable[[], object]) -> None:

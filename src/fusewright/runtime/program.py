@@ -1,14 +1,29 @@
-"""Runs a fusion: loads the kernels of its plans, and goes through a plan's steps."""
+"""Runs a fusion: loads the kernels of its plans, and writes each plan out as a routine.
+
+For `np.sort(x * 2) + 1`, with the shapes and the launches in the constants:
+
+    def call(a0):
+        a1 = new_pooled_array(c0, c1)
+        if not c2(a0, a1) is 0: fail()
+        (a2,) = c3(a1)
+        if not is_like(a2, c4, c5): c6(a1, a2)
+        del a1
+        a3 = new_pooled_array(c7, c8)
+        if not c9(a2, a3) is 0: fail()
+        return [a3]
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusewright.codegen.machine import LLVM_LOCK, compile_object
+from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.compile import (
     CompiledKernel,
     CopyStep,
@@ -23,12 +38,13 @@ from fusewright.compile import (
 from fusewright.ir import Fusion
 from fusewright.ir.dtypes import Array
 from fusewright.runtime import stats
+from fusewright.runtime.arrays import MIN_POOLED_BYTES, form_of, translated
+from fusewright.runtime.cache import object_code
 from fusewright.runtime.launch import Phase, prepare_launch
 from fusewright.runtime.loader import Library, load
 from fusewright.targets import host_target
 
-Slots = list[Any]
-Step = Callable[[Slots], None]
+Step = Launch | HostStep | CopyStep
 
 
 class RunFailure(Exception):
@@ -36,10 +52,11 @@ class RunFailure(Exception):
 
 
 class Interruption(NamedTuple):
-    """A call that has run these steps. The last is a host op, whose results are in their slots."""
+    """A call that has run these steps. The last is a host op, whose results are among `arrays`."""
 
-    steps: Sequence[Launch | HostStep | CopyStep]
-    slots: Slots
+    steps: Sequence[Step]
+    arrays: dict[int, Array]
+    """By slot, those that the call has made and still needs."""
 
 
 class UnexpectedResult(RunFailure):
@@ -64,97 +81,134 @@ class Program:
         self._libraries: dict[CompiledKernel, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
-        """The fusion as a function of its arrays, for arguments that are laid out as `values`.
-
-        With `resumed`, it finishes a call that was begun with other sizes: see `resizing`.
-        """
+        """The fusion as a function of its arrays, for arguments that are laid out as `values`."""
         with LLVM_LOCK:  # Threads compile one at a time, and a fork waits for them.
-            plan = self._planner.plan(values)
-            steps = [(self._step(plan, at), dead) for at, dead in enumerate(plan.dead)]
-        empty = [None] * (plan.slot_count - sum(isinstance(x, np.ndarray) for x in values))
+            return _Writer(self._planner.plan(values), self._launch).routine(0, [])
 
-        def call(*arrays: Array, resumed: Interruption | None = None) -> list[Array]:
-            if resumed:
-                done = len(resumed.steps) - 1
-                if list(map(_work_of, resumed.steps[:done])) != list(
-                    map(_work_of, plan.steps[:done])
-                ):
-                    raise UnexpectedResult
-                slots, remaining = resumed.slots, steps[done:]
-            else:
-                slots, remaining = [*arrays, *empty], steps
-                _copy(plan.before, slots)
-            for step, dead in remaining:
-                step(slots)
-                for slot in dead:
-                    slots[slot] = None
-            _copy(plan.after, slots)
-            return [_read(source, slots) for source in plan.outputs]
+    def bind_rest(self, values: Sequence[Any], stop: Interruption) -> Callable[..., list[Array]]:
+        """As `bind`, but to finish a call that was begun with other sizes: see `resizing`.
 
-        return call
+        After the inputs, the function takes the `arrays` of such an interruption.
+        """
+        with LLVM_LOCK:
+            plan, done = self._planner.plan(values), len(stop.steps) - 1
+            if list(map(_work_of, stop.steps[:done])) != list(map(_work_of, plan.steps[:done])):
+                raise UnexpectedResult
+            return _Writer(plan, self._launch).routine(done, list(stop.arrays))
 
-    def _step(self, plan: Plan, position: int) -> Step:
-        step = plan.steps[position]
-        if isinstance(step, Launch):
-            return self._launch(step)
-        return _host_step(plan, position) if isinstance(step, HostStep) else partial(_copy, step)
-
-    def _launch(self, step: Launch) -> Step:
+    def _launch(self, step: Launch) -> Callable[..., int]:
         code = step.kernel.code
         if step.kernel not in self._libraries:
-            library = load(compile_object(code.text, self._target), code.phase_names)
-            self._libraries[step.kernel] = library
-            stats.count("compilations")
+            machine_code, is_from_disk = object_code(code.text, self._target)
+            self._libraries[step.kernel] = load(machine_code, code.phase_names)
+            stats.count("disk_hits" if is_from_disk else "compilations")
         library = self._libraries[step.kernel]
         phases = [
             Phase(library.address(name), *size)
             for name, size in zip(code.phase_names, step.phases, strict=True)
         ]
-        used, offsets = zip(*step.arrays, strict=True) if step.arrays else ((), ())
-        launch = prepare_launch(phases, offsets, step.scalar_slots, step.workspace_bytes, library)
-
-        def run(slots: Slots) -> None:
-            _allocate(step.new, slots)
-            if launch(*map(slots.__getitem__, used)):
-                raise RunFailure
-
-        return run
+        offsets = [offset for _, offset in step.arrays]
+        return prepare_launch(phases, offsets, step.scalar_slots, step.workspace_bytes, library)
 
 
-def _work_of(step: Launch | HostStep | CopyStep) -> object:
+class _Writer:
+    def __init__(self, plan: Plan, launch: Callable[[Launch], Callable[..., int]]) -> None:
+        self._plan, self._launch = plan, launch
+        self._names: dict[str, Any] = {"fail": _fail, "setitem": operator.setitem}
+        self._lines: list[str] = []
+        self._views: list[str] = []  # Those of the step at hand.
+        self._made: dict[int, None] = {}  # The slots that hold an array, other than the inputs.
+
+    def routine(self, start: int, given: list[int]) -> Callable[..., list[Array]]:
+        """From step `start` on. If arrays are `given`, that is a host op which has run."""
+        plan = self._plan
+        self._made = dict.fromkeys(given)
+        if not given:
+            self._copy(plan.before)
+        for position in range(start, len(plan.steps)):
+            step = plan.steps[position]
+            if isinstance(step, Launch):
+                self._allocate(step.new)
+                arrays = _names(slot for slot, _ in step.arrays)
+                self._lines.append(f"if not {self._call(self._launch(step), arrays)} is 0: fail()")
+            elif isinstance(step, HostStep):
+                self._host(step, position, has_run=bool(given) and position == start)
+            else:
+                self._copy(step)
+            for slot in plan.dead[position]:
+                del self._made[slot]
+            if dead := _names(plan.dead[position]) + ", ".join(self._views):
+                self._lines.append(f"del {dead}")
+            self._views.clear()
+        self._copy(plan.after)
+        header = f"def call({_names([*range(plan.input_count), *given])}):"
+        ending = f"return [{', '.join(map(self._read, plan.outputs))}]"
+        return translated("\n  ".join([header, *self._lines, ending])).bind(self._names)
+
+    def _host(self, step: HostStep, position: int, has_run: bool) -> None:
+        results = [output.slot for output in step.outputs]
+        if not has_run:
+            call = self._call(functools.partial(_run_host, step), *map(self._read, step.operands))
+            self._lines.append(f"({_names(results)}) = {call}")
+        self._made.update(dict.fromkeys(results))
+        tests = [f"is_like(a{x.slot}, {self._form(x)})" for x in step.outputs]
+        check = functools.partial(_check_results, self._plan.steps, position, tuple(self._made))
+        self._lines.append(
+            f"if not ({' and '.join(tests)}): {self._call(check, _names(self._made))}"
+        )
+
+    def _copy(self, step: CopyStep) -> None:
+        self._allocate(step.new)
+        for destination, source in step.transfers:
+            self._lines.append(f"setitem({self._read(destination)}, ..., {self._read(source)})")
+
+    def _allocate(self, arrays: list[NewArray]) -> None:
+        for array in arrays:
+            is_large = math.prod(array.shape) * array.dtype.itemsize >= MIN_POOLED_BYTES
+            maker = "new_pooled_array" if is_large else "new_array"
+            self._lines.append(f"a{array.slot} = {maker}({self._form(array)})")
+            self._made[array.slot] = None
+
+    def _form(self, array: NewArray) -> str:
+        form = form_of(array.shape, array.strides, array.dtype.itemsize)
+        return f"{self._constant(form)}, {self._constant(array.dtype)}"
+
+    def _read(self, source: Source | np.generic) -> str:
+        if not isinstance(source, Source):
+            return self._constant(source)
+        name = f"a{source.slot}"
+        for (
+            view
+        ) in source.views:  # A line each, since Python's parser limits how deeply calls nest.
+            call, name = self._call(view, name), f"v{len(self._views)}"
+            self._lines.append(f"{name} = {call}")
+            self._views.append(name)
+        return name
+
+    def _call(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self._constant(function)}({', '.join(arguments)})"
+
+    def _constant(self, value: object) -> str:
+        self._names[name := f"c{len(self._names)}"] = value
+        return name
+
+
+def _names(slots: Iterable[int]) -> str:
+    return "".join(f"a{slot}, " for slot in slots)
+
+
+def _work_of(step: Step) -> object:
     """What has to be the same for a step of one plan to stand for that of another."""
     if isinstance(step, HostStep):
         return step.outputs
     return (step.new, step.arrays, step.scalar_slots) if isinstance(step, Launch) else step.new
 
 
-def _allocate(arrays: list[NewArray], slots: Slots) -> None:
-    for slot, shape, dtype, strides in arrays:
-        slots[slot] = np.ndarray(shape, dtype, None, 0, strides)
+def _fail() -> None:
+    raise RunFailure
 
 
-def _copy(step: CopyStep, slots: Slots) -> None:
-    _allocate(step.new, slots)
-    for to, source in step.transfers:
-        _read(to, slots)[...] = _read(source, slots) if isinstance(source, Source) else source
-
-
-def _host_step(plan: Plan, position: int) -> Step:
-    step = plan.steps[position]
-    assert isinstance(step, HostStep)
-
-    def run(slots: Slots) -> None:
-        if slots[step.outputs[0].slot] is None:  # Otherwise the call has been resumed here.
-            _call_host(step, slots)
-        for slot, shape, dtype, _ in step.outputs:
-            if slots[slot].shape != shape or slots[slot].dtype != dtype:
-                raise UnexpectedResult(Interruption(plan.steps[: position + 1], slots))
-
-    return run
-
-
-def _call_host(step: HostStep, slots: Slots) -> None:
-    operands = [_read(x, slots) if isinstance(x, Source) else x for x in step.operands]
+def _run_host(step: HostStep, *operands: Any) -> list[Array]:
     stats.count("host_op_runs")
     try:
         returned = step.function(*operands)
@@ -162,16 +216,17 @@ def _call_host(step: HostStep, slots: Slots) -> None:
         raise
     except Exception as error:
         raise RunFailure from error
-    results = returned if step.outputs[1:] else [returned]
-    for output, result in zip(step.outputs, results, strict=True):
-        slots[output.slot] = _adopt(result, operands)
+    return [_adopt(result, operands) for result in (returned if step.outputs[1:] else [returned])]
 
 
-def _read(source: Source, slots: Sequence[Any]) -> Array:
-    array: Array = slots[source.slot]
-    for view in source.views:
-        array = view(array)
-    return array
+def _check_results(steps: list[Step], position: int, slots: tuple[int, ...], *made: Array) -> None:
+    """Called if the results are not just as planned. An axis of size 1 may have any stride."""
+    step, arrays = steps[position], dict(zip(slots, made, strict=True))
+    assert isinstance(step, HostStep)
+    if any(
+        (arrays[x.slot].shape, arrays[x.slot].dtype) != (x.shape, x.dtype) for x in step.outputs
+    ):
+        raise UnexpectedResult(Interruption(steps[: position + 1], arrays))
 
 
 def _adopt(result: Array, operands: Sequence[Any]) -> Array:

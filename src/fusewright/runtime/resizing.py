@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,12 +25,17 @@ def bind_resizable(
     group_of = {position: number for number, group in enumerate(groups) for position in group}
     hollow = [_hollow(value) if isinstance(value, np.ndarray) else value for value in values]
 
-    @functools.lru_cache(_MAX_BINDINGS)
-    def bound(sizes: tuple[int, ...]) -> Callable[..., list[Array]]:
-        resized = [sizes[group_of[at]] if at in group_of else x for at, x in enumerate(hollow)]
-        if not program.serves(resized):
-            raise UnexpectedResult
-        return program.bind(resized)
+    rests: dict[tuple[tuple[int, ...], int], Callable[..., list[Array]]] = {}
+
+    def rest(sizes: tuple[int, ...], stop: Interruption) -> Callable[..., list[Array]]:
+        if len(rests) >= _MAX_BINDINGS:
+            rests.clear()
+        if not (bound := rests.get(key := (sizes, len(stop.steps)))):
+            resized = [sizes[group_of[at]] if at in group_of else x for at, x in enumerate(hollow)]
+            if not program.serves(resized):
+                raise UnexpectedResult
+            bound = rests[key] = program.bind_rest(resized, stop)
+        return bound
 
     def settle(sizes: tuple[int, ...], stop: Interruption) -> tuple[int, ...]:
         *earlier, step = stop.steps
@@ -45,20 +49,20 @@ def bind_resizable(
         }
         new = list(sizes)
         for output, positions in zip(step.outputs, step.size_arguments, strict=True):
-            for size, position in zip(stop.slots[output.slot].shape, positions, strict=False):
+            for size, position in zip(stop.arrays[output.slot].shape, positions, strict=False):
                 group = group_of.get(position, -1)
                 if group >= 0 and group not in settled and size >= least:
                     new[group] = size
         return tuple(new)
 
     traced = tuple(values[group[0]] for group in groups)
-    bound(traced)
+    whole = program.bind(values)
 
     def call(*arrays: Array) -> list[Array]:
         sizes, stop = traced, None
         while True:
             try:
-                return bound(sizes)(*arrays, resumed=stop)
+                return rest(sizes, stop)(*arrays, *stop.arrays.values()) if stop else whole(*arrays)
             except UnexpectedResult as error:
                 stop = error.interruption
                 if stop is None or sizes == (sizes := settle(sizes, stop)):

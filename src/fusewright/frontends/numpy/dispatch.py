@@ -23,6 +23,7 @@ from fusewright.frontends.numpy.recording import explain_divergence, message, na
 from fusewright.frontends.numpy.script import Replay, Verdict
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir.fusion import Fusion
+from fusewright.runtime.arrays import translated
 from fusewright.runtime.program import Program
 from fusewright.runtime.resizing import bind_resizable
 
@@ -34,7 +35,19 @@ MAX_REPLAYS = 256
 
 _PATIENCE = 16
 _MAX_LATE_MISSES = 4  # In one call. Each has cost part of a run.
+_RECENT = 4
 
+_ATTEMPT = """
+  result = replay{at}(args, kwargs)
+  if not type(result) is Verdict: return result
+  if result is UNCOMPILED: return function(*args, **kwargs)
+  if result is LATE_MISS: return miss(tried{at}, args, kwargs)"""
+
+_GET = """def get(self, instance, owner):
+  if instance is None or not self._binds: return self
+  return MethodType(self, instance)"""
+
+Replays = tuple[Replay, ...]
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -100,33 +113,29 @@ class Jitted(Transparent):
     It has two caches. A *replay* serves the calls that pass its guards, which fix every shape. A
     *program* serves every trace whose tape has its key, whatever the sizes and scalars. Reading
     them needs no lock. Changes are made under `LLVM_LOCK`, which a fork never leaves taken.
+
+    Each object has a `__call__` of its own: a routine that tries the replays that served last.
     """
+
+    __slots__ = ("__call__",)
 
     def __init__(self, fn: Callable[..., Any], strict: bool, schedule: Schedule | None) -> None:
         functools.update_wrapper(self, fn)
         if type(fn) is FunctionType:
             self._pickled = _renamed(fn, f"{fn.__qualname__}._pickled")  # See `__reduce__`.
+        self._binds = hasattr(type(fn), "__get__")
         self._strict = strict
         self._schedule = schedule
         self._programs: dict[Hashable, Program] = {}
-        self._replays: dict[Hashable, tuple[Replay, ...]] = {}  # By `_outline`, newest first.
+        self._replays: dict[Hashable, Replays] = {}  # By `_outline`, newest first.
         self._ages: deque[Hashable] = deque()
-        self._latest: Replay = _miss
+        self._recent: tuple[Replay, ...] = ()
+        self.__call__: Callable[..., Any] = lambda *args, **kwargs: self._miss((), args, kwargs)
         self._fruitless_misses = 0  # Since the last trace that was not abandoned.
         self._warned: set[str] = set()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        latest = self._latest
-        result = latest(args, kwargs)
-        if type(result) is not Verdict:
-            return result
-        if result is not Verdict.UNCOMPILED:
-            result = self._search(args, kwargs, latest)
-        return self.__wrapped__(*args, **kwargs) if type(result) is Verdict else result
-
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
-        return MethodType(self, instance) if binds else self
+        return MethodType(self, instance) if instance is not None and self._binds else self
 
     def __reduce__(self) -> Any:
         """By its function, which `pickle` stores by name and `cloudpickle` may store by value.
@@ -143,16 +152,31 @@ class Jitted(Transparent):
     def __repr__(self) -> str:
         return f"<jitted {self.__wrapped__!r}>"
 
-    def _search(self, args: tuple[Any, ...], kwargs: dict[str, Any], tried: Replay) -> Any:
+    def _miss(self, tried: Replays, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._search(tried, args, kwargs)
+        return self.__wrapped__(*args, **kwargs) if type(result) is Verdict else result
+
+    def _prefer(self, replay: Replay) -> None:
+        """Have the next calls try `replay` first."""
+        recent = self._recent = (replay, *[x for x in self._recent if x is not replay])[:_RECENT]
+        names: dict[str, Any] = {f"replay{at}": each for at, each in enumerate(recent)}
+        names |= {f"tried{at}": recent[: at + 1] for at in range(len(recent))}
+        names |= {**Verdict.__members__, "Verdict": Verdict, "recent": recent, "miss": self._miss}
+        attempts = "".join(_ATTEMPT.format(at=at) for at in range(len(recent)))
+        source = f"def call(*args, **kwargs):{attempts}\n  return miss(recent, args, kwargs)"
+        self.__call__ = translated(source).bind({**names, "function": self.__wrapped__})
+        _bind_methods_natively()
+
+    def _search(self, tried: Replays, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         late_misses = 0
         for replay in self._replays.get(_outline(args, kwargs), ()):
-            result = Verdict.MISS if replay is tried else replay(args, kwargs)
+            result = Verdict.MISS if replay in tried else replay(args, kwargs)
             if result is Verdict.LATE_MISS:
                 late_misses += 1
                 if late_misses == _MAX_LATE_MISSES:
                     break
             elif result is not Verdict.MISS:
-                self._latest = replay
+                self._prefer(replay)
                 return result
         # A function that counts its own calls fails its guards each time, so tracing backs off.
         self._fruitless_misses += 1
@@ -211,7 +235,7 @@ class Jitted(Transparent):
     def _remember(self, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         outline = _outline(args, kwargs)
         with LLVM_LOCK:
-            self._latest = replay
+            self._prefer(replay)
             self._replays[outline] = (replay, *self._replays.get(outline, ()))
             self._ages.append(outline)
             if len(self._ages) > MAX_REPLAYS:
@@ -254,5 +278,7 @@ def _outline(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
     )
 
 
-def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
-    return Verdict.MISS
+@functools.cache
+def _bind_methods_natively() -> None:
+    """Not done on import, which would then have to load the native runtime."""
+    Jitted.__get__ = translated(_GET).bind({"MethodType": MethodType})  # type: ignore[method-assign]

@@ -51,7 +51,9 @@ def record_writes(trace: Trace) -> None:
 def _guard_overlap(script: Script, target: Input, other: Input) -> bool:
     """Whether the two overlap. Every later call must have them placed alike."""
     if not strides.may_overlap(target.array, other.array):
-        script.require(f"not {script.call(strides.may_overlap, target.name, other.name)}")
+        both = ", ".join(f"{each.name}, {script.form(each.array)}" for each in (target, other))
+        exact = script.call(strides.may_overlap, target.name, other.name)
+        script.require(f"are_apart({both}) or not {exact}")
         return False
     traced = script.constant(distance(target.array, other.array))
     script.require(f"{script.call(distance, target.name, other.name)} == {traced}")

@@ -1,22 +1,21 @@
-"""Everything that a warm call does in Python, as one generated function.
+"""Everything that a warm call does, as one generated routine.
 
 While a function is traced, each read of an argument or of captured state adds a line that repeats
 the read, and a guard on what was found. For `lambda x, s: np.exp(x) * s` the script is, in effect:
 
     def replay(args, kwargs):
         x, s = args
-        if not (type(x) is ndarray and x.shape == (3, 4) and ...): return MISS
+        if not is_like(x, shape_and_strides, float32): return MISS
         if not (type(s) is float): return MISS
         if not (module_globals["np"] is numpy and numpy.exp is exp): return MISS
         (result,) = kernels(x, asarray(s, float32))
         return result
 
-Values never appear in the text, only names bound to them, so all shapes share one code object.
+Values never appear in the text, only names bound to them, so all shapes share one translation.
 """
 
 from __future__ import annotations
 
-import functools
 import keyword
 import struct
 from collections.abc import Callable, Iterable
@@ -28,6 +27,8 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.tape import Value
+from fusewright.ir.dtypes import Array as NDArray
+from fusewright.runtime.arrays import form_of, translated
 from fusewright.runtime.program import RunFailure, UnexpectedResult
 
 MAX_GUARDS = 50_000
@@ -59,14 +60,18 @@ class Script:
     """The text of a replay so far. Methods take and return Python expressions."""
 
     def __init__(self) -> None:
-        self._constants: list[object] = []
+        self._constants: dict[str, object] = {}
         self._guards: list[str] = []
         self._actions: list[str] = []
         self._variable_count = 0
 
     def constant(self, value: object) -> str:
-        self._constants.append(value)
-        return f"c{len(self._constants) - 1}"
+        self._constants[name := f"c{len(self._constants)}"] = value
+        return name
+
+    def form(self, array: NDArray) -> str:
+        """The shape and the strides, for `is_like` and `are_apart`."""
+        return self.constant(form_of(array.shape, array.strides, array.itemsize))
 
     def variable(self) -> str:
         self._variable_count += 1
@@ -133,18 +138,14 @@ class Script:
         return self._compile(["return UNCOMPILED"], None)
 
     def _compile(self, ending: list[str], kernels: Callable[..., Any] | None) -> Replay:
-        constants = tuple_of(f"c{index}" for index in range(len(self._constants)))
         source = [
-            "def bind(constants, kernels):",
-            f"  {constants} = constants",
-            "  def replay(args, kwargs):",
-            "    try:",
-            *(f"      {line}" for line in self._guards),
-            "    except Exception: return MISS",
-            *(f"    {line}" for line in ending),
-            "  return replay",
+            "def replay(args, kwargs):",
+            "  try:",
+            *(f"    {line}" for line in self._guards),
+            "  except Exception: return MISS",
+            *(f"  {line}" for line in ending),
         ]
-        return _define("\n".join(source))(self._constants, kernels)
+        return translated("\n".join(source)).bind({**_NAMES, **self._constants, "kernels": kernels})
 
 
 def tuple_of(expressions: Iterable[str]) -> str:
@@ -166,17 +167,9 @@ def same(left: Any, right: Any) -> bool:
     return bool(left == right)
 
 
-@functools.lru_cache(maxsize=256)
-def _define(source: str) -> Callable[..., Replay]:
-    namespace: dict[str, Any] = {
-        "MISS": Verdict.MISS,
-        "LATE_MISS": Verdict.LATE_MISS,
-        "UNCOMPILED": Verdict.UNCOMPILED,
-        "UnexpectedResult": UnexpectedResult,
-        "RunFailure": RunFailure,
-        "ndarray": np.ndarray,
-        "same": same,
-    }
-    exec(compile(source, "<fusewright replay>", "exec"), namespace)
-    bind: Callable[..., Replay] = namespace["bind"]
-    return bind
+_NAMES = {
+    **Verdict.__members__,
+    "UnexpectedResult": UnexpectedResult,
+    "RunFailure": RunFailure,
+    "same": same,
+}

@@ -124,12 +124,8 @@ class Trace:
         return self._scalar_inputs[key]
 
     def _guard_array(self, array: NDArray, name: str) -> None:
-        constant = self.script.constant
-        self.script.require(
-            f"type({name}) is ndarray and {name}.shape == {constant(array.shape)}"
-            f" and {name}.strides == {constant(array.strides)}"
-            f" and {name}.dtype == {constant(array.dtype)}"
-        )
+        script = self.script
+        script.require(f"is_like({name}, {script.form(array)}, {script.constant(array.dtype)})")
 
     def _adopt(self, result: Any) -> Any:
         if type(result) is np.ndarray:

@@ -1,0 +1,344 @@
+; What routines do with ndarrays, and the pool that large ones get their memory from.
+; `arrays.py` says what each function is for, and fills in the names that start with a dollar sign.
+; All of this runs with the GIL held.
+
+; The start of NumPy's PyArrayObject, after the object header.
+%Array = type {
+    ptr,  ; 0: data
+    i32,  ; 1: rank
+    ptr,  ; 2: shape
+    ptr,  ; 3: strides
+    ptr,  ; 4: base
+    ptr   ; 5: dtype
+}
+; A form is a bytes object: this, then the shape, then the strides.
+%Form = type {
+    i64,  ; 0: rank
+    i64,  ; 1: the offset of the lowest byte from the first element
+    i64   ; 2: and that of the byte after the highest
+}
+; NumPy's PyDataMem_Handler: a name, a version, a context, malloc, calloc, realloc and free.
+%Handler = type { [127 x i8], i8, ptr, ptr, ptr, ptr, ptr }
+
+@handler = global %Handler {
+    [127 x i8] c"$handler_name", i8 1, ptr null, ptr @take, ptr @take_zeroed, ptr @retake, ptr @give
+}
+@handler_capsule = global ptr null  ; Set from Python.
+
+; The blocks that are kept, from the one that has waited longest. The word before a block is its
+; capacity, and the word before that is the address that NumPy's own allocator gave.
+@blocks = internal global [$max_blocks x ptr] zeroinitializer
+@block_count = internal global i64 0
+@kept_bytes = global i64 0
+
+@ndarray_type = external global i8
+@default_handler = external global %Handler
+@limit = external global i64
+declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
+declare ptr @PyDataMem_SetHandler(ptr)
+
+declare ptr @PyBool_FromLong(i64)
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_Restore(ptr, ptr, ptr)
+declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
+declare void @Py_DecRef(ptr)
+declare ptr @Py_NewRef(ptr)
+declare i32 @memcmp(ptr, ptr, i64)
+
+define ptr @is_like(ptr %object, ptr %form_object, ptr %dtype) nounwind {
+entry:
+    %type_at = getelementptr i8, ptr %object, i64 $type_offset
+    %type = load ptr, ptr %type_at
+    %is_array = icmp eq ptr %type, @ndarray_type
+    br i1 %is_array, label %compare_rank, label %no
+
+compare_rank:
+    %fields = getelementptr i8, ptr %object, i64 $data_offset
+    %array = load %Array, ptr %fields
+    %form = getelementptr i8, ptr %form_object, i64 $bytes_data
+    %rank = load i64, ptr %form
+    %short_rank = extractvalue %Array %array, 1
+    %actual_rank = sext i32 %short_rank to i64
+    %same_rank = icmp eq i64 %rank, %actual_rank
+    br i1 %same_rank, label %compare_axes, label %no
+
+compare_axes:
+    %bytes = mul i64 %rank, 8
+    %shape = getelementptr %Form, ptr %form, i64 1
+    %strides = getelementptr i64, ptr %shape, i64 %rank
+    %actual_shape = extractvalue %Array %array, 2
+    %actual_strides = extractvalue %Array %array, 3
+    %shape_order = call i32 @memcmp(ptr %shape, ptr %actual_shape, i64 %bytes)
+    %stride_order = call i32 @memcmp(ptr %strides, ptr %actual_strides, i64 %bytes)
+    %difference = or i32 %shape_order, %stride_order
+    %same_axes = icmp eq i32 %difference, 0
+    br i1 %same_axes, label %compare_dtype, label %no
+
+compare_dtype:
+    %actual_dtype = extractvalue %Array %array, 5
+    %answer = call i32 @PyObject_RichCompareBool(ptr %dtype, ptr %actual_dtype, i32 2)  ; Py_EQ
+    switch i32 %answer, label %error [ i32 0, label %no  i32 1, label %yes ]
+
+yes:
+    %true = call ptr @PyBool_FromLong(i64 1)
+    ret ptr %true
+
+no:
+    %false = call ptr @PyBool_FromLong(i64 0)
+    ret ptr %false
+
+error:
+    ret ptr null
+}
+
+define ptr @are_apart(ptr %one, ptr %one_form, ptr %other, ptr %operands) nounwind {
+    %other_form_at = getelementptr ptr, ptr %operands, i64 3
+    %other_form = load ptr, ptr %other_form_at
+    %is_before = call i1 @ends_before(ptr %one, ptr %one_form, ptr %other, ptr %other_form)
+    %is_after = call i1 @ends_before(ptr %other, ptr %other_form, ptr %one, ptr %one_form)
+    %either = or i1 %is_before, %is_after
+    %number = zext i1 %either to i64
+    %answer = call ptr @PyBool_FromLong(i64 %number)
+    ret ptr %answer
+}
+
+define internal i1 @ends_before(ptr %one, ptr %one_form, ptr %other, ptr %other_form) nounwind {
+    %end = call ptr @bound(ptr %one, ptr %one_form, i64 2)
+    %start = call ptr @bound(ptr %other, ptr %other_form, i64 1)
+    %answer = icmp ule ptr %end, %start
+    ret i1 %answer
+}
+
+define internal ptr @bound(ptr %array, ptr %form_object, i64 %field) nounwind {
+    %data_at = getelementptr i8, ptr %array, i64 $data_offset
+    %data = load ptr, ptr %data_at
+    %form = getelementptr i8, ptr %form_object, i64 $bytes_data
+    %offset_at = getelementptr i64, ptr %form, i64 %field
+    %offset = load i64, ptr %offset_at
+    %address = getelementptr i8, ptr %data, i64 %offset
+    ret ptr %address
+}
+
+define ptr @new_array(ptr %form_object, ptr %dtype) nounwind {
+    %form = getelementptr i8, ptr %form_object, i64 $bytes_data
+    %rank = load i64, ptr %form
+    %short_rank = trunc i64 %rank to i32
+    %shape = getelementptr %Form, ptr %form, i64 1
+    %strides = getelementptr i64, ptr %shape, i64 %rank
+    %owned_dtype = call ptr @Py_NewRef(ptr %dtype)
+    %array = call ptr @PyArray_NewFromDescr(
+        ptr @ndarray_type, ptr %owned_dtype, i32 %short_rank, ptr %shape, ptr %strides,
+        ptr null, i32 0, ptr null)
+    ret ptr %array
+}
+
+; An array remembers the handler that it was made under, and gives its memory back to that.
+define ptr @new_pooled_array(ptr %form_object, ptr %dtype) nounwind {
+entry:
+    %class_at = alloca ptr
+    %error_at = alloca ptr
+    %traceback_at = alloca ptr
+    %capsule = load ptr, ptr @handler_capsule
+    %previous = call ptr @PyDataMem_SetHandler(ptr %capsule)
+    %has_failed = icmp eq ptr %previous, null
+    br i1 %has_failed, label %error, label %make
+
+make:
+    %array = call ptr @new_array(ptr %form_object, ptr %dtype)
+    call void @PyErr_Fetch(ptr %class_at, ptr %error_at, ptr %traceback_at)
+    %ours = call ptr @PyDataMem_SetHandler(ptr %previous)
+    call void @Py_DecRef(ptr %ours)
+    call void @Py_DecRef(ptr %previous)
+    %class = load ptr, ptr %class_at
+    %exception = load ptr, ptr %error_at
+    %traceback = load ptr, ptr %traceback_at
+    call void @PyErr_Restore(ptr %class, ptr %exception, ptr %traceback)
+    ret ptr %array
+
+error:
+    ret ptr null
+}
+
+; The block that was given back last among those that are at most an eighth too large, as it may
+; still be in the cache. Otherwise a new one, or null.
+define ptr @take(ptr %context, i64 %bytes) nounwind {
+entry:
+    %count = load i64, ptr @block_count
+    %slack = lshr i64 %bytes, 3
+    br label %next
+
+next:
+    %after = phi i64 [ %count, %entry ], [ %index, %try ]
+    %index = sub i64 %after, 1
+    %none_left = icmp eq i64 %after, 0
+    br i1 %none_left, label %allocate, label %try
+
+try:
+    %block_at = getelementptr ptr, ptr @blocks, i64 %index
+    %block = load ptr, ptr %block_at
+    %capacity = call i64 @capacity(ptr %block)
+    %excess = sub i64 %capacity, %bytes
+    %fits = icmp ule i64 %excess, %slack
+    br i1 %fits, label %reuse, label %next
+
+reuse:
+    %kept = call ptr @remove(i64 %index)
+    ret ptr %kept
+
+allocate:
+    %fresh = call ptr @allocate(i64 %bytes)
+    %has_failed = icmp eq ptr %fresh, null
+    br i1 %has_failed, label %retry, label %done
+
+retry:
+    call void @shrink(i64 0, i64 0)
+    %second = call ptr @allocate(i64 %bytes)
+    ret ptr %second
+
+done:
+    ret ptr %fresh
+}
+
+define void @give(ptr %context, ptr %block, i64 %bytes) nounwind {
+entry:
+    %is_null = icmp eq ptr %block, null
+    br i1 %is_null, label %done, label %measure
+
+measure:
+    %capacity = call i64 @capacity(ptr %block)
+    %limit = load i64, ptr @limit
+    %room = sub i64 %limit, %capacity
+    %fits = icmp sge i64 %room, 0
+    br i1 %fits, label %keep, label %release
+
+keep:
+    call void @shrink(i64 %room, i64 sub (i64 $max_blocks, i64 1))
+    %count = atomicrmw add ptr @block_count, i64 1 monotonic
+    atomicrmw add ptr @kept_bytes, i64 %capacity monotonic
+    %block_at = getelementptr ptr, ptr @blocks, i64 %count
+    store ptr %block, ptr %block_at
+    br label %done
+
+release:
+    call void @release(ptr %block)
+    br label %done
+
+done:
+    ret void
+}
+
+; Release the oldest blocks, until no more than these bytes and blocks are kept.
+define void @shrink(i64 %bytes, i64 %blocks) nounwind {
+entry:
+    br label %next
+
+next:
+    %kept_bytes = load i64, ptr @kept_bytes
+    %count = load i64, ptr @block_count
+    %too_large = icmp sgt i64 %kept_bytes, %bytes
+    %too_many = icmp sgt i64 %count, %blocks
+    %too_much = or i1 %too_large, %too_many
+    br i1 %too_much, label %release, label %done
+
+release:
+    %oldest = call ptr @remove(i64 0)
+    call void @release(ptr %oldest)
+    br label %next
+
+done:
+    ret void
+}
+
+; For `ndarray.resize`.
+define internal ptr @retake(ptr %context, ptr %block, i64 %bytes) nounwind {
+entry:
+    %fresh = call ptr @take(ptr null, i64 %bytes)
+    %has_failed = icmp eq ptr %fresh, null
+    %is_first = icmp eq ptr %block, null
+    %is_over = or i1 %has_failed, %is_first
+    br i1 %is_over, label %done, label %move
+
+move:
+    %capacity = call i64 @capacity(ptr %block)
+    %common = call i64 @llvm.umin.i64(i64 %capacity, i64 %bytes)
+    call void @llvm.memcpy.p0.p0.i64(ptr %fresh, ptr %block, i64 %common, i1 false)
+    call void @give(ptr null, ptr %block, i64 %capacity)
+    br label %done
+
+done:
+    ret ptr %fresh
+}
+
+define internal ptr @take_zeroed(ptr %context, i64 %count, i64 %size) nounwind {
+entry:
+    %bytes = mul i64 %count, %size
+    %block = call ptr @take(ptr null, i64 %bytes)
+    %has_failed = icmp eq ptr %block, null
+    br i1 %has_failed, label %done, label %clear
+
+clear:
+    call void @llvm.memset.p0.i64(ptr %block, i8 0, i64 %bytes, i1 false)
+    br label %done
+
+done:
+    ret ptr %block
+}
+
+define internal ptr @remove(i64 %index) nounwind {
+    %block_at = getelementptr ptr, ptr @blocks, i64 %index
+    %block = load ptr, ptr %block_at
+    %capacity = call i64 @capacity(ptr %block)
+    atomicrmw sub ptr @kept_bytes, i64 %capacity monotonic
+    %count = atomicrmw sub ptr @block_count, i64 1 monotonic
+    %rest = getelementptr ptr, ptr %block_at, i64 1
+    %from_here = sub i64 %count, %index
+    %later = sub i64 %from_here, 1
+    %later_bytes = mul i64 %later, 8
+    call void @llvm.memmove.p0.p0.i64(ptr %block_at, ptr %rest, i64 %later_bytes, i1 false)
+    ret ptr %block
+}
+
+; NumPy's allocator asks for huge pages where that pays. Its large arrays start just after a page
+; boundary, and a load waits for any recent store to the same offset in another page. So a block
+; starts in the middle of a page.
+define internal ptr @allocate(i64 %bytes) nounwind {
+entry:
+    %default = load %Handler, ptr @default_handler
+    %context = extractvalue %Handler %default, 2
+    %malloc = extractvalue %Handler %default, 3
+    %padded = add i64 %bytes, 4112
+    %memory = call ptr %malloc(ptr %context, i64 %padded)
+    %has_failed = icmp eq ptr %memory, null
+    br i1 %has_failed, label %error, label %place
+
+place:
+    %inside = getelementptr i8, ptr %memory, i64 2063
+    %page = call ptr @llvm.ptrmask.p0.i64(ptr %inside, i64 -4096)
+    %block = getelementptr i8, ptr %page, i64 2048
+    %capacity_at = getelementptr i64, ptr %block, i64 -1
+    %memory_at = getelementptr i64, ptr %block, i64 -2
+    store i64 %bytes, ptr %capacity_at
+    store ptr %memory, ptr %memory_at
+    ret ptr %block
+
+error:
+    ret ptr null
+}
+
+define internal void @release(ptr %block) nounwind {
+    %default = load %Handler, ptr @default_handler
+    %context = extractvalue %Handler %default, 2
+    %free = extractvalue %Handler %default, 6
+    %capacity = call i64 @capacity(ptr %block)
+    %padded = add i64 %capacity, 4112
+    %memory_at = getelementptr i64, ptr %block, i64 -2
+    %memory = load ptr, ptr %memory_at
+    call void %free(ptr %context, ptr %memory, i64 %padded)
+    ret void
+}
+
+define internal i64 @capacity(ptr %block) nounwind {
+    %capacity_at = getelementptr i64, ptr %block, i64 -1
+    %capacity = load i64, ptr %capacity_at
+    ret i64 %capacity
+}

@@ -1,0 +1,100 @@
+"""What routines do with ndarrays, and the pool that large ones get their memory from.
+
+For a large array, the page faults of fresh memory cost more than the kernel that fills it. So such
+an array is made under a NumPy memory handler of ours. It is an ordinary array that owns its data,
+and when it dies the pool keeps the memory for the next. `arrays.ll` is the code.
+"""
+
+import ctypes
+import functools
+import operator
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusewright.codegen.machine import LLVM_LOCK
+from fusewright.runtime.loader import Library
+from fusewright.runtime.native import load_native, native_text
+from fusewright.runtime.routine import Primitive, Routine
+
+DEFAULT_POOL_LIMIT = 2**29
+MIN_POOLED_BYTES = 2**14
+_MAX_BLOCKS = 128
+_CONSTANTS = {"max_blocks": _MAX_BLOCKS, "handler_name": "fusewright" + r"\00" * 117}
+
+# Positions in the table of NumPy's C API, which its ABI fixes.
+_NEW_FROM_DESCR, _SET_HANDLER, _DEFAULT_HANDLER = 94, 304, 306
+_CAPSULE_NAME = b"mem_handler"
+
+_limit = ctypes.c_int64(DEFAULT_POOL_LIMIT)
+_pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+
+
+def set_pool_limit(nbytes: int) -> None:
+    """Keep at most so many bytes of freed arrays for reuse. 0 gives them all back, and keeps none.
+
+    The default is 512 MiB.
+    """
+    if (nbytes := operator.index(nbytes)) < 0:
+        raise ValueError(f"the pool's limit cannot be negative, but is {nbytes}")
+    _limit.value = min(nbytes, 2**62)
+    shrink = ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(address_of("shrink"))
+    shrink(_limit.value, _MAX_BLOCKS)
+
+
+def form_of(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bytes:
+    """A shape and its strides, as the primitives take them."""
+    reaches = [stride * max(size - 1, 0) for size, stride in zip(shape, strides, strict=True)]
+    low, high = (sum(bound(reach, 0) for reach in reaches) for bound in (min, max))
+    return struct.pack(f"{3 + 2 * len(shape)}q", len(shape), low, high + itemsize, *shape, *strides)
+
+
+def address_of(name: str) -> int:
+    with LLVM_LOCK:  # Two first calls at once must not load two pools.
+        return _library().address(name)
+
+
+_PRIMITIVES = {
+    # is_like(x, form, dtype): whether x is an ndarray, and no subclass, of this form and dtype.
+    "is_like": Primitive(functools.partial(address_of, "is_like"), is_test=True),
+    # are_apart(x, form of x, y, form of y): whether one ends before the other begins.
+    "are_apart": Primitive(functools.partial(address_of, "are_apart"), is_test=True),
+    # new_array(form, dtype), and the same from the pool.
+    "new_array": Primitive(functools.partial(address_of, "new_array")),
+    "new_pooled_array": Primitive(functools.partial(address_of, "new_pooled_array")),
+}
+
+
+@functools.lru_cache(maxsize=512)
+def translated(source: str) -> Routine:
+    """A routine that may call the primitives above."""
+    return Routine(source, _PRIMITIVES)
+
+
+@functools.cache
+def _library() -> Library:
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    api = ctypes.cast(_pointer_of(capsule, None), ctypes.POINTER(ctypes.c_void_p))
+    default_handler = ctypes.py_object.from_address(api[_DEFAULT_HANDLER]).value
+    library = load_native(
+        native_text(["arrays.ll"], _CONSTANTS),
+        [*_PRIMITIVES, "take", "give", "shrink", "kept_bytes", "handler", "handler_capsule"],
+        imports={
+            "ndarray_type": id(np.ndarray),
+            "limit": ctypes.addressof(_limit),
+            "default_handler": _pointer_of(default_handler, _CAPSULE_NAME),
+            "PyArray_NewFromDescr": api[_NEW_FROM_DESCR],
+            "PyDataMem_SetHandler": api[_SET_HANDLER],
+        },
+    )
+    handler = _new_capsule(library.address("handler"), _CAPSULE_NAME, None)
+    ctypes.c_void_p.from_address(library.address("handler_capsule")).value = id(handler)
+    # An array may die after these modules have been torn down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, handler, _CAPSULE_NAME, _limit)))
+    return library

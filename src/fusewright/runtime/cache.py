@@ -1,0 +1,96 @@
+"""Machine code on disk, so that a second process compiles nothing.
+
+An entry is named by the hash of all that LLVM is given: the module's text, the target, LLVM's own
+version, and our source for calling it. So a change anywhere in the compiler that changes a kernel
+changes its name. The file is a checksum and then the object code.
+
+The cache is only ever a saving. If it cannot be read or written, the code is compiled.
+"""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import tempfile
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import platformdirs
+
+from fusewright.codegen import machine
+from fusewright.targets import CpuTarget
+
+MAX_BYTES = 2**28
+
+_DIGEST_BYTES = 32
+_WRITES_PER_TRIM = 64
+_writes = itertools.count()
+
+
+def cache_folder() -> Path:
+    root = os.environ.get("FUSEWRIGHT_CACHE_DIR") or platformdirs.user_cache_dir("fusewright")
+    return Path(root, "kernels")
+
+
+def clear_cache() -> None:
+    """Delete the machine code that is kept on disk. Kernels that are loaded go on working."""
+    for entry in cache_folder().glob("*.fwk"):
+        entry.unlink(missing_ok=True)
+
+
+def object_code(text: str, target: CpuTarget) -> tuple[bytes, bool]:
+    """What `compile_object` makes of a module, and whether it came from the disk."""
+    key = hashlib.sha256(f"{_compiler()}\n{target}\n{text}".encode()).digest()
+    entry = cache_folder() / f"{key.hex()}.fwk"
+    with contextlib.suppress(OSError):
+        if _is_private(entry.parent):
+            content = entry.read_bytes()
+            checksum, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if checksum == hashlib.sha256(key + code).digest():
+                with contextlib.suppress(OSError):
+                    os.utime(entry)
+                return code, True
+    code = machine.compile_object(text, target)
+    with contextlib.suppress(OSError):
+        _store(entry, hashlib.sha256(key + code).digest() + code)
+    return code, False
+
+
+def _store(entry: Path, content: bytes) -> None:
+    folder = entry.parent
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not _is_private(folder):
+        return
+    # What a killed writer leaves has an entry's suffix, and so is trimmed like one.
+    handle, draft = tempfile.mkstemp(".fwk", "draft-", folder)
+    try:
+        with open(handle, "wb") as file:
+            file.write(content)
+        os.replace(draft, entry)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    if next(_writes) % _WRITES_PER_TRIM == 0:
+        _trim(folder)
+
+
+def _trim(folder: Path) -> None:
+    """Keep the entries that were used last."""
+    entries = [(entry.stat(), entry) for entry in folder.glob("*.fwk")]
+    room = MAX_BYTES
+    for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+        if (room := room - status.st_size) < 0:
+            entry.unlink(missing_ok=True)
+
+
+def _is_private(folder: Path) -> bool:
+    """Whoever can write there can make this process run any code. Windows has no such bits."""
+    status = folder.stat()
+    return os.name == "nt" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+
+
+@functools.cache
+def _compiler() -> str:
+    source = hashlib.sha256(Path(machine.__file__).read_bytes()).hexdigest()
+    return f"{llvmlite.__version__} {llvm.llvm_version_info} {source}"
