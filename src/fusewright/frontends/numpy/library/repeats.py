@@ -39,8 +39,8 @@ def _roll(trace: Trace, a: Operand, shift: Any, axis: Any = None) -> Array:
     tape, x = trace.tape, as_array(trace, a)
     value = tape.reshape(x.read(tape), (x.size,)) if axis is None else x.read(tape)
     axes = normalize_axis_tuple(0 if axis is None else axis, len(value.shape), allow_duplicate=True)
-    if np.ndim(shift) > 1:
-        raise ValueError("the shifts must be a number or a sequence")
+    if np.ndim(shift) > 1 or not value.shape:
+        raise ValueError("roll takes an array with axes, and a number or a sequence of shifts")
     shifts = dict.fromkeys(axes, 0)
     for distance, at in np.broadcast(shift, axes):
         shifts[at] += int(distance)
@@ -59,10 +59,17 @@ def _repeated(tape: Tape, x: Value, axis: int, outer: int, inner: int) -> Value:
     return tape.reshape(spread, _resized(x, axis, outer * x.shape[axis] * inner))
 
 
+def _counts(given: Any) -> list[int]:
+    counts = np.asarray(given)
+    if counts.ndim > 1 or (counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)):
+        raise Abandon("repeats by something other than natural numbers")
+    return list(map(int, counts.flat))
+
+
 @records(np.tile, folds=True)
 def _tile(trace: Trace, A: Operand, reps: Any) -> Array:
     tape, x = trace.tape, as_array(trace, A)
-    counts = np.empty(reps, []).shape
+    counts = _counts(reps)
     value = tape.unsqueeze(x.read(tape), tuple(range(len(counts) - x.ndim)))
     for axis, count in enumerate(counts, len(value.shape) - len(counts)):
         value = _repeated(tape, value, axis, count, 1)
@@ -82,7 +89,7 @@ def _repeat(trace: Trace, a: Operand, repeats: Any, axis: Any = None) -> Array:
     if np.size(repeats) != 1:
         positions = trace.evaluate(_repeated_positions, x.shape[axis], repeats)
         return Array.of(tape.lookup(x.read(tape), axis, positions.read(tape)))
-    count = len(np.empty(1, []).repeat(repeats))
+    (count,) = _counts(repeats)
     return Array.of(_repeated(tape, x.read(tape), axis, 1, count))
 
 
