@@ -1,6 +1,8 @@
 """Routines do what Python does with the same source, and a warm call runs no Python."""
 
+import contextlib
 import gc
+import inspect
 import itertools
 import sys
 import types
@@ -24,6 +26,8 @@ BODIES = [
     "if a or b: return type(a)",
     "if 'k' not in a: return b",
     "return dict(x=a, y=b)",
+    "return dict([('x', a)], **{'y': b})",
+    "return [dict(x=a, **b), {'x': a, **b}]",
     "return a if b is None else [a, b][::-1]",
     "c = len(a)\n  del a\n  return c",
     "try: c = a[b]\n  except KeyError: return 'key'\n  except TypeError: return a.k\n  return c",
@@ -102,3 +106,52 @@ def test_a_call_keeps_nothing_alive():
     del function
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, s: x * np.round(s, decimals=1),
+        lambda x, s: x[:, None] * s * np.logspace(0, 1, num=10_000),
+    ],
+)
+def test_a_replay_repeats_a_call_that_has_keywords(function):
+    compiled, x, before = fw.jit(function, strict=True), np.arange(3.0), fw.stats()
+    for s in (1.26, 2.51):
+        np.testing.assert_array_equal(compiled(x, s), function(x, s))
+    assert fw.stats().traces == before.traces + 1
+    assert fw.stats().kernel_runs >= before.kernel_runs + 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + 1,
+        lambda x: np.log(x[x > 1]).sum(),
+        lambda x: x.tolist(),
+        lambda x: x + np.ones(7),
+        lambda x: np.linalg.cholesky(-np.outer(x, x)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::fusewright.FallbackWarning")
+def test_a_trace_lets_go_of_its_arguments_with_no_garbage_collection(function):
+    x = np.arange(5.0)
+    reference = weakref.ref(x)
+    gc.disable()
+    try:
+        with contextlib.suppress(ValueError):
+            fw.jit(function)(x)
+        del x
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
+def test_a_jitted_function_can_be_inspected():
+    def function(x: int, y=2, *rest, z=3):
+        return x + y
+
+    compiled = fw.jit(function)
+    assert inspect.getfullargspec(compiled) == inspect.getfullargspec(function)
+    assert compiled.__code__.co_argcount == 2
+    assert not hasattr(fw.jit(np.exp), "__code__")

@@ -211,7 +211,7 @@ class _Translator:
                 return "PyObject_GetItem", [owner, key]
             case ast.Tuple(items) | ast.List(items):
                 return type(expression).__name__.lower(), items
-            case ast.Dict(keys, values):
+            case ast.Dict(keys, values) if all(keys):
                 pairs = [ast.Tuple([k, v]) for k, v in zip(keys, values, strict=True) if k]
                 return self._instruction_for(_call(dict, ast.Tuple(list(pairs))))
             case ast.Call(ast.Name("type"), [_] as arguments):
@@ -222,7 +222,9 @@ class _Translator:
                 return "PyObject_Call", [callee, args, kwargs]
             case ast.Call(callee, arguments, []):
                 return "call", [callee, *arguments]
-            case ast.Call(callee, arguments, keywords):
+            case ast.Call(callee, arguments, [ast.keyword(None, kwargs)]):
+                return "PyObject_Call", [callee, ast.Tuple(arguments), kwargs]
+            case ast.Call(callee, arguments, keywords) if all(x.arg for x in keywords):
                 named = ast.Dict(
                     [ast.Constant(x.arg) for x in keywords], [x.value for x in keywords]
                 )

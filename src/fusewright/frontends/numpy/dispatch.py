@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import operator
 import os
 import sys
 import warnings
@@ -19,7 +21,13 @@ from fusewright.errors import FallbackWarning
 from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
 from fusewright.frontends.numpy.extents import LEAST, free_groups
 from fusewright.frontends.numpy.inspection import Transparent
-from fusewright.frontends.numpy.recording import explain_divergence, message, name_of, record
+from fusewright.frontends.numpy.recording import (
+    Recording,
+    explain_divergence,
+    message,
+    name_of,
+    record,
+)
 from fusewright.frontends.numpy.script import Replay, Verdict
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir.fusion import Fusion
@@ -119,6 +127,11 @@ class Jitted(Transparent):
 
     __slots__ = ("__call__",)
 
+    # With these, `inspect` takes it for a function even where it does not follow `__wrapped__`.
+    __code__ = property(operator.attrgetter("__wrapped__.__code__"))
+    __defaults__ = property(operator.attrgetter("__wrapped__.__defaults__"))
+    __kwdefaults__ = property(operator.attrgetter("__wrapped__.__kwdefaults__"))
+
     def __init__(self, fn: Callable[..., Any], strict: bool, schedule: Schedule | None) -> None:
         functools.update_wrapper(self, fn)
         if type(fn) is FunctionType:
@@ -182,11 +195,11 @@ class Jitted(Transparent):
         self._fruitless_misses += 1
         if self._fruitless_misses > _PATIENCE and self._fruitless_misses.bit_count() > 1:
             return Verdict.UNCOMPILED
-        return self._trace(args, kwargs)
+        with contextlib.closing(record(self.__wrapped__, args, kwargs)) as recording:
+            return self._finish(recording, args, kwargs)
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _finish(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         misses, self._fruitless_misses = self._fruitless_misses, 0
-        recording = record(self.__wrapped__, args, kwargs)
         tape, script, outcome = recording.trace.tape, recording.trace.script, recording.outcome
         result = Verdict.UNCOMPILED
         if isinstance(outcome, Failure):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
+from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure
 from fusewright.frontends.numpy.results import record_result, record_writes
 from fusewright.frontends.numpy.sandbox import Sandbox
 from fusewright.frontends.numpy.trace import Trace
@@ -18,10 +19,22 @@ from fusewright.runtime import stats
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    trace: Trace
+    sandbox: Sandbox
     outcome: str | Abandon | Exception
     """The script's expression for the result, or the reason to fall back, or the exception that
     ended the clone. Whether the real function raises too is known only by running it."""
+
+    @property
+    def trace(self) -> Trace:
+        return self.sandbox.trace
+
+    def close(self) -> None:
+        """Let go of the caller's arrays. Cycles would keep them until garbage is next collected."""
+        cause = self.outcome.error if isinstance(self.outcome, Failure) else None
+        for error in (self.outcome, cause, self.trace.error):
+            if isinstance(error, BaseException) and error is not sys.exception():
+                error.__traceback__ = error.__context__ = None
+        self.sandbox.close()
 
 
 def record(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
@@ -30,9 +43,10 @@ def record(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     outcome = _run(sandbox, fn, args, kwargs)
     if sandbox.compares_identity and sandbox.has_scalar_proxies:
         # `fill is np.nan` is false of a proxy, and nothing sees the test being made.
+        Recording(sandbox, outcome).close()
         sandbox = Sandbox(Trace(), proxies_scalars=False)
         outcome = _run(sandbox, fn, args, kwargs)
-    return Recording(sandbox.trace, outcome)
+    return Recording(sandbox, outcome)
 
 
 def _run(

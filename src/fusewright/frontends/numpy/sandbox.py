@@ -109,6 +109,11 @@ class Sandbox:
             names = tuple_of(source.name for source in sources)
             self.script.require(f"len(set(map(id, {names}))) == {len(sources)}")
 
+    def close(self) -> None:
+        for source in self._by_value.values():
+            source.value = None
+        self.trace.close()
+
     def source_of(self, wrapper: object) -> Source | None:
         return self._by_wrapper.get(id(wrapper))
 

@@ -43,6 +43,13 @@ class Trace:
     def __post_init__(self) -> None:
         self.samples = Samples(self.tape)
 
+    def close(self) -> None:
+        """Forget every real array. The trace is of no more use."""
+        for root in self.memory.roots:
+            root.storage.input = None
+        self.tape.input_values = []
+        self.samples = Samples(self.tape)
+
     def abandon(self, signal: Abandon | str) -> Abandon:
         """Note the first reason to give up, and the user's line. Returns the signal to raise."""
         if self.abandoned is None:
