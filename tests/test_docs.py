@@ -1,5 +1,6 @@
 """Every Python example in the README and the docs runs. A page's examples make one program."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -41,3 +42,14 @@ def test_the_examples_run(page, tmp_path):
     command = [sys.executable, "-W", "error::UserWarning", script]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_the_table_of_ops_is_what_the_code_gives():
+    tool = runpy.run_path(str(ROOT / "tools/list_ops.py"))
+    page = tool["OUTPUT"].read_text(encoding="utf-8")
+    assert page == tool["page"](), "run `python tools/list_ops.py`"
+    fused, hosted = page.split("## Host ops")
+    for name in ("`hypot`", "`nanmax`", "`roll`", "`scipy.special.expit`", "`mgrid[]`"):
+        assert name in fused and name not in hosted
+    for name in ("`matmul`", "`dot`", "`sort`", "`r_[]`"):
+        assert name in hosted and name not in fused
