@@ -30,7 +30,7 @@ NAMESPACES = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_
 # By the module of `library` that records a function.
 TOPICS = {
     "complexes": "Complex numbers",
-    "creation": "New arrays and copies",
+    "creation": "New arrays, copies and casts",
     "diagonals": "Diagonals and triangles",
     "dots": "Products",
     "elementwise": "Elementwise",

@@ -131,12 +131,15 @@ np.broadcast_to(y, (2, 6))[0] = 1; None
 
 FALLBACKS = {
     "x if x.sum() > 0 else y": "branches on the values",
-    "float(x.sum())": "needs the values",
+    "int(x.sum())": "needs the values",
     "x.tolist()": "ndarray.tolist",
     "x.astype(np.longdouble)": "dtype",
     "x.sum(dtype=object)": "object",
     "x.ravel('K')": "lies in memory",
-    "np.float32(x)": "not traced",
+    "x.dtype.type(x)": "an array",
+    "x if float(x.sum()) > 0 else y": "computed from the values",
+    "i.sum().item()": "needs the values",
+    "np.ndarray(3, float, y)": "numpy.ndarray",
     "x.shape = (6, 4); x": "attribute shape",
     "np.frompyfunc(abs, 1, 1)(y).astype(float)": "frompyfunc",
 }

@@ -6,6 +6,7 @@ A call goes through these modules, from the outside in:
     recording   traces one call, and tells a user's error from a fallback and from a bug
     sandbox     runs a clone of the function, guarding all that it reads (`inspection` helps)
     standins    are what the clone holds in place of objects (with `instances` and `replacements`)
+    call_sites  lets it call the classes that it holds as they are, such as `np.float32`
     proxies     are what the clone holds in place of arrays and scalar arguments
     library     says what each NumPy call does to the `trace`
     arrays      turns views and mutation into immutable values (`views`, `strides`, `overlap`)

@@ -66,6 +66,11 @@ class Storage:
     def is_external(self) -> bool:
         return self.input is not None and self.input.is_external
 
+    @property
+    def known_input(self) -> Input | None:
+        """The input, if the function made it from scalars and has not changed it."""
+        return None if self.is_external or self.version or self.is_stale else self.input
+
 
 @dataclass(slots=True, eq=False)
 class Array:

@@ -23,6 +23,7 @@ import operator
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from types import (
     BuiltinMethodType,
     CellType,
@@ -35,7 +36,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy import inspection, instances, library, proxies
+from fusewright.frontends.numpy import call_sites, inspection, instances, library, proxies
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
 from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import (
@@ -232,6 +233,9 @@ class Sandbox:
         if type(declared) is property and inspection.has_ordinary_lookup(owner):
             getter = self.script.call(class_attribute, f"type({source.name})", repr(attribute))
             return property(self.read(declared.fget, f"{getter}.fget", label))
+        if attribute in ("name", "value") and declared is vars(Enum)[attribute]:
+            self.declared(source, attribute)
+            return self.attribute(source, f"_{attribute}_")
         if not inspection.is_stored(owner, attribute):
             # A cached property is stored by the time of the next call.
             stored = self.script.call(inspection.is_stored, source.name, repr(attribute))
@@ -420,17 +424,22 @@ class _Environment(dict[str, Any]):
 
     def __init__(self, sandbox: Sandbox, function: Any) -> None:
         self.sandbox = sandbox
+        self.classes: dict[str, type] = {}  # Kept apart, so that each read of one is seen.
         self.scopes = function.__globals__, function.__builtins__
         importer = functools.partial(sandbox.import_module, function.__globals__.get("__package__"))
         super().__init__({CLONE_MARK: True, "__builtins__": {"__import__": importer}})
 
     def __missing__(self, name: str) -> Any:
+        value = self.classes.get(name) or self._read(name)
+        (self.classes if call_sites.is_recorded_class(value) else self)[name] = value
+        return call_sites.as_read_by(sys._getframe(1), value, self.sandbox.trace)
+
+    def _read(self, name: str) -> Any:
         script = self.sandbox.script
         for scope in self.scopes:
             if name in scope:
                 variable = script.read(f"{script.constant(scope)}[{name!r}]")
-                self[name] = self.sandbox.wrap(scope[name], variable, name)
-                return self[name]
+                return self.sandbox.wrap(scope[name], variable, name)
             script.require(f"{name!r} not in {script.constant(scope)}")
         raise KeyError(name)
 

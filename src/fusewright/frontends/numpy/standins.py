@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from fusewright.frontends.numpy.call_sites import as_read_by
 from fusewright.frontends.numpy.proxies import SPECIAL_METHODS
 
 if TYPE_CHECKING:
@@ -38,7 +40,8 @@ class StandIn:
         object.__setattr__(self, "source", source)
 
     def __getattribute__(self, attribute: str) -> Any:
-        return _sandbox(self).attribute(source_of(self), attribute)
+        value = _sandbox(self).attribute(source_of(self), attribute)
+        return as_read_by(sys._getframe(1), value, _sandbox(self).trace)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _sandbox(self).callee(source_of(self))(*args, **kwargs)

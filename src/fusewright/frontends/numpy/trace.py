@@ -89,8 +89,7 @@ class Trace:
             return slice(*self.concrete((tree.start, tree.stop, tree.step)))
         if not isinstance(tree, Array):
             return tree
-        source = tree.storage.input
-        if source is None or source.is_external or tree.storage.version or tree.storage.is_stale:
+        if not (source := tree.storage.known_input):
             raise Abandon("needs the values in an array, which are not known while it is traced")
         self.concrete(list(source.symbols))
         return apply_steps(source.array, tree.recipe()[1]).copy()

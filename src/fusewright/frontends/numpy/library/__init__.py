@@ -34,6 +34,7 @@ from fusewright.frontends.numpy.library.registry import (
 
 __all__ = [
     "ATTRIBUTES",
+    "FUNCTIONS",
     "METHODS",
     "SUBSCRIPTS",
     "Recorder",

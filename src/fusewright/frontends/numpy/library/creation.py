@@ -20,9 +20,11 @@ from fusewright.frontends.numpy.library.registry import (
     records,
     require_default,
 )
+from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.strides import dense_strides
 from fusewright.frontends.numpy.tape import Shape, Value
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.ir import dtypes
 
 
 def as_shape(shape: Any) -> Shape:
@@ -68,8 +70,15 @@ def array(
 
 @records(np.asarray, np.asanyarray)
 def asarray(
-    trace: Trace, a: Operand, dtype: Any = None, order: Any = None, *, copy: Any = None
+    trace: Trace,
+    a: Operand,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    copy: Any = None,
+    device: Any = None,
 ) -> Array:
+    require_default("device", device, None, "cpu")
     return array(trace, a, dtype, copy=copy, order=order)
 
 
@@ -97,6 +106,42 @@ def _astype(trace: Trace, x: Operand, dtype: Any, *, copy: Any = True) -> Array:
         return x
     result = _converted(trace, x, np.dtype(dtype), "K")
     return result.decayed() if x.is_scalar else result
+
+
+def _register_scalar_type(kind: type) -> None:
+    @records(kind, folds=True)
+    def record(trace: Trace, value: Operand) -> Array:
+        x = as_array(trace, value, np.dtype(kind))
+        if x.dtype.kind == "c" and not issubclass(kind, np.complexfloating):
+            raise Abandon("converts complex numbers to a real type")
+        if issubclass(kind, float | complex) and x.shape and all(n == 1 for n in x.shape):
+            raise Abandon(f"passes {kind.__name__} an array of one element")  # Releases differ.
+        if x.shape:
+            return asarray(trace, x, kind)
+        return Array.of(load(trace, x, np.dtype(kind))).decayed()
+
+
+for _dtype in dtypes.DType:
+    if _dtype.numpy.kind in "biufc":
+        _register_scalar_type(_dtype.numpy.type)
+
+
+@records(float, folds=True)
+def _float(trace: Trace, x: Operand) -> Symbol:
+    """Python's float, as an input of what follows. A use that needs its value is abandoned."""
+    if isinstance(x, Symbol) and x.computed and type(x.value) is float:
+        return x
+    if not isinstance(x, Array) or x.shape or x.dtype.kind == "c":
+        raise Abandon("makes a float of something that is not one real number")
+    value = load(trace, x, np.dtype(float))
+    return Symbol(value.ref, 0.0, computed=value)
+
+
+@records(method="item")
+def _item(trace: Trace, a: Array) -> Symbol:
+    if a.dtype.kind != "f" or a.shape:
+        raise Abandon("needs the values in an array")
+    return _float(trace, a)
 
 
 # Arrays of one value. `np.empty` may hold anything, and here it holds zeros.
@@ -179,6 +224,11 @@ def _register_constant(number: int, function: Any, function_like: Any) -> None:
 _register_constant(0, np.zeros, np.zeros_like)
 _register_constant(1, np.ones, np.ones_like)
 _register_constant(0, np.empty, np.empty_like)
+
+
+@records(np.ndarray)
+def _ndarray(trace: Trace, shape: Any, dtype: Any = None, *, order: Any = "C") -> Array:
+    return _full(trace, shape, 0, np.dtype(dtype), order)
 
 
 @records(np.errstate)

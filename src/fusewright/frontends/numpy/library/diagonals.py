@@ -13,7 +13,7 @@ from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.library.creation import as_shape, in_order
 from fusewright.frontends.numpy.library.operands import Operand, as_array, assignable
 from fusewright.frontends.numpy.library.reductions import reduce
-from fusewright.frontends.numpy.library.registry import records
+from fusewright.frontends.numpy.library.registry import records, require_default
 from fusewright.frontends.numpy.tape import Tape, Value
 from fusewright.frontends.numpy.trace import Trace
 
@@ -44,8 +44,16 @@ def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) ->
 
 @records(np.eye)
 def _eye(
-    trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C"
+    trace: Trace,
+    N: Any,
+    M: Any = None,
+    k: Any = 0,
+    dtype: Any = float,
+    order: Any = "C",
+    *,
+    device: Any = None,
 ) -> Array:
+    require_default("device", device, None, "cpu")
     rows, columns = as_shape((N, N if M is None else M))
     ones = _diagonal_test(trace.tape, "equal", rows, columns, k)
     return in_order(trace.tape.cast(ones, np.dtype(dtype)), order)

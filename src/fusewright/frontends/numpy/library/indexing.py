@@ -22,6 +22,7 @@ from fusewright.frontends.numpy.library.operands import (
 from fusewright.frontends.numpy.library.registry import records, require_default
 from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.frontends.numpy.views import Pick
 from fusewright.ir.dtypes import Array as NDArray
 
 _INDEX = np.dtype(np.int64)
@@ -107,6 +108,8 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     view, axes = _view(x, items)
     is_element = not any(item is ... for item in items)
     if not arrays:
+        if is_element and not view.shape and _is_constant(view):
+            return trace.concrete(view)[()]  # It may go on to be a shift, an axis or a condition.
         return Array.of(view.read(tape)).decayed() if is_element and not view.shape else view
 
     if all(indices.is_scalar for indices in arrays) and (view.ndim > len(axes) or not is_element):
@@ -126,6 +129,12 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
         a.storage.is_layout_known and a.is_contiguous for a in (x, *arrays)
     )
     return Array.of(value, is_known=is_plain)
+
+
+def _is_constant(x: Array) -> bool:
+    source = x.storage.known_input
+    is_picked = any(isinstance(step, Pick) for step in x.recipe()[1])
+    return source is not None and not source.symbols and not is_picked
 
 
 def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) -> Value:

@@ -38,6 +38,7 @@ ATTRIBUTES.update(
     ndim=lambda trace, x: x.ndim,
     size=lambda trace, x: x.size,
     dtype=lambda trace, x: x.dtype,
+    device=lambda trace, x: "cpu",
     itemsize=lambda trace, x: x.dtype.itemsize,
     nbytes=lambda trace, x: x.size * x.dtype.itemsize,
 )
