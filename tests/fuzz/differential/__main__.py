@@ -1,0 +1,32 @@
+"""Runs random NumPy programs with and without fw.jit, and shrinks those that differ to scripts."""
+
+import argparse
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tests.fuzz.differential.campaign import Campaign
+from tests.fuzz.differential.programs import random_program
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.fuzz.differential", description=__doc__)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("last", type=int, nargs="?", help="without it, the program is printed")
+    parser.add_argument("--folder", type=Path, default=Path("build/fuzz"), help="for the scripts")
+    parser.add_argument("--no-shrink", action="store_true", help="write programs as they are")
+    options = parser.parse_args()
+    if options.last is None:
+        print(random_program(options.first)[0].source(), end="\n\n", flush=True)
+
+    with closing(Campaign(options.folder)) as campaign:
+        for seed in range(options.first, (options.last or options.first) + 1):
+            if found := campaign.run(seed, not options.no_shrink):
+                print(f"{found[1]}: {found[0][:300]}", flush=True)
+    for name, count in sorted(campaign.tally.items()):
+        print(f"{count:>10}  {name}")
+    return 1 if campaign.tally["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

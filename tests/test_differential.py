@@ -1,0 +1,131 @@
+"""Random NumPy programs, with and without `jit`. docs/fuzzing.md has the command for long runs."""
+
+import collections
+import os
+import runpy
+import time
+from contextlib import closing
+from types import FunctionType, SimpleNamespace
+
+import numpy as np
+import pytest
+
+import fusewright as fw
+from tests.fuzz.arguments import LAYOUTS
+from tests.fuzz.differential.campaign import Campaign, outcome_of
+from tests.fuzz.differential.inputs import DTYPES, LARGE, Input
+from tests.fuzz.differential.programs import Program, Statement, random_program
+from tests.fuzz.differential.recipes import RECIPES
+from tests.fuzz.differential.values import FILLS
+
+SEEDS = range(100)
+
+
+def test_compiled_programs_agree_with_numpy():
+    tally = collections.Counter()
+    for seed in SEEDS:
+        failure, counts = outcome_of(random_program(seed)[0])
+        assert failure is None, f"python -m tests.fuzz.differential {seed}"
+        tally.update(counts)
+    unchecked = [n for name, n in tally.items() if name.startswith(("fell back", "unspecified"))]
+    assert sum(unchecked) <= len(SEEDS) // 20
+
+
+def test_the_generator_reaches_all_its_cases():
+    programs, recipes = zip(*map(random_program, range(250)), strict=True)
+    inputs = [each for program in programs for each in program.inputs]
+    sizes = {size for each in inputs for size in each.shapes[0]}
+    assert set().union(*recipes) == set(RECIPES)
+    assert {each.dtype for each in inputs} == set(DTYPES)
+    assert {each.layouts[0] for each in inputs} == set(LAYOUTS)
+    assert {each.fill for each in inputs} == set(FILLS)
+    assert any(each.owner for each in inputs) and any(each.misalignment for each in inputs)
+    assert sizes >= {0, 1, 67} and any(np.prod(each.shapes[0]) > LARGE for each in inputs)
+
+
+# Planted faults. Each stands in for `jit`, and runs the program on a NumPy with one wrong function.
+
+
+def planted(program, **functions):
+    faulty = SimpleNamespace(**(vars(np) | functions))
+    return FunctionType(program.__code__, program.__globals__ | {"np": faulty})
+
+
+def nudged(x, ulps):
+    return x + ulps * np.spacing(x)
+
+
+def one_statement(text, bound):
+    inputs = (Input("v0", "np.float32", ((40, 3), (50, 3)), fill="ordinary"),)
+    return Program(inputs, {}, (Statement(f"v1 = {text}", "v1", bound, bound and "w0"),), ("v1",))
+
+
+EXP, SUM = "elementwise(np.exp, [v0 / 64])", "total(lambda x: x.sum(0), [v0])"
+
+
+@pytest.mark.parametrize(
+    ("text", "bound", "wrong", "kind"),
+    [
+        ("np.exp(v0 / 64)", EXP, lambda x: nudged(np.exp(x, dtype="f8").astype("f4"), 1), None),
+        ("np.exp(v0 / 64)", EXP, lambda x: nudged(np.exp(x, dtype="f8").astype("f4"), 5), "values"),
+        ("np.sum(v0, 0)", SUM, lambda x, axis: x[::-1].sum(axis), None),
+        ("np.sum(v0, 0)", SUM, lambda x, axis: x.sum(axis) * np.float32(1.0001), "values"),
+        ("np.add(v0, 1)", None, lambda x, y: nudged(x + y, 1), "values"),
+        ("np.multiply(v0, 0)", None, lambda x, y: abs(x * y), "values"),
+        ("np.add(v0, 1)", None, lambda x, y: (x + y).astype("f8"), "form"),
+        ("np.flip(v0)", None, lambda x: np.flip(x).copy(), "views"),
+        ("np.negative(v0)", None, lambda x: np.negative(x, out=x).copy(), "values"),
+        ("np.take(v0, 999)", None, lambda x, at: x.reshape(at), "exception"),
+    ],
+)
+def test_the_comparison_is_tight(text, bound, wrong, kind):
+    name = text.removeprefix("np.").partition("(")[0]
+    failure, _ = outcome_of(one_statement(text, bound), lambda f: planted(f, **{name: wrong}))
+    assert (failure and failure.partition(":")[0]) == kind
+
+
+def test_a_fallback_is_counted_with_its_cause():
+    _, counts = outcome_of(one_statement("v0 if v0.sum() else -v0", None))
+    assert list(+counts) == [
+        "fell back: it branches on the values in an array. It runs uncompiled."
+    ]
+
+
+def rolls_backwards(program):
+    return planted(program, roll=lambda x, shift, axis: np.roll(x, np.negative(shift), axis))
+
+
+def dies_in_roll(program):
+    return planted(program, roll=lambda *_: os._exit(1))
+
+
+def hangs_in_roll(program):
+    return planted(program, roll=lambda *_: time.sleep(600))
+
+
+def long_programs_that_roll():
+    for seed in range(2000):
+        statements = random_program(seed)[0].statements
+        if len(statements) > 3 and any("np.roll(v0" in each.text for each in statements):
+            yield seed
+
+
+def test_a_failure_is_shrunk_to_a_script_that_stands_alone(tmp_path, monkeypatch):
+    with closing(Campaign(tmp_path, rolls_backwards)) as campaign:
+        _, path = next(filter(None, map(campaign.run, long_programs_that_roll())))
+    assert "tests." not in path.read_text()
+    script = runpy.run_path(path, run_name="__main__")  # The real compiler passes.
+    (call,) = (script[name] for name in ("call0", "call1") if name in script)
+    (array,), _ = call()
+    assert script["program"].__code__.co_names == ("np", "roll")
+    assert array.size <= 9
+    monkeypatch.setattr(fw, "jit", rolls_backwards)
+    with pytest.raises(AssertionError, match="values: result 0"):
+        runpy.run_path(path, run_name="__main__")
+
+
+@pytest.mark.parametrize("jit", [dies_in_roll, hangs_in_roll])
+def test_a_crash_or_a_hang_is_a_failure_like_any_other(jit, tmp_path):
+    with closing(Campaign(tmp_path, jit, seconds=0.5)) as campaign:
+        failure, path = campaign.run(next(long_programs_that_roll()), shrinks=False)
+    assert failure.startswith("crash") and "np.roll" in path.read_text()
