@@ -21,7 +21,15 @@ from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_record, is_scalar
-from fusewright.frontends.numpy.library import Recorder, host, host_functions, indexing, ufuncs
+from fusewright.frontends.numpy.library import (
+    Recorder,
+    host,
+    host_functions,
+    indexing,
+    loops,
+    ufuncs,
+)
+from fusewright.frontends.numpy.library.operands import common_type, is_number
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
@@ -261,9 +269,16 @@ def _ufunc_operator(ufunc: np.ufunc) -> Recorder:
         has_scalar = any(isinstance(x, Array) and x.is_scalar for x in operands)
         if has_scalar and any(isinstance(x, list | tuple) for x in operands):
             raise Abandon("combines a NumPy scalar with a list")  # `*` may repeat the list.
+        if ufunc in loops.COMPARISONS and _are_complex_scalars(operands):
+            raise Abandon("compares complex scalars")  # Unlike the ufunc, they ignore some NaNs.
         return ufuncs.call(trace, ufunc, *operands, out=out)
 
     return record
+
+
+def _are_complex_scalars(operands: tuple[Any, ...]) -> bool:
+    are_scalars = all(x.is_scalar if isinstance(x, Array) else is_number(x) for x in operands)
+    return are_scalars and common_type(*operands).kind == "c"
 
 
 def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:

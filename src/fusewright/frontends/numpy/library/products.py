@@ -23,6 +23,7 @@ from fusewright.frontends.numpy.library.registry import records, require_default
 from fusewright.frontends.numpy.library.shapes import flatten
 from fusewright.frontends.numpy.tape import Tape, Value
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.ir.dtypes import DType
 
 Labels = list[Hashable]
 """A letter for each axis. Those under an ellipsis have their distance from its end instead."""
@@ -55,31 +56,34 @@ def _einsum(
     tape = trace.tape
     subscripts, given = _subscripts(trace, operands)
     arrays = [as_array(trace, operand) for operand in given]
-    if optimize and len(arrays) > 2:
-        raise Abandon("lets NumPy choose the order of an einsum")
-    if optimize and len(arrays) == 1:
-        raise Abandon("optimizes an einsum of one operand")
+    # An optimized einsum is a series of calls, each with its own promotion and kind of result.
+    if optimize and (len(arrays) != 2 or arrays[0].dtype != arrays[1].dtype):
+        raise Abandon("lets NumPy choose the steps of an einsum")
+    if optimize and arrays[0].dtype.kind == "V":
+        raise Abandon("optimizes an einsum of bfloat16")
     options = {"dtype": dtype, "casting": casting, "optimize": optimize}
     if out is not None:
         options["out"] = miniature(out)
     result_type = np.einsum(subscripts, *map(miniature, arrays), **options).dtype
     inputs, wanted = _parse(subscripts, [x.ndim for x in arrays])
+    if optimize and not wanted:
+        raise Abandon("optimizes an einsum whose result has no axes")
     views = list(map(_diagonal, arrays, inputs))
     if len(views) == 1 and out is None and len(views[0][1]) == len(wanted):
         view, labels = views[0]
         return view.permute(tuple(map(labels.index, wanted))) if wanted else _element(tape, view)
 
+    loop_type = result_type if dtype is None else np.dtype(dtype)
+    working = DType.of(loop_type).working.numpy  # No product is rounded to 16 bits.
     extents: dict[Hashable, int] = {}
     factors = []
     for view, labels in views:
         for label, extent in zip(labels, view.shape, strict=True):
             (extents[label],) = np.broadcast_shapes(extents.get(label, 1), extent)
         units = tuple(at for at, extent in enumerate(view.shape) if extent == 1)
-        value = tape.squeeze(
-            load(trace, view, result_type if dtype is None else np.dtype(dtype)), units
-        )
+        value = tape.squeeze(tape.cast(load(trace, view, loop_type), working), units)
         factors.append(_Factor(value, [x for at, x in enumerate(labels) if at not in units]))
-    value = _aligned(tape, _contract(tape, factors, wanted), wanted)
+    value = tape.cast(_aligned(tape, _contract(tape, factors, wanted), wanted), loop_type)
     return deliver(trace, Array.of(value, is_known=False).decayed(), out, casts=True)
 
 

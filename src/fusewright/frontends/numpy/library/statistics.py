@@ -79,7 +79,9 @@ class _Sample:
         return tape.reduce("sum", value, self.axes)
 
     def mean(self, dtype: DType) -> Value:
-        return _ratio(self.tape, self.total(self.x.read(self.tape), dtype), self.count())
+        """Of the elements as `dtype`, in a type that is wide enough to add them."""
+        elements = self.tape.cast(self.x.read(self.tape), dtype)
+        return _ratio(self.tape, self.total(elements, _widened(dtype)), self.count())
 
     def squared_deviations(self, centre: Value | None, dtype: DType) -> Value:
         """Their sum. The mean square less the squared mean would cancel, so NumPy takes two passes.
@@ -105,7 +107,7 @@ class _Sample:
         )
         squares = (tape.elementwise("square", part) for part in parts)
         square = functools.reduce(functools.partial(tape.elementwise, "add"), squares)
-        return self.total(square, np.finfo(dtype).dtype)
+        return self.total(square, np.finfo(_widened(dtype)).dtype)
 
 
 def _ratio(tape: Tape, total: Value, count: Value) -> Value:
@@ -131,7 +133,7 @@ def _mean(
     trace: Trace, sample: _Sample, dtype: Any, out: Operand = None, keepdims: Any = False
 ) -> Array:
     result_type = _inexact_type(sample.x, dtype, out)
-    value = trace.tape.cast(sample.mean(_widened(result_type)), result_type)
+    value = trace.tape.cast(sample.mean(result_type), result_type)
     return finish(trace, sample.x, value, sample.axes, keepdims, out)
 
 
@@ -172,7 +174,7 @@ def _register_spread(function: Any, method: str | None = None) -> None:
         if correction is not ABSENT and ddof != 0:
             raise ValueError("ddof and correction are one option")
         sample, of_mean = _Sample(trace, x, axis, where, skips_nans), _inexact_type(x, dtype, out)
-        total = sample.squared_deviations(_given_mean(trace, x, mean), _widened(of_mean))
+        total = sample.squared_deviations(_given_mean(trace, x, mean), of_mean)
 
         lost = float(ddof if correction is ABSENT else correction)
         if sample.is_count_fixed:

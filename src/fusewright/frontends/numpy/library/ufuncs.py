@@ -19,7 +19,6 @@ from fusewright.frontends.numpy.library.operands import (
     arrays_in,
     as_array,
     as_operand,
-    common_type,
     example,
     fits,
     is_number,
@@ -233,7 +232,11 @@ def where(trace: Trace, condition: Operand, *choices: Operand) -> Array:
     if len(choices) != 2:
         raise Abandon("calls numpy.where for indices, whose number depends on an array's values")
     operands = [as_operand(trace, operand) for operand in (condition, *choices)]
-    dtype = common_type(*operands[1:])
+    # Not `common_type`: here a Python float that comes before a bfloat16 makes a float32.
+    zeros = (
+        np.zeros((), x.dtype) if isinstance(x, Array) else type(example(x))() for x in operands
+    )
+    dtype = np.where(*zeros).dtype
     if not all(fits(choice, dtype) for choice in operands[1:]):
         raise Abandon(f"passes numpy.where an integer that is out of range for {dtype}")
     values = map(load, [trace] * 3, operands, (_BOOL, dtype, dtype))

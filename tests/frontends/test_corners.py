@@ -1,0 +1,56 @@
+"""Corners where kernels once differed from NumPy. Each result must have NumPy's bits."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import fusewright as fw
+from tests.frontends.compare import clone, from_source
+from tests.fuzz.differential.verdict import check
+
+NAN, INF = np.nan, np.inf
+MATRIX = np.arange(12).reshape(3, 4)
+
+CASES = {
+    "an optimized einsum of bfloat16": (
+        "np.einsum('ij,kj', x, x, optimize=True), np.einsum('ij,ij->i', x, x, optimize=True)",
+        MATRIX.astype(bfloat16),
+    ),
+    "an optimized einsum with no axes": ("np.einsum('ij,ij', x, x, optimize=True),", MATRIX / 2),
+    "an optimized einsum of two dtypes": (
+        "np.einsum('ij,k->k', x, y, optimize=True),",
+        MATRIX > 3,
+        np.arange(3.0),
+    ),
+    "products of float16 in an einsum": (
+        "np.einsum('i,i', x, y), np.einsum('i,i,i->i', x, y, 1 / x)",
+        np.float16([300, 300]),
+        np.float16([300, -300]),
+    ),
+    "a mean in a narrower dtype": (
+        "x.mean(dtype=np.float16), y.mean(dtype=np.float16)",
+        np.float32([70_000, -70_000]),
+        np.float32([2049, -2048]),
+    ),
+    "comparisons of complex scalars": (
+        "x[0] > 0, 2 >= x[0], x[1] < x[0], x[0, ...] > 0, np.greater(x[0], 0)",
+        np.complex64([complex(1, NAN), 0]),
+    ),
+    "a Python float and a bfloat16 in where": (
+        "np.where(x > 3, 0.1, x), np.where(x > 3, x, 0.1)",
+        MATRIX.astype(bfloat16),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_numpy(name):
+    source, *arrays = CASES[name]
+    fn = from_source(source)
+
+    def call():
+        arguments = clone(arrays)
+        return arguments, [x for x in arguments if isinstance(x, np.ndarray)]
+
+    tally = check(lambda *x: (fn(*x), {}), lambda _, *x: fn(*x), [call], fw.jit(strict=True))
+    assert not +tally
