@@ -19,9 +19,6 @@ ONE_KERNEL = {
     "laplacian": "pointwise",
 }
 
-# A lookup by two arrays of indices has no kernel.
-HOST_OPS = {"cross_entropy": ["getitem"]}
-
 
 def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
@@ -40,7 +37,7 @@ def test_results(name):
             assert (type(got), got.dtype, got.shape) == (type(plain), plain.dtype, plain.shape)
             tolerance = 8 * np.finfo(got.dtype).eps * np.abs(precise).max()
             np.testing.assert_allclose(got, precise, rtol=0, atol=tolerance, equal_nan=False)
-        assert fw.explain(compiled, *arguments).host_ops == HOST_OPS.get(name, [])
+        assert fw.explain(compiled, *arguments).host_ops == []
 
 
 @pytest.mark.parametrize("name", ONE_KERNEL)

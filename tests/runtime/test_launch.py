@@ -1,10 +1,12 @@
+import ctypes
 import gc
-import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
 
+import fusewright as fw
+from fusewright.runtime.arrays import DEFAULT_POOL_LIMIT, address_of
 from fusewright.runtime.launch import Phase, prepare_launch
 from fusewright.runtime.stats import stats
 from tests.runtime.phases import increment, library, python_launch
@@ -63,18 +65,14 @@ def test_too_much_memory_raises(workspace_bytes, scratch_bytes):
 
 
 def test_memory_is_reused_within_a_bound():
+    kept_bytes = ctypes.c_int64.from_address(address_of("kept_bytes"))
     modest = prepare_launch([], [], b"", 2**20, None)
-    huge = prepare_launch([], [], b"", 2**27, None)
-    modest()
-    tracemalloc.start()
-    try:
-        modest()
-        assert tracemalloc.get_traced_memory()[1] < 2**20
-        huge()
-        kept, peak = tracemalloc.get_traced_memory()
-        assert kept < 2**20 < 2**27 <= peak
-    finally:
-        tracemalloc.stop()
+    huge = prepare_launch([], [], b"", 2 * DEFAULT_POOL_LIMIT, None)
+    fw.set_pool_limit(0)
+    fw.set_pool_limit(DEFAULT_POOL_LIMIT)
+    for launch in (modest, modest, huge, modest):
+        launch()
+        assert 2**20 <= kept_bytes.value < 2**21
 
 
 def test_a_launch_keeps_its_owner_alive_and_no_longer():

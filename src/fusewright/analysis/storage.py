@@ -51,6 +51,10 @@ def cost_of(op: TensorOp) -> int:
     return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
 
 
+def cost_of_stage(stage: Stage) -> int:
+    return sum(cost_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+
+
 def size_of(op: TensorOp) -> int:
     return 0 if isinstance(op, View) else _PAD_SIZE if isinstance(op, Pad) else 1
 

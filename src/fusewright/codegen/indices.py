@@ -27,6 +27,10 @@ class Indices:
         self.lane: Variable | None = None
         self.mask: Value | None = None
         """The lanes that are on, unless all are."""
+        self.prefixes: set[Value] = set()
+        """The masks in which no lane that is on comes after one that is off."""
+        self.settled: dict[Poly, Value] = {}
+        """The conditions that have one answer for all of this tile."""
         self._scalar = scalar
 
     @property
@@ -65,9 +69,15 @@ class Indices:
 
     def test(self, conditions: Sequence[Poly]) -> Value:
         """Whether they all hold: one bool, or one for each lane if the lanes can differ."""
-        return self._chain("and", [self._holds(condition) for condition in conditions])
+        result = self._chain("and", [self._holds(condition) for condition in conditions])
+        lines = map(self.along_lanes, conditions)
+        if result.lanes > 1 and all(line and line[1] <= 0 for line in lines):
+            self.prefixes.add(result)
+        return result
 
     def _holds(self, condition: Poly) -> Value:
+        if condition in self.settled:
+            return self.settled[condition]
         builder, line = self.builder, self.along_lanes(condition)
         if line is None or not 0 < abs(line[1]) < 2**20:
             return builder.compare("sge", self.value(condition), 0)

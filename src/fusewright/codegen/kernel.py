@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from fusewright.analysis.poly import Atom
@@ -79,6 +79,8 @@ class _Emitter:
                 task = builder.instruction("udiv", task, extent)
             indices.known.update(dict.fromkeys(phase.variables[:1], task))
             self._block(phase.body)
+        if any(buffer.is_streamed for buffer in self.arguments):
+            self._memory.drain()
         builder.line("ret void")
 
     def _read_slot(self, slot: int, type_text: str) -> str:
@@ -109,13 +111,18 @@ class _Emitter:
             return self._stack[buffer]
         return self.arguments.setdefault(buffer, f"%{buffer.name}")
 
-    def _block(self, block: ir.Block, counters: dict[Atom, Value] | None = None) -> None:
+    @contextlib.contextmanager
+    def _scope(self, counters: dict[Atom, Value] | None) -> Iterator[None]:
         """What is computed in a block is forgotten after it, since the block may not have run."""
         indices = self._indices
         indices.known = indices.known.new_child(counters)
-        for instruction in block:
-            self._instruction(instruction)
+        yield
         indices.known = indices.known.parents
+
+    def _block(self, block: ir.Block, counters: dict[Atom, Value] | None = None) -> None:
+        with self._scope(counters):
+            for instruction in block:
+                self._instruction(instruction)
 
     def _instruction(self, instruction: ir.Instruction) -> None:
         builder, indices, values = self.builder, self._indices, self._values
@@ -130,7 +137,7 @@ class _Emitter:
                 with self._where(indices.test(conditions)):
                     self._block(body)
             case ir.Unswitch():
-                self._unswitch(instruction)
+                self._unswitch(instruction, self._block)
             case ir.Choose():
                 values[instruction.result] = self._choose(instruction)
             case ir.Allocate(buffer) if buffer.home is ir.Home.STACK:
@@ -148,7 +155,10 @@ class _Emitter:
                 values[result] = builder.instruction("freeze", loaded) if is_padded else loaded
             case ir.Store(buffer, address, is_padded, value):
                 mask = None if is_padded else indices.mask
-                self._memory.store(self._pointer(buffer), address, self._operand(value), mask)
+                pointer, stored = self._pointer(buffer), self._operand(value)
+                self._memory.store(pointer, address, stored, mask, buffer.is_streamed)
+            case ir.Prefetch(buffer, address):
+                self._memory.prefetch(self._pointer(buffer), buffer.dtype, address)
             case ir.Transpose(buffer, side):
                 self._memory.transpose(self._pointer(buffer), buffer.dtype, side)
             case ir.Apply(result, op, operands):
@@ -168,18 +178,20 @@ class _Emitter:
                 values.update(zip(instruction.results, self._fold(instruction), strict=True))
 
     @contextlib.contextmanager
-    def _counting(self, start: Value, limit: Value) -> Iterator[Value]:
+    def _counting(self, start: Value, limit: Value, then: Value | None = None) -> Iterator[Value]:
+        """Count by ones, or go on to `then`, which the body has to define."""
         builder = self.builder
         body, latch, done = map(builder.new_label, ("loop", "latch", "done"))
         self._branch(builder.compare("slt", start, limit), body, done)
-        before, following = builder.block, f"%{latch}.next"
+        before, following = builder.block, then.ref if then else f"%{latch}.next"
         builder.start_block(body)
         counter = builder.value(
             INDEX, 1, f"phi i64 [{start.ref}, %{before}], [{following}, %{latch}]"
         )
         yield counter
         self._continue_at(latch)
-        builder.line(f"{following} = add nuw nsw {counter.typed}, 1")
+        if then is None:
+            builder.line(f"{following} = add nuw nsw {counter.typed}, 1")
         self._branch(builder.compare("slt", Value(following, INDEX), limit), body, done)
         builder.start_block(done)
 
@@ -213,19 +225,49 @@ class _Emitter:
             return
         least = functools.partial(builder.intrinsic, "llvm.smin")
         limit = functools.reduce(least, map(self._indices.value, loop.limits))
-        with self._counting(builder.constant(0, INDEX), limit) as counter:
-            self._block(loop.body, {loop.variable: counter})
 
-    def _unswitch(self, unswitch: ir.Unswitch) -> None:
-        builder = self.builder
+        def run(start: Value, stop: Value, body: ir.Block) -> None:
+            with self._counting(start, stop) as counter:
+                self._block(body, {loop.variable: counter})
+
+        if loop.breaks is None:
+            return run(builder.constant(0, INDEX), limit, loop.body)
+        (unswitch,) = loop.body
+        assert isinstance(unswitch, ir.Unswitch)
+        points = list(map(self._indices.value, loop.breaks))
+        if not unswitch.branches:  # Guards only ever cease to hold, so the whole tiles come first.
+            zero = builder.constant(0, INDEX)
+            with self._scope({loop.variable: zero}):
+                is_whole = self._indices.test(unswitch.conditions)
+            end = builder.intrinsic("llvm.smax", functools.reduce(least, points, limit), 0)
+            end = builder.select(is_whole, end, zero)
+            run(zero, end, unswitch.whole)
+            return run(end, limit, unswitch.partial)
+        stop = Value(f"%{builder.new_label('stop')}", INDEX)
+        with self._counting(builder.constant(0, INDEX), limit, stop) as start:
+            later = [builder.select(builder.compare("sgt", x, start), x, limit) for x in points]
+            builder.line(f"{stop.ref} = freeze {functools.reduce(least, later, limit).typed}")
+            with self._scope({loop.variable: start}):
+                self._unswitch(unswitch, functools.partial(run, start, stop))
+
+    def _unswitch(self, unswitch: ir.Unswitch, emit: Callable[[ir.Block], None]) -> None:
+        builder, indices = self.builder, self._indices
+        tests = [indices.test([condition]) for condition in unswitch.conditions]
+        settled = {}
+        for branch, (least, greatest) in unswitch.branches.items():
+            settled[branch] = indices.test([least])
+            tests.append(builder.compare("eq", settled[branch], indices.test([greatest])))
+        is_whole = functools.reduce(functools.partial(builder.instruction, "and"), tests)
         whole, partial, done = map(builder.new_label, ("whole", "partial", "tiled"))
         builder.module.declare('!0 = !{!"branch_weights", i32 15, i32 1}')
-        self._branch(self._indices.test(unswitch.conditions), whole, partial, ", !prof !0")
+        self._branch(is_whole, whole, partial, ", !prof !0")
         builder.start_block(whole)
-        self._block(unswitch.whole)
+        indices.settled = settled
+        emit(unswitch.whole)
+        indices.settled = {}
         builder.line(f"br label %{done}")
         builder.start_block(partial)
-        self._block(unswitch.partial)
+        emit(unswitch.partial)
         self._continue_at(done)
 
     def _choose(self, choose: ir.Choose) -> Value:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from fusewright.analysis.poly import Poly
 from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
-from fusewright.codegen.indices import Indices
+from fusewright.codegen.indices import INDEX, Indices
 from fusewright.ir import DType
 
 _MAX_SHUFFLED_STEP = 4
@@ -32,7 +34,12 @@ class Memory:
             value = self._masked_load("gather", self._at(base, stored, address), stored, mask)
         elif line[1] in (0, 1):
             pointer = self._at(base, stored, line[0])
-            if line[1] and mask:
+            if line[1] and self._is_copied(mask, stored, is_load=True):
+                run = self._run(stored)
+                self._plain_store(run, builder.constant(0, stored, lanes))
+                self._copy_prefix(run, pointer, stored, mask)
+                value = self._plain_load(run, stored, lanes)
+            elif line[1] and mask:
                 value = self._masked_load("load", pointer, stored, mask)
             else:
                 value = self._plain_load(pointer, stored, lanes if line[1] else 1)
@@ -43,7 +50,9 @@ class Memory:
             value = builder.shuffle(span, span, places)
         return builder.cast(value, dtype)
 
-    def store(self, base: str, address: Poly, value: Value, mask: Value | None) -> None:
+    def store(
+        self, base: str, address: Poly, value: Value, mask: Value | None, is_streamed: bool
+    ) -> None:
         builder = self.builder
         value = builder.cast(value, stored_type(value.dtype))
         line = self.indices.along_lanes(address)
@@ -59,10 +68,27 @@ class Memory:
             self._masked_store("store", pointer, span, self._spread(mask, owners))
         elif line is None or line[1] not in (0, 1):
             self._masked_store("scatter", self._at(base, value.dtype, address), value, mask)
+        elif line[1] and self._is_copied(mask, value.dtype, is_load=False):
+            self._plain_store(run := self._run(value.dtype), value)
+            self._copy_prefix(self._at(base, value.dtype, line[0]), run, value.dtype, mask)
         elif line[1] and mask:
             self._masked_store("store", self._at(base, value.dtype, line[0]), value, mask)
+        elif is_streamed and line[1]:
+            self._stream(self._at(base, value.dtype, line[0]), value)
         else:
             self._plain_store(self._at(base, value.dtype, line[0]), value)
+
+    def prefetch(self, base: str, dtype: DType, address: Poly) -> None:
+        if line := self.indices.along_lanes(address):
+            pointer = self._at(base, stored_type(dtype), line[0])
+            self.builder.module.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+            # For reading, into the second-level cache, as data.
+            self.builder.line(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)")
+
+    def drain(self) -> None:
+        """Streamed stores are not ordered with others. This makes them visible before those."""
+        self.builder.module.declare("declare void @llvm.x86.sse.sfence()")
+        self.builder.line("call void @llvm.x86.sse.sfence()")
 
     def transpose(self, base: str, dtype: DType, side: int) -> None:
         """Interleaving the top half of the rows with the bottom half, log2(side) times, does it."""
@@ -75,6 +101,45 @@ class Memory:
             rows = [builder.shuffle(top, bottom, picks) for top, bottom in pairs for picks in zips]
         for pointer, row in zip(pointers, rows, strict=True):
             self._plain_store(pointer, row)
+
+    def _is_copied(self, mask: Value | None, dtype: DType, is_load: bool) -> TypeGuard[Value]:
+        """Whether the lanes that are on should go through the stack, rather than under a mask.
+
+        Before AVX-512, only AVX has masks, only for whole words, and AMD's stores take 20 cycles.
+        """
+        target = self.builder.module.target
+        is_quick = target.has("avx512bw") or (is_load and target.has("avx") and dtype.bits >= 32)
+        return not is_quick and mask in self.indices.prefixes
+
+    def _run(self, dtype: DType) -> str:
+        """Room for one vector."""
+        size = self.indices.lanes * dtype.itemsize
+        return "ptr " + self.builder.at_entry(f"alloca [{size} x i8], align 16")
+
+    def _copy_prefix(self, to: str, source: str, dtype: DType, mask: Value) -> None:
+        """Five elements are moved as the first four and the last four."""
+        builder, done = self.builder, self.builder.new_label("copied")
+        bits = builder.assign(f"bitcast {mask.typed} to i{mask.lanes}")
+        if mask.lanes < INDEX.bits:
+            bits = builder.assign(f"zext i{mask.lanes} {bits} to i64")
+        count = builder.intrinsic("llvm.ctpop", Value(bits, INDEX))
+        for power in reversed(range((mask.lanes - 1).bit_length())):
+            fits, shorter = map(builder.new_label, ("fits", "shorter"))
+            is_long = builder.compare("uge", count, 2**power)
+            builder.line(f"br {is_long.typed}, label %{fits}, label %{shorter}")
+            builder.start_block(fits)
+            piece = f"<{2**power * dtype.itemsize} x i8>"
+            for offset in "0", builder.instruction("sub", count, 2**power).ref:
+                here, there = (
+                    builder.assign(f"getelementptr [{dtype.itemsize} x i8], {x}, i64 {offset}")
+                    for x in (source, to)
+                )
+                moved = builder.assign(f"load {piece}, ptr {here}, align 1")
+                builder.line(f"store {piece} {moved}, ptr {there}, align 1")
+            builder.line(f"br label %{done}")
+            builder.start_block(shorter)
+        builder.line(f"br label %{done}")
+        builder.start_block(done)
 
     def _span(self, first: Poly, step: int) -> tuple[Poly, list[int], list[int]]:
         """The lowest address, each lane's place after it, and each place's lane, or one past."""
@@ -110,6 +175,23 @@ class Memory:
         if value.dtype.is_complex:
             value = self._alternated(*self.builder.parts(value))
         self.builder.line(f"store {value.typed}, {pointer}, align 1")
+
+    def _stream(self, pointer: str, value: Value) -> None:
+        """A vector can be streamed only to an aligned address. Elsewhere LLVM cuts it in words."""
+        builder = self.builder
+        if value.dtype.is_complex:
+            value = self._alternated(*builder.parts(value))
+        width = min(value.lanes * value.dtype.itemsize, builder.module.target.vector_bytes)
+        number = builder.value(INDEX, 1, f"ptrtoint {pointer} to i64")
+        is_aligned = builder.compare("eq", builder.instruction("and", number, width - 1), 0)
+        aligned, other, done = map(builder.new_label, ("aligned", "unaligned", "streamed"))
+        builder.module.declare("!1 = !{i32 1}")
+        builder.line(f"br {is_aligned.typed}, label %{aligned}, label %{other}")
+        for label, alignment in (aligned, width), (other, 1):
+            builder.start_block(label)
+            builder.line(f"store {value.typed}, {pointer}, align {alignment}, !nontemporal !1")
+            builder.line(f"br label %{done}")
+        builder.start_block(done)
 
     def _masked_load(self, kind: str, pointer: str, dtype: DType, mask: Value | None) -> Value:
         mask = mask or self._all_on()

@@ -54,6 +54,8 @@ class Fusion:
         self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.overlapping: list[TensorView] = []  # inputs and outputs that share an array
+        self.bounds: dict[Scalar, int] = {}  # the most that some extents are, for this schedule
+        self.exceeds_cache = False  # whether this schedule is for arrays in main memory
         self.interned: dict[Hashable, Scalar] = {}
         self._counts: Counter[type] = Counter()
 

@@ -63,6 +63,7 @@ class TensorView(Val):
         "dtype",
         "inline_position",
         "is_inlined",
+        "is_streamed",
         "logical_domain",
         "loop_domain",
         "memory",
@@ -87,6 +88,7 @@ class TensorView(Val):
         self.memory = Memory.LOCAL
         self.inline_position: int | None = 0  # loops shared with consumers; None: all it can
         self.is_inlined = False  # fully: it is never stored, but computed where it is read
+        self.is_streamed = False  # a result whose stores go past the caches
 
     @property
     def name(self) -> str:

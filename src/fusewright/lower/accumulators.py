@@ -65,8 +65,13 @@ def accumulators_for(statement: Statement) -> list[Accumulator]:
     op = statement.tensor.op
     if not isinstance(op, Reduction):
         return []
-    in_order = statement.stage.reduced - {statement.lane}  # Lanes are added pairwise.
-    is_long = math.prod(x.extent.constant or math.inf for x in in_order) > MAX_PLAIN_SUM
+    bounds = statement.tensor.fusion.bounds
+    counts = [
+        variable.extent.constant or bounds.get(axis.extent, math.inf)
+        for axis, variable in statement.stage.loops.items()
+        if axis.is_reduction and variable != statement.lane  # Lanes are added pairwise.
+    ]
+    is_long = math.prod(counts) > MAX_PLAIN_SUM
     return [_accumulator(reducer, op.output.family[part], is_long) for reducer, part in op.parts]
 
 

@@ -22,6 +22,8 @@ class Body:
 
     def __init__(self, statement: Statement, buffers: Buffers, numbers: Iterator[int]) -> None:
         self.instructions: ir.Block = []
+        self.branches: list[Poly] = []
+        """The conditions of each `Choose`."""
         self._stage = stage = statement.stage
         self._buffers = buffers
         self._numbers = numbers
@@ -88,17 +90,17 @@ class Body:
         self.instructions.append(step)
         return step.result
 
-    def _locate(self, element: Element, is_read: bool) -> tuple[list[ir.Buffer], Poly, bool]:
-        address, is_padded = self._buffers.address(element, self._stage.cuts, is_read)
+    def _locate(self, element: Element) -> tuple[list[ir.Buffer], Poly, bool]:
+        address, is_padded = self._buffers.address(element, self._stage)
         self._indices.append(address)
         return self._buffers.of[element.tensor].buffers, address, is_padded
 
     def _load(self, element: Element) -> list[ir.Operand]:
-        buffers, address, is_padded = self._locate(element, is_read=True)
+        buffers, address, is_padded = self._locate(element)
         return [self._emit(ir.Load(self._new(x.dtype), x, address, is_padded)) for x in buffers]
 
     def _store(self, element: Element, values: Sequence[ir.Operand]) -> None:
-        buffers, address, is_padded = self._locate(element, is_read=False)
+        buffers, address, is_padded = self._locate(element)
         for buffer, value in zip(buffers, values, strict=True):
             self.instructions.append(ir.Store(buffer, address, is_padded, value))
 
@@ -154,6 +156,7 @@ class Body:
         if not conditions:
             return self._value(source)
         self._indices += conditions
+        self.branches += conditions
         outside = self.instructions, self._values
         self.instructions, self._values = [], self._values.new_child()
         value, body = self._value(source), self.instructions

@@ -11,9 +11,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fusewright.analysis.indexing import Cuts, Indexer
+from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly
-from fusewright.analysis.stages import Element
+from fusewright.analysis.stages import Element, Stage
 from fusewright.ir import DType, Fusion, IterDomain, Memory, Parallel, Scalar, TensorView
 from fusewright.lower.accumulators import Accumulator, accumulators_for
 from fusewright.lower.kernel_ir import Buffer, Home
@@ -43,8 +43,8 @@ class Buffers:
         self._zero = fusion.size(0)
         self._stack_bytes = 0
         self.arrays = [
-            Buffer(tensor.name, tensor.dtype, Home.ARRAY, ZERO, None, tensor in fusion.overlapping)
-            for tensor in (*fusion.inputs, *fusion.results)
+            Buffer(x.name, x.dtype, Home.ARRAY, ZERO, None, x in fusion.overlapping, x.is_streamed)
+            for x in (*fusion.inputs, *fusion.results)
         ]
         self.of: dict[TensorView, Storage] = {
             tensor: Storage([array])
@@ -75,18 +75,19 @@ class Buffers:
         """Where its results go: one storage, or one for each reducer."""
         return list(dict.fromkeys(self.of[tensor] for tensor in statement.tensor.family))
 
-    def address(self, element: Element, cuts: Cuts, is_read: bool) -> tuple[Poly, bool]:
-        """The element's address, and whether it is inside the buffer even in a hole."""
+    def address(self, element: Element, stage: Stage) -> tuple[Poly, bool]:
+        """Its address for a stage, and whether that is inside the buffer even in a hole."""
         tensor, position = element
         storage = self.of[tensor]
         if storage.axes is None:
             return self._indexer.address(tensor, position), False
         if storage.is_by_loops:
-            index = self._indexer.to_loops(tensor, position, cuts)
+            index = self._indexer.to_loops(tensor, position, stage.cuts)
         else:
             index = dict(zip(tensor.axes, position, strict=True))
         address, is_padded = ZERO, True
-        for axis in storage.axes[:: -1 if storage.transposed_side and is_read else 1]:
+        is_turned = storage.transposed_side and tensor not in stage.tensor.family
+        for axis in storage.axes[:: -1 if is_turned else 1]:
             address = address * self._indexer.graph.extent(axis) + index[axis]
             is_padded &= index[axis].atom == self._indexer.variable(axis)
         return address, is_padded
@@ -150,7 +151,7 @@ class Buffers:
 def _transposed_side(statement: Statement, storage: Storage) -> int:
     """A tile that is written by rows and read by columns is best transposed in registers."""
     stage = statement.stage
-    if not storage.is_by_loops or len(storage.axes or ()) != 2 or stage.is_reduction:
+    if not storage.is_by_loops or len(storage.axes or ()) != 2:
         return 0
     rows, columns = (stage.loops[axis] for axis in storage.axes or ())
     side = rows.extent.constant or 0

@@ -6,9 +6,9 @@ Splitting 100 elements by 16 gives the guard `99 - 16 * o - i`. It only falls as
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
-from fusewright.analysis.poly import ZERO, Poly, Size, Variable
+from fusewright.analysis.poly import ZERO, Atom, Lookup, Poly, Size, Variable
 
 
 def whole_tile(guard: Poly, bound: Set[Variable]) -> Poly | None:
@@ -27,6 +27,32 @@ def loop_limit(guard: Poly, variable: Variable, bound: Set[Variable]) -> Poly | 
     if step is None or not step.constant or not _falls_with(guard, unbound):
         return None
     return guard.substitute(dict.fromkeys(unbound, ZERO)) // -step + 1
+
+
+def extremes(condition: Poly, bound: Set[Variable]) -> tuple[Poly, Poly] | None:
+    """Its least and greatest value over the loops that are not `bound`, if it is linear in them."""
+    if any(isinstance(atom, Lookup) for atom in condition.atoms()):
+        return None
+    least: dict[Atom, Poly] = {}
+    greatest: dict[Atom, Poly] = {}
+    for variable in condition.variables - bound:
+        if (step := condition.coefficient(variable)) is None or step.constant is None:
+            return None
+        ends = ZERO, variable.extent - 1
+        least[variable], greatest[variable] = ends if step.constant > 0 else ends[::-1]
+    return condition.substitute(least), condition.substitute(greatest)
+
+
+def turning_points(conditions: Iterable[Poly], variable: Variable) -> list[Poly] | None:
+    """The values of `variable` at which a condition starts or ceases to hold, if they are known."""
+    points: dict[Poly, None] = {}
+    for condition in conditions:
+        if (step := condition.coefficient(variable)) is None or step.constant is None:
+            return None
+        if step.constant:
+            falling = -condition - 1 if step.constant > 0 else condition
+            points[falling.substitute({variable: ZERO}) // Poly.of(abs(step.constant)) + 1] = None
+    return list(points)
 
 
 def _falls_with(guard: Poly, variables: Set[Variable]) -> bool:

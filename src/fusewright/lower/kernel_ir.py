@@ -31,6 +31,8 @@ class Buffer:
     offset: Scalar | None = None
     """In bytes, from the start of the scratch or the workspace."""
     may_overlap: bool = False
+    is_streamed: bool = False
+    """Whether stores should go past the caches."""
 
 
 @dataclass(eq=False, slots=True)
@@ -50,6 +52,8 @@ class Loop:
     limits: list[Poly]
     is_unrolled: bool
     body: Block
+    breaks: list[Poly] | None = None
+    """If given, the body is one `Unswitch`, whose tests change only at these counts."""
 
 
 def range_loop(n: Poly | int, number: int = 0) -> Loop:
@@ -71,9 +75,14 @@ class Guard:
 
 @dataclass(slots=True)
 class Unswitch:
-    """Two versions of a tile: one with no guards, for when the conditions hold, and one with."""
+    """Two versions of a tile: one with no lane masked, and one that is always right.
+
+    The first runs if the conditions hold, and each of the branches goes one way in all the tile.
+    """
 
     conditions: list[Poly]
+    branches: dict[Poly, tuple[Poly, Poly]]
+    """For a condition of a `Choose` inside, its least and its greatest value."""
     whole: Block
     partial: Block
 
@@ -124,6 +133,14 @@ class Store:
     address: Poly
     is_padded: bool
     value: Operand
+
+
+@dataclass(slots=True)
+class Prefetch:
+    """Start to fetch the first lane's element, whose address need not be valid."""
+
+    buffer: Buffer
+    address: Poly
 
 
 @dataclass(slots=True)
@@ -197,6 +214,7 @@ Instruction = (
     | Bind
     | Load
     | Store
+    | Prefetch
     | Transpose
     | Apply
     | Convert

@@ -2,7 +2,8 @@
 
 A guard that all of a loop's statements have becomes that loop's limit. What is left concerns
 *tiles*, the innermost loops of small constant extent. A tile is written twice: a whole one runs
-with no guard, and the last, partial one runs with its lanes masked.
+with no guard, and the last, partial one runs with its lanes masked. So does one that straddles the
+edge of a padded tensor, and the loop around it then goes in runs from one such edge to the next.
 """
 
 from __future__ import annotations
@@ -12,15 +13,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fusewright.analysis.poly import ONE, ZERO, Poly, Quotient, Variable
-from fusewright.analysis.storage import cost_of, scheduled_stages
+from fusewright.analysis.poly import ONE, ZERO, Poly, Quotient, Variable, variables_of
+from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, is_reduction
 from fusewright.ir.tensor import MAX_UNROLL
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.body import Body
 from fusewright.lower.buffers import Buffers
-from fusewright.lower.guards import loop_limit, whole_tile
+from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_tile
 from fusewright.lower.nest import Nest, build_nest, statements_in
+from fusewright.lower.prefetching import add_prefetches
 from fusewright.lower.statements import Statement, make_statements
 
 _MAX_TILE_EXTENT = 64
@@ -42,7 +44,7 @@ def lower(fusion: Fusion) -> ir.Kernel:
         node for node in build_nest(make_statements(indexer, stages)) if isinstance(node, Nest)
     ]
     buffers = Buffers(fusion, indexer, nests)
-    writer = _Writer(buffers, nests)
+    writer = _Writer(buffers, nests, fusion.exceeds_cache)
     zero = fusion.size(0)
     phases = [
         ir.Phase(
@@ -66,7 +68,7 @@ def _instructions(nest: Nest, buffers: Buffers) -> Poly:
     for statement in nest.statements:
         stage = statement.stage
         if not statement.is_init:
-            cost = sum(cost_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+            cost = cost_of_stage(stage)
             for tensor, _ in (stage.own, *stage.reads):
                 cost += _ARRAY_ACCESS_COST if buffers.of[tensor].axes is None else 1
             total += _iterations([x for level in statement.levels for x in level.variables]) * cost
@@ -85,11 +87,13 @@ class _Context:
 
 
 class _Writer:
-    def __init__(self, buffers: Buffers, phases: Sequence[Nest]) -> None:
+    def __init__(self, buffers: Buffers, phases: Sequence[Nest], prefetches: bool) -> None:
         self.buffers = buffers
         numbers = itertools.count()
         statements = [statement for phase in phases for statement in phase.statements]
         self.bodies = {statement: Body(statement, buffers, numbers) for statement in statements}
+        for phase in phases if prefetches else ():
+            add_prefetches(phase, self.bodies)
         self.quotients = {statement: body.quotients for statement, body in self.bodies.items()}
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:
@@ -128,19 +132,25 @@ class _Writer:
     def _tile(
         self, run: list[Node], local: list[Statement], residents: list[Statement], context: _Context
     ) -> ir.Block:
+        statements = [statement for node in run for statement in statements_in(node)]
         conditions = {
             guard: condition
-            for node in run
-            for statement in statements_in(node)
+            for statement in statements
             for guard in statement.guards
             if guard not in context.holding and (condition := whole_tile(guard, context.bound))
         }
+        branches = {
+            branch: span
+            for statement in statements
+            for branch in self.bodies[statement].branches
+            if statement.lane in branch.variables and (span := extremes(branch, context.bound))
+        }
         known = replace(context, holding=context.holding.union(conditions))
         whole = self._sequence(run, local, residents, known)
-        if not conditions:
+        if not conditions and not branches:
             return whole
         partial = self._sequence(run, local, residents, replace(context, unroll_budget=1))
-        return [ir.Unswitch(list(dict.fromkeys(conditions.values())), whole, partial)]
+        return [ir.Unswitch(list(dict.fromkeys(conditions.values())), branches, whole, partial)]
 
     def _sequence(
         self, run: list[Node], local: list[Statement], residents: list[Statement], context: _Context
@@ -151,9 +161,9 @@ class _Writer:
                 self._loop(node, context) if isinstance(node, Nest) else self._leaf(node, context)
             )
             for statement in residents:
-                storage = self.buffers.of[statement.tensor]
-                if storage.transposed_side and statement in statements_in(node):
-                    block.append(ir.Transpose(storage.buffers[0], storage.transposed_side))
+                for storage in self.buffers.storages(statement):
+                    if storage.transposed_side and statement in statements_in(node):
+                        block += [ir.Transpose(x, storage.transposed_side) for x in storage.buffers]
         return block
 
     def _allocate(self, statements: list[Statement]) -> ir.Block:
@@ -174,6 +184,10 @@ class _Writer:
         budget = context.unroll_budget // (copies if loop.is_unrolled else 1)
         context = replace(context, bound=bound, holding=frozenset(holding), unroll_budget=budget)
         loop.body = self.inside(nest, context)
+        match loop.body:
+            case [ir.Unswitch(conditions, branches)]:
+                tests = itertools.chain(conditions, *branches.values())
+                loop.breaks = turning_points(tests, variable)
         return [loop]
 
     def _leaf(self, statement: Statement, context: _Context) -> ir.Block:
@@ -194,5 +208,10 @@ def _common_guards(nest: Nest, context: _Context) -> list[Poly]:
 def _is_tile(node: Node) -> bool:
     if isinstance(node, Statement):
         return True
-    extent = node.level.variables[0].extent.constant
+    (variable,) = node.level.variables
+    guards = (guard for statement in node.statements for guard in statement.guards)
+    # A serial loop needs no mask to stop early.
+    if not node.level.is_unrolled and variable in variables_of(guards):
+        return False
+    extent = variable.extent.constant
     return extent is not None and extent <= _MAX_TILE_EXTENT and all(map(_is_tile, node.children))

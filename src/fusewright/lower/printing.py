@@ -35,15 +35,18 @@ def _test(conditions: list[Poly]) -> str:
 
 def _lines(instruction: ir.Instruction) -> Iterator[str]:
     match instruction:
-        case ir.Loop(variable, limits, is_unrolled, body):
-            limit = f"min({', '.join(map(str, limits))})" if limits[1:] else limits[0]
+        case ir.Loop(variable, limits, is_unrolled, body, breaks):
+            limit = f"min({', '.join(map(str, limits))})" if limits[1:] else str(limits[0])
+            limit += f", in runs that end at {', '.join(map(str, breaks))}" if breaks else ""
             yield from _nested(f"{'unroll' if is_unrolled else 'for'} {variable} < {limit}", body)
         case ir.Lanes(variable, body):
             yield from _nested(f"lanes {variable} < {variable.extent}", body)
         case ir.Guard(conditions, body):
             yield from _nested(f"if {_test(conditions)}", body)
-        case ir.Unswitch(conditions, whole, partial):
-            yield from _nested(f"if {_test(conditions)}", whole)
+        case ir.Unswitch(conditions, branches, whole, partial):
+            tests = [_test(conditions)] if conditions else []
+            tests += ["the lanes branch alike"] if branches else []
+            yield from _nested(f"if {' and '.join(tests)}", whole)
             yield from _nested("else", partial)
         case ir.Choose(result, conditions, body, value, otherwise):
             yield f"{result.name} = {otherwise.name}"
@@ -56,7 +59,9 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
         case ir.Load(result, buffer, address):
             yield f"{result.name} = {buffer.name}[{address}]"
         case ir.Store(buffer, address, _, value):
-            yield f"{buffer.name}[{address}] = {value.name}"
+            yield f"{buffer.name}[{address}] = {value.name}" + ", streamed" * buffer.is_streamed
+        case ir.Prefetch(buffer, address):
+            yield f"prefetch {buffer.name}[{address}]"
         case ir.Transpose(buffer):
             yield f"transpose({buffer.name})"
         case ir.Apply(result, op, operands):

@@ -135,9 +135,11 @@ class _Writer:
                 self._host(step, position, has_run=bool(given) and position == start)
             else:
                 self._copy(step)
-            for slot in plan.dead[position]:
+            # A value that was stored straight at its destination never had an array.
+            slots = [slot for slot in plan.dead[position] if slot in self._made]
+            for slot in slots:
                 del self._made[slot]
-            if dead := _names(plan.dead[position]) + ", ".join(self._views):
+            if dead := _names(slots) + ", ".join(self._views):
                 self._lines.append(f"del {dead}")
             self._views.clear()
         self._copy(plan.after)

@@ -11,6 +11,9 @@
     inner       the contiguous dimension is reduced: sums and normalizations of rows, or of all
     outer       the contiguous dimension is kept: sums and normalizations of columns
     combined    both at once
+    short_rows  stands in for `inner` and `combined` if a row is only a few vectors
+
+    streaming   then looks at whether the arrays fit the cache
 
 A scheduler only shapes each stored tensor's loops. Which loops are then shared, and so what stays
 in registers or in cache, follows from the dependencies: see `fusewright.lower.nest`.

@@ -45,10 +45,14 @@ def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
             continue
         serial = loops.of(rows)
         serial[-1], chunk = loops.cut(serial[-1], problem.chunk)
+        is_last = not loops.reduced and not loops.tensor.uses
         if cuts_columns:
             step = problem.count(rows[1:]) if rows[1:] else problem.fusion.size(problem.chunk)
             least = problem.enough(_MIN_BLOCK_HEIGHT, step)
             count = rows[0].extent if rows[1:] else rows[0].extent.ceil_div(problem.chunk)
             block, serial[0] = loops.cut(serial[0], count.ceil_div(_MAX_BLOCKS).at_least(least))
             tasks.append(block)
-        loops.arrange([*tasks, strip], [*serial, vector], [chunk], lanes, chunk)
+        if is_last:  # With no total to keep in a register, it is best to write row by row.
+            loops.arrange([*tasks, strip], [*serial, chunk, vector], lanes=lanes)
+        else:
+            loops.arrange([*tasks, strip], [*serial, vector], [chunk], lanes, chunk)

@@ -7,11 +7,18 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from fusewright.analysis.stages import Stage
+from fusewright.graph import inputs_of
 from fusewright.ir import Fusion, IterDomain, Parallel, Scalar, TensorView
 from fusewright.schedule.automatic.dimensions import Dimension
 
 TASK_ELEMENTS = 4096
 """About what a task should cover: enough to hide its start, and little enough to balance."""
+
+MANY_ELEMENTS = 2**15
+"""Up to this, a kernel for one kind of shape would not repay the time to compile it."""
+
+MAX_SIDE = 16
+"""The largest square that is transposed in registers."""
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +33,13 @@ class Loops:
     @property
     def tensor(self) -> TensorView:
         return self.stage.tensor
+
+    @property
+    def is_in_order(self) -> bool:
+        """Once arranged, whether the loop around the lanes goes on along their dimension."""
+        last = list(self.axes.values())[-1:]
+        inner = [axis for axis in self.tensor.loop_domain if not axis.is_broadcast][-2:]
+        return bool(last) and inputs_of(self.tensor.fusion, inner, stop_at=last) == last
 
     @property
     def kept(self) -> list[Dimension]:
@@ -117,6 +131,11 @@ class Problem:
     def enough(self, elements: int, each: Scalar) -> Scalar:
         """How many iterations of `each` elements it takes to cover so many."""
         return self.fusion.size(elements).ceil_div(each)
+
+    def is_narrow(self, rows: Sequence[Dimension], length: Scalar, limit: int) -> bool:
+        """Whether the rows have at most `limit` elements, and there is much work in them."""
+        excess = self.count(rows) * length - MANY_ELEMENTS
+        return self.is_positive(excess.at_most(self.fusion.size(limit + 1) - length))
 
     @property
     def chunk(self) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, edges_of
-from fusewright.analysis.storage import cost_of, scheduled_stages
+from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, Parallel, Scalar
 from fusewright.schedule.automatic.combined import schedule_combined
 from fusewright.schedule.automatic.dimensions import Dimension, Stages, find_dimensions, is_short
@@ -17,6 +17,8 @@ from fusewright.schedule.automatic.pointwise import schedule_pointwise
 from fusewright.schedule.automatic.problem import Loops, Problem
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.automatic.short_axes import fix_short_sizes
+from fusewright.schedule.automatic.short_rows import has_short_rows, schedule_short_rows
+from fusewright.schedule.automatic.streaming import plan_for_memory
 from fusewright.schedule.automatic.transpose import crossing_tensors, schedule_transpose
 from fusewright.schedule.inlining import inline_most
 from fusewright.targets import CpuTarget
@@ -45,21 +47,23 @@ def schedule_automatically(
         indexer, stages = scheduled_stages(fusion)
 
     problem = _problem(fusion, indexer, stages, target, is_positive)
-    if copies:
-        schedule_transpose(problem, copies)
-        return "transpose"
     reductions = [each for each in problem.stages if each.reduced]
     inner = [each for each in reductions if list(each.axes)[-1] in each.reduced]
-    if not reductions:
+    if copies:
+        schedule_transpose(problem, copies)
+    elif not reductions:
         schedule_pointwise(problem)
     elif not inner:
         schedule_outer(problem, reductions[0].kept)
+    elif has_short_rows(problem, inner[0].kept):
+        schedule_short_rows(problem, inner[0].kept)
     elif inner[0].kept and any(each.reduced == inner[0].kept for each in reductions):
         schedule_combined(problem, inner[0].kept)
     else:
         schedule_inner(problem, inner[0].kept)
+    plan_for_memory(problem, target)
     if not any(stage.reduced for stage in stages.values()):
-        return "pointwise"
+        return "transpose" if copies else "pointwise"
     return "normalization" if _spreads_a_total(stages) else "reduction"
 
 
@@ -72,7 +76,7 @@ def _problem(
 ) -> Problem:
     widest = max(len(stage.loops) for stage in stages.values())
     busy = [stage for stage in stages.values() if len(stage.loops) == widest]
-    cost = sum(cost_of(x.op) for stage in busy for x, _ in stage.recipes if x.op)
+    cost = sum(map(cost_of_stage, busy))
 
     found = find_dimensions(fusion, indexer, stages)
     dimensions = dict.fromkeys(each for axes in found.values() for each in axes)

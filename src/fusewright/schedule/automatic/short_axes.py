@@ -14,8 +14,7 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, Poly, Size
 from fusewright.ir import Fusion, Scalar, substitute
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, find_runs, walk_order
-
-_MIN_ELEMENTS = 2**15
+from fusewright.schedule.automatic.problem import MANY_ELEMENTS
 
 
 def fix_short_sizes(
@@ -25,7 +24,7 @@ def fix_short_sizes(
     zero, values = fusion.size(0), {}
     for size, count in dict(_candidates(indexer, stages)).items():
         if isinstance(symbol := size.atom, Size):
-            n, excess = symbol.scalar, count.as_scalar(zero) - _MIN_ELEMENTS
+            n, excess = symbol.scalar, count.as_scalar(zero) - MANY_ELEMENTS
             if is_positive((n - 1).at_most(zero + MAX_SHORT + 1 - n).at_most(excess)):
                 values[size] = 2 + sum(is_positive(n - less) for less in range(2, MAX_SHORT))
     constants = {

@@ -19,11 +19,11 @@ from fusewright.ir import TensorView
 from fusewright.ir.kinds import viewed
 from fusewright.schedule.automatic.dimensions import Stages, is_short, memory_order, walk_order
 from fusewright.schedule.automatic.pointwise import tile_flat
-from fusewright.schedule.automatic.problem import Problem
+from fusewright.schedule.automatic.problem import MAX_SIDE, Problem
 
-_MAX_SIDE = 16
-_BLOCK_ROWS = 64
-_BLOCK_COLUMNS = 64
+# Main memory wants long runs along both sides of a block, but a small array needs several blocks.
+_MIN_BLOCK_SIDE, _MAX_BLOCK_SIDE = 64, 256
+_ELEMENTS_FOR_SIDE = 4096
 
 # Each tile takes many instructions to compile. Any more inputs are gathered.
 _MAX_TILES = 4
@@ -65,14 +65,16 @@ def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
     *outer, columns = model.kept
     contiguous = walk_order(model.stage.reads[0])[-1:]
     rows = next((each for each in outer if each.variables[-1] in contiguous), None)
-    side = min(problem.lanes, _MAX_SIDE)
+    side = min(problem.lanes, MAX_SIDE)
+    block_side = problem.count(model.kept) // _ELEMENTS_FOR_SIDE
+    across = block_side.at_least(_MIN_BLOCK_SIDE).at_most(_MAX_BLOCK_SIDE) // side
     for loops in problem.stages:
         if rows is None or loops.kept != model.kept or loops.short:
             tile_flat(problem, loops)
             continue
         tasks = loops.of(loops.besides([rows, columns]))
-        row_block, row_tile, row = loops.cut(loops.axes[rows], _BLOCK_ROWS // side, side)
-        block, tile, column = loops.cut(loops.axes[columns], _BLOCK_COLUMNS // side, side)
+        row_block, row_tile, row = loops.cut(loops.axes[rows], across, side)
+        block, tile, column = loops.cut(loops.axes[columns], across, side)
         tasks, tiles = [*tasks, row_block, block], [row_tile, tile]
         if loops.tensor in copies:
             loops.arrange(tasks, tiles, [column], row)

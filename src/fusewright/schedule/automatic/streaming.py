@@ -1,0 +1,45 @@
+"""What changes when a kernel's arrays are too large for any cache.
+
+An ordinary store first fetches the line that it is about to overwrite. If the result will not stay
+in the cache, that is a third of a copy's traffic, for nothing. A *streamed* store skips the fetch,
+but it is slow unless whole lines are written one after another.
+"""
+
+from __future__ import annotations
+
+from fusewright.ir import Fusion, vector_width
+from fusewright.schedule.automatic.problem import Loops, Problem
+from fusewright.targets import CpuTarget
+
+_CACHE_BYTES = 2**25
+_MIN_RUN_BYTES = 1024
+_MIN_VECTOR_BYTES = 16
+
+
+def plan_for_memory(problem: Problem, target: CpuTarget) -> None:
+    fusion = problem.fusion
+    read = {element.tensor for loops in problem.stages for element in loops.stage.reads}
+    itemsize = max(
+        tensor.dtype.itemsize for tensor in (*fusion.inputs, *fusion.results, *fusion.effects)
+    )
+    least = _CACHE_BYTES // itemsize
+    largest = problem.largest(list(loops.axes) for loops in problem.stages)
+    fusion.exceeds_cache = problem.is_positive(largest - least + 1)
+    for loops in problem.stages if fusion.exceeds_cache and target.has("sse2") else ():
+        if loops.tensor not in read and _can_stream(fusion, loops):
+            size = loops.tensor.dtype.itemsize
+            run_excess = loops.kept[-1].extent * size - _MIN_RUN_BYTES
+            excess = run_excess.at_most(problem.count(loops.kept) - least)
+            loops.tensor.is_streamed = problem.is_positive(excess + 1)
+
+
+def _can_stream(fusion: Fusion, loops: Loops) -> bool:
+    tensor = loops.tensor
+    return (
+        tensor in fusion.results
+        and tensor not in fusion.overlapping
+        and not loops.reduced
+        and loops.is_in_order
+        and not any(axis in tensor.strides for axis in tensor.allocation_domain[-1:])
+        and vector_width(tensor) * tensor.dtype.itemsize >= _MIN_VECTOR_BYTES
+    )
