@@ -124,3 +124,13 @@ def test_the_size_is_bounded_and_a_killed_writer_is_cleaned_up_after(monkeypatch
     os.utime(draft, (0, 0))
     assert run() and not run()
     assert len(entries()) == 1 and not draft.exists()
+
+
+def test_a_user_with_no_home(monkeypatch):
+    def refuse(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("FUSEWRIGHT_CACHE_DIR")
+    monkeypatch.setattr("platformdirs.user_cache_dir", refuse)
+    assert run() and run()
+    fw.clear_cache()

@@ -1,9 +1,11 @@
 """Routines do what Python does with the same source, and a warm call runs no Python."""
 
 import contextlib
+import functools
 import gc
 import inspect
 import itertools
+import subprocess
 import sys
 import types
 import weakref
@@ -155,3 +157,30 @@ def test_a_jitted_function_can_be_inspected():
     assert inspect.getfullargspec(compiled) == inspect.getfullargspec(function)
     assert compiled.__code__.co_argcount == 2
     assert not hasattr(fw.jit(np.exp), "__code__")
+
+
+def test_a_method_can_be_bound_by_hand():
+    class Scaler:
+        factor = 3
+        apply = fw.jit(lambda self, x, shift: x * self.factor + shift, strict=True)
+        shifted = functools.partialmethod(apply, shift=1)
+
+    scaler, x = Scaler(), np.arange(2)
+    for _ in range(2):  # The first call of any function makes binding native.
+        assert scaler.shifted(x).tolist() == [1, 4]
+        assert Scaler.apply.__get__(scaler)(x, 2).tolist() == [2, 5]
+        assert Scaler.apply.__get__(None, Scaler) is Scaler.apply
+
+
+def test_a_finalizer_may_make_a_new_kind_of_call_at_exit():
+    program = """if True:
+        import numpy as np, fusewright as fw
+        class Last:
+            function, arrays = fw.jit(lambda x: x * 2), [np.ones(10**6), np.ones(2, int)]
+            function(arrays[0])
+            def __del__(self):
+                print([type(self).function(x).item(0) for x in self.arrays])
+        last = Last()
+    """
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("[2.0, 2]\n", "")

@@ -30,21 +30,27 @@ _writes = itertools.count()
 
 
 def cache_folder() -> Path:
-    root = os.environ.get("FUSEWRIGHT_CACHE_DIR") or platformdirs.user_cache_dir("fusewright")
+    """Raises `FileNotFoundError` for a user with no home, as a container may have."""
+    try:
+        root = os.environ.get("FUSEWRIGHT_CACHE_DIR") or platformdirs.user_cache_dir("fusewright")
+    except RuntimeError as error:
+        raise FileNotFoundError(f"set FUSEWRIGHT_CACHE_DIR: {error}") from None
     return Path(root, "kernels")
 
 
 def clear_cache() -> None:
     """Delete the machine code that is kept on disk. Kernels that are loaded go on working."""
-    for entry in cache_folder().glob("*.fwk"):
-        entry.unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        for entry in cache_folder().glob("*.fwk"):
+            entry.unlink(missing_ok=True)
 
 
 def object_code(text: str, target: CpuTarget) -> tuple[bytes, bool]:
     """What `compile_object` makes of a module, and whether it came from the disk."""
     key = hashlib.sha256(f"{_compiler()}\n{target}\n{text}".encode()).digest()
-    entry = cache_folder() / f"{key.hex()}.fwk"
+    name = f"{key.hex()}.fwk"
     with contextlib.suppress(OSError):
+        entry = cache_folder() / name
         if _is_private(entry.parent):
             content = entry.read_bytes()
             checksum, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
@@ -54,7 +60,7 @@ def object_code(text: str, target: CpuTarget) -> tuple[bytes, bool]:
                 return code, True
     code = machine.compile_object(text, target)
     with contextlib.suppress(OSError):
-        _store(entry, hashlib.sha256(key + code).digest() + code)
+        _store(cache_folder() / name, hashlib.sha256(key + code).digest() + code)
     return code, False
 
 

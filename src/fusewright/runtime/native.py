@@ -26,6 +26,11 @@ _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
 
+as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
+    ("PyInstanceMethod_New", ctypes.pythonapi)
+)
+"""Wraps a builtin so that, in a class, it is bound to an instance as a Python function is."""
+
 
 def native_text(filenames: Iterable[str], constants: Mapping[str, object] | None = None) -> str:
     """One module made of `.ll` files, in which `$name` stands for `constants[name]`."""

@@ -32,6 +32,7 @@ from fusewright.frontends.numpy.script import Replay, Verdict
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir.fusion import Fusion
 from fusewright.runtime.arrays import translated
+from fusewright.runtime.native import as_method
 from fusewright.runtime.program import Program
 from fusewright.runtime.resizing import bind_resizable
 
@@ -51,7 +52,9 @@ _ATTEMPT = """
   if result is UNCOMPILED: return function(*args, **kwargs)
   if result is LATE_MISS: return miss(tried{at}, args, kwargs)"""
 
-_GET = """def get(self, instance, owner):
+_GET = """def get(*args, **kwargs):
+  self = args[0]
+  instance = args[1]
   if instance is None or not self._binds: return self
   return MethodType(self, instance)"""
 
@@ -166,7 +169,8 @@ class Jitted(Transparent):
         return f"<jitted {self.__wrapped__!r}>"
 
     def _miss(self, tried: Replays, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result = self._search(tried, args, kwargs)
+        # A finalizer may call this once Python can no longer import, which tracing needs.
+        result = Verdict.UNCOMPILED if sys.is_finalizing() else self._search(tried, args, kwargs)
         return self.__wrapped__(*args, **kwargs) if type(result) is Verdict else result
 
     def _prefer(self, replay: Replay) -> None:
@@ -294,4 +298,5 @@ def _outline(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
 @functools.cache
 def _bind_methods_natively() -> None:
     """Not done on import, which would then have to load the native runtime."""
-    Jitted.__get__ = translated(_GET).bind({"MethodType": MethodType})  # type: ignore[method-assign]
+    get = as_method(translated(_GET).bind({"MethodType": MethodType}))
+    Jitted.__get__ = get  # type: ignore[method-assign]
