@@ -18,6 +18,8 @@ from tests.frontends.compare import (
 )
 
 FUSED = """
+x[:, y > 1] = 0; x[y[:4] > 1, 2] = y[0]; x[None, ::-2, y < 1.5] = 7; x[1, ..., y > 1] = 3; None
+z = np.stack([x, -x]); z[:, x > 1] = 0; z[z[:, :, 0] < 0, 1:] = 5; z[y[0] > 0, 1, 1] = 2; z
 -x + abs(y) * 2 - 1 / x, 3 - x, x > y, (x == 1) | ~(y < 1)
 x**2, x**0.5, x**-1, x**3, x**1, x**1.7, 2**x, np.power(x, y), i**3, i**2.0, x.sum() ** 0.5
 i // 2, i % 3, i << 1, i / 2, 7 // i, i * 0.5, i & True, i * np.float32(2)
@@ -103,6 +105,9 @@ x[:0].max(0)
 x[4]
 x[0, 0, 0]
 x[1.0]
+x[:, i > 1] = 0; None
+x[9, y > 9] = 0; None
+x[:, x > 1] = 0; None
 x[y]
 x[i + 9]
 unused = x[i[0] + 9]; 1

@@ -10,7 +10,6 @@ The cache is only ever a saving. If it cannot be read or written, the code is co
 import contextlib
 import functools
 import hashlib
-import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -26,7 +25,6 @@ MAX_BYTES = 2**28
 
 _DIGEST_BYTES = 32
 _WRITES_PER_TRIM = 64
-_writes = itertools.count()
 
 
 def cache_folder() -> Path:
@@ -77,7 +75,8 @@ def _store(entry: Path, content: bytes) -> None:
         os.replace(draft, entry)
     finally:
         Path(draft).unlink(missing_ok=True)
-    if next(_writes) % _WRITES_PER_TRIM == 0:
+    # By the hash, and not by a count, or each short process would list a full folder again.
+    if int(entry.stem, 16) % _WRITES_PER_TRIM == 0:
         _trim(folder)
 
 

@@ -180,8 +180,9 @@ def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) ->
 
 def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
     tape, items = trace.tape, _items(trace, index)
-    if len(items) == 1 and isinstance(items[0], Array) and items[0].dtype.kind == "b":
-        _assign_by_mask(trace, x, items[0], source)
+    given = [item for item in items if isinstance(item, Array)]
+    if len(given) == 1 and given[0].dtype.kind == "b":
+        _assign_by_mask(trace, x, items, given[0], source)
     elif arrays := _index_arrays(items):
         if all(array.is_scalar for array in arrays):  # Most likely in a loop, copying each time.
             raise Abandon("assigns at a position that is computed from arrays")
@@ -216,12 +217,17 @@ def _without_leading_ones(trace: Trace, value: Value, rank: int) -> Value:
     return trace.tape.squeeze(value, extra) if extra else value
 
 
-def _assign_by_mask(trace: Trace, x: Array, mask: Array, source: Operand) -> None:
+def _assign_by_mask(
+    trace: Trace, x: Array, items: list[Item], mask: Array, source: Operand
+) -> None:
+    """`mask` is the only array among the `items`."""
     tape, value = trace.tape, assignable(trace, source, x.dtype)
-    if value.shape or mask.shape != x.shape[: mask.ndim]:
+    spread = [item for item in items for _ in range(mask.ndim if item is mask else 1)]
+    view, axes = _view(x, spread)
+    if value.shape or mask.shape != tuple(view.shape[axis] for axis in axes):
         raise Abandon("assigns an array through a mask, or uses a mask of another shape")
-    selected = tape.unsqueeze(mask.read(tape), tuple(range(mask.ndim, x.ndim)))
-    x.write(tape, tape.where(selected, value, x.read(tape)))
+    others = tuple(axis for axis in range(view.ndim) if axis not in axes)
+    view.write(tape, tape.where(tape.unsqueeze(mask.read(tape), others), value, view.read(tape)))
 
 
 def _assigned(array: NDArray, index: Any, source: Any) -> NDArray:
