@@ -24,7 +24,8 @@ from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.strides import dense_strides
 from fusewright.frontends.numpy.tape import Shape, Value
 from fusewright.frontends.numpy.trace import Trace
-from fusewright.ir import dtypes
+
+_SCALAR_TYPES = "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16"
 
 
 def as_shape(shape: Any) -> Shape:
@@ -121,9 +122,8 @@ def _register_scalar_type(kind: type) -> None:
         return Array.of(load(trace, x, np.dtype(kind))).decayed()
 
 
-for _dtype in dtypes.DType:
-    if _dtype.numpy.kind in "biufc":
-        _register_scalar_type(_dtype.numpy.type)
+for _code in _SCALAR_TYPES.split():
+    _register_scalar_type(np.dtype(_code).type)
 
 
 @records(float, folds=True)
