@@ -98,6 +98,9 @@ def elementwise(ufunc, operands, dtype=None, out=None, where=True):
     types = [type(x) if type(x) in (int, float, complex) else np.asarray(x).dtype for x in operands]
     signature = (*[None] * ufunc.nin, *[dtype and np.dtype(dtype)] * ufunc.nout)
     loop = ufunc.resolve_dtypes((*types, *[None] * ufunc.nout), signature=signature)
+    is_cast_under_a_mask = out is not None and where is not True and out.dtype != loop[-1]
+    if is_cast_under_a_mask and any(np.may_share_memory(out, x) for x in (*operands, where)):
+        raise Unspecified("NumPy may cast the elements outside the mask too, against its manual")
     if not is_float(loop[0]) or name in _EXACT_IF_COMPLEX.split():
         return None
     operands = [np.asarray(x).astype(each) for x, each in zip(operands, loop, strict=False)]
