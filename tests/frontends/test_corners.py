@@ -36,6 +36,11 @@ CASES = {
         "x[0] > 0, 2 >= x[0], x[1] < x[0], x[0, ...] > 0, np.greater(x[0], 0)",
         np.complex64([complex(1, NAN), 0]),
     ),
+    "a complex power whose small part overflows too": (
+        "x**y,",
+        np.array([1e300 - 1j, 2.0**1000 + 1e-10j]),
+        np.array([5.5, 3.25]),
+    ),
     "a Python float and a bfloat16 in where": (
         "np.where(x > 3, 0.1, x), np.where(x > 3, x, 0.1)",
         MATRIX.astype(bfloat16),

@@ -87,6 +87,12 @@ def assignment(target, source):
 def any_zero(result, *operands):
     """`result` is picked from `operands` by order, which does not tell the two zeros apart."""
     if is_float(np.asarray(result).dtype):
+        if (
+            np.iscomplexobj(result)
+            and np.size(result) < operands[0].size
+            and np.isnan(result).any()
+        ):
+            return Bound(widen(result), 0, is_vague=np.isnan(result))  # Nor two NaNs.
         parts = [part for x in map(widen, operands) for part in (x.real, x.imag)]
         if any((np.signbit(part) & (part == 0)).any() for part in parts):
             return Bound(widen(result), 0)
@@ -131,16 +137,19 @@ def _function(ufunc, operands, dtype):
     *_, largest = limits(dtype)
     are_finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
     is_free = are_finite & (abs(truth) > largest) & (name in ("multiply", "square"))
+    is_power = "power" in name
     if name == "log1p":
         scale = scale + 1
     elif name == "expm1":
         scale = scale + _finite(operands[0])
-    elif "power" in name or name == "exp2":
+    elif is_power or name == "exp2":
         angle = abs(operands[0] if name == "exp2" else operands[1] * np.log(operands[0]))
         scale, is_free = scale * (1 + _finite(angle)), ~(angle < 2**16) & (operands[0] != 0)
     radius = np.where(is_free, np.inf, radius + 8 * _WIDE_EPSILON * scale)
     # C99 leaves open the sign of an infinity beside a NaN.
-    return Bound(truth, radius, is_vague=~are_finite & np.isnan(truth))
+    is_vague = ~are_finite & np.isnan(truth)
+    # Any error in one part is small beside a magnitude that even `truth` cannot hold.
+    return Bound(truth, radius, is_vague=is_vague | (are_finite & np.isinf(truth) & is_power))
 
 
 def _error_function(ufunc, x, dtype):

@@ -28,7 +28,7 @@ from fusewright.codegen.math.vector import (
 )
 
 _PRECISE_TERMS, _TERMS = 4, 16
-_HALF_RANGE = 512
+_SATURATES = 2200  # This power of 2 takes the least subnormal past the largest float.
 
 
 def power(x: Vector, y: Vector, c: Vector, d: Vector) -> Parts:
@@ -83,12 +83,12 @@ def _from_polar(exponent: Pair, half_turns: Pair) -> Parts:
     cosine, sine = choose(is_odd, (-sine, cosine), (cosine, sine))
     circle = choose(quadrant > 1, (-cosine, -sine), (cosine, sine))
 
-    # A part can be in range when the magnitude is not, so the last factor is kept apart.
-    high = at_least(at_most(exponent.high, 2.9 * _HALF_RANGE), -2.9 * _HALF_RANGE)
+    # A part can be in range when the magnitude is not, so that is applied in thirds.
+    high = at_least(at_most(exponent.high, _SATURATES), -_SATURATES)
     low = select(high.equals(exponent.high), exponent.low, 0)
-    shift = select(abs(high) > _HALF_RANGE, copysign(high.like(_HALF_RANGE), high), 0)
-    size = real("exp2", high - shift)
+    shift = select(abs(high) > 3, (high * (1 / 3)).intrinsic("llvm.rint"), 0)
+    size = real("exp2", high - shift * 2)
     size = multiply_add(size, low * math.log(2), size)
     factor = from_exponent(shift.cast(shift.format.integers) + shift.format.bias)
-    first, second = ((wave + 0) * size * factor for wave in circle)  # Adding 0 makes -0 into +0.
+    first, second = ((wave + 0) * factor * size * factor for wave in circle)  # -0 + 0 is +0.
     return first, second
