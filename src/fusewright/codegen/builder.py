@@ -109,6 +109,14 @@ class Module:
         return "\n\n".join(parts)
 
 
+@dataclass(slots=True)
+class Place:
+    """A stretch of a function that can still grow, and the block that it ends in."""
+
+    block: str
+    lines: list[str]
+
+
 class FunctionBuilder:
     """Appends instructions to one function. It implements `fusewright.ir.builder.Builder`.
 
@@ -118,26 +126,29 @@ class FunctionBuilder:
     def __init__(self, module: Module, header: str) -> None:
         self.module = module
         self.header = header
-        self.block = "entry"
         self._prologue: list[str] = []
-        self._lines: list[str] = []
+        self.place = Place("entry", [])
+        self._places = [self.place]
         self._names = 0
 
     # Text and control flow.
 
     def text(self) -> str:
-        return "\n".join(
-            [f"define {self.header} #0 {{", "entry:", *self._prologue, *self._lines, "}"]
-        )
+        lines = (line for place in self._places for line in place.lines)
+        return "\n".join([f"define {self.header} #0 {{", "entry:", *self._prologue, *lines, "}"])
+
+    @property
+    def block(self) -> str:
+        return self.place.block
 
     def line(self, text: str) -> None:
-        self._lines.append(f"  {text}")
+        self.place.lines.append(f"  {text}")
 
     def assign(self, text: str) -> str:
         """Emit `%vN = text`, and return `%vN`."""
         self._names += 1
         ref = f"%v{self._names}"
-        self._lines.append(f"  {ref} = {text}")
+        self.place.lines.append(f"  {ref} = {text}")
         return ref
 
     def value(self, dtype: DType, lanes: int, text: str) -> Value:
@@ -149,8 +160,23 @@ class FunctionBuilder:
         return f"{hint}.{self._names}"
 
     def start_block(self, label: str) -> None:
-        self._lines.append(f"{label}:")
-        self.block = label
+        self.place.lines.append(f"{label}:")
+        self.place.block = label
+
+    def continue_at(self, label: str) -> None:
+        self.line(f"br label %{label}")
+        self.start_block(label)
+
+    def branch(self, test: Value, if_true: str, if_false: str, usually: bool | None = None) -> None:
+        weights = {True: "i32 15, i32 1", False: "i32 1, i32 2000"}
+        hint = "" if usually is None else f', !prof !{{!"branch_weights", {weights[usually]}}}'
+        self.line(f"br {test.typed}, label %{if_true}, label %{if_false}{hint}")
+
+    def leave_room(self) -> Place:
+        """A place for code that is written later, but runs here."""
+        room, self.place = self.place, Place(self.block, [])
+        self._places.append(self.place)
+        return room
 
     def at_entry(self, text: str) -> str:
         """As `assign`, but at the start of the function, so that it runs once for every use."""

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 
 from fusewright.analysis.poly import ZERO, Atom, Lookup, Poly, Quotient, Size, Variable
 from fusewright.codegen.builder import FunctionBuilder, Value
+from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.ir import DType, Scalar
-
-INDEX = DType.INT64
 
 
 def vector_of(numbers: Iterable[int], dtype: DType = INDEX) -> Value:
@@ -21,90 +19,124 @@ def vector_of(numbers: Iterable[int], dtype: DType = INDEX) -> Value:
 class Indices:
     """Evaluates index expressions, and knows which lanes are running."""
 
-    def __init__(self, builder: FunctionBuilder, scalar: Callable[[Scalar], Value]) -> None:
-        self.builder = builder
-        self.known: ChainMap[Atom, Value] = ChainMap()
+    def __init__(
+        self, builder: FunctionBuilder, scopes: Scopes, scalar: Callable[[Scalar], Value]
+    ) -> None:
+        self.builder, self.scopes = builder, scopes
+        self.known: dict[Atom, Value | int] = {}
         self.lane: Variable | None = None
         self.mask: Value | None = None
         """The lanes that are on, unless all are."""
-        self.prefixes: set[Value] = set()
-        """The masks in which no lane that is on comes after one that is off."""
+        self.prefixes: dict[Value, list[Poly]] = {}
+        """For a mask of the first so many lanes, the numbers of which that count is the least."""
         self.settled: dict[Poly, Value] = {}
         """The conditions that have one answer for all of this tile."""
         self._scalar = scalar
+        self._lines: dict[tuple[Poly, Variable], tuple[Poly, int] | None] = {}
 
     @property
     def lanes(self) -> int:
         return self.lane.extent.constant or 1 if self.lane else 1
 
     def value(self, poly: Poly) -> Value:
-        builder = self.builder
-        terms = []
+        """The constant comes last, so that the copies of an unrolled loop share all the rest."""
+        terms, constant = [], 0
         for monomial, coefficient in poly.terms:
-            factors = [self.atom(atom) for atom in monomial]
-            if coefficient != 1 or not factors:
-                factors.append(builder.constant(coefficient, INDEX))
-            terms.append(self._chain("mul", factors))
-        return self._chain("add", terms) if terms else builder.constant(0, INDEX)
+            factors = []
+            for factor in map(self._atom, monomial):
+                if isinstance(factor, int):
+                    coefficient *= factor
+                else:
+                    factors.append(factor)
+            if not factors:
+                constant += coefficient
+            elif coefficient:
+                scale = [self._number(coefficient)] if coefficient != 1 else []
+                terms.append(self.chain("mul", scale + factors))
+        if not terms:
+            return self._number(constant)
+        total = self.chain("add", terms)
+        return self.chain("add", [total, self._number(constant)]) if constant else total
 
-    def atom(self, atom: Atom) -> Value:
-        if isinstance(atom, Size):
-            return self._scalar(atom.scalar)
-        if atom == self.lane:
-            return vector_of(range(self.lanes))
-        if isinstance(atom, Quotient) and atom not in self.known:
-            self.known[atom] = self._quotient(atom)
-        return self.known[atom]
+    def least(self, polys: Iterable[Poly]) -> Value:
+        return self.chain("llvm.smin", list(map(self.value, polys)))
 
     def along_lanes(self, poly: Poly) -> tuple[Poly, int] | None:
         """The value in the first lane and the step to the next, if that is a constant."""
         if self.lane is None:
             return poly, 0
-        if any(isinstance(x, Lookup) and self.known[x].lanes > 1 for x in poly.atoms()):
+        if any(isinstance(x, Lookup) and self.value(Poly.of(x)).lanes > 1 for x in poly.atoms()):
             return None
-        step = poly.coefficient(self.lane)
-        if step is None or step.constant is None:
-            return None
-        return poly.substitute({self.lane: ZERO}), step.constant
+        if (key := (poly, self.lane)) not in self._lines:
+            step = poly.coefficient(self.lane)
+            count = step.constant if step else None
+            self._lines[key] = (
+                None if count is None else (poly.substitute({self.lane: ZERO}), count)
+            )
+        return self._lines[key]
 
     def test(self, conditions: Sequence[Poly]) -> Value:
         """Whether they all hold: one bool, or one for each lane if the lanes can differ."""
-        result = self._chain("and", [self._holds(condition) for condition in conditions])
-        lines = map(self.along_lanes, conditions)
-        if result.lanes > 1 and all(line and line[1] <= 0 for line in lines):
-            self.prefixes.add(result)
+        result = self.chain("and", [self._holds(condition) for condition in conditions])
+        lines = [line for line in map(self.along_lanes, conditions) if line and line[1] <= 0]
+        if result.lanes > 1 and len(lines) == len(conditions):
+            self.prefixes[result] = [first // Poly.of(-step) + 1 for first, step in lines if step]
         return result
+
+    def chain(self, opcode: str, values: list[Value]) -> Value:
+        """Combine the values, in the order that keeps the most outside loops and out of vectors."""
+        if len(values) == 1:
+            return values[0]
+        emit = self.builder.intrinsic if opcode.startswith("llvm.") else self.builder.instruction
+
+        def combine(left: Value, right: Value) -> Value:
+            return self.scopes.once(opcode, (left, right), lambda: emit(opcode, left, right))
+
+        ordered = sorted(values, key=lambda value: (value.lanes, self.scopes.depth(value)))
+        return functools.reduce(combine, ordered)
+
+    def _number(self, number: int) -> Value:
+        return Value(str((number + 2**63) % 2**64 - 2**63), INDEX)
+
+    def _atom(self, atom: Atom) -> Value | int:
+        if isinstance(atom, Size):
+            return self._scalar(atom.scalar)
+        if isinstance(atom, Quotient):
+            return self._quotient(atom)
+        return vector_of(range(self.lanes)) if atom == self.lane else self.known[atom]
 
     def _holds(self, condition: Poly) -> Value:
         if condition in self.settled:
             return self.settled[condition]
         builder, line = self.builder, self.along_lanes(condition)
         if line is None or not 0 < abs(line[1]) < 2**20:
-            return builder.compare("sge", self.value(condition), 0)
-        # Clamped to the span of one vector, the lanes can be compared in 32 bits.
-        first, step = line
+            value = self.value(condition)
+            return self.scopes.once("holds", [value], lambda: builder.compare("sge", value, 0))
+        first, step = self.value(line[0]), line[1]
         span = abs(step) * self.lanes
-        near = builder.intrinsic("llvm.smin", self.value(first), span)
-        near = builder.cast(builder.intrinsic("llvm.smax", near, -span), DType.INT32)
-        return builder.compare(
-            "sge", near, vector_of(range(0, -step * self.lanes, -step), near.dtype)
-        )
+        limits = vector_of(range(0, -step * self.lanes, -step), DType.INT32)
 
-    def _chain(self, opcode: str, values: list[Value]) -> Value:
-        """Combine the values, scalars first, so that only one of those is spread over the lanes."""
-        ordered = sorted(values, key=lambda value: value.lanes)
-        return functools.reduce(functools.partial(self.builder.instruction, opcode), ordered)
+        def compare() -> Value:  # Clamped to one vector's span, the lanes can do it in 32 bits.
+            near = builder.intrinsic(
+                "llvm.smax", builder.intrinsic("llvm.smin", first, span), -span
+            )
+            return builder.compare("sge", builder.cast(near, DType.INT32), limits)
+
+        return self.scopes.once("holds", [first, limits], compare)
 
     def _quotient(self, quotient: Quotient) -> Value:
-        builder, numerator = self.builder, self.value(quotient.numerator)
-        if (quotient.divisor.constant or 0).bit_count() == 1:
+        builder, constant = self.builder, quotient.divisor.constant or 0
+        numerator, divisor = self.value(quotient.numerator), self.value(quotient.divisor)
+
+        def divide() -> Value:
+            if constant.bit_count() == 1:
+                return builder.instruction("ashr", numerator, constant.bit_length() - 1)
+            # Only an empty tensor divides by 0. For a negative n, the floor is ~(~n / divisor).
+            positive = divisor if constant > 0 else builder.intrinsic("llvm.smax", divisor, 1)
+            sign = builder.instruction("ashr", numerator, 63)
+            magnitude = builder.instruction("xor", numerator, sign)
             return builder.instruction(
-                "ashr", numerator, (quotient.divisor.constant or 0).bit_length() - 1
+                "xor", builder.instruction("udiv", magnitude, positive), sign
             )
-        # A divisor is 0 only in an empty tensor. For a negative n, the floor is ~(~n / divisor).
-        divisor = builder.intrinsic("llvm.smax", self.value(quotient.divisor), 1)
-        sign = builder.instruction("ashr", numerator, 63)
-        magnitude = builder.instruction(
-            "udiv", builder.instruction("xor", numerator, sign), divisor
-        )
-        return builder.instruction("xor", magnitude, sign)
+
+        return self.scopes.once("quotient", [numerator, divisor], divide)

@@ -10,16 +10,16 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from fusewright.analysis.poly import Atom
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
-from fusewright.codegen.indices import INDEX, Indices
+from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
+from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.ir import DType, Scalar
 from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CpuTarget
 
 _FIRST_ARRAY_SLOT = 2
-_PARAMETERS = "ptr %params, i64 %begin, i64 %end"
+_PARAMETERS = "ptr %params, i64 %begin, i64 %end, ptr %scratch"
 
 
 class Code(NamedTuple):
@@ -36,50 +36,30 @@ def generate(kernel: ir.Kernel, target: CpuTarget) -> Code:
     }
     names = [f"phase{number}" for number in range(len(kernel.phases))]
     for name, phase in zip(names, kernel.phases, strict=True):
-        emitter = _Emitter(module.function(""), slots)
-        emitter.phase(phase)
-        # Few buffers overlap unless both are only read. LLVM believes that of arguments alone,
-        # so the phase finds the pointers, and passes them to a function that does the work.
-        arguments = "".join(
-            f", ptr {'' if buffer.may_overlap else 'noalias '}{pointer}"
-            for buffer, pointer in emitter.arguments.items()
-        )
-        emitter.builder.header = f"internal void @{name}.tasks({_PARAMETERS}{arguments}) noinline"
-        entry = _Emitter(module.function(f"void @{name}({_PARAMETERS}, ptr %scratch)"), slots)
-        pointers = "".join(f", ptr {entry.find(buffer)}" for buffer in emitter.arguments)
-        entry.builder.line(f"call void @{name}.tasks({_PARAMETERS}{pointers})")
-        entry.builder.line("ret void")
+        _Emitter(module.function(f"void @{name}({_PARAMETERS})"), slots).phase(phase)
     return Code(module.text(), names, [key for key in slots if isinstance(key, Scalar)])
 
 
 class _Emitter:
     def __init__(self, builder: FunctionBuilder, slots: dict[ir.Buffer | Scalar, int]) -> None:
         self.builder = builder
-        self.arguments: dict[ir.Buffer, str] = {}
         self._slots = slots
-        self._stack: dict[ir.Buffer, str] = {}
+        self._pointers: dict[ir.Buffer, str] = {}
         self._values: dict[ir.Operand, Value] = {}
-        self._indices = Indices(builder, self._operand)
+        self._scopes = Scopes(builder)
+        self._indices = Indices(builder, self._scopes, self._operand)
         self._memory = Memory(builder, self._indices)
 
-    def find(self, buffer: ir.Buffer) -> str:
-        """The buffer's address, from the phase's own arguments."""
-        if buffer.offset is None:
-            return self._read_slot(self._slots[buffer], "ptr")
-        base = "%scratch" if buffer.home is ir.Home.SCRATCH else self._read_slot(1, "ptr")
-        offset = self._operand(buffer.offset)
-        return self.builder.assign(f"getelementptr i8, ptr {base}, {offset.typed}")
-
     def phase(self, phase: ir.Phase) -> None:
-        builder, indices = self.builder, self._indices
-        with self._counting(Value("%begin", INDEX), Value("%end", INDEX)) as task:
+        builder, indices, scopes = self.builder, self._indices, self._scopes
+        with scopes.loop(Value("%begin", INDEX), Value("%end", INDEX)) as task:
             for variable in phase.variables[:0:-1]:
                 extent = indices.value(variable.extent)
-                indices.known[variable] = builder.instruction("urem", task, extent)
-                task = builder.instruction("udiv", task, extent)
+                indices.known[variable] = scopes.note(builder.instruction("urem", task, extent))
+                task = scopes.note(builder.instruction("udiv", task, extent))
             indices.known.update(dict.fromkeys(phase.variables[:1], task))
             self._block(phase.body)
-        if any(buffer.is_streamed for buffer in self.arguments):
+        if any(buffer.is_streamed for buffer in self._pointers):
             self._memory.drain()
         builder.line("ret void")
 
@@ -104,25 +84,20 @@ class _Emitter:
         ref = self._read_slot(self._slots[scalar], llvm_type(stored_type(scalar.dtype)))
         if scalar.dtype is DType.BOOL:
             ref = self.builder.at_entry(f"trunc i8 {ref} to i1")
-        return Value(ref, scalar.dtype)
+        return self._scopes.note(Value(ref, scalar.dtype), 0)
 
     def _pointer(self, buffer: ir.Buffer) -> str:
-        if buffer.home is ir.Home.STACK:
-            return self._stack[buffer]
-        return self.arguments.setdefault(buffer, f"%{buffer.name}")
+        if buffer not in self._pointers and buffer.offset is None:
+            self._pointers[buffer] = self._read_slot(self._slots[buffer], "ptr")
+        elif buffer not in self._pointers and buffer.offset is not None:
+            base = "%scratch" if buffer.home is ir.Home.SCRATCH else self._read_slot(1, "ptr")
+            place = f"getelementptr i8, ptr {base}, {self._operand(buffer.offset).typed}"
+            self._pointers[buffer] = self.builder.at_entry(place)
+        return self._pointers[buffer]
 
-    @contextlib.contextmanager
-    def _scope(self, counters: dict[Atom, Value] | None) -> Iterator[None]:
-        """What is computed in a block is forgotten after it, since the block may not have run."""
-        indices = self._indices
-        indices.known = indices.known.new_child(counters)
-        yield
-        indices.known = indices.known.parents
-
-    def _block(self, block: ir.Block, counters: dict[Atom, Value] | None = None) -> None:
-        with self._scope(counters):
-            for instruction in block:
-                self._instruction(instruction)
+    def _block(self, block: ir.Block) -> None:
+        for instruction in block:
+            self._instruction(instruction)
 
     def _instruction(self, instruction: ir.Instruction) -> None:
         builder, indices, values = self.builder, self._indices, self._values
@@ -143,16 +118,11 @@ class _Emitter:
             case ir.Allocate(buffer) if buffer.home is ir.Home.STACK:
                 element = llvm_type(stored_type(buffer.dtype))
                 slot = f"alloca [{buffer.size} x {element}], align 64"
-                self._stack[buffer] = builder.at_entry(slot)
-            case ir.Hoist(quotient):
-                indices.atom(quotient)
+                self._pointers[buffer] = builder.at_entry(slot)
             case ir.Bind(lookup, value):
                 indices.known[lookup] = self._operand(value)
-            case ir.Load(result, buffer, address, is_padded):
-                mask = None if is_padded else indices.mask
-                loaded = self._memory.load(self._pointer(buffer), buffer.dtype, address, mask)
-                # Padding may never have been written, and a branch on such a value is undefined.
-                values[result] = builder.instruction("freeze", loaded) if is_padded else loaded
+            case ir.Load():
+                values[instruction.result] = self._load(instruction)
             case ir.Store(buffer, address, is_padded, value):
                 mask = None if is_padded else indices.mask
                 pointer, stored = self._pointer(buffer), self._operand(value)
@@ -162,9 +132,12 @@ class _Emitter:
             case ir.Transpose(buffer, side):
                 self._memory.transpose(self._pointer(buffer), buffer.dtype, side)
             case ir.Apply(result, op, operands):
-                values[result] = builder.apply(op, *map(self._operand, operands))
+                arguments = list(map(self._operand, operands))
+                make = functools.partial(builder.apply, op, *arguments)
+                values[result] = self._scopes.once(op.name, arguments, make)
             case ir.Convert(result, value):
-                values[result] = builder.cast(self._operand(value), result.dtype)
+                make = functools.partial(builder.cast, source := self._operand(value), result.dtype)
+                values[result] = self._scopes.once(result.dtype, [source], make)
             case ir.Index(result, index):
                 values[result] = indices.value(index)
             case ir.Check(result, value, extent):
@@ -177,78 +150,70 @@ class _Emitter:
             case ir.Fold():
                 values.update(zip(instruction.results, self._fold(instruction), strict=True))
 
-    @contextlib.contextmanager
-    def _counting(self, start: Value, limit: Value, then: Value | None = None) -> Iterator[Value]:
-        """Count by ones, or go on to `then`, which the body has to define."""
-        builder = self.builder
-        body, latch, done = map(builder.new_label, ("loop", "latch", "done"))
-        self._branch(builder.compare("slt", start, limit), body, done)
-        before, following = builder.block, then.ref if then else f"%{latch}.next"
-        builder.start_block(body)
-        counter = builder.value(
-            INDEX, 1, f"phi i64 [{start.ref}, %{before}], [{following}, %{latch}]"
-        )
-        yield counter
-        self._continue_at(latch)
-        if then is None:
-            builder.line(f"{following} = add nuw nsw {counter.typed}, 1")
-        self._branch(builder.compare("slt", Value(following, INDEX), limit), body, done)
-        builder.start_block(done)
-
-    def _branch(self, condition: Value, if_true: str, if_false: str, hint: str = "") -> None:
-        self.builder.line(f"br {condition.typed}, label %{if_true}, label %{if_false}{hint}")
-
-    def _continue_at(self, label: str) -> None:
-        self.builder.line(f"br label %{label}")
-        self.builder.start_block(label)
+    def _load(self, load: ir.Load) -> Value:
+        buffer, indices = load.buffer, self._indices
+        pointer, mask = self._pointer(buffer), None if load.is_padded else indices.mask
+        make = functools.partial(self._memory.load, pointer, buffer.dtype, load.address, mask)
+        if buffer.is_constant:
+            line = indices.along_lanes(load.address)
+            operands = [indices.value(line[0] if line else load.address), *([mask] if mask else [])]
+            key = buffer, line and line[1] and (line[1], indices.lanes)
+            return self._scopes.once(key, operands, make, traps=True)
+        # Padding may never have been written, and a branch on such a value is undefined.
+        value = make()
+        is_exposed = load.is_padded and value.lanes > 1
+        return self.builder.instruction("freeze", value) if is_exposed else value
 
     @contextlib.contextmanager
     def _where(self, condition: Value) -> Iterator[str]:
         """Run the body for the lanes where `condition` holds. Yields the block that skips it."""
-        builder, outer = self.builder, self._indices.mask
+        builder, indices, outer = self.builder, self._indices, self._indices.mask
         if condition.lanes > 1:
-            condition = builder.instruction("and", outer, condition) if outer else condition
-            self._indices.mask = condition
+            condition = indices.mask = (
+                indices.chain("and", [outer, condition]) if outer else condition
+            )
         body, done = map(builder.new_label, ("then", "endif"))
-        self._branch(builder.any(condition), body, done)
+        is_any = self._scopes.once("any", [condition], lambda: builder.any(condition))
+        builder.branch(is_any, body, done)
         before = builder.block
         builder.start_block(body)
-        yield before
-        self._continue_at(done)
-        self._indices.mask = outer
+        with self._scopes.branch():
+            yield before
+        builder.continue_at(done)
+        indices.mask = outer
 
     def _loop(self, loop: ir.Loop) -> None:
-        builder = self.builder
+        builder, indices = self.builder, self._indices
         if loop.is_unrolled:
             for count in range(loop.variable.extent.constant or 0):
-                self._block(loop.body, {loop.variable: builder.constant(count, INDEX)})
+                indices.known[loop.variable] = count
+                self._block(loop.body)
             return
-        least = functools.partial(builder.intrinsic, "llvm.smin")
-        limit = functools.reduce(least, map(self._indices.value, loop.limits))
+        zero, limit = builder.constant(0, INDEX), indices.least(loop.limits)
 
         def run(start: Value, stop: Value, body: ir.Block) -> None:
-            with self._counting(start, stop) as counter:
-                self._block(body, {loop.variable: counter})
+            with self._scopes.loop(start, stop) as indices.known[loop.variable]:
+                self._block(body)
 
         if loop.breaks is None:
-            return run(builder.constant(0, INDEX), limit, loop.body)
+            return run(zero, limit, loop.body)
         (unswitch,) = loop.body
         assert isinstance(unswitch, ir.Unswitch)
-        points = list(map(self._indices.value, loop.breaks))
+        points = list(map(indices.value, loop.breaks))
         if not unswitch.branches:  # Guards only ever cease to hold, so the whole tiles come first.
-            zero = builder.constant(0, INDEX)
-            with self._scope({loop.variable: zero}):
-                is_whole = self._indices.test(unswitch.conditions)
-            end = builder.intrinsic("llvm.smax", functools.reduce(least, points, limit), 0)
-            end = builder.select(is_whole, end, zero)
+            indices.known[loop.variable] = 0
+            is_whole = indices.test(unswitch.conditions)
+            end = indices.chain("llvm.smax", [indices.chain("llvm.smin", [limit, *points]), zero])
+            choose = functools.partial(builder.select, is_whole, end, zero)
+            end = self._scopes.once("if whole", [is_whole, end], choose)
             run(zero, end, unswitch.whole)
             return run(end, limit, unswitch.partial)
         stop = Value(f"%{builder.new_label('stop')}", INDEX)
-        with self._counting(builder.constant(0, INDEX), limit, stop) as start:
+        with self._scopes.loop(zero, limit, stop) as start:
             later = [builder.select(builder.compare("sgt", x, start), x, limit) for x in points]
-            builder.line(f"{stop.ref} = freeze {functools.reduce(least, later, limit).typed}")
-            with self._scope({loop.variable: start}):
-                self._unswitch(unswitch, functools.partial(run, start, stop))
+            builder.line(f"{stop.ref} = freeze {indices.chain('llvm.smin', [limit, *later]).typed}")
+            indices.known[loop.variable] = start
+            self._unswitch(unswitch, functools.partial(run, start, stop))
 
     def _unswitch(self, unswitch: ir.Unswitch, emit: Callable[[ir.Block], None]) -> None:
         builder, indices = self.builder, self._indices
@@ -257,18 +222,17 @@ class _Emitter:
         for branch, (least, greatest) in unswitch.branches.items():
             settled[branch] = indices.test([least])
             tests.append(builder.compare("eq", settled[branch], indices.test([greatest])))
-        is_whole = functools.reduce(functools.partial(builder.instruction, "and"), tests)
         whole, partial, done = map(builder.new_label, ("whole", "partial", "tiled"))
-        builder.module.declare('!0 = !{!"branch_weights", i32 15, i32 1}')
-        self._branch(is_whole, whole, partial, ", !prof !0")
-        builder.start_block(whole)
-        indices.settled = settled
-        emit(unswitch.whole)
-        indices.settled = {}
-        builder.line(f"br label %{done}")
-        builder.start_block(partial)
-        emit(unswitch.partial)
-        self._continue_at(done)
+        builder.branch(indices.chain("and", tests), whole, partial, usually=True)
+        for label, block, indices.settled in (
+            (whole, unswitch.whole, settled),
+            (partial, unswitch.partial, {}),
+        ):
+            builder.start_block(label)
+            with self._scopes.branch():
+                emit(block)
+            builder.line(f"br label %{done}")
+        builder.start_block(done)
 
     def _choose(self, choose: ir.Choose) -> Value:
         builder, condition = self.builder, self._indices.test(choose.conditions)

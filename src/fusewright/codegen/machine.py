@@ -57,19 +57,14 @@ def _prepared_module(text: str, target: CpuTarget) -> Iterator[llvm.ModuleRef]:
 
 
 def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    """Clean up scalar code, and leave the loops and vectors as the schedule made them.
-
-    This is LLVM's O1, the least pipeline that llvmlite offers with common subexpression
-    elimination and loop-invariant code motion in it.
-    """
-    options = llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_vectorization = False
-    options.slp_vectorization = False
-    options.loop_interleaving = False
-    options.loop_unrolling = False
+    """Turn small buffers into registers and fold constants. `scopes` has done the rest."""
     # A pass manager remembers the module that it ran on, and cannot be used for another.
-    builder = llvm.create_pass_builder(machine, options)
-    passes = builder.getModulePassManager()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_sccp_pass()
+    passes.add_simplify_cfg_pass()
     passes.run(module, builder)
     # Its `close` frees nothing, because another base class hides this method.
     llvm.NewPassManager._dispose(passes)

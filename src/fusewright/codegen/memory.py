@@ -6,7 +6,8 @@ from typing import TypeGuard
 
 from fusewright.analysis.poly import Poly
 from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
-from fusewright.codegen.indices import INDEX, Indices
+from fusewright.codegen.indices import Indices
+from fusewright.codegen.scopes import INDEX
 from fusewright.ir import DType
 
 _MAX_SHUFFLED_STEP = 4
@@ -91,14 +92,30 @@ class Memory:
         self.builder.line("call void @llvm.x86.sse.sfence()")
 
     def transpose(self, base: str, dtype: DType, side: int) -> None:
-        """Interleaving the top half of the rows with the bottom half, log2(side) times, does it."""
-        builder, stored, half = self.builder, stored_type(dtype), side // 2
+        """Each shuffle stays within 128 bits or moves them whole, and so is one instruction."""
+        builder, stored = self.builder, stored_type(dtype)
         pointers = [self._at(base, stored, Poly.of(row * side)) for row in range(side)]
         rows = [self._plain_load(pointer, stored, side) for pointer in pointers]
-        zips = [[start + at // 2 + at % 2 * side for at in range(side)] for start in (0, half)]
-        for _ in range(half.bit_length()):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [builder.shuffle(top, bottom, picks) for top, bottom in pairs for picks in zips]
+        # Interleaving its top half with its bottom half, log2(n) times, transposes a block of n.
+        n = min(side, 16 // dtype.part.itemsize)
+        tops = [at for at in range(side) if at % n < n // 2]
+        zips = [
+            [at - at % n + start + at % n // 2 + at % 2 * side for at in range(side)]
+            for start in (0, n // 2)
+        ]
+        for _ in range(n.bit_length() - 1):
+            rows = [builder.shuffle(rows[at], rows[at + n // 2], x) for at in tops for x in zips]
+        # Then each square of four blocks swaps the two that are off its diagonal.
+        while n < side:
+            rows = [
+                builder.shuffle(
+                    rows[row & ~n],
+                    rows[row | n],
+                    [(at & ~n | row & n) + bool(at & n) * side for at in range(side)],
+                )
+                for row in range(side)
+            ]
+            n *= 2
         for pointer, row in zip(pointers, rows, strict=True):
             self._plain_store(pointer, row)
 
@@ -119,14 +136,10 @@ class Memory:
     def _copy_prefix(self, to: str, source: str, dtype: DType, mask: Value) -> None:
         """Five elements are moved as the first four and the last four."""
         builder, done = self.builder, self.builder.new_label("copied")
-        bits = builder.assign(f"bitcast {mask.typed} to i{mask.lanes}")
-        if mask.lanes < INDEX.bits:
-            bits = builder.assign(f"zext i{mask.lanes} {bits} to i64")
-        count = builder.intrinsic("llvm.ctpop", Value(bits, INDEX))
+        count = self.indices.least([*self.indices.prefixes[mask], Poly.of(mask.lanes)])
         for power in reversed(range((mask.lanes - 1).bit_length())):
             fits, shorter = map(builder.new_label, ("fits", "shorter"))
-            is_long = builder.compare("uge", count, 2**power)
-            builder.line(f"br {is_long.typed}, label %{fits}, label %{shorter}")
+            builder.branch(builder.compare("sge", count, 2**power), fits, shorter)
             builder.start_block(fits)
             piece = f"<{2**power * dtype.itemsize} x i8>"
             for offset in "0", builder.instruction("sub", count, 2**power).ref:
@@ -138,8 +151,7 @@ class Memory:
                 builder.line(f"store {piece} {moved}, ptr {there}, align 1")
             builder.line(f"br label %{done}")
             builder.start_block(shorter)
-        builder.line(f"br label %{done}")
-        builder.start_block(done)
+        builder.continue_at(done)
 
     def _span(self, first: Poly, step: int) -> tuple[Poly, list[int], list[int]]:
         """The lowest address, each lane's place after it, and each place's lane, or one past."""
@@ -185,11 +197,12 @@ class Memory:
         number = builder.value(INDEX, 1, f"ptrtoint {pointer} to i64")
         is_aligned = builder.compare("eq", builder.instruction("and", number, width - 1), 0)
         aligned, other, done = map(builder.new_label, ("aligned", "unaligned", "streamed"))
-        builder.module.declare("!1 = !{i32 1}")
-        builder.line(f"br {is_aligned.typed}, label %{aligned}, label %{other}")
+        builder.branch(is_aligned, aligned, other)
         for label, alignment in (aligned, width), (other, 1):
             builder.start_block(label)
-            builder.line(f"store {value.typed}, {pointer}, align {alignment}, !nontemporal !1")
+            builder.line(
+                f"store {value.typed}, {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
+            )
             builder.line(f"br label %{done}")
         builder.start_block(done)
 

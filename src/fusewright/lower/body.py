@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 
-from fusewright.analysis.poly import Lookup, Poly, Quotient
+from fusewright.analysis.poly import Poly
 from fusewright.analysis.stages import Element
 from fusewright.ir import DType, Scalar, exprs, reduction_init
 from fusewright.ir.dtypes import Constant
@@ -28,7 +27,6 @@ class Body:
         self._buffers = buffers
         self._numbers = numbers
         self._values: ChainMap[Element, ir.Operand] = ChainMap()
-        self._indices = list(statement.guards)
         self._lane = statement.lane
 
         for storage in buffers.storages(statement):
@@ -41,17 +39,6 @@ class Body:
             else:
                 element = self._element_to_reduce(accumulator)
                 self._store(own, accumulator.add(self, self._load(own), element))
-
-    @property
-    def quotients(self) -> list[Quotient]:
-        """The divisions in its indices that depend on loops and sizes alone."""
-        atoms = itertools.chain.from_iterable(index.atoms() for index in self._indices)
-        return [
-            atom
-            for atom in dict.fromkeys(atoms)
-            if isinstance(atom, Quotient)
-            and not any(isinstance(part, Lookup) for part in atom.numerator.atoms())
-        ]
 
     def apply(self, name: str, *operands: ir.Operand) -> ir.Operand:
         result = self._new(OPS[name].result_type(*(operand.dtype for operand in operands)))
@@ -92,7 +79,6 @@ class Body:
 
     def _locate(self, element: Element) -> tuple[list[ir.Buffer], Poly, bool]:
         address, is_padded = self._buffers.address(element, self._stage)
-        self._indices.append(address)
         return self._buffers.of[element.tensor].buffers, address, is_padded
 
     def _load(self, element: Element) -> list[ir.Operand]:
@@ -137,7 +123,6 @@ class Body:
             case exprs.Cast():
                 return self.convert(self._value(operands[0]), tensor.dtype)
             case exprs.Iota():
-                self._indices += element.position
                 return self._emit(ir.Index(self._new(tensor.dtype), element.position[0]))
             case exprs.CheckIndex():
                 return self._emit(ir.Check(self._new(tensor.dtype), *map(self._value, operands)))
@@ -155,7 +140,6 @@ class Body:
     ) -> ir.Operand:
         if not conditions:
             return self._value(source)
-        self._indices += conditions
         self.branches += conditions
         outside = self.instructions, self._values
         self.instructions, self._values = [], self._values.new_child()

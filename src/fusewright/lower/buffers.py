@@ -42,8 +42,9 @@ class Buffers:
         self._indexer = indexer
         self._zero = fusion.size(0)
         self._stack_bytes = 0
+        constant = set(fusion.inputs).difference(fusion.overlapping)
         self.arrays = [
-            Buffer(x.name, x.dtype, Home.ARRAY, ZERO, None, x in fusion.overlapping, x.is_streamed)
+            Buffer(x.name, x.dtype, Home.ARRAY, ZERO, None, x in constant, x.is_streamed)
             for x in (*fusion.inputs, *fusion.results)
         ]
         self.of: dict[TensorView, Storage] = {

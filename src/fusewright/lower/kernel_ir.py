@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from fusewright.analysis.poly import Lookup, Poly, Quotient, Variable
+from fusewright.analysis.poly import Lookup, Poly, Variable
 from fusewright.ir import DType, Scalar
 from fusewright.ir.op_table import ElementwiseOp
 
@@ -30,7 +30,8 @@ class Buffer:
     size: Poly
     offset: Scalar | None = None
     """In bytes, from the start of the scratch or the workspace."""
-    may_overlap: bool = False
+    is_constant: bool = False
+    """Whether nothing writes to it while the kernel runs."""
     is_streamed: bool = False
     """Whether stores should go past the caches."""
 
@@ -101,13 +102,6 @@ class Choose:
 @dataclass(slots=True)
 class Allocate:
     buffer: Buffer
-
-
-@dataclass(slots=True)
-class Hoist:
-    """Do this division now, for the indices that follow."""
-
-    quotient: Quotient
 
 
 @dataclass(slots=True)
@@ -210,7 +204,6 @@ Instruction = (
     | Unswitch
     | Choose
     | Allocate
-    | Hoist
     | Bind
     | Load
     | Store

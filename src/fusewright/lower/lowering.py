@@ -13,7 +13,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fusewright.analysis.poly import ONE, ZERO, Poly, Quotient, Variable, variables_of
+from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, variables_of
 from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, is_reduction
 from fusewright.ir.tensor import MAX_UNROLL
@@ -81,7 +81,6 @@ class _Context:
 
     bound: frozenset[Variable]
     holding: frozenset[Poly] = frozenset()
-    hoisted: frozenset[Quotient] = frozenset()
     is_in_tile: bool = False
     unroll_budget: int = MAX_UNROLL
 
@@ -94,22 +93,13 @@ class _Writer:
         self.bodies = {statement: Body(statement, buffers, numbers) for statement in statements}
         for phase in phases if prefetches else ():
             add_prefetches(phase, self.bodies)
-        self.quotients = {statement: body.quotients for statement, body in self.bodies.items()}
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:
         """The body of a loop whose variables are bound."""
         guards = [
             guard for guard in _common_guards(nest, context) if guard.variables <= context.bound
         ]
-        ready = {
-            quotient: None
-            for statement in nest.statements
-            for quotient in self.quotients[statement]
-            if quotient.numerator.variables <= context.bound and quotient not in context.hoisted
-        }
-        context = replace(
-            context, holding=context.holding.union(guards), hoisted=context.hoisted.union(ready)
-        )
+        context = replace(context, holding=context.holding.union(guards))
         residents = self.buffers.residents.get(nest, [])
         outliving: dict[Statement, None] = dict.fromkeys(residents)
         body: ir.Block = []
@@ -127,7 +117,7 @@ class _Writer:
             else:
                 body += self._sequence(run, local, residents, context)
         body = self._allocate(list(outliving)) + body
-        return [*map(ir.Hoist, ready), *([ir.Guard(guards, body)] if guards else body)]
+        return [ir.Guard(guards, body)] if guards else body
 
     def _tile(
         self, run: list[Node], local: list[Statement], residents: list[Statement], context: _Context

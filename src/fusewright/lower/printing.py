@@ -54,8 +54,6 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"    {result.name} = {value.name}"
         case ir.Allocate(buffer):
             yield f"{buffer.name}: {buffer.dtype}[{buffer.size}] in {buffer.home.value}"
-        case ir.Hoist(quotient):
-            yield f"compute {quotient}"
         case ir.Load(result, buffer, address):
             yield f"{result.name} = {buffer.name}[{address}]"
         case ir.Store(buffer, address, _, value):

@@ -15,10 +15,12 @@ For `np.sort(x * 2) + 1`, with the shapes and the launches in the constants:
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +68,22 @@ class UnexpectedResult(RunFailure):
         self.interruption = interruption
 
 
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    """Threads compile one at a time, and a fork waits for them.
+
+    The collector rests meanwhile. It would spend a third of the time on a graph that is all alive.
+    """
+    with LLVM_LOCK:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 class Program:
     """A fusion, and the kernels that have been built for it. It serves every size.
 
@@ -76,13 +94,14 @@ class Program:
         self, fusion: Fusion, schedule: Schedule | None = None, example: Sequence[Any] | None = None
     ) -> None:
         self._target = host_target()
-        self._planner = Planner(fusion, self._target, schedule, example)
+        with _compiling():
+            self._planner = Planner(fusion, self._target, schedule, example)
         self.serves = self._planner.serves
         self._libraries: dict[CompiledKernel, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
         """The fusion as a function of its arrays, for arguments that are laid out as `values`."""
-        with LLVM_LOCK:  # Threads compile one at a time, and a fork waits for them.
+        with _compiling():
             return _Writer(self._planner.plan(values), self._launch).routine(0, [])
 
     def bind_rest(self, values: Sequence[Any], stop: Interruption) -> Callable[..., list[Array]]:
@@ -90,7 +109,7 @@ class Program:
 
         After the inputs, the function takes the `arrays` of such an interruption.
         """
-        with LLVM_LOCK:
+        with _compiling():
             plan, done = self._planner.plan(values), len(stop.steps) - 1
             if list(map(_work_of, stop.steps[:done])) != list(map(_work_of, plan.steps[:done])):
                 raise UnexpectedResult

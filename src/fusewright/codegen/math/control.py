@@ -104,8 +104,7 @@ def _branch_if_any(mask: Vector, unlikely: str, likely: str) -> str:
     builder = mask.builder
     # The frozen mask is safe to branch on even if a masked load left a lane undefined.
     needed = builder.any(mask.frozen().value)
-    rarely = builder.call("llvm.expect.i1", DType.BOOL, 1, needed, builder.like(needed, False))
-    builder.line(f"br {rarely.typed}, label %{unlikely}, label %{likely}")
+    builder.branch(needed, unlikely, likely, usually=False)
     return builder.block
 
 
