@@ -70,6 +70,8 @@ def _clip_method(
     steps = [(ufunc, as_operand(trace, x)) for ufunc, x in bounds.items() if x is not None]
     if len(steps) == 2:
         dtype = np.clip(miniature(a), *(miniature(x) for _, x in steps), dtype=dtype).dtype
+        if dtype.kind == "c":
+            raise Abandon("clips complex numbers")  # It treats their NaNs as `maximum` does not.
         a = ufuncs.call(trace, np.maximum, a, steps.pop(0)[1], dtype=dtype)
     last, *operands = steps[0] if steps else (np.positive,)
     return ufuncs.call(trace, last, a, *operands, out=out, where=where, dtype=dtype)

@@ -133,7 +133,8 @@ def _results(
     types = (*map(type_of, operands), *(None if out is None else out.dtype for out in outs))
     resolved = _resolve(ufunc, types, None if dtype is None else np.dtype(dtype))
     loop = list(resolved[: ufunc.nin])
-    if ufunc in loops.COMPARISONS and not all(map(fits, operands, loop)):
+    has_booleans = any(x == _BOOL for x in types[: ufunc.nin])  # With those, a large int overflows.
+    if ufunc in loops.COMPARISONS and not has_booleans and not all(map(fits, operands, loop)):
         loop = _widen_comparison(operands)
 
     if ufunc is np.power and (power := _small_power(trace, operands, loop[0])):
@@ -234,7 +235,7 @@ def where(trace: Trace, condition: Operand, *choices: Operand) -> Array:
     operands = [as_operand(trace, operand) for operand in (condition, *choices)]
     # Not `common_type`: here a Python float that comes before a bfloat16 makes a float32.
     zeros = (
-        np.zeros((), x.dtype) if isinstance(x, Array) else type(example(x))() for x in operands
+        np.zeros((), x.dtype) if isinstance(x, Array) else type(example(x))(0) for x in operands
     )
     dtype = np.where(*zeros).dtype
     if not all(fits(choice, dtype) for choice in operands[1:]):
