@@ -94,7 +94,7 @@ def make_super(sandbox: Sandbox, *args: Any) -> _Super:
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
         caller = next(frame for frame in frames if CLONE_MARK in frame.f_globals)
         variables, code = caller.f_locals, caller.f_code
-        if code.co_argcount and {"__class__", code.co_varnames[0]} <= variables.keys():
+        if code.co_argcount and {"__class__", code.co_varnames[0]} <= set(variables):
             args = variables["__class__"], variables[code.co_varnames[0]]
     if [type(argument) for argument in args] != [StandIn, StandIn]:
         raise sandbox.trace.abandon("calls super for something other than a method's object")
