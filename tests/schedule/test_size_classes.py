@@ -56,6 +56,17 @@ def test_a_partial_vector_writes_only_its_own_elements(dtype):
         compare(add_into, np.ones((3, 70), dtype), x)
 
 
+@pytest.mark.parametrize("dtype", ["?", "u1", "f4", "c16"])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_the_pieces_of_a_short_last_axis_are_stored_together(count, dtype):
+    def function(x):
+        return np.stack([x[at] for at in range(count)], -1)
+
+    x = np.random.default_rng(0).integers(0, 3, (4, 20011)).astype(dtype)
+    compare(fw.jit(function, strict=True), x)
+    assert "at once" in fw.explain(function, x).kernels[0].loops
+
+
 def test_only_the_edges_of_a_pad_are_masked():
     function = from_source("np.pad(x, 5) * 2")
     (kernel,) = fw.explain(function, uniform(30, 200)).kernels

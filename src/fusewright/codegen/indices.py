@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from fusewright.analysis.poly import ZERO, Atom, Lookup, Poly, Quotient, Size, Variable
 from fusewright.codegen.builder import FunctionBuilder, Value
 from fusewright.codegen.scopes import INDEX, Scopes
@@ -57,6 +59,15 @@ class Indices:
             return self._number(constant)
         total = self.chain("add", terms)
         return self.chain("add", [total, self._number(constant)]) if constant else total
+
+    def as_type(self, poly: Poly, dtype: DType) -> Value:
+        """The value, wrapped to an integer type before it is spread over the lanes."""
+        line = self.along_lanes(poly)
+        first = self.builder.cast(self.value(line[0] if line else poly), dtype)
+        if line is None or line[1] == 0:
+            return first
+        steps = np.arange(self.lanes) * line[1]
+        return self.chain("add", [first, vector_of(steps.astype(f"int{dtype.bits}"), dtype)])
 
     def least(self, polys: Iterable[Poly]) -> Value:
         return self.chain("llvm.smin", list(map(self.value, polys)))

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from fusewright.analysis.poly import ZERO
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
@@ -46,6 +47,7 @@ class _Emitter:
         self._slots = slots
         self._pointers: dict[ir.Buffer, str] = {}
         self._values: dict[ir.Operand, Value] = {}
+        self._strands: dict[ir.Buffer, list[Value]] = {}
         self._scopes = Scopes(builder)
         self._indices = Indices(builder, self._scopes, self._operand)
         self._memory = Memory(builder, self._indices)
@@ -127,6 +129,11 @@ class _Emitter:
                 mask = None if is_padded else indices.mask
                 pointer, stored = self._pointer(buffer), self._operand(value)
                 self._memory.store(pointer, address, stored, mask, buffer.is_streamed)
+            case ir.Weave(buffer, address, variable, value):
+                self._strands.setdefault(buffer, []).append(self._operand(value))
+                if len(self._strands[buffer]) == variable.extent.constant:
+                    first = address.substitute({variable: ZERO})
+                    self._memory.weave(self._pointer(buffer), first, self._strands.pop(buffer))
             case ir.Prefetch(buffer, address):
                 self._memory.prefetch(self._pointer(buffer), buffer.dtype, address)
             case ir.Transpose(buffer, side):
@@ -139,7 +146,7 @@ class _Emitter:
                 make = functools.partial(builder.cast, source := self._operand(value), result.dtype)
                 values[result] = self._scopes.once(result.dtype, [source], make)
             case ir.Index(result, index):
-                values[result] = indices.value(index)
+                values[result] = indices.as_type(index, result.dtype)
             case ir.Check(result, value, extent):
                 values[result] = self._check(self._operand(value), self._operand(extent))
             case ir.Mask(result, value, otherwise):

@@ -79,6 +79,20 @@ class Memory:
         else:
             self._plain_store(self._at(base, value.dtype, line[0]), value)
 
+    def weave(self, base: str, address: Poly, strands: list[Value]) -> None:
+        """Store the first lane of each strand, then the second of each, and so on."""
+        builder, lanes, count = self.builder, self.indices.lanes, len(strands)
+        dtype, line = stored_type(strands[0].dtype), self.indices.along_lanes(address)
+        assert line is not None
+        parts = [builder.splat(builder.cast(x, dtype), lanes) for x in strands]
+        while len(parts) > 2:
+            pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+            parts = [builder.shuffle(x, y, range(2 * x.lanes)) for x, y in pairs]
+        picks = [at // count + at % count * lanes for at in range(count * lanes)]
+        self._plain_store(
+            self._at(base, dtype, line[0]), builder.shuffle(parts[0], parts[-1], picks)
+        )
+
     def prefetch(self, base: str, dtype: DType, address: Poly) -> None:
         if line := self.indices.along_lanes(address):
             pointer = self._at(base, stored_type(dtype), line[0])

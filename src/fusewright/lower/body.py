@@ -27,6 +27,7 @@ class Body:
         self._buffers = buffers
         self._numbers = numbers
         self._values: ChainMap[Element, ir.Operand] = ChainMap()
+        self._counters: dict[ir.Operand, Poly] = {}
         self._lane = statement.lane
 
         for storage in buffers.storages(statement):
@@ -121,9 +122,14 @@ class Body:
             case exprs.Elementwise(name=name):
                 return self.apply(name, *map(self._value, operands))
             case exprs.Cast():
-                return self.convert(self._value(operands[0]), tensor.dtype)
+                source = self._value(operands[0])
+                if source in self._counters and tensor.dtype.kind in "iu":
+                    return self._emit(ir.Index(self._new(tensor.dtype), self._counters[source]))
+                return self.convert(source, tensor.dtype)
             case exprs.Iota():
-                return self._emit(ir.Index(self._new(tensor.dtype), element.position[0]))
+                counter = self._emit(ir.Index(self._new(tensor.dtype), element.position[0]))
+                self._counters[counter] = element.position[0]
+                return counter
             case exprs.CheckIndex():
                 return self._emit(ir.Check(self._new(tensor.dtype), *map(self._value, operands)))
             case exprs.Pad():

@@ -130,6 +130,16 @@ class Store:
 
 
 @dataclass(slots=True)
+class Weave:
+    """The stores of all the copies of an unrolled loop, whose lanes alternate in memory, as one."""
+
+    buffer: Buffer
+    address: Poly
+    variable: Variable
+    value: Operand
+
+
+@dataclass(slots=True)
 class Prefetch:
     """Start to fetch the first lane's element, whose address need not be valid."""
 
@@ -207,6 +217,7 @@ Instruction = (
     | Bind
     | Load
     | Store
+    | Weave
     | Prefetch
     | Transpose
     | Apply

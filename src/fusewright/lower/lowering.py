@@ -13,6 +13,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, variables_of
 from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, is_reduction
@@ -24,11 +25,12 @@ from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.prefetching import add_prefetches
 from fusewright.lower.statements import Statement, make_statements
+from fusewright.lower.weaving import weave_stores
 
 _MAX_TILE_EXTENT = 64
 
 # For the estimate of a phase's time, which decides how many threads it gets.
-_INSTRUCTIONS_PER_NS = 4
+_TICKS_PER_INSTRUCTION, _TICKS_PER_NS = 64, 256
 _ARRAY_ACCESS_COST = 4
 
 Node = Nest | Statement
@@ -52,7 +54,7 @@ def lower(fusion: Fusion) -> ir.Kernel:
             writer.inside(nest, _Context(frozenset(nest.level.variables))),
             tasks=_iterations(nest.level.variables).as_scalar(zero),
             scratch_bytes=buffers.bytes_used[nest],
-            work_ns=_instructions(nest, buffers).as_scalar(zero) // _INSTRUCTIONS_PER_NS,
+            work_ns=_work(nest, indexer, buffers).as_scalar(zero) // _TICKS_PER_NS,
         )
         for nest in nests
     ]
@@ -63,7 +65,8 @@ def _iterations(variables: Sequence[Variable]) -> Poly:
     return math.prod((variable.extent for variable in variables), start=ONE)
 
 
-def _instructions(nest: Nest, buffers: Buffers) -> Poly:
+def _work(nest: Nest, indexer: Indexer, buffers: Buffers) -> Poly:
+    """In ticks. It goes by the elements, as the loops may cover far more than there are."""
     total = ZERO
     for statement in nest.statements:
         stage = statement.stage
@@ -71,7 +74,9 @@ def _instructions(nest: Nest, buffers: Buffers) -> Poly:
             cost = cost_of_stage(stage)
             for tensor, _ in (stage.own, *stage.reads):
                 cost += _ARRAY_ACCESS_COST if buffers.of[tensor].axes is None else 1
-            total += _iterations([x for level in statement.levels for x in level.variables]) * cost
+            lanes = statement.lane.extent.constant or 1 if statement.lane else 1
+            extents = map(indexer.graph.extent, stage.tensor.logical_domain)
+            total += math.prod(extents, start=ONE) * (cost * _TICKS_PER_INSTRUCTION // lanes)
     return total
 
 
@@ -174,6 +179,7 @@ class _Writer:
         budget = context.unroll_budget // (copies if loop.is_unrolled else 1)
         context = replace(context, bound=bound, holding=frozenset(holding), unroll_budget=budget)
         loop.body = self.inside(nest, context)
+        weave_stores(loop)
         match loop.body:
             case [ir.Unswitch(conditions, branches)]:
                 tests = itertools.chain(conditions, *branches.values())

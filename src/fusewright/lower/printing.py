@@ -58,6 +58,8 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"{result.name} = {buffer.name}[{address}]"
         case ir.Store(buffer, address, _, value):
             yield f"{buffer.name}[{address}] = {value.name}" + ", streamed" * buffer.is_streamed
+        case ir.Weave(buffer, address, variable, value):
+            yield f"{buffer.name}[{address}] = {value.name}, for all {variable} at once"
         case ir.Prefetch(buffer, address):
             yield f"prefetch {buffer.name}[{address}]"
         case ir.Transpose(buffer):

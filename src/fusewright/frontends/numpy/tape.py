@@ -174,9 +174,11 @@ class Tape:
     def full(self, shape: Shape, number: Number, dtype: np.dtype[Any]) -> Value:
         return self.broadcast_to(self.scalar(np.array(number, dtype).item(), dtype), shape)
 
+    def iota(self, count: int) -> Value:
+        return self._record((count,), _INDEX, ops.iota, _FUSION, self._extent(count))
+
     def arange(self, positions: range) -> Value:
-        count = len(positions)
-        result = self._record((count,), _INDEX, ops.iota, _FUSION, self._extent(count))
+        result = self.iota(len(positions))
         if positions.step != 1:
             result = self.elementwise("multiply", result, self.scalar(positions.step, _INDEX))
         result = self.elementwise("add", result, self.scalar(positions.start, _INDEX))

@@ -19,17 +19,18 @@ from fusewright.schedule.automatic.problem import Problem
 
 _STRIP_ELEMENTS = 2**16
 _MAX_STRIP_WIDTH = 2048
-_MAX_STRIP_HEIGHT = 1024
+_MAX_STRIP_HEIGHT = 256  # A taller one would be so narrow that memory is read in short runs.
 
 # Each block of rows leaves a whole row of totals behind, so blocks are few and tall.
 _MAX_BLOCKS = 64
-_MIN_BLOCK_HEIGHT = 256
+_MIN_BLOCK_HEIGHT = 128
 
 
 def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
     stages = [loops for loops in problem.stages if loops.has(columns)]
     height = problem.largest(loops.besides(columns) for loops in stages)
-    cuts_columns = problem.is_positive(height - _MAX_STRIP_HEIGHT)
+    excess = height * problem.count(columns) - _STRIP_ELEMENTS
+    cuts_columns = problem.is_positive(excess.at_most(height - _MAX_STRIP_HEIGHT))
     width = columns[-1].extent.at_most(_MAX_STRIP_WIDTH).at_least(1)
     if not cuts_columns:
         width = width.at_most(problem.enough(_STRIP_ELEMENTS, height))

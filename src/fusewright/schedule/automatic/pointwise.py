@@ -11,12 +11,13 @@ each mask, branch and broadcast operand is worked out once for the group.
 
 from __future__ import annotations
 
-from fusewright.ir import IterDomain
+from fusewright.ir import IterDomain, Pad
 from fusewright.schedule.automatic.problem import TASK_ELEMENTS, Loops, Problem
 
 # Main memory is slow to read in columns once rows are wider than two cache lines.
 _MAX_NARROW_ROW = 32
-_GROUP_ROWS = 32
+_MAX_NARROW_PADDED_ROW = 128  # Finding the edges of the pads in each row would cost more.
+_GROUP_ELEMENTS = 1024
 
 
 def schedule_pointwise(problem: Problem) -> None:
@@ -30,9 +31,11 @@ def tile_flat(problem: Problem, loops: Loops) -> None:
         return
     *outer, last = loops.kept
     tasks, rows = loops.of(outer), list[IterDomain]()
-    if tasks and not loops.reduced and problem.is_narrow(outer, last.extent, _MAX_NARROW_ROW):
-        groups = problem.enough(TASK_ELEMENTS, last.extent * _GROUP_ROWS)
-        tasks[-1], group, row = loops.cut(tasks[-1], groups, _GROUP_ROWS)
+    has_pads = any(isinstance(x.op, Pad) for each in problem.stages for x, _ in each.stage.recipes)
+    limit = _MAX_NARROW_PADDED_ROW if has_pads else _MAX_NARROW_ROW
+    if tasks and not loops.reduced and problem.is_narrow(outer, last.extent, limit):
+        height = problem.enough(_GROUP_ELEMENTS, last.extent)
+        tasks[-1], group, row = loops.cut(tasks[-1], TASK_ELEMENTS // _GROUP_ELEMENTS, height)
         vector, lanes = loops.cut(loops.axes[last], problem.lanes)
         return loops.arrange(tasks, [group, vector, row], lanes=lanes)
     block, vector, lanes = loops.cut(

@@ -248,8 +248,10 @@ def _register_position(kind: str, function: Any, method: str | None = None) -> N
         value = tape.full((), 0, _INDEX)
         if axes:
             shape = tuple(n if at in axes else 1 for at, n in enumerate(x.shape))
-            positions = tape.reshape(tape.arange(range(count_along(x, axes))), shape)
-            value = tape.arg_reduce(kind, x.read(tape), positions, axes)
+            positions = tape.reshape(tape.iota(count := count_along(x, axes)), shape)
+            if x.dtype.itemsize < 8 and count < 2**31:  # A position then fills no more lanes.
+                positions = tape.cast(positions, np.dtype(np.int32))
+            value = tape.cast(tape.arg_reduce(kind, x.read(tape), positions, axes), _INDEX)
         if keepdims:
             value = tape.unsqueeze(value, axes)
         return deliver(trace, Array.of(value).decayed(), out, casts=True)
