@@ -27,6 +27,16 @@ CASES = {
         np.float16([300, 300]),
         np.float16([300, -300]),
     ),
+    "an einsum with no terms": (
+        "np.einsum('ij,k->i', x, y), np.einsum('ij,k->', x, y)",
+        np.array([[INF, 1], [NAN, 2]]),
+        np.zeros(0),
+    ),
+    "a float16 sum with an initial value": (
+        "x.sum(initial=-2048), y.prod(initial=2**-10)",
+        np.float16([2048, 1]),
+        np.float16([512, 512]),
+    ),
     "a mean in a narrower dtype": (
         "x.mean(dtype=np.float16), y.mean(dtype=np.float16)",
         np.float32([70_000, -70_000]),

@@ -140,7 +140,8 @@ def _function(ufunc, operands, dtype):
     is_power = "power" in name
     if name == "log1p":
         scale = scale + 1
-    elif name == "expm1":
+    elif name == "expm1":  # C99 has none, and NumPy's loses the limits that `exp` has.
+        truth = np.where(are_finite & np.isfinite(truth), truth, np.exp(operands[0]) - 1)
         scale = scale + _finite(operands[0])
     elif is_power or name == "exp2":
         angle = abs(operands[0] if name == "exp2" else operands[1] * np.log(operands[0]))
@@ -149,7 +150,7 @@ def _function(ufunc, operands, dtype):
     # C99 leaves open the sign of an infinity beside a NaN.
     is_vague = ~are_finite & np.isnan(truth)
     # Any error in one part is small beside a magnitude that even `truth` cannot hold.
-    return Bound(truth, radius, is_vague=is_vague | (are_finite & np.isinf(truth) & is_power))
+    return Bound(truth, radius, is_vague=is_vague | (are_finite & ~np.isfinite(truth) & is_power))
 
 
 def _error_function(ufunc, x, dtype):

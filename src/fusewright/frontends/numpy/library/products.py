@@ -83,7 +83,10 @@ def _einsum(
         units = tuple(at for at, extent in enumerate(view.shape) if extent == 1)
         value = tape.squeeze(tape.cast(load(trace, view, loop_type), working), units)
         factors.append(_Factor(value, [x for at, x in enumerate(labels) if at not in units]))
-    value = tape.cast(_aligned(tape, _contract(tape, factors, wanted), wanted), loop_type)
+    if 0 in extents.values():  # There are no terms, so an infinite factor must make no NaN.
+        value = tape.full(tuple(extents[label] for label in wanted), 0, loop_type)
+    else:
+        value = tape.cast(_aligned(tape, _contract(tape, factors, wanted), wanted), loop_type)
     return deliver(trace, Array.of(value, is_known=False).decayed(), out, casts=True)
 
 

@@ -24,6 +24,7 @@ from fusewright.frontends.numpy.library.operands import (
 from fusewright.frontends.numpy.library.registry import Recorder, adapt, folding, records
 from fusewright.frontends.numpy.tape import Tape, Value
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.ir import dtypes
 
 UFUNCS: dict[np.ufunc, str] = {
     np.add: "sum",
@@ -112,9 +113,12 @@ def reduce(
         else:
             neutral = tape.scalar(np.array(ufunc.identity).astype(dtype).item(), dtype)
         value = tape.where(mask, value, neutral)
-    value = combine(tape, UFUNCS[ufunc], value, axes)
-    if start is not None:
-        value = tape.elementwise(ufunc.__name__, start, value)
+    if start is None:
+        value = combine(tape, UFUNCS[ufunc], value, axes)
+    else:
+        working = dtypes.DType.of(dtype).working.numpy  # Only the result is rounded to 16 bits.
+        value = combine(tape, UFUNCS[ufunc], tape.cast(value, working), axes)
+        value = tape.cast(tape.elementwise(ufunc.__name__, tape.cast(start, working), value), dtype)
     return finish(trace, x, value, axes, keepdims, out)
 
 
