@@ -1,9 +1,10 @@
-"""Time fusewright against NumPy, PyTorch eager, XLA and Inductor, and print Markdown tables.
+"""Time fusewright against NumPy, PyTorch eager, XLA, Inductor, numba and numexpr.
 
 From the repository's root:
 
     pip install '.[bench]'
-    python -m benchmarks.race --sizes 256x1024 --only softmax rope
+    python -m benchmarks.race --chart docs/race.svg
+    python -m benchmarks.race --races 256x1024 1000x12:float64 --only softmax rope
 
 A time is that of a whole warm call: dispatch, allocation of the results, and kernels. Each system
 has a process of its own, so thread pools do not interfere. On each workload the systems take turns
@@ -17,9 +18,12 @@ import importlib.metadata
 import importlib.util
 import math
 import multiprocessing
+import operator
+import os
 import re
 import statistics
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -34,13 +38,13 @@ ROUNDS = 3
 PAUSE_SECONDS = 0.03
 """Idle worker threads spin for a while. This lets them fall asleep before the next turn."""
 
-# In epsilons. A peer is allowed more, since ruling one out for a sloppy sum would flatter us.
-OUR_TOLERANCE, PEER_TOLERANCE = 500, 50_000
+RACES = ["8x64", "256x1024", "4096x4096", "256x1024:float64", "256x1024:float16"]
+DTYPES = ["float32", "float64", "float16", "bfloat16"]
 
 
 @dataclass(slots=True)
 class Heat:
-    """One workload at one size. A system has either its two times, in seconds, or a failure."""
+    """One workload at one size. A system has its two times in seconds, a failure, or neither."""
 
     first_call: dict[str, float] = field(default_factory=dict)
     warm_call: dict[str, float] = field(default_factory=dict)
@@ -53,13 +57,13 @@ class Heat:
         return min(peers) / self.warm_call[OURS] if peers and OURS in self.warm_call else None
 
 
-def run_heat(processes, name, size):
+def run_heat(processes, name, size, dtype):
     heat = Heat()
     for system, process in processes.items():
-        tolerance = OUR_TOLERANCE if system == OURS else PEER_TOLERANCE
         try:
-            loading = process.submit(worker.load, system, name, size, tolerance)
-            heat.first_call[system] = loading.result()
+            loading = process.submit(worker.load, system, name, size, dtype, system == OURS)
+            if seconds := loading.result():
+                heat.first_call[system] = seconds
         except Exception as error:  # Inductor without a C++ compiler, say. The others race on.
             heat.failures[system] = f"{type(error).__name__}: {error}".splitlines()[0]
     for _ in range(ROUNDS):
@@ -70,27 +74,27 @@ def run_heat(processes, name, size):
     return heat
 
 
-def race(processes, names, size):
-    """Print the table of one size, a row at a time. Return whether fusewright never failed."""
-    print(f"\n## {size[0]} x {size[1]}\n")
+def race(processes, names, size, dtype):
+    """Print one Markdown table, a row at a time. Return the heat of each workload."""
+    print(f"\n## {title(size, dtype)}\n")
     print_row("workload, µs", [*processes, "best peer / ours"])
     print_row("---", ["---:"] * (len(processes) + 1))
     heats = {}
     for name in names:
-        heat = heats[name] = run_heat(processes, name, size)
-        times = [
-            f"{heat.warm_call[system] * 1e6:,.1f}" if system in heat.warm_call else "failed"
-            for system in processes
-        ]
-        print_row(name, [*times, f"{heat.ratio:.2f}x" if heat.ratio else ""])
+        heat = heats[name] = run_heat(processes, name, size, dtype)
+        cells = dict.fromkeys(processes, "") | dict.fromkeys(heat.failures, "failed")
+        cells |= {system: f"{seconds * 1e6:,.1f}" for system, seconds in heat.warm_call.items()}
+        print_row(name, [*cells.values(), f"{heat.ratio:.2f}x" if heat.ratio else ""])
 
-    # Columns can be compared only over the rows that every one of them has.
-    if complete := [heat for heat in heats.values() if not heat.failures]:
-        mean = statistics.geometric_mean
-        warm = [mean(heat.warm_call[system] for heat in complete) for system in processes]
-        first = [mean(heat.first_call[system] for heat in complete) for system in processes]
-        print_row("geometric mean", [*(f"{seconds * 1e6:,.1f}" for seconds in warm), ""])
-        print_row("first call, ms", [*(f"{seconds * 1e3:,.1f}" for seconds in first), ""])
+    def summary(calls, combine):
+        """A geometric mean for each system, over the workloads that both it and we have run."""
+        for system in processes:
+            values = [combine(x[system], x[OURS]) for x in calls if system in x and OURS in x]
+            yield f"{statistics.geometric_mean(values):,.2f}" if values else ""
+
+    warm, first = zip(*((x.warm_call, x.first_call) for x in heats.values()), strict=True)
+    print_row("theirs / ours", [*summary(warm, operator.truediv), ""])
+    print_row("first call, ms", [*summary(first, lambda seconds, _: seconds * 1e3), ""])
     if ratios := {name: heat.ratio for name, heat in heats.items() if heat.ratio}:
         worst = min(ratios, key=ratios.get)
         print(
@@ -100,7 +104,11 @@ def race(processes, names, size):
     for name, heat in heats.items():
         for system, failure in heat.failures.items():
             print(f"\n- {system} failed on {name}: {failure}")
-    return not any(OURS in heat.failures for heat in heats.values())
+    return heats
+
+
+def title(size, dtype):
+    return f"{size[0]} x {size[1]}, {dtype}"
 
 
 def print_row(label, cells):
@@ -116,23 +124,26 @@ def print_setting(systems):
     packages = dict.fromkeys(SYSTEMS[system].package for system in systems)
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     print(f"{versions}. CPU: {host_target().cpu}. Threads: {get_num_threads()}.")
-    print("The first call includes compiling, or reading a system's own disk cache if it is warm.")
+    print("The first call includes compiling. Our disk cache starts empty; Inductor keeps its own.")
 
 
-def parse_size(text):
-    match = re.fullmatch(r"(\d+)x(\d+)", text)
+def parse_race(text):
+    match = re.fullmatch(rf"(\d+)x(\d+)(?::({'|'.join(DTYPES)}))?", text)
     # The stencils need an interior.
-    if not match or min(map(int, match.groups())) < 3:
-        raise argparse.ArgumentTypeError(f"{text!r} is not ROWSxCOLUMNS, with each at least 3")
-    return int(match[1]), int(match[2])
+    if not match or min(int(match[1]), int(match[2])) < 3:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not ROWSxCOLUMNS[:DTYPE], with sizes from 3 and one of {DTYPES}"
+        )
+    return (int(match[1]), int(match[2])), match[3] or DTYPES[0]
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    sizes = [(8, 64), (256, 1024), (8192, 4096)]
-    parser.add_argument("--sizes", nargs="+", type=parse_size, default=sizes, metavar="RxC")
+    races = list(map(parse_race, RACES))
+    parser.add_argument("--races", nargs="+", type=parse_race, default=races, metavar="RxC[:DTYPE]")
+    parser.add_argument("--chart", metavar="FILE.svg")
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, metavar="WORKLOAD")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     options = parser.parse_args()
@@ -141,13 +152,25 @@ def main():
     print_setting([*peers, OURS])
     if absent := [peer for peer in options.peers if peer not in peers]:
         print(f"Not installed, so left out: {', '.join(absent)}. The `bench` extra has them.")
-    with contextlib.ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        processes = {
-            system: stack.enter_context(ProcessPoolExecutor(1, spawn)) for system in [*peers, OURS]
+    results = {}
+    for size, dtype in options.races:
+        with contextlib.ExitStack() as stack:
+            os.environ["FUSEWRIGHT_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+            spawn = multiprocessing.get_context("spawn")
+            processes = {
+                system: stack.enter_context(ProcessPoolExecutor(1, spawn))
+                for system in [*peers, OURS]
+            }
+            results[title(size, dtype)] = race(processes, options.only or WORKLOADS, size, dtype)
+    if options.chart:
+        from benchmarks import chart
+
+        ratios = {
+            key: {name: heat.ratio for name, heat in heats.items() if heat.ratio}
+            for key, heats in results.items()
         }
-        sound = [race(processes, options.only or WORKLOADS, size) for size in options.sizes]
-    return 0 if all(sound) else 1
+        chart.draw(ratios, options.chart)
+    return int(any(OURS in heat.failures for heats in results.values() for heat in heats.values()))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ A system is imported only when it is first bound, so that a process holds no oth
 """
 
 import functools
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from unittest import mock
@@ -18,7 +19,8 @@ class System:
     bind: Callable
     """From a workload's name and NumPy arguments to a call that returns when its work is done.
 
-    The arguments are converted to the system's own arrays here, so that is not timed.
+    It is None where the system cannot express the workload. The arguments are converted to the
+    system's own arrays here, so that is not timed.
     """
 
 
@@ -38,7 +40,11 @@ def bind_eager(name, arrays):
     from benchmarks import torch_workloads
 
     # A copy has the alignment that PyTorch's own allocator gives.
-    return functools.partial(torch_workloads.WORKLOADS[name], *map(torch.tensor, arrays))
+    tensors = [
+        torch.tensor(x.astype("f4")).bfloat16() if x.dtype.name == "bfloat16" else torch.tensor(x)
+        for x in arrays
+    ]
+    return functools.partial(torch_workloads.WORKLOADS[name], *tensors)
 
 
 def bind_inductor(name, arrays):
@@ -67,10 +73,18 @@ def bind_xla(name, arrays):
     return lambda: jax.block_until_ready(compiled(*on_device))
 
 
+def bind_rewritten(module, name, arrays):
+    """For numba and numexpr, which need a workload rewritten and have no 16-bit floats."""
+    function = importlib.import_module(f"benchmarks.{module}").WORKLOADS.get(name)
+    return functools.partial(function, *arrays) if function and arrays[0].itemsize > 2 else None
+
+
 SYSTEMS = {
     "numpy": System("numpy", bind_numpy),
     "eager": System("torch", bind_eager),
     "xla": System("jax", bind_xla),
     "inductor": System("torch", bind_inductor),
+    "numba": System("numba", functools.partial(bind_rewritten, "numba_workloads")),
+    "numexpr": System("numexpr", functools.partial(bind_rewritten, "numexpr_workloads")),
     "fusewright": System("fusewright", bind_fusewright),
 }

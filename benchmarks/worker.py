@@ -5,6 +5,7 @@ import statistics
 import time
 import timeit
 
+import ml_dtypes
 import numpy as np
 
 from benchmarks.systems import SYSTEMS
@@ -17,30 +18,35 @@ SAMPLE_SECONDS = 2e-4
 _call = None
 
 
-def load(system, name, size, tolerance):
-    """Make `name` this process's workload, and check it. Return the seconds of its first call."""
+def load(system, name, size, dtype, is_ours):
+    """Make `name` this process's workload, and check it.
+
+    Returns the seconds of its first call, or None if the system cannot express it.
+    """
     global _call
     _call = None  # The last workload's arrays go before the next one's are made.
-    arrays = make_arguments(name, *size)
+    arrays = [x.astype(dtype) if x.dtype == np.float32 else x for x in make_arguments(name, *size)]
     _call = SYSTEMS[system].bind(name, arrays)
+    if _call is None:
+        return None
     start = time.perf_counter()
     results = _call()
     seconds = time.perf_counter() - start
-    check(results, WORKLOADS[name], arrays, tolerance)
+    check(results, WORKLOADS[name], arrays, is_ours)
     return seconds
 
 
-def check(results, function, arrays, tolerance):
-    """Compare with NumPy in float64. `tolerance` counts epsilons of the largest element."""
+def check(results, function, arrays, is_ours):
+    """Compare with NumPy in float64, relative to the largest element."""
     precision = arrays[0].dtype
     exact = function(*(x.astype(np.float64) if x.dtype == precision else x for x in arrays))
+    # A peer is allowed more, since ruling one out for a sloppy sum would flatter us.
+    epsilons, most = (500, 0.05) if is_ours else (50_000, 0.5)
+    tolerance = min(epsilons * float(ml_dtypes.finfo(precision).eps), most)
     for result, expected in zip(_each(results), _each(exact), strict=True):
-        if (result.dtype, result.shape) != (precision, expected.shape):
-            raise AssertionError(
-                f"gave {result.dtype}{list(result.shape)}, not {precision}{list(expected.shape)}"
-            )
-        error = np.abs(result - expected).max()
-        allowed = tolerance * np.finfo(precision).eps * np.abs(expected).max()
+        if result.shape != expected.shape:
+            raise AssertionError(f"gave the shape {result.shape}, not {expected.shape}")
+        error, allowed = np.abs(result - expected).max(), tolerance * np.abs(expected).max()
         if not error <= allowed:  # Written so, a NaN fails.
             raise AssertionError(f"off by {error:.2g}, where {allowed:.2g} is allowed")
 
@@ -56,4 +62,5 @@ def take_turn():
 
 
 def _each(results):
-    return map(np.asarray, results if isinstance(results, tuple | list) else [results])
+    for result in results if isinstance(results, tuple | list) else [results]:
+        yield np.asarray(result.double() if hasattr(result, "double") else result, np.float64)

@@ -43,7 +43,10 @@ def schedule_inner(problem: Problem, rows: Sequence[Dimension]) -> None:
         elif inside:
             chunk_elements = problem.fusion.size(problem.chunk * problem.lanes)
             step = problem.count(inside[1:]) if inside[1:] else chunk_elements
-            piece, serial[0] = loops.cut(serial[0], problem.enough(_PIECE_ELEMENTS, step))
+            # A reduction visits a piece's holes too, so a small array gets a small piece.
+            steps = problem.count(inside).ceil_div(step.at_least(1)).at_least(1)
+            size = problem.enough(_PIECE_ELEMENTS, step).at_most(steps)
+            piece, serial[0] = loops.cut(serial[0], size)
             tasks.append(piece)
         loops.arrange(tasks, serial, [chunk] if chunk else [], lanes, chunk)
 
