@@ -1,5 +1,7 @@
 """The kernels that only large arrays get: for short rows, and for main memory."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -65,6 +67,17 @@ def test_the_pieces_of_a_short_last_axis_are_stored_together(count, dtype):
     x = np.random.default_rng(0).integers(0, 3, (4, 20011)).astype(dtype)
     compare(fw.jit(function, strict=True), x)
     assert "at once" in fw.explain(function, x).kernels[0].loops
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (7001, 12), (301, 1003)])
+@pytest.mark.parametrize("ending", ["", ".sum(0)", ".sum(1)", ".mean()", "[1:, ::2]"])
+def test_a_chain_of_costly_functions_in_loops_of_their_own(ending, shape):
+    function = from_source(f"np.tanh(np.log1p(np.exp(x + y))){ending}")
+    x, y = uniform(*shape), uniform(shape[1])
+    compare(fw.jit(function, strict=True), x, y)
+    (kernel,) = fw.explain(function, x, y).kernels
+    stored = re.findall(r"f64\[(\d+)\] in stack", kernel.loops)
+    assert "[" in ending or shape[1] == 12 or sum(int(size) >= 32 for size in stored) >= 2
 
 
 def test_only_the_edges_of_a_pad_are_masked():

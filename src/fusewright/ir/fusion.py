@@ -55,6 +55,7 @@ class Fusion:
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.overlapping: list[TensorView] = []  # inputs and outputs that share an array
         self.bounds: dict[Scalar, int] = {}  # the most that some extents are, for this schedule
+        self.staggered: set[TensorView] = set()  # they keep their innermost loop to themselves
         self.exceeds_cache = False  # whether this schedule is for arrays in main memory
         self.interned: dict[Hashable, Scalar] = {}
         self._counts: Counter[type] = Counter()

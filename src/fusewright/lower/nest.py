@@ -66,7 +66,11 @@ class _Clustering:
         self.graph = Contraction(statements, self.edges)
         for producer, consumer in self.edges:
             level = self._level(producer)
-            if level and not producer.readers[consumer].issuperset(level.variables):
+            is_last = depth == len(producer.levels) - 1
+            if level and (
+                not producer.readers[consumer].issuperset(level.variables)
+                or (is_last and producer.tensor in producer.tensor.fusion.staggered)
+            ):
                 self.conflicts[producer].append(consumer)
                 self.conflicts[consumer].append(producer)
 

@@ -2,6 +2,7 @@
 
     refinement  cuts axes where a reshape would otherwise leave a division in an index
     short_axes  compiles in the size of an axis that is too short for a vector
+    chains      gives costly functions that feed each other loops of their own
     dimensions  puts the loops in memory order, and merges those that run on into each other
     problem     is what a scheduler is given, and how it writes down a tiling
     selection   picks one of these:

@@ -36,11 +36,11 @@ def tile_flat(problem: Problem, loops: Loops) -> None:
     if tasks and not loops.reduced and problem.is_narrow(outer, last.extent, limit):
         height = problem.enough(_GROUP_ELEMENTS, last.extent)
         tasks[-1], group, row = loops.cut(tasks[-1], TASK_ELEMENTS // _GROUP_ELEMENTS, height)
-        vector, lanes = loops.cut(loops.axes[last], problem.lanes)
+        vector, lanes = loops.cut(loops.axes[last], problem.few_lanes)
         return loops.arrange(tasks, [group, vector, row], lanes=lanes)
-    block, vector, lanes = loops.cut(
-        loops.axes[last], TASK_ELEMENTS // problem.lanes, problem.lanes
-    )
+    count = TASK_ELEMENTS // problem.lanes
+    factors = [count // problem.chunk, problem.chunk] if problem.fusion.staggered else [count]
+    block, *vectors, lanes = loops.cut(loops.axes[last], *factors, problem.lanes)
     if tasks:
         tasks[-1], *rows = loops.cut(tasks[-1], problem.enough(TASK_ELEMENTS, last.extent))
-    loops.arrange([*tasks, block], [*rows, vector, *loops.of(loops.reduced)], lanes=lanes)
+    loops.arrange([*tasks, block], [*rows, *vectors, *loops.of(loops.reduced)], lanes=lanes)

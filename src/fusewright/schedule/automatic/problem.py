@@ -83,7 +83,10 @@ class Loops:
         ways = {
             **dict.fromkeys(tasks, Parallel.BLOCK_X),
             **dict.fromkeys(serial, Parallel.SERIAL),
-            **dict.fromkeys(unrolled, Parallel.UNROLL),
+            # Unrolled, staggered loops would be one block of code, and LLVM would undo them.
+            **dict.fromkeys(
+                unrolled, Parallel.SERIAL if tensor.fusion.staggered else Parallel.UNROLL
+            ),
             **self.short,
             **dict.fromkeys([lanes] if lanes else [], Parallel.VECTOR),
         }
@@ -113,6 +116,8 @@ class Problem:
     stages: list[Loops]
     """Producers first."""
     lanes: int
+    few_lanes: int
+    """For a short loop, which would not fill more than one register."""
     cost: int
     """Roughly, the instructions for one vector of elements."""
     is_positive: Callable[[Scalar], bool]
@@ -140,4 +145,7 @@ class Problem:
     @property
     def chunk(self) -> int:
         """How many vectors a reduction takes at a time. A long body hides its own latency."""
-        return 8 if self.cost <= 16 else 4 if self.cost <= 48 else 2
+        if self.fusion.staggered:
+            return 16
+        registers = 8 if self.cost <= 16 else 4 if self.cost <= 48 else 2
+        return max(registers * self.few_lanes // self.lanes, 2)

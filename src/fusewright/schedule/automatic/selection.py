@@ -9,6 +9,7 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, edges_of
 from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, Parallel, Scalar
+from fusewright.schedule.automatic.chains import chain_cuts
 from fusewright.schedule.automatic.combined import schedule_combined
 from fusewright.schedule.automatic.dimensions import Dimension, Stages, find_dimensions, is_short
 from fusewright.schedule.automatic.inner import schedule_inner
@@ -24,6 +25,7 @@ from fusewright.schedule.inlining import inline_most
 from fusewright.targets import CpuTarget
 
 _MAX_UNROLLED_COST = 512
+_MIN_DOUBLED_COST, _MAX_DOUBLED_COST = 20, 100
 
 
 def schedule_automatically(
@@ -41,9 +43,10 @@ def schedule_automatically(
     copies = []
     if not any(stage.reduced for stage in stages.values()):
         copies = [tensor.cache_after() for tensor in crossing_tensors(stages)]
-    if copies:
-        for copy in copies:
-            copy.inline_position = None
+    fusion.staggered = set() if copies else set(chain_cuts(indexer, stages))
+    if copies or fusion.staggered:
+        for tensor in (*copies, *fusion.staggered):
+            tensor.is_inlined, tensor.inline_position = False, None
         indexer, stages = scheduled_stages(fusion)
 
     problem = _problem(fusion, indexer, stages, target, is_positive)
@@ -96,15 +99,23 @@ def _problem(
         )
         for stage, axes in found.items()
     ]
-    return Problem(fusion, loops, _lanes(busy, target), cost, is_positive)
+    lanes = _lanes(busy, target)
+    # Two vectors side by side hide each other's latency. With AVX-512, too many lanes would idle.
+    is_slow = max(map(cost_of_stage, busy)) >= _MIN_DOUBLED_COST and cost <= _MAX_DOUBLED_COST
+    doubles = (
+        is_slow and target.vector_bytes < 64 and lanes * max(_sizes(busy)) <= target.vector_bytes
+    )
+    return Problem(fusion, loops, 2 * lanes if doubles else lanes, lanes, cost, is_positive)
+
+
+def _sizes(stages: list[Stage]) -> set[int]:
+    """Each part of a complex number has registers of its own."""
+    return {x.dtype.part.itemsize for stage in stages for x, _ in (*stage.recipes, *stage.reads)}
 
 
 def _lanes(stages: list[Stage], target: CpuTarget) -> int:
-    """Fill a register with the narrowest type, as long as the widest needs no more than two.
-
-    Each part of a complex number has registers of its own.
-    """
-    sizes = {x.dtype.part.itemsize for stage in stages for x, _ in (*stage.recipes, *stage.reads)}
+    """Fill a register with the narrowest type, as long as the widest needs no more than two."""
+    sizes = _sizes(stages)
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))
 
 

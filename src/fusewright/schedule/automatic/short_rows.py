@@ -68,4 +68,4 @@ def _takes_part(loops: Loops, rows: Sequence[Dimension]) -> bool:
 
 
 def _side(problem: Problem) -> int:
-    return min(problem.lanes, MAX_SIDE)
+    return min(problem.few_lanes, MAX_SIDE)

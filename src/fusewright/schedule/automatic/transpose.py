@@ -65,7 +65,7 @@ def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
     *outer, columns = model.kept
     contiguous = walk_order(model.stage.reads[0])[-1:]
     rows = next((each for each in outer if each.variables[-1] in contiguous), None)
-    side = min(problem.lanes, MAX_SIDE)
+    side = min(problem.few_lanes, MAX_SIDE)
     block_side = problem.count(model.kept) // _ELEMENTS_FOR_SIDE
     across = block_side.at_least(_MIN_BLOCK_SIDE).at_most(_MAX_BLOCK_SIDE) // side
     for loops in problem.stages:
