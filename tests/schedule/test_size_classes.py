@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
+from fusewright.compile import Planner
 from fusewright.schedule.automatic import problem, streaming
 from fusewright.targets import host_target
 from tests.frontends.compare import compare, from_source, uniform
@@ -78,6 +79,18 @@ def test_a_chain_of_costly_functions_in_loops_of_their_own(ending, shape):
     (kernel,) = fw.explain(function, x, y).kernels
     stored = re.findall(r"f64\[(\d+)\] in stack", kernel.loops)
     assert "[" in ending or shape[1] == 12 or sum(int(size) >= 32 for size in stored) >= 2
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((300_007,), 0), ((2, 150_001), 1), ((3001, 101), 0)])
+def test_what_a_later_phase_needs_waits_in_the_result(shape, axis):
+    def softmax(x):
+        e = np.exp(x - x.max(axis, keepdims=True))
+        return e / e.sum(axis, keepdims=True)
+
+    x = uniform(*shape)
+    compare(fw.jit(softmax, strict=True), x)
+    (step,) = Planner(fw.trace(softmax, x), host_target()).plan([x]).steps
+    assert step.workspace_bytes + max(each.scratch_bytes for each in step.phases) < x.nbytes // 8
 
 
 def test_only_the_edges_of_a_pad_are_masked():

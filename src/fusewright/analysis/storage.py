@@ -48,6 +48,8 @@ def cost_of(op: TensorOp) -> int:
     if isinstance(op, Elementwise):
         is_complex = any(x.dtype.is_complex for _, x in op.operands)
         return op.op.cost * (4 if is_complex else 1)
+    if isinstance(op, Reduction):
+        return sum(reducer.cost for reducer, _ in op.parts)
     return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
 
 

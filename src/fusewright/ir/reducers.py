@@ -10,6 +10,7 @@ import numpy as np
 
 from fusewright.ir.builder import V
 from fusewright.ir.dtypes import Array, Constant, DType
+from fusewright.ir.op_table import OPS
 
 
 class Arithmetic(Protocol[V]):
@@ -38,6 +39,7 @@ class Reducer:
     """Reduces arrays of one shape along some axes, in NumPy."""
     adds: bool = False
     """Whether a float state gathers rounding errors as a sum does."""
+    cost: int = 1
 
 
 def _zero(dtype: DType) -> Constant:
@@ -73,7 +75,7 @@ def _plain(name: str, op: str, identity: Callable[[DType], Constant]) -> Reducer
     def combine(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
         return [code.apply(op, left[0], right[0])]
 
-    return Reducer(name, (identity,), combine, reference, adds=op == "add")
+    return Reducer(name, (identity,), combine, reference, op == "add", OPS[op].cost)
 
 
 def _labelled(extreme: Reducer, matches: str) -> Reducer:
@@ -134,6 +136,10 @@ REDUCERS = {
         _plain("and", "bitwise_and", _all_ones),
         _plain("or", "bitwise_or", _zero),
         _plain("xor", "bitwise_xor", _zero),
+        _plain("gcd", "gcd", _zero),
+        _plain("hypot", "hypot", _zero),
+        _plain("logaddexp", "logaddexp", _lowest),
+        _plain("logaddexp2", "logaddexp2", _lowest),
     )
 }
 ARG_REDUCERS = {

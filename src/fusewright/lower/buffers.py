@@ -8,7 +8,7 @@ are then plain counters, and a vector that hangs over the end has padding to lan
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fusewright.analysis.indexing import Indexer
@@ -33,6 +33,8 @@ class Storage:
     """The layout, outermost first. None for an array, which has the tensor's own."""
     is_by_loops: bool = False
     accumulator: Accumulator | None = None
+    lender: TensorView | None = None
+    """A result whose array this lives in, until each element is replaced by the result's."""
     transposed_side: int = 0
     """If not 0, this is a square tile that is transposed between being written and being read."""
 
@@ -56,6 +58,7 @@ class Buffers:
         self.bytes_used: dict[Nest | None, Scalar] = dict.fromkeys([None, *phases], self._zero)
         """The scratch of each phase, and under None the workspace."""
 
+        lent: set[TensorView] = set()
         paths: dict[Statement, tuple[Nest, ...]] = {}
         pending: list[tuple[Nest, ...]] = [(phase,) for phase in phases]
         for path in pending:
@@ -63,14 +66,24 @@ class Buffers:
             paths.update(
                 (child, path) for child in path[-1].children if isinstance(child, Statement)
             )
-        for statement in (statement for phase in phases for statement in phase.statements):
+        times = {x: at for at, x in enumerate(x for phase in phases for x in phase.statements)}
+        for statement in times:
             if not statement.is_init and statement.tensor not in self.of:
                 columns = zip(
                     *(paths[user] for user in (statement, *statement.readers)), strict=False
                 )
                 shared = [column[0] for column in columns if len(set(column)) == 1]
                 is_global = statement.tensor.memory.is_shared_across(Parallel.BLOCK_X)
-                self._place(statement, [] if is_global else shared)
+                if (
+                    not shared
+                    and (lender := _lender(statement, times, paths))
+                    and lender not in lent
+                ):
+                    lent.add(lender)
+                    self.of[lender].buffers[0].is_streamed = False
+                    self.of[statement.tensor] = Storage(self.of[lender].buffers, lender=lender)
+                else:
+                    self._place(statement, [] if is_global else shared)
 
     def storages(self, statement: Statement) -> list[Storage]:
         """Where its results go: one storage, or one for each reducer."""
@@ -81,7 +94,7 @@ class Buffers:
         tensor, position = element
         storage = self.of[tensor]
         if storage.axes is None:
-            return self._indexer.address(tensor, position), False
+            return self._indexer.address(storage.lender or tensor, position), False
         if storage.is_by_loops:
             index = self._indexer.to_loops(tensor, position, stage.cuts)
         else:
@@ -147,6 +160,22 @@ class Buffers:
         if tensor.allocation is None:
             axes.sort(key=lambda axis: max(map(order.index, uses[axis])))
         return Storage([], axes)
+
+
+def _lender(
+    statement: Statement, times: Mapping[Statement, int], paths: Mapping[Statement, Sequence[Nest]]
+) -> TensorView | None:
+    """A result that is made from the tensor element by element, when all else is done with it."""
+    tensor, fusion = statement.tensor, statement.tensor.fusion
+    if not statement.readers or statement.stage.is_reduction or tensor.allocation is not None:
+        return None
+    last = max(statement.readers, key=times.__getitem__)
+    result, position = last.stage.own
+    is_alike = (result.dtype, position) == (tensor.dtype, statement.stage.own.position)
+    is_in_place = all(x.position == position for x in last.stage.reads if x.tensor is tensor)
+    is_alone = all(paths[x][0] is not paths[last][0] for x in statement.readers if x is not last)
+    is_free = result in fusion.results and result not in fusion.overlapping
+    return result if is_alike and is_in_place and is_alone and is_free else None
 
 
 def _transposed_side(statement: Statement, storage: Storage) -> int:

@@ -45,10 +45,10 @@ def in_order(value: Value, order: Any) -> Array:
 
 
 def _converted(trace: Trace, x: Array, dtype: Any, order: Any) -> Array:
-    require_default("order", order, "K", "C", None)
+    require_default("order", order, "K", "C", "F", None)
     value = load(trace, x, x.dtype if dtype is None else np.dtype(dtype))
-    if order == "C":
-        return Array.of(value)
+    if order in ("C", "F"):
+        return in_order(value, order)
     # A copy puts the axes of a broadcast view innermost, where a ufunc leaves them in place.
     is_dense = all(stride or extent == 1 for extent, stride in zip(x.shape, x.strides, strict=True))
     return Array.of(value, [x], is_known=is_dense)
@@ -59,14 +59,17 @@ def array(
     trace: Trace, object: Operand, dtype: Any = None, *, copy: Any = True, order: Any = "K"
 ) -> Array:
     require_default("copy", copy, True, None)
-    require_default("order", order, "K", "C", None)
+    require_default("order", order, "K", "C", "F", None)
     dtype = None if dtype is None else np.dtype(dtype)
     x = as_array(trace, object, dtype)
     if (copy and x is object) or (dtype is not None and dtype != x.dtype):
         return _converted(trace, x, dtype, order)
-    if order == "C" and not x.storage.is_layout_known:
+    if order not in ("C", "F"):
+        return x
+    if not x.storage.is_layout_known:
         return x.twin(x.read(trace.tape))
-    return _converted(trace, x, dtype, order) if order == "C" and not x.is_contiguous else x
+    by_rows = x.permute(tuple(range(x.ndim))[::-1]) if order == "F" and x.shape else x
+    return x if by_rows.is_contiguous else _converted(trace, x, dtype, order)
 
 
 @records(np.asarray, np.asanyarray)
@@ -89,6 +92,12 @@ def _ascontiguousarray(trace: Trace, a: Operand, dtype: Any = None) -> Array:
     return x if x.ndim else x.unsqueeze((0,))
 
 
+@records(np.asfortranarray)
+def _asfortranarray(trace: Trace, a: Operand, dtype: Any = None) -> Array:
+    x = asarray(trace, a, dtype, "F")
+    return x if x.ndim else x.unsqueeze((0,))
+
+
 @records(np.copy)
 def _copy(trace: Trace, a: Operand, order: Any = "K") -> Array:
     return array(trace, a, order=order)
@@ -99,13 +108,30 @@ def _copy_method(trace: Trace, a: Array, order: Any = "C") -> Array:
     return a if a.is_scalar else _converted(trace, a, None, order)
 
 
-@records(np.astype, method="astype")
+@records(np.astype)
 def _astype(trace: Trace, x: Operand, dtype: Any, *, copy: Any = True) -> Array:
     if not isinstance(x, Array):
         raise Abandon("calls numpy.astype on something that is not an array")
+    return _astype_method(trace, x, dtype, copy=copy)
+
+
+@records(method="astype")
+def _astype_method(
+    trace: Trace,
+    x: Array,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: Any = True,
+) -> Array:
+    if casting not in ("no", "equiv", "safe", "same_kind", "unsafe") or not (copy or order == "K"):
+        raise Abandon("calls astype in a way that depends on the values or the layout")
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"cannot cast {x.dtype} to {dtype} under the rule {casting!r}")
     if not copy and np.dtype(dtype) == x.dtype:
         return x
-    result = _converted(trace, x, np.dtype(dtype), "K")
+    result = _converted(trace, x, np.dtype(dtype), order)
     return result.decayed() if x.is_scalar else result
 
 

@@ -39,7 +39,12 @@ UFUNCS: dict[np.ufunc, str] = {
     np.bitwise_and: "and",
     np.bitwise_or: "or",
     np.bitwise_xor: "xor",
+    np.gcd: "gcd",
+    np.hypot: "hypot",
+    np.logaddexp: "logaddexp",
+    np.logaddexp2: "logaddexp2",
 }
+_ROUNDED_AT_EACH_STEP = np.hypot, np.logaddexp, np.logaddexp2
 _ON_BOOLEANS = {"sum": "max", "prod": "min"}
 _INDEX = np.dtype(np.int64)
 
@@ -103,6 +108,8 @@ def reduce(
         dtype = working_type(x, dtype, out)
     result = ufunc.reduce(miniature(x), axis, dtype, **options)
     axes, dtype = axes_of(x, axis), result.dtype if dtype is None else np.dtype(dtype)
+    if ufunc in _ROUNDED_AT_EACH_STEP and dtype.itemsize == 2:
+        raise Abandon("reduces 16-bit floats, which NumPy rounds at each step")
 
     start = None if initial is ABSENT or initial is None else _start(trace, initial, dtype)
     value = tape.cast(x.read(tape), dtype)
