@@ -1,1 +1,11 @@
-"""Internal."""
+"""Kernel IR becomes LLVM IR, and that becomes machine code. Internal.
+
+builder    LLVM IR as text
+scopes     loops and branches; computes each value once, outside the loops that it can be
+indices    index expressions and conditions
+memory     loads and stores
+kernel     puts those together
+machine    calls LLVM
+
+`math`, `complexes` and `halves` are the vector code of functions and of the types that LLVM lacks.
+"""

@@ -6,6 +6,8 @@ buffers       where each stage is stored, and at what address
 accumulators  the state of a reduction
 body          the instructions of one statement
 guards        where guards are tested, and where they need not be
+prefetching   the next row, for arrays in main memory
+weaving       interleaved stores as one
 lowering      puts those together
 kernel_ir     is the result, and `printing` its text
 """

@@ -20,8 +20,8 @@ from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import MAX_SIDE, TASK_ELEMENTS, Loops, Problem
 
-_MAX_VECTORS = 16
-"""So many are still added in order, with no wider accumulator."""
+# A row's vectors are added in order, and then its lanes. These keep that within a sum's error bound.
+_MAX_VECTORS, _MAX_LENGTH = 16, 128
 
 # A stage that is also reduced across the rows leaves a row of totals behind for each task.
 _MAX_BLOCKS = 64
@@ -31,7 +31,8 @@ def has_short_rows(problem: Problem, rows: Sequence[Dimension]) -> bool:
     insides = [loops.besides(rows) for loops in problem.stages if _takes_part(loops, rows)]
     if not rows or any(inside[1:] for inside in insides):
         return False
-    return problem.is_narrow(rows, problem.largest(insides), _MAX_VECTORS * _side(problem))
+    limit = min(_MAX_VECTORS * _side(problem), _MAX_LENGTH)
+    return problem.is_narrow(rows, problem.largest(insides), limit)
 
 
 def schedule_short_rows(problem: Problem, rows: Sequence[Dimension]) -> None:
