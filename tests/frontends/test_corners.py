@@ -37,6 +37,10 @@ CASES = {
         np.float16([2048, 1]),
         np.float16([512, 512]),
     ),
+    "tiles of an empty, read-only array": (
+        "z = np.broadcast_to(x, (2, 0, 4)); np.tile(z, 0), np.tile(z, (2, 1, 3, 1)), np.tile(z, 1)",
+        np.zeros((0, 4)),
+    ),
     "a mean in a narrower dtype": (
         "x.mean(dtype=np.float16), y.mean(dtype=np.float16)",
         np.float32([70_000, -70_000]),

@@ -73,7 +73,8 @@ def _tile(trace: Trace, A: Operand, reps: Any) -> Array:
     value = tape.unsqueeze(x.read(tape), tuple(range(len(counts) - x.ndim)))
     for axis, count in enumerate(counts, len(value.shape) - len(counts)):
         value = _repeated(tape, value, axis, count, 1)
-    return _like(value, x)
+    is_view = not x.size and any(count != 1 for count in counts)  # So it may be read-only.
+    return x.reshape(tape, value.shape) if is_view else _like(value, x)
 
 
 def _repeated_positions(extent: int, counts: Any) -> NDArray:
