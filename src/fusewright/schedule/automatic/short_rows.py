@@ -20,7 +20,7 @@ from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import MAX_SIDE, TASK_ELEMENTS, Loops, Problem
 
-# A row's vectors are added in order, and then its lanes. These keep that within a sum's error bound.
+# A row's vectors are added in order, and then its lanes. These keep that within a sum's bound.
 _MAX_VECTORS, _MAX_LENGTH = 16, 128
 
 # A stage that is also reduced across the rows leaves a row of totals behind for each task.
