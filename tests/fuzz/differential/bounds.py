@@ -84,6 +84,13 @@ def assignment(target, source):
             raise Unspecified("an assignment between vectors that overlap at different steps")
 
 
+def masking(target, mask):
+    if np.shares_memory(target, mask):
+        is_itself = (mask.ctypes.data, mask.strides) == (target.ctypes.data, target.strides)
+        if not is_itself:
+            raise Unspecified("NumPy reads a mask while it writes to it, and may run out of bounds")
+
+
 def any_zero(result, *operands):
     """`result` is picked from `operands` by order, which does not tell the two zeros apart."""
     if is_float(np.asarray(result).dtype):

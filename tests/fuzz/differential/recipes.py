@@ -505,7 +505,8 @@ def assign(rng, variables):
             (along(axis, "[0, -1]"), number),
         ]
     )
-    return Line(f"{a}{place} = {source}", f"assignment({a}{place}, {source})", a.name)
+    bound = f"masking({a}, {chosen}) or " * (chosen in place) + f"assignment({a}{place}, {source})"
+    return Line(f"{a}{place} = {source}", bound, a.name)
 
 
 def update(rng, variables):
