@@ -55,6 +55,11 @@ CASES = {
         np.array([1e300 - 1j, 2.0**1000 + 1e-10j]),
         np.array([5.5, 3.25]),
     ),
+    "a subnormal part beside a huge one, divided by zero": (
+        "x / 0, y / 0",
+        np.array([5e-324 - 1e308j, complex(INF, -5e-324)]),
+        np.complex64([1e-45 - 3e38j, complex(INF, -1e-45)]),
+    ),
     "a complex bound that is a NaN": (
         "x.clip(-1, y),",
         np.arange(-3, 0),

@@ -19,6 +19,7 @@ _EXACT_IF_REAL = """multiply divide floor_divide remainder fmod divmod sqrt squa
     ceil trunc sign absolute fabs modf frexp ldexp nextafter spacing heaviside degrees radians
     deg2rad rad2deg copysign signbit"""
 _EXTREMES = ("maximum", "minimum", "fmax", "fmin")
+_CLASSIFIERS = ("isnan", "isinf", "isfinite", "signbit")
 _WIDE_EPSILON = np.finfo(np.longdouble).eps
 
 
@@ -114,6 +115,8 @@ def elementwise(ufunc, operands, dtype=None, out=None, where=True):
     is_cast_under_a_mask = out is not None and where is not True and out.dtype != loop[-1]
     if is_cast_under_a_mask and any(np.may_share_memory(out, x) for x in (*operands, where)):
         raise Unspecified("NumPy may cast the elements outside the mask too, against its manual")
+    if name in _CLASSIFIERS and out is not None and out.dtype == bool and not out.flags.forc:
+        raise Unspecified("NumPy 2.4's vector loops for these misread the strides of `out`")
     if not is_float(loop[0]) or name in _EXACT_IF_COMPLEX.split():
         return None
     operands = [np.asarray(x).astype(each) for x, each in zip(operands, loop, strict=False)]

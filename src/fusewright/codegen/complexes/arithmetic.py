@@ -40,11 +40,11 @@ def divide(a: Vector, b: Vector, c: Vector, d: Vector) -> Parts:
     above, below = _scale(a, b), _scale(c, d)
     factor = below * _scale(a, b, -1)
     is_steep, ratio, divisor = _smith(c * below, d * below)
-    a, b = a * above, b * above
+    numerator, a, b = (a, b), a * above, b * above  # Scaling can turn a small part into 0.
     minor, major = choose(is_steep, (a, b), (b, -a)), choose(is_steep, (b, -a), (a, b))
     x, y = (one * ratio + other for one, other in zip(minor, major, strict=True))
     by_zero = is_zero(c) & is_zero(d)
-    (x, y), divisor = choose(by_zero, (a, b), (x, y)), select(by_zero, 0, divisor)
+    (x, y), divisor = choose(by_zero, numerator, (x, y)), select(by_zero, 0, divisor)
     return x / divisor * factor, y / divisor * factor
 
 
