@@ -101,9 +101,10 @@ class Memory:
             self.builder.line(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)")
 
     def drain(self) -> None:
-        """Streamed stores are not ordered with others. This makes them visible before those."""
-        self.builder.module.declare("declare void @llvm.x86.sse.sfence()")
-        self.builder.line("call void @llvm.x86.sse.sfence()")
+        """On x86, streamed stores are not ordered with later ones until this."""
+        if self.builder.module.target.has("sse2"):
+            self.builder.module.declare("declare void @llvm.x86.sse.sfence()")
+            self.builder.line("call void @llvm.x86.sse.sfence()")
 
     def transpose(self, base: str, dtype: DType, side: int) -> None:
         """Each shuffle stays within 128 bits or moves them whole, and so is one instruction."""
