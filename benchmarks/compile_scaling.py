@@ -47,8 +47,8 @@ def matmuls(x, gains, matrices):
 
 
 def chain(x, gains, matrices):
-    for _ in range(2 * len(gains)):
-        x = np.sqrt(abs(x * 0.5 - 3)) + 1
+    for gain in [*gains, *gains]:  # An array for each step keeps the loop from being rolled.
+        x = np.sqrt(abs(x * 0.5 - 3)) + gain
     return x
 
 

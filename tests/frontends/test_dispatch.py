@@ -13,7 +13,13 @@ from fusewright import FallbackWarning, LimitError, UnsupportedError
 from fusewright.frontends.numpy import capture, dispatch, jit, tape, trace
 from fusewright.ir.evaluate import evaluate
 from fusewright.runtime.stats import stats
-from tests.frontends.compare import assert_same, compare, from_source, integers, uniform
+from tests.frontends.compare import (
+    assert_same,
+    compare,
+    from_source,
+    integers,
+    uniform,
+)
 
 
 def softmax(x, axis=-1):
@@ -181,7 +187,10 @@ def repeat(x, count):
 
 
 def test_the_limit_on_variants(evaluator):
-    strict, lenient = jit(repeat, strict=True), jit(repeat)
+    def pieces(x, count):
+        return np.concatenate([x] * count) + 1
+
+    strict, lenient = jit(pieces, strict=True), jit(pieces)
     for count in range(1, dispatch.MAX_VARIANTS + 1):
         strict(np.zeros(2), count)
         lenient(np.zeros(2), count)
@@ -194,10 +203,15 @@ def test_the_limit_on_variants(evaluator):
 
 def test_the_limit_on_ops(monkeypatch):
     monkeypatch.setattr(tape, "MAX_OPS", 50)
+    monkeypatch.setattr(tape, "MAX_TRACED_OPS", 500)
+    straight = from_source("x = x + 1; " * 99 + "x")
     with pytest.raises(LimitError, match="50 ops"):
-        jit(repeat, strict=True)(np.zeros(2), 99)
+        jit(straight, strict=True)(np.zeros(2))
     with pytest.warns(FallbackWarning, match="50 ops"):
-        compare(jit(repeat), np.zeros(2), 99)
+        compare(jit(straight), np.zeros(2))
+    compare(jit(repeat, strict=True), np.zeros(2), 99)  # A loop counts once.
+    with pytest.raises(LimitError, match="500 ops with its loops unrolled"):
+        jit(repeat, strict=True)(np.zeros(2), 999)
 
 
 def test_the_limit_on_guards():

@@ -41,11 +41,7 @@ def test_the_report_gives_the_reason(source, expected):
 
 
 def test_a_kernel_that_would_be_too_large():
-    def chain(x):
-        for _ in range(250):
-            x = 3 - abs(x)
-        return x
-
+    chain = from_source("x = 3 - abs(x); " * 250 + "x")
     assert refusals(chain) == [(2, 1, "one kernel of this size would be slow to compile")]
 
 

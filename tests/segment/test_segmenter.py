@@ -68,11 +68,7 @@ def test_what_nothing_needs_is_not_computed():
 
 
 def test_a_deep_chain_is_cut_into_kernels_of_bounded_size():
-    def chain(x):
-        for _ in range(1000):
-            x = (x ^ 5) + 3
-        return x
-
+    chain = from_source("x = (x ^ 5) + 3; " * 1000 + "x")
     sizes = [len(kernel.ops) for kernel in run(chain, integers(19)).kernels]
     assert sum(sizes) == 2000
     assert len(sizes) <= 20 and max(sizes) <= 400

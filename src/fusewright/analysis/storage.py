@@ -28,6 +28,7 @@ from fusewright.ir import (
 )
 from fusewright.ir.exprs import Assign
 from fusewright.ir.kinds import viewed
+from fusewright.ir.loops import Loop
 
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""
@@ -67,8 +68,8 @@ def stored_results(fusion: Fusion) -> list[TensorView]:
 
 
 def host_reads(op: HostOp) -> list[TensorView]:
-    """The arrays that a host op takes. NumPy makes its views; a kernel makes an assignment's."""
-    return [x if isinstance(op, Assign) else viewed(x)[0] for _, x in op.operands]
+    """The arrays that a host op takes. NumPy makes its views, if it is NumPy that runs it."""
+    return [x if isinstance(op, Assign | Loop) else viewed(x)[0] for _, x in op.operands]
 
 
 def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:

@@ -20,7 +20,7 @@ from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CpuTarget
 
 _FIRST_ARRAY_SLOT = 2
-_PARAMETERS = "ptr %params, i64 %begin, i64 %end, ptr %scratch"
+PARAMETERS = "ptr %params, i64 %begin, i64 %end, ptr %scratch"
 
 
 class Code(NamedTuple):
@@ -32,13 +32,23 @@ class Code(NamedTuple):
 
 def generate(kernel: ir.Kernel, target: CpuTarget) -> Code:
     module = Module(target)
+    names, scalars = add_phases(module, kernel)
+    return Code(module.text(), names, scalars)
+
+
+def add_phases(
+    module: Module, kernel: ir.Kernel, prefix: str = "", inlining: str = ""
+) -> tuple[list[str], list[Scalar]]:
+    """As in `Code`. Phases that are given an `inlining` attribute are the module's alone."""
     slots: dict[ir.Buffer | Scalar, int] = {
         array: slot for slot, array in enumerate(kernel.arrays, _FIRST_ARRAY_SLOT)
     }
-    names = [f"phase{number}" for number in range(len(kernel.phases))]
+    names = [f"{prefix}phase{number}" for number in range(len(kernel.phases))]
     for name, phase in zip(names, kernel.phases, strict=True):
-        _Emitter(module.function(f"void @{name}({_PARAMETERS})"), slots).phase(phase)
-    return Code(module.text(), names, [key for key in slots if isinstance(key, Scalar)])
+        header = f"void @{name}({PARAMETERS})"
+        builder = module.function(f"internal {header} {inlining}" if inlining else header)
+        _Emitter(builder, slots).phase(phase)
+    return names, [key for key in slots if isinstance(key, Scalar)]
 
 
 class _Emitter:

@@ -5,10 +5,15 @@ families   finds the kernel that a segment shares with those like it
 placement  says which array each tensor lives in, and what is done in place
 planner    segments a fusion, and finds the kernels and the numbers for one call's sizes
 plan       is the result, as data
+
+A loop becomes one native function:
+
+nests      chooses the kernels of its blocks
+driver     writes the function, with `buffers` for its memory and `calls` for its kernels
 """
 
 from fusewright.compile.kernels import CompiledKernel, Schedule
-from fusewright.compile.plan import CopyStep, HostStep, Launch, NewArray, Plan, Source
+from fusewright.compile.plan import CopyStep, HostStep, Launch, LoopStep, NewArray, Plan, Source
 from fusewright.compile.planner import Planner
 
 __all__ = [
@@ -16,6 +21,7 @@ __all__ = [
     "CopyStep",
     "HostStep",
     "Launch",
+    "LoopStep",
     "NewArray",
     "Plan",
     "Planner",

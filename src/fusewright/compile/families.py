@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 
-from fusewright.compile.kernels import CompiledKernel, Schedule, Values, compile_kernel
+from fusewright.compile.kernels import CompiledKernel, Schedule, compile_kernel
 from fusewright.ir import Layout, TensorView
 from fusewright.ir.dtypes import Number
 from fusewright.ir.extraction import Origin, extract
@@ -28,9 +28,9 @@ class Families:
         step: Segment,
         layouts: Mapping[TensorView, Layout],
         overlapping: list[TensorView],
-        value_of: Callable[[Origin], Number],
-    ) -> tuple[CompiledKernel, Values]:
-        """The kernel and the numbers of its launch. The arguments are those of `extract`."""
+        value_of: Callable[[Origin], Number | None],
+    ) -> tuple[CompiledKernel, list[Origin]]:
+        """The kernel, and what its symbols stand for. The arguments are those of `extract`."""
         key, copy = (step, *layouts.items()), None
         parts = step.ops, step.inputs, step.outputs, layouts, overlapping
         if key not in self._by_segment:
@@ -40,10 +40,8 @@ class Families:
         origins, kernels = self._by_segment[key]
         symbols = list(map(value_of, origins))
         for kernel in kernels:
-            if numbers := kernel.evaluate(symbols):
-                return kernel, numbers
+            if kernel.suits(symbols):
+                return kernel, origins
         fusion = (copy or extract(*parts)).fusion
-        kernels.append(kernel := compile_kernel(fusion, symbols, self._target, self._schedule))
-        numbers = kernel.evaluate(symbols)
-        assert numbers is not None
-        return kernel, numbers
+        kernels.append(compile_kernel(fusion, symbols, self._target, self._schedule))
+        return kernels[-1], origins

@@ -34,13 +34,19 @@ class CompiledKernel:
     """For each scalar that the scheduler asked about, whether it was positive."""
     splits: dict[Split, TensorView]
     """The splits of a hand schedule whose factors are known only at run time."""
+    symbols: list[Scalar]
     formula: Formula
 
-    def evaluate(self, numbers: Sequence[Number]) -> Values | None:
-        """All the numbers of a launch, given the symbols'. None for sizes of another class."""
+    def suits(self, numbers: Sequence[Number | None]) -> bool:
+        """Whether it is the kernel for these values of the symbols, some of which may be open."""
+        known = _known(self.symbols, numbers)
+        return all(
+            _is_positive(scalar, known) == answer for scalar, answer in self.decisions.items()
+        )
+
+    def evaluate(self, numbers: Sequence[Number]) -> Values:
+        """All the numbers of a launch, given the symbols'."""
         values = self.formula(numbers)
-        if any((values[scalar] > 0) != answer for scalar, answer in self.decisions.items()):
-            return None
         for split, tensor in self.splits.items():
             whole, _, factor = (values[axis.extent] for axis in split.parts)
             if not (0 < factor <= max(MAX_FACTOR, whole) or factor == whole):
@@ -48,17 +54,29 @@ class CompiledKernel:
         return values
 
 
+def _known(symbols: Sequence[Scalar], numbers: Sequence[Number | None]) -> Values:
+    return {x: number for x, number in zip(symbols, numbers, strict=True) if number is not None}
+
+
+def _is_positive(scalar: Scalar, known: Values) -> bool:
+    """Of a scalar that is not known, no: every scheduler then makes a kernel for all sizes."""
+    try:
+        return scalar.evaluate(known) > 0
+    except KeyError:
+        return False
+
+
 def compile_kernel(
-    fusion: Fusion, numbers: Sequence[Number], target: CpuTarget, schedule: Schedule | None
+    fusion: Fusion, numbers: Sequence[Number | None], target: CpuTarget, schedule: Schedule | None
 ) -> CompiledKernel:
     """Schedule `fusion`, whose symbols have the values `numbers`, and write its LLVM IR."""
     symbols = fusion.symbols  # The schedule may turn some into constants.
-    known = dict(zip(symbols, numbers, strict=True))
+    known = _known(symbols, numbers)
     ops = [op.name for op in fusion.ops]
     decisions: dict[Scalar, bool] = {}
 
     def is_positive(scalar: Scalar) -> bool:
-        return decisions.setdefault(scalar, scalar.evaluate(known) > 0)
+        return decisions.setdefault(scalar, _is_positive(scalar, known))
 
     if schedule is None:
         scheduler, splits = schedule_automatically(fusion, target, is_positive), {}
@@ -66,12 +84,12 @@ def compile_kernel(
         scheduler, splits = "manual", _schedule_by_hand(fusion, schedule)
     loops = lower(fusion)
     code = generate(loops, target)
-    wanted: list[Iterable[Scalar]] = [decisions, code.scalars, [loops.workspace_bytes]]
+    wanted: list[Iterable[Scalar]] = [code.scalars, [loops.workspace_bytes]]
     wanted += [(phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in loops.phases]
     wanted += [[axis.extent for axis in split.parts] for split in splits]
     wanted += [result.shape for result in fusion.results]
     formula = Formula(fusion, symbols, [scalar for part in wanted for scalar in part])
-    return CompiledKernel(scheduler, ops, fusion, loops, code, decisions, splits, formula)
+    return CompiledKernel(scheduler, ops, fusion, loops, code, decisions, splits, symbols, formula)
 
 
 def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> dict[Split, TensorView]:

@@ -19,6 +19,7 @@ from fusewright.ir import CheckIndex, Fusion, HostOp, Matmul, TensorView, Val, i
 from fusewright.ir.exprs import Assign, Part
 from fusewright.ir.fusion import Write
 from fusewright.ir.kinds import viewed
+from fusewright.ir.loops import Loop, blocks_of
 from fusewright.segment import Segment, reads_of
 
 Step = Segment | HostOp
@@ -50,6 +51,8 @@ class Placement:
                 self.slots[tensor] = len(self.slots)
             if isinstance(step, Assign):
                 self._place_assign(step, at)
+            elif isinstance(step, Loop):
+                self._place_loop(step, at)
         self.slot_count = len(self.slots)
         self._last_use = dict.fromkeys(range(len(fusion.inputs)), -1)
         for at, step in enumerate(steps):
@@ -72,7 +75,7 @@ class Placement:
         is_free = made >= 0 and isinstance(self._steps[made], Segment)
         is_free = is_free and self._readers[value] == [at] and value not in self._results
         if isinstance(base, TensorView):
-            if not self._can_overwrite(base, op, at):
+            if not self._can_overwrite(base, op.output, at):
                 return
             self.slots[op.output] = self.slots[base]
             # Pieces do not overlap, and can come in any order.
@@ -87,16 +90,23 @@ class Placement:
         if is_free and value is not base:
             self.destinations[value] = op
 
-    def _can_overwrite(self, base: TensorView, op: Assign, at: int) -> bool:
+    def _place_loop(self, op: Loop, at: int) -> None:
+        for index, position in op.nest.takeovers.items():
+            base, output = cast(TensorView, op.inputs[position]), outputs_of(op)[index]
+            is_alone = op.inputs.count(base) == 1 and all(base.layout.contiguous)
+            if is_alone and self._can_overwrite(base, output, at):
+                self.slots[output] = self.slots[base]
+
+    def _can_overwrite(self, base: TensorView, output: TensorView, at: int) -> bool:
         if base in self._results or self._readers[base][-1] > at:
             return False
-        if base.layout.order != op.output.layout.order:
+        if base.layout.order != output.layout.order:
             return False
         if self.slots[base] >= len(self._fusion.inputs):
             return base.allocation is not None or isinstance(base.op, HostOp)
         last = self._replaced.get(self.slots[base])
-        is_private = self._values[op.output] == (op.output is last)
-        is_private &= op.output not in self._fusion.outputs
+        is_private = self._values[output] == (output is last)
+        is_private &= output not in self._fusion.outputs
         return last is not None and is_private and at > self._last_risk
 
     def _place_writes(self) -> None:
@@ -146,4 +156,6 @@ def outputs_of(step: Step) -> Sequence[TensorView]:
 def _can_fail(step: Step) -> bool:
     if isinstance(step, Segment):
         return any(isinstance(op, CheckIndex) for op in step.ops)
+    if isinstance(step, Loop):
+        return any(block.fusion.effects for block in blocks_of(step.nest.root))
     return not isinstance(step, Assign | Matmul)

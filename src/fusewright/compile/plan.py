@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusewright.compile.driver import Driver
 from fusewright.compile.kernels import CompiledKernel
 from fusewright.ir.dtypes import Array
 
@@ -54,6 +55,18 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
+class LoopStep:
+    """As a `Launch`."""
+
+    driver: Driver
+    new: list[NewArray]
+    arrays: list[tuple[int, int]]
+    scalar_slots: bytes
+    given: dict[int, Any]
+    """The loop's scalars and tables, by their positions among its inputs."""
+
+
+@dataclass(frozen=True, slots=True)
 class HostStep:
     name: str
     function: Callable[..., Any]
@@ -77,7 +90,7 @@ class Plan:
     """The inputs are in the first slots."""
     before: CopyStep
     """Copies the inputs whose strides are not whole elements."""
-    steps: list[Launch | HostStep | CopyStep]
+    steps: list[Launch | LoopStep | HostStep | CopyStep]
     dead: list[list[int]]
     """For each step, the slots that nothing needs after it."""
     after: CopyStep

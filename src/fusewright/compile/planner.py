@@ -11,13 +11,16 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from fusewright.compile.driver import Driver, write_driver
 from fusewright.compile.families import Families
 from fusewright.compile.kernels import Schedule
+from fusewright.compile.nests import Choices, NestPlanner
 from fusewright.compile.placement import Placement, outputs_of
 from fusewright.compile.plan import (
     CopyStep,
     HostStep,
     Launch,
+    LoopStep,
     NewArray,
     PhaseSize,
     Plan,
@@ -32,6 +35,8 @@ from fusewright.ir.exprs import Assign, Part
 from fusewright.ir.extraction import Origin
 from fusewright.ir.kinds import viewed
 from fusewright.ir.layout import has_element_strides
+from fusewright.ir.loops import Loop, Nest
+from fusewright.ir.scalar import words
 from fusewright.passes import Assumptions, simplify
 from fusewright.passes.sharing import bits
 from fusewright.segment import Segment, segment
@@ -64,6 +69,18 @@ class Planner:
         self.families = Families(target, schedule)
         self.positions = {argument: at for at, argument in enumerate(fusion.arguments)}
         self._dead = self.placement.dead_slots()
+        self._target = target
+        self._nests: dict[Nest, NestPlanner] = {}
+        self._drivers: dict[tuple[Nest, Choices], Driver] = {}
+
+    def driver(self, op: Loop, layouts: list[Layout | None], given: dict[int, Any]) -> Driver:
+        """The arguments are those of `NestPlanner.choose`."""
+        if op.nest not in self._nests:
+            self._nests[op.nest] = NestPlanner(op.nest, op.inputs, self.families)
+        choices = self._nests[op.nest].choose(layouts, given)
+        if (op.nest, choices) not in self._drivers:
+            self._drivers[op.nest, choices] = write_driver(op, choices, self._target)
+        return self._drivers[op.nest, choices]
 
     def serves(self, arguments: Sequence[Any]) -> bool:
         """Whether the scalars that were taken to be equal are so in these arguments."""
@@ -106,11 +123,13 @@ class _Call:
             self.before.transfers.append(Transfer(self._source(tensor), Source(slot, [])))
             self._slot_count += 1
 
-    def step(self, step: Segment | HostOp) -> Launch | HostStep | CopyStep:
+    def step(self, step: Segment | HostOp) -> Launch | LoopStep | HostStep | CopyStep:
         if isinstance(step, Segment):
             return self._launch(step)
         if isinstance(step, Assign):
             return self._assign(step)
+        if isinstance(step, Loop):
+            return self._loop(step)
         outputs = [self._allocate(tensor, range(tensor.ndim)) for tensor in outputs_of(step)]
         positions = self._planner.positions
         sizes = [[positions.get(size, -1) for size in x.shape] for x in outputs_of(step)]
@@ -145,7 +164,8 @@ class _Call:
             return forms[origin.tensor].strides[origin.axis] // origin.tensor.dtype.itemsize
 
         layouts = {tensor: form.layout for tensor, form in forms.items()}
-        kernel, numbers = self._planner.families.kernel(step, layouts, overlapping, value_of)
+        kernel, origins = self._planner.families.kernel(step, layouts, overlapping, value_of)
+        numbers = kernel.evaluate(list(map(value_of, origins)))
         for tensor, result in zip(step.outputs, kernel.fusion.results, strict=True):
             if tensor not in forms:
                 new.append(self._allocate(tensor, result.memory_order))
@@ -158,6 +178,24 @@ class _Call:
         scalars = b"".join([_pack(scalar, numbers[scalar]) for scalar in kernel.code.scalars])
         workspace = int(numbers[kernel.loops.workspace_bytes])
         return Launch(kernel, new, arrays, scalars, sizes, workspace, step.refusals)
+
+    def _loop(self, op: Loop) -> LoopStep:
+        forms = {at: self._form(tensor) for at, tensor in op.operands}
+        scalars = {at: x for at, x in enumerate(op.inputs) if isinstance(x, Scalar)}
+        given: dict[int, Any] = {at: x.evaluate(self._values) for at, x in scalars.items()}
+        given |= {at: self._arrays[x.slot] for at, x in forms.items() if at >= op.nest.outer_count}
+        layouts = [forms[at].layout if at in forms else None for at in range(len(op.inputs))]
+        driver = self._planner.driver(op, layouts, given)
+
+        new: list[NewArray] = []
+        for tensor in outputs_of(op):
+            self._allocate_once(tensor, new)
+        arrays = [*forms.values(), *map(self._form, outputs_of(op))]
+        sizes = [size for _, tensor in op.operands for size in self._shape(tensor)]
+        sizes += [n // x.dtype.itemsize for at, x in op.operands for n in forms[at].strides]
+        slots = b"".join(_pack(scalar, given[at]) for at, scalar in scalars.items())
+        slots += struct.pack(f"{len(sizes)}q", *sizes)
+        return LoopStep(driver, new, [(x.slot, x.offset) for x in arrays], slots, given)
 
     def _destination(self, tensor: TensorView, new: list[NewArray]) -> _Form | None:
         """Where in another array to store `tensor`, if it fills that place exactly."""
@@ -239,6 +277,5 @@ def _as_one_kernel(fusion: Fusion) -> list[Segment | HostOp]:
 
 
 def _pack(scalar: Scalar, value: Number) -> bytes:
-    if isinstance(value, int) and not scalar.dtype.is_inexact:
-        return struct.pack("Q", value % 2**64)
-    return bytes(scalar.dtype.numpy.type(value).tobytes()).ljust(8, b"\0")
+    parts = words(value, scalar.dtype)
+    return struct.pack(f"{len(parts)}q", *parts)

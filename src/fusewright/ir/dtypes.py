@@ -42,6 +42,8 @@ class DType(Enum):
     COMPLEX64 = "complex64"
     COMPLEX128 = "complex128"
 
+    __hash__ = object.__hash__  # An enum's own is in Python, and this is in every key.
+
     def __init__(self, name: str) -> None:
         alike = np.dtype("float16" if name == "bfloat16" else name)
         self.kind: str = alike.kind  # "b", "i", "u", "f" or "c".

@@ -284,6 +284,19 @@ def matmul(a: TensorView, b: TensorView) -> TensorView:
     return _add(exprs.Matmul, [a, b], a.dtype, axes)
 
 
+def multiply_out(a: TensorView, b: TensorView) -> TensorView:
+    """`matmul` as products and a sum, which fuse. That suits vectors and small matrices."""
+    left, right = (cast(x, x.dtype.working) for x in (a, b))
+    if b.ndim > 1:
+        left = broadcast(left, [a.ndim])
+        right = broadcast(right, [b.ndim - 2]) if a.ndim > 1 else right
+    rank = max(left.ndim, right.ndim)
+    operands = [broadcast(x, range(rank - x.ndim)) for x in (left, right)]
+    names = ("logical_and", "max") if a.dtype is DType.BOOL else ("multiply", "sum")
+    total = reduce(names[1], elementwise(names[0], *operands), [rank - min(b.ndim, 2)])
+    return cast(total, a.dtype)
+
+
 def iota(fusion: Fusion, extent: Size) -> TensorView:
     """`np.arange(extent)`, as int64."""
     result = _new_tensor(fusion, DType.INT64, [extent])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import struct
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -25,6 +26,14 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "max": max,
     "broadcast": lambda a, b: b if a == 1 else a,
 }
+
+
+def words(value: Number, dtype: DType) -> tuple[int, ...]:
+    """A number as kernels are given it: in its own type, padded to whole 8-byte words."""
+    if isinstance(value, int) and not dtype.is_inexact:
+        return ((value + 2**63) % 2**64 - 2**63,)
+    data = bytes(dtype.numpy.type(value).tobytes()).ljust(8, b"\0")
+    return struct.unpack(f"{len(data) // 8}q", data)
 
 
 class Scalar(Val):

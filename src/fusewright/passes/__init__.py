@@ -20,11 +20,14 @@ from fusewright.passes.sweep import sweep
 __all__ = ["Assumptions", "simplify"]
 
 
-def simplify(fusion: Fusion, values: Symbols) -> Assumptions:
-    """Run every pass. Returns the pairs of scalars that now have to be equal, as in `values`."""
+def simplify(fusion: Fusion, values: Symbols, is_repeated: bool = False) -> Assumptions:
+    """Run every pass. Returns the pairs of scalars that now have to be equal, as in `values`.
+
+    A fusion that `is_repeated` is a block of a loop, so its chains of updates go on and on.
+    """
     sharing = Sharing(values)
     sweep(fusion, [fold, cancel, sharing.earlier_twin])
     remove_dead_code(fusion)
-    assign_in_place(fusion)
+    assign_in_place(fusion, is_repeated)
     alias_views(fusion)
     return sharing.assumptions

@@ -14,7 +14,7 @@ from fusewright.ir.exprs import Assign, Part
 LONGEST_FUSED = {Part.PIECE: 4, Part.SMALL: 8}
 
 
-def assign_in_place(fusion: Fusion) -> None:
+def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
     """Replace the marked pads of each long chain. One chain's arrays all get the same layout."""
     pads = ops_of(fusion, Pad)
     chains: dict[Val, Val] = {}  # Each pad's output, and the output of the first in its chain.
@@ -28,7 +28,9 @@ def assign_in_place(fusion: Fusion) -> None:
     }
     for pad in pads:
         first, base = chains[pad.output], pad.inputs[1]
-        if not isinstance(pad.parameter, Part) or lengths[first] <= LONGEST_FUSED[pad.parameter]:
+        if not isinstance(part := pad.parameter, Part) or not (
+            lengths[first] > LONGEST_FUSED[part] or (is_repeated and part is Part.SMALL)
+        ):
             continue
         if isinstance(base, TensorView):
             order = orders.setdefault(first, base.memory_order)

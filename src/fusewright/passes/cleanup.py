@@ -8,6 +8,7 @@ from fusewright.graph import Direction, topo_exprs, walk
 from fusewright.ir import Expand, Fusion, HostOp, Restride, TensorOp
 from fusewright.ir.exprs import Assign
 from fusewright.ir.kinds import viewed
+from fusewright.ir.loops import Loop
 
 
 def remove_dead_code(fusion: Fusion) -> None:
@@ -32,6 +33,6 @@ def alias_views(fusion: Fusion) -> None:
         base, views = viewed(result)
         repeats = any(isinstance(view, Expand | Restride) for view in views)
         is_free = owners[base] == 1 and result.allocation is None and not repeats
-        is_made = isinstance(base.op, HostOp) and not isinstance(base.op, Assign)
+        is_made = isinstance(base.op, HostOp) and not isinstance(base.op, Assign | Loop)
         if views and is_made and (is_free or result not in outputs):
             fusion.aliases.add(result)

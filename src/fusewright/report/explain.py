@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import CompiledKernel, CopyStep, HostStep, Launch, Plan, Planner
+from fusewright.compile import CompiledKernel, CopyStep, HostStep, Launch, LoopStep, Plan, Planner
+from fusewright.compile.driver import calls_of
 from fusewright.errors import FusewrightError
 from fusewright.frontends.numpy import capture
 from fusewright.ir import Fusion
+from fusewright.ir.loops import Block, Repeat
 from fusewright.lower.printing import format_kernel
 from fusewright.targets import CpuTarget, host_target
 
@@ -31,8 +34,8 @@ def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs
 class KernelReport:
     """One kernel of a report."""
 
-    def __init__(self, launch: Launch, target: CpuTarget) -> None:
-        self._kernel, self._refusals, self._target = launch.kernel, launch.refusals, target
+    def __init__(self, kernel: CompiledKernel, target: CpuTarget) -> None:
+        self._kernel, self._target = kernel, target
 
     @property
     def scheduler(self) -> str:
@@ -68,10 +71,10 @@ class Report:
 
     def __init__(self, fusion: Fusion, plan: Plan, target: CpuTarget) -> None:
         self.fusion = fusion
-        self._steps = [
-            KernelReport(step, target) if isinstance(step, Launch) else step for step in plan.steps
+        self._steps = plan.steps
+        self.kernels = [
+            KernelReport(kernel, target) for step in plan.steps for kernel in _kernels_of(step)
         ]
-        self.kernels = [step for step in self._steps if isinstance(step, KernelReport)]
         self.host_ops = [step.name for step in self._steps if isinstance(step, HostStep)]
 
     def __repr__(self) -> str:
@@ -79,18 +82,55 @@ class Report:
 
     def __str__(self) -> str:
         parts = [repr(self)]
-        first_use: dict[CompiledKernel, int] = {}
+        first_use: dict[CompiledKernel, str] = {}
+
+        def kernel_lines(label: str, kernel: CompiledKernel, notes: list[str]) -> list[str]:
+            if (first := first_use.setdefault(kernel, label)) != label:
+                return [f"{label}. the kernel of step {first}", *map(_indented, notes)]
+            title = f"{label}. {kernel.scheduler}: {', '.join(kernel.ops)}"
+            return [title, *map(_indented, [*notes, format_kernel(kernel.loops)])]
+
+        def loop_lines(label: str, step: LoopStep, repeat: Repeat, blocks: Any) -> list[str]:
+            lines, numbers = [f"{label}. loop, {_trips(step, repeat)}:"], itertools.count(1)
+            for part in repeat.body:
+                if not isinstance(part, Block):
+                    inner = loop_lines(f"{label}.{next(numbers)}", step, part, blocks)
+                else:
+                    calls = [call for each in next(blocks) for call in calls_of(each)]
+                    labelled = [(f"{label}.{next(numbers)}", call.kernel) for call in calls]
+                    inner = [line for pair in labelled for line in kernel_lines(*pair, [])]
+                lines += map(_indented, inner)
+            return lines
+
         for number, step in enumerate(self._steps, 1):
-            if not isinstance(step, KernelReport):
-                parts.append(f"{number}. {_describe(step)}")
-                continue
-            first = first_use.setdefault(step._kernel, number)
-            lines = [f"{number}. {step if first == number else f'the kernel of step {first}'}"]
-            for earlier, reason in sorted(step._refusals.items()):
-                lines.append(f"    not fused with step {earlier + 1}: {reason}")
-            lines += [textwrap.indent(step.loops, "    ")] if first == number else []
+            if isinstance(step, Launch):
+                refusals = sorted(step.refusals.items())
+                notes = [f"not fused with step {at + 1}: {reason}" for at, reason in refusals]
+                lines = kernel_lines(str(number), step.kernel, notes)
+            elif isinstance(step, LoopStep):
+                driver = step.driver
+                lines = loop_lines(str(number), step, driver.root, iter(driver.choices.steps))
+            else:
+                lines = [f"{number}. {_describe(step)}"]
             parts.append("\n".join(lines))
         return "\n\n".join(parts)
+
+
+def _kernels_of(step: object) -> list[CompiledKernel]:
+    if isinstance(step, LoopStep):
+        return [call.kernel for call in step.driver.calls]
+    return [step.kernel] if isinstance(step, Launch) else []
+
+
+def _trips(step: LoopStep, repeat: Repeat) -> str:
+    given = step.given[repeat.trips.position]
+    if repeat.trips.column is None:
+        return _count(given, "trip")
+    return f"{given[:-2].min()} to {given[:-2].max()} trips"
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "    ")
 
 
 def _describe(step: HostStep | CopyStep) -> str:

@@ -48,6 +48,8 @@ _PAGE_BYTES = 4096
 # No machine has this much memory, and below it the launcher's sum of sizes cannot overflow.
 _IMPOSSIBLE_BYTES = 2**52
 
+_LOOP_FUNCTIONS = "loop_begin", "loop_take", "loop_run", "loop_end"
+
 # %Header and %Phase of `launcher.ll`.
 _HEADER = struct.Struct("7q")
 _PHASE = struct.Struct("P4q")
@@ -70,6 +72,7 @@ def prepare_launch(
     scalar_slots: bytes,
     workspace_bytes: int,
     keep_alive: object,
+    inner_threads: int = 1,
 ) -> Callable[..., int]:
     """Return `launch(*arrays) -> status`, which runs `phases` on ndarrays.
 
@@ -77,6 +80,7 @@ def prepare_launch(
 
     It holds on to `keep_alive`, which should own the phases' code. Several threads may call it at
     once. It raises `MemoryError` if the workspace and scratch cannot be allocated.
+    `inner_threads` is how many the kernels that a phase itself starts could use.
     """
     assert len(scalar_slots) % 8 == 0
     get_num_threads()  # Settles the default, before the launcher reads the limit.
@@ -88,7 +92,7 @@ def prepare_launch(
         len(phases),
         _whole_pages(workspace_bytes),
         _whole_pages(max([phase.scratch_bytes for phase in phases], default=0)),
-        max(threads, default=1),
+        max([inner_threads, *threads]),
         sum([phase.work_ns for phase in phases]) >= _LONG_KERNEL_NS,
     )
     slots = struct.pack(f"{len(offsets)}q", *offsets) + scalar_slots
@@ -96,6 +100,11 @@ def prepare_launch(
     with LLVM_LOCK:  # Two first calls at once must not load two launchers.
         method = _launcher().address("method")
     return new_builtin(method, (descriptor, keep_alive))
+
+
+def loop_functions() -> dict[str, int]:
+    """The addresses that the driver of a loop has to be loaded with."""
+    return {name: _launcher().address(name) for name in _LOOP_FUNCTIONS}
 
 
 def _shares(phase: Phase, least_work_ns: int) -> int:
@@ -115,9 +124,14 @@ def _whole_pages(size: int) -> int:
 
 @functools.cache
 def _launcher() -> Library:
+    works = {
+        "chunk_work_ns": _CHUNK_WORK_NS,
+        "warm_thread_work_ns": _WARM_THREAD_WORK_NS,
+        "cold_thread_work_ns": _COLD_THREAD_WORK_NS,
+    }
     library = load_native(
-        native_text(["launcher.ll"]),
-        ["method", "pool_threads", "run_in_pool"],
+        native_text(["launcher.ll", "loops.ll"], works),
+        ["method", "pool_threads", "run_in_pool", *_LOOP_FUNCTIONS],
         imports={
             "ndarray_type": id(np.ndarray),
             "take_block": address_of("take"),

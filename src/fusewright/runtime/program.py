@@ -20,17 +20,18 @@ import functools
 import gc
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusewright.codegen.kernel import Code
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.compile import (
-    CompiledKernel,
     CopyStep,
     HostStep,
     Launch,
+    LoopStep,
     NewArray,
     Plan,
     Planner,
@@ -42,11 +43,14 @@ from fusewright.ir.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import MIN_POOLED_BYTES, form_of, translated
 from fusewright.runtime.cache import object_code
-from fusewright.runtime.launch import Phase, prepare_launch
+from fusewright.runtime.launch import Phase, loop_functions, prepare_launch
 from fusewright.runtime.loader import Library, load
+from fusewright.runtime.pool import MAX_THREADS
 from fusewright.targets import host_target
 
-Step = Launch | HostStep | CopyStep
+Step = Launch | LoopStep | HostStep | CopyStep
+
+_LOOP_WORK_NS = 1e9  # Long enough to release the GIL for.
 
 
 class RunFailure(Exception):
@@ -69,7 +73,7 @@ class UnexpectedResult(RunFailure):
 
 
 @contextlib.contextmanager
-def _compiling() -> Iterator[None]:
+def compiling() -> Iterator[None]:
     """Threads compile one at a time, and a fork waits for them.
 
     The collector rests meanwhile. It would spend a third of the time on a graph that is all alive.
@@ -94,14 +98,14 @@ class Program:
         self, fusion: Fusion, schedule: Schedule | None = None, example: Sequence[Any] | None = None
     ) -> None:
         self._target = host_target()
-        with _compiling():
+        with compiling():
             self._planner = Planner(fusion, self._target, schedule, example)
         self.serves = self._planner.serves
-        self._libraries: dict[CompiledKernel, Library] = {}
+        self._libraries: dict[str, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
         """The fusion as a function of its arrays, for arguments that are laid out as `values`."""
-        with _compiling():
+        with compiling():
             return _Writer(self._planner.plan(values), self._launch).routine(0, [])
 
     def bind_rest(self, values: Sequence[Any], stop: Interruption) -> Callable[..., list[Array]]:
@@ -109,29 +113,38 @@ class Program:
 
         After the inputs, the function takes the `arrays` of such an interruption.
         """
-        with _compiling():
+        with compiling():
             plan, done = self._planner.plan(values), len(stop.steps) - 1
             if list(map(_work_of, stop.steps[:done])) != list(map(_work_of, plan.steps[:done])):
                 raise UnexpectedResult
             return _Writer(plan, self._launch).routine(done, list(stop.arrays))
 
-    def _launch(self, step: Launch) -> Callable[..., int]:
-        code = step.kernel.code
-        if step.kernel not in self._libraries:
+    def _library(self, code: Code, imports: Mapping[str, int] | None = None) -> Library:
+        if code.text not in self._libraries:
             machine_code, is_from_disk = object_code(code.text, self._target)
-            self._libraries[step.kernel] = load(machine_code, code.phase_names)
+            self._libraries[code.text] = load(machine_code, code.phase_names, imports)
             stats.count("disk_hits" if is_from_disk else "compilations")
-        library = self._libraries[step.kernel]
+        return self._libraries[code.text]
+
+    def _launch(self, step: Launch | LoopStep) -> Callable[..., int]:
+        offsets = [offset for _, offset in step.arrays]
+        if isinstance(step, LoopStep):
+            library = self._library(code := step.driver.code, loop_functions())
+            phase = Phase(library.address(*code.phase_names), 1, _LOOP_WORK_NS, 0)
+            threads = 1 if all(call.is_small for call in step.driver.calls) else MAX_THREADS
+            return prepare_launch([phase], offsets, step.scalar_slots, 0, library, threads)
+        library = self._library(code := step.kernel.code)
         phases = [
             Phase(library.address(name), *size)
             for name, size in zip(code.phase_names, step.phases, strict=True)
         ]
-        offsets = [offset for _, offset in step.arrays]
         return prepare_launch(phases, offsets, step.scalar_slots, step.workspace_bytes, library)
 
 
 class _Writer:
-    def __init__(self, plan: Plan, launch: Callable[[Launch], Callable[..., int]]) -> None:
+    def __init__(
+        self, plan: Plan, launch: Callable[[Launch | LoopStep], Callable[..., int]]
+    ) -> None:
         self._plan, self._launch = plan, launch
         self._names: dict[str, Any] = {"fail": _fail, "setitem": operator.setitem}
         self._lines: list[str] = []
@@ -146,7 +159,7 @@ class _Writer:
             self._copy(plan.before)
         for position in range(start, len(plan.steps)):
             step = plan.steps[position]
-            if isinstance(step, Launch):
+            if isinstance(step, Launch | LoopStep):
                 self._allocate(step.new)
                 arrays = _names(slot for slot, _ in step.arrays)
                 self._lines.append(f"if not {self._call(self._launch(step), arrays)} is 0: fail()")

@@ -28,6 +28,8 @@ from fusewright.segment.summary import LoopSet, Summary
 
 _MAX_SEARCHED_EDGES = 1024
 
+_AFTER_LOOP = "it needs the loop's last iteration"
+
 Pair = tuple[TensorOp, TensorOp]
 
 
@@ -121,7 +123,10 @@ class _Groups:
         """Each pair that might have been fused and was not, with the reason."""
         for pair in self._flow:
             if isinstance(pair[0], HostOp):
-                yield pair, f"{pair[0].name} has no kernel"
+                yield (
+                    pair,
+                    f"{pair[0].name} has no kernel" if pair[0].name != "loop" else _AFTER_LOOP,
+                )
         for pair, (_, reason) in self._refused.items():
             if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
                 yield pair, reason

@@ -8,9 +8,11 @@ A call goes through these modules, from the outside in:
     standins    are what the clone holds in place of objects (with `instances` and `replacements`)
     call_sites  lets it call the classes that it holds as they are, such as `np.float32`
     proxies     are what the clone holds in place of arrays and scalar arguments
+    selections  puts off `x[mask]`, so that a masked update fuses
     library     says what each NumPy call does to the `trace`
     arrays      turns views and mutation into immutable values (`views`, `strides`, `overlap`)
     tape        lists the ops with their sizes lifted out, and builds the `Fusion`
+    rolling     makes loops of the stretches of the tape that repeat
     host_calls  wraps a call that has no kernel (`samples` and `extents` serve its result's form)
     results     makes outputs of what was returned or written
     script      is the generated function that checks the guards and makes a warm call

@@ -148,6 +148,15 @@ class Array:
         return self._view(views.Permute(axes), shape, strides)
 
     def slice(self, ranges: Ranges, dropped: tuple[int, ...] = ()) -> Array:
+        """It is taken of the root if it can be, so that a write to it touches nothing between."""
+        parent, step = self.origin or (self, None)
+        if isinstance(step, views.Slice):
+            return parent.slice(*step.followed_by(ranges, dropped))
+        if isinstance(step, views.Permute):
+            gone = sorted(step.axes[axis] for axis in dropped)
+            cut = tuple(ranges[step.axes.index(axis)] for axis in range(self.ndim))
+            axes = [axis for axis in step.axes if axis not in gone]
+            return parent.slice(cut, tuple(gone)).permute(tuple(map(sorted(axes).index, axes)))
         kept = [(axis, r) for axis, r in enumerate(ranges) if axis not in dropped]
         shape = tuple(self.shape[axis] if r is None else len(r) for axis, r in kept)
         strides = tuple(self.strides[axis] * (1 if r is None else r.step) for axis, r in kept)
@@ -243,8 +252,9 @@ class Array:
             outdated.append((array, array.origin[1]))
             array = array.origin[0]
         if array._value is None:
-            assert storage.input is not None
-            array._value = storage.input.value = tape.input(storage.input.array, storage.input.name)
+            source = storage.input
+            assert source is not None
+            array._value = source.value = source.value or tape.input(source.array, source.name)
         value = array._value
         for view, step in reversed(outdated):
             value = view._value = step.read(tape, value)
@@ -276,17 +286,16 @@ class Array:
             twin.is_stale = twin is not storage
         if storage.memory:
             storage.memory.note_write(array)
-            _note_write(storage.writes, stored.region(), value, whole)
+            _note_write(storage, stored.region(), value, whole)
 
 
-def _note_write(
-    writes: dict[tuple[Step, ...], Value], region: tuple[Step, ...], value: Value, whole: Value
-) -> None:
+def _note_write(storage: Storage, region: tuple[Step, ...], value: Value, whole: Value) -> None:
     """A few writes cost only what they touch. Many are better stored as one final value."""
+    writes = storage.writes
     writes.pop(region, None)
     is_partial = any(isinstance(step, views.Slice) for step in region)
     is_partial &= not any(isinstance(step, views.Restride | views.Pick) for step in region)
-    if is_partial and () not in writes and len(writes) < _MAX_SEPARATE_WRITES:
+    if is_partial and () not in writes and storage.version <= _MAX_SEPARATE_WRITES:
         writes[region] = value
     else:
         writes.clear()

@@ -107,7 +107,8 @@ def capture(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
-    recording = record(fn, args, kwargs)
+    schedule = fn._schedule if isinstance(fn, Jitted) else None
+    recording = record(fn, args, kwargs, rolls=schedule is None)
     if isinstance(recording.outcome, Failure):
         raise recording.outcome.error
     if isinstance(recording.outcome, Abandon):
@@ -115,7 +116,7 @@ def capture(
     if isinstance(recording.outcome, Exception):
         raise recording.outcome
     tape = recording.trace.tape
-    return tape.build(), tape.input_values, fn._schedule if isinstance(fn, Jitted) else None
+    return tape.build(), tape.input_values, schedule
 
 
 class Jitted(Transparent):
@@ -199,7 +200,8 @@ class Jitted(Transparent):
         self._fruitless_misses += 1
         if self._fruitless_misses > _PATIENCE and self._fruitless_misses.bit_count() > 1:
             return Verdict.UNCOMPILED
-        with contextlib.closing(record(self.__wrapped__, args, kwargs)) as recording:
+        recording = record(self.__wrapped__, args, kwargs, rolls=self._schedule is None)
+        with contextlib.closing(recording):
             return self._finish(recording, args, kwargs)
 
     def _finish(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -246,6 +248,8 @@ class Jitted(Transparent):
             raise signal.error_type(text)
         if text not in self._warned:
             warning = f"{text}. It runs uncompiled."
+            if signal.cause.startswith("branches") or isinstance(signal, PastLimit):
+                warning += " Jitted functions that it calls still compile: try a loop's body."
             warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
             self._warned.add(text)
 

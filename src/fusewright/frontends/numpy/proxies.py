@@ -10,13 +10,15 @@ import dataclasses
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy import library, selections
+from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
 from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.host_calls import Opaque
@@ -27,6 +29,7 @@ from fusewright.frontends.numpy.library import (
     host_functions,
     indexing,
     loops,
+    shortcuts,
     ufuncs,
 )
 from fusewright.frontends.numpy.library.operands import common_type, is_number
@@ -97,7 +100,15 @@ SPECIAL_METHODS = tuple(
 
 def invoke(trace: Trace, recorder: Recorder, /, *args: Any, **kwargs: Any) -> Any:
     """Call a recorder on the user's behalf. Every use of NumPy passes through here."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and CLONE_MARK not in frame.f_globals:
+        frame = frame.f_back
+    trace.tape.site = (frame.f_code, frame.f_lasti) if frame else None
     try:
+        if trace.selections and not kwargs and _is_elementwise(recorder, args):
+            given = [x._traced if issubclass(type(x), Proxy) else x for x in args]
+            if selection := selections.apply(trace, recorder, given):
+                return to_proxy(trace, selection)
         if kwargs:
             kwargs = {name: _from_proxy(value) for name, value in kwargs.items()}
         return to_proxy(trace, recorder(trace, *map(_from_proxy, args), **kwargs))
@@ -108,8 +119,18 @@ def invoke(trace: Trace, recorder: Recorder, /, *args: Any, **kwargs: Any) -> An
         raise
 
 
+def _is_elementwise(recorder: Recorder, args: tuple[Any, ...]) -> bool:
+    """Whether it may be applied to elements that the user has not selected."""
+    ufunc = ufuncs.ELEMENTWISE.get(recorder)
+    if ufunc is np.power:  # An integer to a negative power is an error.
+        return type(args[-1]) in (int, float) and (args[-1] >= 0 or type(args[-1]) is float)
+    return ufunc is not None and len(args) == ufunc.nin
+
+
 def _from_proxy(tree: Any) -> Any:
     kind = type(tree)
+    if kind is int or kind is float or tree is None:
+        return tree
     if kind is ArrayProxy and kind_of(tree._traced.dtype) not in "biufc":
         raise Abandon(f"uses an array of the unsupported dtype {tree._traced.dtype}")
     if issubclass(kind, Proxy):
@@ -130,7 +151,8 @@ def _from_proxy(tree: Any) -> Any:
 def to_proxy(trace: Trace, tree: Any) -> Any:
     if isinstance(tree, Array):
         if tree.proxy is None:
-            tree.proxy = (ElementProxy if tree.is_scalar else ArrayProxy)(trace, tree)
+            is_scalar = type(tree) is Array and tree.is_scalar
+            tree.proxy = (ElementProxy if is_scalar else ArrayProxy)(trace, tree)
         return tree.proxy
     if isinstance(tree, Symbol):
         return ScalarProxy(trace, tree)
@@ -146,10 +168,21 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
     return int(tree) if isinstance(tree, Extent) else tree
 
 
-_getitem = host.preferring(indexing.getitem, host.recorder(operator.getitem, "getitem"))
-_setitem = host.preferring(
+_read = host.preferring(indexing.getitem, host.recorder(operator.getitem, "getitem"))
+_write = host.preferring(
     indexing.setitem, host.recorder(operator.setitem, "setitem", in_place=True)
 )
+
+
+def _getitem(trace: Trace, x: Array, index: Any) -> Any:
+    found = shortcuts.element(trace, x, index) or selections.select(trace, x, index)
+    return found or _read(trace, x, index)
+
+
+def _setitem(source: Any, trace: Trace, x: Array, index: Any) -> None:
+    """`source` is still a proxy, since unwrapping a selection would make it."""
+    if not (type(source) is ArrayProxy and selections.assign(trace, x, index, source._traced)):
+        _write(trace, x, index, _from_proxy(source))
 
 
 class Proxy:
@@ -231,7 +264,7 @@ class ArrayProxy(_TensorProxy):
         return invoke(self._trace, _getitem, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        invoke(self._trace, _setitem, self, index, value)
+        invoke(self._trace, functools.partial(_setitem, value), self, index)
 
     def __contains__(self, item: object) -> bool:
         raise self._trace.abandon("searches an array with `in`")
@@ -284,7 +317,8 @@ def _are_complex_scalars(operands: tuple[Any, ...]) -> bool:
 def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     fused = _ufunc_operator(ufunc)
     hosted = host.recorder(getattr(operator, f"__{name}__"), ufunc.__name__)
-    record = host.preferring(fused, hosted)
+    record = shortcuts.remembering(ufunc, host.preferring(fused, hosted))
+    ufuncs.note_elementwise(record, ufunc)
 
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) > 1:
@@ -298,6 +332,7 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
             lambda trace, x, y: fused(trace, x, y, out=x),
             host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True),
         )
+        ufuncs.note_elementwise(update, ufunc)
         setattr(ArrayProxy, f"__i{name}__", lambda x, y: invoke(x._trace, update, x, y))
 
 

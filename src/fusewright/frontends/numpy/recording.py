@@ -12,8 +12,9 @@ from typing import Any
 
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure
 from fusewright.frontends.numpy.results import record_result, record_writes
+from fusewright.frontends.numpy.rolling import check_length, roll
 from fusewright.frontends.numpy.sandbox import Sandbox
-from fusewright.frontends.numpy.trace import Trace
+from fusewright.frontends.numpy.trace import TooManySymbols, Trace
 from fusewright.runtime import stats
 
 
@@ -37,28 +38,41 @@ class Recording:
         self.sandbox.close()
 
 
-def record(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+def record(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, rolls: bool
+) -> Recording:
+    """With `rolls`, the stretches of the tape that repeat become loops."""
     stats.count("traces")
     sandbox = Sandbox(Trace(), proxies_scalars=True)
-    outcome = _run(sandbox, fn, args, kwargs)
-    if sandbox.compares_identity and sandbox.has_scalar_proxies:
-        # `fill is np.nan` is false of a proxy, and nothing sees the test being made.
+    outcome = _run(sandbox, fn, args, kwargs, rolls)
+    # `fill is np.nan` is false of a proxy, and nothing sees the test being made.
+    is_misled = sandbox.compares_identity and sandbox.has_scalar_proxies
+    if is_misled or isinstance(outcome, TooManySymbols):
         Recording(sandbox, outcome).close()
         sandbox = Sandbox(Trace(), proxies_scalars=False)
-        outcome = _run(sandbox, fn, args, kwargs)
+        outcome = _run(sandbox, fn, args, kwargs, rolls)
     return Recording(sandbox, outcome)
 
 
 def _run(
-    sandbox: Sandbox, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    sandbox: Sandbox,
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    rolls: bool,
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
+    if rolls:
+        trace.tape.on_limit = check_length
     try:
         result = sandbox.run(fn, args, kwargs)
         if trace.abandoned is None and trace.error is None:
             sandbox.finish()
             record_writes(trace)
-            return record_result(sandbox, result)
+            expression = record_result(sandbox, result)
+            if rolls:
+                trace.tape = roll(trace.tape, trace.script)
+            return expression
     except Abandon as signal:
         trace.abandon(signal)
     except Exception as error:

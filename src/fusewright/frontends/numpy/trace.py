@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,12 +17,16 @@ from fusewright.frontends.numpy.inspection import describe, is_plain, is_record,
 from fusewright.frontends.numpy.overlap import CallerMemory
 from fusewright.frontends.numpy.samples import Samples
 from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
-from fusewright.frontends.numpy.tape import Tape
+from fusewright.frontends.numpy.tape import Tape, Value
 from fusewright.frontends.numpy.views import apply_steps
 from fusewright.ir.dtypes import Array as NDArray
 
 _MAX_KEPT_BYTES = 1 << 16
 _MAX_DERIVED_SYMBOLS = 64
+
+
+class TooManySymbols(Abandon):
+    """A loop computes with scalar arguments. It is traced again with them as plain numbers."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +41,11 @@ class Trace:
     error: Exception | None = None  # The first that a recorder raised.
     has_computed_booleans: bool = False  # Whether a proxy stands for True or False.
     samples: Samples = field(init=False)
-    _derived_symbols: int = 0
+    selections: dict[Array, tuple[Array, Value]] = field(default_factory=dict)
+    """For each `x[mask]` that has not been made yet, the whole array and the mask."""
+    models: dict[Hashable, Array] = field(default_factory=dict)  # See `library.shortcuts`.
+    _derived: dict[Hashable, Symbol] = field(default_factory=dict)
+    _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal arrays are one input.
     _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -105,15 +113,19 @@ class Trace:
         result = function(*values, **kwargs)
         is_array = type(result) is np.ndarray
         if is_array and (symbols or result.nbytes > _MAX_KEPT_BYTES):
-            name = self._repeat(function, args, kwargs)
-            self._guard_array(result, name)
-            return Array.of_input(Input(result, name, is_external=False, symbols=symbols))
-        # Past the budget this is a loop, whose scalars are better lifted than passed as arrays.
-        if symbols and is_scalar(result) and self._derived_symbols < _MAX_DERIVED_SYMBOLS:
-            self._derived_symbols += 1
-            name = self._repeat(function, args, kwargs)
-            self.script.require_identical(f"type({name})", type(result))
-            return Symbol(name, result, tuple(symbols))
+            if (key := _call_key(function, args, kwargs)) not in self._made:
+                name = self._repeat(function, args, kwargs)
+                self._guard_array(result, name)
+                self._made[key] = Input(result, name, is_external=False, symbols=symbols)
+            return Array.of_input(self._made[key])
+        if symbols and is_scalar(result):
+            if (key := _call_key(function, args, kwargs)) not in self._derived:
+                if len(self._derived) == _MAX_DERIVED_SYMBOLS:
+                    raise TooManySymbols("computes too many numbers from its scalar arguments")
+                name = self._repeat(function, args, kwargs)
+                self.script.require_identical(f"type({name})", type(result))
+                self._derived[key] = Symbol(name, result, tuple(symbols))
+            return self._derived[key]
         for symbol in symbols:
             self.pin(symbol)
         return self._adopt(result)
@@ -135,7 +147,16 @@ class Trace:
 
     def _adopt(self, result: Any) -> Any:
         if type(result) is np.ndarray:
-            return Array.of_input(Input(result, self.script.constant(result), is_external=False))
+            key = (
+                result.dtype,
+                result.shape,
+                result.strides,
+                result.flags.writeable,
+                result.tobytes(),
+            )
+            if key not in self._made:
+                self._made[key] = Input(result, self.script.constant(result), is_external=False)
+            return Array.of_input(self._made[key])
         if isinstance(result, tuple) and (type(result) is tuple or is_record(type(result))):
             return tuple.__new__(type(result), map(self._adopt, result))
         if type(result) is list:
@@ -168,3 +189,19 @@ class Trace:
         if type(tree) is tuple:
             return tuple_of(map(self._spell, tree))
         return tree.name if isinstance(tree, Symbol) else self.script.constant(tree)
+
+
+def _call_key(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Hashable:
+    """Equal for calls that surely give the same, in every later call too."""
+
+    def spelled(tree: Any) -> Hashable:
+        if type(tree) in (tuple, list):
+            return type(tree), *map(spelled, tree)
+        if isinstance(tree, Symbol | np.dtype | type):
+            return tree
+        if isinstance(tree, np.generic):
+            return tree.dtype, tree.tobytes()
+        is_spelled = tree is None or type(tree) in (bool, int, float, complex, str, range)
+        return repr(tree) if is_spelled and tree == tree else object()
+
+    return function, spelled(args), spelled(list(kwargs.items()))

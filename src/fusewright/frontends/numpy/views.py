@@ -36,6 +36,24 @@ class Slice:
     ranges: Ranges
     dropped: tuple[int, ...] = ()  # The axes that an integer selects one position of.
 
+    def followed_by(
+        self, ranges: Ranges, dropped: tuple[int, ...]
+    ) -> tuple[Ranges, tuple[int, ...]]:
+        """The one slice that is this and then another."""
+        kept = [axis for axis in range(len(self.ranges)) if axis not in self.dropped]
+        whole = list(self.ranges)
+        for axis, inner in zip(kept, ranges, strict=True):
+            if (outer := whole[axis]) is None or inner is None:
+                whole[axis] = outer if inner is None else inner
+            elif inner:
+                step = outer.step * inner.step if len(inner) > 1 else 1
+                whole[axis] = range(
+                    outer[inner[0]], outer[inner[-1]] + (1 if step > 0 else -1), step
+                )
+            else:
+                whole[axis] = range(0)
+        return tuple(whole), tuple(sorted([*self.dropped, *(kept[axis] for axis in dropped)]))
+
     def read(self, tape: Tape, base: Value) -> Value:
         ranges = list(self.ranges)
         for axis in reversed(self.dropped):

@@ -19,6 +19,8 @@ Operand = Any
 
 DType = np.dtype[Any]
 
+_FLOAT = np.dtype(float)
+
 
 def arrays_in(tree: Operand) -> list[Array]:
     if type(tree) in (list, tuple):
@@ -89,6 +91,8 @@ def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
     if isinstance(operand, Array):
         return tape.cast(operand.read(tape), dtype)
     # Python's numbers are converted, which may overflow. NumPy's are cast, which wraps around.
+    if type(operand) is float and dtype == _FLOAT:
+        return tape.scalar(operand, dtype)
     number = example(operand)
     own = number.dtype if isinstance(number, np.generic) else dtype
     if isinstance(operand, Symbol) and not operand.is_pinned:

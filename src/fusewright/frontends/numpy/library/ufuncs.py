@@ -35,6 +35,16 @@ _BOOL = np.dtype(bool)
 _MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
 
 
+ELEMENTWISE: dict[Recorder, np.ufunc] = {}
+"""The recorders of NumPy's own ufuncs that give one element for each."""
+
+
+def note_elementwise(recorder: Recorder, ufunc: np.ufunc) -> Recorder:
+    if ufunc.nout == 1 and not ufunc.signature and getattr(np, ufunc.__name__, None) is ufunc:
+        ELEMENTWISE[recorder] = ufunc
+    return recorder
+
+
 def recorder_of(function: Any) -> Recorder | None:
     """The recorder of a ufunc of NumPy's or SciPy's, or of one of its methods."""
     if type(function) is BuiltinFunctionType and _is_known(function.__self__):
@@ -69,7 +79,8 @@ def call_recorder(ufunc: np.ufunc) -> Recorder:
         results = _results(trace, ufunc, inputs, targets, where, dtype)
         return tuple(results) if ufunc.nout > 1 else results[0]
 
-    return folding(ufunc, host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted))
+    recorder = host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted)
+    return note_elementwise(folding(ufunc, recorder), ufunc)
 
 
 @functools.cache

@@ -1,0 +1,190 @@
+"""Chooses the kernels of a loop's blocks, for one call's sizes.
+
+A size that changes from one iteration to the next is not known here. A scheduler's question about
+one gets the answer that suits all sizes.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusewright.compile.families import Families
+from fusewright.compile.kernels import CompiledKernel
+from fusewright.ir import DType, Fusion, Layout, Resize, Scalar, TensorView, ops
+from fusewright.ir.dtypes import Number
+from fusewright.ir.exprs import Assign, Part
+from fusewright.ir.extraction import Origin
+from fusewright.ir.loops import Block, Nest, Repeat, blocks_of
+from fusewright.passes import simplify
+from fusewright.segment import Segment, reads_of, segment
+
+# A kernel with less work than this, on average, is written into the driver itself.
+_SMALL_WORK_NS = 1000
+
+
+class Call(NamedTuple):
+    kernel: CompiledKernel
+    origins: tuple[Origin, ...]
+    inputs: tuple[TensorView, ...]
+    outputs: tuple[tuple[TensorView, Layout], ...]
+    is_small: bool
+
+
+class Update(NamedTuple):
+    """An `Assign`. `start` makes its array, unless that is the base's; `window` stores into it."""
+
+    op: Assign
+    start: Call | None
+    window: Call
+
+
+class Choices(NamedTuple):
+    """All that a driver's code depends on, besides the nest."""
+
+    layouts: tuple[Layout | None, ...]
+    """Of the op's inputs."""
+    imports: tuple[tuple[int, Call], ...]
+    """For each input that is carried and is not in C order, its variable and a copy that is."""
+    steps: tuple[tuple[Call | Update, ...], ...]
+    """For each block."""
+
+
+def dense(tensor: TensorView) -> Layout:
+    return Layout.dense([axis.is_broadcast for axis in tensor.axes])
+
+
+def window_of(op: Assign) -> list[Resize | None]:
+    pairs = zip(op.output.root_domain, op.output.logical_domain, strict=True)
+    steps = [None if before is after else after.definition for before, after in pairs]
+    return [step if isinstance(step, Resize) else None for step in steps]
+
+
+class NestPlanner:
+    def __init__(self, nest: Nest, inputs: Sequence[Any], families: Families) -> None:
+        """`inputs` are those of some op that has the nest."""
+        self._nest, self._families = nest, families
+        self._copies: dict[object, Segment] = {}
+        self._steps: list[list[Segment | Assign]] = []
+        for block in blocks_of(nest.root):
+            simplify(block.fusion, {}, is_repeated=True)
+            steps = segment(block.fusion)
+            assert all(isinstance(step, Segment | Assign) for step in steps)
+            self._steps.append([step for step in steps if isinstance(step, Segment | Assign)])
+        self._imported = {
+            at: Fusion().add_tensor_input(inputs[at].dtype, dense(inputs[at]))
+            for at in sorted({*_carried(nest.root), *nest.takeovers.values()})
+            if at < nest.outer_count
+        }
+
+    def choose(self, layouts: Sequence[Layout | None], given: Mapping[int, Any]) -> Choices:
+        """`given` has the value of each scalar input and of each table, by position."""
+        known = dict(enumerate(layouts[: self._nest.outer_count]))
+        imports = []
+        for at, tensor in self._imported.items():
+            if (layout := layouts[at]) and layout != dense(tensor):
+                step, known[at] = self._copy(at, tensor, tensor.shape), dense(tensor)
+                result = {tensor: layout, step.outputs[0]: dense(tensor)}
+                imports.append((at, self._call(step, result, {}, {})._replace(is_small=False)))
+        blocks = zip(blocks_of(self._nest.root), self._steps, strict=True)
+        chosen = tuple(self._block(block, steps, known, given) for block, steps in blocks)
+        return Choices(tuple(layouts), tuple(imports), chosen)
+
+    def _block(
+        self,
+        block: Block,
+        steps: list[Segment | Assign],
+        outer: Mapping[int, Layout | None],
+        given: Mapping[int, Any],
+    ) -> tuple[Call | Update, ...]:
+        fusion = block.fusion
+        steady: dict[Scalar, Number] = {}
+        typical: dict[Scalar, Number] = {}
+        for symbol, (position, column) in zip(fusion.symbols, block.numbers, strict=True):
+            if column is None:
+                steady[symbol] = typical[symbol] = given[position]
+            elif symbol.dtype is DType.INT64:
+                rows = given[position][:-2].reshape(-1, block.width)
+                typical[symbol] = int(np.mean(rows[:: len(rows) // 256 + 1, column]))
+        pairs = zip(fusion.inputs, block.inputs, strict=True)
+        layouts = {tensor: outer.get(at) or dense(tensor) for tensor, at in pairs}
+        readers = Counter([*fusion.outputs, *(x for step in steps for x in reads_of(step))])
+
+        chosen: list[Call | Update] = []
+        for step, following in zip(steps, [*steps[1:], None], strict=False):
+            if isinstance(step, Segment):
+                if not _stores_directly(direct := step, following, readers):
+                    chosen.append(call := self._call(step, layouts, steady, typical))
+                    layouts.update(call.outputs)
+                continue
+            output, base = step.output, step.inputs[1]
+            layout, start = Layout.dense(dense(output).unit, output.memory_order), None
+            is_new = not isinstance(base, TensorView) or layouts[base] != layout or not layout.order
+            if is_new and (isinstance(base, TensorView) or step.parameter is not Part.PIECE):
+                whole = self._copy((step, 1), base, output.shape)
+                start = self._call(whole, layouts | {whole.outputs[0]: layout}, steady, typical)
+            shape = [axis.extent for axis in output.root_domain]
+            part = self._copy((step, 0), step.source, shape) if step.source in layouts else direct
+            into = {part.outputs[0]: _window_layout(step, layout)}
+            chosen.append(Update(step, start, self._call(part, layouts | into, steady, typical)))
+            layouts[output] = layout
+        return tuple(chosen)
+
+    def _copy(self, key: object, source: Any, shape: Sequence[Scalar]) -> Segment:
+        """A kernel that repeats a tensor or a scalar to `shape`."""
+        if key not in self._copies:
+            is_tensor = isinstance(source, TensorView)
+            copy = ops.expand(source, shape) if is_tensor else ops.full(shape, source)
+            assert copy.op is not None
+            self._copies[key] = Segment([copy.op], [source] if is_tensor else [], [copy])
+        return self._copies[key]
+
+    def _call(
+        self,
+        step: Segment,
+        layouts: Mapping[TensorView, Layout],
+        steady: dict[Scalar, Number],
+        typical: dict[Scalar, Number],
+    ) -> Call:
+        known = {x: layouts[x] for x in (*step.inputs, *step.outputs) if x in layouts}
+        kernel, origins = self._families.kernel(step, known, [], lambda x: _value(x, steady))
+        numbers = kernel.formula([_value(origin, typical) or 0 for origin in origins])
+        work = sum(int(numbers[phase.work_ns]) for phase in kernel.loops.phases)
+        results = zip(step.outputs, kernel.fusion.results, strict=True)
+        outputs = tuple((tensor, known.get(tensor, result.layout)) for tensor, result in results)
+        return Call(kernel, tuple(origins), tuple(step.inputs), outputs, work < _SMALL_WORK_NS)
+
+
+def _value(origin: Origin, values: dict[Scalar, Number]) -> Number | None:
+    try:
+        return origin.evaluate(values) if isinstance(origin, Scalar) else None
+    except KeyError:
+        return None
+
+
+def _carried(repeat: Repeat) -> set[int]:
+    """The variables that some carried one takes its value from."""
+    found = {x for _, *sources in repeat.carries for x in sources if x is not None}
+    return found.union(*(_carried(part) for part in repeat.body if isinstance(part, Repeat)))
+
+
+def _stores_directly(step: Segment, following: object, readers: Counter[TensorView]) -> bool:
+    """Whether all that the kernel does is to make what fills the next step's window."""
+    if not isinstance(following, Assign) or step.outputs != [following.source]:
+        return False
+    units = [axis.is_broadcast for axis in following.output.root_domain]
+    is_whole = list(dense(following.source).unit) == units
+    return is_whole and readers[following.source] == 1 and following.inputs[1] not in step.inputs
+
+
+def _window_layout(op: Assign, whole: Layout) -> Layout:
+    unit, window = tuple(axis.is_broadcast for axis in op.output.root_domain), window_of(op)
+    contiguous = []
+    for at, inner in zip(whole.order, [*whole.order[1:], None], strict=False):
+        if not unit[at]:
+            has_gaps = (cut := window[at]) and cut.step.value != 1
+            contiguous.append(not has_gaps and (inner is None or window[inner] is None))
+    return Layout(unit, tuple(at for at in whole.order if not unit[at]), tuple(contiguous))

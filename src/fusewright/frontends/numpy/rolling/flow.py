@@ -1,0 +1,116 @@
+"""Where an operand comes from, in words that are true of every iteration.
+
+A run and those inside it are first laid over each other, as a tree of `Level`s and `Stretch`es. For
+one operand of one op, `source_of` then gets its producer in each iteration. If those are all in the
+same iteration, it is `Made` there. If they are all one value from before the loop, the question
+passes outward. Otherwise it is `Carried`, and the question is asked again of the iteration before.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fusewright.frontends.numpy.rolling.repeats import Item, Run, start_of, stop_of
+from fusewright.ir.dtypes import Array
+
+_MAX_AGE = 4
+
+
+class Irregular(Exception):
+    """The iterations are alike in their ops, but not in what those are applied to."""
+
+
+@dataclass(eq=False, slots=True)
+class Stretch:
+    """Ops with no loop between them."""
+
+    starts: Array
+    """The position of the first, in each iteration of its level."""
+    length: int
+
+
+class Level:
+    """A loop of the program. Its iterations are numbered on through all its runs."""
+
+    def __init__(self, runs: list[Run], parent: Level | None = None) -> None:
+        self.parent, self.trips = parent, np.array([run.trips for run in runs])
+        self.last = np.cumsum(self.trips) - 1
+        self.first = self.last - self.trips + 1
+        self.run_of = np.repeat(np.arange(len(runs)), self.trips)
+        columns = _columns(runs)
+        self.begin = np.array(list(map(start_of, columns[0])))
+        self.end = np.array(list(map(stop_of, columns[-1])))
+        self.parts: list[Stretch | Level] = []
+        for is_loop, group in itertools.groupby(columns, lambda x: isinstance(x[0], Run)):
+            if is_loop:
+                self.parts += [Level([x for x in each if type(x) is Run], self) for each in group]
+            else:
+                first, *rest = group
+                self.parts.append(Stretch(np.array(first), 1 + len(rest)))
+
+
+def _columns(runs: list[Run]) -> list[list[Item]]:
+    """Each item of the body, in every iteration. A loop that always runs once is no loop."""
+    period, columns = runs[0].period, []
+    for at in range(period):
+        column = [item for run in runs for item in run.items[at::period]]
+        inner = [x for x in column if type(x) is Run] if type(column[0]) is Run else []
+        columns += _columns(inner) if inner and all(x.trips == 1 for x in inner) else [column]
+    return columns
+
+
+class Outer(NamedTuple):
+    place: int
+
+
+class Made(NamedTuple):
+    stretch: Stretch
+    offset: int
+
+
+class Carried(NamedTuple):
+    level: Level
+    initial: Source | None
+    """None if nothing reads it in a first iteration."""
+    following: Source
+
+
+Source = Outer | Made | Carried
+
+
+def source_of(level: Level | None, iterations: Array, producers: Array, age: int = 0) -> Source:
+    """What gives the `producers` in those `iterations` of `level`."""
+    if level is None:
+        return Outer(int(producers[0]))
+    is_inside = producers >= level.begin[iterations]
+    if is_inside.all():
+        return _made_in(level, iterations, producers, age)
+    runs = level.run_of[iterations]
+    is_new = np.diff(runs, prepend=-1) != 0
+    is_steady = (is_new[1:] | (producers[1:] == producers[:-1])).all()
+    if is_steady and (producers < level.begin[level.first[runs]]).all():
+        return source_of(level.parent, runs[is_new], producers[is_new], age)
+    if is_inside.any() or age == _MAX_AGE:
+        raise Irregular
+    is_first, initial = iterations == level.first[runs], None
+    if is_first.any():
+        initial = source_of(level.parent, runs[is_first], producers[is_first], age)
+    following = source_of(level, iterations[~is_first] - 1, producers[~is_first], age + 1)
+    return Carried(level, initial, following)
+
+
+def _made_in(level: Level, iterations: Array, producers: Array, age: int) -> Source:
+    for part in level.parts:
+        if isinstance(part, Stretch):
+            offsets = producers - part.starts[iterations]
+            if 0 <= offsets[0] < part.length and (offsets == offsets[0]).all():
+                return Made(part, int(offsets[0]))
+            continue
+        first, last = part.first[iterations], part.last[iterations]
+        if ((part.begin[first] <= producers) & (producers < part.end[last])).all():
+            return Carried(part, None, source_of(part, last, producers, age))  # As it leaves.
+    raise Irregular

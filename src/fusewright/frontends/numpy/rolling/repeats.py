@@ -1,0 +1,137 @@
+"""Finds the loops in a string of tokens, from the inside out.
+
+The shortest stretch that comes three times in a row is the body of a loop. Every run of it, however
+long, becomes one new token, and the search starts again. So the rows of a triangular nest come out
+alike: `a b c  a b b c  a b b b c` becomes `a B c  a B c  a B c`, and then one token.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusewright.frontends.numpy.rolling.steps import BARRIER, Steps
+from fusewright.ir import ops
+from fusewright.ir.dtypes import Array
+
+MIN_TRIPS = 5
+"""A shorter loop is unrolled, unless there are loops in it."""
+
+# Unrolled, a loop that only accumulates is a single pass over its arrays.
+_MAX_FUSED_TRIPS, _MAX_FUSED_OPS = 32, 400
+_ELEMENTWISE = ops.elementwise, ops.cast
+
+_MAX_PERIODS = 256
+_MAX_BODY_OPS = 5000
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    """One run of a loop: the `items` of all its iterations, `period` for each."""
+
+    items: list[Item]
+    period: int
+
+    @property
+    def trips(self) -> int:
+        return len(self.items) // self.period
+
+
+Item = int | Run
+"""An op's position, or a loop."""
+
+
+def start_of(item: Item) -> int:
+    return start_of(item.items[0]) if isinstance(item, Run) else item
+
+
+def stop_of(item: Item) -> int:
+    return stop_of(item.items[-1]) if isinstance(item, Run) else item + 1
+
+
+def find_runs(steps: Steps) -> list[Item]:
+    items: list[Item] = list(range(len(steps.tokens)))
+    text, alive = "".join(map(chr, steps.tokens)), _count_alive(steps)
+    fresh, refused = itertools.count(max(steps.tokens, default=0) + 1), set[str]()
+    while True:
+        for start, period in _repeats(text, refused):
+            # Of the body's rotations, take the one with the fewest values carried round.
+            cuts = [alive[start_of(item)] for item in items[start + period : start + 2 * period]]
+            start += cuts.index(min(cuts))
+            spans = list(_spans(text, text[start : start + period]))
+            trips = max(stop - first for first, stop in spans) // period
+            if _is_worth_rolling(steps, items[start : start + 2 * period], trips):
+                break
+        else:
+            return items
+        token, pieces, before, items, done = chr(next(fresh)), [], items, [], 0
+        for first, stop in spans:
+            pieces += [text[done:first], token]
+            items += [*before[done:first], Run(before[first:stop], period)]
+            done = stop
+        text, items = "".join(pieces) + text[done:], items + before[done:]
+
+
+def _count_alive(steps: Steps) -> list[int]:
+    """Before each op, how many earlier results are still to be used."""
+    last = list(range(len(steps.tokens)))
+    for at, operands in enumerate(steps.operands):
+        for operand in operands:
+            if operand >= 0:
+                last[operand] = at
+    weights = np.array(
+        [1 if value else 1000 for value in steps.values]
+    )  # A list cannot be carried.
+    ended = np.bincount(np.array(last, np.intp), weights, len(last))
+    return [0, *np.cumsum(weights - ended).tolist()]
+
+
+def _repeats(text: str, seen: set[str]) -> Iterator[tuple[int, int]]:
+    """The start and the length of each stretch that comes three times, shortest first."""
+    tokens = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    sums = np.concatenate([[0], np.cumsum(tokens, dtype=np.int64)])
+    for period in _periods(tokens):
+        is_alike = (tokens[period:] == tokens[:-period]) & (tokens[period:] != BARRIER)
+        edges = np.flatnonzero(np.diff(is_alike, prepend=False, append=False))
+        starts = edges[::2][edges[1::2] - edges[::2] >= 2 * period]
+        _, firsts = np.unique(sums[starts + period] - sums[starts], return_index=True)
+        for start in sorted(starts[firsts].tolist()):
+            body = text[start : start + period]
+            is_primitive = (body + body).index(body, 1) == period
+            if is_primitive and (key := "".join(sorted(body))) not in seen:
+                seen.add(key)
+                yield start, period
+
+
+def _periods(tokens: Array) -> list[int]:
+    """The distances from a token to its next and its next but one that occur more than once."""
+    order = np.argsort(tokens, kind="stable")
+    order = order[tokens[order] != BARRIER]
+    gaps = [(order[n:] - order[:-n])[tokens[order[n:]] == tokens[order[:-n]]] for n in (1, 2)]
+    periods, counts = np.unique(np.concatenate(gaps), return_counts=True)
+    return list(map(int, periods[(counts > 1) & (periods <= _MAX_BODY_OPS)][:_MAX_PERIODS]))
+
+
+def _spans(text: str, body: str) -> Iterator[tuple[int, int]]:
+    stop = 0
+    while (start := text.find(body, stop)) >= 0:
+        stop = start
+        while text.startswith(body, stop):
+            stop += len(body)
+        yield start, stop
+
+
+def _is_worth_rolling(steps: Steps, twice: list[Item], trips: int) -> bool:
+    """`twice` is two iterations."""
+    positions, period = [x for x in twice if isinstance(x, int)], len(twice) // 2
+    if len(positions) < len(twice) or trips > _MAX_FUSED_TRIPS:
+        return True
+    carried = set(positions[:period])
+    for at in positions[period:]:
+        if not carried.isdisjoint(steps.operands[at]):
+            carried.add(at)
+    fuses = all(steps.patterns[at][0] in _ELEMENTWISE for at in carried & {*positions[period:]})
+    return trips >= MIN_TRIPS and not (fuses and trips * period <= _MAX_FUSED_OPS)

@@ -1,0 +1,119 @@
+"""Writes a tape again, with a loop op in place of each run that can be one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+
+import numpy as np
+
+from fusewright.frontends.numpy import tape as limits
+from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
+from fusewright.frontends.numpy.rolling.flow import Irregular
+from fusewright.frontends.numpy.rolling.repeats import (
+    MIN_TRIPS,
+    Item,
+    Run,
+    find_runs,
+    start_of,
+    stop_of,
+)
+from fusewright.frontends.numpy.rolling.steps import WHOLE_VIEWS, Steps, fill
+from fusewright.frontends.numpy.script import Script
+from fusewright.frontends.numpy.tape import FUSION, Ref, Tape
+from fusewright.ir import DType, ops
+from fusewright.runtime.program import compiling
+
+
+def roll(tape: Tape, script: Script) -> Tape:
+    """A tape with the same results: this one, if it has no loop."""
+    calls = {id(site): site for site, _ in tape.notes.values() if site}
+    counts = Counter((id(code), offset) for code, offset in calls.values())
+    if max(counts.values(), default=0) < 3 and tape.op_count <= limits.MAX_OPS:
+        return tape
+    with compiling():
+        steps = Steps(tape)
+        writer = _Writer(steps, script)
+        writer.write(find_runs(steps))
+    if not writer.drafts:
+        return tape
+    for extent in tape.extents:  # The new tape has its value, and does not follow it.
+        extent.is_pinned = True
+    writer.tape.has_effects = tape.has_effects
+    return writer.tape
+
+
+def check_length(tape: Tape) -> None:
+    """For a tape that has reached the limit on ops. It may go on only if most of it repeats."""
+    with compiling():
+        length = len(find_runs(Steps(tape)))
+    if length > limits.MAX_OPS // 2:
+        limits.refuse_length(tape)
+
+
+class _Writer:
+    def __init__(self, steps: Steps, script: Script) -> None:
+        self.tape = Tape()
+        self.drafts: dict[Draft, Draft] = {}
+        self._steps, self._script = steps, script
+        self._refs: dict[int, Ref] = {
+            ~at: self.tape.input(array, name).ref
+            for at, (array, name, _) in enumerate(steps.inputs)
+        }
+        self._last_use = np.zeros(len(steps.tokens), np.int64)
+        last_use = {x: at for at, operands in enumerate(steps.operands) for x in operands if x >= 0}
+        self._last_use[list(last_use)] = list(last_use.values())
+
+    def write(self, items: list[Item]) -> None:
+        for item in items:
+            if not isinstance(item, Run):
+                self._op(item)
+                continue
+            if item.trips >= MIN_TRIPS or (item.trips > 1 and Run in map(type, item.items)):
+                with contextlib.suppress(Irregular):
+                    self._loop(item)
+                    continue
+            self.write(item.items)
+
+    def _op(self, at: int) -> None:
+        steps, tape = self._steps, self.tape
+        numbers, hint = iter(steps.numbers[at]), at in steps.hints and tape.hint(steps.hints[at])
+        operands = map(self._refs.__getitem__, steps.operands[at])
+        entry = fill(steps.patterns[at], operands, lambda x: tape.lift(next(numbers), x), hint)
+        self._refs[at] = tape.append(entry)
+
+    def _loop(self, run: Run) -> None:
+        steps, tape, start, stop = self._steps, self.tape, start_of(run), stop_of(run)
+        escaping = set((start + np.flatnonzero(self._last_use[start:stop] >= stop)).tolist())
+        # A view that only later ops want is taken after the loop, and not in each iteration.
+        views = [at for at in escaping if steps.patterns[at][0] in WHOLE_VIEWS]
+        for at in views:
+            escaping.remove(at)
+            if (source := steps.operands[at][0]) >= start and source not in escaping:
+                escaping.add(source)
+                views += [source] if steps.patterns[source][0] in WHOLE_VIEWS else []
+        drafter = Drafter(steps, run, sorted(escaping))
+        operands = [self._refs[place] for place in drafter.tensors]
+        for given in drafter.given:
+            operands.append(
+                tape.input(given, self._script.constant(given)).ref
+                if isinstance(given, np.ndarray)
+                else tape.lift(*given)
+            )
+        forms = []
+        for places in drafter.results.values():
+            value, shape = steps.value(places[0]), steps.shape(places[0])
+            assert value is not None
+            sizes = (len(places), *shape) if places[1:] else shape
+            forms.append((DType.of(value.dtype), tuple(map(tape.extent, sizes))))
+        draft = self.drafts.setdefault(drafter.draft, drafter.draft)
+        loop = tape.append((add_draft, FUSION, draft, tuple(operands), tuple(forms)))
+        tape.op_count += drafter.op_count
+        if tape.op_count > limits.MAX_OPS:
+            limits.refuse_length(tape)
+        for output, places in enumerate(drafter.results.values()):
+            self._refs[places[0]] = result = tape.append((list.__getitem__, loop, output))
+            for row, place in enumerate(places if places[1:] else ()):
+                self._refs[place] = tape.append((ops.select, result, 0, tape.lift(row)))
+        for at in sorted(set(views)):
+            self._op(at)

@@ -1,0 +1,234 @@
+"""Python loops that are rolled, and masked updates."""
+
+import signal
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import fusewright as fw
+from benchmarks.simulations import SIMULATIONS
+from fusewright.frontends.numpy import capture
+from fusewright.ir.evaluate import evaluate
+from tests.frontends.compare import (
+    assert_same,
+    check,
+    check_fallback,
+    clone,
+    compare,
+    from_source,
+    integers,
+    uniform,
+)
+from tests.fuzz import loops
+
+
+def loop_count(function, *arguments):
+    return [op.name for op in fw.trace(function, *arguments).ops].count("loop")
+
+
+@pytest.mark.parametrize("name", SIMULATIONS)
+def test_simulations(name):
+    function, make_arguments = SIMULATIONS[name]
+    ours, theirs = make_arguments(0.12), make_arguments(0.12)
+    assert loop_count(function, *ours) == 1
+    results = [fw.jit(function, strict=True)(*ours), *ours], [function(*theirs), *theirs]
+    for got, expected in zip(*results, strict=True):
+        if expected is not None:
+            np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-13)
+
+
+def test_random_programs():
+    assert sum(map(loops.check, range(16))) >= 8
+
+
+@pytest.mark.parametrize("seed", range(16, 36))
+def test_the_evaluator_runs_a_loop(seed):
+    namespace = {"np": np}
+    exec(loops.random_source(seed), namespace)
+    ours, theirs = loops.arguments(seed, 8), loops.arguments(seed, 8)
+    fusion, values, _ = capture(namespace["program"], ours, {})
+    with np.errstate(all="ignore"):
+        expected = namespace["program"](*theirs)
+    assert_same([*evaluate(fusion, values), *ours], [*map(np.asarray, expected), *theirs])
+
+
+def smooth(u, rate, steps):
+    for _ in range(steps):
+        u[1:-1] += rate * 0.5 * (u[2:] + u[:-2] - 2 * u[1:-1])
+
+
+def test_other_counts_sizes_and_scalars_compile_nothing():
+    compiled = fw.jit(smooth, strict=True)
+    compare(compiled, uniform(50), 0.1, 10)
+    before = fw.stats()
+    for arguments in [(uniform(50), 0.2, 10), (uniform(50), 0.1, 700), (uniform(77), 0.3, 33)]:
+        compare(compiled, *arguments)
+    after = fw.stats()
+    assert (after.compilations, after.disk_hits) == (before.compilations, before.disk_hits)
+    assert (after.traces - before.traces, after.kernel_runs - before.kernel_runs) == (2, 3)
+
+
+def test_the_report_shows_a_nest_once():
+    function, make_arguments = SIMULATIONS["gram_schmidt"]
+    text = str(fw.explain(function, *make_arguments(0.2)))
+    assert text.count("loop, 23 trips") == text.count("loop, 1 to 23 trips") == 1
+
+
+def test_a_short_loop_that_accumulates_is_one_kernel():
+    def horner(x):
+        total = x * 0
+        for k in range(12):
+            total = total * x + k
+        return total
+
+    check(horner, uniform(9))
+    assert (loop_count(horner, uniform(9)), len(fw.explain(horner, uniform(9)).kernels)) == (0, 1)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "u8", "f2", "f4", "c8", "c16"])
+def test_numbers_of_every_type_vary_with_the_counter(dtype):
+    def function(x, y):
+        for k in range(40):
+            x[k % 7] = np.dtype(dtype).type(k * k % 5) + x[k % 5] * y[k % 3]
+            y = x[::-1] + np.dtype(dtype).type(k % 2)
+            x[k % 6] = np.dtype(dtype).type(1)
+            y = np.where(abs(y) > 3, x[k % 6], y)
+        return y
+
+    arguments = (np.ones(7, dtype), np.ones(7, dtype))
+    assert loop_count(function, *arguments) == 1
+    check(function, *arguments)
+
+
+def test_writes_to_a_large_array_cost_what_they_touch():
+    @fw.jit(strict=True)
+    def scribble(a):
+        for i in range(1, 60):
+            row = a.T[i]
+            for j in range(i, 70):
+                row[j] = row[j - 1] + a[i - 1][j]
+
+    a = uniform(1500, 1500)
+    compare(scribble, a)
+    fw.set_pool_limit(0)
+    tracemalloc.start()
+    try:
+        scribble(a)
+        assert tracemalloc.get_traced_memory()[1] < a.nbytes // 100
+    finally:
+        tracemalloc.stop()
+        fw.set_pool_limit(2**29)
+
+
+def test_writes_through_a_reshape():
+    def flat(a):
+        cells = a.reshape(-1)
+        for k in range(1, 99):
+            cells[k] += cells[k - 1]
+
+    def both_ways(a):
+        for k in range(1, 99):
+            a.reshape(-1)[k] += 1
+            a[k, 0] += 2
+
+    check(flat, uniform(300, 300))
+    assert len(fw.explain(flat, uniform(300, 300)).kernels) <= 4
+    check(both_ways, uniform(99, 3))
+    check_fallback(both_ways, uniform(300, 300), cause="would copy a large view")
+
+
+def test_kernels_in_a_loop_give_the_same_bits_on_any_threads():
+    function, _ = SIMULATIONS["heat_2d"]
+    compiled, results, threads = fw.jit(function, strict=True), [], fw.get_num_threads()
+    for count in (1, 3, threads):
+        fw.set_num_threads(count)
+        results.append((compiled(u := uniform(400, 300), 9), u.tobytes()))
+    function(u := uniform(400, 300), 9)
+    assert results[0] == results[1] == results[2] and results[0][1] == u.tobytes()
+
+
+def test_a_bad_index_in_a_loop_leaves_the_arguments_as_numpy_does():
+    def chase(x, links):
+        for k in range(9):
+            x[k] = x[links].sum()
+            links += 1
+
+    compiled = fw.jit(chase, strict=True)
+    compare(compiled, uniform(20), integers(3))
+    ours = uniform(20), integers(3) + 10
+    theirs = clone(ours)
+    for function, arguments in (compiled, ours), (chase, theirs):
+        with pytest.raises(IndexError):
+            function(*arguments)
+    assert_same(ours, theirs)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_a_signal_ends_a_long_loop():
+    @fw.jit(strict=True)
+    def churn(x):
+        for _ in range(3000):
+            x = np.sin(x[::-1])
+        return x
+
+    def interrupt(*_):
+        if fw.stats().kernel_runs > runs:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise TimeoutError
+
+    runs, handler = fw.stats().kernel_runs, signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(TimeoutError):
+            signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+            churn(np.ones(2**23))  # Minutes, if it is not stopped.
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+
+
+def test_a_loop_around_a_host_op_keeps_its_inner_loop():
+    def function(x):
+        for _ in range(6):
+            x = np.sort(x)
+            smooth(x, 0.1, 20)
+        return x
+
+    before = fw.stats().compilations
+    check(function, uniform(30))
+    assert loop_count(function, uniform(30)) == 6 and fw.stats().compilations - before == 1
+
+
+def test_a_helper_compiles_when_its_caller_cannot():
+    step = fw.jit(lambda x: np.cos(x) * 0.5)
+
+    def solve(x):
+        while abs((new := step(x)) - x).max() > 1e-9:
+            x = new
+        return x
+
+    runs = fw.stats().kernel_runs
+    with pytest.warns(fw.FallbackWarning, match="a loop's body"):
+        np.testing.assert_allclose(fw.jit(solve)(uniform(4)), 0.450183611, rtol=1e-8)
+    assert fw.stats().kernel_runs - runs > 5
+
+
+@pytest.mark.parametrize(
+    ("source", "host_ops"),
+    [
+        ("m = x > 1; x[m] = x[m] ** 2 + y[m]; x", []),
+        ("x[x > 1] *= 2; x[y < 1] = np.sqrt(x[y < 1]) - y[0, 0]; x", []),
+        ("m = x > 1; z = -x[m]; x[m] = 7; y[m] = z; z += 1; x[m] = z; y", []),
+        ("m = i > 4; i[m] = 100 // i[m] + i[m] ** 2; i", []),
+        ("m = x > 1; z = x[m] * 2; x[m] = z; z", ["getitem"]),
+        ("m = x > 1; z = x[m]; m[...] = m[::-1]; x[m] = z * 2; x", ["getitem", "setitem"]),
+        ("m = i > 4; i[m] = 2 ** (i - 5)[m]; i", ["getitem", "setitem"]),
+        ("m = x > 1; i[m] = x[m] * 3; i", ["getitem", "setitem"]),
+    ],
+)
+def test_a_masked_update_is_a_select(source, host_ops):
+    function, arguments = (
+        from_source(source),
+        (uniform(5, 6), uniform(5, 6, seed=1), integers(5, 6)),
+    )
+    check(function, *arguments)
+    assert fw.explain(function, *arguments).host_ops == host_ops

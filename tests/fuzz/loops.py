@@ -1,0 +1,143 @@
+"""Random programs with loops, carried values and overlapping writes, against NumPy.
+
+    python -m tests.fuzz.loops FIRST LAST
+
+They compute with integers, which wrap, so every result must have NumPy's bits.
+"""
+
+import argparse
+import random
+import sys
+
+import numpy as np
+
+import fusewright as fw
+from tests.frontends.compare import assert_same
+
+SIZE = 12
+MATRICES, VECTORS, SCALARS = ["a", "b"], ["u", "v", "w"], ["s", "t"]
+
+# In braces: a matrix, a vector, a scalar, a position, or a number, each drawn afresh.
+STATEMENTS = """
+{M}[{I}, {I}] = {S} + {M}[{I}, {I}] * {N}
+{M}[{I}][{I}] -= {V}[{I}]
+{M}.T[{I}, 1:] += {V}[:-1]
+{M}[{I}] = {V} + {M}[:, {I}]
+{M}[:, {I}] = {M}[{I}, ::-1] ^ {N}
+{M}[1:-1, 1:-1] += {M}[2:, 1:-1] - {M}[1:-1, :-2]
+{M}[::2, 1::3] = {M}[1::2, ::3] * {N}
+{M}[{I}, :] = {N}
+a[:, None][{I}, 0, 2:] += {V}[2:]
+old = b.copy(); old.reshape(4, -1)[1, {I}] = {S}; a += old.reshape(12, 12)
+k = {I}; {M}[k:, k:] -= {M}[k:, k, None] * {V}[k:]
+k = {I}; {M}[{I}, k] += {M}[{I}, :k] @ {M}[:k, {I}]
+{M}[...] = np.minimum({M}, {V}[:, None] + {M}[{I}])
+{M} = {M}.T + {V}
+{M} = {M} @ {M} + 1
+a, b = b, a
+old = {M}.copy(); {M}[{I}] += 1; {M}[{I}] -= old[{I}]
+{V}[1:] += {V}[:-1]
+{V}[:-2] = {V}[2:]
+{V}[{I}] = {V}[{I}] * {N} + {S}
+{V}[:] = {M} @ {V} + {N}
+{V} = {V} * 3 + {V}[::-1]
+{V} = np.roll({V}, 1) + {M}.sum(0)
+{V} = np.concatenate([{V}[5:], {V}[:5]]) - {S}
+{V} = {V}[{V} % 12] + np.arange(12)
+{V} = {M}[{I}]
+{V} = np.zeros_like({V}); u[{I}] = {S}
+u, v, w = v, w, u + {V}
+m = {V} % 3 == 0; {V}[m] = {V}[m] * {N} + {V}[m]
+{M}[{M} % 2 == 1] += {S}
+{S} = {S} * 3 + {V}[{I}]
+{S} = {V}[: {I}].sum() + {S}
+{S} = {M}.max() - {V} @ {V}
+s, t = t, s + t
+kept.append({S} + 1)
+kept.append({V}.copy())
+{V} = np.sort({V})
+""".strip().splitlines()
+
+
+def random_source(seed):
+    rng, lines = random.Random(seed), []
+
+    def fill(text, counters):
+        def position():
+            counter = rng.choice(counters or ["3"])
+            forms = ["{} % 12", "({} + 1) % 12", "11 - {} % 12", "{0} * {0} % 12", "4"]
+            return f"({rng.choice(forms).format(counter)})"
+
+        draws = {"M": MATRICES, "V": VECTORS, "S": SCALARS, "N": ["2", "-3", "n", *counters]}
+        first, *pieces = text.split("{")
+        for piece in pieces:
+            first += (position() if piece[0] == "I" else rng.choice(draws[piece[0]])) + piece[2:]
+        return first
+
+    def block(counters, count):
+        indent = "    " * (len(counters) + 1)
+        for at in range(count):
+            if len(counters) < 2 and (rng.random() < 0.25 or (at == 1 and not counters)):
+                limits = ["6", "n", *(x.format(c) for c in counters for x in ("{}", "{} % 4, 9"))]
+                lines.append(
+                    f"{indent}for {(name := 'ij'[len(counters)])} in range({rng.choice(limits)}):"
+                )
+                block([*counters, name], rng.randint(1, 3))
+            else:
+                is_rare = counters and rng.random() < 0.08
+                condition = f"if {counters[-1]} % 3 == 1: " if is_rare else ""
+                lines.append(indent + condition + fill(rng.choice(STATEMENTS), counters))
+
+    block([], rng.randint(2, 3))
+    results = rng.sample([*MATRICES, *VECTORS, *SCALARS], rng.randint(1, 4))
+    return "\n".join(
+        [
+            "def program(a, b, u, v, n):",
+            "    w, s, t, kept = u * 2, u[0], v[1], []",
+            *lines,
+            f"    return [x + 0 for x in ({', '.join(results)}, *kept)]",
+        ]
+    )
+
+
+def arguments(seed, trips):
+    rng = np.random.default_rng(seed)
+    a, b = (rng.integers(-99, 99, (SIZE, SIZE)) for _ in range(2))
+    u, v = rng.integers(-99, 99, SIZE), rng.integers(-99, 99, 2 * SIZE)
+    return a, b.T if seed % 3 == 0 else b, u, v[::-2] if seed % 2 else v[:SIZE], trips
+
+
+def check(seed):
+    """Returns whether a loop was rolled."""
+    namespace = {"np": np}
+    exec(source := random_source(seed), namespace)
+    compiled = fw.jit(program := namespace["program"], strict=True)
+    try:
+        for trips in (7, 9):
+            ours, theirs = arguments(seed, trips), arguments(seed, trips)
+            with np.errstate(all="ignore"):
+                assert_same([compiled(*ours), *ours], [program(*theirs), *theirs])
+        return "loop" in [op.name for op in fw.trace(program, *ours).ops]
+    except Exception as error:
+        error.add_note(f"seed {seed}\n{source}")
+        raise
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("last", type=int)
+    options = parser.parse_args()
+    seeds, rolled, failed = range(options.first, options.last + 1), 0, 0
+    for seed in seeds:
+        try:
+            rolled += check(seed)
+        except Exception as error:
+            failed += 1
+            print(repr(error)[:300], *error.__notes__, sep="\n", flush=True)
+    print(f"{failed} of {len(seeds)} programs failed, and {rolled} had a loop rolled")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
