@@ -38,7 +38,7 @@ def with_numba(function, arguments):
     compiled = numba.njit(types.FunctionType(function.__code__, names))
     try:
         timed(compiled, arguments)
-    except numba.NumbaError:
+    except Exception:  # It refuses some code with a bare AssertionError.
         return None
     return compiled
 

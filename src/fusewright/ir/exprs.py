@@ -314,8 +314,9 @@ class HostCall(HostOp):
     def name(self) -> str:
         return cast(tuple[str, object], self.parameter)[0]
 
-    def run(self, *operands: Any) -> Any:
-        return cast(tuple[str, Callable[..., Any]], self.parameter)[1](*operands)
+    @property
+    def run(self) -> Callable[..., Any]:
+        return cast(tuple[str, Callable[..., Any]], self.parameter)[1]
 
 
 class Assign(HostOp):
@@ -329,9 +330,9 @@ class Matmul(HostOp):
 
     __slots__ = ()
 
+    @np.errstate(all="ignore")  # As in kernels.
     def run(self, *operands: Any) -> Any:
-        with np.errstate(all="ignore"):  # As in kernels.
-            return np.asarray(np.matmul(*operands))
+        return np.asarray(np.matmul(*operands))
 
 
 class Scatter(HostOp):

@@ -250,7 +250,9 @@ def _run_host(step: HostStep, *operands: Any) -> list[Array]:
         raise
     except Exception as error:
         raise RunFailure from error
-    return [_adopt(result, operands) for result in (returned if step.outputs[1:] else [returned])]
+    if len(step.outputs) == 1:
+        return [_adopt(returned, operands)]
+    return [_adopt(result, operands) for result in returned]
 
 
 def _check_results(steps: list[Step], position: int, slots: tuple[int, ...], *made: Array) -> None:
@@ -266,5 +268,5 @@ def _check_results(steps: list[Step], position: int, slots: tuple[int, ...], *ma
 def _adopt(result: Array, operands: Sequence[Any]) -> Array:
     """A host op's result as an array that a kernel can read, and that the caller may keep."""
     flags = result.flags
-    is_fresh = flags.owndata and not any(result is operand for operand in operands)
+    is_fresh = flags.owndata and id(result) not in map(id, operands)
     return result if is_fresh and flags.c_contiguous else result.copy()

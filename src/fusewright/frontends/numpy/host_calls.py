@@ -7,6 +7,7 @@ array and number. Equal calls then give tapes equal keys, whatever the sizes and
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -83,7 +84,7 @@ def fill(node: Any, content: Callable[[Hole], Any]) -> Any:
     return slice(*items) if kind is slice else kind(**dict(items))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class HostFunction:
     function: Callable[..., Any]
     arguments: Branch  # Of the positional ones and the keywords.
@@ -97,24 +98,32 @@ class HostFunction:
         for index in self.written:
             given[index] = given[index].copy()
         returned = self.apply(given)
-        if type(returned) is np.ndarray and self.result == _ONE_ARRAY and not self.written:
-            result, arrays = self.result, [returned]  # Most calls, in a fraction of the time.
-        else:
-            result, arrays = self.flatten(returned, given)
+        if type(returned) is self._plain_kind:  # Most calls, in a fraction of the time.
+            return np.asarray(returned)
+        result, arrays = self.flatten(returned, given)
         if result != self.result:
             raise UnexpectedResult
         if self.keeps_results:  # A kernel may update its operand in place.
             arrays = [array.copy() for array in arrays]
         return arrays if arrays[1:] else arrays[0]
 
-    def apply(self, operands: Sequence[Any]) -> Any:
-        def content(hole: Hole) -> Any:
-            operand = operands[hole.index]
-            return np.asarray(operand) if hole.kind is np.ndarray else hole.kind(operand[()])
+    @functools.cached_property
+    def _plain_kind(self) -> type | None:
+        """The type of the result, if that is all there is to check of it."""
+        is_plain = type(self.result) is Hole and not self.written and not self.keeps_results
+        return self.result.kind if is_plain else None
 
-        args, kwargs = fill(self.arguments, content)
-        with np.errstate(all="ignore"):  # As in kernels.
-            return self.function(*args, **kwargs)
+    @functools.cached_property
+    def apply(self) -> Callable[[Sequence[Any]], Any]:
+        function, (args, kwargs) = self.function, self.arguments.items
+        getters = list(map(_getter, args.items))
+        keywords = _getter(kwargs) if kwargs.items else lambda operands: {}
+
+        @np.errstate(all="ignore")  # As in kernels.
+        def apply(operands: Sequence[Any]) -> Any:
+            return function(*[get(operands) for get in getters], **keywords(operands))
+
+        return apply
 
     def flatten(self, returned: Any, operands: Sequence[Any]) -> tuple[Any, list[NDArray]]:
         """The template of what `apply` returned for `operands`, and an array for each hole.
@@ -145,4 +154,11 @@ class HostFunction:
         return result, list(map(np.asarray, found or [0]))  # An op must have an output.
 
 
-_ONE_ARRAY = Hole(0, np.ndarray)
+def _getter(node: Any) -> Callable[[Sequence[Any]], Any]:
+    """A function from the operands to what a template stands for."""
+    if type(node) is not Hole:
+        return lambda operands: fill(node, lambda hole: _getter(hole)(operands))
+    index, kind = node.index, node.kind
+    if kind is np.ndarray:
+        return lambda operands: np.asarray(operands[index])
+    return lambda operands: kind(operands[index][()])
