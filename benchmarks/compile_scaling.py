@@ -11,7 +11,9 @@ result, which is then checked against NumPy's. The exit code is 1 if a limit bel
 
 import argparse
 import multiprocessing
+import os
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -90,9 +92,11 @@ def arguments(shape, ops):
 def first_call(shape, ops):
     """The seconds that it takes, the kernels that it compiles, and those that it launches."""
     given = arguments(shape, ops)
-    start = time.process_time()
-    result = fw.jit(shape, strict=True)(*given)
-    seconds = time.process_time() - start
+    compiled = fw.jit(shape, strict=True)
+    with tempfile.TemporaryDirectory() as os.environ["FUSEWRIGHT_CACHE_DIR"]:
+        start = time.process_time()
+        result = compiled(*given)
+        seconds = time.process_time() - start
     np.testing.assert_allclose(result, shape(*given), rtol=1e-6, atol=1e-6)
     return seconds, fw.stats().compilations, fw.stats().kernel_runs
 
