@@ -182,9 +182,11 @@ def _stores_directly(step: Segment, following: object, readers: Counter[TensorVi
 
 def _window_layout(op: Assign, whole: Layout) -> Layout:
     unit, window = tuple(axis.is_broadcast for axis in op.output.root_domain), window_of(op)
-    contiguous = []
+    # An empty window of an axis of one is an axis like any other.
+    empty = [at for at, is_one in enumerate(whole.unit) if is_one and not unit[at]]
+    contiguous = [False] * len(empty)
     for at, inner in zip(whole.order, [*whole.order[1:], None], strict=False):
         if not unit[at]:
             has_gaps = (cut := window[at]) and cut.step.value != 1
             contiguous.append(not has_gaps and (inner is None or window[inner] is None))
-    return Layout(unit, tuple(at for at in whole.order if not unit[at]), tuple(contiguous))
+    return Layout(unit, (*empty, *(at for at in whole.order if not unit[at])), tuple(contiguous))
