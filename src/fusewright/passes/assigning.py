@@ -10,6 +10,7 @@ from collections import Counter
 
 from fusewright.ir import Fusion, HostOp, Pad, TensorView, Val, ops_of
 from fusewright.ir.exprs import Assign, Part
+from fusewright.ir.loops import Loop
 
 LONGEST_FUSED = {Part.PIECE: 4, Part.SMALL: 8}
 
@@ -21,6 +22,15 @@ def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
     for pad in pads:
         chains[pad.output] = chains.get(pad.inputs[1], pad.output)
     lengths = Counter(chains.values())
+    # A loop that updates an array in place is a long part of the chains before and after it.
+    ends = {
+        end
+        for loop in ops_of(fusion, Loop)
+        for output, position in loop.nest.takeovers.items()
+        for end in (loop.inputs[position], loop.outputs[output])
+    }
+    touching = {chains[pad.output] for pad in pads if ends & {pad.inputs[1], pad.output}}
+    continued = touching & {pad.output for pad in pads if _is_stored(pad.inputs[1])}
     orders = {
         first: tensor.memory_order
         for tensor, first in chains.items()
@@ -29,7 +39,8 @@ def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
     for pad in pads:
         first, base = chains[pad.output], pad.inputs[1]
         if not isinstance(part := pad.parameter, Part) or not (
-            lengths[first] > LONGEST_FUSED[part] or (is_repeated and part is Part.SMALL)
+            lengths[first] > LONGEST_FUSED[part]
+            or (part is Part.SMALL and (is_repeated or first in continued))
         ):
             continue
         if isinstance(base, TensorView):
@@ -41,3 +52,8 @@ def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
             pad.output.set_allocation_domain(pad.output.axes[at] for at in order)
         pad._detach()
         Assign(pad.inputs, [pad.output], pad.parameter)
+
+
+def _is_stored(base: Val) -> bool:
+    """If not, a kernel has to go over all of it in any case, and a pad fuses with that."""
+    return isinstance(base, TensorView) and (base.op is None or isinstance(base.op, HostOp))
