@@ -232,3 +232,62 @@ def test_a_masked_update_is_a_select(source, host_ops):
     )
     check(function, *arguments)
     assert fw.explain(function, *arguments).host_ops == host_ops
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (4, 1), (1, 1)])
+def test_a_loop_updates_an_empty_slice_of_an_axis_of_one(shape):
+    def function(x):
+        for step in range(40):
+            x[1:] += x[:-1] * 0.01
+            x[:, 1:] = step
+            x *= 0.9
+
+    assert loop_count(function, uniform(*shape)) == 1
+    check(function, uniform(*shape))
+
+
+def test_updates_around_a_loop_are_in_place_too():
+    def function(x):
+        x[0, 0] = 3
+        for k in range(1, 9):
+            x[k] = x[k - 1] * 0.5
+        x[0] = 1
+        for k in range(1, 9):
+            x[:, k] = x[:, k - 1] * 0.5
+        x[-1, -1] = 0
+        return x.sum()
+
+    check(function, uniform(100, 100))
+    assert "pad" not in str(fw.explain(function, uniform(100, 100)))
+
+
+def test_a_selections_length_stays_free_around_a_loop():
+    def function(x):
+        before = x[x < 1].copy()
+        for k in range(1, 9):
+            x[k] += x[k - 1] * 0.1
+        return before * 2, (x[x > 1.5] + 1).mean()
+
+    compiled, traces = fw.jit(function, strict=True), fw.stats().traces
+    for seed in range(6):
+        compare(compiled, uniform(60, seed=seed))
+    assert fw.stats().traces - traces == 1 and loop_count(function, uniform(60)) == 1
+
+
+@pytest.mark.parametrize(("steps", "loops", "traces"), [(6, 0, 1), (600, 1, 3)])
+def test_a_loop_over_a_selection_works_on_its_elements_alone(steps, loops, traces):
+    def function(x):
+        z, first = x[x < 1], x[0]
+        for _ in range(steps):
+            z *= 0.5
+            z = np.sqrt(z + first)
+        return z, (z * 2).sum(), (z + 1).max()
+
+    compiled, before = fw.jit(function, strict=True), fw.stats().traces
+    for count in (5, 9, 7):
+        compare(compiled, x := uniform(20) * np.where(np.arange(20) < count, 0.1, 10))
+    assert fw.stats().traces - before == traces
+    assert loop_count(function, x) == loops
+    report = fw.explain(function, x)
+    assert report.host_ops == ["getitem"]
+    assert "sqrt" not in str(report).split("getitem")[0]

@@ -95,6 +95,10 @@ class Loop(HostOp):
     def nest(self) -> Nest:
         return cast(Nest, self.parameter)
 
+    @property
+    def tables(self) -> list[TensorView]:
+        return [tensor for at, tensor in self.operands if at >= self.nest.outer_count]
+
     def run(self, *operands: Any) -> Any:
         variables, runs = dict(enumerate(operands)), Counter[int]()
         exported: list[list[Array]] = [[] for _ in self.outputs]

@@ -100,7 +100,7 @@ class Program:
         self._target = host_target()
         with compiling():
             self._planner = Planner(fusion, self._target, schedule, example)
-        self.serves = self._planner.serves
+        self.fusion, self.serves = fusion, self._planner.serves
         self._libraries: dict[str, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:

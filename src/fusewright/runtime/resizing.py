@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from fusewright.compile import HostStep
+from fusewright.ir import ops_of
 from fusewright.ir.dtypes import Array
+from fusewright.ir.loops import Loop
 from fusewright.runtime.program import Interruption, Program, UnexpectedResult
 
 _MAX_BINDINGS = 256
@@ -23,7 +25,12 @@ def bind_resizable(
     on from there with a plan for the new size, so no step before may have used it.
     """
     group_of = {position: number for number, group in enumerate(groups) for position in group}
-    hollow = [_hollow(value) if isinstance(value, np.ndarray) else value for value in values]
+    fusion = program.fusion
+    tables = {table for loop in ops_of(fusion, Loop) for table in loop.tables}  # Plans read them.
+    hollow = [
+        _hollow(value) if isinstance(value, np.ndarray) and argument not in tables else value
+        for argument, value in zip(fusion.arguments, values, strict=True)
+    ]
 
     rests: dict[tuple[tuple[int, ...], int], Callable[..., list[Array]]] = {}
 

@@ -2,15 +2,17 @@
 
 An elementwise op commutes with a selection. So in `z[m] = z[m] ** 2 + c[m]` each op is recorded on
 the whole arrays, and the assignment is a `where`. Only a selection that is used in some other way
-is really made, by a host op.
+is really made, by a host op. The ops that led to it are then recorded again, on the selected
+elements alone, and those on the whole arrays are dead code.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,9 +21,46 @@ from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.library import host
 from fusewright.frontends.numpy.library.operands import is_number
 from fusewright.frontends.numpy.library.registry import Recorder
-from fusewright.frontends.numpy.tape import Value
+from fusewright.frontends.numpy.tape import Site, Value
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Pending:
+    """The elements of `whole` where `mask` holds."""
+
+    whole: Value
+    mask: Value
+    recorder: Recorder | None = None
+    """What gave `whole`, if that was computed from other selections."""
+    operands: Sequence[Any] = ()
+    site: Site = None
+    made: Value | None = None
+    serial: int = dataclasses.field(default_factory=itertools.count().__next__)
+
+    def make(self, trace: Trace) -> Value:
+        tape, site = trace.tape, trace.tape.site
+        needed, seen = [self], {self}
+        for each in needed:
+            sources = [x for x in each.operands if type(x) is Pending and not each.made]
+            needed += [x for x in dict.fromkeys(sources) if x not in seen]
+            seen.update(sources)
+        # The host ops come first, and then the rest in their old order, so that a loop still rolls.
+        needed.sort(key=lambda x: (x.recorder is not None, x.serial))
+        for each in (x for x in needed if not x.made):
+            if each.recorder:
+                tape.site = each.site
+                given = [
+                    Array.of(x.made) if type(x) is Pending and x.made else x for x in each.operands
+                ]
+                each.made = each.recorder(trace, *given).read(tape)
+            else:
+                given = [Array.of(each.whole), Array.of(each.mask)]
+                each.made = host.probe(trace, operator.getitem, "getitem", given, {}).read(tape)
+        tape.site = site
+        assert self.made is not None
+        return self.made
 
 
 class Selection(Array):
@@ -29,18 +68,18 @@ class Selection(Array):
 
     __slots__ = ()
 
-    def __init__(self, trace: Trace, whole: Array, mask: Value) -> None:
+    def __init__(self, trace: Trace, pending: Pending) -> None:
         self.proxy = None
-        trace.selections[self] = whole, mask
+        trace.selections[self] = pending
         self.origin = trace  # type: ignore[assignment]
 
     def __getattr__(self, name: str) -> Any:
         trace: Any = self.origin
-        whole, mask = trace.selections.pop(self)
         try:
-            made = host.probe(trace, operator.getitem, "getitem", [whole, Array.of(mask)], {})
+            made = Array.of(trace.selections[self].make(trace))
         except Abandon as signal:
             raise trace.abandon(signal) from None
+        del trace.selections[self]
         made.proxy = self.proxy
         self.__class__ = Array  # type: ignore[assignment]
         for field in dataclasses.fields(Array):
@@ -51,19 +90,20 @@ class Selection(Array):
 def select(trace: Trace, x: Any, mask: Any) -> Selection | None:
     if not _is_mask_of(mask, x):
         return None
-    return Selection(trace, Array.of(x.read(trace.tape)), mask.read(trace.tape))
+    return Selection(trace, Pending(x.read(trace.tape), mask.read(trace.tape)))
 
 
 def assign(trace: Trace, x: Any, mask: Any, source: Any) -> bool:
     """Record `x[mask] = source`, if that is a selection by the same mask."""
     if type(source) is not Selection or not _is_mask_of(mask, x):
         return False
-    tape, (whole, chosen) = trace.tape, trace.selections[source]
+    tape, pending = trace.tape, trace.selections[source]
+    whole, chosen = pending.whole, pending.mask
     if not tape.are_equal(chosen, mask.read(tape)) or not np.can_cast(
         whole.dtype, x.dtype, "same_kind"
     ):
         return False
-    x.write(tape, tape.where(chosen, tape.cast(whole.read(tape), x.dtype), x.read(tape)))
+    x.write(tape, tape.where(chosen, tape.cast(whole, x.dtype), x.read(tape)))
     return True
 
 
@@ -74,13 +114,17 @@ def apply(trace: Trace, recorder: Recorder, operands: Sequence[Any]) -> Array | 
     are_single = all(is_number(x) or (type(x) is Array and x.is_scalar) for x in others)
     if not pending or not are_single:
         return None
-    mask = pending[0][1]
-    if not all(trace.tape.are_equal(mask, other) for _, other in pending):
+    tape, mask = trace.tape, pending[0].mask
+    if not all(tape.are_equal(mask, other.mask) for other in pending):
         return None
-    wholes = [trace.selections[x][0] if type(x) is Selection else x for x in operands]
+    sources = [trace.selections[x] if type(x) is Selection else x for x in operands]
+    wholes = [Array.of(x.whole) if type(x) is Pending else x for x in sources]
     result = recorder(trace, *wholes)
-    # An operator in place gives its first operand.
-    return operands[0] if result is wholes[0] else Selection(trace, result, mask)
+    derived = Pending(result.read(tape), mask, recorder, sources, tape.site)
+    if result is not wholes[0]:
+        return Selection(trace, derived)
+    trace.selections[operands[0]] = derived  # An operator in place gives its first operand.
+    return cast(Array, operands[0])
 
 
 def _is_mask_of(mask: Any, x: Any) -> bool:

@@ -17,7 +17,7 @@ from fusewright.frontends.numpy.inspection import describe, is_plain, is_record,
 from fusewright.frontends.numpy.overlap import CallerMemory
 from fusewright.frontends.numpy.samples import Samples
 from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
-from fusewright.frontends.numpy.tape import Tape, Value
+from fusewright.frontends.numpy.tape import Tape
 from fusewright.frontends.numpy.views import apply_steps
 from fusewright.ir.dtypes import Array as NDArray
 
@@ -41,8 +41,8 @@ class Trace:
     error: Exception | None = None  # The first that a recorder raised.
     has_computed_booleans: bool = False  # Whether a proxy stands for True or False.
     samples: Samples = field(init=False)
-    selections: dict[Array, tuple[Array, Value]] = field(default_factory=dict)
-    """For each `x[mask]` that has not been made yet, the whole array and the mask."""
+    selections: dict[Array, Any] = field(default_factory=dict)
+    """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
     models: dict[Hashable, Array] = field(default_factory=dict)  # See `library.shortcuts`.
     _derived: dict[Hashable, Symbol] = field(default_factory=dict)
     _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal arrays are one input.

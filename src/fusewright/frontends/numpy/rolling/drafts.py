@@ -11,6 +11,7 @@ from typing import Any, TypeGuard, cast
 import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.extents import examples
 from fusewright.frontends.numpy.rolling.flow import (
     Carried,
     Irregular,
@@ -178,7 +179,7 @@ class Drafter:
 
         for op in made:
             operands = [operand(op, slot, x) for slot, x in enumerate(self._sources[op])]
-            columns = zip(*self._each(op, steps.numbers), strict=True)
+            columns = map(examples, zip(*self._each(op, steps.numbers), strict=True))
             pattern, is_small = steps.patterns[_first(op)], self._is_small_update(op)
             function, *rest = fill(
                 pattern, iter(operands), functools.partial(lift, columns), is_small

@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 
 from fusewright.frontends.numpy import tape as limits
+from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
 from fusewright.frontends.numpy.rolling.flow import Irregular
 from fusewright.frontends.numpy.rolling.repeats import (
@@ -22,7 +23,11 @@ from fusewright.frontends.numpy.rolling.steps import WHOLE_VIEWS, Steps, fill
 from fusewright.frontends.numpy.script import Script
 from fusewright.frontends.numpy.tape import FUSION, Ref, Tape
 from fusewright.ir import DType, ops
+from fusewright.ir.dtypes import Number
 from fusewright.runtime.program import compiling
+
+# A loop over an array such as `x[mask]` is traced again for each length, unless it is unrolled.
+_MAX_RESIZABLE_OPS = 1000
 
 
 def roll(tape: Tape, script: Script) -> Tape:
@@ -33,12 +38,15 @@ def roll(tape: Tape, script: Script) -> Tape:
         return tape
     with compiling():
         steps = Steps(tape)
-        writer = _Writer(steps, script)
+        writer = _Writer(steps, script, bool(tape.extents))
         writer.write(find_runs(steps))
     if not writer.drafts:
         return tape
-    for extent in tape.extents:  # The new tape has its value, and does not follow it.
-        extent.is_pinned = True
+    for extent in tape.extents:
+        extent.positions.clear()
+    for position, extent in writer.followed.items():
+        extent.positions.append(position)
+        writer.tape.extents.append(extent)
     writer.tape.has_effects = tape.has_effects
     return writer.tape
 
@@ -52,10 +60,12 @@ def check_length(tape: Tape) -> None:
 
 
 class _Writer:
-    def __init__(self, steps: Steps, script: Script) -> None:
+    def __init__(self, steps: Steps, script: Script, has_extents: bool) -> None:
         self.tape = Tape()
         self.drafts: dict[Draft, Draft] = {}
-        self._steps, self._script = steps, script
+        self.followed: dict[int, Extent] = {}
+        """By position among the new tape's inputs."""
+        self._steps, self._script, self._has_extents = steps, script, has_extents
         self._refs: dict[int, Ref] = {
             ~at: self.tape.input(array, name).ref
             for at, (array, name, _) in enumerate(steps.inputs)
@@ -79,11 +89,20 @@ class _Writer:
         steps, tape = self._steps, self.tape
         numbers, hint = iter(steps.numbers[at]), at in steps.hints and tape.hint(steps.hints[at])
         operands = map(self._refs.__getitem__, steps.operands[at])
-        entry = fill(steps.patterns[at], operands, lambda x: tape.lift(next(numbers), x), hint)
+        entry = fill(steps.patterns[at], operands, lambda x: self._lift(next(numbers), x), hint)
         self._refs[at] = tape.append(entry)
+
+    def _lift(self, number: Number | Extent, dtype: DType) -> Ref:
+        if isinstance(number, Extent):
+            self.followed[len(self.tape.input_values)], number = number, number.example
+        return self.tape.lift(number, dtype)
 
     def _loop(self, run: Run) -> None:
         steps, tape, start, stop = self._steps, self.tape, start_of(run), stop_of(run)
+        sized = range(start, stop) if self._has_extents else ()
+        free = [x for at in sized for x in steps.extents(at) if not x.is_pinned]
+        if free and stop - start <= _MAX_RESIZABLE_OPS:
+            raise Irregular
         escaping = set((start + np.flatnonzero(self._last_use[start:stop] >= stop)).tolist())
         # A view that only later ops want is taken after the loop, and not in each iteration.
         views = [at for at in escaping if steps.patterns[at][0] in WHOLE_VIEWS]
@@ -93,6 +112,8 @@ class _Writer:
                 escaping.add(source)
                 views += [source] if steps.patterns[source][0] in WHOLE_VIEWS else []
         drafter = Drafter(steps, run, sorted(escaping))
+        for extent in free:  # A loop has the sizes of this call in its tables.
+            extent.is_pinned = True
         operands = [self._refs[place] for place in drafter.tensors]
         for given in drafter.given:
             operands.append(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from fusewright.frontends.numpy.extents import examples
+from fusewright.frontends.numpy.extents import Extent, examples
 from fusewright.frontends.numpy.tape import FUSION, Hint, Ref, Site, Tape, Value
 from fusewright.ir import DType, Fusion, ops
 from fusewright.ir.dtypes import Number
@@ -47,7 +48,8 @@ class Steps:
         self.inputs: list[tuple[Any, str, Value]] = []
         self.patterns: list[Pattern] = []
         self.operands: list[tuple[int, ...]] = []
-        self.numbers: list[tuple[Number, ...]] = []
+        self.numbers: list[tuple[Number | Extent, ...]] = []
+        """One that follows the size of a host op's result is an `Extent`."""
         self.hints: dict[int, bool] = {}
         self.values: list[Value | None] = []
         self.tokens: list[int] = []
@@ -57,7 +59,9 @@ class Steps:
         self._spans: dict[int, list[Hashable]] = {}
         # For each reference, what stands for it in a pattern, and its place or its number.
         self._named: dict[str, tuple[Any, Any]] = {}
-        named, given, names = self._named, iter(tape.input_values), iter(tape.input_names)
+        followed = {at: extent for extent in tape.extents for at in extent.positions}
+        given = itertools.starmap(followed.get, enumerate(tape.input_values))
+        named, names = self._named, iter(tape.input_names)
         lifted = {dtype: Lifted(dtype) for dtype in DType}
         tokens: dict[Hashable, tuple[int, Pattern]] = {}
         kinds: dict[int, int] = {}
@@ -96,6 +100,12 @@ class Steps:
     def shape(self, place: int) -> tuple[int, ...]:
         value = self.value(place)
         return examples(value.shape) if value else ()
+
+    def extents(self, at: int) -> list[Extent]:
+        """Those that an op's numbers and shapes hold."""
+        values = filter(None, map(self.value, (at, *self.operands[at])))
+        sizes = *self.numbers[at], *(size for value in values for size in value.shape)
+        return [size for size in sizes if isinstance(size, Extent)]
 
     def _span(self, site: Site) -> Hashable:
         """In the source. The offset itself moves once Python has specialized the instruction."""
