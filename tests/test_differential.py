@@ -86,9 +86,7 @@ def test_the_comparison_is_tight(text, bound, wrong, kind):
 
 def test_a_fallback_is_counted_with_its_cause():
     _, counts = outcome_of(one_statement("v0 if v0.sum() else -v0", None))
-    assert list(+counts) == [
-        "fell back: it branches on the values in an array. It runs uncompiled."
-    ]
+    assert list(+counts) == ["fell back: it branches on the values in an array"]
 
 
 def rolls_backwards(program):

@@ -30,7 +30,8 @@ def check(program, reference, calls, jit=fw.jit):
         for call in calls:
             _check_call(program, compiled, reference, call, tally)
         if caught:
-            tally[f"fell back: it {str(caught[0].message).partition(': it ')[2]}"] = 1
+            cause = str(caught[0].message).partition(": it ")[2].partition(". It runs")[0]
+            tally[f"fell back: it {cause}"] = 1
         elif not tally["raised"] and _enters(program, compiled, calls[-1]()[0]):
             tally["fell back: with no warning"] = 1
     return tally
