@@ -291,3 +291,32 @@ def test_a_loop_over_a_selection_works_on_its_elements_alone(steps, loops, trace
     report = fw.explain(function, x)
     assert report.host_ops == ["getitem"]
     assert "sqrt" not in str(report).split("getitem")[0]
+
+
+def test_a_write_to_one_part_of_a_complex_array_costs_what_it_touches():
+    def function(x):
+        for k in range(9):
+            x.real[k] = x.imag[k + 1]
+            x.T.imag[2:5, k][::-1] += x.real[k, :3]
+        return x.imag[1:3]
+
+    x = uniform(100, 100) + 1j * uniform(100, 100, seed=1)
+    check(function, x)
+    (loop,) = [op for op in fw.trace(function, x).ops if op.name == "loop"]
+    assert loop.nest.takeovers
+
+
+def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
+    def function(x, i):
+        for k in range(50):
+            x[i[k]] * 2
+        y = x
+        for _ in range(50):
+            y = np.sin(y)
+        return x + 1
+
+    check(function, uniform(9), integers(50))
+    assert "sin" not in str(fw.explain(function, uniform(9), integers(50)))
+    assert len(fw.trace(function, uniform(9), integers(50)).ops) < 10
+    with pytest.raises(IndexError):
+        fw.jit(function)(uniform(9), np.arange(50))

@@ -152,6 +152,8 @@ class Array:
         parent, step = self.origin or (self, None)
         if isinstance(step, views.Slice):
             return parent.slice(*step.followed_by(ranges, dropped))
+        if isinstance(step, views.Part):
+            return parent.slice(ranges, dropped).part(step.name)
         if isinstance(step, views.Permute):
             gone = sorted(step.axes[axis] for axis in dropped)
             cut = tuple(ranges[step.axes.index(axis)] for axis in range(self.ndim))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -19,7 +20,7 @@ from fusewright.frontends.numpy.rolling.repeats import (
     start_of,
     stop_of,
 )
-from fusewright.frontends.numpy.rolling.steps import WHOLE_VIEWS, Steps, fill
+from fusewright.frontends.numpy.rolling.steps import VIEWS, WHOLE_VIEWS, Steps, fill
 from fusewright.frontends.numpy.script import Script
 from fusewright.frontends.numpy.tape import FUSION, Ref, Tape
 from fusewright.ir import DType, ops
@@ -111,6 +112,11 @@ class _Writer:
             if (source := steps.operands[at][0]) >= start and source not in escaping:
                 escaping.add(source)
                 views += [source] if steps.patterns[source][0] in WHOLE_VIEWS else []
+        if not escaping:  # It is given a result all the same, and then is one dead op and not many.
+            computed = (
+                x for x in reversed(range(start, stop)) if steps.patterns[x][0] not in VIEWS
+            )
+            escaping.update(itertools.islice(computed, 1))
         drafter = Drafter(steps, run, sorted(escaping))
         for extent in free:  # A loop has the sizes of this call in its tables.
             extent.is_pinned = True
