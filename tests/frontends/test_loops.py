@@ -320,3 +320,12 @@ def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
     assert len(fw.trace(function, uniform(9), integers(50)).ops) < 10
     with pytest.raises(IndexError):
         fw.jit(function)(uniform(9), np.arange(50))
+
+
+def test_many_small_assignments_at_computed_positions_fall_back():
+    def mark(x):
+        for i in range(12):
+            x[x[i].argmax(), 0] = i
+
+    check(mark, uniform(20, 20))
+    check_fallback(mark, uniform(1000, 200), cause="would copy a large array")

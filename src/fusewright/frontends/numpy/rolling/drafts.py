@@ -24,13 +24,11 @@ from fusewright.frontends.numpy.rolling.flow import (
 )
 from fusewright.frontends.numpy.rolling.repeats import Run
 from fusewright.frontends.numpy.rolling.steps import VIEWS, Steps, fill
+from fusewright.frontends.numpy.rolling.waste import CALL_ELEMENTS, FEW_ELEMENTS
 from fusewright.frontends.numpy.tape import FUSION, Ref, Tape, Value, build_fusion
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
 from fusewright.ir.dtypes import Array
 from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop, words_of
-
-_CALL_ELEMENTS = 1000  # A call of NumPy takes about as long as copying so many.
-_FEW_ELEMENTS = 10**6
 
 
 @dataclass(frozen=True)
@@ -239,8 +237,8 @@ class Drafter:
             else:
                 is_update = steps.patterns[middle][0] is ops.update_slice
                 touched = (*steps.operands[middle][is_update:], *[middle] * (not is_update))
-                numpys += runs * (_CALL_ELEMENTS + max(math.prod(steps.shape(x)) for x in touched))
-        if copied > max(numpys, _FEW_ELEMENTS):
+                numpys += runs * (CALL_ELEMENTS + max(math.prod(steps.shape(x)) for x in touched))
+        if copied > max(numpys, FEW_ELEMENTS):
             raise Abandon("has a loop that would copy a large view in each iteration, unlike NumPy")
 
     def _takeovers(self) -> dict[int, int]:

@@ -21,6 +21,7 @@ from fusewright.frontends.numpy.rolling.repeats import (
     stop_of,
 )
 from fusewright.frontends.numpy.rolling.steps import VIEWS, WHOLE_VIEWS, Steps, fill
+from fusewright.frontends.numpy.rolling.waste import check_assignments
 from fusewright.frontends.numpy.script import Script
 from fusewright.frontends.numpy.tape import FUSION, Ref, Tape
 from fusewright.ir import DType, ops
@@ -33,6 +34,7 @@ _MAX_RESIZABLE_OPS = 1000
 
 def roll(tape: Tape, script: Script) -> Tape:
     """A tape with the same results: this one, if it has no loop."""
+    check_assignments(tape)
     calls = {id(site): site for site, _ in tape.notes.values() if site}
     counts = Counter((id(code), offset) for code, offset in calls.values())
     if max(counts.values(), default=0) < 3 and tape.op_count <= limits.MAX_OPS:
