@@ -13,8 +13,19 @@ from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.ir import DType, Scalar
 
 
+def number(value: int) -> Value:
+    return Value(str((value + 2**63) % 2**64 - 2**63), INDEX)
+
+
+def floor_divide(builder: FunctionBuilder, numerator: Value, positive: Value) -> Value:
+    """For a negative n, the floor is ~(~n / positive)."""
+    sign = builder.instruction("ashr", numerator, 63)
+    magnitude = builder.instruction("xor", numerator, sign)
+    return builder.instruction("xor", builder.instruction("udiv", magnitude, positive), sign)
+
+
 def vector_of(numbers: Iterable[int], dtype: DType = INDEX) -> Value:
-    items = [f"i{dtype.bits} {number}" for number in numbers]
+    items = [f"i{dtype.bits} {each}" for each in numbers]
     return Value(f"<{', '.join(items)}>", dtype, len(items))
 
 
@@ -53,12 +64,12 @@ class Indices:
             if not factors:
                 constant += coefficient
             elif coefficient:
-                scale = [self._number(coefficient)] if coefficient != 1 else []
+                scale = [number(coefficient)] if coefficient != 1 else []
                 terms.append(self.chain("mul", scale + factors))
         if not terms:
-            return self._number(constant)
+            return number(constant)
         total = self.chain("add", terms)
-        return self.chain("add", [total, self._number(constant)]) if constant else total
+        return self.chain("add", [total, number(constant)]) if constant else total
 
     def as_type(self, poly: Poly, dtype: DType) -> Value:
         """The value, wrapped to an integer type before it is spread over the lanes."""
@@ -106,9 +117,6 @@ class Indices:
         ordered = sorted(values, key=lambda value: (value.lanes, self.scopes.depth(value)))
         return functools.reduce(combine, ordered)
 
-    def _number(self, number: int) -> Value:
-        return Value(str((number + 2**63) % 2**64 - 2**63), INDEX)
-
     def _atom(self, atom: Atom) -> Value | int:
         if isinstance(atom, Size):
             return self._scalar(atom.scalar)
@@ -142,12 +150,8 @@ class Indices:
         def divide() -> Value:
             if constant.bit_count() == 1:
                 return builder.instruction("ashr", numerator, constant.bit_length() - 1)
-            # Only an empty tensor divides by 0. For a negative n, the floor is ~(~n / divisor).
+            # Only an empty tensor divides by 0.
             positive = divisor if constant > 0 else builder.intrinsic("llvm.smax", divisor, 1)
-            sign = builder.instruction("ashr", numerator, 63)
-            magnitude = builder.instruction("xor", numerator, sign)
-            return builder.instruction(
-                "xor", builder.instruction("udiv", magnitude, positive), sign
-            )
+            return floor_divide(builder, numerator, positive)
 
         return self.scopes.once("quotient", [numerator, divisor], divide)

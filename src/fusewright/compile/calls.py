@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import cast
 
 from fusewright.codegen.builder import FunctionBuilder, Value
+from fusewright.codegen.indices import floor_divide, number
 from fusewright.codegen.kernel import add_phases
-from fusewright.codegen.scopes import INDEX, Scopes
+from fusewright.codegen.scopes import Scopes
 from fusewright.compile.buffers import Heap
 from fusewright.compile.kernels import CompiledKernel
 from fusewright.graph import topo_exprs
@@ -20,10 +21,6 @@ Words = Sequence[Value]
 
 _PAGE_BYTES = 4096
 _OPCODES = {"+": "add", "-": "sub", "*": "mul"}
-
-
-def number(value: int) -> Value:
-    return Value(str(value), INDEX)
 
 
 class Caller:
@@ -45,11 +42,7 @@ class Caller:
             divisor = builder.intrinsic("llvm.smax", right, 1)
             sign = 1 if symbol == "//" else -1  # A ceiling is minus the floor of minus.
             numerator = builder.instruction("mul", left, sign)
-            flip = builder.instruction("ashr", numerator, 63)
-            quotient = builder.instruction(
-                "udiv", builder.instruction("xor", numerator, flip), divisor
-            )
-            return builder.instruction("mul", builder.instruction("xor", quotient, flip), sign)
+            return builder.instruction("mul", floor_divide(builder, numerator, divisor), sign)
 
         return self._scopes.once(symbol, [left, right], emit)
 

@@ -14,12 +14,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from fusewright.codegen.builder import Module, Value
+from fusewright.codegen.indices import number
 from fusewright.codegen.kernel import PARAMETERS, Code
 from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.compile.buffers import Buffer, Heap
-from fusewright.compile.calls import Caller, Words, number
-from fusewright.compile.nests import Call, Choices, Update, dense, window_of
+from fusewright.compile.calls import Caller, Words
+from fusewright.compile.nests import Call, Choices, Update, dense
 from fusewright.ir import Layout, Scalar, TensorView
+from fusewright.ir.evaluate import window_of
 from fusewright.ir.loops import Block, Loop, Number, Repeat, blocks_of, words_of
 from fusewright.targets import CpuTarget
 
@@ -256,8 +258,9 @@ class _Writer:
             elif step:
                 base = cast(TensorView, step.op.inputs[1])
                 is_handed_on = step.start is None and base in held and last[base] == at
-                self._update(step, is_handed_on and base not in step.window.inputs)
-                held -= {base} if is_handed_on and base not in step.window.inputs else set()
+                is_handed_on &= base not in step.window.inputs
+                self._update(step, is_handed_on)
+                held -= {base} if is_handed_on else set()
                 held.add(step.op.output)
             for tensor in sorted(
                 (x for x in held if last.get(x, -1) <= at), key=lambda x: x.number
@@ -338,7 +341,7 @@ class _Writer:
             self._arrays[start.outputs[0][0]] = array
             self._run(start)
         offset, strides = number(0), list(array.strides)
-        for at, cut in enumerate(window_of(op)):
+        for at, cut in enumerate(window_of(op.output)):
             if cut:
                 offset = caller.apply(
                     "+", offset, caller.apply("*", self._size(cut.start), strides[at])

@@ -10,6 +10,7 @@ from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import Fusion, Scalar, Split, TensorView
 from fusewright.ir.axis import transforms_between
 from fusewright.ir.dtypes import Number
+from fusewright.ir.extraction import Origin
 from fusewright.ir.scalar import Formula
 from fusewright.ir.tensor import MAX_FACTOR
 from fusewright.ir.verify import verify
@@ -58,12 +59,17 @@ def _known(symbols: Sequence[Scalar], numbers: Sequence[Number | None]) -> Value
     return {x: number for x, number in zip(symbols, numbers, strict=True) if number is not None}
 
 
+def known_value(origin: Origin, known: Values) -> Number | None:
+    """None for a stride, and for a scalar that depends on a symbol that is not `known`."""
+    try:
+        return origin.evaluate(known) if isinstance(origin, Scalar) else None
+    except KeyError:
+        return None
+
+
 def _is_positive(scalar: Scalar, known: Values) -> bool:
     """Of a scalar that is not known, no: every scheduler then makes a kernel for all sizes."""
-    try:
-        return scalar.evaluate(known) > 0
-    except KeyError:
-        return False
+    return (known_value(scalar, known) or 0) > 0
 
 
 def compile_kernel(

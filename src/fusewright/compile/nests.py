@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusewright.compile.families import Families
-from fusewright.compile.kernels import CompiledKernel
-from fusewright.ir import DType, Fusion, Layout, Resize, Scalar, TensorView, ops
+from fusewright.compile.kernels import CompiledKernel, known_value
+from fusewright.ir import DType, Fusion, Layout, Scalar, TensorView, ops
 from fusewright.ir.dtypes import Number
+from fusewright.ir.evaluate import window_of
 from fusewright.ir.exprs import Assign, Part
 from fusewright.ir.extraction import Origin
 from fusewright.ir.loops import Block, Nest, Repeat, blocks_of
@@ -55,12 +56,6 @@ class Choices(NamedTuple):
 
 def dense(tensor: TensorView) -> Layout:
     return Layout.dense([axis.is_broadcast for axis in tensor.axes])
-
-
-def window_of(op: Assign) -> list[Resize | None]:
-    pairs = zip(op.output.root_domain, op.output.logical_domain, strict=True)
-    steps = [None if before is after else after.definition for before, after in pairs]
-    return [step if isinstance(step, Resize) else None for step in steps]
 
 
 class NestPlanner:
@@ -150,19 +145,12 @@ class NestPlanner:
         typical: dict[Scalar, Number],
     ) -> Call:
         known = {x: layouts[x] for x in (*step.inputs, *step.outputs) if x in layouts}
-        kernel, origins = self._families.kernel(step, known, [], lambda x: _value(x, steady))
-        numbers = kernel.formula([_value(origin, typical) or 0 for origin in origins])
+        kernel, origins = self._families.kernel(step, known, [], lambda x: known_value(x, steady))
+        numbers = kernel.formula([known_value(origin, typical) or 0 for origin in origins])
         work = sum(int(numbers[phase.work_ns]) for phase in kernel.loops.phases)
         results = zip(step.outputs, kernel.fusion.results, strict=True)
         outputs = tuple((tensor, known.get(tensor, result.layout)) for tensor, result in results)
         return Call(kernel, tuple(origins), tuple(step.inputs), outputs, work < _SMALL_WORK_NS)
-
-
-def _value(origin: Origin, values: dict[Scalar, Number]) -> Number | None:
-    try:
-        return origin.evaluate(values) if isinstance(origin, Scalar) else None
-    except KeyError:
-        return None
 
 
 def _carried(repeat: Repeat) -> set[int]:
@@ -181,7 +169,7 @@ def _stores_directly(step: Segment, following: object, readers: Counter[TensorVi
 
 
 def _window_layout(op: Assign, whole: Layout) -> Layout:
-    unit, window = tuple(axis.is_broadcast for axis in op.output.root_domain), window_of(op)
+    unit, window = tuple(axis.is_broadcast for axis in op.output.root_domain), window_of(op.output)
     # An empty window of an axis of one is an axis like any other.
     empty = [at for at, is_one in enumerate(whole.unit) if is_one and not unit[at]]
     contiguous = [False] * len(empty)

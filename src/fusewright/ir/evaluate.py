@@ -92,12 +92,18 @@ def summed_strides(
     return tuple(sum(stride for stride, axes in pairs if at in axes) for at in range(rank))
 
 
+def window_of(tensor: TensorView) -> list[Resize | None]:
+    """For each axis of a slice or a pad, its resize, or None if it is whole."""
+    pairs = zip(tensor.root_domain, tensor.logical_domain, strict=True)
+    steps = [None if before is after else after.definition for before, after in pairs]
+    return [step if isinstance(step, Resize) else None for step in steps]
+
+
 def window_function(tensor: TensorView, symbols: Symbols) -> Callable[[Array], Array]:
     """Takes from an array the window that a slice's or a pad's resizes stand for."""
     index: list[Any] = []
-    for before, after in zip(tensor.root_domain, tensor.logical_domain, strict=True):
-        resize = after.definition
-        if before is after or not isinstance(resize, Resize):
+    for resize in window_of(tensor):
+        if resize is None:
             index.append(slice(None))
             continue
         start, step, extent = (

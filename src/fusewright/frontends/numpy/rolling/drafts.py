@@ -235,8 +235,11 @@ class Drafter:
                 is_copied = op in self._variables or op in bases
                 copied += runs * math.prod(steps.shape(middle)) * is_copied
             else:
-                is_update = steps.patterns[middle][0] is ops.update_slice
-                touched = (*steps.operands[middle][is_update:], *[middle] * (not is_update))
+                operands, is_update = (
+                    steps.operands[middle],
+                    steps.patterns[middle][0] is ops.update_slice,
+                )
+                touched = operands[1:] if is_update else (*operands, middle)
                 numpys += runs * (CALL_ELEMENTS + max(math.prod(steps.shape(x)) for x in touched))
         if copied > max(numpys, FEW_ELEMENTS):
             raise Abandon("has a loop that would copy a large view in each iteration, unlike NumPy")

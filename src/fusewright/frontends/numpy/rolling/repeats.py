@@ -77,15 +77,10 @@ def find_runs(steps: Steps) -> list[Item]:
 
 def _count_alive(steps: Steps) -> list[int]:
     """Before each op, how many earlier results are still to be used."""
-    last = list(range(len(steps.tokens)))
-    for at, operands in enumerate(steps.operands):
-        for operand in operands:
-            if operand >= 0:
-                last[operand] = at
     weights = np.array(
         [1 if value else 1000 for value in steps.values]
     )  # A list cannot be carried.
-    ended = np.bincount(np.array(last, np.intp), weights, len(last))
+    ended = np.bincount(steps.last_uses, weights, len(weights))
     return [0, *np.cumsum(weights - ended).tolist()]
 
 

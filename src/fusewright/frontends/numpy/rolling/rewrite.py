@@ -73,9 +73,6 @@ class _Writer:
             ~at: self.tape.input(array, name).ref
             for at, (array, name, _) in enumerate(steps.inputs)
         }
-        self._last_use = np.zeros(len(steps.tokens), np.int64)
-        last_use = {x: at for at, operands in enumerate(steps.operands) for x in operands if x >= 0}
-        self._last_use[list(last_use)] = list(last_use.values())
 
     def write(self, items: list[Item]) -> None:
         for item in items:
@@ -106,7 +103,7 @@ class _Writer:
         free = [x for at in sized for x in steps.extents(at) if not x.is_pinned]
         if free and stop - start <= _MAX_RESIZABLE_OPS:
             raise Irregular
-        escaping = set((start + np.flatnonzero(self._last_use[start:stop] >= stop)).tolist())
+        escaping = set((start + np.flatnonzero(steps.last_uses[start:stop] >= stop)).tolist())
         # A view that only later ops want is taken after the loop, and not in each iteration.
         views = [at for at in escaping if steps.patterns[at][0] in WHOLE_VIEWS]
         for at in views:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fusewright.frontends.numpy.extents import Extent, examples
 from fusewright.frontends.numpy.tape import FUSION, Hint, Ref, Site, Tape, Value
 from fusewright.ir import DType, Fusion, ops
-from fusewright.ir.dtypes import Number
+from fusewright.ir.dtypes import Array, Number
 
 BARRIER = 0
 """The token of a step that cannot be in a loop."""
@@ -93,6 +96,16 @@ class Steps:
             self.values.append(value)
             self.patterns.append(pattern)
             self.tokens.append(token)
+
+    @functools.cached_property
+    def last_uses(self) -> Array:
+        """For each op, the last that reads its result, or else itself."""
+        last = list(range(len(self.tokens)))
+        for at, operands in enumerate(self.operands):
+            for operand in operands:
+                if operand >= 0:
+                    last[operand] = at
+        return np.array(last, np.intp)
 
     def value(self, place: int) -> Value | None:
         return self.values[place] if place >= 0 else self.inputs[~place][2]
