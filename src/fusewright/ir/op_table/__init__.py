@@ -1,6 +1,6 @@
 """The elementwise ops: for each, its type rule, its reference evaluation and its code.
 
-An op has the name and the results of a ufunc of NumPy or SciPy. There is no promotion: the
+But for `philox`, an op has the name and results of a NumPy or SciPy ufunc. Nothing is promoted: the
 operands have the types of an inner loop, and a row lists only those for which its code is right.
 
 The code of an op is defined for *every* operand, since the lanes past the end of an array hold
@@ -16,6 +16,7 @@ from fusewright.ir.op_table import (
     functions,
     halves,
     logic,
+    random,
 )
 from fusewright.ir.op_table.rows import ElementwiseOp
 
@@ -23,6 +24,6 @@ __all__ = ["OPS", "ElementwiseOp"]
 
 OPS: dict[str, ElementwiseOp] = {
     op.name: complexes.with_complex(halves.with_halves(op))
-    for family in (arithmetic, division, logic, bits, floats, functions, complexes)
+    for family in (arithmetic, division, logic, bits, floats, functions, complexes, random)
     for op in family.ROWS
 }
