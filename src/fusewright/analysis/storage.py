@@ -27,7 +27,7 @@ from fusewright.ir import (
     tensors_of,
 )
 from fusewright.ir.exprs import Assign
-from fusewright.ir.kinds import viewed
+from fusewright.ir.kinds import read_by_host, viewed
 from fusewright.ir.loops import Loop
 
 CHEAP = 5
@@ -69,7 +69,7 @@ def stored_results(fusion: Fusion) -> list[TensorView]:
 
 def host_reads(op: HostOp) -> list[TensorView]:
     """The arrays that a host op takes. NumPy makes its views, if it is NumPy that runs it."""
-    return [x if isinstance(op, Assign | Loop) else viewed(x)[0] for _, x in op.operands]
+    return [x if isinstance(op, Assign | Loop) else read_by_host(x)[0] for _, x in op.operands]
 
 
 def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:

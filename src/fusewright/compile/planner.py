@@ -33,7 +33,7 @@ from fusewright.ir.dtypes import Array, Number
 from fusewright.ir.evaluate import bind_symbols, shape_of, view_function, window_function
 from fusewright.ir.exprs import Assign, Part
 from fusewright.ir.extraction import Origin
-from fusewright.ir.kinds import viewed
+from fusewright.ir.kinds import read_by_host, viewed
 from fusewright.ir.layout import has_element_strides
 from fusewright.ir.loops import Loop, Nest
 from fusewright.ir.scalar import words
@@ -130,7 +130,7 @@ class _Call:
             return self._assign(step)
         if isinstance(step, Loop):
             return self._loop(step)
-        outputs = [self._allocate(tensor, range(tensor.ndim)) for tensor in outputs_of(step)]
+        outputs = [self._allocate(tensor, tensor.memory_order) for tensor in outputs_of(step)]
         positions = self._planner.positions
         sizes = [[positions.get(size, -1) for size in x.shape] for x in outputs_of(step)]
         return HostStep(step.name, step.run, list(map(self._operand, step.inputs)), outputs, sizes)
@@ -244,7 +244,7 @@ class _Call:
         return self._source(cast(TensorView, value))
 
     def _source(self, tensor: TensorView) -> Source:
-        base, views = viewed(tensor)
+        base, views = read_by_host(tensor)
         return Source(self._form(base).slot, [view_function(x, self._values) for x in views])
 
     def _stored_source(self, tensor: TensorView) -> Source:

@@ -144,11 +144,12 @@ class Fusion:
         self.arguments.append(scalar := Scalar(self, dtype))
         return scalar
 
-    def add_tensor_input(self, dtype: DType, layout: Layout) -> TensorView:
-        """An input whose sizes, and those strides that are not contiguous, are new symbols."""
-        axes = [
-            IterDomain(self.size(1) if one else Scalar(self, DType.INT64)) for one in layout.unit
-        ]
+    def add_tensor_input(
+        self, dtype: DType, layout: Layout, shape: Sequence[Scalar | int] | None = None
+    ) -> TensorView:
+        """An input. Its strides that are not contiguous, and by default its sizes, are symbols."""
+        sizes = shape or [1 if one else Scalar(self, DType.INT64) for one in layout.unit]
+        axes = [IterDomain(self.size(size)) for size in sizes]
         tensor = TensorView(self, dtype, axes)
         tensor.allocation = tuple(allocation_order(axes, layout.stride_order))
         for axis, one in zip(axes, layout.unit, strict=True):
@@ -163,7 +164,7 @@ class Fusion:
     def add_output(self, tensor: TensorView, order: Sequence[int] | None = None) -> None:
         """Return `tensor` in a new array, with its axes in `order` from the outermost, if given."""
         order = None if order is None else normalize_permutation(order, tensor.ndim)
-        is_laid_out = order is not None and order != sorted(order)
+        is_laid_out = order is not None and tuple(order) != tensor.memory_order
         if (
             tensor.definition is None
             or tensor.family[1:]

@@ -86,6 +86,11 @@ def viewed(tensor: TensorView) -> tuple[TensorView, list[exprs.View]]:
     return tensor, views[::-1]
 
 
+def read_by_host(tensor: TensorView) -> tuple[TensorView, list[exprs.View]]:
+    """As `viewed`, but a tensor whose layout is set is read from an array of its own."""
+    return viewed(tensor) if tensor.allocation is None else (tensor, [])
+
+
 def _optional(expr: Expr | None) -> Expr | None:
     """An input has no definition, which is of no kind."""
     return expr if expr is None else expect(expr, Expr)

@@ -34,5 +34,5 @@ def alias_views(fusion: Fusion) -> None:
         repeats = any(isinstance(view, Expand | Restride) for view in views)
         is_free = owners[base] == 1 and result.allocation is None and not repeats
         is_made = isinstance(base.op, HostOp) and not isinstance(base.op, Assign | Loop)
-        if views and is_made and (is_free or result not in outputs):
+        if views and is_made and base.allocation is None and (is_free or result not in outputs):
             fusion.aliases.add(result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from fusewright.ir import Fusion, TensorOp, TensorView, Val
+from fusewright.ir import Fusion, HostOp, TensorOp, TensorView, Val, is_used_by
 from fusewright.ir.rebuilding import replace_operands
 
 Rule = Callable[[TensorOp], Sequence[TensorView] | None]
@@ -19,6 +19,8 @@ def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
     for original in fusion.ops:
         op: TensorOp | None = replace_operands(original, replaced)
         results = cast(Sequence[TensorView], original.outputs)
+        if original.output.allocation is not None and is_used_by(original.output, HostOp):
+            settled.add(op)  # The host op relies on this layout, which another tensor may lack.
         while op and op not in settled:
             if better := next(filter(None, (rule(op) for rule in rules)), None):
                 results, op = better, better[0].op

@@ -74,7 +74,7 @@ def prepare_launch(
     keep_alive: object,
     inner_threads: int = 1,
 ) -> Callable[..., int]:
-    """Return `launch(*arrays) -> status`, which runs `phases` on ndarrays.
+    """Return `launch(*arrays) -> status`, which runs `phases` on ndarrays or on addresses.
 
     There is one for each of the `offsets`, which are added to their data pointers.
 

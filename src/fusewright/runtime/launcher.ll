@@ -41,6 +41,7 @@ declare ptr @take_block(ptr, i64)
 declare void @give_block(ptr, ptr, i64)
 
 @PyExc_TypeError = external global ptr
+@PyLong_Type = external global i8
 declare ptr @PyBytes_AsString(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_Format(ptr, ptr, ...)
@@ -48,6 +49,7 @@ declare ptr @PyErr_NoMemory()
 declare ptr @PyErr_Occurred()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyEval_SaveThread()
+declare ptr @PyLong_AsVoidPtr(ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
 declare i32 @PyObject_IsInstance(ptr, ptr)
@@ -159,26 +161,41 @@ error:
     ret ptr null
 }
 
-; Add the data pointer of each array to the offset in its slot. False if one is not an ndarray.
+; Add the data pointer of each array to the offset in its slot. An int is an address itself.
+; False if one is neither.
 define internal i1 @read_data_pointers(ptr %slots, ptr %arrays, i64 %count) nounwind {
 entry:
     br label %next
 
 next:
-    %index = phi i64 [ 0, %entry ], [ %following, %read ]
+    %index = phi i64 [ 0, %entry ], [ %following, %add ]
     %all_read = icmp eq i64 %index, %count
     br i1 %all_read, label %done, label %check
 
 check:
     %array_at = getelementptr ptr, ptr %arrays, i64 %index
     %array = load ptr, ptr %array_at
+    %type_at = getelementptr i8, ptr %array, i64 $type_offset
+    %type = load ptr, ptr %type_at
+    %is_address = icmp eq ptr %type, @PyLong_Type
+    br i1 %is_address, label %convert, label %check_array
+
+convert:
+    %address = call ptr @PyLong_AsVoidPtr(ptr %array)
+    br label %add
+
+check_array:
     %answer = call i32 @PyObject_IsInstance(ptr %array, ptr @ndarray_type)
     %is_array = icmp eq i32 %answer, 1
     br i1 %is_array, label %read, label %done
 
 read:
     %data_at = getelementptr i8, ptr %array, i64 $data_offset
-    %data = load ptr, ptr %data_at
+    %array_data = load ptr, ptr %data_at
+    br label %add
+
+add:
+    %data = phi ptr [ %address, %convert ], [ %array_data, %read ]
     %slot = getelementptr ptr, ptr %slots, i64 %index
     %offset = load i64, ptr %slot
     %first = getelementptr i8, ptr %data, i64 %offset

@@ -100,13 +100,13 @@ class Program:
         self._target = host_target()
         with compiling():
             self._planner = Planner(fusion, self._target, schedule, example)
-        self.fusion, self.serves = fusion, self._planner.serves
+        self.fusion, self.serves, self.plan = fusion, self._planner.serves, self._planner.plan
         self._libraries: dict[str, Library] = {}
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
         """The fusion as a function of its arrays, for arguments that are laid out as `values`."""
         with compiling():
-            return _Writer(self._planner.plan(values), self._launch).routine(0, [])
+            return Writer(self.plan(values), self.launch).routine(0, [])
 
     def bind_rest(self, values: Sequence[Any], stop: Interruption) -> Callable[..., list[Array]]:
         """As `bind`, but to finish a call that was begun with other sizes: see `resizing`.
@@ -117,7 +117,7 @@ class Program:
             plan, done = self._planner.plan(values), len(stop.steps) - 1
             if list(map(_work_of, stop.steps[:done])) != list(map(_work_of, plan.steps[:done])):
                 raise UnexpectedResult
-            return _Writer(plan, self._launch).routine(done, list(stop.arrays))
+            return Writer(plan, self.launch).routine(done, list(stop.arrays))
 
     def _library(self, code: Code, imports: Mapping[str, int] | None = None) -> Library:
         if code.text not in self._libraries:
@@ -126,7 +126,8 @@ class Program:
             stats.count("disk_hits" if is_from_disk else "compilations")
         return self._libraries[code.text]
 
-    def _launch(self, step: Launch | LoopStep) -> Callable[..., int]:
+    def launch(self, step: Launch | LoopStep) -> Callable[..., int]:
+        """The step as a function of its arrays, or of their addresses."""
         offsets = [offset for _, offset in step.arrays]
         if isinstance(step, LoopStep):
             library = self._library(code := step.driver.code, loop_functions())
@@ -141,7 +142,9 @@ class Program:
         return prepare_launch(phases, offsets, step.scalar_slots, step.workspace_bytes, library)
 
 
-class _Writer:
+class Writer:
+    """Writes a plan out for ndarrays. A subclass does so for another library's arrays."""
+
     def __init__(
         self, plan: Plan, launch: Callable[[Launch | LoopStep], Callable[..., int]]
     ) -> None:
@@ -155,14 +158,15 @@ class _Writer:
         """From step `start` on. If arrays are `given`, that is a host op which has run."""
         plan = self._plan
         self._made = dict.fromkeys(given)
+        header = self._begin(given)
         if not given:
             self._copy(plan.before)
         for position in range(start, len(plan.steps)):
             step = plan.steps[position]
             if isinstance(step, Launch | LoopStep):
                 self._allocate(step.new)
-                arrays = _names(slot for slot, _ in step.arrays)
-                self._lines.append(f"if not {self._call(self._launch(step), arrays)} is 0: fail()")
+                call = self._call(self._launch(step), *(self._data(x) for x, _ in step.arrays))
+                self._lines.append(f"if not {call} is 0: fail()")
             elif isinstance(step, HostStep):
                 self._host(step, position, has_run=bool(given) and position == start)
             else:
@@ -175,9 +179,19 @@ class _Writer:
                 self._lines.append(f"del {dead}")
             self._views.clear()
         self._copy(plan.after)
-        header = f"def call({_names([*range(plan.input_count), *given])}):"
-        ending = f"return [{', '.join(map(self._read, plan.outputs))}]"
+        ending = f"return {self._results()}"
         return translated("\n  ".join([header, *self._lines, ending])).bind(self._names)
+
+    def _begin(self, given: list[int]) -> str:
+        """Returns the routine's first line."""
+        return f"def call({_names([*range(self._plan.input_count), *given])}):"
+
+    def _results(self) -> str:
+        return f"[{', '.join(map(self._read, self._plan.outputs))}]"
+
+    def _data(self, slot: int) -> str:
+        """What a launch is given for an array."""
+        return f"a{slot}"
 
     def _host(self, step: HostStep, position: int, has_run: bool) -> None:
         results = [output.slot for output in step.outputs]

@@ -1,0 +1,16 @@
+"""The `torch.compile` back end. PyTorch finds `backend` through an entry point. Internal.
+
+entry       has AOTAutograd make graphs of ATen ops, forward and backward
+graphs      runs one of them: finds the fusion and the routine for each call's sizes
+conversion  turns a graph into one fusion, in which an op with no lowering is a host op
+ops         the lowerings, and the choice of decompositions
+lowering    what a lowering is given
+values      what a conversion knows of a tensor, and a host op of its arguments
+sizes       PyTorch's symbolic sizes, as numbers and as the IR's scalars
+writer      writes a plan out as a routine on tensors
+devices     all that depends on where the tensors are
+"""
+
+from fusewright.frontends.torch.entry import backend
+
+__all__ = ["backend"]

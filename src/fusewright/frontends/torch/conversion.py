@@ -1,0 +1,362 @@
+"""Turns a graph of ATen ops into one fusion. The segmenter then cuts that into kernels.
+
+An op with no lowering is a host op. Host ops keep their order, because each takes a token from the
+one before: some are random, and some talk to other processes.
+
+Kernels lay out their tensors as they like. But a tensor that ATen or the caller sees is stored as
+eager would store it. A view of it is then just other strides on that memory, which the graph's
+metadata gives. So for `mm(x, t(w))` nothing is lowered, and views that are returned share memory
+as they do in eager.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from fusewright.frontends.torch.devices import Device
+from fusewright.frontends.torch.lowering import Call, Decline, Result
+from fusewright.frontends.torch.ops import LOWERINGS
+from fusewright.frontends.torch.sizes import SYMBOLIC, Numbers, Sizes, Symbols, expression_of
+from fusewright.frontends.torch.values import (
+    DTYPES,
+    AtenCall,
+    Geometry,
+    Operand,
+    Value,
+    leaves,
+    map_leaves,
+)
+from fusewright.ir import DType, Fusion, Layout, Scalar, TensorView, ops
+
+aten = torch.ops.aten
+
+_OPAQUE = Geometry(DType.BOOL, (), (), 0)  # What the IR takes an opaque value for.
+_UNMARKED_VIEWS = aten._unsafe_view.default, aten.unsafe_split.Tensor
+_SYMBOL_TYPES = {torch.SymFloat: DType.FLOAT64, torch.SymBool: DType.BOOL}
+
+
+class Conversion:
+    """The fusion of a graph, for all calls whose sizes are like these `numbers`."""
+
+    def __init__(
+        self, module: GraphModule, symbols: Symbols, numbers: Numbers, device: Device
+    ) -> None:
+        self.fusion = Fusion()
+        self.inputs: list[Value] = []
+        """One for each of the fusion's: the graph's arguments, and then its `constants`."""
+        self.constants: list[torch.Tensor] = []
+        self.returned: Any = None
+        """What the graph returns. An `Operand` counts the fusion's inputs and then its outputs."""
+        self._module, self._symbols, self._numbers, self._device = module, symbols, numbers, device
+        self._sizes = Sizes(self.fusion, numbers)
+        self._values: dict[Node, Any] = {}
+        self._layouts: dict[Geometry, Layout] = {}
+        self._owners: dict[TensorView, Value] = {}
+        self._token: list[TensorView] = []
+        self._seed: TensorView | None = None
+        self._streams = itertools.count()
+        self._changed_in_aten = _changed_in_aten(module)
+        for node in module.graph.nodes:
+            self._values[node] = getattr(self, f"_{node.op}")(node)
+
+    def suits(self, numbers: Numbers) -> bool:
+        return self._sizes.suit(numbers) and all(
+            Layout.of(geometry.hollow(numbers)) == layout
+            for geometry, layout in self._layouts.items()
+        )
+
+    def arguments(self, numbers: Numbers) -> list[Any]:
+        """What the planner needs of the fusion's arguments."""
+        hollow = functools.cache(lambda geometry: geometry.hollow(numbers))
+        known: dict[Any, Any] = {x.held: hollow(x.geometry or _OPAQUE) for x in self.inputs}
+        known |= {scalar: numbers[expression] for expression, scalar in self._sizes.scalars.items()}
+        return [known[argument] for argument in self.fusion.arguments]
+
+    # The kinds of node.
+
+    def _placeholder(self, node: Node) -> Any:
+        example = node.meta.get("val")
+        is_opaque = node in self._changed_in_aten
+        value = self._input(None if is_opaque else self._geometry(example))
+        return example if self._is_known(example) else value
+
+    def _get_attr(self, node: Node) -> Any:
+        attribute = operator.attrgetter(node.target)(self._module)
+        if not isinstance(attribute, torch.Tensor):
+            return attribute
+        self.constants.append(attribute)
+        return self._input(self._geometry(attribute))
+
+    def _call_function(self, node: Node) -> Any:
+        args, kwargs = map_leaves(self._value_of, (node.args, node.kwargs))
+        example = node.meta.get("val")
+        if node.target is operator.getitem and isinstance(args[0], list | tuple):
+            return args[0][args[1]]
+        if self._is_known(example):
+            return example
+        if node.target is aten.copy_.default and args[0].geometry:
+            return self._write(*args[:2])
+
+        def new_value(x: Any) -> Value | None:
+            return None if x is None and "val" in node.meta else Value(self._geometry(x))
+
+        results = map_leaves(new_value, example)
+        values = [x for x in leaves(results) if x]
+        if _is_view(node.target) and all(_can_view(args[0], x) for x in values):
+            for value in values:
+                value.base = args[0].base or args[0]
+                value.make = functools.partial(self._lower, node, args, kwargs, results)
+        elif _may_alias(node.target) or not self._lower(node, args, kwargs, results):
+            self._run_in_aten(node.target, args, kwargs, results)
+        return results
+
+    def _output(self, node: Node) -> None:
+        fusion = self.fusion
+        positions: dict[Value, int] = {value: at for at, value in enumerate(self.inputs)}
+
+        def operand(value: Any) -> Any:
+            if not isinstance(value, Value):
+                return value
+            if (base := value.base or value) not in positions:
+                positions[base] = len(self.inputs) + len(fusion.outputs)
+                held = self._hold(base, is_alone=True)
+                fusion.add_output(held, held.memory_order)
+            return Operand(positions[base], _view_of(value))
+
+        self.returned = map_leaves(operand, map_leaves(self._value_of, node.args[0]))
+
+    # Values.
+
+    def _value_of(self, argument: Any) -> Any:
+        return self._values[argument] if isinstance(argument, Node) else argument
+
+    def _is_known(self, example: Any) -> bool:
+        return isinstance(example, SYMBOLIC) and self._symbols.are_known(expression_of(example))
+
+    def _geometry(self, example: Any) -> Geometry | None:
+        """None for anything but a plain tensor that has elements, and that kernels can read."""
+        if (
+            not isinstance(example, torch.Tensor)
+            or example.layout is not torch.strided
+            or example.dtype not in DTYPES
+            or example.device != self._device.device
+            or example.is_nested
+            or example.is_neg()
+            or example._is_zerotensor()
+        ):
+            return None
+        geometry = Geometry.of(example)
+        if not self._symbols.are_known(*geometry.shape, *geometry.strides):
+            return None
+        return None if 0 in self._shape(geometry) else geometry
+
+    def _shape(self, geometry: Geometry) -> tuple[Scalar | int, ...]:
+        return tuple(map(self._sizes.size, geometry.shape))
+
+    def _layout(self, geometry: Geometry) -> Layout:
+        if (geometry := geometry._replace(offset=0)) not in self._layouts:
+            self._layouts[geometry] = Layout.of(geometry.hollow(self._numbers))
+        return self._layouts[geometry]
+
+    def _order(self, geometry: Geometry | None) -> tuple[int, ...] | None:
+        """The order of all the axes in memory, if the elements lie there with no gap or repeat."""
+        if geometry is None or not all((layout := self._layout(geometry)).contiguous):
+            return None
+        return (*(at for at, one in enumerate(layout.unit) if one), *layout.order)
+
+    def _input(self, geometry: Geometry | None) -> Value:
+        form = geometry or _OPAQUE
+        held = self.fusion.add_tensor_input(form.dtype, self._layout(form), self._shape(form))
+        self.inputs.append(value := Value(geometry, held, held if geometry else None))
+        self._owners[held] = value
+        return value
+
+    def _read(self, value: Value) -> TensorView:
+        """The value's elements. What cannot be lowered or read in place is copied by ATen."""
+        if value.geometry is None:
+            raise Decline
+        chain = [value]  # A chain of views can be deeper than Python's stack.
+        while not chain[-1].tensor and isinstance(make := chain[-1].make, functools.partial):
+            chain.append(make.args[1][0])
+        for each in reversed(chain):
+            if not each.tensor and not (each.make and each.make()):
+                assert each.geometry
+                copy = Value(each.geometry._replace(strides=_dense_strides(each.geometry.shape)))
+                options = {"memory_format": torch.contiguous_format}
+                self._run_in_aten(aten.clone.default, [each], options, copy)
+                each.tensor = copy.tensor
+        assert value.tensor
+        return value.tensor
+
+    def _hold(self, value: Value, is_alone: bool = False) -> TensorView:
+        """A stored tensor with eager's layout. Equal values share one, unless one `is_alone`."""
+        if value.held and (not is_alone or self._owners[value.held] is value):
+            return value.held
+        tensor, order = value.tensor, self._order(value.geometry)
+        assert tensor and value.geometry and order is not None
+        is_taken = tensor in self._owners
+        if is_taken and not is_alone and tensor.layout == self._layout(value.geometry):
+            value.held = tensor
+            return tensor
+        if is_taken or tensor.family[1:]:
+            tensor = ops.copy(tensor)
+        tensor.set_allocation_domain(tensor.axes[at] for at in order)
+        value.held, self._owners[tensor] = tensor, value
+        return tensor
+
+    # Ops.
+
+    def _lower(self, node: Node, args: Any, kwargs: Any, results: Any) -> bool:
+        """Whether the op has a lowering that takes these arguments. If so, it is applied."""
+        lowering = LOWERINGS.get(node.target)
+        values = leaves(results)
+        if not lowering or not all(x.geometry for x in leaves((args, kwargs)) if type(x) is Value):
+            return False
+        for at, value in enumerate(values):
+            if value and not value.base and self._order(value.geometry) is None:
+                if value is results or any(_takes_item(user, at) for user in node.users):
+                    return False
+                values[at] = None
+
+        def operand(x: Any) -> Any:
+            if isinstance(x, torch.SymInt):
+                return self._sizes.size(expression_of(x))
+            if isinstance(x, SYMBOLIC):
+                return self._sizes.scalar(expression_of(x), _SYMBOL_TYPES[type(x)])
+            return self._read(x) if isinstance(x, Value) else x
+
+        args, kwargs = map_leaves(operand, _with_defaults(node.target, args, kwargs))
+        expected = [x and Result(x.geometry.dtype, self._shape(x.geometry)) for x in values]
+        call = Call(self.fusion, node, expected, self._sizes, self._random_stream)
+        effects = len(self.fusion.effects)
+        try:
+            tensors = leaves(lowering(call, *args, **kwargs))
+        except Decline:
+            del self.fusion.effects[effects:]
+            return False
+        for value, tensor, result in zip(values, tensors, expected, strict=True):
+            if result:
+                units = tuple(size == 1 for size in result.shape)
+                found = tensor.dtype, tensor.layout.unit
+                assert found == (result.dtype, units), f"{node.target} gave {tensor}, not {result}"
+                value.tensor = tensor
+        return True
+
+    def _run_in_aten(self, target: Any, args: Any, kwargs: Any, results: Any) -> None:
+        positions: dict[TensorView, int] = {}
+        may_alias = _may_alias(target)
+
+        def operand(value: Any) -> Any:
+            if not isinstance(value, Value):
+                return value
+            held = self._hold(value.base or value, is_alone=may_alias)
+            return Operand(positions.setdefault(held, len(positions)), _view_of(value))
+
+        call = AtenCall(target, map_leaves(operand, args), map_leaves(operand, kwargs), results)
+        values = [x for x in leaves(results) if x]
+        # A kernel may update an input in place, so it never reads another name for that memory.
+        orders = [None if may_alias else self._order(x.geometry) for x in values]
+        pairs = zip(values, orders, strict=True)
+        forms = [(order is not None and x.geometry) or _OPAQUE for x, order in pairs]
+        shapes = [(form.dtype, self._shape(form)) for form in (*forms, _OPAQUE)]
+        operands = [*positions, *self._token]
+        *outputs, token = ops.host_call(self.fusion, _name_of(target), call, operands, shapes)
+        self._token = [token]
+        for value, order, output in zip(values, orders, outputs, strict=True):
+            value.held, self._owners[output] = output, value
+            if order is not None:
+                output.set_allocation_domain(output.axes[at] for at in order)
+                value.tensor = output
+
+    def _write(self, target: Value, source: Value) -> Value:
+        assert target.held
+        tensor = ops.cast(self._read(source), target.held.dtype)
+        tensor = ops.broadcast(tensor, range(target.held.ndim - tensor.ndim))
+        self.fusion.add_write(target.held, tensor)
+        return target
+
+    def _random_stream(self) -> tuple[TensorView, int]:
+        if self._seed is None:
+            seed = Value(Geometry(DType.INT64, (), (), 0))
+            options = {"device": self._device.device}
+            self._run_in_aten(aten.randint.low, [-(2**63), 2**63 - 1, []], options, seed)
+            self._seed = seed.tensor
+        assert self._seed
+        return self._seed, next(self._streams)
+
+
+def _view_of(value: Value) -> Geometry | None:
+    """Its geometry, with the offset counted from the first element of its base."""
+    if value.geometry is None:
+        return None
+    base = (value.base or value).geometry
+    assert base
+    return value.geometry._replace(offset=value.geometry.offset - base.offset)
+
+
+def _can_view(source: Any, view: Value) -> bool:
+    """Whether `view` is just other strides on the memory of `source`."""
+    if not (isinstance(source, Value) and source.geometry and view.geometry):
+        return False
+    moved = view.geometry.offset - source.geometry.offset
+    is_known = isinstance(moved, int) or not any(x.name[0] == "u" for x in moved.free_symbols)
+    return is_known and source.geometry.dtype is view.geometry.dtype
+
+
+def _is_view(target: Any) -> bool:
+    """`as_strided` counts from the start of the storage, which only a run can tell."""
+    is_marked = getattr(target, "is_view", False) and target is not aten.as_strided.default
+    return (is_marked and target.namespace == "aten") or target in _UNMARKED_VIEWS
+
+
+def _may_alias(target: Any) -> bool:
+    if not isinstance(target, torch._ops.OpOverload):
+        return False
+    return target in _UNMARKED_VIEWS or any(x.alias_info for x in target._schema.returns)
+
+
+def _takes_item(user: Node, position: int) -> bool:
+    return user.target is not operator.getitem or (user.args[1] == position and bool(user.users))
+
+
+def _changed_in_aten(module: GraphModule) -> set[Node]:
+    """The arguments that are changed other than by one `copy_` after their last use."""
+    bases: dict[Node, Node] = {}
+    copied: set[Node] = set()
+    changed: set[Node] = set()
+    for node in module.graph.nodes:
+        if node.op != "call_function":
+            continue
+        used = [bases.get(x, x) for x in node.all_input_nodes]
+        changed.update(copied.intersection(used))
+        schema = getattr(node.target, "_schema", None)
+        if node.target is aten.copy_.default and node.args[0].op == "placeholder":
+            copied.add(node.args[0])
+        elif schema and schema.is_mutable:
+            changed.update(used)
+        if used and (_may_alias(node.target) or node.target is operator.getitem):
+            bases[node] = used[0]
+    return changed
+
+
+def _with_defaults(target: Any, args: Sequence[Any], kwargs: Any) -> tuple[list[Any], Any]:
+    """Every argument of the schema: by position, unless it can only be given by keyword."""
+    rest = target._schema.arguments[len(args) :]
+    named = {x.name: kwargs.get(x.name, x.default_value) for x in rest}
+    return [*args, *(named.pop(x.name) for x in rest if not x.kwarg_only)], named
+
+
+def _dense_strides(shape: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(itertools.accumulate(shape[:0:-1], operator.mul, initial=1))[::-1][: len(shape)]
+
+
+def _name_of(target: Any) -> str:
+    is_overload = isinstance(target, torch._ops.OpOverload)
+    return str(target.overloadpacket if is_overload else target.__name__)

@@ -1,0 +1,31 @@
+"""All that depends on where the tensors are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from fusewright.ir import Fusion
+from fusewright.runtime.program import Program
+
+
+class Device(NamedTuple):
+    """Kernels read the tensors that are on this device. Any others stay in ATen."""
+
+    device: torch.device
+    program: Callable[[Fusion], Program]
+    """What compiles a fusion. Its launches take the addresses of tensors."""
+    empty: Callable[..., torch.Tensor]
+    """Makes a tensor from its shape, strides and dtype."""
+    has_pool: bool
+    """Whether what only kernels see can be an ndarray from our pool."""
+
+
+CPU = Device(torch.device("cpu"), Program, torch._C._dynamo.guards._empty_strided_cpu, True)
+
+
+def device_of(examples: Sequence[Any]) -> Device:
+    """The device for a graph whose nodes have these values."""
+    return CPU

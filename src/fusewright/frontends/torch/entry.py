@@ -1,0 +1,34 @@
+"""From the graph that Dynamo captured to graphs of ATen ops, forward and backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+
+from fusewright.frontends.torch.graphs import CompiledGraph
+from fusewright.frontends.torch.ops import decompositions
+
+
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Any:
+    """`mode` and `options` tune Inductor. They are accepted, and change nothing here."""
+    return through_aten(lambda graph, _: CompiledGraph(graph))(module, example_inputs)
+
+
+def through_aten(compiler: Callable[[GraphModule, Sequence[Any]], Any]) -> Any:
+    """A back end that hands each graph of ATen ops to `compiler`."""
+    return aot_autograd(
+        fw_compiler=compiler,
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )
