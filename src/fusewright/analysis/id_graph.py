@@ -105,7 +105,9 @@ class IdGraph:
 
     def divides(self, split: Split) -> bool:
         """Whether the split is known to leave no holes."""
-        whole, _, inner = map(self.extent, split.parts)
+        whole, outer, inner = map(self.extent, split.parts)
+        if split.is_counted:
+            return outer * inner == whole
         quotient = whole // inner
         is_multiple = quotient * inner == whole and all(a.rank == 0 for a in quotient.atoms())
         return is_multiple or self.groups(split.parts) in self._exact_cuts
@@ -160,8 +162,9 @@ class IdGraph:
     def _has_same_outer(self, cut: Split | Merge, twin: Split | Merge) -> bool:
         """An empty axis can be reshaped to (3, 0) and to (5, 0), so two reshapes need a proof."""
         one, other = cut.parts[1], twin.parts[1]
+        is_counted = any(isinstance(x, Split) and x.is_counted for x in (cut, twin))
         return (
-            not (cut.exact and twin.exact)
+            not (is_counted or (cut.exact and twin.exact))
             or self.group(one) is self.group(other)
             or self.is_as_long(one, other)
         )

@@ -13,6 +13,9 @@ from typing import NamedTuple
 
 from fusewright.ir import Scalar, TensorView
 
+THREAD_NUMBER = -1
+"""The `number` of the variable that counts the threads of a GPU's block."""
+
 # Atoms are tuples so that they sort and hash quickly. `rank` keeps the kinds apart.
 
 
@@ -35,7 +38,7 @@ class Variable(NamedTuple):
     extent: Poly
 
     def __str__(self) -> str:
-        return f"x{self.number}"
+        return "thread" if self.number == THREAD_NUMBER else f"x{self.number}"
 
 
 class Quotient(NamedTuple):

@@ -16,7 +16,7 @@ from fusewright.codegen import complexes, halves
 from fusewright.codegen.math import emit_function
 from fusewright.ir.dtypes import Constant, DType, Number
 from fusewright.ir.op_table import ElementwiseOp
-from fusewright.targets import CpuTarget
+from fusewright.targets import Target
 
 _ELEMENT_TYPES = {dtype: f"i{dtype.bits}" for dtype in DType} | {
     DType.BOOL: "i1",
@@ -82,7 +82,7 @@ def _literal(number: Constant, dtype: DType) -> str:
 class Module:
     """The declarations and functions of one object file."""
 
-    def __init__(self, target: CpuTarget) -> None:
+    def __init__(self, target: Target) -> None:
         self.target = target
         self._declarations: dict[str, None] = {}
         self._functions: list[FunctionBuilder] = []

@@ -13,13 +13,14 @@ from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.ir import DType, Scalar
 
 
-def number(value: int) -> Value:
-    return Value(str((value + 2**63) % 2**64 - 2**63), INDEX)
+def number(value: int, dtype: DType = INDEX) -> Value:
+    half = 1 << dtype.bits - 1
+    return Value(str((value + half) % (2 * half) - half), dtype)
 
 
 def floor_divide(builder: FunctionBuilder, numerator: Value, positive: Value) -> Value:
     """For a negative n, the floor is ~(~n / positive)."""
-    sign = builder.instruction("ashr", numerator, 63)
+    sign = builder.instruction("ashr", numerator, numerator.dtype.bits - 1)
     magnitude = builder.instruction("xor", numerator, sign)
     return builder.instruction("xor", builder.instruction("udiv", magnitude, positive), sign)
 
@@ -53,7 +54,7 @@ class Indices:
 
     def value(self, poly: Poly) -> Value:
         """The constant comes last, so that the copies of an unrolled loop share all the rest."""
-        terms, constant = [], 0
+        terms, constant, dtype = [], 0, self.scopes.index
         for monomial, coefficient in poly.terms:
             factors = []
             for factor in map(self._atom, monomial):
@@ -64,12 +65,12 @@ class Indices:
             if not factors:
                 constant += coefficient
             elif coefficient:
-                scale = [number(coefficient)] if coefficient != 1 else []
+                scale = [number(coefficient, dtype)] if coefficient != 1 else []
                 terms.append(self.chain("mul", scale + factors))
         if not terms:
-            return number(constant)
+            return number(constant, dtype)
         total = self.chain("add", terms)
-        return self.chain("add", [total, number(constant)]) if constant else total
+        return self.chain("add", [total, number(constant, dtype)]) if constant else total
 
     def as_type(self, poly: Poly, dtype: DType) -> Value:
         """The value, wrapped to an integer type before it is spread over the lanes."""
@@ -122,7 +123,9 @@ class Indices:
             return self._scalar(atom.scalar)
         if isinstance(atom, Quotient):
             return self._quotient(atom)
-        return vector_of(range(self.lanes)) if atom == self.lane else self.known[atom]
+        if atom == self.lane:
+            return vector_of(range(self.lanes), self.scopes.index)
+        return self.known[atom]
 
     def _holds(self, condition: Poly) -> Value:
         if condition in self.settled:

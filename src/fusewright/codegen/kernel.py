@@ -19,7 +19,7 @@ from fusewright.ir import DType, Scalar
 from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CpuTarget
 
-_FIRST_ARRAY_SLOT = 2
+FIRST_ARRAY_SLOT = 2
 PARAMETERS = "ptr %params, i64 %begin, i64 %end, ptr %scratch"
 
 
@@ -41,17 +41,17 @@ def add_phases(
 ) -> tuple[list[str], list[Scalar]]:
     """As in `Code`. Phases that are given an `inlining` attribute are the module's alone."""
     slots: dict[ir.Buffer | Scalar, int] = {
-        array: slot for slot, array in enumerate(kernel.arrays, _FIRST_ARRAY_SLOT)
+        array: slot for slot, array in enumerate(kernel.arrays, FIRST_ARRAY_SLOT)
     }
     names = [f"{prefix}phase{number}" for number in range(len(kernel.phases))]
     for name, phase in zip(names, kernel.phases, strict=True):
         header = f"void @{name}({PARAMETERS})"
         builder = module.function(f"internal {header} {inlining}" if inlining else header)
-        _Emitter(builder, slots).phase(phase)
+        Emitter(builder, slots).phase(phase)
     return names, [key for key in slots if isinstance(key, Scalar)]
 
 
-class _Emitter:
+class Emitter:
     def __init__(self, builder: FunctionBuilder, slots: dict[ir.Buffer | Scalar, int]) -> None:
         self.builder = builder
         self._slots = slots
@@ -89,7 +89,7 @@ class _Emitter:
         if scalar.value is not None:
             return self.builder.constant(scalar.value, scalar.dtype)
         if scalar not in self._slots:
-            last, slot = next(reversed(self._slots.items()), (None, _FIRST_ARRAY_SLOT - 1))
+            last, slot = next(reversed(self._slots.items()), (None, FIRST_ARRAY_SLOT - 1))
             self._slots[scalar] = slot + (
                 2 if isinstance(last, Scalar) and last.dtype.bits > 64 else 1
             )
@@ -206,7 +206,7 @@ class _Emitter:
                 indices.known[loop.variable] = count
                 self._block(loop.body)
             return
-        zero, limit = builder.constant(0, INDEX), indices.least(loop.limits)
+        zero, limit = builder.constant(0, self._scopes.index), indices.least(loop.limits)
 
         def run(start: Value, stop: Value, body: ir.Block) -> None:
             with self._scopes.loop(start, stop) as indices.known[loop.variable]:

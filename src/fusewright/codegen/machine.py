@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import llvmlite.binding as llvm
 
-from fusewright.targets import CpuTarget
+from fusewright.targets import CudaTarget, Target
 
 LLVM_LOCK = llvm.ffi.lib._lock
 """The re-entrant lock that llvmlite holds around each call into LLVM."""
@@ -23,20 +23,22 @@ if sys.platform != "win32":
     )
 
 
-def compile_object(text: str, target: CpuTarget) -> bytes:
-    """Compile a module of LLVM IR to a position-independent object file."""
+def compile_object(text: str, target: Target) -> bytes:
+    """Compile a module of LLVM IR to a position-independent object file, or to PTX."""
+    if isinstance(target, CudaTarget):
+        return assembly(text, target).encode()
     with _prepared_module(text, target) as module:
         return bytes(_target_machine(target).emit_object(module))
 
 
-def assembly(text: str, target: CpuTarget) -> str:
+def assembly(text: str, target: Target) -> str:
     """The code that `compile_object` makes, in readable form."""
     with _prepared_module(text, target) as module:
         return str(_target_machine(target).emit_assembly(module))
 
 
 @functools.cache
-def _target_machine(target: CpuTarget) -> llvm.TargetMachine:
+def _target_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -45,7 +47,7 @@ def _target_machine(target: CpuTarget) -> llvm.TargetMachine:
 
 
 @contextlib.contextmanager
-def _prepared_module(text: str, target: CpuTarget) -> Iterator[llvm.ModuleRef]:
+def _prepared_module(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
     machine = _target_machine(target)
     # A context keeps every type and constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:

@@ -25,8 +25,10 @@ class _Scope:
 
 
 class Scopes:
-    def __init__(self, builder: FunctionBuilder) -> None:
+    def __init__(self, builder: FunctionBuilder, index: DType = INDEX) -> None:
         self._builder = builder
+        self.index = index
+        """The type of counters and addresses."""
         self._open = [_Scope()]
         self._depths: dict[str, int] = {}
 
@@ -85,9 +87,9 @@ class Scopes:
         self._open += [_Scope(), _Scope(builder.leave_room())]
         builder.continue_at(enter)
         builder.continue_at(body)
-        following = then or Value(f"%{latch}.next", INDEX)
-        phi = f"phi i64 [{start.ref}, %{enter}], [{following.ref}, %{latch}]"
-        yield (counter := self.note(builder.value(INDEX, 1, phi)))
+        following = then or Value(f"%{latch}.next", self.index)
+        phi = f"phi {start.type} [{start.ref}, %{enter}], [{following.ref}, %{latch}]"
+        yield (counter := self.note(builder.value(self.index, 1, phi)))
         builder.continue_at(latch)
         if then is None:
             builder.line(f"{following.ref} = add nuw nsw {counter.typed}, 1")

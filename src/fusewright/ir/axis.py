@@ -99,6 +99,12 @@ class Split(Transform):
         self.exact = exact
 
     @property
+    def is_counted(self) -> bool:
+        """Whether the outer extent was given, and is not just what it takes to cover the whole."""
+        whole, outer, inner = (axis.extent for axis in self.axes)
+        return not self.exact and outer.value is not None and outer is not whole.ceil_div(inner)
+
+    @property
     def parts(self) -> Domain:
         """The whole, the outer axis and the inner axis."""
         return self.axes
@@ -145,11 +151,11 @@ class Resize(Transform):
         return cast(Scalar, self.attributes[1])
 
 
-def split(whole: IterDomain, factor: Scalar) -> Domain:
+def split(whole: IterDomain, factor: Scalar, count: Scalar | None = None) -> Domain:
     """Split an axis so that the inner one has extent `factor`. A broadcast gives two."""
     if whole.is_broadcast:
-        factor = whole.extent
-    outer = IterDomain(whole.extent.ceil_div(factor), whole.is_reduction)
+        factor, count = whole.extent, None
+    outer = IterDomain(count or whole.extent.ceil_div(factor), whole.is_reduction)
     inner = IterDomain(factor, whole.is_reduction)
     Split(whole, outer, inner)
     return outer, inner

@@ -151,12 +151,18 @@ class TensorView(Val):
     def __str__(self) -> str:
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.loop_domain))}]"
 
-    def split(self, axis: int, factor: int | Scalar) -> TensorView:
+    def split(self, axis: int, factor: int | Scalar, count: int | None = None) -> TensorView:
         """Replace a loop by two, the inner one of extent `factor`, which need not divide.
 
-        A factor that is known only at run time must be positive.
+        A factor that is known only at run time must be positive. With a `count`, that is the
+        outer extent, so the loop can be unrolled. A call whose axis is then not covered is refused.
         """
         at = self._position(axis)
+        if count is not None and not 0 < operator.index(count) <= MAX_FACTOR:
+            raise ScheduleError(
+                f"cannot split axis {axis} of {self.name} into {count} pieces: "
+                f"a count is between 1 and {MAX_FACTOR}"
+            )
         if not isinstance(factor, Scalar):
             factor = operator.index(factor)
             if not 0 < factor <= MAX_FACTOR:
@@ -165,7 +171,8 @@ class TensorView(Val):
                     f"a factor is between 1 and {MAX_FACTOR}"
                 )
         loops = self._serial_loops("split", at)
-        loops[at : at + 1] = axis_ops.split(loops[at], self.fusion.size(factor))
+        pieces = None if count is None else self.fusion.size(operator.index(count))
+        loops[at : at + 1] = axis_ops.split(loops[at], self.fusion.size(factor), pieces)
         return self._set(loop_domain=tuple(loops))
 
     def merge(self, axis: int, inner: int | None = None) -> TensorView:

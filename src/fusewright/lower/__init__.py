@@ -8,6 +8,7 @@ body          the instructions of one statement
 guards        where guards are tested, and where they need not be
 prefetching   the next row, for arrays in main memory
 weaving       interleaved stores as one
+threads       what a GPU adds to those
 lowering      puts those together
 kernel_ir     is the result, and `printing` its text
 """

@@ -69,7 +69,8 @@ def accumulators_for(statement: Statement) -> list[Accumulator]:
     counts = [
         variable.extent.constant or bounds.get(axis.extent, math.inf)
         for axis, variable in statement.stage.loops.items()
-        if axis.is_reduction and variable != statement.lane  # Lanes are added pairwise.
+        # Lanes and threads are added pairwise.
+        if axis.is_reduction and variable != statement.lane and not axis.parallel.is_thread
     ]
     is_long = math.prod(counts) > MAX_PLAIN_SUM
     return [_accumulator(reducer, op.output.family[part], is_long) for reducer, part in op.parts]

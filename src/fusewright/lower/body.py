@@ -23,14 +23,17 @@ class Body:
         self.instructions: ir.Block = []
         self.branches: list[Poly] = []
         """The conditions of each `Choose`."""
-        self._stage = stage = statement.stage
+        self._stage = statement.stage
         self._buffers = buffers
         self._numbers = numbers
         self._values: ChainMap[Element, ir.Operand] = ChainMap()
         self._counters: dict[ir.Operand, Poly] = {}
         self._lane = statement.lane
+        self._write(statement)
 
-        for storage in buffers.storages(statement):
+    def _write(self, statement: Statement) -> None:
+        stage = self._stage
+        for storage in self._buffers.storages(statement):
             if (accumulator := storage.accumulator) is None:
                 self._store(stage.own, [self._value(stage.own)])
                 continue
@@ -56,7 +59,7 @@ class Body:
         stage, values = self._stage, []
         for tensor in accumulator.outputs:
             value = self._value(stage.recipes[stage.own].operands[tensor.family.index(tensor)])
-            if self._lane and (identity := reduction_init(tensor)):
+            if self._is_masked() and (identity := reduction_init(tensor)):
                 value = self._emit(ir.Mask(self._new(value.dtype), value, identity))
             values.append(value)
         if self._lane not in stage.reduced:
@@ -68,12 +71,23 @@ class Body:
         self.instructions = [*outside, fold]
         return list(results)
 
+    def _is_masked(self) -> bool:
+        """Whether it also runs where its guards fail."""
+        return self._lane is not None
+
     def _new(self, dtype: DType) -> ir.Register:
         return ir.Register(f"v{next(self._numbers)}", dtype)
 
     def _emit(
         self,
-        step: ir.Apply | ir.Convert | ir.Index | ir.Check | ir.Mask | ir.Load | ir.Choose,
+        step: ir.Apply
+        | ir.Convert
+        | ir.Index
+        | ir.Check
+        | ir.Mask
+        | ir.Load
+        | ir.Choose
+        | ir.Shuffle,
     ) -> ir.Operand:
         self.instructions.append(step)
         return step.result

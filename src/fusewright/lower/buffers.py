@@ -8,11 +8,11 @@ are then plain counters, and a vector that hangs over the end has padding to lan
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import ONE, ZERO, Poly
+from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
 from fusewright.analysis.stages import Element, Stage
 from fusewright.ir import DType, Fusion, IterDomain, Memory, Parallel, Scalar, TensorView
 from fusewright.lower.accumulators import Accumulator, accumulators_for
@@ -37,6 +37,8 @@ class Storage:
     """A result whose array this lives in, until each element is replaced by the result's."""
     transposed_side: int = 0
     """If not 0, this is a square tile that is transposed between being written and being read."""
+    padding: tuple[int, int] = 0, 0
+    """The axes from this position on make a row, and so many elements are left free after each."""
 
 
 class Buffers:
@@ -101,16 +103,28 @@ class Buffers:
             index = dict(zip(tensor.axes, position, strict=True))
         address, is_padded = ZERO, True
         is_turned = storage.transposed_side and tensor not in stage.tensor.family
-        for axis in storage.axes[:: -1 if is_turned else 1]:
+        gaps = ZERO
+        for at, axis in enumerate(storage.axes[:: -1 if is_turned else 1]):
+            if at and at == storage.padding[0]:
+                gaps = address * storage.padding[1]
             address = address * self._indexer.graph.extent(axis) + index[axis]
             is_padded &= index[axis].atom == self._indexer.variable(axis)
-        return address, is_padded
+        return address + gaps, is_padded
 
     def _place(self, statement: Statement, shared: list[Nest]) -> None:
         layout = self._layout(statement, shared)
-        assert layout.axes is not None
-        size = math.prod(map(self._indexer.graph.extent, layout.axes), start=ONE)
         layout.transposed_side = _transposed_side(statement, layout) if shared else 0
+        self._allot(statement, layout, statement.tensor.memory, shared)
+
+    def _size(self, layout: Storage) -> Poly:
+        assert layout.axes is not None
+        extents, (row, gap) = list(map(self._indexer.graph.extent, layout.axes)), layout.padding
+        return math.prod(extents[:row], start=math.prod(extents[row:], start=ONE) + gap)
+
+    def _allot(
+        self, statement: Statement, layout: Storage, memory: Memory, shared: list[Nest]
+    ) -> None:
+        size = self._size(layout)
         accumulators: Sequence[Accumulator | None] = accumulators_for(statement)
         for accumulator in accumulators or [None]:
             tensors = accumulator.outputs if accumulator else [statement.tensor]
@@ -118,7 +132,7 @@ class Buffers:
             storage = replace(layout, buffers=[], accumulator=accumulator)
             for part, dtype in enumerate(dtypes):
                 name = tensors[part].name if part < len(tensors) else f"{tensors[0].name}.{part}"
-                storage.buffers.append(self._buffer(name, dtype, size, tensors[0].memory, shared))
+                storage.buffers.append(self._buffer(name, dtype, size, memory, shared))
             self.of.update(dict.fromkeys(tensors, storage))
         if shared:
             self.residents.setdefault(shared[-1], []).append(statement)
@@ -142,10 +156,16 @@ class Buffers:
         self._stack_bytes += size.constant
         return True
 
-    def _layout(self, statement: Statement, nests: list[Nest]) -> Storage:
+    def _layout(
+        self, statement: Statement, nests: list[Nest], private: Iterable[Variable] = ()
+    ) -> Storage:
+        """It has a copy for each iteration of the `nests`, and of the `private` loops."""
         stage, tensor = statement.stage, statement.tensor
         shared = {variable for nest in nests for variable in nest.level.variables}
-        order = [x for level in statement.levels for x in level.variables] + [statement.lane]
+        shared.update(private)
+        threads = sorted(statement.threads.items(), key=lambda pair: pair[0].value, reverse=True)
+        order: list[Variable | None] = [x for level in statement.levels for x in level.variables]
+        order += [*(variable for _, variable in threads), statement.lane]
         uses = {
             axis: index.variables
             for axis, index in zip(tensor.axes, stage.own.position, strict=True)

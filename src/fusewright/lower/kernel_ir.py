@@ -7,8 +7,10 @@ and it holds if it is not negative.
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from fusewright.analysis.poly import Lookup, Poly, Variable
 from fusewright.ir import DType, Scalar
@@ -18,7 +20,7 @@ from fusewright.ir.op_table import ElementwiseOp
 class Home(Enum):
     ARRAY = "array"  # The caller's.
     STACK = "stack"  # Small and of constant size, so it usually ends up in registers.
-    SCRATCH = "scratch"  # Private to a thread.
+    SCRATCH = "scratch"  # Private to a running task. On a GPU, that is shared memory.
     WORKSPACE = "workspace"  # Shared by all tasks and phases.
 
 
@@ -207,6 +209,59 @@ class Fold:
     combined: list[Operand]
 
 
+@dataclass(slots=True)
+class Threads:
+    """Give a statement's thread axes their values, which are parts of the thread's number."""
+
+    places: dict[Variable, Poly]
+
+
+class Owner(NamedTuple):
+    """Who makes some accesses."""
+
+    stage: Hashable
+    threads: tuple[object, ...] | None
+    """For each axis of the block: its variable, 0 for the first thread alone, or None for all."""
+
+
+@dataclass(slots=True)
+class Masked:
+    """Every thread runs the body, but one where the conditions fail touches no memory."""
+
+    conditions: list[Poly]
+    body: Block
+    owner: Owner
+
+
+@dataclass(slots=True)
+class Shuffle:
+    """The `value` of the thread in this warp whose number differs in the bits `partner`."""
+
+    result: Register
+    value: Operand
+    partner: int
+
+
+@dataclass(slots=True)
+class AsyncCopy:
+    """Start to copy from an input to shared memory. It has arrived after the thread's `Wait`."""
+
+    buffer: Buffer
+    address: Poly
+    source: Buffer
+    source_address: Poly
+
+
+@dataclass(slots=True)
+class Wait:
+    """Until this thread's copies have arrived."""
+
+
+@dataclass(slots=True)
+class Barrier:
+    """Until all the threads of the block are here."""
+
+
 Instruction = (
     Loop
     | Lanes
@@ -226,8 +281,31 @@ Instruction = (
     | Check
     | Mask
     | Fold
+    | Threads
+    | Masked
+    | Shuffle
+    | AsyncCopy
+    | Wait
+    | Barrier
 )
 Block = list[Instruction]
+
+
+class AsyncKind(Enum):
+    COPY = "copy"
+
+
+def async_kind(instruction: Instruction) -> AsyncKind | None:
+    """How an instruction goes on after it has been issued, if it does."""
+    return AsyncKind.COPY if isinstance(instruction, AsyncCopy) else None
+
+
+def walk(block: Block) -> Iterator[Instruction]:
+    """The instructions of a block that has no `Unswitch`, each before those in its body."""
+    for instruction in block:
+        yield instruction
+        if isinstance(instruction, Loop | Lanes | Guard | Masked | Choose):
+            yield from walk(instruction.body)
 
 
 @dataclass(slots=True)
@@ -239,6 +317,8 @@ class Phase:
     tasks: Scalar
     scratch_bytes: Scalar
     work_ns: Scalar
+    thread: Variable | None = None
+    """On a GPU, a thread's number in the block that runs a task."""
 
 
 @dataclass(slots=True)

@@ -4,6 +4,8 @@ A guard that all of a loop's statements have becomes that loop's limit. What is 
 *tiles*, the innermost loops of small constant extent. A tile is written twice: a whole one runs
 with no guard, and the last, partial one runs with its lanes masked. So does one that straddles the
 edge of a padded tensor, and the loop around it then goes in runs from one such edge to the next.
+
+A GPU masks its threads at no cost, so there a tile is written once.
 """
 
 from __future__ import annotations
@@ -25,6 +27,10 @@ from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.prefetching import add_prefetches
 from fusewright.lower.statements import Statement, make_statements
+from fusewright.lower.threads.barriers import add_barriers
+from fusewright.lower.threads.blocks import ThreadBlock
+from fusewright.lower.threads.body import ThreadBody
+from fusewright.lower.threads.placement import ThreadBuffers
 from fusewright.lower.weaving import weave_stores
 
 _MAX_TILE_EXTENT = 64
@@ -36,28 +42,31 @@ _ARRAY_ACCESS_COST = 4
 Node = Nest | Statement
 
 
-def lower(fusion: Fusion) -> ir.Kernel:
+def lower(fusion: Fusion, has_threads: bool = False) -> ir.Kernel:
     """Lower a scheduled fusion that has no host op. Raises `ScheduleError` if it cannot be."""
     for result in fusion.results:
         if is_reduction(result.op):  # Its accumulator may be wider than the array.
             result.cache_before().inline_position = None
     indexer, stages = scheduled_stages(fusion)
-    nests = [
-        node for node in build_nest(make_statements(indexer, stages)) if isinstance(node, Nest)
-    ]
-    buffers = Buffers(fusion, indexer, nests)
-    writer = _Writer(buffers, nests, fusion.exceeds_cache)
+    statements = make_statements(indexer, stages, has_threads)
+    nests = [node for node in build_nest(statements) if isinstance(node, Nest)]
+    blocks = {nest: ThreadBlock(nest.statements) for nest in nests if has_threads}
+    buffers = (ThreadBuffers if has_threads else Buffers)(fusion, indexer, nests)
+    writer = _Writer(buffers, nests, fusion.exceeds_cache, blocks)
     zero = fusion.size(0)
     phases = [
         ir.Phase(
             nest.level.variables,
-            writer.inside(nest, _Context(frozenset(nest.level.variables))),
+            writer.inside(nest, _Context(frozenset(nest.level.variables), is_in_tile=has_threads)),
             tasks=_iterations(nest.level.variables).as_scalar(zero),
             scratch_bytes=buffers.bytes_used[nest],
             work_ns=_work(nest, indexer, buffers).as_scalar(zero) // _TICKS_PER_NS,
+            thread=blocks[nest].thread if has_threads else None,
         )
         for nest in nests
     ]
+    for phase in phases if has_threads else ():
+        add_barriers(phase)
     return ir.Kernel(buffers.arrays, phases, buffers.bytes_used[None])
 
 
@@ -91,11 +100,22 @@ class _Context:
 
 
 class _Writer:
-    def __init__(self, buffers: Buffers, phases: Sequence[Nest], prefetches: bool) -> None:
-        self.buffers = buffers
+    def __init__(
+        self,
+        buffers: Buffers,
+        phases: Sequence[Nest],
+        prefetches: bool,
+        blocks: dict[Nest, ThreadBlock],
+    ) -> None:
+        self.buffers, self.has_threads = buffers, bool(blocks)
         numbers = itertools.count()
-        statements = [statement for phase in phases for statement in phase.statements]
-        self.bodies = {statement: Body(statement, buffers, numbers) for statement in statements}
+        self.bodies = {
+            statement: ThreadBody(statement, buffers, numbers, phase, blocks[phase])
+            if isinstance(buffers, ThreadBuffers)
+            else Body(statement, buffers, numbers)
+            for phase in phases
+            for statement in phase.statements
+        }
         for phase in phases if prefetches else ():
             add_prefetches(phase, self.bodies)
 
@@ -104,6 +124,8 @@ class _Writer:
         guards = [
             guard for guard in _common_guards(nest, context) if guard.variables <= context.bound
         ]
+        if self.has_threads and nest.level.is_unrolled:  # A branch would keep its loads apart.
+            guards = []
         context = replace(context, holding=context.holding.union(guards))
         residents = self.buffers.residents.get(nest, [])
         outliving: dict[Statement, None] = dict.fromkeys(residents)
@@ -188,6 +210,8 @@ class _Writer:
 
     def _leaf(self, statement: Statement, context: _Context) -> ir.Block:
         block = self.bodies[statement].instructions
+        if self.has_threads:
+            return block
         if guards := [guard for guard in statement.guards if guard not in context.holding]:
             block = [ir.Guard(guards, block)]
         return [ir.Lanes(statement.lane, block)] if statement.lane else block

@@ -12,7 +12,8 @@ def format_kernel(kernel: ir.Kernel) -> str:
     lines: list[str] = []
     for phase in kernel.phases:
         ranges = ", ".join(f"{variable} < {variable.extent}" for variable in phase.variables)
-        lines += _nested(f"tasks {ranges}" if ranges else "one task", phase.body)
+        threads = f", of {phase.thread.extent} threads" if phase.thread else ""
+        lines += _nested((f"tasks {ranges}" if ranges else "one task") + threads, phase.body)
     return "\n".join(lines)
 
 
@@ -74,6 +75,20 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"{result.name} = check_index({value.name}, {extent.name})"
         case ir.Mask(result, value, otherwise):
             yield f"{result.name} = {value.name} if the lane is on else {otherwise.name}"
+        case ir.Threads(places):
+            yield from (f"{variable} = {place}" for variable, place in places.items())
+        case ir.Masked(conditions, body) if conditions:
+            yield from _nested(f"where {_test(conditions)}", body)
+        case ir.Masked(_, body):
+            yield from (line for each in body for line in _lines(each))
+        case ir.Shuffle(result, value, partner):
+            yield f"{result.name} = {value.name} of thread ^ {partner}"
+        case ir.AsyncCopy(buffer, address, source, source_address):
+            yield f"start {buffer.name}[{address}] = {source.name}[{source_address}]"
+        case ir.Wait():
+            yield "wait for the copies"
+        case ir.Barrier():
+            yield "barrier"
         case ir.Fold(results, name, values):
             names = [", ".join(x.name for x in side) for side in (results, values)]
             yield f"{names[0]} = {name}(the lanes of {names[1]})"

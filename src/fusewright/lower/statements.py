@@ -1,7 +1,8 @@
 """Each stage's loops, as they will run.
 
 A stage's iterations are independent, but for the order of a reduction, so its loops can be moved.
-All the `BLOCK` axes go outermost, and together number the tasks. The `VECTOR` axis goes innermost.
+All the `BLOCK` axes go outermost, and together number the tasks. The `VECTOR` axis goes innermost,
+and a GPU's `THREAD` axes go around it.
 """
 
 from __future__ import annotations
@@ -38,6 +39,7 @@ class Statement:
     """Whether this sets a reduction to its identity."""
     readers: dict[Statement, frozenset[Variable]] = field(default_factory=dict)
     """For each consumer, the loops in which it reads only what the same iteration has made."""
+    threads: dict[Parallel, Variable] = field(default_factory=dict)
 
     @property
     def tensor(self) -> TensorView:
@@ -54,10 +56,14 @@ class Statement:
         kept = self.stage.kept
         levels = tuple(level for level in self.levels if kept.issuperset(level.variables))
         guards = [guard for guard in self.stage.guards if guard.variables <= kept]
-        return Statement(self.stage, levels, self.lane if self.lane in kept else None, guards, True)
+        lane = self.lane if self.lane in kept else None
+        threads = {x: variable for x, variable in self.threads.items() if variable in kept}
+        return Statement(self.stage, levels, lane, guards, True, threads=threads)
 
 
-def make_statements(indexer: Indexer, stages: Mapping[TensorView, Stage]) -> list[Statement]:
+def make_statements(
+    indexer: Indexer, stages: Mapping[TensorView, Stage], has_threads: bool = False
+) -> list[Statement]:
     """One statement for each stage, producers first."""
     edges = edges_of(stages)
     for producer, consumer in reversed(edges):
@@ -65,7 +71,7 @@ def make_statements(indexer: Indexer, stages: Mapping[TensorView, Stage]) -> lis
     for producer, consumer in edges:
         _adopt_parallel(consumer, producer, producer.tensor.inline_position or 0)
 
-    statements = {stage: _statement(stage) for stage in stages.values()}
+    statements = {stage: _statement(stage, has_threads) for stage in stages.values()}
     for producer, consumer in edges:
         aligned = aligned_loops(indexer, producer, consumer)
         statements[producer].readers[statements[consumer]] = aligned
@@ -80,16 +86,25 @@ def _adopt_parallel(stage: Stage, model: Stage, count: int | None) -> None:
         if variable != same or loop.is_reduction:
             return
         is_second_vector = other.parallel is Parallel.VECTOR and vector_width(stage.tensor) > 1
-        if loop.parallel is Parallel.SERIAL and not is_second_vector:
+        is_taken = other.parallel.is_thread and any(
+            x.parallel is other.parallel for x in stage.loops
+        )
+        if loop.parallel is Parallel.SERIAL and not is_second_vector and not is_taken:
             loop.parallel = other.parallel
 
 
-def _statement(stage: Stage) -> Statement:
+def _statement(stage: Stage, has_threads: bool) -> Statement:
     tasks, levels, lane = [], [], None
+    threads: dict[Parallel, Variable] = {}
     for loop, variable in stage.loops.items():
         if loop.parallel.is_thread:
-            raise refusal(stage, loop, "a CPU has no thread axes. Use a BLOCK or VECTOR axis")
-        if loop.parallel.is_block:
+            if not has_threads:
+                raise refusal(stage, loop, "a CPU has no thread axes. Use a BLOCK or VECTOR axis")
+            if variable.extent.constant is None:
+                raise refusal(stage, loop, "its extent is not constant. Split it by a number")
+            if threads.setdefault(loop.parallel, variable) != variable:
+                raise refusal(stage, loop, f"the tensor has a {loop.parallel.name} axis already")
+        elif loop.parallel.is_block:
             if loop.is_reduction:
                 raise refusal(stage, loop, "tasks cannot share a reduction. Use rfactor first")
             tasks.append(variable)
@@ -102,7 +117,7 @@ def _statement(stage: Stage) -> Statement:
     if math.prod(variable.extent.constant or 1 for variable in stage.loops.values()) > MAX_TILE:
         raise ScheduleError(f"the factors of {stage.tensor} multiply to more than {MAX_TILE}")
     guards = stage.guards + (stage.recipes[stage.own].conditions if stage.is_reduction else [])
-    return Statement(stage, (Level(tuple(tasks)), *levels), lane, guards)
+    return Statement(stage, (Level(tuple(tasks)), *levels), lane, guards, threads=threads)
 
 
 def refusal(stage: Stage, loop: IterDomain, reason: str) -> ScheduleError:

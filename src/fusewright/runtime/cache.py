@@ -19,7 +19,7 @@ import llvmlite.binding as llvm
 import platformdirs
 
 from fusewright.codegen import machine
-from fusewright.targets import CpuTarget
+from fusewright.targets import Target
 
 MAX_BYTES = 2**28
 
@@ -43,7 +43,7 @@ def clear_cache() -> None:
             entry.unlink(missing_ok=True)
 
 
-def object_code(text: str, target: CpuTarget) -> tuple[bytes, bool]:
+def object_code(text: str, target: Target) -> tuple[bytes, bool]:
     """What `compile_object` makes of a module, and whether it came from the disk."""
     key = hashlib.sha256(f"{_compiler()}\n{target}\n{text}".encode()).digest()
     name = f"{key.hex()}.fwk"

@@ -59,7 +59,9 @@ def _replay(
             # A broadcast can join axes of two sizes, and a reshape's factor suits only its own.
             if whole in loops and (not cut.exact or graph.is_as_long(loops[whole], cut.parts[0])):
                 at = tensor.loop_domain.index(loops.pop(whole))
-                tensor.split(at, cut.parts[2].extent)
+                is_counted = isinstance(cut, Split) and cut.is_counted
+                count = int(cut.parts[1].extent.value or 1) if is_counted else None
+                tensor.split(at, cut.parts[2].extent, count)
                 loops[outer], loops[inner] = tensor.loop_domain[at : at + 2]
         elif cut.exact:
             _merge(tensor, loops, whole, [part for part in (outer, inner) if part in loops])
