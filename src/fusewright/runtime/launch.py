@@ -17,6 +17,8 @@ All that is known from the shapes is decided once, here, and packed into a descr
 is then a builtin, `launcher.ll`, that reads the descriptor and runs no Python.
 """
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import struct
@@ -51,8 +53,8 @@ _IMPOSSIBLE_BYTES = 2**52
 _LOOP_FUNCTIONS = "loop_begin", "loop_take", "loop_run", "loop_end"
 
 # %Header and %Phase of `launcher.ll`.
-_HEADER = struct.Struct("7q")
-_PHASE = struct.Struct("P4q")
+_HEADER = struct.Struct("7qPq")
+_PHASE = struct.Struct("P4qP")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,19 @@ class Phase:
     scratch_bytes: int
 
 
+@dataclass(frozen=True, slots=True)
+class Team:
+    """The threads that run a kernel."""
+
+    limit: ctypes.c_int64
+    """Read at each launch."""
+    openmp: ctypes.Array[ctypes.c_void_p] | None = None
+    """The addresses of `GOMP_parallel` and `omp_get_thread_num`. None for our own pool."""
+
+
+OWN_TEAM = Team(thread_limit)
+
+
 def prepare_launch(
     phases: Sequence[Phase],
     offsets: Sequence[int],
@@ -73,6 +88,7 @@ def prepare_launch(
     workspace_bytes: int,
     keep_alive: object,
     inner_threads: int = 1,
+    team: Team = OWN_TEAM,
 ) -> Callable[..., int]:
     """Return `launch(*arrays) -> status`, which runs `phases` on ndarrays or on addresses.
 
@@ -86,20 +102,26 @@ def prepare_launch(
     get_num_threads()  # Settles the default, before the launcher reads the limit.
     phases = [phase for phase in phases if phase.tasks]
     threads = [_shares(phase, _WARM_THREAD_WORK_NS) for phase in phases]
+    most = min(max([inner_threads, *threads]), pool.MAX_THREADS)
+    openmp = ctypes.addressof(team.openmp) if team.openmp else 0
     header = _HEADER.pack(
         len(offsets),
         len(scalar_slots) // 8,
         len(phases),
         _whole_pages(workspace_bytes),
         _whole_pages(max([phase.scratch_bytes for phase in phases], default=0)),
-        max([inner_threads, *threads]),
+        most,
         sum([phase.work_ns for phase in phases]) >= _LONG_KERNEL_NS,
+        ctypes.addressof(team.limit),
+        1 if openmp else most,
     )
     slots = struct.pack(f"{len(offsets)}q", *offsets) + scalar_slots
-    descriptor = b"".join([header, *map(_pack_phase, phases, threads), slots])
+    packed = [_pack_phase(*pair, openmp) for pair in zip(phases, threads, strict=True)]
     with LLVM_LOCK:  # Two first calls at once must not load two launchers.
         method = _launcher().address("method")
-    return new_builtin(method, (descriptor, keep_alive))
+        if openmp and most > 1:
+            _load_pool()
+    return new_builtin(method, (b"".join([header, *packed, slots]), keep_alive, team))
 
 
 def loop_functions() -> dict[str, int]:
@@ -112,10 +134,10 @@ def _shares(phase: Phase, least_work_ns: int) -> int:
     return min(int(phase.work_ns // least_work_ns), phase.tasks) or 1
 
 
-def _pack_phase(phase: Phase, threads: int) -> bytes:
+def _pack_phase(phase: Phase, threads: int, openmp: int) -> bytes:
     grain = phase.tasks // _shares(phase, _CHUNK_WORK_NS)
     cold_threads = _shares(phase, _COLD_THREAD_WORK_NS)
-    return _PHASE.pack(phase.address, phase.tasks, threads, cold_threads, grain)
+    return _PHASE.pack(phase.address, phase.tasks, threads, cold_threads, grain, openmp)
 
 
 def _whole_pages(size: int) -> int:
@@ -150,9 +172,14 @@ def _launcher() -> Library:
 
 def _grow_pool(threads: int) -> None:
     """Called by the launcher, so that a process whose kernels are all small never has a pool."""
-    library = _launcher()
-    _store(library, "run_in_pool", pool.grow(threads))
-    _store(library, "pool_threads", threads)
+    _load_pool()
+    pool.grow(threads)
+    _store(_launcher(), "pool_threads", threads)
+
+
+@functools.cache
+def _load_pool() -> None:
+    _store(_launcher(), "run_in_pool", pool.grow(1))
 
 
 def _store(library: Library, name: str, value: int) -> None:

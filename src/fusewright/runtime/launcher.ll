@@ -11,14 +11,17 @@
     i64,  ; 3: bytes of workspace, in whole pages
     i64,  ; 4: bytes of scratch for each thread, in whole pages
     i64,  ; 5: the most threads that any phase can use
-    i64   ; 6: nonzero if the kernel is long enough to release the GIL for
+    i64,  ; 6: nonzero if the kernel is long enough to release the GIL for
+    ptr,  ; 7: where the limit on threads is kept
+    i64   ; 8: the most threads that any phase can use of our own pool
 }
 %Phase = type {
     ptr,  ; 0: its function
     i64,  ; 1: tasks, at least one
     i64,  ; 2: the most threads that it can use
     i64,  ; 3: the most that it can use if they have to be woken
-    i64   ; 4: the fewest tasks worth taking at a time
+    i64,  ; 4: the fewest tasks worth taking at a time
+    ptr   ; 5: the %OpenMP of pool.ll whose threads run it, or null for our own
 }
 
 ; CPython's PyMethodDef. 128 is METH_FASTCALL.
@@ -89,9 +92,12 @@ read_arrays:
     br i1 %are_arrays, label %find_threads, label %type_error
 
 find_threads:
-    %limit = load i64, ptr @thread_limit
+    %limit_at = extractvalue %Header %header, 7
+    %limit = load i64, ptr %limit_at
     %threads = call i64 @llvm.smin.i64(i64 %useful_threads, i64 %limit)
-    %have_threads = call i1 @ensure_threads(i64 %threads)
+    %useful_own_threads = extractvalue %Header %header, 8
+    %own_threads = call i64 @llvm.smin.i64(i64 %useful_own_threads, i64 %limit)
+    %have_threads = call i1 @ensure_threads(i64 %own_threads)
     br i1 %have_threads, label %find_memory, label %error
 
 find_memory:
@@ -252,10 +258,11 @@ read:
     br i1 %is_parallel, label %together, label %alone
 
 together:
+    %openmp = extractvalue %Phase %phase, 5
     %run_in_pool = load ptr, ptr @run_in_pool
     %has_run = call i1 %run_in_pool(
         ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes,
-        i64 %tasks, i64 %grain, i64 %threads, i64 %cold_threads)
+        i64 %tasks, i64 %grain, i64 %threads, i64 %cold_threads, ptr %openmp)
     br i1 %has_run, label %next, label %alone
 
 alone:

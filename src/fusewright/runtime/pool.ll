@@ -21,6 +21,10 @@
 ; Every change is atomic and returns the state before it, so exactly one wake-up answers each sleep.
 ; To sleep is to acquire a lock that is normally held; to wake the sleeper is to release it.
 ;
+; A library such as PyTorch has OpenMP threads that spin between its own ops, and would take the
+; cores from our workers. So a phase can run on those threads instead, which share out the ranges in
+; the same way.
+;
 ; `pool.py` fills in the names that start with a dollar sign, and appends a `system_*.ll`.
 
 ; Whatever different threads write is 128 bytes apart, since cores fetch cache lines in pairs.
@@ -43,6 +47,10 @@
     i64,  ; 4: the fewest tasks worth taking at a time
     i64   ; 5: threads
 }
+%OpenMP = type {
+    ptr,  ; 0: GOMP_parallel
+    ptr   ; 1: omp_get_thread_num
+}
 
 @seats = internal global [$max_threads x %Seat] zeroinitializer, align 128
 @ranges = internal global [$max_threads x %Range] zeroinitializer, align 128
@@ -62,7 +70,7 @@ declare i32 @fesetenv(ptr)
 ; Run all the tasks of a phase. False, with none run, if another caller has the pool.
 define i1 @run_in_pool(
     ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes,
-    i64 %tasks, i64 %grain, i64 %warm_threads, i64 %cold_threads
+    i64 %tasks, i64 %grain, i64 %warm_threads, i64 %cold_threads, ptr %openmp
 ) nounwind {
 entry:
     %was_busy = atomicrmw xchg ptr @busy, i64 1 acquire
@@ -70,7 +78,9 @@ entry:
     br i1 %is_ours, label %describe, label %done
 
 describe:
-    %threads = call i64 @choose_threads(i64 %warm_threads, i64 %cold_threads)
+    %own_threads = call i64 @choose_threads(i64 %warm_threads, i64 %cold_threads)
+    %is_own = icmp eq ptr %openmp, null
+    %threads = select i1 %is_own, i64 %own_threads, i64 %warm_threads
     store ptr %function, ptr @job
     store ptr %params, ptr getelementptr (%Job, ptr @job, i64 0, i32 1)
     store ptr %scratch, ptr getelementptr (%Job, ptr @job, i64 0, i32 2)
@@ -79,16 +89,51 @@ describe:
     store i64 %threads, ptr getelementptr (%Job, ptr @job, i64 0, i32 5)
     call i32 @fegetenv(ptr @fp_mode)
     call void @split_tasks(i64 %tasks, i64 %threads)
+    br i1 %is_own, label %on_workers, label %on_openmp
+
+on_openmp:
+    ; The whole team is started, since OpenMP ends the threads that a smaller one leaves out.
+    %parallel = load ptr, ptr %openmp
+    call void %parallel(ptr @join, ptr %openmp, i32 0, i32 0)
+    br label %release
+
+on_workers:
     call void @for_each_worker(ptr @invite, i64 %threads)
     call void @work(i64 0)
     call void @for_each_worker(ptr @dismiss, i64 %threads)
     %now = call i64 @now_ns()
     store i64 %now, ptr @last_job_ns
+    br label %release
+
+release:
     store atomic i64 0, ptr @busy release, align 8
     br label %done
 
 done:
     ret i1 %is_ours
+}
+
+; What each thread of an OpenMP team does. It is not ours, so it gets its floating-point mode back.
+define internal void @join(ptr %openmp) nounwind {
+entry:
+    %own_fp_mode = alloca [128 x i8], align 16
+    %ask_at = getelementptr %OpenMP, ptr %openmp, i64 0, i32 1
+    %ask = load ptr, ptr %ask_at
+    %number = call i32 %ask()
+    %thread = sext i32 %number to i64
+    %threads = load i64, ptr getelementptr (%Job, ptr @job, i64 0, i32 5)
+    %is_needed = icmp slt i64 %thread, %threads
+    br i1 %is_needed, label %work, label %done
+
+work:
+    call i32 @fegetenv(ptr %own_fp_mode)
+    call i32 @fesetenv(ptr @fp_mode)
+    call void @work(i64 %thread)
+    call i32 @fesetenv(ptr %own_fp_mode)
+    br label %done
+
+done:
+    ret void
 }
 
 ; After a pause the workers are asleep, and waking one costs the caller as much as a short job does.

@@ -43,7 +43,7 @@ from fusewright.ir.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import MIN_POOLED_BYTES, form_of, translated
 from fusewright.runtime.cache import object_code
-from fusewright.runtime.launch import Phase, loop_functions, prepare_launch
+from fusewright.runtime.launch import OWN_TEAM, Phase, Team, loop_functions, prepare_launch
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.pool import MAX_THREADS
 from fusewright.targets import host_target
@@ -95,9 +95,13 @@ class Program:
     """
 
     def __init__(
-        self, fusion: Fusion, schedule: Schedule | None = None, example: Sequence[Any] | None = None
+        self,
+        fusion: Fusion,
+        schedule: Schedule | None = None,
+        example: Sequence[Any] | None = None,
+        team: Team = OWN_TEAM,
     ) -> None:
-        self._target = host_target()
+        self._target, self._team = host_target(), team
         with compiling():
             self._planner = Planner(fusion, self._target, schedule, example)
         self.fusion, self.serves, self.plan = fusion, self._planner.serves, self._planner.plan
@@ -139,7 +143,8 @@ class Program:
             Phase(library.address(name), *size)
             for name, size in zip(code.phase_names, step.phases, strict=True)
         ]
-        return prepare_launch(phases, offsets, step.scalar_slots, step.workspace_bytes, library)
+        slots, workspace = step.scalar_slots, step.workspace_bytes
+        return prepare_launch(phases, offsets, slots, workspace, library, team=self._team)
 
 
 class Writer:

@@ -33,7 +33,7 @@ from fusewright.frontends.torch.values import (
     leaves,
     map_leaves,
 )
-from fusewright.ir import DType, Fusion, Layout, Scalar, TensorView, ops
+from fusewright.ir import CheckIndex, DType, Fusion, Layout, Scalar, TensorView, ops
 
 aten = torch.ops.aten
 
@@ -54,6 +54,8 @@ class Conversion:
         self.constants: list[torch.Tensor] = []
         self.returned: Any = None
         """What the graph returns. An `Operand` counts the fusion's inputs and then its outputs."""
+        self.checked: list[Node] = []
+        """The nodes for which a kernel can fail."""
         self._module, self._symbols, self._numbers, self._device = module, symbols, numbers, device
         self._sizes = Sizes(self.fusion, numbers)
         self._values: dict[Node, Any] = {}
@@ -241,6 +243,8 @@ class Conversion:
         except Decline:
             del self.fusion.effects[effects:]
             return False
+        if any(isinstance(x.op, CheckIndex) for x in self.fusion.effects[effects:]):
+            self.checked.append(node)
         for value, tensor, result in zip(values, tensors, expected, strict=True):
             if result:
                 units = tuple(size == 1 for size in result.shape)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
+from fusewright.frontends.torch.threads import TEAM
 from fusewright.ir import Fusion
 from fusewright.runtime.program import Program
 
@@ -23,7 +25,12 @@ class Device(NamedTuple):
     """Whether what only kernels see can be an ndarray from our pool."""
 
 
-CPU = Device(torch.device("cpu"), Program, torch._C._dynamo.guards._empty_strided_cpu, True)
+CPU = Device(
+    torch.device("cpu"),
+    functools.partial(Program, team=TEAM),
+    torch._C._dynamo.guards._empty_strided_cpu,
+    True,
+)
 
 
 def device_of(examples: Sequence[Any]) -> Device:

@@ -7,7 +7,7 @@ sizes needs only a new plan, unless they break something that the fusion assumed
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import GraphModule
@@ -15,12 +15,26 @@ from torch.fx import GraphModule
 from fusewright.compile import Plan
 from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.devices import device_of
+from fusewright.frontends.torch.failures import Replay
 from fusewright.frontends.torch.sizes import Numbers, Symbols
+from fusewright.frontends.torch.threads import follow_torch
 from fusewright.frontends.torch.writer import TensorWriter
 from fusewright.runtime import stats
 from fusewright.runtime.program import Program, RunFailure, compiling
 
 _MAX_ROUTINES = 256
+
+
+class _Variant(NamedTuple):
+    conversion: Conversion
+    program: Program
+    replay: Replay
+
+
+class _Bound(NamedTuple):
+    routine: Callable[[list[Any]], Any]
+    constants: list[torch.Tensor]
+    replay: Replay
 
 
 class CompiledGraph:
@@ -32,46 +46,48 @@ class CompiledGraph:
         nodes = list(module.graph.nodes)
         self._symbols = Symbols([x.meta.get("val") for x in nodes if x.op == "placeholder"])
         self._device = device_of([x.meta.get("val") for x in nodes])
-        self._programs: list[tuple[Conversion, Program]] = []
-        self._routines: dict[tuple[int, ...], tuple[Callable[..., Any], list[torch.Tensor]]] = {}
+        self._variants: list[_Variant] = []
+        self._routines: dict[tuple[int, ...], _Bound] = {}
 
     def __call__(self, arguments: list[Any]) -> Any:
         sizes = self._symbols.read(arguments)
-        routine, constants = self._routines.get(sizes) or self._bind(sizes)
+        routine, constants, replay = self._routines.get(sizes) or self._bind(sizes)
+        kept = [arguments[at] for at in replay.positions]
         inputs = arguments + constants
         arguments.clear()
+        follow_torch()
         try:
             return routine(inputs)
         except RunFailure:
             pass
-        self._explain_failure()
+        replay.raise_error(kept)
 
     def plan(self, arguments: list[Any]) -> Plan:
         """What a call would do. Nothing runs."""
         numbers = Numbers(self._symbols, self._symbols.read(arguments))
         with compiling():
-            conversion, program = self._program(numbers)
+            conversion, program, _ = self._variant(numbers)
             return program.plan(conversion.arguments(numbers))
 
-    def _bind(self, sizes: tuple[int, ...]) -> tuple[Callable[..., Any], list[torch.Tensor]]:
+    def _bind(self, sizes: tuple[int, ...]) -> _Bound:
         numbers = Numbers(self._symbols, sizes)
         with compiling():
-            conversion, program = self._program(numbers)
+            conversion, program, replay = self._variant(numbers)
             plan = program.plan(conversion.arguments(numbers))
             writer = TensorWriter(plan, program.launch, conversion, numbers, self._device)
             if len(self._routines) >= _MAX_ROUTINES:
                 del self._routines[next(iter(self._routines))]
-            bound = self._routines[sizes] = writer.routine(0, []), conversion.constants
-        return bound
+            self._routines[sizes] = _Bound(writer.routine(0, []), conversion.constants, replay)
+            return self._routines[sizes]
 
-    def _program(self, numbers: Numbers) -> tuple[Conversion, Program]:
-        for conversion, program in self._programs:
-            if conversion.suits(numbers):
-                return conversion, program
+    def _variant(self, numbers: Numbers) -> _Variant:
+        for variant in self._variants:
+            if variant.conversion.suits(numbers):
+                return variant
         stats.count("traces")
         conversion = Conversion(self._module, self._symbols, numbers, self._device)
-        self._programs.append((conversion, self._device.program(conversion.fusion)))
-        return self._programs[-1]
-
-    def _explain_failure(self) -> NoReturn:
-        raise IndexError("index out of range")
+        program = self._device.program(conversion.fusion)
+        self._variants.append(
+            _Variant(conversion, program, Replay(self._module, conversion.checked))
+        )
+        return self._variants[-1]

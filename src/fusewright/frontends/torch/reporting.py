@@ -1,0 +1,50 @@
+"""Finds the fusions of a call, for `fw.explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from fusewright.frontends.torch.conversion import Conversion
+from fusewright.frontends.torch.devices import device_of
+from fusewright.frontends.torch.entry import through_aten
+from fusewright.frontends.torch.sizes import Numbers, Symbols
+from fusewright.ir import Fusion
+
+
+def capture(
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[tuple[Fusion, list[Any]]]:
+    """The fusion of each graph that the call runs, with the arguments to plan it for.
+
+    What follows a graph break may depend on values, so the graphs do run, in ATen. Their in-place
+    updates are dropped, and the state of the random generator is put back.
+    """
+    found = []
+
+    def compiler(module: GraphModule, _: object) -> Callable[[list[Any]], Any]:
+        graph = module.graph
+        placeholders = graph.find_nodes(op="placeholder")
+        symbols = Symbols([node.meta.get("val") for node in placeholders])
+        device = device_of([node.meta.get("val") for node in graph.nodes])
+        copies = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+        written = {node.args[0] for node in copies}
+
+        def run(arguments: list[Any]) -> Any:
+            numbers = Numbers(symbols, symbols.read(arguments))
+            conversion = Conversion(module, symbols, numbers, device)
+            found.append((conversion.fusion, conversion.arguments(numbers)))
+            pairs = zip(placeholders, arguments, strict=True)
+            return module(*(x.clone() if node in written else x for node, x in pairs))
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+    fn = getattr(fn, "_orig_mod", fn)  # A module that is compiled already.
+    backend = through_aten(compiler)
+    with torch.random.fork_rng(devices=[]):
+        torch.compile(fn, backend=backend, dynamic=False, isolate_recompiles=True)(*args, **kwargs)
+    return found
