@@ -62,6 +62,9 @@ Replays = tuple[Replay, ...]
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
+_INHERITED: dict[Hashable, Program] = {}
+"""The last programs of unpickled functions. A Dask worker gets a new copy with every task."""
+
 
 @overload
 def jit(
@@ -144,6 +147,7 @@ class Jitted(Transparent):
         self._strict = strict
         self._schedule = schedule
         self._programs: dict[Hashable, Program] = {}
+        self._inherits = False
         self._replays: dict[Hashable, Replays] = {}  # By `_outline`, newest first.
         self._ages: deque[Hashable] = deque()
         self._recent: tuple[Replay, ...] = ()
@@ -233,11 +237,15 @@ class Jitted(Transparent):
             return lambda *arrays: []
         key, values = tape.key(), tape.input_values
         with LLVM_LOCK:
-            program = self._programs.get(key)
+            program = self._programs.get(key) or (_INHERITED.get(key) if self._inherits else None)
             if program is None and len(self._programs) < MAX_VARIANTS:
                 program = self._programs[key] = Program(tape.build(), self._schedule, values)
             elif program and not program.serves(values):
                 program = self._programs[key] = Program(tape.build(), self._schedule)
+            if program and self._inherits:
+                _INHERITED[key] = program
+                if len(_INHERITED) > MAX_VARIANTS:
+                    del _INHERITED[next(iter(_INHERITED))]
         if program and (groups := free_groups(tape.extents)):
             return bind_resizable(program, values, groups, LEAST)
         return program.bind(values) if program else None
@@ -272,7 +280,9 @@ def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:
         if isinstance(owner, Jitted) and owner._pickled is function:
             return owner
         function.__qualname__ = name
-    return Jitted(function, strict, schedule)
+    copy = Jitted(function, strict, schedule)
+    copy._inherits = schedule is None
+    return copy
 
 
 def _named(module: str, name: str) -> Any:
