@@ -5,6 +5,7 @@ scopes     loops and branches; computes each value once, outside the loops that 
 indices    index expressions and conditions
 memory     loads and stores
 kernel     puts those together
+cuda       what a GPU does otherwise
 machine    calls LLVM
 
 `math`, `complexes` and `halves` are the vector code of functions and of the types that LLVM lacks.

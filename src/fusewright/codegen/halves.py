@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from fusewright.codegen.math.vector import Vector, select
 from fusewright.ir.dtypes import DType
+from fusewright.targets import CudaTarget
 
 if TYPE_CHECKING:
     from fusewright.codegen.builder import FunctionBuilder, Value
@@ -24,7 +25,7 @@ _INFINITY, _NAN = 0x7C00, 0x7E00
 def widen(builder: FunctionBuilder, half: Value) -> Value:
     """The equal float32."""
     if half.dtype is DType.FLOAT16 and builder.module.target.converts_float16:
-        halves = _half_type(half)
+        halves = _half_type(half.dtype, half.lanes)
         ref = builder.assign(f"bitcast {half.typed} to {halves}")
         single = builder.constant(0, _SINGLE, half.lanes).type
         value = builder.value(_SINGLE, half.lanes, f"fpext {halves} {ref} to {single}")
@@ -36,16 +37,21 @@ def widen(builder: FunctionBuilder, half: Value) -> Value:
 def narrow(builder: FunctionBuilder, value: Value, dtype: DType) -> Value:
     """The 16-bit float that is nearest to a real number of any type, with ties to even."""
     x = _as_single(Vector(builder, value))
-    if dtype is DType.FLOAT16 and builder.module.target.converts_float16:
-        halves, result = _half_type(value), builder.constant(0, dtype, value.lanes).type
+    target = builder.module.target
+    if target.converts_float16 if dtype is DType.FLOAT16 else isinstance(target, CudaTarget):
+        halves, result = (
+            _half_type(dtype, value.lanes),
+            builder.constant(0, dtype, value.lanes).type,
+        )
         ref = builder.assign(f"fptrunc {_fenced(builder, x.value).typed} to {halves}")
         return builder.value(dtype, value.lanes, f"bitcast {halves} {ref} to {result}")
     bits = _to_bfloat16(x) if dtype is DType.BFLOAT16 else _to_float16(x)
     return builder.bitcast(bits.cast(DType.UINT16).value, dtype)
 
 
-def _half_type(value: Value) -> str:
-    return "half" if value.lanes == 1 else f"<{value.lanes} x half>"
+def _half_type(dtype: DType, lanes: int) -> str:
+    name = "half" if dtype is DType.FLOAT16 else "bfloat"
+    return name if lanes == 1 else f"<{lanes} x {name}>"
 
 
 def _fenced(builder: FunctionBuilder, single: Value) -> Value:

@@ -266,8 +266,11 @@ class Emitter:
         index = builder.select(builder.compare("slt", index, 0), from_end, index)
         is_bad = builder.compare("uge", index, extent)
         with self._where(is_bad):
-            builder.line("store atomic i64 1, ptr %params monotonic, align 8")
+            self._fail()
         return builder.select(is_bad, 0, index)
+
+    def _fail(self) -> None:
+        self.builder.line("store atomic i64 1, ptr %params monotonic, align 8")
 
     def _fold(self, fold: ir.Fold) -> list[Value]:
         def combine(left: list[Value], right: list[Value]) -> list[Value]:

@@ -14,11 +14,11 @@ from fusewright.ir.dtypes import Number
 from fusewright.ir.extraction import Origin, extract
 from fusewright.ir.signature import fusion_signature
 from fusewright.segment import Segment
-from fusewright.targets import CpuTarget
+from fusewright.targets import Target
 
 
 class Families:
-    def __init__(self, target: CpuTarget, schedule: Schedule | None) -> None:
+    def __init__(self, target: Target, schedule: Schedule | None) -> None:
         self._target, self._schedule = target, schedule
         self._by_segment: dict[Hashable, tuple[list[Origin], list[CompiledKernel]]] = {}
         self._by_signature: dict[Hashable, list[CompiledKernel]] = {}

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from fusewright.codegen.cuda import kernel as cuda
+from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.kernel import Code, generate
 from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import Fusion, Scalar, Split, TensorView
@@ -17,7 +19,8 @@ from fusewright.ir.verify import verify
 from fusewright.lower import lower
 from fusewright.lower.kernel_ir import Kernel
 from fusewright.schedule.automatic import schedule_automatically
-from fusewright.targets import CpuTarget
+from fusewright.schedule.cuda import schedule_for_gpu
+from fusewright.targets import CudaTarget, Target
 
 Schedule = Callable[[Fusion], object]
 Values = dict[Scalar, Number]
@@ -34,7 +37,7 @@ class CompiledKernel:
     decisions: dict[Scalar, bool]
     """For each scalar that the scheduler asked about, whether it was positive."""
     splits: dict[Split, TensorView]
-    """The splits of a hand schedule whose factors are known only at run time."""
+    """The splits of a hand schedule that suit only some sizes."""
     symbols: list[Scalar]
     formula: Formula
 
@@ -49,10 +52,22 @@ class CompiledKernel:
         """All the numbers of a launch, given the symbols'."""
         values = self.formula(numbers)
         for split, tensor in self.splits.items():
-            whole, _, factor = (values[axis.extent] for axis in split.parts)
+            whole, count, factor = (values[axis.extent] for axis in split.parts)
             if not (0 < factor <= max(MAX_FACTOR, whole) or factor == whole):
                 raise ScheduleError(f"cannot split {split.parts[0]} of {tensor.name} by {factor}")
+            if count * factor < whole:
+                raise ScheduleError(
+                    f"{count} pieces of {factor} do not cover {split.parts[0]} of {tensor.name}, "
+                    f"which has {whole} elements"
+                )
         return values
+
+    def for_unaligned_arrays(self, target: CudaTarget) -> Code:
+        """A GPU's `code` takes each array to start on 16 bytes. This has the same parameter."""
+        sizes = Sizes(self.fusion, lambda scalar: self.decisions.get(scalar, False))
+        code = cuda.generate(self.loops, target, sizes, False, self.code.scalars)
+        assert code.scalars == self.code.scalars
+        return code
 
 
 def _known(symbols: Sequence[Scalar], numbers: Sequence[Number | None]) -> Values:
@@ -73,7 +88,7 @@ def _is_positive(scalar: Scalar, known: Values) -> bool:
 
 
 def compile_kernel(
-    fusion: Fusion, numbers: Sequence[Number | None], target: CpuTarget, schedule: Schedule | None
+    fusion: Fusion, numbers: Sequence[Number | None], target: Target, schedule: Schedule | None
 ) -> CompiledKernel:
     """Schedule `fusion`, whose symbols have the values `numbers`, and write its LLVM IR."""
     symbols = fusion.symbols  # The schedule may turn some into constants.
@@ -84,12 +99,17 @@ def compile_kernel(
     def is_positive(scalar: Scalar) -> bool:
         return decisions.setdefault(scalar, _is_positive(scalar, known))
 
-    if schedule is None:
-        scheduler, splits = schedule_automatically(fusion, target, is_positive), {}
-    else:
+    if schedule is not None:
         scheduler, splits = "manual", _schedule_by_hand(fusion, schedule)
-    loops = lower(fusion)
-    code = generate(loops, target)
+    elif isinstance(target, CudaTarget):
+        scheduler, splits = schedule_for_gpu(fusion, target, is_positive), {}
+    else:
+        scheduler, splits = schedule_automatically(fusion, target, is_positive), {}
+    loops = lower(fusion, has_threads=isinstance(target, CudaTarget))
+    if isinstance(target, CudaTarget):
+        code = cuda.generate(loops, target, Sizes(fusion, is_positive))
+    else:
+        code = generate(loops, target)
     wanted: list[Iterable[Scalar]] = [code.scalars, [loops.workspace_bytes]]
     wanted += [(phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in loops.phases]
     wanted += [[axis.extent for axis in split.parts] for split in splits]
@@ -111,5 +131,6 @@ def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> dict[Split, TensorV
         cut: tensor
         for tensor in fusion.tensors
         for cut in transforms_between(tensor.root_domain, tensor.loop_domain)
-        if isinstance(cut, Split) and not cut.exact and cut.parts[2].extent.value is None
+        if isinstance(cut, Split) and not cut.exact
+        if cut.is_counted or cut.parts[2].extent.value is None
     }

@@ -40,7 +40,7 @@ from fusewright.ir.scalar import words
 from fusewright.passes import Assumptions, simplify
 from fusewright.passes.sharing import bits
 from fusewright.segment import Segment, segment
-from fusewright.targets import CpuTarget
+from fusewright.targets import CpuTarget, Target
 
 
 class Planner:
@@ -52,7 +52,7 @@ class Planner:
     def __init__(
         self,
         fusion: Fusion,
-        target: CpuTarget,
+        target: Target,
         schedule: Schedule | None = None,
         example: Sequence[Any] | None = None,
     ) -> None:
@@ -79,6 +79,7 @@ class Planner:
             self._nests[op.nest] = NestPlanner(op.nest, op.inputs, self.families)
         choices = self._nests[op.nest].choose(layouts, given)
         if (op.nest, choices) not in self._drivers:
+            assert isinstance(self._target, CpuTarget), "only a CPU's loops are rolled"
             self._drivers[op.nest, choices] = write_driver(op, choices, self._target)
         return self._drivers[op.nest, choices]
 

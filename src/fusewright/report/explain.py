@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
+import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any
@@ -11,30 +13,42 @@ from typing import Any
 from fusewright.codegen.machine import assembly
 from fusewright.compile import CompiledKernel, CopyStep, HostStep, Launch, LoopStep, Plan, Planner
 from fusewright.compile.driver import calls_of
-from fusewright.errors import FusewrightError
 from fusewright.frontends.numpy import capture
 from fusewright.ir import Fusion
 from fusewright.ir.loops import Block, Repeat
 from fusewright.lower.printing import format_kernel
-from fusewright.targets import CpuTarget, host_target
+from fusewright.targets import CpuTarget, Target, named_target
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs: Any) -> Report:
     """Report how a call to `fn`, which may be jitted, is compiled. No kernel runs.
 
+    `target` is `cpu`, or a GPU such as `cuda:sm_90`, which this machine need not have.
     Raises `UnsupportedError` if `fn` cannot be traced.
     """
-    if target != "cpu":
-        raise FusewrightError(f"unknown target {target!r}: use 'cpu'")
-    fusion, values, schedule = capture(fn, args, kwargs)
-    machine = host_target()
-    return Report(fusion, Planner(fusion, machine, schedule, values).plan(values), machine)
+    machine = named_target(target)
+    if _is_for_torch(fn, args, kwargs):
+        from fusewright.frontends.torch import reporting  # It imports PyTorch.
+
+        graphs = reporting.capture(fn, args, kwargs)
+        plans = [Planner(fusion, machine).plan(values) for fusion, values in graphs]
+        return Report(graphs[0][0] if graphs else Fusion(), plans, machine)
+    fusion, values, schedule = capture(fn, args, kwargs, rolls=isinstance(machine, CpuTarget))
+    return Report(fusion, [Planner(fusion, machine, schedule, values).plan(values)], machine)
+
+
+def _is_for_torch(fn: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
+    if (torch := sys.modules.get("torch")) is None:
+        return False
+    leaves = torch.utils._pytree.tree_leaves((args, kwargs))
+    is_module = isinstance(getattr(fn, "__self__", fn), torch.nn.Module)
+    return is_module or any(isinstance(leaf, torch.Tensor) for leaf in leaves)
 
 
 class KernelReport:
     """One kernel of a report."""
 
-    def __init__(self, kernel: CompiledKernel, target: CpuTarget) -> None:
+    def __init__(self, kernel: CompiledKernel, target: Target) -> None:
         self._kernel, self._target = kernel, target
 
     @property
@@ -59,7 +73,7 @@ class KernelReport:
 
     @functools.cached_property
     def assembly(self) -> str:
-        """The machine code."""
+        """The machine code, or a GPU's PTX."""
         return assembly(self.llvm, self._target)
 
     def __repr__(self) -> str:
@@ -69,11 +83,13 @@ class KernelReport:
 class Report:
     """A call's `fusion`, the `kernels` that it launches, and the names of its `host_ops`."""
 
-    def __init__(self, fusion: Fusion, plan: Plan, target: CpuTarget) -> None:
+    def __init__(self, fusion: Fusion, plans: list[Plan], target: Target) -> None:
         self.fusion = fusion
-        self._steps = plan.steps
+        self._steps: list[Launch | LoopStep | HostStep | CopyStep] = []
+        for plan in plans:  # PyTorch code has one for each graph.
+            self._steps += [_renumbered(step, len(self._steps)) for step in plan.steps]
         self.kernels = [
-            KernelReport(kernel, target) for step in plan.steps for kernel in _kernels_of(step)
+            KernelReport(kernel, target) for step in self._steps for kernel in _kernels_of(step)
         ]
         self.host_ops = [step.name for step in self._steps if isinstance(step, HostStep)]
 
@@ -114,6 +130,13 @@ class Report:
                 lines = [f"{number}. {_describe(step)}"]
             parts.append("\n".join(lines))
         return "\n\n".join(parts)
+
+
+def _renumbered(step: Any, start: int) -> Any:
+    if not isinstance(step, Launch):
+        return step
+    refusals = {at + start: reason for at, reason in step.refusals.items()}
+    return dataclasses.replace(step, refusals=refusals)
 
 
 def _kernels_of(step: object) -> list[CompiledKernel]:

@@ -107,11 +107,11 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Fusion:
 
 
 def capture(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rolls: bool = True
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
     schedule = fn._schedule if isinstance(fn, Jitted) else None
-    recording = record(fn, args, kwargs, rolls=schedule is None)
+    recording = record(fn, args, kwargs, rolls=rolls and schedule is None)
     if isinstance(recording.outcome, Failure):
         raise recording.outcome.error
     if isinstance(recording.outcome, Abandon):

@@ -82,6 +82,9 @@ class ThreadBody(Body):
         self.instructions = []
 
     def _copy_asynchronously(self) -> None:
+        """The rows of a padded tile are not aligned, and are better loaded as vectors."""
+        if self._buffers.of[self._stage.tensor].padding[1]:
+            return
         match self.instructions:
             case [ir.Load() as load, ir.Store(buffer, address, _, value)] if (
                 value is load.result and load.buffer.is_constant and buffer.home is ir.Home.SCRATCH

@@ -67,7 +67,7 @@ def schedule_automatically(
     plan_for_memory(problem, target)
     if not any(stage.reduced for stage in stages.values()):
         return "transpose" if copies else "pointwise"
-    return "normalization" if _spreads_a_total(stages) else "reduction"
+    return "normalization" if spreads_a_total(stages) else "reduction"
 
 
 def _problem(
@@ -119,7 +119,7 @@ def _lanes(stages: list[Stage], target: CpuTarget) -> int:
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))
 
 
-def _spreads_a_total(stages: Stages) -> bool:
+def spreads_a_total(stages: Stages) -> bool:
     """Whether the result of a reduction is repeated along some axis again."""
     totals = {stage for stage in stages.values() if stage.reduced}
     for producer, consumer in edges_of(stages):

@@ -37,14 +37,14 @@ def crossing_tensors(stages: Stages) -> list[TensorView]:
     counts = Counter(element.tensor for element in elements)
     found: dict[Variable, dict[Element, TensorView]] = {}
     for stage in stages.values():
-        for element, source in _whole_views(stage):
+        for element, source in whole_views(stage):
             walk = [variable for variable in walk_order(source) if not is_short(variable)]
             if counts[element.tensor] == 1 and walk[1:] and order[-1] in walk[:-1]:
                 found.setdefault(walk[-1], {}).setdefault(source, element.tensor)
     return list(max(found.values(), key=len).values())[:_MAX_TILES] if found else []
 
 
-def _whole_views(stage: Stage) -> Iterator[tuple[Element, Element]]:
+def whole_views(stage: Stage) -> Iterator[tuple[Element, Element]]:
     """The views of inputs whose axes are the stage's loops, each with the input's own element."""
     for element in (*stage.recipes, *stage.reads):
         loops = Counter(index.atom for index in element.position if index.constant is None)

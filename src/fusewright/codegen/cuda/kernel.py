@@ -1,0 +1,271 @@
+"""Each phase as a CUDA kernel, with a block of threads for each task.
+
+Its one parameter is the array of slots that `fusewright.runtime.launch` describes, by value. Its
+scratch is dynamic shared memory. The status word is not used: a bad index fails an assertion.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+from fusewright.analysis.poly import Lookup, Poly
+from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
+from fusewright.codegen.cuda.memory import WIDEST_BYTES, Region, ThreadMemory
+from fusewright.codegen.cuda.sizes import Sizes
+from fusewright.codegen.indices import Indices
+from fusewright.codegen.kernel import FIRST_ARRAY_SLOT, Code, Emitter
+from fusewright.codegen.memory import stored_type
+from fusewright.codegen.scopes import Scopes
+from fusewright.ir import DType, Scalar
+from fusewright.ir.scalar import words
+from fusewright.lower import kernel_ir as ir
+from fusewright.targets import CudaTarget
+
+_MAX_BRANCHLESS_COST = 12
+"""Up to this, one side of a pad is computed under a mask, so that its loads can be issued early."""
+
+_SHARED = f"@shared = external addrspace(3) global [0 x i8], align {WIDEST_BYTES}"
+
+# The driver provides `__assertfail`. It takes a message, a file, a line and a function.
+_INDEX_ERROR = """
+@message = internal addrspace(1) constant [25 x i8] c"an index is out of range\\00"
+@source = internal addrspace(1) constant [11 x i8] c"fusewright\\00"
+declare void @__assertfail(ptr, ptr, i32, ptr, i64)
+define internal void @index_error() noinline {
+  %message = addrspacecast ptr addrspace(1) @message to ptr
+  %source = addrspacecast ptr addrspace(1) @source to ptr
+  call void @__assertfail(ptr %message, ptr %source, i32 0, ptr %source, i64 1)
+  ret void
+}"""
+
+
+def generate(
+    kernel: ir.Kernel,
+    target: CudaTarget,
+    sizes: Sizes,
+    is_aligned: bool = True,
+    scalars: Sequence[Scalar] = (),
+) -> Code:
+    """Unless the arrays are taken to be aligned, each lane is moved by itself.
+
+    `scalars` get the first slots, so that two versions of a kernel can have the same parameter.
+    """
+    module, index = Module(target), sizes.index_type(kernel)
+    slots: dict[ir.Buffer | Scalar, int] = {
+        array: slot for slot, array in enumerate(kernel.arrays, FIRST_ARRAY_SLOT)
+    }
+    builders = {f"phase{at}": module.function("") for at in range(len(kernel.phases))}
+    steps = [x for phase in kernel.phases for x in ir.walk(phase.body)]
+    inputs = set(kernel.arrays).difference(x.buffer for x in steps if isinstance(x, ir.Store))
+    for builder, phase in zip(builders.values(), kernel.phases, strict=True):
+        emitter = _ThreadEmitter(builder, slots, sizes, index, inputs, is_aligned)
+        emitter.reserve(scalars)
+        emitter.phase(phase)
+    scalars = [key for key in slots if isinstance(key, Scalar)]
+    count = FIRST_ARRAY_SLOT + len(kernel.arrays) + sum(len(words(0, x.dtype)) for x in scalars)
+    for at, ((name, builder), phase) in enumerate(
+        zip(builders.items(), kernel.phases, strict=True)
+    ):
+        assert phase.thread is not None
+        builder.header = f"ptx_kernel void @{name}(ptr byval([{count} x i64]) align 8 %params)"
+        limit = f'!{at} = !{{ptr @{name}, !"maxntidx", i32 {phase.thread.extent}}}'
+        module.declare(f"!nvvm.annotations = !{{!{at}}}\n{limit}")
+    return Code(module.text(), list(builders), scalars)
+
+
+class _ThreadIndices(Indices):
+    def __init__(
+        self,
+        builder: FunctionBuilder,
+        scopes: Scopes,
+        scalar: Callable[[Scalar], Value],
+        sizes: Sizes,
+    ) -> None:
+        super().__init__(builder, scopes, scalar)
+        self._sizes = sizes
+
+    def test(self, conditions: Sequence[Poly]) -> Value:
+        return super().test(list(map(self._for_all_lanes, conditions)))
+
+    def _for_all_lanes(self, condition: Poly) -> Poly:
+        """If it changes only between whole vectors, the first lane can answer for all."""
+        first, step = self.along_lanes(condition) or (condition, 0)
+        if abs(step) == 1 and self._sizes.is_multiple(first + (step < 0), self.lanes):
+            return first
+        return condition
+
+
+class _ThreadEmitter(Emitter):
+    _memory: ThreadMemory
+
+    def __init__(
+        self,
+        builder: FunctionBuilder,
+        slots: dict[ir.Buffer | Scalar, int],
+        sizes: Sizes,
+        index: DType,
+        inputs: set[ir.Buffer],
+        is_aligned: bool,
+    ) -> None:
+        super().__init__(builder, slots)
+        self._inputs, self._is_aligned = inputs, is_aligned
+        self._scopes = Scopes(builder, index)
+        self._indices = _ThreadIndices(builder, self._scopes, self._size, sizes)
+        self._memory = ThreadMemory(builder, self._indices, sizes)
+        self._has_issued_loads = False
+
+    def reserve(self, scalars: Sequence[Scalar]) -> None:
+        for scalar in scalars:
+            self._operand(scalar)
+
+    def phase(self, phase: ir.Phase) -> None:
+        builder, indices, note = self.builder, self._indices, self._scopes.note
+        task, thread = (
+            note(self._as_index(builder.call(f"llvm.nvvm.read.ptx.sreg.{x}.x", DType.INT32, 1)))
+            for x in ("ctaid", "tid")
+        )
+        for variable in phase.variables[:0:-1]:
+            extent = indices.value(variable.extent)
+            indices.known[variable] = note(builder.instruction("urem", task, extent))
+            task = note(builder.instruction("udiv", task, extent))
+        assert phase.thread is not None
+        indices.known.update({**dict.fromkeys(phase.variables[:1], task), phase.thread: thread})
+        self._block(phase.body)
+        builder.line("ret void")
+
+    def _as_index(self, value: Value) -> Value:
+        make = functools.partial(self.builder.cast, value, self._scopes.index)
+        return self._scopes.once("index", [value], make)
+
+    def _size(self, scalar: Scalar) -> Value:
+        return self._as_index(self._operand(scalar))
+
+    def _region(self, buffer: ir.Buffer) -> Region:
+        builder, offset = self.builder, buffer.offset and self._operand(buffer.offset)
+        if buffer.home is ir.Home.SCRATCH and offset:
+            builder.module.declare(_SHARED)
+            start = Value("ptrtoint (ptr addrspace(3) @shared to i32)", DType.INT32)
+            start = builder.instruction("add", start, builder.cast(offset, DType.INT32))
+            return Region(start, buffer.dtype, "shared", True)
+        if buffer not in self._pointers:
+            self._pointers[buffer] = self._read_slot(1 if offset else self._slots[buffer], "i64")
+        start = Value(self._pointers[buffer], DType.INT64)
+        start = builder.instruction("add", start, offset) if offset else start
+        return Region(start, buffer.dtype, "global", self._is_aligned or bool(offset))
+
+    def _instruction(self, instruction: ir.Instruction) -> None:
+        indices, memory = self._indices, self._memory
+        if isinstance(instruction, ir.Loop | ir.Masked):
+            is_straight = isinstance(instruction, ir.Masked) or instruction.is_unrolled
+            if is_straight != self._has_issued_loads:
+                self._has_issued_loads = is_straight
+                self._issue_loads([instruction])
+                self._instruction(instruction)
+                self._has_issued_loads = not is_straight
+                return
+        match instruction:
+            case ir.Threads(places):
+                indices.known.update({x: indices.value(place) for x, place in places.items()})
+            case ir.Masked(conditions, body):
+                with self._masked(indices.test(conditions) if conditions else None):
+                    self._block(body)
+            case ir.Allocate(buffer) if buffer.home is ir.Home.STACK:
+                count = buffer.size * (buffer.dtype.itemsize // buffer.dtype.part.itemsize)
+                part = llvm_type(stored_type(buffer.dtype.part))
+                self._pointers[buffer] = self.builder.at_entry(f"alloca [{count} x {part}]")
+            case ir.Bind(lookup, value):
+                indices.known[lookup] = self._as_index(self._operand(value))
+            case ir.Store(buffer, address, is_padded, value) if buffer.home is ir.Home.STACK:
+                memory.write_private(
+                    self._pointer(buffer), address, self._operand(value), is_padded
+                )
+            case ir.Store(buffer, address, _, value):
+                memory.write(self._region(buffer), address, self._operand(value))
+            case ir.AsyncCopy(buffer, address, source, start):
+                memory.copy(self._region(buffer), address, self._region(source), start)
+            case ir.Shuffle(result, value, partner):
+                self._values[result] = memory.shuffle(self._operand(value), partner)
+            case ir.Wait():
+                memory.assemble("cp.async.wait_all;")
+            case ir.Barrier():
+                memory.assemble("bar.sync 0;")
+            case _:
+                super()._instruction(instruction)
+
+    def _issue_loads(self, block: ir.Block) -> None:
+        """Load from the inputs first, so that all those loads are in flight together."""
+        indices = self._indices
+        for instruction in block:
+            match instruction:
+                case ir.Loop(variable, _, True, body):
+                    for count in range(variable.extent.constant or 0):
+                        indices.known[variable] = count
+                        self._issue_loads(body)
+                case ir.Lanes(variable, body):
+                    indices.lane = variable
+                    self._issue_loads(body)
+                    indices.lane = None
+                case ir.Threads():
+                    self._instruction(instruction)
+                case ir.Masked(conditions, body) | ir.Choose(_, conditions, body):
+                    is_masked = isinstance(instruction, ir.Masked) or _is_cheap(instruction)
+                    if is_masked and not any(map(_has_lookup, conditions)):
+                        with self._masked(indices.test(conditions) if conditions else None):
+                            self._issue_loads(body)
+                case ir.Load(_, buffer, address):
+                    if buffer in self._inputs and not _has_lookup(address):
+                        self._load(instruction)
+
+    def _load(self, load: ir.Load) -> Value:
+        """An element of an input is loaded once, and kept in a register for as long as needed."""
+        buffer, address, indices = load.buffer, load.address, self._indices
+        if buffer.home is ir.Home.STACK:
+            pointer = self._pointer(buffer)
+            return self._memory.read_private(pointer, buffer.dtype, address, load.is_padded)
+
+        def read() -> Value:
+            return self._memory.read(self._region(buffer), address, buffer.is_constant)
+
+        if buffer not in self._inputs:
+            return read()
+        line = indices.along_lanes(address)
+        operands = [indices.value(line[0] if line else address), *filter(None, [indices.mask])]
+        key = buffer, line and line[1] and (line[1], indices.lanes)
+        return self._scopes.once(key, operands, read, traps=True)
+
+    @contextlib.contextmanager
+    def _masked(self, condition: Value | None) -> Iterator[None]:
+        indices, outer = self._indices, self._indices.mask
+        if condition:
+            indices.mask = indices.chain("and", [outer, condition]) if outer else condition
+        yield
+        indices.mask = outer
+
+    @contextlib.contextmanager
+    def _where(self, condition: Value) -> Iterator[str]:
+        if outer := self._indices.mask:
+            condition = self._indices.chain("and", [outer, condition])
+        with super()._where(condition) as skipping:
+            yield skipping
+
+    def _choose(self, choose: ir.Choose) -> Value:
+        if not _is_cheap(choose):
+            return super()._choose(choose)
+        with self._masked(condition := self._indices.test(choose.conditions)):
+            self._block(choose.body)
+        return self.builder.select(condition, *map(self._operand, (choose.value, choose.otherwise)))
+
+    def _fail(self) -> None:
+        self.builder.module.declare(_INDEX_ERROR)
+        self.builder.line("call void @index_error()")
+
+
+def _is_cheap(choose: ir.Choose) -> bool:
+    costs = (x.op.cost for x in ir.walk(choose.body) if isinstance(x, ir.Apply))
+    return sum(costs) <= _MAX_BRANCHLESS_COST
+
+
+def _has_lookup(index: Poly) -> bool:
+    return any(isinstance(atom, Lookup) for atom in index.atoms())

@@ -1,0 +1,140 @@
+"""How some dimensions of a stage are spread over blocks, loops, threads and lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from fusewright.analysis.stages import Stage
+from fusewright.analysis.storage import cost_of_stage
+from fusewright.ir import Fusion, IterDomain, Parallel, Scalar, TensorView
+from fusewright.schedule.automatic.dimensions import Dimension
+from fusewright.schedule.automatic.problem import Loops
+from fusewright.targets import CudaTarget
+
+_MAX_LANES = 8
+_MAX_LOADED_WORDS = 32  # In one thread at once.
+_MAX_UNROLLED_COST = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    """The dimensions are merged, and cut into `[outer, steps, unroll, threads, lanes]`.
+
+    The lanes are cut from the last dimension first, so that no vector straddles two rows.
+    """
+
+    outer: Parallel | None
+    """None if one tile is known to cover them all."""
+    parallel: Parallel
+    threads: int = 1
+    lanes: int = 1
+    unroll: int = 1
+    steps: Scalar | None = None
+    """The extent of a serial loop, if there is one."""
+
+    def cut(self, tensor: TensorView, axes: Sequence[IterDomain]) -> list[IterDomain]:
+        """Returns the new loops, outermost first."""
+        if not axes:
+            return []
+        axes, loops = list(axes), list[IterDomain]()
+
+        def split(factor: Scalar | int, parallel: Parallel, count: int | None = None) -> None:
+            at = tensor.loop_domain.index(axes[-1])
+            tensor.split(at, factor, count).parallelize(at + 1, parallel)
+            axes[-1] = tensor.loop_domain[at]
+            loops.insert(0, tensor.loop_domain[at + 1])
+
+        if self.lanes > 1:
+            split(self.lanes, Parallel.VECTOR)
+        while axes[1:]:
+            places = [tensor.loop_domain.index(axis) for axis in axes[:2]]
+            axes[:2] = [tensor.merge(*places).loop_domain[min(places)]]
+        if self.outer is None:
+            split(self.threads, self.parallel, self.unroll)
+        else:
+            for factor, parallel in (self.threads, self.parallel), (self.unroll, Parallel.UNROLL):
+                if factor > 1:
+                    split(factor, parallel)
+            if self.steps is not None:
+                split(self.steps, Parallel.SERIAL)
+        tensor.parallelize(tensor.loop_domain.index(axes[0]), self.outer or Parallel.UNROLL)
+        return [*axes, *loops]
+
+
+def arrange(tensor: TensorView, loops: Sequence[IterDomain]) -> None:
+    """Put the loops in this order, and have a reduction go in steps.
+
+    It adds up a thread's unrolled vectors, then those totals along its serial loops, and last the
+    threads'. So only the middle step needs the wide accumulator of a long sum.
+    """
+    tensor.reorder({tensor.loop_domain.index(axis): at for at, axis in enumerate(loops)})
+
+    def step_of(axis: IterDomain) -> int | None:
+        if not axis.is_reduction or axis.is_broadcast:
+            return None
+        return 2 if axis.parallel.is_thread else 1 if axis.parallel is Parallel.SERIAL else 0
+
+    for step in sorted({x for x in map(step_of, loops) if x is not None})[:-1]:
+        axes = [at for at, axis in enumerate(tensor.loop_domain) if step_of(axis) == step]
+        tensor.rfactor(axes).inline_position = None
+
+
+@dataclass(eq=False, slots=True)
+class Problem:
+    fusion: Fusion
+    target: CudaTarget
+    is_positive: Callable[[Scalar], bool]
+    """Asks about the sizes of this call. The kernel then serves the calls with the same answer."""
+
+    def count(self, dimensions: Iterable[Dimension], lanes: int = 1) -> Scalar:
+        """How many vectors they make."""
+        *outer, last = [each.extent for each in dimensions] or [self.fusion.size(1)]
+        return math.prod(outer, start=last.ceil_div(lanes))
+
+    def fits(self, size: Scalar, limit: int) -> bool:
+        return self.is_positive(self.fusion.size(limit + 1) - size)
+
+    def least(self, size: Scalar, limits: Iterable[int]) -> int | None:
+        """The first of the limits that the size is within."""
+        return next((limit for limit in limits if self.fits(size, limit)), None)
+
+    def lanes(self, stages: Sequence[Loops], dimensions: Sequence[Dimension]) -> int:
+        """As many as make 16 bytes of the large arrays, and divide each of the dimensions."""
+        sizes = [x.dtype.itemsize for x in large_arrays(self.fusion, [x.stage for x in stages])]
+        lanes = min(self.target.vector_bytes // max(sizes, default=4), _MAX_LANES)
+        for size in dict.fromkeys(each.extent for each in dimensions):
+            while lanes > 1 and not self.is_positive(size // lanes * lanes - size + 1):
+                lanes //= 2
+        return lanes
+
+    def unroll(self, stages: Sequence[Loops], lanes: int) -> int:
+        """Enough for a thread to have several loads in flight, if its registers allow that."""
+        widest = _widest([loops.stage for loops in stages])
+        cost = lanes * sum(map(cost_of_stage, widest))
+        reads = {x for stage in widest for x in stage.reads if x.tensor.op is None}
+        words = sum(-(-lanes * x.tensor.dtype.itemsize // 4) for x in reads)
+        unroll = 8 if lanes == 1 else 4
+        while unroll > 1 and (
+            unroll * words > _MAX_LOADED_WORDS or unroll * cost > _MAX_UNROLLED_COST
+        ):
+            unroll //= 2
+        return unroll
+
+
+def large_arrays(fusion: Fusion, stages: Sequence[Stage]) -> list[TensorView]:
+    """The inputs and results that the most loops go through."""
+    arrays = {*fusion.inputs, *fusion.results}
+    counts = {
+        tensor: len({variable for index in position for variable in index.variables})
+        for stage in _widest(stages)
+        for tensor, position in (stage.own, *stage.reads)
+        if tensor in arrays
+    }
+    return [tensor for tensor, count in counts.items() if count == max(counts.values())]
+
+
+def _widest(stages: Sequence[Stage]) -> list[Stage]:
+    most = max(len(stage.loops) for stage in stages)
+    return [stage for stage in stages if len(stage.loops) == most]
