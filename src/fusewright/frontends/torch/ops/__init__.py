@@ -1,17 +1,36 @@
 """The lowerings of ATen ops to the IR, and the choice of decompositions.
 
-registry  says how a lowering is written
-basic     has the first few
+registry        says how a lowering is written
+terms           tensors with operators, which formulas are written in
+promotion       the types in which an elementwise op works
+elementwise     arithmetic, functions, comparisons and choices
+activations     and their gradients
+creation        tensors that are made from nothing
+views           and copies
+joins           `cat`, pads, and writes into slices
+indexing        `embedding`, `gather` and `x[index]`
+reductions      sums, extremes, variances and norms
+normalizations  softmax, and the layer, group and batch norms
+losses          and their gradients
+random          dropout and random tensors
+foreach         the optimizers' ops on lists of tensors
+decompositions  the ops that AOTAutograd writes as other ops
 """
 
-from typing import Any
-
-from fusewright.frontends.torch.ops import basic  # noqa: F401
+from fusewright.frontends.torch.ops import (  # noqa: F401
+    activations,
+    creation,
+    elementwise,
+    foreach,
+    indexing,
+    joins,
+    losses,
+    normalizations,
+    random,
+    reductions,
+    views,
+)
+from fusewright.frontends.torch.ops.decompositions import decompositions
 from fusewright.frontends.torch.ops.registry import LOWERINGS
 
 __all__ = ["LOWERINGS", "decompositions"]
-
-
-def decompositions() -> dict[Any, Any]:
-    """The ops that AOTAutograd writes as other ops."""
-    return {}

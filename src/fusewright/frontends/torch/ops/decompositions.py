@@ -1,0 +1,63 @@
+"""The ops that AOTAutograd writes as other ops.
+
+Tracing a decomposition takes far longer than lowering a formula, and it is paid for every node on
+the first call. So no op that is common in models has one, and PyTorch's own serve the rare ones.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+aten = torch.ops.aten
+
+BORROWED = """_unsafe_masked_index _weight_norm_interface addr channel_shuffle diag_embed
+diagonal_backward dist linalg_cross pixel_shuffle pixel_unshuffle rot90 trace"""
+
+
+@functools.cache
+def _table() -> dict[Any, Any]:
+    return {
+        **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
+        aten.cat.default: _cat,
+        aten.native_batch_norm_backward.default: _batch_norm_backward,
+        aten.native_layer_norm.default: functools.partial(_mixed, aten.native_layer_norm, 2),
+        aten.native_group_norm.default: functools.partial(_mixed, aten.native_group_norm, 1),
+    }
+
+
+def decompositions() -> dict[Any, Any]:
+    return dict(_table())
+
+
+def _mixed(norm: Any, weight_at: int, *args: Any) -> Any:
+    """With float32 weights, the statistics of a 16-bit input are float32. The metadata says not."""
+    x, weights = args[0], [each for each in args[weight_at : weight_at + 2] if each is not None]
+    if not weights or weights[0].dtype is not torch.float32 or x.dtype.itemsize != 2:
+        return NotImplemented
+    y, mean, scale = norm(x.float(), *args[1:])
+    return y.to(x.dtype), mean, scale
+
+
+# A kernel reads no empty tensor. These two drop the empty operands that models often have.
+
+
+def _cat(pieces: Sequence[torch.Tensor], dim: int = 0) -> Any:
+    """Such as a cache of keys at its first step."""
+    kept = [x for x in pieces if not statically_known_true(x.numel() == 0)]
+    if len(kept) in (0, len(pieces)) or len({x.dtype for x in pieces}) > 1:
+        return NotImplemented
+    return aten.cat(kept, dim)
+
+
+def _batch_norm_backward(*args: Any) -> Any:
+    """A frozen batch norm saves empty statistics."""
+    *tensors, mean, _, is_training, eps, mask = args
+    if is_training or mean is None:
+        return NotImplemented
+    return aten.native_batch_norm_backward(*tensors, None, None, False, eps, mask)

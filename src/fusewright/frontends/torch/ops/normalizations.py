@@ -1,0 +1,198 @@
+"""Softmax, and the layer, group and batch norms, with their gradients.
+
+The three norms differ only in their axes. An RMS norm comes as its elementwise ops and a mean.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from fusewright.frontends.torch.lowering import Call, Decline
+from fusewright.frontends.torch.ops.reductions import moments
+from fusewright.frontends.torch.ops.registry import formula
+from fusewright.frontends.torch.ops.terms import Term, settled, where
+
+# Softmax.
+
+
+def _shifted(call: Call, x: Term, dim: int) -> tuple[Term, Term]:
+    """`x` less its peak, which then has no exponential that overflows, and the peak."""
+    x = x.to(call.dtype).wide
+    peak = x.reduce("max", x.axes(dim))
+    return x - peak, peak
+
+
+def _shares(shifted: Term, dim: int) -> Any:
+    weights = shifted.exp()
+    return weights * (1 / weights.sum(weights.axes(dim)))
+
+
+formula("_softmax")(lambda call, x, dim, to_float: _shares(_shifted(call, x, dim)[0], dim))
+
+
+@formula("_safe_softmax")
+def _safe_softmax(call: Call, x: Term, dim: int, dtype: Any) -> Term:
+    """A row that is all masked gives zeros."""
+    shifted, peak = _shifted(call, x, dim)
+    return where(peak.equals(-math.inf), 0, _shares(shifted, dim))
+
+
+@formula("_log_softmax")
+def _log_softmax(call: Call, x: Term, dim: int, to_float: bool) -> Any:
+    shifted, _ = _shifted(call, x, dim)
+    return shifted - shifted.exp().sum(x.axes(dim)).log()
+
+
+@formula("_softmax_backward_data")
+def _softmax_backward(call: Call, grad: Term, y: Term, dim: int, dtype: Any) -> Any:
+    grad, y = grad.wide, y.wide
+    return y * (grad - (grad * y).sum(y.axes(dim)))
+
+
+@formula("_log_softmax_backward_data")
+def _log_softmax_backward(call: Call, grad: Term, y: Term, dim: int, dtype: Any) -> Any:
+    grad = grad.wide
+    return grad - y.wide.exp() * grad.sum(y.axes(dim))
+
+
+# What the norms share. The *scale* is the reciprocal of the standard deviation.
+
+
+def _standardized(x: Term, axes: Sequence[int], eps: Any) -> tuple[Term, Term, Term, Term]:
+    """The result, the mean, the scale, and the sum of squared deviations."""
+    mean, deviations, squares = moments(x.wide, axes)
+    scale = 1 / (squares / x.count(axes) + eps).sqrt()
+    return deviations * scale, mean, scale, squares
+
+
+def _affine(x: Term, weight: Term | None, bias: Term | None = None) -> Any:
+    x = x if weight is None else x * weight.wide
+    return x if bias is None else x + bias.wide
+
+
+def _gradients(
+    grad: Term,
+    x: Term,
+    statistics: Sequence[Term],
+    weight: Term | None,
+    axes: Sequence[int],
+    shared: Sequence[int],
+) -> list[Term]:
+    """Of `x`, the weight and the bias.
+
+    The mean and the scale were taken along `axes`, and the weight is repeated along `shared`.
+    """
+    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    mean, scale = (each.wide.reshape(kept) for each in statistics)
+    grad, y = grad.wide, (x.wide - mean) * scale
+    of_weight, of_bias = (grad * y).sum(shared), grad.sum(shared)
+    of_y = _affine(grad, weight)
+    if axes == shared:  # The weight is constant along the axes, so the same two sums will do.
+        totals = [_affine(total, weight) for total in (of_weight, of_bias)]
+    else:
+        totals = [(of_y * y).sum(axes), of_y.sum(axes)]
+    slope, offset = (total / x.count(axes) for total in totals)
+    return [(of_y - offset - y * slope) * scale, of_weight, of_bias]
+
+
+# Layer norm.
+
+
+@formula("native_layer_norm")
+def _layer_norm(call: Call, x: Term, shape: Any, weight: Any, bias: Any, eps: Any) -> list[Term]:
+    y, mean, scale, _ = _standardized(x, x.axes()[-len(shape) :], eps)
+    return [_affine(y, weight, bias), mean, scale]
+
+
+@formula("native_layer_norm_backward")
+def _layer_norm_backward(
+    call: Call, grad: Term, x: Term, shape: Any, mean: Term, scale: Term, weight: Any, *rest: Any
+) -> list[Term]:
+    axes, cut = x.axes(), x.ndim - len(shape)
+    return _gradients(grad, x, (mean, scale), weight, axes[cut:], axes[:cut])
+
+
+# Group norm. The axis of channels is split in two: the groups, and the channels of one.
+
+
+def _grouped(x: Term, groups: int) -> Term:
+    batch, channels, *rest = x.shape
+    return x.reshape([batch, groups, settled(x.call, channels // groups), *rest])
+
+
+def _by_group(x: Term, vector: Term | None) -> Term | None:
+    return None if vector is None else vector.reshape([*x.shape[1:3], *[1] * (x.ndim - 3)])
+
+
+@formula("native_group_norm")
+def _group_norm(call: Call, x: Term, weight: Any, bias: Any, *options: Any) -> list[Term]:
+    *_, groups, eps = options
+    z = _grouped(x, groups)
+    y, mean, scale, _ = _standardized(z, z.axes()[2:], eps)
+    return [_affine(y, _by_group(z, weight), _by_group(z, bias)).reshape(x.shape), mean, scale]
+
+
+@formula("native_group_norm_backward")
+def _group_norm_backward(
+    call: Call, grad: Term, x: Term, mean: Term, scale: Term, weight: Any, *options: Any
+) -> list[Term]:
+    *_, groups, _ = options
+    z, grad = _grouped(x, groups), _grouped(grad, groups)
+    axes, shared = z.axes()[2:], [0, *z.axes()[3:]]
+    of_x, *others = _gradients(grad, z, (mean, scale), _by_group(z, weight), axes, shared)
+    return [of_x.reshape(x.shape), *others]
+
+
+# Batch norm.
+
+
+def _by_channel(x: Term, *vectors: Term | None) -> list[Any]:
+    return [None if vector is None else vector.wide.along(1, x.ndim) for vector in vectors]
+
+
+@formula("_native_batch_norm_legit_functional")
+def _batch_norm(call: Call, x: Term, *options: Any) -> list[Term | None]:
+    """The result, the batch's mean and scale, and the new running mean and variance."""
+    *vectors, is_training, momentum, eps = options
+    weight, bias, old_mean, old_variance = _by_channel(x, *vectors)
+    if not is_training:
+        if any(call.results[1:3]):
+            raise Decline
+        factor = _affine(1 / (old_variance + eps).sqrt(), weight)
+        y = _affine((x.wide - old_mean) * factor, None, bias)
+        return [y, None, None, old_mean, old_variance]
+    axes = [0, *x.axes()[2:]]
+    y, mean, scale, squares = _standardized(x, axes, eps)
+    results = [_affine(y, weight, bias), mean, scale]
+    if old_mean is not None:
+        momentum, variance = mean.like(momentum), squares / (mean.like(x.count(axes)) - 1)
+        for old, new in ((old_mean, mean), (old_variance, variance)):
+            results.append(new * momentum + old * (1 - momentum))
+    return results
+
+
+@formula("_native_batch_norm_legit_no_training")
+def _frozen_batch_norm(call: Call, *args: Any) -> list[Term | None]:
+    *tensors, momentum, eps = args
+    return _batch_norm(call, *tensors, False, momentum, eps)[:3]
+
+
+@formula("_native_batch_norm_legit.no_stats")
+def _plain_batch_norm(call: Call, x: Term, weight: Any, bias: Any, *options: Any) -> Any:
+    if not options[0]:
+        raise Decline
+    return _batch_norm(call, x, weight, bias, None, None, *options)
+
+
+@formula("native_batch_norm_backward")
+def _batch_norm_backward(call: Call, grad: Term, x: Term, *options: Any) -> list[Term]:
+    *vectors, is_training, eps, _ = options
+    weight, old_mean, old_variance, *statistics = _by_channel(x, *vectors)
+    axes = [0, *x.axes()[2:]]
+    if is_training:
+        return _gradients(grad, x, statistics, weight, axes, axes)
+    scale = 1 / (old_variance + eps).sqrt()
+    _, *others = _gradients(grad, x, (old_mean, scale), weight, axes, axes)
+    return [grad.wide * _affine(scale, weight), *others]

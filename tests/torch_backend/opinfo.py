@@ -1,0 +1,109 @@
+"""Runs PyTorch's own samples of each op that has a lowering, forward and backward.
+
+python -m tests.torch_backend.opinfo [--dtypes float32,bfloat16] [--dynamic] [--most N] [NAME ...]
+"""
+
+import argparse
+import itertools
+import random
+import sys
+import warnings
+
+import torch
+from torch.testing._internal import common_methods_invocations as databases
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fusewright.frontends.torch.ops import LOWERINGS, decompositions
+from tests.torch_backend.harness import Case, Outcome, check, in_eager
+
+BATCH = 12
+
+FOREACH = [
+    *databases.foreach_unary_op_db,
+    *databases.foreach_binary_op_db,
+    *databases.foreach_pointwise_op_db,
+    *databases.foreach_reduce_op_db,
+    *databases.foreach_other_op_db,
+]
+INFOS = {info.full_name: info for info in (*databases.op_db, *FOREACH)}
+
+
+def family(overload):
+    """`add_.Tensor` and `add.out` become `add.Tensor` in a graph, so all three are "add"."""
+    return overload.overloadpacket.__name__.strip("_")
+
+
+OURS = {family(overload) for overload in (*LOWERINGS, *decompositions())}
+# These become ours on the way to a graph.
+OURS |= {"lift_fresh", "native_batch_norm", "native_batch_norm_legit", "normal"}
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, overload, types, args=(), kwargs=None):
+        self.seen.add(overload)
+        return overload(*args, **kwargs or {})
+
+
+def cases_of(info, dtype):
+    """The samples whose forward pass in eager is made of our ops alone."""
+    if not info.supports_dtype(dtype, "cpu"):
+        return
+    has_gradient = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+    is_foreach = info in FOREACH
+    options = {"num_input_tensors": [2]} if is_foreach else {}
+    torch.manual_seed(0)
+    samples = info.sample_inputs("cpu", dtype, has_gradient and dtype.is_floating_point, **options)
+    function = info.method_variant if is_foreach else info.op
+    foreign = 0
+    for sample in samples:
+        case = Case(info.full_name, function, (sample.input, *sample.args), sample.kwargs)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                inputs = case.inputs()
+                with Recorder() as forward:
+                    results = case(*inputs)
+                in_eager(case)
+        except (RuntimeError, TypeError):  # Eager does not take this sample in this type.
+            continue
+        if results and all(family(overload) in OURS for overload in forward.seen):
+            is_random = any(torch.Tag.nondeterministic_seeded in x.tags for x in forward.seen)
+            case.has_values = not (is_random or "empty" in info.name)
+            foreign = -sys.maxsize
+            yield case
+        elif (foreign := foreign + 1) > 20:
+            return
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", default=list(INFOS), help="of OpInfos; by default, all")
+    parser.add_argument("--dtypes", default="float32,bfloat16")
+    parser.add_argument("--dynamic", action="store_true", help="with symbolic sizes")
+    parser.add_argument("--most", type=int, help="samples of each op and type, drawn with a seed")
+    options = parser.parse_args()
+    total, count = Outcome(), 0
+    for name, dtype in itertools.product(options.names, options.dtypes.split(",")):
+        cases, outcome = list(cases_of(INFOS[name], getattr(torch, dtype))), Outcome()
+        cases = random.Random(name).sample(cases, min(options.most or len(cases), len(cases)))
+        for start in range(0, len(cases), BATCH):
+            check(cases[start : start + BATCH], options.dynamic, outcome)
+        if cases:
+            declined = "".join(f"; ATen ran some {x}" for x in outcome.declined)
+            print(f"{name} {dtype}: {len(cases)} samples{declined}", flush=True)
+        for failure in outcome.failures:
+            print("FAIL", failure, flush=True)
+        count += len(cases)
+        total.lowered |= outcome.lowered
+        total.failures += outcome.failures
+    print(
+        f"{count} samples, {len(total.failures)} failed; {len(total.lowered)} overloads in kernels"
+    )
+    return bool(total.failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
