@@ -6,7 +6,8 @@ import pytest
 from fusewright.ir.dtypes import DType
 from fusewright.ir.op_table import OPS
 
-UFUNC_OPS = [op for op in OPS.values() if isinstance(op.reference, np.ufunc) and op.name != "ldexp"]
+UFUNC_OPS = [op for op in OPS.values() if isinstance(op.reference, np.ufunc)]
+UFUNC_OPS = [op for op in UFUNC_OPS if op.name == op.reference.__name__ != "ldexp"]
 
 
 @pytest.mark.parametrize("op", UFUNC_OPS, ids=repr)

@@ -23,8 +23,8 @@ def report_of(source):
         ("np.exp(x), np.exp(x)", "exp"),
         ("a, b = np.exp(x), np.exp(x); a[0] = 1; a, b", "exp"),
         ("x[i] * x[i]", "check_index"),
-        ("x @ y, x @ y", "matmul"),
-        ("(x @ y).T, (x @ y)[1:]", "matmul"),
+        ("x @ y, x @ y", "dot"),
+        ("(x @ y).T, (x @ y)[1:]", "dot"),
         ("np.sort(x * 3), np.sort(x * 3).T", "sort"),
     ],
 )
@@ -36,17 +36,17 @@ def test_what_is_written_twice_is_computed_once_into_separate_arrays(source, nam
 @pytest.mark.parametrize(
     ("source", "kernels"),
     [
-        ("(x @ y).T", 0),
-        ("(x @ y).reshape(4, 9)[::-1, 2:]", 0),
+        ("np.sort(x).T", 0),
+        ("np.sort(x).reshape(4, 9)[::-1, 2:]", 0),
         ("np.sort(x)[3][None]", 0),
         ("q, r = np.linalg.qr(x); q.T, r[0]", 0),
-        ("x[...] = (x @ y).T; None", 0),
+        ("x[...] = np.sort(x).T; None", 0),
         ("x[...] = np.sort(y[0]); None", 0),
-        ("p = x @ y; p, p.T", 0),
-        ("p = x @ y; p, p.copy()", 1),
-        ("p = x @ y; p, p[1:].copy()", 1),
-        ("(x @ y).T.copy()", 1),
-        ("np.broadcast_to(x @ y, (2, 6, 6)).copy()", 1),
+        ("p = np.sort(x); p, p.T", 0),
+        ("p = np.sort(x); p, p.copy()", 1),
+        ("p = np.sort(x); p, p[1:].copy()", 1),
+        ("np.sort(x).T.copy()", 1),
+        ("np.broadcast_to(np.sort(x), (2, 6, 6)).copy()", 1),
         ("x.T.T.copy()", 1),
         ("x.astype(np.float64)[1:]", 1),
     ],
@@ -56,7 +56,7 @@ def test_a_view_of_a_host_result_needs_no_kernel_but_a_copy_does(source, kernels
 
 
 def test_a_copy_of_a_view_of_a_host_result_is_in_c_order():
-    compiled = fw.jit(lambda x: (x @ x)[:, ::2].T.copy(), strict=True)
+    compiled = fw.jit(lambda x: np.sort(x)[:, ::2].T.copy(), strict=True)
     assert compiled(uniform(6, 6)).flags.c_contiguous
 
 

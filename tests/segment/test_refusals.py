@@ -26,7 +26,9 @@ def refusals(fn):
     ("source", "expected"),
     [
         ("e = np.exp(x); e / e.sum(1, keepdims=True)", []),
-        ("x @ x + 1", [(2, 1, "matmul has no kernel")]),
+        ("np.sort(x) + 1", [(2, 1, "sort has no kernel")]),
+        ("(x @ x).sum(1)", [(2, 1, "a matmul's tiles suit no other reduction")]),
+        ("(p := x @ x) + p.T", [(2, 1, "one needs more of the other than a tile of the matmul")]),
         ("e = np.exp(x); e + e.T", [(2, 1, "they do not go through the same elements in step")]),
         ("x - x.sum(1)", [(2, 1, "a row of one needs other rows")]),
         ("x.sum(1).max()", [(2, 1, "they reduce along different axes")]),

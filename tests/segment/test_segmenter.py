@@ -38,9 +38,9 @@ def run(fn, *arguments):
         ("x - x.sum(1)", 2, []),
         ("x.sum(1).max()", 2, []),
         # Host ops. A view of an operand needs no kernel.
-        ("x @ y", 0, ["matmul"]),
-        ("x.T[::2] @ y.reshape(12, 3, 4)[:, 1]", 0, ["matmul"]),
-        ("np.tanh((x + 1) @ y + y[0])", 2, ["matmul"]),
+        ("x @ y", 1, []),
+        ("x.T[::2] @ y.reshape(12, 3, 4)[:, 1]", 1, []),
+        ("np.tanh((x + 1) @ y + y[0])", 1, []),
         ("np.cumsum(np.sort(x * y), 0) / 2", 2, ["sort", "cumsum"]),
         ("np.sort(x + 1), np.sort(x * 2)", 1, ["sort", "sort"]),
         ("q, r = np.linalg.qr(x); q * r.max(), r", 1, ["linalg.qr"]),

@@ -19,7 +19,7 @@ from fusewright.analysis.extents import Extents
 from fusewright.analysis.poly import Poly
 from fusewright.ir import IterDomain, Merge, Resize, Scalar, Split, TensorView
 from fusewright.ir.axis import Domain, Transform, transforms_between
-from fusewright.ir.exprs import View
+from fusewright.ir.exprs import Factor, View
 
 
 @dataclass(eq=False, slots=True)
@@ -62,10 +62,11 @@ class IdGraph:
         self._extent_of: dict[AxisGroup, Poly] = {}
         for tensor in tensors:
             self._add(tensor)
-        for produced, consumed in _lined_up(tensors):
+        for tensor, produced, consumed in _lined_up(tensors):
             if not produced.is_broadcast and produced.extent is not consumed.extent:
                 self._extents.equate(Poly.of(produced.extent), Poly.of(consumed.extent))
-            if join_broadcasts or produced.is_broadcast == consumed.is_broadcast:
+            is_same = produced.is_broadcast == consumed.is_broadcast
+            if (is_same or join_broadcasts) and not isinstance(tensor.op, Factor):
                 self._join(produced, consumed)
 
         # Reshapes come first: a schedule's split may stand for a reshape's, but not the reverse.
@@ -183,10 +184,12 @@ class IdGraph:
             self._transform_groups[transform] = made[key]
 
 
-def _lined_up(tensors: Sequence[TensorView]) -> Iterator[tuple[IterDomain, IterDomain]]:
+def _lined_up(tensors: Sequence[TensorView]) -> Iterator[tuple[TensorView, IterDomain, IterDomain]]:
     """Views come last, so that a join which must be refused is one that no stored tensor needs."""
     for tensor in sorted(tensors, key=lambda tensor: isinstance(tensor.op, View)):
         if tensor.op is not None:
             for position, operand in tensor.op.operands:
                 pairs = zip(operand.axes, tensor.op.lined_up(position), strict=True)
-                yield from ((produced, consumed) for produced, consumed in pairs if consumed)
+                yield from (
+                    (tensor, produced, consumed) for produced, consumed in pairs if consumed
+                )

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from fusewright.analysis.id_graph import IdGraph, TransformGroup
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
@@ -42,12 +43,20 @@ class Indexer:
         return Variable(1, self.graph.group(loop).first.number, self.graph.extent(loop))
 
     def from_loops(self, tensor: TensorView) -> Indices:
-        """The logical indices, in terms of the tensor's own loops."""
+        """The logical indices, in terms of the tensor's own loops.
+
+        A packed tensor has dropped those that it does not vary along, and they stand at 0.
+        """
+        history = self.graph.histories[tensor].to_loops
         loops = {
             loop: ZERO if loop.is_broadcast else Poly.of(self.variable(loop))
             for loop in tensor.loop_domain
         }
-        return self._follow(loops, tensor.logical_domain, self.graph.histories[tensor].to_loops, {})
+        if tensor.packing is not None:
+            made = [*tensor.logical_domain, *(x for step in history for x in step.outputs)]
+            used = {x for step in history for x in step.inputs}
+            loops = {cast(IterDomain, x): ZERO for x in made if x not in used} | loops
+        return self._follow(loops, tensor.logical_domain, history, {})
 
     def to_loops(
         self, tensor: TensorView, position: Sequence[Poly], cuts: Cuts

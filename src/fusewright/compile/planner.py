@@ -60,7 +60,9 @@ class Planner:
             raise FusewrightError(f"cannot compile {unsettled[0]}: an axis is still symbolic")
         self._assumptions: Assumptions = {}
         if schedule is None:
-            self._assumptions = simplify(fusion, bind_symbols(fusion, example) if example else {})
+            values = bind_symbols(fusion, example) if example else {}
+            runs_products = isinstance(target, CpuTarget)
+            self._assumptions = simplify(fusion, values, runs_products=runs_products)
         self.fusion = fusion
         self.steps = segment(fusion) if schedule is None else _as_one_kernel(fusion)
         self.placement = Placement(fusion, self.steps)

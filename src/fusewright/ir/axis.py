@@ -111,13 +111,18 @@ class Split(Transform):
 
 
 class Merge(Transform):
-    """`whole = outer * inner.extent + inner`, with the whole as the output."""
+    """`whole = outer * inner.extent + inner`, with the whole as the output.
 
-    __slots__ = ()
-    exact = True
+    Unless it is `exact`, the whole stops short of the last `outer` index's end.
+    """
 
-    def __init__(self, outer: IterDomain, inner: IterDomain, whole: IterDomain) -> None:
+    __slots__ = ("exact",)
+
+    def __init__(
+        self, outer: IterDomain, inner: IterDomain, whole: IterDomain, exact: bool = True
+    ) -> None:
         super().__init__((outer, inner), (whole,))
+        self.exact = exact
 
     @property
     def parts(self) -> Domain:

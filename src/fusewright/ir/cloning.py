@@ -31,5 +31,5 @@ def clone_axes(
                 axes[0], axes[1], scalar(transform.start), scalar(transform.step), transform.grows
             )
         else:
-            Merge(*axes)
+            Merge(axes[0], axes[1], axes[2], isinstance(transform, Merge) and transform.exact)
     return clones

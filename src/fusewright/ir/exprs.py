@@ -138,6 +138,15 @@ class Copy(View):
     __slots__ = ()
 
 
+class Factor(View):
+    """The same elements, as an operand of a product.
+
+    Its axes are not *the same* as its source's. In `x @ x.T`, one of them is both rows and columns.
+    """
+
+    __slots__ = ()
+
+
 class Reshape(View):
     """Exact splits and merges lead from the output's root domain to its logical one."""
 

@@ -286,15 +286,19 @@ def matmul(a: TensorView, b: TensorView) -> TensorView:
 
 def multiply_out(a: TensorView, b: TensorView) -> TensorView:
     """`matmul` as products and a sum, which fuse. That suits vectors and small matrices."""
+    operands, depth = line_up(a, b)
+    names = ("logical_and", "max") if a.dtype is DType.BOOL else ("multiply", "sum")
+    return cast(reduce(names[1], elementwise(names[0], *operands), [depth]), a.dtype)
+
+
+def line_up(a: TensorView, b: TensorView) -> tuple[list[TensorView], int]:
+    """The operands of `a @ b` with an axis for each of its loops, and the one that is summed."""
     left, right = (cast(x, x.dtype.working) for x in (a, b))
     if b.ndim > 1:
         left = broadcast(left, [a.ndim])
         right = broadcast(right, [b.ndim - 2]) if a.ndim > 1 else right
     rank = max(left.ndim, right.ndim)
-    operands = [broadcast(x, range(rank - x.ndim)) for x in (left, right)]
-    names = ("logical_and", "max") if a.dtype is DType.BOOL else ("multiply", "sum")
-    total = reduce(names[1], elementwise(names[0], *operands), [rank - min(b.ndim, 2)])
-    return cast(total, a.dtype)
+    return [broadcast(x, range(rank - x.ndim)) for x in (left, right)], rank - min(b.ndim, 2)
 
 
 def iota(fusion: Fusion, extent: Size) -> TensorView:

@@ -67,6 +67,7 @@ class TensorView(Val):
         "logical_domain",
         "loop_domain",
         "memory",
+        "packing",
         "root_domain",
         "strides",
     )
@@ -84,6 +85,7 @@ class TensorView(Val):
         self.logical_domain: Domain = self.root_domain if logical is None else tuple(logical)
         self.loop_domain: Domain = self.logical_domain
         self.allocation: Domain | None = None  # None leaves the choice to the compiler
+        self.packing: Domain | None = None  # loops in the order of storage, with holes filled
         self.strides: dict[IterDomain, Scalar] = {}  # of the axes that are not contiguous
         self.memory = Memory.LOCAL
         self.inline_position: int | None = 0  # loops shared with consumers; None: all it can

@@ -1,6 +1,7 @@
 """A scheduled fusion becomes kernel IR: loops, guards, buffers and addresses. Internal.
 
 statements    each stage's loops, as they will run
+packing       whole tiles for packed tensors
 nest          which statements share which loops
 buffers       where each stage is stored, and at what address
 accumulators  the state of a reduction

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fusewright.analysis.poly import Poly
 from fusewright.analysis.stages import Element
@@ -43,6 +44,16 @@ class Body:
             else:
                 element = self._element_to_reduce(accumulator)
                 self._store(own, accumulator.add(self, self._load(own), element))
+
+    def with_holes(self, conditions: list[Poly]) -> ir.Block:
+        """The instructions of a statement that stores a zero where a condition fails."""
+        *steps, store = self.instructions
+        assert isinstance(store, ir.Store)
+        result, zero = self._new(store.value.dtype), self.constant(0, store.value.dtype)
+        return [
+            ir.Choose(result, conditions, steps, store.value, zero),
+            replace(store, value=result),
+        ]
 
     def apply(self, name: str, *operands: ir.Operand) -> ir.Operand:
         result = self._new(OPS[name].result_type(*(operand.dtype for operand in operands)))

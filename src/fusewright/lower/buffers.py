@@ -166,6 +166,8 @@ class Buffers:
         threads = sorted(statement.threads.items(), key=lambda pair: pair[0].value, reverse=True)
         order: list[Variable | None] = [x for level in statement.levels for x in level.variables]
         order += [*(variable for _, variable in threads), statement.lane]
+        if tensor.packing is not None:
+            return Storage([], [x for x in tensor.packing if stage.loops[x] not in shared], True)
         uses = {
             axis: index.variables
             for axis, index in zip(tensor.axes, stage.own.position, strict=True)
@@ -187,7 +189,8 @@ def _lender(
 ) -> TensorView | None:
     """A result that is made from the tensor element by element, when all else is done with it."""
     tensor, fusion = statement.tensor, statement.tensor.fusion
-    if not statement.readers or statement.stage.is_reduction or tensor.allocation is not None:
+    is_laid_out = tensor.allocation is not None or tensor.packing is not None
+    if not statement.readers or statement.stage.is_reduction or is_laid_out:
         return None
     last = max(statement.readers, key=times.__getitem__)
     result, position = last.stage.own

@@ -19,13 +19,15 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, variables_of
 from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, is_reduction
+from fusewright.ir.products import is_product
 from fusewright.ir.tensor import MAX_UNROLL
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.body import Body
 from fusewright.lower.buffers import Buffers
 from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_tile
 from fusewright.lower.nest import Nest, build_nest, statements_in
-from fusewright.lower.prefetching import add_prefetches
+from fusewright.lower.packing import fill_tiles
+from fusewright.lower.prefetching import add_prefetches, next_panels
 from fusewright.lower.statements import Statement, make_statements
 from fusewright.lower.threads.barriers import add_barriers
 from fusewright.lower.threads.blocks import ThreadBlock
@@ -49,6 +51,7 @@ def lower(fusion: Fusion, has_threads: bool = False) -> ir.Kernel:
             result.cache_before().inline_position = None
     indexer, stages = scheduled_stages(fusion)
     statements = make_statements(indexer, stages, has_threads)
+    fill_tiles(statements)
     nests = [node for node in build_nest(statements) if isinstance(node, Nest)]
     blocks = {nest: ThreadBlock(nest.statements) for nest in nests if has_threads}
     buffers = (ThreadBuffers if has_threads else Buffers)(fusion, indexer, nests)
@@ -85,7 +88,11 @@ def _work(nest: Nest, indexer: Indexer, buffers: Buffers) -> Poly:
                 cost += _ARRAY_ACCESS_COST if buffers.of[tensor].axes is None else 1
             lanes = statement.lane.extent.constant or 1 if statement.lane else 1
             extents = map(indexer.graph.extent, stage.tensor.logical_domain)
-            total += math.prod(extents, start=ONE) * (cost * _TICKS_PER_INSTRUCTION // lanes)
+            ticks = cost * _TICKS_PER_INSTRUCTION
+            if stage.tensor.packing is not None:  # It may have dropped some loops.
+                extents = map(indexer.graph.extent, stage.loops)
+                ticks = _TICKS_PER_INSTRUCTION if is_product(stage.tensor.op) else ticks
+            total += math.prod(extents, start=ONE) * (ticks // lanes)
     return total
 
 
@@ -118,6 +125,7 @@ class _Writer:
         }
         for phase in phases if prefetches else ():
             add_prefetches(phase, self.bodies)
+        self.ahead = dict(pair for phase in phases for pair in next_panels([phase], self.bodies))
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:
         """The body of a loop whose variables are bound."""
@@ -143,7 +151,7 @@ class _Writer:
                 body += self._tile(run, local, residents, replace(context, is_in_tile=True))
             else:
                 body += self._sequence(run, local, residents, context)
-        body = self._allocate(list(outliving)) + body
+        body = self._allocate(list(outliving)) + self.ahead.get(nest, []) + body
         return [ir.Guard(guards, body)] if guards else body
 
     def _tile(
@@ -153,7 +161,7 @@ class _Writer:
         conditions = {
             guard: condition
             for statement in statements
-            for guard in statement.guards
+            for guard in statement.guards + statement.holes
             if guard not in context.holding and (condition := whole_tile(guard, context.bound))
         }
         branches = {
@@ -212,6 +220,8 @@ class _Writer:
         block = self.bodies[statement].instructions
         if self.has_threads:
             return block
+        if holes := [guard for guard in statement.holes if guard not in context.holding]:
+            block = self.bodies[statement].with_holes(holes)
         if guards := [guard for guard in statement.guards if guard not in context.holding]:
             block = [ir.Guard(guards, block)]
         return [ir.Lanes(statement.lane, block)] if statement.lane else block
@@ -231,7 +241,9 @@ def _is_tile(node: Node) -> bool:
     (variable,) = node.level.variables
     guards = (guard for statement in node.statements for guard in statement.guards)
     # A serial loop needs no mask to stop early.
-    if not node.level.is_unrolled and variable in variables_of(guards):
+    # A product's tile has to stay in registers, even beside a partial one.
+    is_packed = any(statement.tensor.packing is not None for statement in node.statements)
+    if not node.level.is_unrolled and (is_packed or variable in variables_of(guards)):
         return False
     extent = variable.extent.constant
     return extent is not None and extent <= _MAX_TILE_EXTENT and all(map(_is_tile, node.children))

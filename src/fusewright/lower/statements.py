@@ -40,6 +40,8 @@ class Statement:
     readers: dict[Statement, frozenset[Variable]] = field(default_factory=dict)
     """For each consumer, the loops in which it reads only what the same iteration has made."""
     threads: dict[Parallel, Variable] = field(default_factory=dict)
+    holes: list[Poly] = field(default_factory=list)
+    """Where one of these is negative, it stores a zero."""
 
     @property
     def tensor(self) -> TensorView:
@@ -55,7 +57,8 @@ class Statement:
     def init(self) -> Statement:
         kept = self.stage.kept
         levels = tuple(level for level in self.levels if kept.issuperset(level.variables))
-        guards = [guard for guard in self.stage.guards if guard.variables <= kept]
+        own = self.stage.guards if self.tensor.packing is None else self.guards
+        guards = [guard for guard in own if guard.variables <= kept]
         lane = self.lane if self.lane in kept else None
         threads = {x: variable for x, variable in self.threads.items() if variable in kept}
         return Statement(self.stage, levels, lane, guards, True, threads=threads)

@@ -4,30 +4,43 @@ sweep       applies one rule to every op, producers first
 folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
+attention   a matmul of a softmax, which becomes one reduction
+products    other matmuls, which become sums unless a library is quicker
 assigning   long chains of pads, which become stores into one array
 cleanup     dead code, and results that are views and need no kernel
 """
 
-from fusewright.ir import Fusion
+import functools
+
+from fusewright.ir import Fusion, Matmul, ops_of
 from fusewright.ir.evaluate import Symbols
 from fusewright.passes.assigning import assign_in_place
+from fusewright.passes.attention import fuse_attention
 from fusewright.passes.cancelling import cancel
 from fusewright.passes.cleanup import alias_views, remove_dead_code
 from fusewright.passes.folding import fold
+from fusewright.passes.products import write_out
 from fusewright.passes.sharing import Assumptions, Sharing
 from fusewright.passes.sweep import sweep
 
 __all__ = ["Assumptions", "simplify"]
 
 
-def simplify(fusion: Fusion, values: Symbols, is_repeated: bool = False) -> Assumptions:
+def simplify(
+    fusion: Fusion, values: Symbols, is_repeated: bool = False, runs_products: bool = False
+) -> Assumptions:
     """Run every pass. Returns the pairs of scalars that now have to be equal, as in `values`.
 
     A fusion that `is_repeated` is a block of a loop, so its chains of updates go on and on.
+    Matmuls stay host ops unless the target `runs_products`.
     """
     sharing = Sharing(values)
     sweep(fusion, [fold, cancel, sharing.earlier_twin])
     remove_dead_code(fusion)
+    if runs_products and ops_of(fusion, Matmul):
+        for rule in fuse_attention, functools.partial(write_out, is_positive=sharing.is_positive):
+            sweep(fusion, [rule])
+            remove_dead_code(fusion)
     assign_in_place(fusion, is_repeated)
     alias_views(fusion)
     return sharing.assumptions

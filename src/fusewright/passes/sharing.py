@@ -61,6 +61,15 @@ class Sharing:
         self._numbers[op.output] = _Number(twin.output, needs, waste)
         return None
 
+    def is_positive(self, size: Scalar) -> bool:
+        """Whether it is in this call, which is then assumed. With no call to go by, no."""
+        if size.value is not None or not self._values:
+            return (size.value or 0) > 0
+        sign = size.at_least(0).at_most(1)
+        answer = int(sign.evaluate(dict(self._values)))
+        self.assumptions[sign, size.fusion.size(answer)] = None
+        return bool(answer)
+
     def _number(self, value: Val, may_assume: bool) -> _Number:
         if isinstance(value, Scalar) and value in self._values and may_assume:
             first = self._scalars.setdefault(bits(value, self._values), value)
@@ -70,4 +79,4 @@ class Sharing:
 
 def bits(scalar: Scalar, values: Symbols) -> Hashable:
     """Equal only for scalars that no op can tell apart, which 0.0 and -0.0 are not."""
-    return scalar.dtype, scalar.dtype.numpy.type(values[scalar]).tobytes()
+    return scalar.dtype, scalar.dtype.numpy.type(scalar.evaluate(values)).tobytes()

@@ -7,12 +7,13 @@ to suit the whole group. Two summaries are joined without a look at the ops that
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
-from fusewright.analysis.poly import Variable
-from fusewright.analysis.stages import Stage
+from fusewright.analysis.poly import Variable, variables_of
+from fusewright.analysis.stages import Element, Stage
 from fusewright.analysis.storage import MAX_STAGE_SIZE, size_of
+from fusewright.ir.products import is_attention, is_product
 
 MAX_KERNEL_SIZE = 2 * MAX_STAGE_SIZE
 
@@ -36,6 +37,9 @@ class Summary:
     """Those of any stage."""
     shared: LoopSet
     """The loops that all the stages can run in together."""
+    tiles: tuple[LoopSet, ...] = ()
+    """If it has a product, the loops of its result. Attention has those of its scores too."""
+    lacks_scores: bool = False
 
     @staticmethod
     def of(stage: Stage) -> Summary:
@@ -43,7 +47,12 @@ class Summary:
         size += _REDUCTION_SIZE if stage.reduced else _STAGE_SIZE
         reductions = [Signature(stage.kept, stage.reduced)] if stage.reduced else []
         loops = stage.kept | stage.reduced
-        return Summary(size, frozenset(reductions), loops, loops)
+        summary = Summary(size, frozenset(reductions), loops, loops)
+        if is_attention(stage.tensor.op):
+            scores = variables_of(cast(Element, stage.recipes[stage.own].operands[0]).position)
+            return replace(summary, tiles=(stage.kept, frozenset(scores)), lacks_scores=True)
+        is_tiled = stage.reduced and is_product(stage.tensor.op)
+        return replace(summary, tiles=(stage.kept,)) if is_tiled else summary
 
     def join(self, other: Summary, edges: Sequence[LoopSet]) -> Summary | str:
         """The summary of both groups, or the reason to keep them apart.
@@ -59,6 +68,9 @@ class Summary:
         rows = {signature.kept for signature in whole.reductions}
         if whole.size > MAX_KERNEL_SIZE:
             return "one kernel of this size would be slow to compile"
+        if self.tiles or other.tiles:
+            host, guest = sorted((self, other), key=lambda each: -len(each.tiles))
+            return host._take_in(guest, edges, whole)
         if not rows:
             is_one_nest = whole.shared == whole.loops
             return whole if is_one_nest else "they do not go through the same elements in step"
@@ -74,4 +86,14 @@ class Summary:
         is_small = not prologue.reductions and len(prologue.loops) < len(self.loops)
         if not is_small or self.size + prologue.size > MAX_KERNEL_SIZE:
             return None
-        return Summary(self.size + prologue.size, self.reductions, self.loops, self.shared)
+        return replace(self, size=self.size + prologue.size)
+
+    def _take_in(self, guest: Summary, edges: Sequence[LoopSet], whole: Summary) -> Summary | str:
+        """A product takes elementwise work on its result. Attention also takes its scores."""
+        is_scores = self.lacks_scores and guest.tiles == self.tiles[1:]
+        if guest.reductions and not is_scores:
+            return "a matmul's tiles suit no other reduction"
+        loops = guest.tiles[0] if is_scores else guest.loops
+        if set(edges) != {loops} or loops not in self.tiles or not loops <= guest.shared:
+            return "one needs more of the other than a tile of the matmul"
+        return replace(whole, tiles=self.tiles, lacks_scores=self.lacks_scores and not is_scores)

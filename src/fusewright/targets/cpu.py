@@ -40,6 +40,7 @@ class CpuTarget:
     cpu: str
     features: str
     """In LLVM's notation: `+avx2,+fma,-avx512f`."""
+    cores: int = os.cpu_count() or 1
 
     def has(self, feature: str) -> bool:
         """Whether the CPU has the feature that LLVM calls `feature`, such as `"avx2"`."""
@@ -51,6 +52,10 @@ class CpuTarget:
         if self.has("avx512f"):
             return 64
         return 32 if self.has("avx2") else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 32 if self.has("avx512f") or self.triple.startswith(("aarch64", "arm64")) else 16
 
     @property
     def has_fma(self) -> bool:

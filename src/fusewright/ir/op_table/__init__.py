@@ -11,6 +11,7 @@ from fusewright.ir.op_table import (
     arithmetic,
     bits,
     complexes,
+    contracted,
     division,
     floats,
     functions,
@@ -24,6 +25,16 @@ __all__ = ["OPS", "ElementwiseOp"]
 
 OPS: dict[str, ElementwiseOp] = {
     op.name: complexes.with_complex(halves.with_halves(op))
-    for family in (arithmetic, division, logic, bits, floats, functions, complexes, random)
+    for family in (
+        arithmetic,
+        division,
+        logic,
+        bits,
+        floats,
+        functions,
+        complexes,
+        random,
+        contracted,
+    )
     for op in family.ROWS
 }

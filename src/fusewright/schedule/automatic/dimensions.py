@@ -20,6 +20,9 @@ from fusewright.ir.exprs import Iota
 
 Stages = Mapping[TensorView, Stage]
 
+Groups = Mapping[Variable, object]
+"""Some loops, outermost first. Only those with equal values may be merged."""
+
 MAX_SHORT = 4
 """A loop of at most this constant extent is too short for lanes, and is unrolled instead."""
 
@@ -37,9 +40,11 @@ def is_short(variable: Variable) -> bool:
     return 0 < (variable.extent.constant or 0) <= MAX_SHORT
 
 
-def find_runs(indexer: Indexer, stages: Stages) -> dict[Stage, list[tuple[Variable, ...]]]:
+def find_runs(
+    indexer: Indexer, stages: Stages, given: Groups | None = None
+) -> dict[Stage, list[tuple[Variable, ...]]]:
     """Each stage's loops in memory order, in runs that can be merged."""
-    rank = _ranks(stages)
+    rank = _ranks(stages, given)
     layouts = {tensor: _layout(stage, rank) for tensor, stage in stages.items()}
     orders = {
         stage: sorted(stage.loops.values(), key=rank.__getitem__) for stage in stages.values()
@@ -49,6 +54,7 @@ def find_runs(indexer: Indexer, stages: Stages) -> dict[Stage, list[tuple[Variab
     outer_of = {
         inner: outer
         for outer, inner in pairs
+        if not given or given.get(outer) == given.get(inner)
         if all(_can_merge(outer, inner, stage, indices[stage]) for stage in orders)
     }
     runs: dict[Stage, list[tuple[Variable, ...]]] = {}
@@ -61,10 +67,13 @@ def find_runs(indexer: Indexer, stages: Stages) -> dict[Stage, list[tuple[Variab
 
 
 def find_dimensions(
-    fusion: Fusion, indexer: Indexer, stages: Stages
+    fusion: Fusion, indexer: Indexer, stages: Stages, given: Groups | None = None
 ) -> dict[Stage, dict[Dimension, IterDomain]]:
-    """Merge each stage's loops, and list them outermost first. Lays out the results to match."""
-    runs, rank = find_runs(indexer, stages), _ranks(stages)
+    """Merge each stage's loops, and list them outermost first. Lays out the results to match.
+
+    The `given` loops are taken in that order instead, inside any others.
+    """
+    runs, rank = find_runs(indexer, stages, given), _ranks(stages, given)
     for result in fusion.results:
         result.set_allocation_domain(_layout(stages[result], rank))
     dimensions: dict[Variable, Dimension] = {}
@@ -80,8 +89,8 @@ def find_dimensions(
     return found
 
 
-def _ranks(stages: Stages) -> dict[Variable, int]:
-    return {variable: at for at, variable in enumerate(memory_order(stages))}
+def _ranks(stages: Stages, given: Groups | None) -> dict[Variable, int]:
+    return {variable: at for at, variable in enumerate([*memory_order(stages), *(given or ())])}
 
 
 def walk_order(element: Element, reduced: Collection[Variable] = ()) -> list[Variable]:

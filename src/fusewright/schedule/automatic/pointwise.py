@@ -37,7 +37,8 @@ def tile_flat(problem: Problem, loops: Loops) -> None:
         height = problem.enough(_GROUP_ELEMENTS, last.extent)
         tasks[-1], group, row = loops.cut(tasks[-1], TASK_ELEMENTS // _GROUP_ELEMENTS, height)
         vector, lanes = loops.cut(loops.axes[last], problem.few_lanes)
-        return loops.arrange(tasks, [group, vector, row], lanes=lanes)
+        loops.arrange(tasks, [group, vector, row], lanes=lanes)
+        return
     count = TASK_ELEMENTS // problem.lanes
     factors = [count // problem.chunk, problem.chunk] if problem.fusion.staggered else [count]
     block, *vectors, lanes = loops.cut(loops.axes[last], *factors, problem.lanes)

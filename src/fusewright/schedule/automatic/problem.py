@@ -72,8 +72,8 @@ class Loops:
         unrolled: Sequence[IterDomain] = (),
         lanes: IterDomain | None = None,
         chunk: IterDomain | None = None,
-    ) -> None:
-        """Put the loops in this order, to run in these ways.
+    ) -> list[TensorView]:
+        """Put the loops in this order, to run in these ways. Returns the partial results.
 
         A reduction then goes in steps: along the short loop `chunk`, along its other loops,
         across the lanes, and last across the tasks. Chunks do not wait for each other, and only
@@ -100,14 +100,16 @@ class Loops:
             is_first = axis is chunk or axis in self.short
             return 3 if axis in tasks else 2 if axis is lanes else 0 if is_first else 1
 
-        steps = [step_of(axis) for axis in ways]
+        steps, partials = [step_of(axis) for axis in ways], []
         for step in sorted({step for step in steps if step is not None})[:-1]:
             partial = tensor.rfactor([at for at, each in enumerate(steps) if each == step])
             partial.inline_position = None
+            partials.append(partial)
             steps = [each for each in steps if each != step]
         for at, axis in enumerate(tensor.loop_domain):
             if axis.is_reduction and axis.parallel.is_block:
                 tensor.parallelize(at, Parallel.SERIAL)
+        return partials
 
 
 @dataclass(eq=False, slots=True)

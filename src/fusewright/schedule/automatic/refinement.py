@@ -6,23 +6,28 @@ If `y[i, m]` reads `x[m // D, i, m % D]`, the lanes of a vector along `m` may fa
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Quotient, Variable
 from fusewright.analysis.stages import Stage, expand_stages
-from fusewright.ir import Fusion, Merge, Scalar, Split, TensorView, reshapes
+from fusewright.ir import Fusion, IterDomain, Merge, Scalar, Split, TensorView, reshapes
+from fusewright.ir.products import is_tiled
 
 Stages = dict[TensorView, Stage]
 
 _MAX_ROUNDS = 4
 
 
-def refine(fusion: Fusion, indexer: Indexer, stages: Stages) -> tuple[Indexer, Stages]:
-    """Split the stages' loops, and return them as they are afterwards."""
+def refine(
+    fusion: Fusion, indexer: Indexer, stages: Stages, kept: Sequence[IterDomain] = ()
+) -> tuple[Indexer, Stages]:
+    """Split the stages' loops, but for those `kept` whole. Returns them as they are afterwards."""
     stored, reshaped = set(stages), [op.output for op in reshapes(fusion)]
     for _ in range(_MAX_ROUNDS):
         factors = _factors(indexer, stages, reshaped)
+        for axis in kept:
+            factors.pop(indexer.variable(axis), None)
         if not factors:
             break
         for tensor, stage in stages.items():
@@ -38,13 +43,16 @@ def _factors(
     indexer: Indexer, stages: Stages, reshaped: list[TensorView]
 ) -> dict[Variable, Scalar]:
     """For each loop that is divided by the inner extent of a reshape, that extent."""
-    widths = {
-        indexer.graph.extent(cut.parts[2]): cut.parts[2].extent
-        for tensor in reshaped
-        for cut in indexer.graph.histories[tensor].to_logical
-        if isinstance(cut, Split | Merge)
+    histories = (indexer.graph.histories[tensor].to_logical for tensor in reshaped)
+    cuts = [cut for history in histories for cut in history if isinstance(cut, Split | Merge)]
+    widths = {indexer.graph.extent(cut.parts[2]): cut.parts[2].extent for cut in cuts}
+    # A product takes the shape that its result is given, so that what follows can share its loops.
+    tiled = {x for each in stages.values() if is_tiled(each.tensor.op) for x in each.kept}
+    factors = {
+        whole: cut.parts[2].extent
+        for cut in cuts
+        if isinstance(cut, Split) and (whole := indexer.variable(cut.parts[0])) in tiled
     }
-    factors: dict[Variable, Scalar] = {}
     for index in _indices(indexer, stages) if widths else ():
         for atom in index.atoms():
             if isinstance(atom, Quotient) and atom.divisor in widths:

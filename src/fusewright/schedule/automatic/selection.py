@@ -9,6 +9,7 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, edges_of
 from fusewright.analysis.storage import cost_of_stage, scheduled_stages
 from fusewright.ir import Fusion, Parallel, Scalar
+from fusewright.ir.products import is_attention, is_product
 from fusewright.schedule.automatic.chains import chain_cuts
 from fusewright.schedule.automatic.combined import schedule_combined
 from fusewright.schedule.automatic.dimensions import Dimension, Stages, find_dimensions, is_short
@@ -16,6 +17,8 @@ from fusewright.schedule.automatic.inner import schedule_inner
 from fusewright.schedule.automatic.outer import schedule_outer
 from fusewright.schedule.automatic.pointwise import schedule_pointwise
 from fusewright.schedule.automatic.problem import Loops, Problem
+from fusewright.schedule.automatic.products.attention import schedule_attention
+from fusewright.schedule.automatic.products.matmul import schedule_matmul
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.automatic.short_axes import fix_short_sizes
 from fusewright.schedule.automatic.short_rows import has_short_rows, schedule_short_rows
@@ -37,7 +40,14 @@ def schedule_automatically(
     through `is_positive`, which says whether a scalar is above 0 in this call.
     """
     inline_most(fusion)
-    indexer, stages = refine(fusion, *scheduled_stages(fusion))
+    indexer, stages = scheduled_stages(fusion)
+    if total := next((x for x in stages if is_attention(x.op)), None):
+        schedule_attention(fusion, total, target, is_positive)
+        return "attention"
+    product = next((stage for stage in stages.values() if is_product(stage.tensor.op)), None)
+    if product and schedule_matmul(fusion, stages, product, target, is_positive):
+        return "matmul"
+    indexer, stages = refine(fusion, indexer, stages)
     if fix_short_sizes(fusion, indexer, stages, is_positive):
         indexer, stages = scheduled_stages(fusion)
     copies = []
@@ -65,6 +75,8 @@ def schedule_automatically(
     else:
         schedule_inner(problem, inner[0].kept)
     plan_for_memory(problem, target)
+    if product and product.reduced:
+        return "matmul"
     if not any(stage.reduced for stage in stages.values()):
         return "transpose" if copies else "pointwise"
     return "normalization" if spreads_a_total(stages) else "reduction"

@@ -11,6 +11,7 @@ joins           `cat`, pads, and writes into slices
 indexing        `embedding`, `gather` and `x[index]`
 reductions      sums, extremes, variances and norms
 normalizations  softmax, and the layer, group and batch norms
+products        matmuls and attention
 losses          and their gradients
 random          dropout and random tensors
 foreach         the optimizers' ops on lists of tensors
@@ -26,6 +27,7 @@ from fusewright.frontends.torch.ops import (  # noqa: F401
     joins,
     losses,
     normalizations,
+    products,
     random,
     reductions,
     views,

@@ -1,0 +1,152 @@
+"""Matmul and attention as reductions, which any scheduler can run and two run well."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusewright.ir import ops
+from fusewright.ir.axis import IterDomain, Merge
+from fusewright.ir.builder import V
+from fusewright.ir.dtypes import Array, Constant, DType
+from fusewright.ir.exprs import Elementwise, Factor, Reduction, Reshape, TensorOp
+from fusewright.ir.kinds import viewed
+from fusewright.ir.reducers import REDUCERS, Arithmetic, Reducer
+from fusewright.ir.scalar import Scalar
+from fusewright.ir.tensor import TensorView
+
+_MIN_SYMMETRIC_WORK = 2**24
+_MIN_DEPTH_TO_SHARE, _MAX_RESULT_TO_SHARE = 2**15, 64 * 64
+
+
+def lowest(dtype: DType) -> Constant:
+    """The least finite float."""
+    return float(np.finfo(dtype.numpy).min)
+
+
+def _add(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
+    return [code.apply("dot_add", left[0], right[0])]
+
+
+def _rescale(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
+    """The side with the lower peak is scaled down to the other's. A peak of -inf counts for 0."""
+    apply, dtype = code.apply, left[0].dtype
+    is_left = apply("greater", left[0], right[0])
+    high, low = (
+        [apply("where", is_left, x, y) for x, y in zip(one, other, strict=True)]
+        for one, other in ((left, right), (right, left))
+    )
+    peak = apply("maximum", high[0], code.constant(lowest(dtype), dtype))
+    scale = apply("exp", apply("subtract", low[0], peak))
+    # As the high side's gap is 0, -inf or NaN, this is its exponential.
+    own = apply("add", apply("subtract", high[0], peak), code.constant(1, dtype))
+    own = apply("maximum", own, code.constant(0, dtype))
+    sums = zip(high[1:], low[1:], strict=True)
+    return [
+        peak,
+        *(apply("add", apply("multiply", x, own), apply("multiply", y, scale)) for x, y in sums),
+    ]
+
+
+def _rescaled(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
+    peaks, *sums = states
+    peak = peaks.max(axes, keepdims=True, initial=lowest(DType.of(peaks.dtype)))
+    return [peak.squeeze(axes), *((x * np.exp(peaks - peak)).sum(axes) for x in sums)]
+
+
+_SUM = REDUCERS["sum"]
+
+DOT = Reducer("dot", _SUM.identity, _add, _SUM.reference)
+"""A sum that stays in its own precision, as in BLAS, and may take in the multiply before it."""
+
+ONLINE_SOFTMAX = Reducer("attention", (lowest, *_SUM.identity * 2), _rescale, _rescaled, cost=32)
+"""The peak of the scores, and two sums that are weighted by `exp(score - peak)`."""
+
+
+def has_kernel(dtype: DType) -> bool:
+    return dtype.kind in "fiu"
+
+
+def library_wins(a: TensorView, b: TensorView, is_positive: Callable[[Scalar], bool]) -> bool:
+    """BLAS computes only half of `x @ x.T`, and shares out the depth of a small, deep product."""
+    if a.dtype not in (DType.FLOAT32, DType.FLOAT64) or (a.ndim, b.ndim) != (2, 2):
+        return False
+    (rows, depth), columns = a.shape, b.shape[1]
+    if 1 in (rows.value, depth.value, columns.value):
+        return False
+    is_symmetric = viewed(a)[0] is viewed(b)[0] and rows is columns
+    if is_symmetric and is_positive(rows * rows * depth - _MIN_SYMMETRIC_WORK):
+        return True
+    spare = a.fusion.size(_MAX_RESULT_TO_SHARE) - rows * columns
+    return is_positive(spare.at_most(depth - _MIN_DEPTH_TO_SHARE))
+
+
+def product(a: TensorView, b: TensorView) -> TensorView:
+    """`ops.matmul` in a form that kernels can run. 16-bit floats are summed as float32."""
+    (left, right), depth = ops.line_up(a, b)
+    if left.ndim == 1:  # As long as an array, so it needs the care that a sum gets.
+        return ops.multiply_out(a, b)
+    return ops.cast(dot(factor(left), factor(right), depth), a.dtype)
+
+
+def dot(left: TensorView, right: TensorView, axis: int) -> TensorView:
+    terms = ops.elementwise("dot_multiply", left, right)
+    return ops.reduce_states(Reduction, [DOT], [terms], [axis])[0]
+
+
+def attend(scores: TensorView, values: TensorView) -> list[TensorView]:
+    """`softmax(scores) @ values` as a peak, a denominator and a numerator of the result's shape.
+
+    If all of a row's scores are -inf, its denominator is 0.
+    """
+    (scores, values), keys = ops.line_up(scores, values)
+    if any(axis.is_broadcast for axis in scores.axes[-3:-1]):  # The scores are a row or a column.
+        return _in_steps(scores, factor(values), keys)
+    states: list[ops.Operand] = [scores, scores.fusion.constant(1, scores.dtype), factor(values)]
+    return ops.reduce_states(Reduction, [ONLINE_SOFTMAX], states, [keys])
+
+
+def _in_steps(scores: TensorView, values: TensorView, keys: int) -> list[TensorView]:
+    floor = scores.fusion.constant(lowest(scores.dtype), scores.dtype)
+    peak = ops.elementwise("maximum", ops.reduce("max", scores, [keys]), floor)
+    shifted = ops.elementwise("subtract", scores, ops.broadcast(peak, [keys]))
+    weights = ops.elementwise("exp", shifted)
+    total = dot(factor(weights), values, keys)
+    return [
+        *(ops.expand(x, total.shape) for x in (peak, ops.reduce("sum", weights, [keys]))),
+        total,
+    ]
+
+
+def factor(x: TensorView) -> TensorView:
+    result = TensorView(x.fusion, x.dtype, map(IterDomain, x.shape))
+    Factor([x], [result])
+    return result
+
+
+def repeat(x: TensorView, axis: int, times: Scalar, extent: Scalar) -> TensorView:
+    """Each position of `axis` so many times, up to `extent`. This undoes a schedule's split."""
+    shape = [times if at == axis + 1 else None for at in range(x.ndim + 1)]
+    x = ops.expand(ops.broadcast(x, [axis + 1]), shape)
+    root = list(map(IterDomain, x.shape))
+    Merge(root[axis], root[axis + 1], whole := IterDomain(extent), exact=False)
+    result = TensorView(x.fusion, x.dtype, root, [*root[:axis], whole, *root[axis + 2 :]])
+    Reshape([x], [result])
+    return result
+
+
+def is_product(op: TensorOp | None) -> bool:
+    is_dot = isinstance(op, Reduction) and op.reducers == (DOT,)
+    terms = op.source.op if op and is_dot else None
+    return isinstance(terms, Elementwise) and terms.name == "dot_multiply"
+
+
+def is_attention(op: TensorOp | None) -> bool:
+    return isinstance(op, Reduction) and op.reducers == (ONLINE_SOFTMAX,)
+
+
+def is_tiled(op: TensorOp | None) -> bool:
+    """Whether it needs a tiling of its own, which suits no other reduction."""
+    return is_product(op) or is_attention(op)

@@ -1,0 +1,7 @@
+"""The schedulers for kernels that hold matrix products. Internal.
+
+roles      what each axis is to a product: a batch, a row, a column or the depth
+tiles      the loops of a product, of its packed operands and of its epilogue
+matmul     picks a tiling for one product, from its sizes and layouts
+attention  two products with a softmax between them, a block of keys at a time
+"""

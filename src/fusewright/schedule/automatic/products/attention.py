@@ -1,0 +1,196 @@
+"""Attention, a block of keys at a time. No more than a block of the scores is ever stored.
+
+    tasks: batches, heads, blocks of queries
+        for block of keys:
+            scores = queries @ keys                 a product
+            for row: find its peak; weights = exp(scores - peak); sum them
+            part = weights @ values                 a product, whose rows are packed already
+            rescale the totals so far to the new peak, and add the part
+        run the epilogue, which divides
+
+The reduction over the keys is first cut in two, as by `rfactor`. Inside one block the peak is known
+before the weights are, so that part becomes a maximum, a sum and a product.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+from fusewright.analysis.poly import Variable, variables_of
+from fusewright.analysis.stages import Stage
+from fusewright.analysis.storage import scheduled_stages
+from fusewright.ir import Fusion, IterDomain, Reduction, Scalar, TensorView, ops, replace_operand
+from fusewright.ir.products import DOT, ONLINE_SOFTMAX, dot, is_product, lowest, repeat
+from fusewright.ir.tensor import MAX_LANES
+from fusewright.schedule.automatic.dimensions import Dimension, Stages
+from fusewright.schedule.automatic.pointwise import tile_flat
+from fusewright.schedule.automatic.problem import Loops
+from fusewright.schedule.automatic.products import tiles
+from fusewright.schedule.automatic.products.roles import Product, Role, problem_of
+from fusewright.schedule.automatic.products.tiles import Frame, even_blocks
+from fusewright.schedule.automatic.refinement import refine
+from fusewright.targets import CpuTarget
+
+_MAX_BLOCK_KEYS = 512
+_MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 24, 132
+
+
+class _Block(NamedTuple):
+    """What is computed for each block of keys."""
+
+    scores: TensorView
+    weights: TensorView
+    weight: TensorView
+    part: TensorView
+
+
+def schedule_attention(
+    fusion: Fusion, total: TensorView, target: CpuTarget, is_positive: Callable[[Scalar], bool]
+) -> None:
+    lanes = tiles.lanes_for(total, target)
+    tile = tiles.register_tile(target, 2 if target.vector_registers < 32 else 4, lanes)
+    wide = min(4 * lanes, MAX_LANES)
+    length = total.root_domain[-2].extent
+    size = even_blocks(length, length.ceil_div(_MAX_BLOCK_KEYS), math.lcm(tile.columns, wide))
+    block = _by_blocks(total, size)
+
+    _, stages = refine(fusion, *scheduled_stages(fusion), kept=_matrix_axes(fusion, block))
+    second, first = Product.of(block.part), _score_product(stages, block.scores)
+    packs: dict[tuple[Product, Role], list[TensorView]] = {}
+    blocks = {second: _stored(block.part.cache_after())}
+    if first:
+        first = first.cached() if first.total in fusion.results else first
+        blocks[first] = _stored(first.total.cache_after())
+    is_across = False
+    operands = [(first, side) for side in first.sides] if first else []
+    for product, side in [*operands, (second, Role.COLUMNS)]:
+        along = product.along(product.inline_prologues([side])[product.total], side)
+        is_across |= side is along is Role.ROWS
+        packs[product, side] = product.pack(side, 1 + ((side, along) == (Role.COLUMNS, Role.DEPTH)))
+
+    for tensor in fusion.tensors:
+        tensor.reset_loops()
+    _, stages = scheduled_stages(fusion)
+    keys = _loop_of(stages[block.scores], -2)
+    for tensor, stage in stages.items():
+        for axis in (axis for axis, variable in stage.loops.items() if variable == keys):
+            tensor.split(tensor.loop_domain.index(axis), size)
+    indexer, stages = refine(fusion, *scheduled_stages(fusion), kept=_matrix_axes(fusion, block))
+
+    # The loops of the second product: batches and queries, features, blocks of keys, and keys.
+    part = stages[block.part]
+    inner = variables_of(part.own.position[-2:]) | part.reduced
+    if first:
+        inner |= stages[first.total].reduced
+    order = [*part.loops.values(), *(stages[first.total].reduced if first else ())]
+    groups = {x: x if x in inner else None for x in order}
+    problem = problem_of(fusion, indexer, stages, groups, lanes, is_positive)
+    by_tensor = {loops.tensor: loops for loops in problem.stages}
+
+    *tasks, queries = (x for x in by_tensor[block.part].kept if x.variables[0] not in inner)
+    features, *steps = (x for x in by_tensor[block.part].kept if x.variables[0] in inner)
+    (keys_in_block,) = by_tensor[block.part].reduced
+    wanted = problem.enough(tiles.TASKS_PER_CORE * target.cores, problem.count(tasks))
+    count = wanted.at_most(queries.extent // _MIN_BLOCK_QUERIES)
+    count = count.at_least(queries.extent.ceil_div(_MAX_BLOCK_QUERIES))
+    cuts: dict[Dimension, Scalar | int] = {queries: even_blocks(queries.extent, count, tile.height)}
+
+    frames = {second: Frame(tasks, steps, queries, features, keys_in_block, cuts, tile)}
+    if first:
+        (depth,) = by_tensor[first.total].reduced
+        frames[first] = Frame(tasks, steps, queries, keys_in_block, depth, cuts, tile)
+    for (product, side), copies in packs.items():
+        if side is Role.ROWS:
+            tiles.pack_rows(frames[product], by_tensor.pop(copies[0]), is_across, steps)
+        else:
+            tiles.pack_columns(frames[product], [by_tensor.pop(copy) for copy in copies])
+    for product, copy in blocks.items():
+        for tensor in product.total, copy:
+            tiles.tile_product(frames[product], by_tensor.pop(tensor))
+    for tensor, loops in by_tensor.items():
+        if set(loops.besides([*steps, keys_in_block])) == {*tasks, queries}:
+            is_late = tensor in (block.weights, block.weight)
+            _tile_pass(frames[second], loops, 2 * lanes if is_late else wide)
+        elif set(loops.besides(steps)) == {*tasks, queries, features}:
+            tiles.tile_epilogue(frames[second], loops, problem.lanes)
+        else:
+            tile_flat(problem, loops)
+    tiles.pack(block.weights)
+
+
+def _by_blocks(total: TensorView, size: Scalar) -> _Block:
+    """Compute the online softmax `total` from the totals of blocks of `size` keys."""
+    fusion, op, keys = total.fusion, cast(Reduction, total.op), total.ndim - 1
+    (_, scores), (_, values) = op.operands
+
+    def partial(whole: TensorView) -> TensorView:
+        return _stored(whole.split(keys, size).rfactor([keys + 1]))
+
+    def turned(x: TensorView) -> TensorView:
+        """A partial result has its blocks last. This puts them where the keys were."""
+        return ops.permute(x, [*range(keys), keys + 1, keys])
+
+    before = set(fusion.tensors)
+    scores = ops.copy(scores)
+    floor = fusion.constant(lowest(scores.dtype), scores.dtype)
+    peak = ops.elementwise("maximum", turned(partial(ops.reduce("max", scores, [keys]))), floor)
+    shifted = ops.elementwise("subtract", scores, repeat(peak, keys, size, scores.shape[keys]))
+    weights = ops.elementwise("exp", shifted)
+    weight = partial(*ops.reduce_states(Reduction, [DOT], [weights], [keys]))
+    part = partial(dot(weights, values, keys))
+
+    states = [peak, turned(weight), turned(part)]
+    if peak.axes[keys].is_broadcast:
+        totals = [ops.expand(ops.squeeze(x, [keys]), total.shape) for x in states]
+    else:
+        totals = ops.reduce_states(Reduction, [ONLINE_SOFTMAX], states, [keys])
+    for old, new in zip(total.family, totals, strict=True):
+        for use in list(old.uses):
+            replace_operand(use, old, new)
+    for tensor in set(fusion.tensors) - before:
+        tensor.is_inlined = not isinstance(tensor.op, Reduction)
+        tensor.inline_position = None
+    for tensor in scores, peak, weights:
+        _stored(tensor)
+    return _Block(scores, weights, weight, part)
+
+
+def _stored(tensor: TensorView) -> TensorView:
+    tensor.is_inlined, tensor.inline_position = False, None
+    return tensor
+
+
+def _matrix_axes(fusion: Fusion, block: _Block) -> list[IterDomain]:
+    """The keys, the features and the depth, which each have to stay one loop."""
+    products = [op.output for op in fusion.ops if is_product(op)]
+    depths = [axis for x in products for axis in x.logical_domain if axis.is_reduction]
+    return [block.scores.axes[-2], *block.part.axes[-2:], *depths]
+
+
+def _loop_of(stage: Stage, axis: int) -> Variable:
+    """The innermost of the loops along one axis."""
+    variables = stage.own.position[axis].variables
+    return [x for x in stage.loops.values() if x in variables][-1]
+
+
+def _score_product(stages: Stages, scores: TensorView) -> Product | None:
+    """The product that has the loops of the scores, with queries as rows and keys as columns."""
+    for stage in stages.values():
+        if is_product(stage.tensor.op) and stage.kept == stages[scores].kept and stage.reduced:
+            product = Product.of(stage.tensor)
+            for each in product, product.transposed:
+                roles = each.variables(stage)
+                found = [roles[_loop_of(stages[scores], axis)] for axis in (-3, -2)]
+                if found == [Role.ROWS, Role.COLUMNS]:
+                    return each
+    return None
+
+
+def _tile_pass(frame: Frame, loops: Loops, lanes: int) -> None:
+    """Along each row of a block of scores, if the stage has the keys."""
+    pieces = frame.cut(loops)
+    tile, row = frame.cut_rows(loops, pieces)
+    vectors = [x for axis in pieces.depth for x in loops.cut(axis, lanes)]
+    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *row, *vectors[:1]], (), *vectors[1:])

@@ -1,0 +1,158 @@
+"""What each axis is to a product, which follows from the operands that have it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import cast
+
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Variable, variables_of
+from fusewright.analysis.stages import Element, Stage
+from fusewright.analysis.storage import cost_of, cost_of_stage, scheduled_stages
+from fusewright.ir import Fusion, IterDomain, Scalar, TensorOp, TensorView, ops
+from fusewright.ir.rebuilding import replace_operands
+from fusewright.schedule.automatic.dimensions import Groups, Stages, find_dimensions, walk_order
+from fusewright.schedule.automatic.problem import Loops, Problem
+
+
+class Role(Enum):
+    """In `c[b, m, n] = sum(x[b, m, k] * y[b, k, n])`."""
+
+    BATCH = "b"
+    ROWS = "m"
+    COLUMNS = "n"
+    DEPTH = "k"
+
+
+_ACROSS = {Role.ROWS: Role.COLUMNS, Role.COLUMNS: Role.ROWS}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Product:
+    """A sum of `dot_multiply`. Lanes go along its columns, so either operand may have the rows."""
+
+    total: TensorView
+    roles: list[Role | None]
+    """For each axis of the terms. A broadcast has none."""
+    sides: tuple[Role, Role] = Role.ROWS, Role.COLUMNS
+    """The role that each operand alone has."""
+
+    @staticmethod
+    def of(total: TensorView) -> Product:
+        left, right = (x.axes for _, x in _multiplication(total).operands)
+        return Product(total, list(map(_role, total.root_domain, left, right)))
+
+    @property
+    def transposed(self) -> Product:
+        roles = [role and _ACROSS.get(role, role) for role in self.roles]
+        return replace(self, roles=roles, sides=self.sides[::-1])
+
+    @property
+    def terms(self) -> TensorView:
+        return _multiplication(self.total).output
+
+    def size(self, role: Role) -> Scalar:
+        pairs = zip(self.terms.shape, self.roles, strict=True)
+        return math.prod((n for n, each in pairs if each is role), start=self.total.fusion.size(1))
+
+    def variables(self, stage: Stage) -> dict[Variable, Role]:
+        """The loops of the product's stage, outermost first, and the role of each."""
+        terms = cast(Element, stage.recipes[stage.own].operands[0])
+        pairs = zip(terms.position, self.roles, strict=True)
+        roles = {x: role for index, role in pairs if role for x in index.variables}
+        return {variable: roles[variable] for variable in stage.loops.values()}
+
+    def along(self, stage: Stage, side: Role) -> Role | None:
+        """The role of the axis that one operand is contiguous along, if it reads an array."""
+        reads = [x for x in self._elements(stage, side) if x not in stage.recipes]
+        longest = max(map(walk_order, reads), key=len, default=[])
+        return self.variables(stage)[longest[-1]] if longest else None
+
+    def cost(self, stages: Stages, side: Role) -> int:
+        """Of one element of an operand, with its prologues."""
+        stage = stages[self.total]
+        computed = [x.tensor.op for x in self._elements(stage, side) if x in stage.recipes]
+        prologues = map(cost_of_stage, self._prologues(stages, side))
+        return sum(cost_of(op) for op in computed if op) + sum(prologues)
+
+    def cached(self) -> Product:
+        """The same, with a total that is not a result, and so may be laid out by its tiles."""
+        total = self.total.cache_before()
+        total.inline_position = None
+        return replace(self, total=total)
+
+    def inline_prologues(self, sides: Sequence[Role]) -> Stages:
+        """Have these operands computed where they are packed. Returns the new stages."""
+        _, stages = scheduled_stages(self.total.fusion)
+        prologues = [each for side in sides for each in self._prologues(stages, side)]
+        for prologue in prologues:
+            prologue.tensor.is_inlined = True
+        return scheduled_stages(self.total.fusion)[1] if prologues else stages
+
+    def pack(self, side: Role, times: int = 1) -> list[TensorView]:
+        """Read one operand through a chain of copies that have all the axes of the terms.
+
+        So a copy can run in any of the product's loops. It will drop those that it does not need.
+        """
+        op = _multiplication(self.total)
+        operands = [x for _, x in op.operands]
+        copies = [ops.expand(operands[self.sides.index(side)], op.output.shape)]
+        copies[0].is_inlined = True
+        for _ in range(times):
+            copies.append(ops.copy(copies[-1]))
+            copies[-1].inline_position = None
+        replace_operands(op, {operands[self.sides.index(side)]: copies[-1]})
+        return copies[1:]
+
+    def _elements(self, stage: Stage, side: Role) -> list[Element]:
+        """What the product's stage computes and loads for one operand."""
+        terms = cast(Element, stage.recipes[stage.own].operands[0])
+        found = [cast(Element, stage.recipes[terms].operands[self.sides.index(side)])]
+        for element in found:
+            operands = stage.recipes[element].operands if element in stage.recipes else ()
+            found += {x: None for x in operands if isinstance(x, Element) and x not in found}
+        return found
+
+    def _prologues(self, stages: Stages, side: Role) -> list[Stage]:
+        """The elementwise stages that make one whole operand, and serve nothing else."""
+        stage = stages[self.total]
+        elements = self._elements(stage, side)
+        whole = variables_of(elements[0].position)
+        readers = Counter(read.tensor for each in stages.values() for read in each.reads)
+        return [
+            stages[tensor]
+            for tensor, position in elements
+            if tensor in stages and readers[tensor] == 1 and variables_of(position) == whole
+            if not stages[tensor].is_reduction and tensor not in tensor.fusion.roots
+        ]
+
+
+def problem_of(
+    fusion: Fusion,
+    indexer: Indexer,
+    stages: Stages,
+    groups: Groups,
+    lanes: int,
+    is_positive: Callable[[Scalar], bool],
+) -> Problem:
+    """The loops in `groups` keep that order, whichever way the operands lie."""
+    found = find_dimensions(fusion, indexer, stages, groups)
+    loops = [Loops(stage, axes, {}) for stage, axes in found.items()]
+    return Problem(fusion, loops, 2 * lanes, lanes, 0, is_positive)
+
+
+def _multiplication(total: TensorView) -> TensorOp:
+    assert total.op is not None and total.op.source.op is not None
+    return total.op.source.op
+
+
+def _role(axis: IterDomain, left: IterDomain, right: IterDomain) -> Role | None:
+    if axis.is_broadcast:
+        return None
+    if axis.is_reduction:
+        return Role.DEPTH
+    return Role.COLUMNS if left.is_broadcast else Role.ROWS if right.is_broadcast else Role.BATCH

@@ -1,0 +1,184 @@
+"""The loops of a product, of its packed operands and of its epilogue.
+
+    tasks: batches, blocks of rows, blocks of columns
+        for block of the depth:
+            pack the rows' operand                          stays in the second-level cache
+            for panel of columns:
+                pack the columns' operand                   stays in the first
+                for tile of rows:
+                    for k: tile += x[rows, k] * y[k, panel]     stays in registers
+                    add the tile to the block
+        run the epilogue on the block
+
+Each function here shapes one stage. That they interleave so follows from the loops that they share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fusewright.ir import IterDomain, Scalar, TensorView
+from fusewright.schedule.automatic.dimensions import Dimension
+from fusewright.schedule.automatic.problem import MAX_SIDE, Loops
+from fusewright.targets import CpuTarget
+
+TASKS_PER_CORE = 4
+
+CHUNK = 8
+"""How many steps of the depth are unrolled, where an operand is read in place."""
+
+
+class Tile(NamedTuple):
+    """The totals that stay in registers: `height` rows of `width` vectors."""
+
+    height: int
+    width: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.width * self.lanes
+
+
+def lanes_for(tensor: TensorView, target: CpuTarget) -> int:
+    return min(target.vector_bytes // tensor.dtype.itemsize, MAX_SIDE)
+
+
+def register_tile(target: CpuTarget, width: int, lanes: int) -> Tile:
+    """The tallest that leaves room for a row of one operand and an element of the other."""
+    spare = target.vector_registers - width - (1 if target.has_fma else 2)
+    return Tile(min(spare // width, 8), width, lanes)
+
+
+def even_blocks(extent: Scalar, count: Scalar, multiple: int) -> Scalar:
+    """The size of each of at most `count` blocks, which is a positive multiple of `multiple`."""
+    return extent.ceil_div(count * multiple).at_least(1) * multiple
+
+
+class Pieces(NamedTuple):
+    """One stage's loops, once the blocks are cut. Each list is empty if it lacks that dimension."""
+
+    tasks: list[IterDomain]
+    steps: list[IterDomain]
+    rows: list[IterDomain]
+    columns: list[IterDomain]
+    depth: list[IterDomain]
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Which dimension is which to one product, and how each is cut."""
+
+    tasks: list[Dimension]
+    steps: list[Dimension]
+    """They run in turn, just inside the tasks."""
+    rows: Dimension | None
+    columns: Dimension
+    depth: Dimension
+    blocks: dict[Dimension, Scalar | int]
+    """For those of the last three that are cut into blocks, the size of one."""
+    tile: Tile
+
+    def cut(self, loops: Loops, without: Collection[Dimension | None] = ()) -> Pieces:
+        def own(dimensions: Sequence[Dimension | None]) -> list[Dimension]:
+            return [x for x in dimensions if x and x in loops.axes and x not in without]
+
+        tasks, steps = loops.of(own(self.tasks)), loops.of(own(self.steps))
+        pieces = Pieces(tasks, steps, [], [], [])
+        for dimension, inner in zip((self.rows, self.columns, self.depth), pieces[2:], strict=True):
+            for each in own([dimension]):
+                factors = [self.blocks[each]] if each in self.blocks else []
+                *block, axis = loops.cut(loops.axes[each], *factors)
+                (steps if inner is pieces.depth else tasks).extend(block)
+                inner.append(axis)
+        return pieces
+
+    def cut_rows(self, loops: Loops, pieces: Pieces) -> tuple[list[IterDomain], list[IterDomain]]:
+        """The loop over tiles and the loop inside one, if there are rows."""
+        both = [x for axis in pieces.rows for x in loops.cut(axis, self.tile.height)]
+        return both[:1], both[1:]
+
+
+def tile_product(frame: Frame, loops: Loops, is_unrolled: bool = False) -> None:
+    """Also for the copy of a finished tile into its block, which has no depth."""
+    pieces = frame.cut(loops)
+    tile, row = frame.cut_rows(loops, pieces)
+    panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
+    outer, depth = [*pieces.steps, panel, *tile], pieces.depth
+    serial, unrolled = (outer, depth) if is_unrolled else ([*outer, *depth], [])
+    partials = loops.arrange(pieces.tasks, serial, [*unrolled, *row, vector], lanes, *depth)
+    for partial in partials:
+        pack(partial)
+    pack(loops.tensor, [*tile, *row, panel, vector, lanes])
+
+
+def tile_dots(frame: Frame, loops: Loops) -> None:
+    """Each element of a tile is a vector of its own, with lanes along the depth."""
+    pieces = frame.cut(loops)
+    tile, row = frame.cut_rows(loops, pieces)
+    panel, column = loops.cut(pieces.columns[0], frame.tile.width)
+    step, chunk, lanes = loops.cut(pieces.depth[0], CHUNK, frame.tile.lanes)
+    serial = [panel, *tile, *pieces.steps, step]
+    for partial in loops.arrange(pieces.tasks, serial, [chunk, *row, column], lanes, chunk):
+        pack(partial)
+    pack(loops.tensor, [*tile, *row, panel, column])
+
+
+def pack_rows(
+    frame: Frame,
+    loops: Loops,
+    is_across: bool,
+    without: Collection[Dimension] = (),
+    is_phase: bool = False,
+) -> None:
+    """The copy serves all of the dimensions that it goes `without`, and is made once for them.
+
+    The operand `is_across` if it is contiguous along its rows, and not along the depth.
+    """
+    pieces = frame.cut(loops, without)
+    tile, row = frame.cut_rows(loops, pieces)
+    tasks, steps = (pieces.tasks + pieces.steps, []) if is_phase else pieces[:2]
+    if is_across and row:
+        chunk, step = loops.cut(pieces.depth[0], CHUNK)
+        loops.arrange(tasks, [*steps, chunk, *tile], [step], *row)
+        inner = [*tile, chunk, step, *row]
+    else:
+        vector, lanes = loops.cut(pieces.depth[0], frame.tile.lanes)
+        tasks, steps = (tasks + tile, steps) if is_phase else (tasks, steps + tile)
+        loops.arrange(tasks, [*steps, *row, vector], lanes=lanes)
+        inner = [*tile, *row, vector, lanes]
+    pack(loops.tensor, inner, drops_others=True)
+
+
+def pack_columns(frame: Frame, copies: Sequence[Loops]) -> None:
+    """An operand that is contiguous along the depth takes two copies, with a turn between them."""
+    for loops in copies:
+        pieces = frame.cut(loops)
+        panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
+        outer = [*pieces.steps, panel]
+        if len(copies) == 1:
+            loops.arrange(pieces.tasks, [*outer, *pieces.depth], [vector], lanes)
+            inner = [*pieces.depth, vector, lanes]
+        else:
+            square, step = loops.cut(pieces.depth[0], frame.tile.lanes)
+            down, along = (lanes, step) if loops is copies[0] else (step, lanes)
+            loops.arrange(pieces.tasks, [*outer, vector, square], [down], along)
+            inner = [square, down, vector, along]
+        pack(loops.tensor, inner, drops_others=True)
+
+
+def tile_epilogue(frame: Frame, loops: Loops, lanes: int) -> None:
+    pieces = frame.cut(loops)
+    vector, lane = loops.cut(pieces.columns[0], lanes)
+    loops.arrange(pieces.tasks, [*pieces.steps, *pieces.rows, vector], lanes=lane)
+
+
+def pack(tensor: TensorView, inner: Sequence[IterDomain] = (), drops_others: bool = False) -> None:
+    """Store it by its loops, with `inner` last. `arrange` leaves the others after all of those."""
+    loops = tensor.loop_domain
+    if drops_others:
+        loops = tensor.loop_domain = loops[: max(map(loops.index, inner)) + 1]
+    kept = [x for x in loops if not (x.is_reduction or x.is_broadcast)]
+    tensor.packing = (*(x for x in kept if x not in inner), *(x for x in inner if x in kept))
