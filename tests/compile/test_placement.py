@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.frontends.numpy import tape
+from fusewright.frontends.numpy import journal, tape
 from fusewright.ir.exprs import Part
 from fusewright.passes.assigning import LONGEST_FUSED
 
@@ -17,7 +17,8 @@ SIDE = 9
 @pytest.fixture
 def eager_assignment(monkeypatch):
     """Small arrays and short chains take the paths of large and long ones."""
-    monkeypatch.setattr(tape, "_LARGE", 0)
+    monkeypatch.setattr(tape, "LARGE", 0)
+    monkeypatch.setattr(journal, "LARGE", 0)
     monkeypatch.setitem(LONGEST_FUSED, Part.SMALL, 1)
     monkeypatch.setitem(LONGEST_FUSED, Part.PIECE, 1)
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from fusewright import FallbackWarning, LimitError, UnsupportedError
-from fusewright.frontends.numpy import capture, dispatch, jit, tape, trace
+from fusewright.frontends.numpy import capture, dispatch, jit, journal, tape, trace
+from fusewright.frontends.numpy.rolling import limits
 from fusewright.ir.evaluate import evaluate
 from fusewright.runtime.stats import stats
 from tests.frontends.compare import (
@@ -202,8 +203,8 @@ def test_the_limit_on_variants(evaluator):
 
 
 def test_the_limit_on_ops(monkeypatch):
-    monkeypatch.setattr(tape, "MAX_OPS", 50)
-    monkeypatch.setattr(tape, "MAX_TRACED_OPS", 500)
+    monkeypatch.setattr(journal, "MAX_OPS", 50)
+    monkeypatch.setattr(limits, "MAX_TRACED_OPS", 500)
     straight = from_source("x = x + 1; " * 99 + "x")
     with pytest.raises(LimitError, match="50 ops"):
         jit(straight, strict=True)(np.zeros(2))

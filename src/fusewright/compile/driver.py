@@ -129,6 +129,9 @@ class _Writer:
     def _words(self, count: int) -> Words:
         return [self._scopes.note(Value(self._next("i64"), INDEX), 0) for _ in range(count)]
 
+    def _load(self, pointer: str) -> Value:
+        return self._scopes.note(self._builder.value(INDEX, 1, f"load i64, ptr {pointer}"))
+
     def _outer_bytes(self, at: int) -> Value:
         itemsize = cast(TensorView, self._op.inputs[at]).dtype.itemsize
         return self._caller.product([number(itemsize), *self._shapes[at]])
@@ -154,9 +157,7 @@ class _Writer:
             places = [
                 builder.assign(f"getelementptr i64, ptr {row}, i64 {at}") for at in range(width)
             ]
-            words = [
-                self._scopes.note(builder.value(INDEX, 1, f"load i64, ptr {x}")) for x in places
-            ]
+            words = list(map(self._load, places))
         return [
             self._scalars[position] if column is None else words[column : column + count]
             for (position, column), count in zip(numbers, counts, strict=True)
@@ -231,9 +232,9 @@ class _Writer:
 
     def _block(self, block: Block, dying: set[int]) -> None:
         fusion, heap, steps = block.fusion, self._heap, self._steps[id(block)]
-        numbers = self._numbers(
-            block.numbers, [words_of(x.dtype) for x in fusion.symbols], block.width
-        )
+        counts = [words_of(symbol.dtype) for symbol, _ in block.numbered]
+        numbers: list[Words] = [[self._load(self._variables[x].data)] for x in block.positions]
+        numbers += self._numbers(block.numbers, counts, block.width)
         self._known, self._arrays = dict(zip(fusion.symbols, numbers, strict=True)), {}
         held = set()
         for tensor, variable in zip(fusion.inputs, block.inputs, strict=True):

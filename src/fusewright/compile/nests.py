@@ -98,7 +98,7 @@ class NestPlanner:
         fusion = block.fusion
         steady: dict[Scalar, Number] = {}
         typical: dict[Scalar, Number] = {}
-        for symbol, (position, column) in zip(fusion.symbols, block.numbers, strict=True):
+        for symbol, (position, column) in block.numbered:
             if column is None:
                 steady[symbol] = typical[symbol] = given[position]
             elif symbol.dtype is DType.INT64:

@@ -45,11 +45,17 @@ class Block(NamedTuple):
     fusion: Fusion
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    positions: tuple[int, ...]
+    """The variables that hold the first of the fusion's `symbols`."""
     numbers: tuple[Number, ...]
-    """One for each of the fusion's `symbols`."""
+    """One for each of the rest."""
     width: int
     """The words in a row of its table."""
     exports: tuple[Export, ...]
+
+    @property
+    def numbered(self) -> list[tuple[Scalar, Number]]:
+        return list(zip(self.fusion.symbols[len(self.positions) :], self.numbers, strict=True))
 
 
 class Carry(NamedTuple):
@@ -113,8 +119,10 @@ class Loop(HostOp):
             fusion = block.fusion
             values: dict[Val, Any] = {
                 symbol: read(number, count * block.width, symbol.dtype)
-                for symbol, number in zip(fusion.symbols, block.numbers, strict=True)
+                for symbol, number in block.numbered
             }
+            for symbol, variable in zip(fusion.symbols, block.positions, strict=False):
+                values[symbol] = variables[variable][()]
             values.update(zip(fusion.inputs, map(variables.get, block.inputs), strict=True))
             results = evaluate(fusion, [values[x] for x in fusion.arguments])
             variables.update(zip(block.outputs, results, strict=True))

@@ -11,7 +11,7 @@ A call goes through these modules, from the outside in:
     selections  puts off `x[mask]`, so that a masked update fuses
     library     says what each NumPy call does to the `trace`
     arrays      turns views and mutation into immutable values (`views`, `strides`, `overlap`)
-    tape        lists the ops with their sizes lifted out, and builds the `Fusion`
+    tape        records ops (with `cuts`), and `journal` keeps them and builds the `Fusion`
     rolling     makes loops of the stretches of the tape that repeat
     host_calls  wraps a call that has no kernel (`samples` and `extents` serve its result's form)
     results     makes outputs of what was returned or written

@@ -57,6 +57,7 @@ class Storage:
     # Storages that NumPy may have made one, this among them: see `Array.twin`.
     twins: list[Storage] | None = None
     is_stale: bool = False
+    is_entangled: bool = False  # Whether a write to another storage may reach it, or the reverse.
     # For an external array, which others may overlap:
     memory: CallerMemory | None = None
     root: Array | None = None
@@ -111,6 +112,8 @@ class Array:
     def of(value: Value, operands: Sequence[Array] = (), *, is_known: bool = True) -> Array:
         """A new array. As in NumPy, it takes the memory order of `operands` if they agree."""
         shape, order = value.shape, None
+        if not shape:
+            return Array(Storage(), shape, value.dtype, (), _value=value)
         if math.prod(examples(shape)) * value.dtype.itemsize > _ADDRESS_SPACE:
             raise ValueError(f"an array of shape {shape} is too big")
         if len(shape) - shape.count(1) < 2:
@@ -133,6 +136,7 @@ class Array:
         twin.storage.is_layout_known = False
         twin.storage.twins = self.storage.twins = self.storage.twins or [self.storage]
         twin.storage.twins.append(twin.storage)
+        twin.storage.is_entangled = self.storage.is_entangled = True
         twin.is_broadcast = self.is_broadcast
         return twin
 
@@ -150,19 +154,30 @@ class Array:
     def slice(self, ranges: Ranges, dropped: tuple[int, ...] = ()) -> Array:
         """It is taken of the root if it can be, so that a write to it touches nothing between."""
         parent, step = self.origin or (self, None)
-        if isinstance(step, views.Slice):
+        if type(step) is views.Slice:
             return parent.slice(*step.followed_by(ranges, dropped))
-        if isinstance(step, views.Part):
+        if type(step) is views.Part:
             return parent.slice(ranges, dropped).part(step.name)
-        if isinstance(step, views.Permute):
+        if type(step) is views.Unsqueeze and all(
+            ranges[at] in (None, range(1)) for at in step.axes
+        ):
+            old = [axis for axis in range(self.ndim) if axis not in step.axes]
+            gone = [old.index(axis) for axis in dropped if axis in old]
+            view = parent.slice(tuple(ranges[axis] for axis in old), tuple(gone))
+            left = [axis for axis in range(self.ndim) if axis not in dropped]
+            new = tuple(left.index(axis) for axis in step.axes if axis in left)
+            return view.unsqueeze(new) if new else view
+        if type(step) is views.Permute:
             gone = sorted(step.axes[axis] for axis in dropped)
             cut = tuple(ranges[step.axes.index(axis)] for axis in range(self.ndim))
             axes = [axis for axis in step.axes if axis not in gone]
             return parent.slice(cut, tuple(gone)).permute(tuple(map(sorted(axes).index, axes)))
-        kept = [(axis, r) for axis, r in enumerate(ranges) if axis not in dropped]
-        shape = tuple(self.shape[axis] if r is None else len(r) for axis, r in kept)
-        strides = tuple(self.strides[axis] * (1 if r is None else r.step) for axis, r in kept)
-        return self._view(views.Slice(ranges, dropped), shape, strides)
+        shape, strides = [], []
+        for axis, kept in enumerate(ranges):
+            if axis not in dropped:
+                shape.append(self.shape[axis] if kept is None else len(kept))
+                strides.append(self.strides[axis] * (1 if kept is None else kept.step))
+        return self._view(views.Slice(ranges, dropped), tuple(shape), tuple(strides))
 
     def pick(self, axis: int, index: Value) -> Array:
         shape, strides = (sizes[:axis] + sizes[axis + 1 :] for sizes in (self.shape, self.strides))
@@ -208,12 +223,7 @@ class Array:
     def _view(self, step: Step, shape: Shape, strides: Strides) -> Array:
         assert not self.is_scalar
         return Array(
-            self.storage,
-            shape,
-            self.dtype,
-            strides,
-            is_broadcast=self.is_broadcast,
-            origin=(self, step),
+            self.storage, shape, self.dtype, strides, False, self.is_broadcast, (self, step)
         )
 
     def recipe(self) -> tuple[Array, tuple[Step, ...]]:
@@ -232,6 +242,9 @@ class Array:
 
     def read(self, tape: Tape) -> Value:
         """The elements as they are now."""
+        if not self.storage.is_entangled:
+            is_current = self._value and self._version == self.storage.version
+            return self._value if is_current else self.last_value(tape)  # type: ignore[return-value]
         for storage in self.storage.twins or (self.storage,):
             if storage.memory and storage.root and storage.seen < storage.memory.clock:
                 storage.root._refresh(tape, storage.memory)
@@ -263,6 +276,37 @@ class Array:
             view._version = storage.version
         return value
 
+    def locate(self, positions: list[int]) -> tuple[Array, list[int]]:
+        """The same element in the array of which this is a slice, if it is one."""
+        parent, step = self.origin or (self, None)
+        if type(step) is not views.Slice:
+            return self, positions
+        given = iter(positions)
+        return parent, [
+            next(given) if kept is None else kept[0 if axis in step.dropped else next(given)]
+            for axis, kept in enumerate(step.ranges)
+        ]
+
+    def plain_value(self) -> Value | None:
+        """The value of a root, if to read it is just to take that."""
+        storage = self.storage
+        is_known = storage.input and not (storage.version or storage.input.is_external)
+        return None if self.origin or storage.is_entangled or is_known else self._value
+
+    def replace(self, value: Value) -> None:
+        """As `write`, for a root that has a `plain_value` and `is_replaceable`."""
+        storage = self.storage
+        self._value = value
+        self._version = storage.version = storage.version + 1
+        if storage.memory:
+            storage.writes[()] = value
+
+    @property
+    def is_replaceable(self) -> bool:
+        """Whether earlier writes have made every check, and all of it is to be stored."""
+        storage = self.storage
+        return () in storage.writes if storage.memory else storage.version > 0
+
     def write(self, tape: Tape, value: Value) -> None:
         """Replace the elements by `value`, which is cast and broadcast as an assignment does."""
         storage = self.storage
@@ -272,7 +316,7 @@ class Array:
             raise ValueError("assignment destination is read-only")
         value = tape.broadcast_to(tape.cast(value, self.dtype), self.shape)
 
-        self.read(tape)  # Brings every value on the chain up to date.
+        (self.origin[0] if self.origin else self).read(tape)  # Brings the chain up to date.
         storage.version += 1
         array, whole, stored = self, value, self
         array._value, array._version = whole, storage.version
@@ -288,7 +332,7 @@ class Array:
             twin.is_stale = twin is not storage
         if storage.memory:
             storage.memory.note_write(array)
-            _note_write(storage, stored.region(), value, whole)
+            _note_write(storage, () if () in storage.writes else stored.region(), value, whole)
 
 
 def _note_write(storage: Storage, region: tuple[Step, ...], value: Value, whole: Value) -> None:

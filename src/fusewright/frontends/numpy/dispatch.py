@@ -246,7 +246,7 @@ class Jitted(Transparent):
                 _INHERITED[key] = program
                 if len(_INHERITED) > MAX_VARIANTS:
                     del _INHERITED[next(iter(_INHERITED))]
-        if program and (groups := free_groups(tape.extents)):
+        if program and (groups := free_groups(tape.followed, len(tape.arrays))):
             return bind_resizable(program, values, groups, LEAST)
         return program.bind(values) if program else None
 

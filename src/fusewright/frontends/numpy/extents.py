@@ -20,12 +20,11 @@ LEAST = 2
 
 
 class Extent:
-    __slots__ = ("_equal", "example", "is_pinned", "positions")
+    __slots__ = ("_equal", "example", "is_pinned")
 
     def __init__(self, example: int) -> None:
         self.example = example  # The size in the call that is being traced.
         self.is_pinned = False
-        self.positions: list[int] = []  # Where the tape has it among its inputs.
         self._equal = [self]  # Those that the trace takes to be equal to it. They share the list.
 
     def __index__(self) -> int:
@@ -99,11 +98,12 @@ def examples(shape: Iterable[Any]) -> tuple[int, ...]:
     return tuple([size.example if type(size) is Extent else size for size in shape])
 
 
-def free_groups(extents: Iterable[Extent]) -> list[list[int]]:
-    """For each set of equal extents of which none is pinned, its positions among the inputs."""
-    classes = {id(extent._equal): extent._equal for extent in extents}
-    return [
-        [position for extent in equal for position in extent.positions]
-        for equal in classes.values()
-        if not any(extent.is_pinned for extent in equal)
-    ]
+def free_groups(extents: dict[int, Extent], offset: int) -> list[list[int]]:
+    """For each set of equal extents of which none is pinned, its keys plus `offset`."""
+    groups: dict[int, list[int]] = {}
+    classes = {id(extent._equal): extent._equal for extent in extents.values()}
+    free = {key for key, equal in classes.items() if not any(x.is_pinned for x in equal)}
+    for position, extent in extents.items():
+        if id(extent._equal) in free:
+            groups.setdefault(id(extent._equal), []).append(offset + position)
+    return list(groups.values())

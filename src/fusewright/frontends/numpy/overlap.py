@@ -7,6 +7,7 @@ stored whole, in the order of their last writes.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,13 @@ class CallerMemory:
     clock: int = 0  # The number of writes so far.
     written: dict[Array, int] = field(default_factory=dict)  # When last, earliest first.
 
+    def add(self, root: Array) -> None:
+        self.roots.append(root)
+        _entangle(root, self.written)
+
     def note_write(self, root: Array) -> None:
+        if root not in self.written:
+            _entangle(root, self.roots)
         self.clock += 1
         self.written.pop(root, None)
         self.written[root] = root.storage.seen = self.clock
@@ -43,6 +50,12 @@ class CallerMemory:
                 old, new = value or root.last_value(tape), other.last_value(tape)
                 value = _overlay(tape, root, old, other, new)
         return value
+
+
+def _entangle(root: Array, others: Iterable[Array]) -> None:
+    for other in others:
+        if other is not root and strides.may_overlap(real(root), real(other)):
+            root.storage.is_entangled = other.storage.is_entangled = True
 
 
 def real(root: Array) -> NDArray:

@@ -19,10 +19,11 @@ import numpy as np
 
 from fusewright.frontends.numpy import library, selections
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
-from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.arrays import Array, Storage
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_record, is_scalar
+from fusewright.frontends.numpy.journal import Form, Value
 from fusewright.frontends.numpy.library import (
     Recorder,
     host,
@@ -32,7 +33,7 @@ from fusewright.frontends.numpy.library import (
     shortcuts,
     ufuncs,
 )
-from fusewright.frontends.numpy.library.operands import common_type, is_number
+from fusewright.frontends.numpy.library.operands import common_type, example, is_number
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
@@ -52,6 +53,7 @@ ARITHMETIC: dict[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+_BASIC = "add", "sub", "mul", "truediv"
 _COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal,
     "ne": np.not_equal,
@@ -131,8 +133,11 @@ def _from_proxy(tree: Any) -> Any:
     kind = type(tree)
     if kind is int or kind is float or tree is None:
         return tree
-    if kind is ArrayProxy and kind_of(tree._traced.dtype) not in "biufc":
-        raise Abandon(f"uses an array of the unsupported dtype {tree._traced.dtype}")
+    if kind is ArrayProxy:
+        array = tree._traced
+        if array.dtype.kind not in "biufc" and kind_of(array.dtype) not in "biufc":
+            raise Abandon(f"uses an array of the unsupported dtype {array.dtype}")
+        return array
     if issubclass(kind, Proxy):
         return tree._traced
     if kind is tuple or kind is list:
@@ -140,7 +145,7 @@ def _from_proxy(tree: Any) -> Any:
     if kind is dict:
         return {key: _from_proxy(value) for key, value in tree.items()}
     if kind is slice:
-        return slice(*_from_proxy((tree.start, tree.stop, tree.step)))
+        return slice(_from_proxy(tree.start), _from_proxy(tree.stop), _from_proxy(tree.step))
     if is_plain(tree) or is_pure(tree) or kind is Opaque:
         return tree
     if issubclass(kind, tuple) and is_record(kind):
@@ -154,6 +159,8 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
             is_scalar = type(tree) is Array and tree.is_scalar
             tree.proxy = (ElementProxy if is_scalar else ArrayProxy)(trace, tree)
         return tree.proxy
+    if tree is None:
+        return None
     if isinstance(tree, Symbol):
         return ScalarProxy(trace, tree)
     if isinstance(tree, tuple):
@@ -175,8 +182,7 @@ _write = host.preferring(
 
 
 def _getitem(trace: Trace, x: Array, index: Any) -> Any:
-    found = shortcuts.element(trace, x, index) or selections.select(trace, x, index)
-    return found or _read(trace, x, index)
+    return selections.select(trace, x, index) or _read(trace, x, index)
 
 
 def _setitem(source: Any, trace: Trace, x: Array, index: Any) -> None:
@@ -230,13 +236,61 @@ class _TensorProxy(Proxy):
 
 
 class ElementProxy(_TensorProxy):
-    """A NumPy scalar that is computed from arrays, such as `x.sum()`."""
+    """A NumPy scalar that is computed from arrays, such as `x.sum()`.
 
-    __slots__ = ()
+    A loop may make millions. So one that a model gives has no `Array` until that is asked for.
+    """
+
+    __slots__ = ("_form", "_ref")
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+
+    _form: Form | None
+    _ref: int
+
+    def __init__(self, trace: Trace, traced: Array) -> None:
+        self._trace, self._traced, value = trace, traced, traced.plain_value()
+        self._form, self._ref = (
+            (value.form, value.ref) if value and not value.is_lifted else (None, 0)
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_traced" or self._form is None:
+            return super().__getattr__(name)
+        value = Value(self._ref, (), self._form)
+        self._traced = Array(Storage(), (), value.dtype, (), True, proxy=self, _value=value)
+        return self._traced
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._traced.dtype.type  # type: ignore[no-any-return]
+
+
+def _repeated(trace: Trace, model: shortcuts.Model, refs: Any, numbers: Any) -> Any:
+    """The element that the ops of `model` give."""
+    tokens, shapes, arrange, _, form = model
+    tape, element = trace.tape, object.__new__(ElementProxy)
+    element._trace, element._form = trace, form
+    try:
+        operands = arrange(refs, len(tape.tokens)) if arrange else refs
+        element._ref = tape.repeat(tokens, shapes, operands, numbers)
+    except Abandon as signal:
+        raise trace.abandon(signal) from None
+    return element
+
+
+def _positions(index: Any, shape: tuple[int, ...]) -> list[int] | None:
+    """Those of the one element that `index` names, if it is plain."""
+    if type(index) is int:
+        return [index % shape[0]] if len(shape) == 1 and -shape[0] <= index < shape[0] else None
+    if type(index) is not tuple or len(index) != len(shape):
+        return None
+    positions: list[int] = []
+    for position in index:
+        extent = shape[len(positions)]
+        if type(position) is not int or not -extent <= position < extent:
+            return None
+        positions.append(position % extent)
+    return positions
 
 
 class ArrayProxy(_TensorProxy):
@@ -261,10 +315,49 @@ class ArrayProxy(_TensorProxy):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        return invoke(self._trace, _getitem, self, index)
+        trace, x = self._trace, self._traced
+        if type(x) is not Array or x.dtype.kind not in "biufc":
+            return invoke(trace, _getitem, self, index)
+        if not (positions := _positions(index, x.shape)):
+            view = indexing.plain_view(x, index)
+            return to_proxy(trace, view) if view else invoke(trace, _getitem, self, index)
+        if x.origin:
+            x, positions = x.locate(positions)
+        if not (value := x.plain_value()):
+            return invoke(trace, _getitem, self, index)
+        frame = sys._getframe(1)
+        if model := trace.models.get(key := (id(frame.f_code), frame.f_lasti, value.form)):
+            return _repeated(trace, model, (value.ref,), positions)
+        start = shortcuts.mark(trace.tape)
+        element = invoke(trace, _getitem, self, index)
+        result = element._traced.plain_value()
+        trace.models[key] = shortcuts.learn(trace.tape, start, result, [value.ref], positions)
+        return element
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        invoke(self._trace, functools.partial(_setitem, value), self, index)
+    def __setitem__(self, index: Any, source: Any) -> None:
+        trace, x, kind = self._trace, self._traced, type(source)
+        numbers = type(x) is Array and _positions(index, x.shape)
+        if numbers and x.origin:
+            x, numbers = x.locate(numbers)
+        form: Any = source._form if kind is ElementProxy else kind if kind in (int, float) else None
+        if not (numbers and form and (value := x.plain_value()) and x.is_replaceable):
+            invoke(trace, functools.partial(_setitem, source), self, index)
+            return
+        refs = (value.ref, source._ref) if kind is ElementProxy else (value.ref,)
+        frame = sys._getframe(1)
+        model = trace.models.get(
+            key := (id(frame.f_code), frame.f_lasti, value.form, x.shape, form)
+        )
+        if kind is not ElementProxy:
+            numbers.insert(0, model.number(source) if model else source)
+        if model and numbers[0] is not None:
+            x.replace(Value(_repeated(trace, model, refs, numbers)._ref, x.shape, value.form))
+            return
+        start = shortcuts.mark(trace.tape)
+        invoke(trace, functools.partial(_setitem, source), self, index)
+        trace.models[key] = model or shortcuts.learn(
+            trace.tape, start, x.plain_value(), refs, numbers
+        )
 
     def __contains__(self, item: object) -> bool:
         raise self._trace.abandon("searches an array with `in`")
@@ -317,23 +410,68 @@ def _are_complex_scalars(operands: tuple[Any, ...]) -> bool:
 def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     fused = _ufunc_operator(ufunc)
     hosted = host.recorder(getattr(operator, f"__{name}__"), ufunc.__name__)
-    record = shortcuts.remembering(ufunc, host.preferring(fused, hosted))
-    ufuncs.note_elementwise(record, ufunc)
+    record = host.preferring(fused, hosted)
+    if ufunc is not np.matmul:
+        record = ufuncs.note_elementwise(shortcuts.remembering(ufunc, record), ufunc)
 
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) > 1:
             raise self._trace.abandon("calls pow with a modulus")
         return invoke(self._trace, record, self, *other)
 
-    setattr(_TensorProxy, f"__{name}__", forward)
+    def reflected(self: Proxy, left: Any) -> Any:
+        return invoke(self._trace, record, left, self)
+
+    def in_place(trace: Trace, x: Array, y: Any) -> Any:
+        is_alike = type(y) is Array and y.dtype == x.dtype and y.shape in ((), x.shape)
+        if (
+            name not in _BASIC
+            or x.dtype.kind != "f"
+            or not (is_alike or type(example(y)) in (int, float))
+        ):
+            return fused(trace, x, y, out=x)
+        x.write(trace.tape, record(trace, x, y).read(trace.tape))
+        return x
+
+    methods = {name: forward, f"r{name}": reflected} if name in ARITHMETIC else {name: forward}
+    for method, function in methods.items():
+        setattr(_TensorProxy, f"__{method}__", function)
+        if ufunc.nin == 2 and ufunc not in (np.matmul, np.power):
+            setattr(ElementProxy, f"__{method}__", _element_operator(function))
     if name in ARITHMETIC:
-        setattr(_TensorProxy, f"__r{name}__", lambda x, left: invoke(x._trace, record, left, x))
-        update = host.preferring(
-            lambda trace, x, y: fused(trace, x, y, out=x),
-            host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True),
-        )
-        ufuncs.note_elementwise(update, ufunc)
+        hosted = host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True)
+        update = ufuncs.note_elementwise(host.preferring(in_place, hosted), ufunc)
         setattr(ArrayProxy, f"__i{name}__", lambda x, y: invoke(x._trace, update, x, y))
+
+
+def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(self: ElementProxy, other: Any) -> Any:
+        trace, kind = self._trace, type(other)
+        if kind is ScalarProxy and other._traced.is_pinned:
+            kind = type(other := other._traced.value)
+        refs: tuple[int, ...] = (self._ref,)
+        if kind is ElementProxy:
+            form, refs = other._form, (self._ref, other._ref)
+        elif kind in shortcuts.NUMBERS:
+            form = kind
+        elif kind is ScalarProxy and not other._traced.computed:
+            form = other._traced
+        else:
+            return general(self, other)
+        numbers = [other] if form is kind else ()
+        frame = sys._getframe(1)
+        key = id(frame.f_code), frame.f_lasti, general, self._form, form
+        if model := trace.models.get(key):
+            kept = numbers and [model.number(other)]
+            return general(self, other) if None in kept else _repeated(trace, model, refs, kept)
+        start = shortcuts.mark(trace.tape)
+        element = general(self, other)
+        if self._form and form and type(element) is ElementProxy:
+            result = element._traced.plain_value()
+            trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, numbers)
+        return element
+
+    return apply
 
 
 def _define_scalar_operator(name: str) -> None:
@@ -343,12 +481,23 @@ def _define_scalar_operator(name: str) -> None:
     )
 
     def apply(trace: Trace, *operands: Any) -> Any:
-        if any(issubclass(type(operand), _TensorProxy) for operand in operands):
-            return NotImplemented
-        is_arithmetic = all(type(x) is ScalarProxy or is_scalar(x) for x in operands)
-        if is_arithmetic and name not in _COMPARISONS:
-            return invoke(trace, record, *operands)
-        return (pow if name == "pow" else function)(*map(pinned, operands))
+        key: list[Any] = [function]
+        is_open = False
+        for x in operands:
+            if type(x) is ScalarProxy:
+                key.append(x._traced)
+                is_open |= not x._traced.is_pinned
+            elif issubclass(type(x), _TensorProxy):
+                return NotImplemented
+            else:
+                key.append(is_scalar(x) and (type(x), repr(x)))
+        if not is_open or not all(key) or name in _COMPARISONS:
+            return (pow if name == "pow" else function)(*map(pinned, operands))
+        if (result := trace.models.get(tuple(key))) is None:
+            result = invoke(trace, record, *operands)
+            if type(result) is ScalarProxy and not result._traced.computed:
+                trace.models[tuple(key)] = result
+        return result
 
     setattr(ScalarProxy, f"__{name}__", lambda x, *rest: apply(x._trace, x, *rest))
     if name in ARITHMETIC:
@@ -356,7 +505,10 @@ def _define_scalar_operator(name: str) -> None:
 
 
 def pinned(value: Any) -> Any:
-    return invoke(value._trace, Trace.pin, value) if type(value) is ScalarProxy else value
+    if type(value) is not ScalarProxy:
+        return value
+    symbol = value._traced
+    return symbol.value if symbol.is_pinned else invoke(value._trace, Trace.pin, value)
 
 
 def _define_conversion(name: str, convert: Callable[..., Any]) -> None:

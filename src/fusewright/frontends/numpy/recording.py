@@ -12,7 +12,7 @@ from typing import Any
 
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure
 from fusewright.frontends.numpy.results import record_result, record_writes
-from fusewright.frontends.numpy.rolling import check_length, roll
+from fusewright.frontends.numpy.rolling import review, roll
 from fusewright.frontends.numpy.sandbox import Sandbox
 from fusewright.frontends.numpy.trace import TooManySymbols, Trace
 from fusewright.runtime import stats
@@ -63,7 +63,7 @@ def _run(
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
     if rolls:
-        trace.tape.on_limit = check_length
+        trace.tape.review = review
     try:
         result = sandbox.run(fn, args, kwargs)
         if trace.abandoned is None and trace.error is None:

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.numpy.abandon import Failure
-from fusewright.frontends.numpy.tape import Builder, Tape, Value
+from fusewright.frontends.numpy.extents import examples
+from fusewright.frontends.numpy.journal import Builder, Value
+from fusewright.frontends.numpy.tape import Tape
 from fusewright.graph import topo_exprs
 from fusewright.ir.dtypes import Array as NDArray
 from fusewright.ir.evaluate import Symbols, apply_op
@@ -38,7 +40,7 @@ class Samples:
 
     def of(self, values: Sequence[Value]) -> list[Any]:
         """An array for each value, or a NumPy scalar for a lifted one. They must not be changed."""
-        targets = self._nodes(values)
+        targets = self._nodes([x for x in values if not x.is_lifted])
         exprs = topo_exprs(self._builder.fusion, targets, stop_at=self._recent)
         ops = [expr for expr in exprs if isinstance(expr, TensorOp)]
         readers = Counter([*targets, *(x for op in ops for x in op.inputs)])
@@ -57,7 +59,8 @@ class Samples:
         for op in ops:
             results = self._run(op, [read(x) for x in op.inputs])
             needed.update(zip(op.outputs, map(np.asarray, results), strict=True))
-        return [read(x) for x in targets]
+        arrays = map(read, targets)
+        return [x.dtype.type(*examples([x.ref])) if x.is_lifted else next(arrays) for x in values]
 
     def provide(self, values: Sequence[Value], arrays: Sequence[NDArray]) -> None:
         for node, array in zip(self._nodes(values), arrays, strict=True):
@@ -74,15 +77,14 @@ class Samples:
 
     def _nodes(self, values: Sequence[Value]) -> list[Val]:
         self._tape.extend(self._builder)
-        known = len(self._inputs)
-        arguments, given = self._builder.fusion.arguments[known:], self._tape.input_values[known:]
-        for argument, value in zip(arguments, given, strict=True):
+        while self._builder.given:
+            argument, value = self._builder.given.popitem()
             self._inputs[argument] = value
             if isinstance(argument, Scalar):
                 self._symbols[argument] = value
             else:
                 self._symbols.update(zip(argument.shape, value.shape, strict=True))
-        return [self._builder.built[value.ref] for value in values]
+        return [self._builder.node(value.ref) for value in values]
 
     def _remember(self, node: Val, array: NDArray) -> None:
         recent = self._recent

@@ -18,10 +18,10 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.journal import Site, Value
 from fusewright.frontends.numpy.library import host
 from fusewright.frontends.numpy.library.operands import is_number
 from fusewright.frontends.numpy.library.registry import Recorder
-from fusewright.frontends.numpy.tape import Site, Value
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import kind_of
 

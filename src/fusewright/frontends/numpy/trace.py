@@ -43,7 +43,7 @@ class Trace:
     samples: Samples = field(init=False)
     selections: dict[Array, Any] = field(default_factory=dict)
     """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
-    models: dict[Hashable, Array] = field(default_factory=dict)  # See `library.shortcuts`.
+    models: dict[Hashable, Any] = field(default_factory=dict)  # See `library.shortcuts`.
     _derived: dict[Hashable, Symbol] = field(default_factory=dict)
     _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal arrays are one input.
     _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)
@@ -55,7 +55,8 @@ class Trace:
         """Forget every real array. The trace is of no more use."""
         for root in self.memory.roots:
             root.storage.input = None
-        self.tape.input_values = []
+        self.tape.arrays.clear()
+        self.models.clear()
         self.samples = Samples(self.tape)
 
     def abandon(self, signal: Abandon | str) -> Abandon:
@@ -70,7 +71,7 @@ class Trace:
         self._guard_array(array, name)
         root = Array.of_input(Input(array, name, is_external=True))
         root.storage.memory, root.storage.root = self.memory, root
-        self.memory.roots.append(root)
+        self.memory.add(root)
         return root
 
     def pin(self, symbol: Symbol) -> Any:

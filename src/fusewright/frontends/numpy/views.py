@@ -55,16 +55,10 @@ class Slice:
         return tuple(whole), tuple(sorted([*self.dropped, *(kept[axis] for axis in dropped)]))
 
     def read(self, tape: Tape, base: Value) -> Value:
-        ranges = list(self.ranges)
-        for axis in reversed(self.dropped):
-            positions = ranges.pop(axis)
-            assert positions is not None
-            base = tape.select(base, axis, positions.start)
-        return tape.slice(base, tuple(ranges))
+        return tape.slice(base, self.ranges, self.dropped)
 
     def write(self, tape: Tape, base: Value, view: Value) -> Value:
-        view = tape.unsqueeze(view, self.dropped) if self.dropped else view
-        return tape.update_slice(base, view, self.ranges)
+        return tape.update_slice(base, view, self.ranges, self.dropped)
 
     def apply(self, base: NDArray) -> NDArray:
         # A range that runs down to 0 stops at -1, which a slice would count from the end.
@@ -194,8 +188,9 @@ class Pick:
         return tape.lookup(base, self.axis, self.index)
 
     def write(self, tape: Tape, base: Value, view: Value) -> Value:
-        operands = [base, view, tape.scalar(self.axis, self.index.dtype), self.index]
-        return tape.host_call("setitem", _placed, operands, [(base.shape, base.dtype)])[0]
+        ranges: list[Value | None] = [None] * len(base.shape)
+        ranges[self.axis] = tape.position(self.index, base.shape[self.axis])
+        return tape.update_slice(base, view, ranges, [self.axis])
 
     def apply(self, base: NDArray) -> NDArray:
         raise Abandon("needs the values in an array, which are not known while it is traced")
@@ -206,12 +201,6 @@ def picked(base: NDArray, axis: SupportsIndex, index: SupportsIndex) -> NDArray:
     position: Any = (*[slice(None)] * int(axis), int(index), ...)
     view: NDArray = base[position]
     return view
-
-
-def _placed(base: NDArray, view: NDArray, axis: SupportsIndex, index: SupportsIndex) -> NDArray:
-    updated = base.copy()
-    picked(updated, axis, index)[...] = view
-    return updated
 
 
 Step = Pick | Permute | Slice | Squeeze | Unsqueeze | Reshape | Broadcast | Part | Restride

@@ -160,7 +160,7 @@ def _float(trace: Trace, x: Operand) -> Symbol:
     if not isinstance(x, Array) or x.shape or x.dtype.kind == "c":
         raise Abandon("makes a float of something that is not one real number")
     value = load(trace, x, np.dtype(float))
-    return Symbol(value.ref, 0.0, computed=value)
+    return Symbol("", 0.0, computed=value)
 
 
 @records(method="item")

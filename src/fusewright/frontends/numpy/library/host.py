@@ -42,7 +42,7 @@ from fusewright.frontends.numpy.library.operands import (
 )
 from fusewright.frontends.numpy.library.registry import Recorder, records
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.tape import Shape, Tape, Value
+from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import Array as NDArray
 
@@ -166,7 +166,7 @@ def probe(
     def content(hole: Hole) -> Any:
         value, sample = values[hole.index], found[hole.index]
         if hole.kind in (float, complex):
-            return Symbol(value.ref, sample.item(), computed=value)
+            return Symbol("", sample.item(), computed=value)
         if hole.kind is not np.ndarray:
             return Array.of(value).decayed()
         if hole.index not in made:
@@ -305,7 +305,7 @@ def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array
     tape, left, right = trace.tape, as_array(trace, x1), as_array(trace, x2)
     if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
         raise ValueError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
-    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]])
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     *loop, _ = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))
     value = tape.matmul(load(trace, left, loop[0]), load(trace, right, loop[1]), shape)

@@ -27,6 +27,7 @@ from fusewright.ir.dtypes import Array as NDArray
 
 _INDEX = np.dtype(np.int64)
 _WHOLE = slice(None)
+_PLAIN = {int, type(None)}
 
 Item = int | slice | Array | Any  # The last is None or an ellipsis.
 
@@ -39,7 +40,7 @@ def _items(trace: Trace, index: Operand) -> list[Item]:
         elif type(item) in (list, tuple, range):
             item = as_array(trace, item)
             item = item if item.size else Array.of(trace.tape.full(item.shape, 0, _INDEX))
-        elif not isinstance(item, Array):
+        elif not isinstance(item, Array | int):
             item = trace.concrete(item)
         if isinstance(item, bool | np.bool_):
             raise Abandon("indexes by a boolean")
@@ -100,6 +101,24 @@ def _index_arrays(items: list[Item]) -> list[Array]:
     if any(array.dtype.kind == "b" for array in arrays):
         raise Abandon("selects by a mask, so that a shape depends on an array's values")
     return arrays
+
+
+def plain_view(x: Array, index: Any) -> Array | None:
+    """A quicker `_view`, for Python's integers and slices of them. None unless it has an axis."""
+    items, shape = index if type(index) is tuple else (index,), x.shape
+    if len(items) > len(shape):
+        return None
+    ranges: list[range | None] = [None] * len(shape)
+    dropped = []
+    for axis, item in enumerate(items):
+        if type(item) is int and -shape[axis] <= item < shape[axis]:
+            ranges[axis] = range(at := item % shape[axis], at + 1)
+            dropped.append(axis)
+        elif type(item) is slice and {type(item.start), type(item.stop), type(item.step)} <= _PLAIN:
+            ranges[axis] = _range(shape[axis], item)
+        else:
+            return None
+    return x.slice(tuple(ranges), tuple(dropped)) if len(dropped) < len(shape) else None
 
 
 def getitem(trace: Trace, x: Array, index: Operand) -> Any:
@@ -179,13 +198,18 @@ def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) ->
 
 
 def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
+    if type(source) is Array and (target := plain_view(x, index)) and source.shape == target.shape:
+        if not _is_written_back(target, source):
+            target.write(trace.tape, load(trace, source, x.dtype))
+        return
     tape, items = trace.tape, _items(trace, index)
     given = [item for item in items if isinstance(item, Array)]
     if len(given) == 1 and given[0].dtype.kind == "b":
         _assign_by_mask(trace, x, items, given[0], source)
     elif arrays := _index_arrays(items):
-        if all(array.is_scalar for array in arrays):  # Most likely in a loop, copying each time.
-            raise Abandon("assigns at a position that is computed from arrays")
+        if all(array.is_scalar for array in arrays):
+            _assign_at(trace, x, items, source)
+            return
         updated = host.probe(trace, _assigned, "setitem", [x, tuple(items), source], {})
         x.write(tape, updated.read(tape))
     else:
@@ -199,6 +223,29 @@ def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
             target.write(tape, _without_leading_ones(trace, value, target.ndim))
 
 
+def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> None:
+    """The arrays among the `items` are single positions, as in `x[errors.argmin(), 1:] = 0`."""
+    if any(item is None or item is ... for item in items) or len(items) > x.ndim:
+        raise Abandon("assigns at a computed position, with a new axis or an ellipsis")
+    tape, value = trace.tape, assignable(trace, source, x.dtype)
+    ranges: list[range | Value | None] = []
+    dropped, shape = [], []
+    for extent, item in zip(x.shape, [*items, *[_WHOLE] * x.ndim], strict=False):
+        if isinstance(item, slice):
+            ranges.append(kept := _range(extent, item))
+            shape.append(extent if kept is None else len(kept))
+            continue
+        dropped.append(len(ranges))
+        if isinstance(item, Array):
+            ranges.append(tape.position(load(trace, item, _INDEX), extent))
+        else:
+            ranges.append(range(at := range(extent)[item], at + 1))
+    if len(value.shape) > len(shape):
+        raise Abandon("assigns a value that has more axes than its destination")
+    value = tape.broadcast_to(value, tuple(shape))
+    x.write(tape, tape.update_slice(x.read(tape), value, ranges, dropped))
+
+
 def _is_written_back(target: Array, source: Operand) -> bool:
     """`x[1:] += y` ends by assigning the view that it has just updated to itself."""
     return (
@@ -206,7 +253,7 @@ def _is_written_back(target: Array, source: Operand) -> bool:
         and source.storage is target.storage
         and source.storage.version > 0
         and not source.is_broadcast
-        and source.region() == target.region()
+        and (source.origin == target.origin or source.region() == target.region())
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.library import host, loops, reductions
+from fusewright.frontends.numpy.library import host, loops, reductions, shortcuts
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -80,7 +80,10 @@ def call_recorder(ufunc: np.ufunc) -> Recorder:
         return tuple(results) if ufunc.nout > 1 else results[0]
 
     recorder = host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted)
-    return note_elementwise(folding(ufunc, recorder), ufunc)
+    recorder = folding(ufunc, recorder)
+    if ufunc.nout == 1:
+        recorder = shortcuts.remembering(ufunc, recorder)
+    return note_elementwise(recorder, ufunc)
 
 
 @functools.cache

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-import math
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard, cast
 
 import numpy as np
 
-from fusewright.frontends.numpy.abandon import Abandon
-from fusewright.frontends.numpy.extents import examples
+from fusewright.frontends.numpy.cuts import put
+from fusewright.frontends.numpy.journal import RESULTS, Form, Gap, fill
 from fusewright.frontends.numpy.rolling.flow import (
     Carried,
     Irregular,
@@ -20,20 +20,38 @@ from fusewright.frontends.numpy.rolling.flow import (
     Outer,
     Source,
     Stretch,
-    source_of,
+    sources_of,
 )
 from fusewright.frontends.numpy.rolling.repeats import Run
-from fusewright.frontends.numpy.rolling.steps import VIEWS, Steps, fill
-from fusewright.frontends.numpy.rolling.waste import CALL_ELEMENTS, FEW_ELEMENTS
-from fusewright.frontends.numpy.tape import FUSION, Ref, Tape, Value, build_fusion
+from fusewright.frontends.numpy.rolling.steps import VIEWS, Steps, has_computed_position
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
 from fusewright.ir.dtypes import Array
 from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop, words_of
 
 
+class _Ref(str):
+    """Names the result of one of a block's entries. As a string it equals no size or axis."""
+
+    __slots__ = ()
+
+
+def _build(entries: Sequence[tuple[Any, ...]]) -> Fusion:
+    """An entry is a function that adds to a fusion, and its arguments."""
+    built: dict[Any, Any] = {Gap.FUSION: Fusion()}
+
+    def resolve(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple.__new__(type(part), map(resolve, part))
+        return built[part] if type(part) in (_Ref, Gap) else part
+
+    for at, (function, *arguments) in enumerate(entries):
+        built[_Ref(at)] = function(*map(resolve, arguments))
+    return cast(Fusion, built[Gap.FUSION])
+
+
 @dataclass(frozen=True)
 class Draft:
-    """A `Nest` that compares by value: each block has the entries of a tape for its fusion."""
+    """A `Nest` that compares by value: each block has a list of entries for its fusion."""
 
     root: Repeat
     outer_count: int
@@ -44,7 +62,7 @@ class Draft:
     def nest(self) -> Nest:
         def built(part: Block | Repeat) -> Any:
             if isinstance(part, Block):
-                return part._replace(fusion=build_fusion(cast(Any, part.fusion)))
+                return part._replace(fusion=_build(cast(Any, part.fusion)))
             return part._replace(body=tuple(map(built, part.body)))
 
         return Nest(built(self.root), self.outer_count, self.scalar_bytes, dict(self.takeovers))
@@ -58,16 +76,9 @@ class Drafter:
     """Raises `Irregular`, or makes the `draft`, its inputs in order, and its `results`."""
 
     def __init__(self, steps: Steps, run: Run, escaping: Sequence[int]) -> None:
-        self._steps, root = steps, Level([run])
-        self._stretches = dict(_stretches(root))
-        self._sources: dict[Made, list[Source]] = {}
-        for stretch, level in self._stretches.items():
-            iterations = np.arange(len(stretch.starts))
-            for offset in range(stretch.length):
-                rows = np.array(self._each(Made(stretch, offset), steps.operands), np.int64)
-                self._sources[Made(stretch, offset)] = [
-                    source_of(level, iterations, producers) for producers in rows.T
-                ]
+        self._steps, root = steps, Level(steps, [run])
+        self._stretches, self._sources = list(root.stretches()), sources_of(steps, root)
+        self._small_updates = set(filter(self._is_small_update, self._sources))
 
         # What crosses from one stretch to another is a variable. The outer ones come first.
         crossing = [x for at, xs in self._sources.items() for x in xs if not _is_local(x, at)]
@@ -80,19 +91,16 @@ class Drafter:
         self.tensors = [x.place for x in self._variables if isinstance(x, Outer)]
         self.given: list[Array | tuple[Any, DType]] = []
         """The inputs after the `tensors`: tables, and scalars with their types."""
-        self.op_count = sum(stretch.length for stretch in self._stretches)
+        self.op_count = len(self._sources)
+        self.copied = self._count_copies()
 
-        self._check_copies()
-        values = map(self._value, self._variables)
-        sizes = tuple(value.dtype.itemsize * all(_units(value)) for value in values)
+        forms = map(self._form, self._variables)
+        sizes = tuple(form.dtype.itemsize * all(form.units or ()) for form in forms)
         for source in filter(_is_started, parts):
-            if _kind(self._value(cast(Source, source.initial))) != _kind(self._value(source)):
+            if self._form(cast(Source, source.initial)) is not self._form(source):
                 raise Irregular
         takeovers = tuple(self._takeovers().items())
         self.draft = Draft(self._repeat(root), len(self.tensors), sizes, takeovers)
-
-    def _each(self, op: Made, items: Sequence[Any]) -> list[Any]:
-        return [items[at] for at in (op.stretch.starts + op.offset).tolist()]
 
     def _merged(self, source: Source) -> Source:
         """What leaves a loop is most often what it carries in any case."""
@@ -103,13 +111,15 @@ class Drafter:
     def _variable(self, source: Source) -> int:
         return self._variables[self._merged(source)]
 
-    def _value(self, source: Source) -> Value:
+    def _form(self, source: Source) -> Form:
         while isinstance(source, Carried):
             source = source.following
-        place = source.place if isinstance(source, Outer) else _first(source)
-        if (value := self._steps.value(place)) is None:
+        form = self._steps.tape.value(
+            source.place if isinstance(source, Outer) else source.first
+        ).form
+        if form is RESULTS:
             raise Irregular
-        return value
+        return form
 
     def _group(self, escaping: Sequence[int]) -> dict[Made, list[int]]:
         groups: dict[Made, list[int]] = {}
@@ -145,50 +155,59 @@ class Drafter:
         return Repeat(trips, carries, tuple(body))
 
     def _block(self, stretch: Stretch) -> Block:
-        steps, tape = self._steps, Tape()
+        steps, entries = self._steps, list[tuple[Any, ...]]()
         made = [Made(stretch, offset) for offset in range(stretch.length)]
-        refs: dict[Source, Ref] = {}
-        inputs: dict[int, Ref] = {}
+        refs: dict[Source, _Ref] = {}
+        inputs: dict[int, _Ref] = {}
         symbols: list[tuple[Array, DType]] = []  # In the order of the fusion's.
-        lifted: dict[tuple[DType, bytes], Ref] = {}
+        lifted: dict[tuple[DType, bytes], _Ref] = {}
 
-        def operand(op: Made, slot: int, source: Source) -> Ref:
+        def append(*entry: Any) -> _Ref:
+            entries.append(entry)
+            return _Ref(len(entries) - 1)
+
+        def operand(op: Made, slot: int, source: Source) -> _Ref:
             if _is_local(source, op):
                 return refs[source]
+            if op is made[0] and positions and slot >= 2:
+                return _Ref(slot - 2)
             if (variable := self._variable(source)) not in inputs:
-                places = [each[slot] for each in self._each(op, steps.operands)]
-                value = cast(Value, steps.value(places[0]))
-                layout = Layout.dense(_units(value))
-                if (value.dtype, layout.unit) != _kind(self._value(source)):
+                places = steps.operands(op.places, slot)
+                if (form := steps.tape.value(int(places[0])).form) is not self._form(source):
                     raise Irregular
-                entry = Fusion.add_tensor_input, FUSION, DType.of(value.dtype), layout
-                inputs[variable] = tape.append(entry)
-                shapes = np.array(list(map(steps.shape, places)), np.int64)
-                symbols.extend((shapes[:, axis], DType.INT64) for axis in layout.order)
+                layout = Layout.dense(form.units or ())
+                entry = Fusion.add_tensor_input, Gap.FUSION, DType.of(form.dtype), layout
+                inputs[variable] = append(*entry)
+                if layout.order:
+                    shapes = steps.shapes(places)
+                    symbols.extend((shapes[:, axis], DType.INT64) for axis in layout.order)
             return inputs[variable]
 
-        def lift(columns: Iterator[Any], dtype: DType) -> Ref:
-            column = np.array(next(columns), dtype.numpy)
+        def lift(op: Made, slots: Iterator[int], dtype: DType) -> _Ref:
+            column = steps.numbers(op.places, next(slots), dtype.numpy)
             key = dtype, column.tobytes()
             if key not in lifted or _is_constant(column):  # Constants may be equal by chance.
-                lifted[key] = tape.append((Fusion.add_scalar_input, FUSION, dtype))
+                lifted[key] = append(Fusion.add_scalar_input, Gap.FUSION, dtype)
                 symbols.append((column, dtype))
             return lifted[key]
 
+        is_computed = has_computed_position(steps.kind(made[0].first))
+        positions = tuple(map(self._variable, self._sources[made[0]][2:] if is_computed else ()))
+        for _ in positions:
+            append(Fusion.add_scalar_input, Gap.FUSION, DType.INT64)
         for op in made:
             operands = [operand(op, slot, x) for slot, x in enumerate(self._sources[op])]
-            columns = map(examples, zip(*self._each(op, steps.numbers), strict=True))
-            pattern, is_small = steps.patterns[_first(op)], self._is_small_update(op)
             function, *rest = fill(
-                pattern, iter(operands), functools.partial(lift, columns), is_small
+                steps.kind(op.first).pattern,
+                iter(operands),
+                functools.partial(lift, op, itertools.count()),
+                {Gap.FUSION: Gap.FUSION, Gap.HINT: op in self._small_updates},
             )
-            refs[op] = tape.append(
-                (ops.multiply_out if function is ops.matmul else function, *rest)
-            )
+            refs[op] = append(ops.multiply_out if function is ops.matmul else function, *rest)
         outputs = [op for op in made if op in self._variables]
         for op in outputs:
-            order = tuple(range(len(self._value(op).shape)))
-            tape.append((Fusion.add_output, FUSION, refs[op], order))
+            order = tuple(range(len(self._form(op).units or ())))
+            append(Fusion.add_output, Gap.FUSION, refs[op], order)
         exports = tuple(
             Export(self._variables[op], at, self._give(_runs(op, places)))
             for at, (op, places) in enumerate(self.results.items())
@@ -196,7 +215,7 @@ class Drafter:
         )
         numbers, width = self._tabulate(symbols)
         variables = tuple(inputs), tuple(map(self._variables.__getitem__, outputs))
-        return Block(cast(Any, tuple(tape.entries)), *variables, numbers, width, exports)
+        return Block(cast(Any, tuple(entries)), *variables, positions, numbers, width, exports)
 
     def _tabulate(self, symbols: list[tuple[Array, DType]]) -> tuple[tuple[Number, ...], int]:
         offsets: dict[tuple[DType, bytes], int] = {}
@@ -218,31 +237,22 @@ class Drafter:
     def _is_small_update(self, op: Made) -> bool:
         """Whether it changes at most half of its tensor, and so is best done in place."""
         steps = self._steps
-        if steps.patterns[_first(op)][0] is not ops.update_slice:
+        if steps.function(op.first) is not put:
             return False
-        operands = self._each(op, steps.operands)
-        sample = operands[:: len(operands) // 64 + 1]
-        base, window = (sum(math.prod(steps.shape(x[at])) for x in sample) for at in (0, 1))
+        base, window = (self._mean_size(steps.operands(_sample(op), slot)) for slot in (0, 1))
         return 2 * window <= base
 
-    def _check_copies(self) -> None:
-        """A view is free in NumPy. Here one is copied if it leaves its block, or is updated."""
-        steps, copied, numpys = self._steps, 0, 0
-        bases = {xs[0] for op, xs in self._sources.items() if self._is_small_update(op)}
-        for op in self._sources:
-            runs, middle = len(op.stretch.starts), _middle(op)
-            if steps.patterns[middle][0] in VIEWS:
-                is_copied = op in self._variables or op in bases
-                copied += runs * math.prod(steps.shape(middle)) * is_copied
-            else:
-                operands, is_update = (
-                    steps.operands[middle],
-                    steps.patterns[middle][0] is ops.update_slice,
-                )
-                touched = operands[1:] if is_update else (*operands, middle)
-                numpys += runs * (CALL_ELEMENTS + max(math.prod(steps.shape(x)) for x in touched))
-        if copied > max(numpys, FEW_ELEMENTS):
-            raise Abandon("has a loop that would copy a large view in each iteration, unlike NumPy")
+    def _mean_size(self, places: Array) -> float:
+        return sum(map(self._steps.tape.size_of, places.tolist())) / len(places)
+
+    def _count_copies(self) -> int:
+        """A view is copied if it leaves its block, or is updated."""
+        copied = {*self._variables, *(self._sources[op][0] for op in self._small_updates)}
+        return sum(
+            int(len(op.stretch.starts) * self._mean_size(_sample(op)))
+            for op in self._sources
+            if op in copied and self._steps.function(op.first) in VIEWS
+        )
 
     def _takeovers(self) -> dict[int, int]:
         found: dict[int, int] = {}
@@ -252,7 +262,7 @@ class Drafter:
                 earlier: Sequence[Source | None] = []
                 if isinstance(source, Carried):
                     earlier = source.initial, source.following
-                elif isinstance(source, Made) and self._is_small_update(source):
+                elif isinstance(source, Made) and source in self._small_updates:
                     earlier = self._sources[source][:1]
                 elif isinstance(source, Made):
                     break
@@ -262,11 +272,6 @@ class Drafter:
                 if len(roots) == len(places) == 1 and roots[0] not in found.values():
                     found[output] = roots[0]
         return found
-
-
-def _stretches(level: Level) -> Iterator[tuple[Stretch, Level]]:
-    for part in level.parts:
-        yield from [(part, level)] if isinstance(part, Stretch) else _stretches(part)
 
 
 def _parts(source: Source | None) -> Iterator[Source]:
@@ -284,24 +289,13 @@ def _is_local(source: Source, reader: Made) -> bool:
     return isinstance(source, Made) and source.stretch is reader.stretch
 
 
-def _first(op: Made) -> int:
-    return int(op.stretch.starts[0]) + op.offset
-
-
-def _middle(op: Made) -> int:
-    return int(op.stretch.starts[len(op.stretch.starts) // 2]) + op.offset
+def _sample(op: Made) -> Array:
+    starts = op.stretch.starts
+    return starts[:: len(starts) // 64 + 1] + op.offset
 
 
 def _runs(op: Made, places: list[int]) -> Array:
     return np.asarray(np.searchsorted(op.stretch.starts, np.array(places) - op.offset))
-
-
-def _units(value: Value) -> tuple[bool, ...]:
-    return tuple(type(size) is int and size == 1 for size in value.shape)
-
-
-def _kind(value: Value) -> tuple[np.dtype[Any], tuple[bool, ...]]:
-    return value.dtype, _units(value)
 
 
 def _is_constant(column: Array) -> bool:

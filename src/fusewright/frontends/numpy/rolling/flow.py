@@ -9,12 +9,14 @@ passes outward. Otherwise it is `Carried`, and the question is asked again of th
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fusewright.frontends.numpy.rolling.repeats import Item, Run, start_of, stop_of
+from fusewright.frontends.numpy.rolling.repeats import Item, Run
+from fusewright.frontends.numpy.rolling.steps import Steps, has_computed_position
 from fusewright.ir.dtypes import Array
 
 _MAX_AGE = 4
@@ -28,6 +30,7 @@ class Irregular(Exception):
 class Stretch:
     """Ops with no loop between them."""
 
+    level: Level
     starts: Array
     """The position of the first, in each iteration of its level."""
     length: int
@@ -36,28 +39,39 @@ class Stretch:
 class Level:
     """A loop of the program. Its iterations are numbered on through all its runs."""
 
-    def __init__(self, runs: list[Run], parent: Level | None = None) -> None:
+    def __init__(self, steps: Steps, runs: list[Run], parent: Level | None = None) -> None:
         self.parent, self.trips = parent, np.array([run.trips for run in runs])
         self.last = np.cumsum(self.trips) - 1
         self.first = self.last - self.trips + 1
         self.run_of = np.repeat(np.arange(len(runs)), self.trips)
         columns = _columns(runs)
-        self.begin = np.array(list(map(start_of, columns[0])))
-        self.end = np.array(list(map(stop_of, columns[-1])))
         self.parts: list[Stretch | Level] = []
-        for is_loop, group in itertools.groupby(columns, lambda x: isinstance(x[0], Run)):
-            if is_loop:
-                self.parts += [Level([x for x in each if type(x) is Run], self) for each in group]
+        for column in columns:
+            if isinstance(first := column[0], Run):
+                self.parts.append(Level(steps, cast(list[Run], column), self))
+                continue
+            last = self.parts[-1] if self.parts else None
+            # A position that is computed reaches a block as one of its numbers.
+            if isinstance(last, Stretch) and not has_computed_position(steps.kind(first)):
+                last.length += 1
             else:
-                first, *rest = group
-                self.parts.append(Stretch(np.array(first), 1 + len(rest)))
+                self.parts.append(Stretch(self, np.array(column), 1))
+        head, tail = self.parts[0], self.parts[-1]
+        self.begin: Array = head.starts if isinstance(head, Stretch) else head.begin[head.first]
+        self.end: Array = (
+            tail.starts + tail.length if isinstance(tail, Stretch) else tail.end[tail.last]
+        )
+
+    def stretches(self) -> Iterator[Stretch]:
+        for part in self.parts:
+            yield from [part] if isinstance(part, Stretch) else part.stretches()
 
 
 def _columns(runs: list[Run]) -> list[list[Item]]:
     """Each item of the body, in every iteration. A loop that always runs once is no loop."""
     period, columns = runs[0].period, []
     for at in range(period):
-        column = [item for run in runs for item in run.items[at::period]]
+        column = list(itertools.chain.from_iterable([run.items[at::period] for run in runs]))
         inner = [x for x in column if type(x) is Run] if type(column[0]) is Run else []
         columns += _columns(inner) if inner and all(x.trips == 1 for x in inner) else [column]
     return columns
@@ -71,6 +85,14 @@ class Made(NamedTuple):
     stretch: Stretch
     offset: int
 
+    @property
+    def places(self) -> Array:
+        return self.stretch.starts + self.offset
+
+    @property
+    def first(self) -> int:
+        return int(self.stretch.starts[0]) + self.offset
+
 
 class Carried(NamedTuple):
     level: Level
@@ -80,6 +102,18 @@ class Carried(NamedTuple):
 
 
 Source = Outer | Made | Carried
+
+
+def sources_of(steps: Steps, root: Level) -> dict[Made, list[Source]]:
+    """For each op of a nest, that of each operand."""
+    sources = {}
+    for stretch in root.stretches():
+        iterations = np.arange(len(stretch.starts))
+        for op in (Made(stretch, offset) for offset in range(stretch.length)):
+            slots = range(steps.kind(op.first).operand_count)
+            producers = (steps.operands(op.places, slot) for slot in slots)
+            sources[op] = [source_of(stretch.level, iterations, each) for each in producers]
+    return sources
 
 
 def source_of(level: Level | None, iterations: Array, producers: Array, age: int = 0) -> Source:

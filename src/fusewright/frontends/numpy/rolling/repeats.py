@@ -17,13 +17,14 @@ from fusewright.frontends.numpy.rolling.steps import BARRIER, Steps
 from fusewright.ir import ops
 from fusewright.ir.dtypes import Array
 
-MIN_TRIPS = 5
-"""A shorter loop is unrolled, unless there are loops in it."""
+# A shorter loop is unrolled, unless there are loops in it.
+_MIN_TRIPS = 5
 
 # Unrolled, a loop that only accumulates is a single pass over its arrays.
 _MAX_FUSED_TRIPS, _MAX_FUSED_OPS = 32, 400
 _ELEMENTWISE = ops.elementwise, ops.cast
 
+_CODEC = "utf-32-le", "surrogatepass"
 _MAX_PERIODS = 256
 _MAX_BODY_OPS = 5000
 
@@ -38,6 +39,10 @@ class Run:
     @property
     def trips(self) -> int:
         return len(self.items) // self.period
+
+    @property
+    def is_long(self) -> bool:
+        return self.trips >= _MIN_TRIPS or (self.trips > 1 and Run in map(type, self.items))
 
 
 Item = int | Run
@@ -54,8 +59,8 @@ def stop_of(item: Item) -> int:
 
 def find_runs(steps: Steps) -> list[Item]:
     items: list[Item] = list(range(len(steps.tokens)))
-    text, alive = "".join(map(chr, steps.tokens)), _count_alive(steps)
-    fresh, refused = itertools.count(max(steps.tokens, default=0) + 1), set[str]()
+    text, alive = steps.tokens.astype("<u4").tobytes().decode(*_CODEC), steps.alive
+    fresh, refused = itertools.count(len(steps.tape.kinds) + 1), set[str]()
     while True:
         for start, period in _repeats(text, refused):
             # Of the body's rotations, take the one with the fewest values carried round.
@@ -75,18 +80,9 @@ def find_runs(steps: Steps) -> list[Item]:
         text, items = "".join(pieces) + text[done:], items + before[done:]
 
 
-def _count_alive(steps: Steps) -> list[int]:
-    """Before each op, how many earlier results are still to be used."""
-    weights = np.array(
-        [1 if value else 1000 for value in steps.values]
-    )  # A list cannot be carried.
-    ended = np.bincount(steps.last_uses, weights, len(weights))
-    return [0, *np.cumsum(weights - ended).tolist()]
-
-
 def _repeats(text: str, seen: set[str]) -> Iterator[tuple[int, int]]:
     """The start and the length of each stretch that comes three times, shortest first."""
-    tokens = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    tokens = np.frombuffer(text.encode(*_CODEC), "<u4")
     sums = np.concatenate([[0], np.cumsum(tokens, dtype=np.int64)])
     for period in _periods(tokens):
         is_alike = (tokens[period:] == tokens[:-period]) & (tokens[period:] != BARRIER)
@@ -103,11 +99,11 @@ def _repeats(text: str, seen: set[str]) -> Iterator[tuple[int, int]]:
 
 def _periods(tokens: Array) -> list[int]:
     """The distances from a token to its next and its next but one that occur more than once."""
-    order = np.argsort(tokens, kind="stable")
+    order = np.argsort(tokens.astype(np.min_scalar_type(tokens.max())), kind="stable")
     order = order[tokens[order] != BARRIER]
     gaps = [(order[n:] - order[:-n])[tokens[order[n:]] == tokens[order[:-n]]] for n in (1, 2)]
-    periods, counts = np.unique(np.concatenate(gaps), return_counts=True)
-    return list(map(int, periods[(counts > 1) & (periods <= _MAX_BODY_OPS)][:_MAX_PERIODS]))
+    counts = np.bincount(np.concatenate(gaps))[: _MAX_BODY_OPS + 1]
+    return list(map(int, np.flatnonzero(counts > 1)[:_MAX_PERIODS]))
 
 
 def _spans(text: str, body: str) -> Iterator[tuple[int, int]]:
@@ -126,7 +122,7 @@ def _is_worth_rolling(steps: Steps, twice: list[Item], trips: int) -> bool:
         return True
     carried = set(positions[:period])
     for at in positions[period:]:
-        if not carried.isdisjoint(steps.operands[at]):
+        if not carried.isdisjoint(steps.op(at).operands):
             carried.add(at)
-    fuses = all(steps.patterns[at][0] in _ELEMENTWISE for at in carried & {*positions[period:]})
-    return trips >= MIN_TRIPS and not (fuses and trips * period <= _MAX_FUSED_OPS)
+    fuses = all(steps.function(at) in _ELEMENTWISE for at in carried & {*positions[period:]})
+    return trips >= _MIN_TRIPS and not (fuses and trips * period <= _MAX_FUSED_OPS)

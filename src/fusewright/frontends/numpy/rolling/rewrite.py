@@ -5,27 +5,20 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusewright.frontends.numpy import tape as limits
-from fusewright.frontends.numpy.extents import Extent
+from fusewright.frontends.numpy import journal
+from fusewright.frontends.numpy.journal import Gap, Value
 from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
 from fusewright.frontends.numpy.rolling.flow import Irregular
-from fusewright.frontends.numpy.rolling.repeats import (
-    MIN_TRIPS,
-    Item,
-    Run,
-    find_runs,
-    start_of,
-    stop_of,
-)
-from fusewright.frontends.numpy.rolling.steps import VIEWS, WHOLE_VIEWS, Steps, fill
-from fusewright.frontends.numpy.rolling.waste import check_assignments
+from fusewright.frontends.numpy.rolling.repeats import Item, Run, find_runs, start_of, stop_of
+from fusewright.frontends.numpy.rolling.steps import VIEWS, WHOLE_VIEWS, Steps
+from fusewright.frontends.numpy.rolling.waste import check_waste
 from fusewright.frontends.numpy.script import Script
-from fusewright.frontends.numpy.tape import FUSION, Ref, Tape
+from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir import DType, ops
-from fusewright.ir.dtypes import Number
 from fusewright.runtime.program import compiling
 
 # A loop over an array such as `x[mask]` is traced again for each length, unless it is unrolled.
@@ -33,113 +26,134 @@ _MAX_RESIZABLE_OPS = 1000
 
 
 def roll(tape: Tape, script: Script) -> Tape:
-    """A tape with the same results: this one, if it has no loop."""
-    check_assignments(tape)
-    calls = {id(site): site for site, _ in tape.notes.values() if site}
-    counts = Counter((id(code), offset) for code, offset in calls.values())
-    if max(counts.values(), default=0) < 3 and tape.op_count <= limits.MAX_OPS:
-        return tape
-    with compiling():
-        steps = Steps(tape)
-        writer = _Writer(steps, script, bool(tape.extents))
-        writer.write(find_runs(steps))
-    if not writer.drafts:
-        return tape
-    for extent in tape.extents:
-        extent.positions.clear()
-    for position, extent in writer.followed.items():
-        extent.positions.append(position)
-        writer.tape.extents.append(extent)
-    writer.tape.has_effects = tape.has_effects
-    return writer.tape
+    """A tape with the same results."""
+    rolled, copied = tape, 0
+    is_long = len(tape.tokens) > journal.MAX_OPS
+    if is_long or max(Counter(tape.tokens).values(), default=0) >= 3:
+        with compiling():
+            steps = Steps(tape)
+            writer = _Writer(steps, script)
+            writer.write(find_runs(steps))
+        rolled, copied = writer.tape, writer.copied
+    check_waste(tape, rolled, copied)
+    return rolled
 
 
-def check_length(tape: Tape) -> None:
-    """For a tape that has reached the limit on ops. It may go on only if most of it repeats."""
-    with compiling():
-        length = len(find_runs(Steps(tape)))
-    if length > limits.MAX_OPS // 2:
-        limits.refuse_length(tape)
+class _Row(NamedTuple):
+    """One of the values that a loop has collected in an `array`. It may have kept that axis."""
+
+    array: Value
+    position: int
+    has_axis: bool = False
 
 
 class _Writer:
-    def __init__(self, steps: Steps, script: Script, has_extents: bool) -> None:
-        self.tape = Tape()
-        self.drafts: dict[Draft, Draft] = {}
-        self.followed: dict[int, Extent] = {}
-        """By position among the new tape's inputs."""
-        self._steps, self._script, self._has_extents = steps, script, has_extents
-        self._refs: dict[int, Ref] = {
-            ~at: self.tape.input(array, name).ref
-            for at, (array, name, _) in enumerate(steps.inputs)
-        }
+    def __init__(self, steps: Steps, script: Script) -> None:
+        self.tape = steps.tape.without_ops()
+        self.copied = 0
+        """The elements of the views that its loops copy."""
+        self._steps, self._script = steps, script
+        self._drafts: dict[Draft, Draft] = {}
+        self._refs: dict[int, int] = {}
+        self._rows: dict[int, _Row] = {}
 
     def write(self, items: list[Item]) -> None:
         for item in items:
             if not isinstance(item, Run):
                 self._op(item)
                 continue
-            if item.trips >= MIN_TRIPS or (item.trips > 1 and Run in map(type, item.items)):
+            if item.is_long:
                 with contextlib.suppress(Irregular):
                     self._loop(item)
                     continue
             self.write(item.items)
 
-    def _op(self, at: int) -> None:
-        steps, tape = self._steps, self.tape
-        numbers, hint = iter(steps.numbers[at]), at in steps.hints and tape.hint(steps.hints[at])
-        operands = map(self._refs.__getitem__, steps.operands[at])
-        entry = fill(steps.patterns[at], operands, lambda x: self._lift(next(numbers), x), hint)
-        self._refs[at] = tape.append(entry)
+    def _ref(self, place: int) -> int:
+        if place >= 0 and place not in self._refs:
+            array, position, has_axis = self._rows[place]
+            self._refs[place] = self._cut(array, position, position + 1, has_axis).ref
+        return self._refs.get(place, place)
 
-    def _lift(self, number: Number | Extent, dtype: DType) -> Ref:
-        if isinstance(number, Extent):
-            self.followed[len(self.tape.input_values)], number = number, number.example
-        return self.tape.lift(number, dtype)
+    def _cut(self, array: Value, start: int, stop: int, has_axis: bool = True) -> Value:
+        ranges = (range(start, stop), *[None] * (len(array.shape) - 1))
+        return self.tape.slice(array, ranges, () if has_axis else (0,))
+
+    def _op(self, at: int) -> None:
+        old, tape = self._steps.tape, self.tape
+        kind, operands, numbers = self._steps.op(at)
+        function, *arguments = kind.pattern
+        if not self._rows.keys().isdisjoint(operands):
+            row = self._rows.get(operands[0])
+            if function is ops.broadcast and arguments[1] == (0,) and row and not row.has_axis:
+                self._rows[at] = row._replace(has_axis=True)
+                return
+            if function is ops.concatenate and arguments[1] == 0:
+                self._refs[at] = tape.concatenate(self._pieces(operands), 0).ref
+                return
+        refs = list(map(self._ref, operands))
+        for new, position in enumerate(numbers, len(tape.numbers)):
+            if position in old.followed:
+                tape.followed[new] = old.followed[position]
+        given = old.numbers[numbers.start : numbers.stop]
+        self._refs[at] = tape.repeat([old.tokens[at]], [old.shapes[at]], refs, given)
+
+    def _pieces(self, places: list[int]) -> list[Value]:
+        """`np.array(collected)` takes whole stretches of the array that the loop has filled."""
+
+        def stretch_of(pair: tuple[int, int]) -> Any:
+            row = self._rows.get(pair[1])
+            return (row.array, row.position - pair[0]) if row and row.has_axis else None
+
+        pieces: list[Value] = []
+        for stretch, group in itertools.groupby(enumerate(places), stretch_of):
+            pairs = list(group)
+            if stretch:
+                start = stretch[1] + pairs[0][0]
+                pieces.append(self._cut(stretch[0], start, start + len(pairs)))
+            else:
+                pieces += [self.tape.value(self._ref(place)) for _, place in pairs]
+        return pieces
 
     def _loop(self, run: Run) -> None:
         steps, tape, start, stop = self._steps, self.tape, start_of(run), stop_of(run)
-        sized = range(start, stop) if self._has_extents else ()
+        sized = range(start, stop) if any(not x.is_pinned for x in tape.extents) else ()
         free = [x for at in sized for x in steps.extents(at) if not x.is_pinned]
         if free and stop - start <= _MAX_RESIZABLE_OPS:
             raise Irregular
         escaping = set((start + np.flatnonzero(steps.last_uses[start:stop] >= stop)).tolist())
         # A view that only later ops want is taken after the loop, and not in each iteration.
-        views = [at for at in escaping if steps.patterns[at][0] in WHOLE_VIEWS]
+        views = [at for at in escaping if steps.function(at) in WHOLE_VIEWS]
         for at in views:
             escaping.remove(at)
-            if (source := steps.operands[at][0]) >= start and source not in escaping:
+            if (source := steps.op(at).operands[0]) >= start and source not in escaping:
                 escaping.add(source)
-                views += [source] if steps.patterns[source][0] in WHOLE_VIEWS else []
+                views += [source] if steps.function(source) in WHOLE_VIEWS else []
         if not escaping:  # It is given a result all the same, and then is one dead op and not many.
-            computed = (
-                x for x in reversed(range(start, stop)) if steps.patterns[x][0] not in VIEWS
-            )
+            computed = (x for x in reversed(range(start, stop)) if steps.function(x) not in VIEWS)
             escaping.update(itertools.islice(computed, 1))
         drafter = Drafter(steps, run, sorted(escaping))
         for extent in free:  # A loop has the sizes of this call in its tables.
             extent.is_pinned = True
-        operands = [self._refs[place] for place in drafter.tensors]
+        operands = [tape.value(self._ref(place)) for place in drafter.tensors]
         for given in drafter.given:
             operands.append(
-                tape.input(given, self._script.constant(given)).ref
+                tape.input(given, self._script.constant(given))
                 if isinstance(given, np.ndarray)
-                else tape.lift(*given)
+                else tape.scalar(given[0], given[1].numpy)
             )
-        forms = []
-        for places in drafter.results.values():
-            value, shape = steps.value(places[0]), steps.shape(places[0])
-            assert value is not None
-            sizes = (len(places), *shape) if places[1:] else shape
-            forms.append((DType.of(value.dtype), tuple(map(tape.extent, sizes))))
-        draft = self.drafts.setdefault(drafter.draft, drafter.draft)
-        loop = tape.append((add_draft, FUSION, draft, tuple(operands), tuple(forms)))
-        tape.op_count += drafter.op_count
-        if tape.op_count > limits.MAX_OPS:
-            limits.refuse_length(tape)
-        for output, places in enumerate(drafter.results.values()):
-            self._refs[places[0]] = result = tape.append((list.__getitem__, loop, output))
-            for row, place in enumerate(places if places[1:] else ()):
-                self._refs[place] = tape.append((ops.select, result, 0, tape.lift(row)))
+        results = []
+        for first, *rest in drafter.results.values():
+            shape = (1 + len(rest), *steps.shape(first)) if rest else steps.shape(first)
+            results.append((shape, steps.kind(first).result.dtype))
+        forms = tuple((DType.of(dtype), tuple(map(tape.extent, x))) for x, dtype in results)
+        draft = self._drafts.setdefault(drafter.draft, drafter.draft)
+        tape.due -= drafter.op_count
+        self.copied += drafter.copied
+        outputs = tape.unpack((add_draft, Gap.FUSION, draft, tuple(operands), forms), results)
+        for places, output in zip(drafter.results.values(), outputs, strict=True):
+            if places[1:]:
+                self._rows.update((place, _Row(output, at)) for at, place in enumerate(places))
+            else:
+                self._refs[places[0]] = output.ref
         for at in sorted(set(views)):
             self._op(at)

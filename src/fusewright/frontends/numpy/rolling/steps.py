@@ -1,168 +1,128 @@
-"""The entries of a tape, taken apart so that those of different iterations can be compared."""
+"""A tape as arrays, so that all the iterations of a loop can be looked at together."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Hashable, Iterator
-from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.numpy.cuts import cut, put
 from fusewright.frontends.numpy.extents import Extent, examples
-from fusewright.frontends.numpy.tape import FUSION, Hint, Ref, Site, Tape, Value
-from fusewright.ir import DType, Fusion, ops
-from fusewright.ir.dtypes import Array, Number
+from fusewright.frontends.numpy.journal import RESULTS, Kind, Op
+from fusewright.frontends.numpy.tape import Tape
+from fusewright.ir import Fusion, ops
+from fusewright.ir.dtypes import Array
 
 BARRIER = 0
 """The token of a step that cannot be in a loop."""
 
 WHOLE_VIEWS = {ops.reshape, ops.permute, ops.squeeze, ops.broadcast}
-VIEWS = {*WHOLE_VIEWS, ops.slice_, ops.select, ops.expand, ops.restride}
+VIEWS = {*WHOLE_VIEWS, cut, ops.expand, ops.restride}
 
 _BARRIERS = ops.host_call, ops.scatter, Fusion.add_output, Fusion.add_write
-_CHECKED = {*_BARRIERS, ops.matmul, list.__getitem__}
 
 # A product of matrices with more terms than this is left to BLAS.
 _MAX_PRODUCT_TERMS = 2**15
 
 
-class Gap(Enum):
-    OPERAND = "a tensor"
-    HINT = "whether an update is small"
-
-    __hash__ = object.__hash__
-
-
-class Lifted(NamedTuple):
-    dtype: DType
-
-
-Pattern = tuple[Any, ...]
-"""An entry with a `Gap` or a `Lifted` wherever it named another."""
-
-
 class Steps:
-    """Lists with an item for each op. An operand is an op's position, or `~i` for input `i`."""
+    """A *place* is an op's position, or `~i` for input `i`."""
 
     def __init__(self, tape: Tape) -> None:
-        self.inputs: list[tuple[Any, str, Value]] = []
-        self.patterns: list[Pattern] = []
-        self.operands: list[tuple[int, ...]] = []
-        self.numbers: list[tuple[Number | Extent, ...]] = []
-        """One that follows the size of a host op's result is an `Extent`."""
-        self.hints: dict[int, bool] = {}
-        self.values: list[Value | None] = []
-        self.tokens: list[int] = []
-        """Equal for ops that one place in the user's code recorded alike."""
+        self.tape = tape
+        self._kinds = np.array(tape.tokens, np.int32)
+        self._operands = np.array(tape.operands, np.int32)
+        self._operand_counts = self.per_op([kind.operand_count for kind in tape.kinds])
+        self._first_operands = _starts(self._operand_counts)
+        self._first_numbers = _starts(self.per_op([kind.number_count for kind in tape.kinds]))
 
-        self._tape = tape
-        self._spans: dict[int, list[Hashable]] = {}
-        # For each reference, what stands for it in a pattern, and its place or its number.
-        self._named: dict[str, tuple[Any, Any]] = {}
-        followed = {at: extent for extent in tape.extents for at in extent.positions}
-        given = itertools.starmap(followed.get, enumerate(tape.input_values))
-        named, names = self._named, iter(tape.input_names)
-        lifted = {dtype: Lifted(dtype) for dtype in DType}
-        tokens: dict[Hashable, tuple[int, Pattern]] = {}
-        kinds: dict[int, int] = {}
-        forms: dict[Hashable, int] = {}
-        operands: list[int]
-        numbers: list[Number]
-        last_site, serial, span = None, 0, None
-        for at, entry in enumerate(tape.entries):
-            if entry[0] is Fusion.add_scalar_input:
-                named[f"%{at}"] = lifted[entry[2]], next(given)
-                continue
-            site, value = tape.notes[at]
-            is_input = entry[0] is Fusion.add_tensor_input
-            place = ~len(self.inputs) if is_input else len(self.patterns)
-            named[f"%{at}"] = Gap.OPERAND, place
-            form = value and (value.dtype, *[n == 1 for n in value.shape])
-            kinds[place] = kind = forms.setdefault(form, len(forms))
-            if is_input and value:
-                self.inputs.append((next(given), next(names), value))
-                continue
-            serial, span = (serial + 1, span) if site is last_site else (0, self._span(site))
-            last_site, operands, numbers = site, [], []
-            pattern, token = self._strip(entry, operands, numbers), BARRIER
-            if entry[0] not in _CHECKED or not self._is_barrier(entry[0], operands):
-                key = span, serial, pattern, kind, *map(kinds.__getitem__, operands)
-                token, pattern = tokens.setdefault(key, (len(tokens) + 1, pattern))
-            self.operands.append(tuple(operands))
-            self.numbers.append(tuple(numbers))
-            self.values.append(value)
-            self.patterns.append(pattern)
-            self.tokens.append(token)
+        self.tokens = np.where(self.are(*_BARRIERS), BARRIER, self._kinds + 1)
+        """Equal for ops that one place in the user's code recorded alike."""
+        for at in np.flatnonzero(self.per_op(list(map(_multiplies_matrices, tape.kinds)))).tolist():
+            left, right = map(self.shape, self.op(at).operands)
+            if max(math.prod(left) * right[-1], math.prod(right) * left[-2]) > _MAX_PRODUCT_TERMS:
+                self.tokens[at] = BARRIER
+        items = np.flatnonzero(self.are(list.__getitem__))
+        self.tokens[items[self.tokens[self.operands(items, 0)] == BARRIER]] = BARRIER
+
+    def per_op(self, per_kind: list[Any]) -> Array:
+        return np.array(per_kind)[self._kinds]
+
+    def are(self, *functions: Any) -> Array:
+        return self.per_op([kind.pattern[0] in functions for kind in self.tape.kinds])
 
     @functools.cached_property
     def last_uses(self) -> Array:
         """For each op, the last that reads its result, or else itself."""
-        last = list(range(len(self.tokens)))
-        for at, operands in enumerate(self.operands):
-            for operand in operands:
-                if operand >= 0:
-                    last[operand] = at
-        return np.array(last, np.intp)
+        last = np.arange(len(self.tokens), dtype=np.int32)
+        readers, is_op = np.repeat(last, self._operand_counts), self._operands >= 0
+        np.maximum.at(last, self._operands[is_op], readers[is_op])
+        return last
 
-    def value(self, place: int) -> Value | None:
-        return self.values[place] if place >= 0 else self.inputs[~place][2]
+    @functools.cached_property
+    def alive(self) -> Array:
+        """Before each op, how many earlier results are still to be used."""
+        # A list of results cannot be carried, so it counts for many.
+        weights = self.per_op([1000 if kind.result is RESULTS else 1 for kind in self.tape.kinds])
+        return _starts(weights - np.bincount(self.last_uses, weights, len(weights)).astype(int))
+
+    # One op.
+
+    def op(self, at: int) -> Op:
+        return self.tape.op_from(at, int(self._first_operands[at]), int(self._first_numbers[at]))
+
+    def kind(self, at: int) -> Kind:
+        return self.tape.kinds[self.tape.tokens[at]]
+
+    def function(self, at: int) -> Any:
+        return self.kind(at).pattern[0]
 
     def shape(self, place: int) -> tuple[int, ...]:
-        value = self.value(place)
-        return examples(value.shape) if value else ()
+        return examples(self.tape.value(place).shape)
 
     def extents(self, at: int) -> list[Extent]:
         """Those that an op's numbers and shapes hold."""
-        values = filter(None, map(self.value, (at, *self.operands[at])))
-        sizes = *self.numbers[at], *(size for value in values for size in value.shape)
-        return [size for size in sizes if isinstance(size, Extent)]
+        tape, op = self.tape, self.op(at)
+        sizes = [size for place in (at, *op.operands) for size in tape.value(place).shape]
+        return [x for x in (*sizes, *map(tape.followed.get, op.numbers)) if isinstance(x, Extent)]
 
-    def _span(self, site: Site) -> Hashable:
-        """In the source. The offset itself moves once Python has specialized the instruction."""
-        if site is None:
-            return None
-        code, offset = site
-        if id(code) not in self._spans:
-            self._spans[id(code)] = [(id(code), span) for span in code.co_positions()]
-        return self._spans[id(code)][offset // 2]
+    # Many ops of one kind.
 
-    def _strip(self, parts: tuple[Any, ...], operands: list[int], numbers: list[Number]) -> Pattern:
-        found = []
-        for part in parts:
-            kind = type(part)
-            if kind is Ref and part is not FUSION:
-                part, meaning = self._named[part]
-                (operands if type(part) is Gap else numbers).append(meaning)
-            elif kind is Hint:
-                self.hints[len(self.patterns)], part = self._tape.hints[part], Gap.HINT
-            elif issubclass(kind, tuple):
-                part = self._strip(part, operands, numbers)
-            found.append(part)
-        return tuple.__new__(type(parts), found)
+    def operands(self, places: Array, slot: int) -> Array:
+        return np.asarray(self._operands[self._first_operands[places] + slot], np.int64)
 
-    def _is_barrier(self, function: Any, operands: list[int]) -> bool:
-        if function is ops.matmul:
-            left, right = map(self.shape, operands)
-            columns = right[-1] if right[1:] else 1
-            has_vector = 1 in (math.prod(left[-2:-1]), columns)
-            terms = max(math.prod(left) * columns, math.prod(right) * math.prod(left[-2:-1]))
-            return not has_vector and terms > _MAX_PRODUCT_TERMS
-        if function is list.__getitem__:
-            return self.tokens[operands[0]] == BARRIER
-        return function in _BARRIERS
+    def numbers(self, places: Array, slot: int, dtype: np.dtype[Any]) -> Array:
+        return np.array(self._numbers[self._first_numbers[places] + slot].tolist(), dtype)
+
+    def shapes(self, places: Array) -> Array:
+        """A row for each."""
+        shapes = self._shapes[places].tolist()
+        if shapes.count(shapes[0]) == len(shapes):
+            return np.tile(np.array(shapes[0], np.int64), (len(shapes), 1))
+        return np.array(shapes, np.int64)
+
+    @functools.cached_property
+    def _numbers(self) -> Array:
+        return np.fromiter(self.tape.numbers, object, len(self.tape.numbers))
+
+    @functools.cached_property
+    def _shapes(self) -> Array:
+        shapes = [*self.tape.shapes, *(value.shape for value, _ in reversed(self.tape.inputs))]
+        return np.fromiter(map(examples, shapes) if self.tape.extents else shapes, object)
 
 
-def fill(pattern: Pattern, operands: Iterator[Ref], lift: Any, hint: Any) -> tuple[Any, ...]:
-    """An entry again. `lift(dtype)` gives the next number's reference."""
+def has_computed_position(kind: Kind) -> bool:
+    return kind.pattern[0] is put and kind.operand_count > 2
 
-    def filled(part: Any) -> Any:
-        if type(part) is Gap:
-            return next(operands) if part is Gap.OPERAND else hint
-        if type(part) is Lifted:
-            return lift(part.dtype)
-        return fill(part, operands, lift, hint) if isinstance(part, tuple) else part
 
-    return tuple.__new__(type(pattern), map(filled, pattern))
+def _multiplies_matrices(kind: Kind) -> bool:
+    if kind.pattern[0] is not ops.matmul:
+        return False
+    left, right = (form.units for form in kind.pattern[1:])
+    return min(len(left), len(right)) > 1 and not left[-2] and not right[-1]
+
+
+def _starts(counts: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(counts)])
