@@ -170,6 +170,11 @@ class Fusion:
             or tensor.family[1:]
             or tensor in self.outputs
             or (is_laid_out and isinstance(tensor.definition, HostOp))
+            or (
+                is_laid_out
+                and tensor.allocation
+                and any(isinstance(x, HostOp) for x in tensor.uses)
+            )
         ):
             tensor = self._copy(tensor)
         if order is not None:

@@ -14,7 +14,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,7 +23,14 @@ from torch.fx import GraphModule, Node
 from fusewright.frontends.torch.devices import Device
 from fusewright.frontends.torch.lowering import Call, Decline, Result
 from fusewright.frontends.torch.ops import LOWERINGS
-from fusewright.frontends.torch.sizes import SYMBOLIC, Numbers, Sizes, Symbols, expression_of
+from fusewright.frontends.torch.sizes import (
+    SYMBOLIC,
+    Numbers,
+    Sizes,
+    Symbols,
+    expression_of,
+    is_plain,
+)
 from fusewright.frontends.torch.values import (
     DTYPES,
     AtenCall,
@@ -33,7 +40,7 @@ from fusewright.frontends.torch.values import (
     leaves,
     map_leaves,
 )
-from fusewright.ir import CheckIndex, DType, Fusion, Layout, Scalar, TensorView, ops
+from fusewright.ir import CheckIndex, DType, Fusion, HostOp, Layout, Scalar, TensorView, ops
 
 aten = torch.ops.aten
 
@@ -64,7 +71,7 @@ class Conversion:
         self._token: list[TensorView] = []
         self._seed: TensorView | None = None
         self._streams = itertools.count()
-        self._changed_in_aten = _changed_in_aten(module)
+        self._changed_in_aten = _changed_in_aten(module, self._geometry)
         for node in module.graph.nodes:
             self._values[node] = getattr(self, f"_{node.op}")(node)
 
@@ -107,7 +114,9 @@ class Conversion:
             return self._write(*args[:2])
 
         def new_value(x: Any) -> Value | None:
-            return None if x is None and "val" in node.meta else Value(self._geometry(x))
+            if x is None and "val" in node.meta:
+                return None
+            return Value(None if node in self._changed_in_aten else self._geometry(x))
 
         results = map_leaves(new_value, example)
         values = [x for x in leaves(results) if x]
@@ -130,7 +139,7 @@ class Conversion:
                 positions[base] = len(self.inputs) + len(fusion.outputs)
                 held = self._hold(base, is_alone=True)
                 fusion.add_output(held, held.memory_order)
-            return Operand(positions[base], _view_of(value))
+            return self._operand(positions[base], value)
 
         self.returned = map_leaves(operand, map_leaves(self._value_of, node.args[0]))
 
@@ -145,11 +154,9 @@ class Conversion:
     def _geometry(self, example: Any) -> Geometry | None:
         """None for anything but a plain tensor that has elements, and that kernels can read."""
         if (
-            not isinstance(example, torch.Tensor)
-            or example.layout is not torch.strided
+            not is_plain(example)
             or example.dtype not in DTYPES
             or example.device != self._device.device
-            or example.is_nested
             or example.is_neg()
             or example._is_zerotensor()
         ):
@@ -208,10 +215,19 @@ class Conversion:
             value.held = tensor
             return tensor
         if is_taken or tensor.family[1:]:
-            tensor = ops.copy(tensor)
+            tensor = ops.segment_boundary(tensor)  # A copy that no pass removes.
         tensor.set_allocation_domain(tensor.axes[at] for at in order)
         value.held, self._owners[tensor] = tensor, value
         return tensor
+
+    def _operand(self, position: int, value: Value) -> Operand:
+        base = value.base or value
+        if not (value.geometry and base.geometry and base.held):
+            return Operand(position, None, False)
+        is_view = base is not value or self._owners[base.held] is not base
+        is_ours = base.held.op and not isinstance(base.held.op, HostOp)
+        geometry = value.geometry._replace(offset=value.geometry.offset - base.geometry.offset)
+        return Operand(position, geometry if is_view or is_ours else None, is_view)
 
     # Ops.
 
@@ -261,7 +277,7 @@ class Conversion:
             if not isinstance(value, Value):
                 return value
             held = self._hold(value.base or value, is_alone=may_alias)
-            return Operand(positions.setdefault(held, len(positions)), _view_of(value))
+            return self._operand(positions.setdefault(held, len(positions)), value)
 
         call = AtenCall(target, map_leaves(operand, args), map_leaves(operand, kwargs), results)
         values = [x for x in leaves(results) if x]
@@ -296,15 +312,6 @@ class Conversion:
         return self._seed, next(self._streams)
 
 
-def _view_of(value: Value) -> Geometry | None:
-    """Its geometry, with the offset counted from the first element of its base."""
-    if value.geometry is None:
-        return None
-    base = (value.base or value).geometry
-    assert base
-    return value.geometry._replace(offset=value.geometry.offset - base.offset)
-
-
 def _can_view(source: Any, view: Value) -> bool:
     """Whether `view` is just other strides on the memory of `source`."""
     if not (isinstance(source, Value) and source.geometry and view.geometry):
@@ -316,8 +323,10 @@ def _can_view(source: Any, view: Value) -> bool:
 
 def _is_view(target: Any) -> bool:
     """`as_strided` counts from the start of the storage, which only a run can tell."""
-    is_marked = getattr(target, "is_view", False) and target is not aten.as_strided.default
-    return (is_marked and target.namespace == "aten") or target in _UNMARKED_VIEWS
+    if not getattr(target, "is_view", False) or target.namespace != "aten":
+        return target in _UNMARKED_VIEWS
+    may_copy = target.has_kernel_for_dispatch_key("CompositeImplicitAutograd")  # As `reshape` may.
+    return not may_copy and target is not aten.as_strided.default
 
 
 def _may_alias(target: Any) -> bool:
@@ -330,8 +339,8 @@ def _takes_item(user: Node, position: int) -> bool:
     return user.target is not operator.getitem or (user.args[1] == position and bool(user.users))
 
 
-def _changed_in_aten(module: GraphModule) -> set[Node]:
-    """The arguments that are changed other than by one `copy_` after their last use."""
+def _changed_in_aten(module: GraphModule, geometry: Callable[[Any], object]) -> set[Node]:
+    """What may be changed in place, but for arguments that get one `copy_` after their last use."""
     bases: dict[Node, Node] = {}
     copied: set[Node] = set()
     changed: set[Node] = set()
@@ -341,7 +350,8 @@ def _changed_in_aten(module: GraphModule) -> set[Node]:
         used = [bases.get(x, x) for x in node.all_input_nodes]
         changed.update(copied.intersection(used))
         schema = getattr(node.target, "_schema", None)
-        if node.target is aten.copy_.default and node.args[0].op == "placeholder":
+        is_update = node.target is aten.copy_.default and node.args[0].op == "placeholder"
+        if is_update and all(geometry(x.meta.get("val")) for x in node.all_input_nodes):
             copied.add(node.args[0])
         elif schema and schema.is_mutable:
             changed.update(used)

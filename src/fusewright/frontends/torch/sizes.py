@@ -13,6 +13,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import is_nested_int
 from torch.utils._sympy.printers import PythonPrinter
 
 from fusewright.ir import DType, Fusion, Scalar
@@ -29,16 +30,22 @@ def expression_of(value: Any) -> Expression:
     return int(expression) if isinstance(expression, sympy.Integer) else expression
 
 
+def is_plain(example: Any) -> bool:
+    """Whether it is a tensor that has one size and one stride for each axis."""
+    is_strided = isinstance(example, torch.Tensor) and example.layout is torch.strided
+    return is_strided and not example.is_nested
+
+
 class Symbols:
     """Where a call finds each symbol: among its numbers, or its tensors' sizes and strides."""
 
     def __init__(self, examples: Sequence[Any]) -> None:
         sources: dict[Expression, str] = {}
         for at, example in enumerate(examples):
-            if isinstance(example, torch.SymInt):
+            if isinstance(example, torch.SymInt) and not is_nested_int(example):
                 sources.setdefault(expression_of(example), f"a[{at}]")
         for at, example in enumerate(examples):
-            if isinstance(example, torch.Tensor) and example.layout is torch.strided:
+            if is_plain(example):
                 for method in ("size", "stride"):
                     for axis, size in enumerate(getattr(example, method)()):
                         sources.setdefault(expression_of(size), f"a[{at}].{method}({axis})")

@@ -55,10 +55,12 @@ class Value:
 
 
 class Operand(NamedTuple):
-    """One of a host op's operands, or if there is a `view`, that part of the operand's memory."""
+    """One of a host op's operands, or a part of its memory."""
 
     position: int
-    view: Geometry | None
+    geometry: Geometry | None
+    """With the offset from the operand's first element. None for an object to pass on as it is."""
+    is_view: bool
 
 
 @dataclass(frozen=True, eq=False, slots=True)

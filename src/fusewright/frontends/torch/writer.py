@@ -5,13 +5,11 @@ For `relu(x @ w.T)`, with the geometries, the op and the launch in the constants
     def call(arguments):
         (a0, a1) = arguments
         arguments.clear()
-        ...                                     # a0 and a1 are checked as a2 is
-        a2 = c0(a0, view(a1, c1, c2, c3))
-        try: check(a2, c4, c5)
-        except AssertionError: a2 = c6(a2)
-        del a0, a1
-        a4 = empty(c7, c8, c9)
-        if not c10(address(a2), address(a4)) is 0: fail()
+        if not (shape(a1) == c0 and ...): a1 = c1(a1)
+        a2 = c2(a0, view(a1, c3, c4, c5))
+        if not (shape(a2) == c6 and ...): a2 = c7(a2)
+        a4 = empty(c8, c9, c10)
+        if not c11(address(a2), address(a4)) is 0: fail()
         return (a4,)
 """
 
@@ -62,6 +60,7 @@ class TensorWriter(Writer):
             "view": _reinterpret_tensor,
         }
         self._forms: dict[int, Form] = {}  # Of the slots that hold a tensor.
+        self._unchecked: dict[int, tuple[Geometry, str]] = {}  # With what made them.
         self._seen = {x.slot for x in _sources(plan)}  # By more than kernels.
 
     def _begin(self, given: list[int]) -> str:
@@ -71,7 +70,7 @@ class TensorWriter(Writer):
         if count := sum(isinstance(step, HostStep) for step in self._plan.steps):
             self._lines.append(f"count('host_op_runs', {count})")
         for slot, value in enumerate(self._conversion.inputs):
-            self._conform(slot, value.geometry, "the graph's caller")
+            self._expect(slot, value, "the graph's caller")
         return "def call(arguments):"
 
     def _results(self) -> str:
@@ -79,6 +78,7 @@ class TensorWriter(Writer):
         return self._argument(self._conversion.returned, slots)
 
     def _data(self, slot: int) -> str:
+        self._conform(slot)
         return f"address(a{slot})" if slot in self._forms else f"a{slot}"
 
     def _allocate(self, arrays: list[NewArray]) -> None:
@@ -107,7 +107,7 @@ class TensorWriter(Writer):
         self._assign(call.results, self._call(function, *arguments), outputs)
         for value, slot in outputs.items():
             self._made[slot] = None
-            self._conform(slot, value.geometry, step.name)
+            self._expect(slot, value, step.name)
 
     def _assign(self, results: Any, text: str, slots: dict[Value, int]) -> None:
         if isinstance(results, Value):
@@ -120,10 +120,15 @@ class TensorWriter(Writer):
             for at, item in enumerate(results):
                 self._assign(item, f"{name}[{at}]", slots)
 
-    def _conform(self, slot: int, geometry: Geometry | None, maker: str) -> None:
-        """Kernels trust the metadata, which can be wrong, so each tensor is checked against it."""
-        if geometry is None:
+    def _expect(self, slot: int, value: Value, maker: str) -> None:
+        if value.geometry:
+            self._unchecked[slot] = value.geometry, maker
+
+    def _conform(self, slot: int) -> None:
+        """Kernels and views trust the metadata, which can be wrong. So it is checked for them."""
+        if slot not in self._unchecked:
             return
+        geometry, maker = self._unchecked.pop(slot)
         form = self._forms[slot] = self._form_of(geometry)
         dtype, name = getattr(torch, geometry.dtype.value), f"a{slot}"
         shape, strides = map(self._constant, form)
@@ -139,10 +144,11 @@ class TensorWriter(Writer):
     def _argument(self, x: Any, slots: Sequence[int]) -> str:
         if isinstance(x, Operand):
             slot = slots[x.position]
-            if x.view is None:
+            if x.geometry is None:
                 return f"a{slot}"
-            form, offset = self._form_of(x.view), int(self._numbers[x.view.offset])
-            if not offset and form == self._forms[slot]:
+            self._conform(slot)
+            form, offset = self._form_of(x.geometry), int(self._numbers[x.geometry.offset])
+            if not x.is_view and form == self._forms[slot]:  # An axis of one has any stride.
                 return f"a{slot}"
             return f"view(a{slot}, {', '.join(map(self._constant, (*form, offset)))})"
         if isinstance(x, dict):
@@ -154,20 +160,22 @@ class TensorWriter(Writer):
         return self._constant(self._numbers[expression_of(x)] if isinstance(x, SYMBOLIC) else x)
 
     def _read(self, source: Source | np.generic) -> str:
-        return (
-            super()._read(source) if isinstance(source, Source) else self._constant(source.item())
-        )
+        if not isinstance(source, Source):
+            return self._constant(source.item())
+        self._conform(source.slot)
+        return super()._read(source)
 
 
 def _restrided(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, maker: str, x: Any
 ) -> torch.Tensor:
-    """`x`, with the strides that its metadata promised."""
-    if x.shape != shape or x.dtype is not dtype:
+    """`x`, with the dtype and the strides that its metadata promised."""
+    if x.shape != shape:
         raise FusewrightError(
-            f"{maker} gave a {x.dtype} tensor of shape {tuple(x.shape)}, but its fake "
-            f"implementation promised {dtype} and {shape}"
+            f"{maker} gave a tensor of shape {tuple(x.shape)}, but its fake implementation "
+            f"promised {shape}"
         )
+    x = x.to(dtype)
     if all(size == 1 or a == b for size, a, b in zip(shape, strides, x.stride(), strict=True)):
         return _reinterpret_tensor(x, shape, strides, 0)
     result = x.new_empty_strided(shape, strides)

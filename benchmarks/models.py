@@ -1,0 +1,119 @@
+"""Time pretrained models under eager PyTorch and `torch.compile` back ends.
+
+From the repository's root:
+
+    pip install '.[bench]'
+    python -m benchmarks.models
+    python -m benchmarks.models --train --models distilbert/distilgpt2 --backends fusewright
+
+A step is one forward pass over 128 tokens or one image, and with `--train` a backward pass too.
+Each back end has a process of its own, with empty caches. They take turns for several rounds, and
+each keeps its best. Outputs and gradients are checked against eager's.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+MODELS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "facebook/dinov2-small",
+]
+ROUNDS = 4
+TOLERANCE = 2e-3
+"""Of the largest element."""
+
+_step = None
+
+
+def load(name, backend, is_training, cache):
+    """Make the model this process's. Returns the seconds of its first step, and what to compare."""
+    global _step
+    os.environ["FUSEWRIGHT_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+    import torch
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
+    model.config.use_cache = False
+    takes_images = model.main_input_name == "pixel_values"
+    batch = torch.randn(1, 3, 224, 224) if takes_images else torch.randint(1000, (1, 128))
+    compiled = model if backend == "eager" else torch.compile(model, backend=backend)
+
+    @torch.set_grad_enabled(is_training)
+    def step():
+        output = compiled(batch).last_hidden_state
+        if is_training:
+            model.zero_grad()
+            output.sin().mean().backward()
+        return output.detach()
+
+    start = time.perf_counter()
+    results = [step()]
+    seconds, _step = time.perf_counter() - start, step
+    if is_training:  # An unused parameter has no gradient in eager, and zeros when compiled.
+        gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in model.parameters()]
+        results.append(torch.cat([gradient.flatten()[:1000] for gradient in gradients]))
+    return seconds, [result.numpy() for result in results]
+
+
+def take_turn():
+    time.sleep(0.05)  # The last process's threads stop spinning meanwhile.
+    return statistics.median(timeit.repeat(_step, repeat=5, number=1))
+
+
+def race(name, backends, is_training, kept_cache):
+    """For each back end, the seconds of the first step and of a warm one."""
+    with contextlib.ExitStack() as stack:
+        cache = kept_cache or stack.enter_context(tempfile.TemporaryDirectory())
+        spawn = multiprocessing.get_context("spawn")
+        workers = {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in backends}
+        loaded = {
+            backend: worker.submit(load, name, backend, is_training, cache).result()
+            for backend, worker in workers.items()
+        }
+        for backend, (_, results) in loaded.items():
+            for got, want in zip(results, loaded["eager"][1], strict=True):
+                if not np.abs(got - want).max() <= TOLERANCE * np.abs(want).max():
+                    raise AssertionError(f"{backend} differs from eager on {name}")
+        rounds = [
+            {backend: worker.submit(take_turn).result() for backend, worker in workers.items()}
+            for _ in range(ROUNDS)
+        ]
+    return {x: (loaded[x][0], min(turns[x] for turns in rounds)) for x in backends}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--backends", nargs="+", default=["aot_eager", "inductor", "fusewright"])
+    parser.add_argument("--train", action="store_true", help="add the backward pass")
+    parser.add_argument("--cache", metavar="FOLDER", help="keep compiled code there between runs")
+    options = parser.parse_args()
+    backends = list(dict.fromkeys(["eager", *options.backends]))
+    print("A warm step in ms, and the first in s\n")
+    print(f"| Model | {' | '.join(backends)} |\n{'|---' * (len(backends) + 1)}|")
+    steps = []
+    for name in options.models:
+        times = race(name, backends, options.train, options.cache).values()
+        cells = [f"{1e3 * warm:.1f} ({first:.1f})" for first, warm in times]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        steps.append([warm for _, warm in times])
+    means = [statistics.geometric_mean(column) for column in zip(*steps, strict=True)]
+    print(f"| Speed-up over eager | {' | '.join(f'{means[0] / x:.2f}x' for x in means)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,379 @@
+"""The machinery of the torch.compile back end, against eager PyTorch."""
+
+import copy
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
+
+import fusewright as fw
+
+EVENTS = []
+
+
+@torch.library.custom_op("fusewright_tests::note", mutates_args=())
+def note(x: torch.Tensor, label: str) -> torch.Tensor:
+    EVENTS.append(label)
+    return x + len(label)
+
+
+@torch.library.custom_op("fusewright_tests::bump", mutates_args=["x"])
+def bump(x: torch.Tensor) -> None:
+    x.add_(1)
+
+
+@torch.library.custom_op("fusewright_tests::misdescribed", mutates_args=())
+def misdescribed(x: torch.Tensor, how: str) -> torch.Tensor:
+    return {"strides": x.t().contiguous().t(), "shape": x[1:].clone(), "dtype": x.double()}[how]
+
+
+note.register_fake(lambda x, label: torch.empty_like(x))
+misdescribed.register_fake(lambda x, how: torch.empty_like(x))
+
+
+def compiled(fn, **options):
+    return torch.compile(fn, backend="fusewright", **{"fullgraph": True} | options)
+
+
+def sharing(values):
+    """For each tensor, the first that has the same memory."""
+    tensors = [x for x in tree_leaves(values) if torch.is_tensor(x) and x.numel()]
+    storages = [x.untyped_storage().data_ptr() for x in tensors]
+    return list(map(storages.index, storages))
+
+
+def check(fn, *calls, **options):
+    """Results, strides, shared memory and the arguments afterwards are eager's. Returns counts."""
+    fast, before = compiled(fn, **options), fw.stats()
+    for args in calls:
+        ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+        got, want = (fast(*ours), ours), (fn(*theirs), theirs)
+        torch.testing.assert_close(got, want, check_stride=True)
+        assert sharing(got) == sharing(want)
+    after = fw.stats()
+    return type(after)(*(getattr(after, x) - getattr(before, x) for x in after.__slots__))
+
+
+def test_the_core_needs_no_torch():
+    code = """if True:
+        import sys
+        sys.modules["torch"] = None
+        import numpy as np, fusewright as fw
+        assert fw.jit(lambda x: x + 1)(np.ones(3)).sum() == 6
+        assert len(fw.explain(lambda x: x + 1, np.ones(3)).kernels) == 1"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("options", [{"mode": "max-autotune"}, {"options": {"trace.enabled": 1}}])
+def test_inductors_settings_are_accepted(options):
+    assert check(lambda x: x.tanh() * 2, [torch.randn(5)], **options).kernel_runs == 1
+
+
+def test_layouts_are_eagers():
+    def fn(x, y):
+        return (x * 2).relu(), x + y, (x + 1).contiguous(), x.sum(1, keepdim=True)
+
+    last = torch.randn(2, 6, 4, 5).contiguous(memory_format=torch.channels_last)
+    stepped, repeated = torch.randn(2, 6, 9, 5)[:, :, 1::2], torch.randn(5).expand(2, 6, 4, 5)
+    assert check(fn, [last, stepped], [stepped, repeated], dynamic=False).host_op_runs == 0
+
+
+def test_channels_last_passes_through_convolutions():
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 2, 1), nn.Sigmoid()
+    model = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+    twin, x = copy.deepcopy(model), torch.randn(2, 3, 6, 6).to(memory_format=torch.channels_last)
+    got, want = compiled(model)(x), twin(x)
+    torch.testing.assert_close(got, want, check_stride=True)
+    got.sum().backward(), want.sum().backward()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+    torch.testing.assert_close(model[0].weight.grad, twin[0].weight.grad, check_stride=True)
+
+
+def test_results_share_memory_as_in_eager():
+    def fn(x):
+        y, z = x * 2, x.cumsum(0)
+        views = y.t(), y[1:, ::2], y.split(2)[1], x[0], z.diagonal(), y.view(torch.int32)
+        return y, *views, x * 2, y.clone(), x.clone(), z.clone(), x.clone().view(torch.int32)
+
+    check(fn, [torch.randn(4, 6)])
+
+
+def test_an_aten_op_gets_the_layout_that_it_would_in_eager():
+    def fn(x):
+        y = x.sin()
+        across = y.t().contiguous()
+        return y.as_strided((2, 2), (1, 5), 1) + 1, across.as_strided((3,), (2,)) * 2
+
+    check(fn, [torch.randn(4, 6)], [torch.randn(6, 4).t()], dynamic=False)
+
+
+def test_a_result_does_not_change_the_layout_that_an_aten_op_reads():
+    def fn(x):
+        y = x.sin()
+        return y.t().cumsum(0), y.contiguous(), y.double().contiguous().float()
+
+    check(fn, [torch.randn(6, 4).t()])
+
+
+def test_updates_of_arguments():
+    def fn(x, y, z):
+        old = x.clone()
+        x.add_(x.flip(0))
+        y[1:, ::2] *= old[1:, ::2]
+        z.copy_(old.cumsum(1).t())
+        return old, x[1], y.sum()
+
+    check(fn, [torch.randn(5, 4), torch.randn(5, 8)[:, ::2], torch.zeros(4, 5)])
+
+
+def test_a_swap_and_arguments_that_overlap():
+    def swap(x, y):
+        old = x.clone()
+        x.copy_(y), y.copy_(old)
+
+    def shift(x, y):
+        x.mul_(2)
+        return x + y
+
+    whole = torch.randn(40)
+    check(swap, [torch.randn(7), torch.randn(7)])
+    check(shift, [whole[1:], whole[:-1]])
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimizer_step_writes_in_place(foreach):
+    models = [model := nn.Linear(40, 30), copy.deepcopy(model)]
+    ours, theirs = (torch.optim.AdamW(x.parameters(), foreach=foreach) for x in models)
+    step = compiled(ours.step, fullgraph=False)
+    for _ in range(3):
+        for one, other in zip(*(x.parameters() for x in models), strict=True):
+            one.grad = other.grad = torch.randn_like(one)
+        with torch.profiler.profile(record_shapes=True) as profile:
+            step()
+        theirs.step()
+    torch.testing.assert_close(*(x.state_dict() for x in models))
+    assert not [
+        x for x in profile.events() if x.name[:6] == "aten::" and [30, 40] in x.input_shapes
+    ]
+
+
+def test_new_sizes_compile_nothing():
+    def fn(x, w):
+        y = F.layer_norm(x, x.shape[-1:]).flatten(0, 1) * w / x.shape[1] ** 0.5
+        return y[1:].cumsum(0).tanh(), y.view(x.shape[0], -1).softmax(-1), x.shape[0] * 2
+
+    fast, w = compiled(fn, dynamic=True), torch.randn(24, requires_grad=True)
+    counts = []
+    for shape in ((5, 7), (6, 9), (9, 5), (5, 5)):
+        x = torch.randn(*shape, 24)
+        got, want = fast(x, w), fn(x, w)
+        torch.testing.assert_close(got, want, check_stride=True)
+        gradients = [torch.autograd.grad(y[0].sum() + y[1][0, 0], w) for y in (got, want)]
+        torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+        counts.append(fw.stats().compilations + fw.stats().disk_hits)
+    assert len(set(counts)) == 1
+
+
+def test_sizes_that_coincide_only_in_the_first_call():
+    def fn(x):
+        return (x + 1).reshape(6, -1).t() * 2, x[: x.shape[0] // 4].exp().sum(0)
+
+    check(fn, *([torch.randn(rows, 6)] for rows in (6, 7, 12, 4, 3)), dynamic=True)
+
+
+def test_sizes_and_numbers_that_depend_on_values():
+    def fn(x):
+        kept = (x * 2)[x > 0].sin()
+        return kept, kept.sum().exp() + x, x * x.max().item(), torch.ones(kept.shape[0] + 1)
+
+    check(fn, [torch.randn(9)], [-torch.rand(9)], [torch.eye(9)[0]])
+
+
+def test_what_kernels_cannot_read_stays_in_aten():
+    def fn(x, empty):
+        y = x.tanh() * 3
+        spectrum = torch.fft.rfft(y).conj()
+        small = y.to(torch.float8_e4m3fn).float()
+        elsewhere = y.to("meta").sin().shape
+        return spectrum.imag * 2, small + 1, torch.cat([empty, y]).exp(), elsewhere[0]
+
+    assert check(fn, [torch.randn(3, 8), torch.empty(0, 8)]).kernel_runs
+
+
+def test_constants_and_higher_order_ops():
+    def fn(x):
+        y = x * torch.tensor([1.0, 2.0, 3.0])
+        return torch.cond(y.sum() > 0, lambda z: z.sin(), lambda z: z.cos(), [y]).exp()
+
+    assert check(fn, [torch.ones(3)], [-torch.ones(3)]).kernel_runs
+
+
+def test_custom_ops_keep_their_order():
+    def fn(x, y):
+        first = note(x.sin(), "first")
+        bump(y)
+        return note(y * 2, "second") + note(x.cos(), "third") + first
+
+    EVENTS.clear()
+    check(fn, [torch.randn(4), torch.randn(4)])
+    assert EVENTS == ["first", "second", "third"] * 2
+
+
+def test_random_ops_in_aten_draw_eagers_numbers():
+    def fn(x):
+        return torch.poisson(x.exp()) + torch.randperm(9), torch.poisson(x.exp())
+
+    fast, results = compiled(fn), []
+    for each in (fast, fn):
+        torch.manual_seed(1)
+        results.append(each(torch.ones(9)))
+    torch.testing.assert_close(*results)
+
+
+def test_dropout_follows_the_seed_and_survives_checkpointing():
+    def fn(x):
+        return checkpoint(lambda y: F.dropout(y * 2), x, use_reentrant=False), F.dropout(x)
+
+    fast, x = compiled(fn), torch.ones(500, requires_grad=True)
+    draws = []
+    for seed in (1, 2, 1):
+        torch.manual_seed(seed)
+        draws.append(torch.stack(fast(x)))
+        torch.testing.assert_close(torch.autograd.grad(draws[-1].sum(), x)[0], draws[-1].sum(0))
+    assert torch.equal(draws[0], draws[2]) and not (draws[0] == draws[1]).all(1).any()
+
+
+def test_wrong_metadata_is_repaired_or_refused():
+    x = torch.randn(3, 4)
+    fast = compiled(lambda x, how: misdescribed(x, how).exp())
+    for how in ("strides", "dtype"):
+        torch.testing.assert_close(fast(x, how), x.exp())
+    with pytest.raises(fw.FusewrightError, match=r"misdescribed gave a tensor of shape \(2, 4\)"):
+        fast(x, "shape")
+
+
+def test_saved_tensors_may_come_back_with_other_strides():
+    x = torch.randn(4, 6).t().requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(lambda y: y.contiguous(), lambda y: y):
+        y = compiled(lambda x: x.sin())(x)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], x.cos())
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, at: F.embedding(at, x * 2),
+        lambda x, at: x.sin().gather(1, at[None]),
+        lambda x, at: F.cross_entropy(x[:2], at),
+        lambda x, at: 7 // (at - 9),
+        lambda x, at: torch.linalg.cholesky(torch.eye(2) * (5 - at)),
+    ],
+)
+def test_bad_values_raise_as_in_eager_and_change_nothing(fn):
+    def counted(count, x, at):
+        result = fn(x, at)
+        count += 1
+        return result
+
+    fast, count, x = compiled(counted), torch.zeros(1), torch.randn(3, 4)
+    errors = []
+    for each in (counted, fast):
+        with pytest.raises((IndexError, RuntimeError)) as caught:
+            each(count, x, torch.tensor([1, 9]))
+        errors.append((caught.type, str(caught.value)))
+    assert errors[0] == errors[1] and count == 0
+    torch.testing.assert_close(fast(count, x, torch.tensor([1, 2])), fn(x, torch.tensor([1, 2])))
+
+
+def test_a_bad_index_repeats_no_custom_op():
+    EVENTS.clear()
+    with pytest.raises(IndexError, match=r"out of range.* in aten\.embedding"):
+        compiled(lambda x, at: F.embedding(note(at, "once"), x))(torch.eye(3), torch.tensor([1, 2]))
+    assert EVENTS == ["once"]
+
+
+def test_shapes_that_do_not_fit_raise():
+    fast = compiled(lambda x, y: x + y, fullgraph=False, dynamic=True)
+    fast(torch.ones(3), torch.ones(3))
+    with pytest.raises(RuntimeError, match="must match the size"):
+        fast(torch.ones(3), torch.ones(4))
+
+
+def test_autocast():
+    model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 4))
+    x, results = torch.randn(8, 16), []
+    for each in (compiled(model), model):
+        with torch.autocast("cpu", torch.bfloat16):
+            y = each(x)
+        results.append((y, torch.autograd.grad(y.float().square().mean(), model[0].weight)))
+    torch.testing.assert_close(*results, rtol=0.02, atol=0.02)
+
+
+def test_a_backward_pass_frees_what_was_saved_as_it_goes():
+    @torch.library.custom_op("fusewright_tests::count_alive", mutates_args=())
+    def count_alive(x: torch.Tensor) -> torch.Tensor:
+        return torch.full_like(x, sum(reference() is not None for reference in saved))
+
+    class Probe(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x.cumsum(0))
+        backward = staticmethod(lambda context, gradient: count_alive(gradient))
+
+    def pack(x):
+        saved.append(weakref.ref(x := x.detach().clone()))
+        return x
+
+    count_alive.register_fake(torch.empty_like)
+    saved, x = [], torch.randn(8, requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+        y = compiled(lambda x: Probe.apply(x).sin().cumsum(0).sin())(x)
+    assert saved and not torch.autograd.grad(y.sum(), x)[0].any()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_kernels_run_on_pytorchs_threads():
+    code = """if True:
+        import os, torch
+        fast = torch.compile(lambda x: x.sin().sum(1), backend="fusewright")
+        torch.set_num_threads(1)
+        x = torch.ones(999, 999)
+        def threads_after(limit):
+            torch.set_num_threads(limit)
+            before = len(os.listdir("/proc/self/task"))
+            torch.testing.assert_close(fast(x), torch.full([999], 840.6295))
+            return len(os.listdir("/proc/self/task")) - before
+        fast(x)
+        assert [threads_after(1), threads_after(3)] == [0, 2]
+        before = len(os.listdir("/proc/self/task"))
+        x.sin()
+        assert len(os.listdir("/proc/self/task")) == before"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_calls_from_several_threads():
+    fast, x = compiled(lambda x: x.softmax(-1).cumsum(0) * 2), torch.randn(300, 500)
+    expected = fast(x)
+    with ThreadPoolExecutor(3) as pool:
+        assert all(torch.equal(y, expected) for y in pool.map(fast, [x] * 30))
+
+
+def test_explain_lists_what_runs_in_aten_and_changes_nothing():
+    class Model(nn.BatchNorm1d):
+        def forward(self, x):
+            y = F.dropout(super().forward(x)).sort().values.exp()
+            return y.cumsum(0) if y.sum() > 0 else y
+
+    model, x = Model(6), torch.randn(4, 6)
+    before = copy.deepcopy(model.state_dict()), torch.get_rng_state(), fw.stats().kernel_runs
+    report = fw.explain(model, x)
+    assert {"aten.sort", "aten.cumsum"} <= set(report.host_ops)
+    assert any("exp" in kernel.ops for kernel in report.kernels) and "aten.sort" in str(report)
+    after = model.state_dict(), torch.get_rng_state(), fw.stats().kernel_runs
+    torch.testing.assert_close(after, before)
+    assert repr(fw.explain(compiled(lambda x: x.softmax(-1)), x)) == "1 kernel, 0 host ops"
