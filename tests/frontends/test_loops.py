@@ -322,10 +322,10 @@ def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
         fw.jit(function)(uniform(9), np.arange(50))
 
 
-def test_many_assignments_through_index_arrays_fall_back():
+def test_a_few_assignments_that_would_copy_a_large_argument_fall_back():
     def mark(x, rows):
-        for i in range(12):
+        for i in range(3):
             x[rows + i, 0] = i
 
     check(mark, uniform(30, 20), integers(3))
-    check_fallback(mark, uniform(1000, 200), integers(3), cause="would copy a large array")
+    check_fallback(mark, uniform(3000, 200), integers(3), cause="would copy a large argument")

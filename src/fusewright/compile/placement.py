@@ -1,7 +1,7 @@
 """Which array each stored tensor lives in. Every array has a numbered *slot*.
 
 A fusion is pure, so each tensor could have a new array. Two things spare the copies that this
-would cost. An `Assign` takes over the array of its base, if nothing reads the base afterwards. And
+would cost. An update takes over the array of its base, if nothing reads the base afterwards. And
 a kernel stores a value straight at its *destination*, the window or the view of an input that it
 would be copied to, if nothing reads what lay there before.
 
@@ -15,7 +15,16 @@ from collections.abc import Sequence
 from typing import cast
 
 from fusewright.analysis.storage import stored_results
-from fusewright.ir import CheckIndex, Fusion, HostOp, Matmul, TensorView, Val, is_pointwise
+from fusewright.ir import (
+    CheckIndex,
+    Fusion,
+    HostCall,
+    HostOp,
+    Matmul,
+    TensorView,
+    Val,
+    is_pointwise,
+)
 from fusewright.ir.exprs import Assign, Part
 from fusewright.ir.fusion import Write
 from fusewright.ir.kinds import viewed
@@ -26,7 +35,7 @@ Step = Segment | HostOp
 
 
 class Placement:
-    def __init__(self, fusion: Fusion, steps: Sequence[Step]) -> None:
+    def __init__(self, fusion: Fusion, steps: Sequence[Step], is_on_host: bool = True) -> None:
         self.slots = {tensor: slot for slot, tensor in enumerate(fusion.inputs)}
         self.destinations: dict[TensorView, Assign | Write] = {}
         self._fusion, self._steps = fusion, steps
@@ -52,7 +61,10 @@ class Placement:
             if isinstance(step, Assign):
                 self._place_assign(step, at)
             elif isinstance(step, Loop):
-                self._place_loop(step, at)
+                for index, position in step.nest.takeovers.items():
+                    self._take_over(step, at, position, index)
+            elif isinstance(step, HostCall) and step.in_place and is_on_host:
+                self._take_over(step, at, 0, 0)
         self.slot_count = len(self.slots)
         self._last_use = dict.fromkeys(range(len(fusion.inputs)), -1)
         for at, step in enumerate(steps):
@@ -90,12 +102,12 @@ class Placement:
         if is_free and value is not base:
             self.destinations[value] = op
 
-    def _place_loop(self, op: Loop, at: int) -> None:
-        for index, position in op.nest.takeovers.items():
-            base, output = cast(TensorView, op.inputs[position]), outputs_of(op)[index]
-            is_alone = op.inputs.count(base) == 1 and all(base.layout.contiguous)
-            if is_alone and self._can_overwrite(base, output, at):
-                self.slots[output] = self.slots[base]
+    def _take_over(self, op: HostOp, at: int, position: int, index: int) -> None:
+        """Give the output at `index` the array of the input at `position`, if it can have it."""
+        base, output = cast(TensorView, op.inputs[position]), outputs_of(op)[index]
+        is_alone = base in self.slots and sum(viewed(x)[0] is base for _, x in op.operands) == 1
+        if is_alone and all(base.layout.contiguous) and self._can_overwrite(base, output, at):
+            self.slots[output] = self.slots[base]
 
     def _can_overwrite(self, base: TensorView, output: TensorView, at: int) -> bool:
         if base in self._results or self._readers[base][-1] > at:
@@ -107,7 +119,10 @@ class Placement:
         last = self._replaced.get(self.slots[base])
         is_private = self._values[output] == (output is last)
         is_private &= output not in self._fusion.outputs
-        return last is not None and is_private and at > self._last_risk
+        is_safe = at > self._last_risk or (
+            at == self._last_risk and isinstance(output.op, HostCall)
+        )
+        return last is not None and is_private and is_safe
 
     def _place_writes(self) -> None:
         outputs = set(self._fusion.outputs)

@@ -28,7 +28,17 @@ from fusewright.compile.plan import (
     Transfer,
 )
 from fusewright.errors import FusewrightError, ScheduleError
-from fusewright.ir import Fusion, HostOp, Layout, Scalar, TensorView, Val, dynamic_tensors, ops_of
+from fusewright.ir import (
+    Fusion,
+    HostCall,
+    HostOp,
+    Layout,
+    Scalar,
+    TensorView,
+    Val,
+    dynamic_tensors,
+    ops_of,
+)
 from fusewright.ir.dtypes import Array, Number
 from fusewright.ir.evaluate import bind_symbols, shape_of, view_function, window_function
 from fusewright.ir.exprs import Assign, Part
@@ -65,7 +75,7 @@ class Planner:
             self._assumptions = simplify(fusion, values, runs_products=runs_products)
         self.fusion = fusion
         self.steps = segment(fusion) if schedule is None else _as_one_kernel(fusion)
-        self.placement = Placement(fusion, self.steps)
+        self.placement = Placement(fusion, self.steps, isinstance(target, CpuTarget))
         if schedule:  # It decides for itself when each element is read, and how it is laid out.
             self.placement.destinations.clear()
         self.families = Families(target, schedule)
@@ -133,10 +143,15 @@ class _Call:
             return self._assign(step)
         if isinstance(step, Loop):
             return self._loop(step)
+        operands = list(map(self._operand, step.inputs))
+        if isinstance(step, HostCall) and step.in_place and self._slots[step.output] in self._forms:
+            nothing = NewArray(self._slot_count, (), np.dtype(bool), ())  # A step has a result.
+            self._slot_count += 1
+            return HostStep(step.name, step.in_place, operands, [nothing], [[]])
         outputs = [self._allocate(tensor, tensor.memory_order) for tensor in outputs_of(step)]
         positions = self._planner.positions
         sizes = [[positions.get(size, -1) for size in x.shape] for x in outputs_of(step)]
-        return HostStep(step.name, step.run, list(map(self._operand, step.inputs)), outputs, sizes)
+        return HostStep(step.name, step.run, operands, outputs, sizes)
 
     def result(self, tensor: TensorView) -> Source:
         is_alias = tensor in self._fusion.aliases

@@ -327,6 +327,14 @@ class HostCall(HostOp):
     def run(self) -> Callable[..., Any]:
         return cast(tuple[str, Callable[..., Any]], self.parameter)[1]
 
+    @property
+    def in_place(self) -> Callable[..., Any] | None:
+        """The function's attribute of this name, which makes the first operand itself the result.
+
+        If that raises, it has changed nothing.
+        """
+        return getattr(self.run, "in_place", None)
+
 
 class Assign(HostOp):
     """A `Pad` that is done by storing into the window of an array, in place if that is possible."""

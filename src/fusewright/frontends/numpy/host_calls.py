@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ import numpy as np
 from fusewright.frontends.numpy.inspection import is_plain, is_record
 from fusewright.ir.dtypes import Array as NDArray
 from fusewright.runtime.program import UnexpectedResult
+
+_ACCUMULATIONS = [each.at for each in (np.add, np.subtract, np.multiply, np.minimum, np.maximum)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +109,16 @@ class HostFunction:
         if self.keeps_results:  # A kernel may update its operand in place.
             arrays = [array.copy() for array in arrays]
         return arrays if arrays[1:] else arrays[0]
+
+    @property
+    def in_place(self) -> Callable[..., NDArray] | None:
+        """See `HostCall.in_place`. These check every index before they store anything."""
+        is_atomic = self.function is operator.setitem or self.function in _ACCUMULATIONS
+        return self._update if is_atomic and self.written == (0,) else None
+
+    def _update(self, *operands: Any) -> NDArray:
+        self.apply(operands)
+        return np.empty((), bool)
 
     @functools.cached_property
     def _plain_kind(self) -> type | None:

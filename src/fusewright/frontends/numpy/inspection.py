@@ -36,7 +36,7 @@ _PLAIN_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str,
 # intercept. `id`, `hash`, `vars` and `print` are among those left out.
 _PURE_BUILTINS = """
     abs all any bin chr dict divmod enumerate filter format frozenset getattr hex iter len list map
-    max min next oct ord pow repr reversed round set slice sorted tuple zip
+    next oct ord pow repr reversed round set slice sorted tuple zip
 """
 _PURE_NUMPY = """
     broadcast_shapes can_cast dtype finfo iinfo index_exp isdtype issubdtype ndindex

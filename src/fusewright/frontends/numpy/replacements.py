@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy import instances, proxies
+from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.standins import real
+from fusewright.frontends.numpy.trace import Trace
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.sandbox import Sandbox
@@ -45,6 +49,23 @@ def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
     return sum(map(proxies.pinned, items), proxies.pinned(start))
 
 
+def _extreme(function: Any, beats: Any, sandbox: Sandbox, /, *args: Any, **kwargs: Any) -> Any:
+    """`max` or `min`. Of elements of one type, the winner can be chosen without a branch."""
+    if len(args) == 1 and type(args[0]) in (list, tuple) and args[0][1:] and not kwargs:
+        args = tuple(args[0])
+    are_elements = len(args) > 1 and all(type(x) is proxies.ElementProxy for x in args)
+    if kwargs or not are_elements or len({x.__class__ for x in args}) > 1:
+        return function(*args, **kwargs)
+    best, *others = args
+    for x in others:
+        best = proxies.invoke(sandbox.trace, _choose, beats(x, best), x, best)
+    return best
+
+
+def _choose(trace: Trace, *operands: Array) -> Array:
+    return Array.of(trace.tape.where(*(x.read(trace.tape) for x in operands))).decayed()
+
+
 def _copy(sandbox: Sandbox, value: Any) -> Any:
     if type(value) is not proxies.ArrayProxy:
         raise sandbox.trace.abandon("copies something that is not an array")
@@ -65,6 +86,8 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(hasattr): _hasattr,
     id(setattr): _setattr,
     id(sum): _sum,
+    id(max): functools.partial(_extreme, max, operator.gt),
+    id(min): functools.partial(_extreme, min, operator.lt),
     id(super): instances.make_super,
     id(object.__init__): instances.initialize,
     id(object.__setattr__): instances.store,

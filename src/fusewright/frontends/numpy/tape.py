@@ -38,6 +38,7 @@ class Tape(Journal):
         super().__init__()
         self.has_effects = False  # Whether anything is returned, written or checked.
         self.extents: list[Extent] = []  # Those of the results of host ops.
+        self.written_size = 0  # The elements that are stored into inputs.
         self._output_count = 0
 
     def lift(self, number: int) -> Value:
@@ -90,6 +91,7 @@ class Tape(Journal):
 
     def write(self, destination: Value, x: Value) -> None:
         self.append(Fusion.add_write, Gap.FUSION, destination, x)
+        self.written_size += self.size_of(destination.ref)
         self.has_effects = True
 
     def forbid(self, condition: Value) -> None:

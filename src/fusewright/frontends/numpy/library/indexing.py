@@ -11,21 +11,22 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
-from fusewright.frontends.numpy.library import host
 from fusewright.frontends.numpy.library.operands import (
     Operand,
+    arrays_in,
     as_array,
     assignable,
     deliver,
+    example,
     load,
 )
 from fusewright.frontends.numpy.library.registry import records, require_default
 from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.frontends.numpy.views import Pick
-from fusewright.ir.dtypes import Array as NDArray
 
 _INDEX = np.dtype(np.int64)
+_MAX_LISTED = 4
 _WHOLE = slice(None)
 _PLAIN = {int, type(None)}
 
@@ -37,6 +38,9 @@ def _items(trace: Trace, index: Operand) -> list[Item]:
     for item in index if type(index) is tuple else (index,):
         if type(item) is range and max(map(abs, (item.start, item.stop, item.step))) < 2**62:
             item = Array.of(trace.tape.arange(item))
+        elif _is_short_list(item) and not arrays_in(item):  # They may change in each iteration.
+            numbers = [trace.tape.full((1,), trace.concrete(each), _INDEX) for each in item]
+            item = Array.of(trace.tape.concatenate(numbers, 0))
         elif type(item) in (list, tuple, range):
             item = as_array(trace, item)
             item = item if item.size else Array.of(trace.tape.full(item.shape, 0, _INDEX))
@@ -49,6 +53,18 @@ def _items(trace: Trace, index: Operand) -> list[Item]:
         is_integer = not (item is None or item is ... or isinstance(item, slice | Array))
         items.append(operator.index(item) if is_integer else item)
     return items
+
+
+def _is_short_list(item: Operand) -> bool:
+    """Whether it names a few positions one by one, as in `a[[i, j]] = a[[j, i]]`."""
+    if type(item) not in (list, tuple) or not 0 < len(item) <= _MAX_LISTED:
+        return False
+    return all(
+        x.is_scalar and x.dtype.kind == "i"
+        if isinstance(x, Array)
+        else type(example(x)) in (int, np.int64) and abs(example(x)) < 2**62
+        for x in item
+    )
 
 
 def _range(extent: int, item: slice) -> range | None:
@@ -124,6 +140,12 @@ def plain_view(x: Array, index: Any) -> Array | None:
 def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     tape, items = trace.tape, _items(trace, index)
     arrays = _index_arrays(items)
+    is_plain = len(items) <= x.ndim and not any(item is None or item is ... for item in items)
+    if is_plain and len(arrays) == 1 and arrays[0].is_scalar and slice in map(type, items):
+        # The row is picked before it is sliced, so that a write to the view touches no other.
+        axis = next(at for at, item in enumerate(items) if item is arrays[0])
+        (row := x.pick(axis, load(trace, arrays[0], _INDEX))).read(tape)
+        return _view(row, items[:axis] + items[axis + 1 :])[0]
     view, axes = _view(x, items)
     is_element = not any(item is ... for item in items)
     if not arrays:
@@ -144,10 +166,10 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     if advanced[-1] - advanced[0] >= len(advanced):
         front = range(axes[0], axes[0] + max(indices.ndim for indices in arrays))
         value = tape.permute(value, (*front, *range(axes[0]), *range(front.stop, len(value.shape))))
-    is_plain = axes[0] == 0 and all(
+    is_known = axes[0] == 0 and all(
         a.storage.is_layout_known and a.is_contiguous for a in (x, *arrays)
     )
-    return Array.of(value, is_known=is_plain)
+    return Array.of(value, is_known=is_known)
 
 
 def _is_constant(x: Array) -> bool:
@@ -209,9 +231,12 @@ def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
     elif arrays := _index_arrays(items):
         if all(array.is_scalar for array in arrays):
             _assign_at(trace, x, items, source)
-            return
-        updated = host.probe(trace, _assigned, "setitem", [x, tuple(items), source], {})
-        x.write(tape, updated.read(tape))
+        elif len(arrays) == 1 and any(
+            map(_is_short_list, index if type(index) is tuple else [index])
+        ):
+            _assign_in_turn(trace, x, items, arrays[0], source)
+        else:
+            raise Abandon("assigns through an array of indices")
     else:
         target, _ = _view(x, items)
         if not _is_written_back(target, source):
@@ -246,6 +271,24 @@ def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> No
     x.write(tape, tape.update_slice(x.read(tape), value, ranges, dropped))
 
 
+def _assign_in_turn(
+    trace: Trace, x: Array, items: list[Item], positions: Array, source: Operand
+) -> None:
+    """The one array among the `items` has a few `positions`, and all the rest are slices."""
+    if not all(item is positions or isinstance(item, slice) for item in items):
+        raise Abandon("assigns through a list, next to something that is not a slice")
+    view, (axis,) = _view(x, items)
+    shape = (*view.shape[:axis], positions.size, *view.shape[axis + 1 :])
+    value = _without_leading_ones(trace, assignable(trace, source, x.dtype), view.ndim)
+    values = Array.of(trace.tape.broadcast_to(value, shape))
+    for at in range(positions.size):
+        position = Array.of(positions.slice((range(at, at + 1),), (0,)).read(trace.tape))
+        row = values.slice(
+            tuple(range(at, at + 1) if a == axis else None for a in range(x.ndim)), (axis,)
+        )
+        _assign_at(trace, x, [position if item is positions else item for item in items], row)
+
+
 def _is_written_back(target: Array, source: Operand) -> bool:
     """`x[1:] += y` ends by assigning the view that it has just updated to itself."""
     return (
@@ -275,12 +318,6 @@ def _assign_by_mask(
         raise Abandon("assigns an array through a mask, or uses a mask of another shape")
     others = tuple(axis for axis in range(view.ndim) if axis not in axes)
     view.write(tape, tape.where(tape.unsqueeze(mask.read(tape), others), value, view.read(tape)))
-
-
-def _assigned(array: NDArray, index: Any, source: Any) -> NDArray:
-    updated = array.copy()
-    updated[index] = source
-    return updated
 
 
 @records(method="fill")

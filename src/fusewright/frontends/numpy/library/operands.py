@@ -45,12 +45,19 @@ def as_array(trace: Trace, operand: Operand, dtype: DType | None = None) -> Arra
         array: Array = trace.evaluate(np.asarray, operand, dtype)
         return array
     tape = trace.tape
-    items = [as_array(trace, item, dtype) for item in operand]
+    items = [_as_item(trace, item, dtype) for item in operand]
     if len({item.shape for item in items}) > 1:
         raise ValueError("the items of the sequence differ in shape")
     dtype = dtype or np.result_type(*(item.dtype for item in items))
     rows = [tape.unsqueeze(tape.cast(item.read(tape), dtype), (0,)) for item in items]
     return Array.of(tape.concatenate(rows, 0))
+
+
+def _as_item(trace: Trace, item: Operand, dtype: DType | None) -> Array:
+    """A number among arrays is lifted, so that it may change from one iteration to the next."""
+    if type(item) in (int, float) and (number := np.asarray(item, dtype)).dtype.kind in "iuf":
+        return Array.of(trace.tape.full((), number.item(), number.dtype))
+    return as_array(trace, item, dtype)
 
 
 def as_operand(trace: Trace, operand: Operand) -> Operand:

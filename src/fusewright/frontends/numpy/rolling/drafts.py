@@ -27,6 +27,7 @@ from fusewright.frontends.numpy.rolling.steps import VIEWS, Steps, has_computed_
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
 from fusewright.ir.dtypes import Array
 from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop, words_of
+from fusewright.ir.products import product
 
 
 class _Ref(str):
@@ -203,7 +204,10 @@ class Drafter:
                 functools.partial(lift, op, itertools.count()),
                 {Gap.FUSION: Gap.FUSION, Gap.HINT: op in self._small_updates},
             )
-            refs[op] = append(ops.multiply_out if function is ops.matmul else function, *rest)
+            if function is ops.matmul:
+                is_large = any(map(steps.is_large_product, _sample(op).tolist()))
+                function = product if is_large else ops.multiply_out
+            refs[op] = append(function, *rest)
         outputs = [op for op in made if op in self._variables]
         for op in outputs:
             order = tuple(range(len(self._form(op).units or ())))

@@ -10,11 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusewright.frontends.numpy import journal
-from fusewright.frontends.numpy.journal import Gap, Value
+from fusewright.frontends.numpy.journal import LARGE, Gap, Value
 from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
 from fusewright.frontends.numpy.rolling.flow import Irregular
 from fusewright.frontends.numpy.rolling.repeats import Item, Run, find_runs, start_of, stop_of
-from fusewright.frontends.numpy.rolling.steps import VIEWS, WHOLE_VIEWS, Steps
+from fusewright.frontends.numpy.rolling.steps import (
+    VIEWS,
+    WHOLE_VIEWS,
+    Steps,
+    has_computed_position,
+)
 from fusewright.frontends.numpy.rolling.waste import check_waste
 from fusewright.frontends.numpy.script import Script
 from fusewright.frontends.numpy.tape import Tape
@@ -28,14 +33,15 @@ _MAX_RESIZABLE_OPS = 1000
 def roll(tape: Tape, script: Script) -> Tape:
     """A tape with the same results."""
     rolled, copied = tape, 0
-    is_long = len(tape.tokens) > journal.MAX_OPS
-    if is_long or max(Counter(tape.tokens).values(), default=0) >= 3:
+    is_due = len(tape.tokens) > journal.MAX_OPS
+    is_due |= any(map(has_computed_position, tape.kinds))
+    if is_due or max(Counter(tape.tokens).values(), default=0) >= 3:
         with compiling():
             steps = Steps(tape)
             writer = _Writer(steps, script)
             writer.write(find_runs(steps))
         rolled, copied = writer.tape, writer.copied
-    check_waste(tape, rolled, copied)
+    check_waste(tape, copied)
     return rolled
 
 
@@ -60,13 +66,20 @@ class _Writer:
     def write(self, items: list[Item]) -> None:
         for item in items:
             if not isinstance(item, Run):
-                self._op(item)
+                self._single(item)
                 continue
             if item.is_long:
                 with contextlib.suppress(Irregular):
                     self._loop(item)
                     continue
             self.write(item.items)
+
+    def _single(self, at: int) -> None:
+        """Only a loop can store at a computed position, so a large array gets one of one trip."""
+        if has_computed_position(self._steps.kind(at)) and self._steps.tape.size_of(at) > LARGE:
+            with contextlib.suppress(Irregular):
+                return self._loop(Run([at], 1))
+        self._op(at)
 
     def _ref(self, place: int) -> int:
         if place >= 0 and place not in self._refs:

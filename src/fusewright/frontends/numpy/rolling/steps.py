@@ -12,8 +12,9 @@ from fusewright.frontends.numpy.cuts import cut, put
 from fusewright.frontends.numpy.extents import Extent, examples
 from fusewright.frontends.numpy.journal import RESULTS, Kind, Op
 from fusewright.frontends.numpy.tape import Tape
-from fusewright.ir import Fusion, ops
+from fusewright.ir import DType, Fusion, ops
 from fusewright.ir.dtypes import Array
+from fusewright.ir.products import has_kernel
 
 BARRIER = 0
 """The token of a step that cannot be in a loop."""
@@ -23,7 +24,6 @@ VIEWS = {*WHOLE_VIEWS, cut, ops.expand, ops.restride}
 
 _BARRIERS = ops.host_call, ops.scatter, Fusion.add_output, Fusion.add_write
 
-# A product of matrices with more terms than this is left to BLAS.
 _MAX_PRODUCT_TERMS = 2**15
 
 
@@ -40,9 +40,8 @@ class Steps:
 
         self.tokens = np.where(self.are(*_BARRIERS), BARRIER, self._kinds + 1)
         """Equal for ops that one place in the user's code recorded alike."""
-        for at in np.flatnonzero(self.per_op(list(map(_multiplies_matrices, tape.kinds)))).tolist():
-            left, right = map(self.shape, self.op(at).operands)
-            if max(math.prod(left) * right[-1], math.prod(right) * left[-2]) > _MAX_PRODUCT_TERMS:
+        for at in np.flatnonzero(self.per_op(list(map(_may_need_blas, tape.kinds)))).tolist():
+            if self.is_large_product(at):
                 self.tokens[at] = BARRIER
         items = np.flatnonzero(self.are(list.__getitem__))
         self.tokens[items[self.tokens[self.operands(items, 0)] == BARRIER]] = BARRIER
@@ -82,6 +81,13 @@ class Steps:
     def shape(self, place: int) -> tuple[int, ...]:
         return examples(self.tape.value(place).shape)
 
+    def is_large_product(self, at: int) -> bool:
+        """Of a matmul: whether it has two matrices, and enough terms to repay tiling."""
+        left, right = map(self.shape, self.op(at).operands)
+        if min(len(left), len(right)) == 1 or 1 in (left[-2], right[-1]):
+            return False
+        return max(math.prod(left) * right[-1], math.prod(right) * left[-2]) > _MAX_PRODUCT_TERMS
+
     def extents(self, at: int) -> list[Extent]:
         """Those that an op's numbers and shapes hold."""
         tape, op = self.tape, self.op(at)
@@ -117,11 +123,8 @@ def has_computed_position(kind: Kind) -> bool:
     return kind.pattern[0] is put and kind.operand_count > 2
 
 
-def _multiplies_matrices(kind: Kind) -> bool:
-    if kind.pattern[0] is not ops.matmul:
-        return False
-    left, right = (form.units for form in kind.pattern[1:])
-    return min(len(left), len(right)) > 1 and not left[-2] and not right[-1]
+def _may_need_blas(kind: Kind) -> bool:
+    return kind.pattern[0] is ops.matmul and not has_kernel(DType.of(kind.result.dtype))
 
 
 def _starts(counts: Array) -> Array:
