@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from fusewright.ir import Fusion, HostOp, TensorOp, TensorView, Val, is_used_by
+from fusewright.ir import Fusion, HostOp, TensorOp, TensorView, Val, is_used_by, ops
 from fusewright.ir.rebuilding import replace_operands
 
 Rule = Callable[[TensorOp], Sequence[TensorView] | None]
@@ -19,13 +19,13 @@ def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
     for original in fusion.ops:
         op: TensorOp | None = replace_operands(original, replaced)
         results = cast(Sequence[TensorView], original.outputs)
-        if original.output.allocation is not None and is_used_by(original.output, HostOp):
-            settled.add(op)  # The host op relies on this layout, which another tensor may lack.
         while op and op not in settled:
             if better := next(filter(None, (rule(op) for rule in rules)), None):
                 results, op = better, better[0].op
             else:
                 settled.add(op)
+        if results[0] is not original.output and is_used_by(original.output, HostOp):
+            results = [_laid_out_as(original.output, results[0]), *results[1:]]
         replaced.update(zip(original.outputs, results, strict=True))
 
     def now(tensor: TensorView) -> TensorView:
@@ -41,3 +41,12 @@ def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
         fusion.add_output(tensor, order)
     for destination, value in writes:
         fusion.add_write(destination, value)
+
+
+def _laid_out_as(model: TensorView, tensor: TensorView) -> TensorView:
+    """A host op relies on the layout that was set for its operand, so a replacement keeps it."""
+    if model.allocation is None:
+        return tensor
+    if tensor.allocation is not None or tensor.family[1:] or isinstance(tensor.op, HostOp):
+        tensor = ops.segment_boundary(tensor)
+    return tensor.set_allocation_domain(tensor.axes[at] for at in model.memory_order)
