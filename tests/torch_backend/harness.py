@@ -12,6 +12,8 @@ from unittest import mock
 import torch
 from torch._functorch.aot_autograd import aot_function
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import fusewright as fw
@@ -26,6 +28,7 @@ TOLERANCES = {
     torch.float32: (1e-5, 1e-5),
     torch.float64: (1e-10, 1e-10),
 }
+UNTRACEABLE = DataDependentOutputException, DynamicOutputShapeException, GuardOnDataDependentSymNode
 
 
 @dataclasses.dataclass
@@ -36,6 +39,9 @@ class Case:
     kwargs: dict = dataclasses.field(default_factory=dict)
     has_values: bool = True
     """False if the results are random or uninitialized, so that only their form is compared."""
+
+    overloads: set = dataclasses.field(default_factory=set)
+    """What it uses in eager, if that is known."""
 
     def __post_init__(self):
         self._leaves, self._spec = tree_flatten((self.args, self.kwargs))
@@ -74,6 +80,8 @@ class Outcome:
     """The overloads that became part of a fusion, whose kernels then ran."""
     declined: set = dataclasses.field(default_factory=set)
     failures: list = dataclasses.field(default_factory=list)
+    untraceable: list = dataclasses.field(default_factory=list)
+    """PyTorch could make no graph of these, so they never came to us."""
 
 
 @contextlib.contextmanager
@@ -93,6 +101,7 @@ def watching(outcome):
     lowered, before = set(), fw.stats().kernel_runs
     with mock.patch.dict(LOWERINGS, {x: watched(x, f) for x, f in LOWERINGS.items()}):
         yield
+    lowered.discard(torch.ops.aten.clone.default)  # That of a new tensor needs no kernel.
     assert not lowered or fw.stats().kernel_runs > before, f"no kernel ran for {lowered}"
     outcome.lowered |= lowered
 
@@ -159,12 +168,15 @@ def check(cases, dynamic=False, outcome=None):
                 results = compiled(cases, dynamic)
         except Exception as error:
             if len(cases) == 1:
-                outcome.failures.append(f"{cases[0]}: raised {error!r:.300}")
+                problems = (
+                    outcome.untraceable if isinstance(error, UNTRACEABLE) else outcome.failures
+                )
+                problems.append(f"{cases[0]}: raised {error!r:.300}")
                 return outcome
-            count = len(outcome.failures)
+            count = len(outcome.failures + outcome.untraceable)
             for case in cases:
                 check([case], dynamic, outcome)
-            if len(outcome.failures) == count:
+            if len(outcome.failures + outcome.untraceable) == count:
                 outcome.failures.append(f"{list(map(str, cases))}: together, raised {error!r:.300}")
             return outcome
         for case, got in zip(cases, results, strict=True):

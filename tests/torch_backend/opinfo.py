@@ -5,6 +5,7 @@ python -m tests.torch_backend.opinfo [--dtypes float32,bfloat16] [--dynamic] [--
 
 import argparse
 import itertools
+import math
 import random
 import sys
 import warnings
@@ -14,9 +15,11 @@ from torch.testing._internal import common_methods_invocations as databases
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fusewright.frontends.torch.ops import LOWERINGS, decompositions
-from tests.torch_backend.harness import Case, Outcome, check, in_eager
+from tests.torch_backend.harness import Case, Outcome, check, with_gradients
 
 BATCH = 12
+PATIENCE = 20
+"""An op is passed over if none of this many first samples is ours."""
 
 FOREACH = [
     *databases.foreach_unary_op_db,
@@ -50,32 +53,49 @@ class Recorder(TorchDispatchMode):
 
 def cases_of(info, dtype):
     """The samples whose forward pass in eager is made of our ops alone."""
-    if not info.supports_dtype(dtype, "cpu"):
+    if not info.supports_dtype(dtype, "cpu") or info.name.startswith("jiterator"):
         return
     has_gradient = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
-    is_foreach = info in FOREACH
+    is_foreach = info.name.startswith("_foreach")
     options = {"num_input_tensors": [2]} if is_foreach else {}
     torch.manual_seed(0)
     samples = info.sample_inputs("cpu", dtype, has_gradient and dtype.is_floating_point, **options)
     function = info.method_variant if is_foreach else info.op
-    foreign = 0
+    patience = PATIENCE
     for sample in samples:
         case = Case(info.full_name, function, (sample.input, *sample.args), sample.kwargs)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                inputs = case.inputs()
-                with Recorder() as forward:
-                    results = case(*inputs)
-                in_eager(case)
-        except (RuntimeError, TypeError):  # Eager does not take this sample in this type.
-            continue
-        if results and all(family(overload) in OURS for overload in forward.seen):
-            is_random = any(torch.Tag.nondeterministic_seeded in x.tags for x in forward.seen)
-            case.has_values = not (is_random or "empty" in info.name)
-            foreign = -sys.maxsize
+        if is_ours(case):
+            patience = math.inf
             yield case
-        elif (foreign := foreign + 1) > 20:
+        elif not (patience := patience - 1):
             return
+
+
+def is_ours(case):
+    """It also notes which overloads the case uses, and whether its values can be compared."""
+    if any(x.layout is not torch.strided for x in case.tensors):
+        return False
+    try:
+        inputs = case.inputs()
+        with Recorder() as forward:
+            results = case(*inputs)
+        if not results or not all(family(overload) in OURS for overload in forward.seen):
+            return False
+        with Recorder() as backward:
+            with_gradients([results], [inputs])
+    except (RuntimeError, TypeError):  # Eager does not take this sample in this type.
+        return False
+    case.overloads = forward.seen | backward.seen
+    is_random = any(torch.Tag.nondeterministic_seeded in x.tags for x in forward.seen)
+    case.has_values = not (is_random or "empty" in case.name)
+    return True
+
+
+def check_all(cases, dynamic=False):
+    outcome = Outcome()
+    for start in range(0, len(cases), BATCH):
+        check(cases[start : start + BATCH], dynamic, outcome)
+    return outcome
 
 
 def main():
@@ -85,15 +105,17 @@ def main():
     parser.add_argument("--dynamic", action="store_true", help="with symbolic sizes")
     parser.add_argument("--most", type=int, help="samples of each op and type, drawn with a seed")
     options = parser.parse_args()
+    warnings.simplefilter("ignore")
     total, count = Outcome(), 0
     for name, dtype in itertools.product(options.names, options.dtypes.split(",")):
-        cases, outcome = list(cases_of(INFOS[name], getattr(torch, dtype))), Outcome()
+        cases = list(cases_of(INFOS[name], getattr(torch, dtype)))
         cases = random.Random(name).sample(cases, min(options.most or len(cases), len(cases)))
-        for start in range(0, len(cases), BATCH):
-            check(cases[start : start + BATCH], options.dynamic, outcome)
+        outcome = check_all(cases, options.dynamic)
         if cases:
             declined = "".join(f"; ATen ran some {x}" for x in outcome.declined)
             print(f"{name} {dtype}: {len(cases)} samples{declined}", flush=True)
+        for problem in outcome.untraceable:
+            print("PyTorch cannot trace", problem)
         for failure in outcome.failures:
             print("FAIL", failure, flush=True)
         count += len(cases)

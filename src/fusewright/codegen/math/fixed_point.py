@@ -24,10 +24,11 @@ _TERMS = 42
 
 _ONE = 1 << _POINT
 _LOG_2 = sum((_ONE << 20) // (k << k) for k in range(1, _POINT + 20)) >> 20
-_SERIES = ", ".join(f"i192 {_ONE // math.factorial(k + 1)}" for k in range(_TERMS))
+# Not as i192, which the NVPTX back end lays out without the padding that it then steps over.
+_SERIES = ", ".join(f"i256 {_ONE // math.factorial(k + 1)}" for k in range(_TERMS))
 
 _ARITHMETIC = f"""
-@series = private constant [{_TERMS} x i192] [{_SERIES}]
+@series = private constant [{_TERMS} x i256] [{_SERIES}]
 
 define internal i192 @fixed_product(i192 %a, i192 %b) noinline {{
   %wide_a = sext i192 %a to i384
@@ -46,7 +47,7 @@ loop:
   %left = phi i64 [{_TERMS}, %entry], [%k, %loop]
   %before = phi i192 [0, %entry], [%total, %loop]
   %k = sub i64 %left, 1
-  %coefficient_at = getelementptr i192, ptr @series, i64 %k
+  %coefficient_at = getelementptr i256, ptr @series, i64 %k
   %coefficient = load i192, ptr %coefficient_at
   %carried = call i192 @fixed_product(i192 %before, i192 %t)
   %total = add i192 %carried, %coefficient

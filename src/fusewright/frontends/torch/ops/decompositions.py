@@ -25,6 +25,7 @@ def _table() -> dict[Any, Any]:
     return {
         **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
         aten.cat.default: _cat,
+        aten._native_batch_norm_legit_functional.default: _batch_norm,
         aten.native_batch_norm_backward.default: _batch_norm_backward,
         aten.native_layer_norm.default: functools.partial(_mixed, aten.native_layer_norm, 2),
         aten.native_group_norm.default: functools.partial(_mixed, aten.native_group_norm, 1),
@@ -42,6 +43,15 @@ def _mixed(norm: Any, weight_at: int, *args: Any) -> Any:
         return NotImplemented
     y, mean, scale = norm(x.float(), *args[1:])
     return y.to(x.dtype), mean, scale
+
+
+def _batch_norm(*args: Any) -> Any:
+    """If it is not training, it is the op that leaves the running statistics alone."""
+    *tensors, is_training, momentum, eps = args
+    if is_training:
+        return NotImplemented
+    results = aten._native_batch_norm_legit_no_training(*tensors, momentum, eps)
+    return *results, *(running.clone() for running in tensors[3:])
 
 
 # A kernel reads no empty tensor. These two drop the empty operands that models often have.

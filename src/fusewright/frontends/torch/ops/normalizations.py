@@ -152,38 +152,29 @@ def _by_channel(x: Term, *vectors: Term | None) -> list[Any]:
     return [None if vector is None else vector.wide.along(1, x.ndim) for vector in vectors]
 
 
-@formula("_native_batch_norm_legit_functional")
-def _batch_norm(call: Call, x: Term, *options: Any) -> list[Term | None]:
-    """The result, the batch's mean and scale, and the new running mean and variance."""
+@formula("_native_batch_norm_legit.no_stats _native_batch_norm_legit_functional")
+def _batch_norm(call: Call, x: Term, *options: Any) -> list[Term]:
+    """The result, the batch's mean and scale, and any new running mean and variance."""
     *vectors, is_training, momentum, eps = options
-    weight, bias, old_mean, old_variance = _by_channel(x, *vectors)
     if not is_training:
-        if any(call.results[1:3]):
-            raise Decline
-        factor = _affine(1 / (old_variance + eps).sqrt(), weight)
-        y = _affine((x.wide - old_mean) * factor, None, bias)
-        return [y, None, None, old_mean, old_variance]
+        raise Decline
+    weight, bias, *running = _by_channel(x, *vectors)
     axes = [0, *x.axes()[2:]]
     y, mean, scale, squares = _standardized(x, axes, eps)
-    results = [_affine(y, weight, bias), mean, scale]
-    if old_mean is not None:
-        momentum, variance = mean.like(momentum), squares / (mean.like(x.count(axes)) - 1)
-        for old, new in ((old_mean, mean), (old_variance, variance)):
-            results.append(new * momentum + old * (1 - momentum))
-    return results
+    momentum, variance = mean.like(momentum), squares / (mean.like(x.count(axes)) - 1)
+    pairs = zip(running, (mean, variance), strict=False)
+    updated = [new * momentum + old * (1 - momentum) for old, new in pairs]
+    return [_affine(y, weight, bias), mean, scale, *updated]
 
 
 @formula("_native_batch_norm_legit_no_training")
-def _frozen_batch_norm(call: Call, *args: Any) -> list[Term | None]:
-    *tensors, momentum, eps = args
-    return _batch_norm(call, *tensors, False, momentum, eps)[:3]
-
-
-@formula("_native_batch_norm_legit.no_stats")
-def _plain_batch_norm(call: Call, x: Term, weight: Any, bias: Any, *options: Any) -> Any:
-    if not options[0]:
+def _frozen_batch_norm(call: Call, x: Term, *options: Any) -> list[Term | None]:
+    *vectors, _, eps = options
+    weight, bias, mean, variance = _by_channel(x, *vectors)
+    if any(call.results[1:]):  # They are empty, but on some devices.
         raise Decline
-    return _batch_norm(call, x, weight, bias, None, None, *options)
+    factor = _affine(1 / (variance + eps).sqrt(), weight)
+    return [_affine((x.wide - mean) * factor, None, bias), None, None]
 
 
 @formula("native_batch_norm_backward")
