@@ -16,6 +16,10 @@ def pytest_addoption(parser):
     parser.addoption(
         "--aarch64", action="store_true", help="also compile every kernel for AArch64 (not run)"
     )
+    parser.addoption("--gpu", action="store_true", help="run tests/cuda on a real GPU, with CuPy")
+    parser.addoption(
+        "--every-dtype", action="store_true", help="try each op on a GPU with them all"
+    )
 
 
 @pytest.fixture(autouse=True, scope="session")

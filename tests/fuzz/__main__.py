@@ -20,6 +20,7 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int, nargs="?")
     parser.add_argument("--mode", choices=[mode.value for mode in Mode], help="default: all")
+    parser.add_argument("--emulator", action="store_true", help="run them as PTX")
     options = parser.parse_args()
     is_verbose = options.last is None
     seeds = range(options.first, (options.first if is_verbose else options.last) + 1)
@@ -30,7 +31,9 @@ def main():
     for seed in seeds:
         for mode in modes:
             try:
-                failure = worker.submit(failure_of, seed, mode, is_verbose).result()
+                failure = worker.submit(
+                    failure_of, seed, mode, is_verbose, options.emulator
+                ).result()
             except BrokenProcessPool:
                 failure, worker = "the process crashed or hung", ProcessPoolExecutor(1)
             if failure:

@@ -1,5 +1,9 @@
 """The property: a compiled program, the evaluator and NumPy agree, under any schedule."""
 
+import functools
+import itertools
+import math
+import random
 from enum import Enum
 
 import numpy as np
@@ -8,9 +12,11 @@ import fusewright as fw
 from fusewright.frontends.numpy import capture
 from fusewright.ir.evaluate import evaluate
 from fusewright.ir.verify import verify
-from tests.fuzz.arguments import CALLS
+from tests.fuzz.arguments import CALLS, random_arguments
 from tests.fuzz.programs import quietly, random_program
 from tests.fuzz.schedules import RandomSchedule
+
+MAX_SERIAL_ELEMENTS = 150
 
 
 class Mode(Enum):
@@ -19,7 +25,7 @@ class Mode(Enum):
     GUESSED = "guessed"  # A random schedule with random inline positions, which may be refused.
 
 
-def check(seed, mode, log=None):
+def check(seed, mode, log=None, gpu=None):
     """Check one program. Returns whether an inline position was guessed, and then honoured.
 
     The program and its schedule go to `log` as they are made, or else into the notes of a failure.
@@ -27,18 +33,20 @@ def check(seed, mode, log=None):
     lines = []
     log = log or lines.append
     try:
-        return _check(seed, mode, log)
+        return _check(seed, mode, log, gpu)
     except Exception as error:
         error.add_note("\n".join([f"seed {seed}, {mode.value} schedule", *lines]))
         raise
 
 
-def _check(seed, mode, log):
-    program = random_program(seed)
+def _check(seed, mode, log, gpu):
+    is_by_hand = mode is not Mode.AUTOMATIC
+    program = small_program(seed) if gpu and is_by_hand else random_program(seed)
     log(str(program))
     function = program.function()
-    schedule = None if mode is Mode.AUTOMATIC else RandomSchedule(seed, log, mode is Mode.GUESSED)
+    schedule = RandomSchedule(seed, log, mode is Mode.GUESSED, bool(gpu)) if is_by_hand else None
     compiled = fw.jit(function, strict=True, schedule=schedule)
+    compiled = functools.partial(gpu.run, compiled) if gpu else compiled
     for call in CALLS:
         log(f"# call {call}")
         expected, evaluated = run(program, function, call), run_evaluator(program, call)
@@ -52,6 +60,15 @@ def _check(seed, mode, log):
         assert_agree(program, "the kernels and NumPy", got, expected)
         assert_agree(program, "the kernels and the evaluator", got, evaluated)
     return bool(schedule and schedule.has_guessed)
+
+
+def small_program(seed):
+    """A random schedule may leave all the work to one thread, which the emulator is slow at."""
+    for number in itertools.count(1000 * seed):
+        arguments = random_arguments(random.Random(number))
+        shapes = [shape for argument in arguments for shape in argument.shapes]
+        if max(math.prod(size or 1 for size in shape) for shape in shapes) <= MAX_SERIAL_ELEMENTS:
+            return random_program(number)
 
 
 def run(program, function, call):

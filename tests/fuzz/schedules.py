@@ -10,6 +10,7 @@ from tests.fuzz.arguments import weighted
 
 FACTORS = (1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 8, 13, 16, 16, 32, 64)
 MAX_LANES = 64
+THREADS = {Parallel.THREAD_X: 64, Parallel.THREAD_Y: 4, Parallel.THREAD_Z: 4}  # 1024 in all.
 MAX_UNROLLED = 8  # Copies of one tensor's loop body, which keeps a compile short.
 MAX_CONSTANT_TRIPS = 512  # Splits of a short axis add idle iterations, and those multiply.
 
@@ -20,14 +21,15 @@ class RandomSchedule:
     Each step goes to `log` before it is taken, as a line of Python.
     """
 
-    def __init__(self, seed, log, guesses=False):
+    def __init__(self, seed, log, guesses=False, has_threads=False):
+        self.has_threads = has_threads
         self.seed, self.log, self.guesses = seed, log, guesses
         self.has_guessed = False
 
     def __call__(self, fusion):
         self.log("# schedule")
         self.has_guessed = False
-        steps = Steps(fusion, random.Random(f"schedule {self.seed}"), self.log)
+        steps = Steps(fusion, random.Random(f"schedule {self.seed}"), self.log, self.has_threads)
         rng = steps.rng
         for _ in range(rng.choice([0, 0, 1, 2, 3])):
             rng.choice([steps.cache_before, steps.cache_after, steps.recompute])()
@@ -53,7 +55,8 @@ class RandomSchedule:
 class Steps:
     """Random steps on one fusion. A step that has no legal choice does nothing."""
 
-    def __init__(self, fusion, rng, log):
+    def __init__(self, fusion, rng, log, has_threads=False):
+        self.threads = THREADS if has_threads else {}
         self.fusion, self.rng, self.log = fusion, rng, log
 
     def method(self, tensor, name, *arguments):
@@ -157,7 +160,14 @@ class Steps:
             for block in (Parallel.BLOCK_X, Parallel.BLOCK_Y, Parallel.BLOCK_Z):
                 if block not in taken and not loops[at].is_reduction:
                     choices[at, block] = 3 if at == 0 else 1
-            if extent and extent <= MAX_LANES and Parallel.VECTOR not in taken:
+            for thread, most in self.threads.items():
+                if extent and extent <= most and thread not in taken:
+                    choices[at, thread] = 12
+            if (
+                extent
+                and extent <= (8 if self.threads else MAX_LANES)
+                and Parallel.VECTOR not in taken
+            ):
                 choices[at, Parallel.VECTOR] = 12 if extent > 1 else 1
             if extent and extent * copies <= MAX_UNROLLED:
                 choices[at, Parallel.UNROLL] = 3

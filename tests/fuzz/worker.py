@@ -1,23 +1,26 @@
 """Runs one case in a process that may die. A new process can import this, unlike `__main__`."""
 
+import contextlib
 import faulthandler
 import functools
 import traceback
 from pathlib import Path
 
+from tests.cuda.gpus import emulated
 from tests.fuzz.check import check
 
 SECONDS_PER_CASE = 60
 
 
-def failure_of(seed, mode, is_verbose):
+def failure_of(seed, mode, is_verbose, on_emulator):
     """One line about what went wrong, or None."""
     faulthandler.dump_traceback_later(SECONDS_PER_CASE, exit=True)
     if is_verbose:
         faulthandler.enable()
         print(f"\n# seed {seed}, {mode.value} schedule", flush=True)
     try:
-        check(seed, mode, functools.partial(print, flush=True) if is_verbose else None)
+        with emulated() if on_emulator else contextlib.nullcontext() as gpu:
+            check(seed, mode, functools.partial(print, flush=True) if is_verbose else None, gpu)
     except Exception as error:
         if is_verbose:
             traceback.print_exc()

@@ -91,9 +91,9 @@ class Module:
         """Add top-level text, such as `declare void @f()`, unless it is there already."""
         self._declarations[text] = None
 
-    def function(self, header: str) -> FunctionBuilder:
+    def function(self, header: str, kind: type[FunctionBuilder] | None = None) -> FunctionBuilder:
         """Start a function, with a header such as `void @phase0(ptr %params, i64 %begin)`."""
-        self._functions.append(FunctionBuilder(self, header))
+        self._functions.append((kind or FunctionBuilder)(self, header))
         return self._functions[-1]
 
     def text(self) -> str:

@@ -45,6 +45,8 @@ class Indices:
         """For a mask of the first so many lanes, the numbers of which that count is the least."""
         self.settled: dict[Poly, Value] = {}
         """The conditions that have one answer for all of this tile."""
+        self.constants: dict[Value, tuple[Value, int]] = {}
+        """For an index that is another plus a small constant, those two."""
         self._scalar = scalar
         self._lines: dict[tuple[Poly, Variable], tuple[Poly, int] | None] = {}
 
@@ -70,7 +72,12 @@ class Indices:
         if not terms:
             return number(constant, dtype)
         total = self.chain("add", terms)
-        return self.chain("add", [total, number(constant, dtype)]) if constant else total
+        if not constant:
+            return total
+        value = self.chain("add", [total, number(constant, dtype)])
+        if abs(constant) < 2**24:
+            self.constants[value] = total, constant
+        return value
 
     def as_type(self, poly: Poly, dtype: DType) -> Value:
         """The value, wrapped to an integer type before it is spread over the lanes."""

@@ -77,7 +77,7 @@ class Emitter:
 
     def _read_slot(self, slot: int, type_text: str) -> str:
         pointer = self.builder.at_entry(f"getelementptr i64, ptr %params, i64 {slot}")
-        return self.builder.at_entry(f"load {type_text}, ptr {pointer}")
+        return self.builder.at_entry(f"load {type_text}, ptr {pointer}, align 8")
 
     def _operand(self, operand: ir.Operand) -> Value:
         if operand not in self._values:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,8 +82,12 @@ def view_function(op: exprs.View, symbols: Symbols) -> Callable[[Array], Array]:
 
 
 def restrided(x: Array, terms: Sequence[Sequence[int]], shape: Sequence[int]) -> Array:
-    """What `ops.restride` makes of a real array."""
-    return np.lib.stride_tricks.as_strided(x, shape, summed_strides(x.strides, terms, len(shape)))
+    """What `ops.restride` makes of a real array, which may be CuPy's."""
+    tricks = (
+        np if isinstance(x, np.ndarray | np.generic) else sys.modules["cupy"]
+    ).lib.stride_tricks
+    view: Array = tricks.as_strided(x, shape, summed_strides(x.strides, terms, len(shape)))
+    return view
 
 
 def summed_strides(

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
-import platformdirs
 
 from fusewright.codegen import machine
 from fusewright.targets import Target
@@ -29,11 +28,14 @@ _WRITES_PER_TRIM = 64
 
 def cache_folder() -> Path:
     """Raises `FileNotFoundError` for a user with no home, as a container may have."""
+    if root := os.environ.get("FUSEWRIGHT_CACHE_DIR"):
+        return Path(root, "kernels")
+    import platformdirs  # Only here, so that a checkout runs on a machine that lacks it.
+
     try:
-        root = os.environ.get("FUSEWRIGHT_CACHE_DIR") or platformdirs.user_cache_dir("fusewright")
+        return Path(platformdirs.user_cache_dir("fusewright"), "kernels")
     except RuntimeError as error:
         raise FileNotFoundError(f"set FUSEWRIGHT_CACHE_DIR: {error}") from None
-    return Path(root, "kernels")
 
 
 def clear_cache() -> None:

@@ -6,7 +6,7 @@ import dataclasses
 from threading import get_ident
 from typing import Literal
 
-Event = Literal["traces", "compilations", "disk_hits", "host_op_runs"]
+Event = Literal["traces", "compilations", "disk_hits", "kernel_runs", "host_op_runs"]
 
 kernel_runs = ctypes.c_int64()
 """Counted by the native launcher, so that a warm call runs no Python for it."""

@@ -33,7 +33,9 @@ def propagate(reference: TensorView) -> None:
         tensor.reorder({old: new for new, old in enumerate(order)})
         for at, model in enumerate(models):
             # What the tensor's own axis cannot do, it does serially.
-            if not (model.parallel.is_block and tensor.loop_domain[at].is_reduction):
+            loop = tensor.loop_domain[at]
+            is_too_long = model.parallel.is_thread and loop.extent is not model.extent
+            if not (model.parallel.is_block and loop.is_reduction) and not is_too_long:
                 with contextlib.suppress(ScheduleError):
                     tensor.parallelize(at, model.parallel)
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from fusewright.analysis.poly import Lookup, Poly
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
+from fusewright.codegen.cuda.arithmetic import GpuBuilder
 from fusewright.codegen.cuda.memory import WIDEST_BYTES, Region, ThreadMemory
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.indices import Indices
@@ -56,7 +57,7 @@ def generate(
     slots: dict[ir.Buffer | Scalar, int] = {
         array: slot for slot, array in enumerate(kernel.arrays, FIRST_ARRAY_SLOT)
     }
-    builders = {f"phase{at}": module.function("") for at in range(len(kernel.phases))}
+    builders = {f"phase{at}": module.function("", GpuBuilder) for at in range(len(kernel.phases))}
     steps = [x for phase in kernel.phases for x in ir.walk(phase.body)]
     inputs = set(kernel.arrays).difference(x.buffer for x in steps if isinstance(x, ir.Store))
     for builder, phase in zip(builders.values(), kernel.phases, strict=True):
@@ -70,7 +71,10 @@ def generate(
     ):
         assert phase.thread is not None
         builder.header = f"ptx_kernel void @{name}(ptr byval([{count} x i64]) align 8 %params)"
-        limit = f'!{at} = !{{ptr @{name}, !"maxntidx", i32 {phase.thread.extent}}}'
+        # Told how many blocks must fit a multiprocessor, the assembler spills for no more.
+        threads = phase.thread.extent.constant or 0
+        limits = f'!"maxntidx", i32 {threads}, !"minctasm", i32 {2 if threads <= 256 else 1}'
+        limit = f"!{at} = !{{ptr @{name}, {limits}}}"
         module.declare(f"!nvvm.annotations = !{{!{at}}}\n{limit}")
     return Code(module.text(), list(builders), scalars)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from fusewright.analysis.poly import Poly
 from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
 from fusewright.codegen.cuda.sizes import Sizes
-from fusewright.codegen.indices import Indices, number
+from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
 from fusewright.ir import DType
 
@@ -54,7 +54,7 @@ class ThreadMemory(Memory):
         for offset, is_on in pieces:
             clear = [f"mov.b{x.bits} ${at}, 0;" for at, x in enumerate(results) if is_on]
             operands = [self._pointer(region, offset)]
-            words += self.assemble(load, results, operands, is_on, not is_constant, clear)
+            words += self.assemble(load, results, operands, is_on, clear)
         words = [self.builder.cast(x, word) for x in words]
         return self._from_words(words, region.dtype, count * len(pieces))
 
@@ -114,24 +114,22 @@ class ThreadMemory(Memory):
         results: Sequence[DType] = (),
         operands: Sequence[Value] = (),
         is_on: Value | None = None,
-        is_ordered: bool = True,
         before: Sequence[str] = (),
     ) -> list[Value]:
         """One instruction, whose `$0`, `$1`, ... are the results and then the operands.
 
-        One that `is_ordered` stays in its place among others, and under the same branches.
+        LLVM keeps it in its place among the others, and under the same branches.
         """
         builder = self.builder
         if is_on:
             text, operands = f"@${len(results) + len(operands)} {text}", [*operands, is_on]
         types = [llvm_type(dtype) for dtype in results]
         constraints = [f"=&{_CONSTRAINTS[x]}" for x in types]
-        constraints += [_CONSTRAINTS[x.type] for x in operands] + ["~{memory}"] * is_ordered
+        constraints += [_CONSTRAINTS[x.type] for x in operands] + ["~{memory}"]
         result = f"{{{', '.join(types)}}}" if types[1:] else types[0] if types else "void"
         call = (
-            f'call {result} asm {"sideeffect " * is_ordered}"{" ".join([*before, text])}", '
-            f'"{",".join(constraints)}"({", ".join(x.typed for x in operands)}) '
-            f"{'convergent' if is_ordered else 'memory(none)'} nounwind"
+            f'call {result} asm sideeffect "{" ".join([*before, text])}", '
+            f'"{",".join(constraints)}"({", ".join(x.typed for x in operands)}) convergent'
         )
         if not results:
             builder.line(call)
@@ -166,10 +164,13 @@ class ThreadMemory(Memory):
         return list(map(_Piece, offsets, [mask and self._lane(mask, at) for at in lanes]))
 
     def _pointer(self, region: Region, offset: Value) -> Value:
-        builder, dtype = self.builder, region.start.dtype
-        size = number(region.dtype.itemsize, dtype)
+        """A constant is added last, so that it becomes part of the instruction."""
+        builder, dtype, size = self.builder, region.start.dtype, region.dtype.itemsize
+        offset, constant = self.indices.constants.get(offset, (offset, 0))
         scaled = builder.instruction("mul", builder.cast(offset, dtype), size)
-        return builder.instruction("add", region.start, scaled)
+        return builder.instruction(
+            "add", builder.instruction("add", region.start, scaled), constant * size
+        )
 
     def _private_parts(
         self, base: str, dtype: DType, address: Poly, is_padded: bool

@@ -9,6 +9,9 @@ from fusewright.analysis.poly import Atom, Lookup, Monomial, Poly, Quotient, Siz
 from fusewright.ir import DType, Fusion, Scalar, TensorView
 from fusewright.lower import kernel_ir as ir
 
+_MAX_NARROW = 2**30
+"""Half of what 32 bits hold, so that an address less its constant part fits too."""
+
 
 class Sizes:
     def __init__(self, fusion: Fusion, is_positive: Callable[[Scalar], bool]) -> None:
@@ -35,7 +38,7 @@ class Sizes:
         arrays = *self._fusion.inputs, *self._fusion.results
         bounds = dict.fromkeys([*map(self._bound, indices), *map(self._span, arrays)])
         largest = functools.reduce(Scalar.at_least, bounds, self._zero)
-        return DType.INT32 if self._is_positive(self._zero + 2**31 - largest) else DType.INT64
+        return DType.INT32 if self._is_positive(self._zero + _MAX_NARROW - largest) else DType.INT64
 
     def _bound(self, index: Poly) -> Scalar:
         """No less than its magnitude."""

@@ -20,6 +20,7 @@ from fusewright.compile import Schedule
 from fusewright.errors import FallbackWarning
 from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
 from fusewright.frontends.numpy.extents import LEAST, free_groups
+from fusewright.frontends.numpy.gpu import device_of
 from fusewright.frontends.numpy.inspection import Transparent
 from fusewright.frontends.numpy.recording import (
     Recording,
@@ -32,6 +33,7 @@ from fusewright.frontends.numpy.script import Replay, Verdict
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir.fusion import Fusion
 from fusewright.runtime.arrays import translated
+from fusewright.runtime.cuda.cupy import CupyProgram
 from fusewright.runtime.native import as_method
 from fusewright.runtime.program import Program
 from fusewright.runtime.resizing import bind_resizable
@@ -216,7 +218,7 @@ class Jitted(Transparent):
             self._fruitless_misses = misses
             return result
         if isinstance(outcome, str):
-            if kernels := self._kernels(tape):
+            if kernels := self._kernels(tape, device_of(recording.trace.memory.roots)):
                 replay = script.compile(outcome, kernels, tape.input_names)
                 self._remember(replay, args, kwargs)
                 return replay(args, kwargs)
@@ -231,22 +233,25 @@ class Jitted(Transparent):
         self._fruitless_misses = misses
         return result
 
-    def _kernels(self, tape: Tape) -> Callable[..., list[Any]] | None:
+    def _kernels(self, tape: Tape, device: int | None) -> Callable[..., list[Any]] | None:
         """The program for `tape`, bound to its sizes. None if there are too many programs."""
         if not tape.has_effects:
             return lambda *arrays: []
-        key, values = tape.key(), tape.input_values
+        key, values = (tape.key(), device), tape.input_values
+        make: Callable[..., Program] = (
+            Program if device is None else functools.partial(CupyProgram, device)
+        )
         with LLVM_LOCK:
             program = self._programs.get(key) or (_INHERITED.get(key) if self._inherits else None)
             if program is None and len(self._programs) < MAX_VARIANTS:
-                program = self._programs[key] = Program(tape.build(), self._schedule, values)
+                program = self._programs[key] = make(tape.build(), self._schedule, values)
             elif program and not program.serves(values):
-                program = self._programs[key] = Program(tape.build(), self._schedule)
+                program = self._programs[key] = make(tape.build(), self._schedule)
             if program and self._inherits:
                 _INHERITED[key] = program
                 if len(_INHERITED) > MAX_VARIANTS:
                     del _INHERITED[next(iter(_INHERITED))]
-        if program and (groups := free_groups(tape.followed, len(tape.arrays))):
+        if program and device is None and (groups := free_groups(tape.followed, len(tape.arrays))):
             return bind_resizable(program, values, groups, LEAST)
         return program.bind(values) if program else None
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from fusewright.frontends.numpy import instances, strides
+from fusewright.frontends.numpy import gpu, instances, strides
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input, Storage
 from fusewright.frontends.numpy.inspection import describe, is_plain, is_pure, is_record
@@ -33,7 +33,7 @@ def record_writes(trace: Trace) -> None:
     for root in memory.written:
         target = root.storage.input
         assert target is not None and target.value is not None
-        script.require(f"{target.name}.flags.writeable")
+        script.require(f"{gpu.as_ndarray(script, target)}.flags.writeable")
         if strides.may_overlap_itself(root.shape, root.strides, root.dtype.itemsize):
             raise Abandon("writes to an array whose elements overlap")
         overlaps = [_guard_overlap(script, target, other) for other in used if other is not target]
@@ -50,13 +50,15 @@ def record_writes(trace: Trace) -> None:
 
 def _guard_overlap(script: Script, target: Input, other: Input) -> bool:
     """Whether the two overlap. Every later call must have them placed alike."""
+    names = [gpu.as_ndarray(script, each) for each in (target, other)]
     if not strides.may_overlap(target.array, other.array):
         both = ", ".join(f"{each.name}, {script.form(each.array)}" for each in (target, other))
-        exact = script.call(strides.may_overlap, target.name, other.name)
-        script.require(f"are_apart({both}) or not {exact}")
+        exact = script.call(strides.may_overlap, *names)
+        is_on_cpu = names == [target.name, other.name]
+        script.require(f"are_apart({both}) or not {exact}" if is_on_cpu else f"not {exact}")
         return False
     traced = script.constant(distance(target.array, other.array))
-    script.require(f"{script.call(distance, target.name, other.name)} == {traced}")
+    script.require(f"{script.call(distance, *names)} == {traced}")
     return True
 
 

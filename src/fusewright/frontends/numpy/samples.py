@@ -14,6 +14,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Failure
 from fusewright.frontends.numpy.extents import examples
+from fusewright.frontends.numpy.gpu import with_elements
 from fusewright.frontends.numpy.journal import Builder, Value
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.graph import topo_exprs
@@ -50,7 +51,7 @@ class Samples:
             if isinstance(x, Scalar):
                 return x.dtype.numpy.type(x.evaluate(self._symbols))
             if x.definition is None:
-                return self._inputs[x]
+                return with_elements(self._inputs[x])
             readers[x] -= 1
             array = needed[x] if readers[x] else needed.pop(x)
             self._remember(x, array)

@@ -52,6 +52,7 @@ from fusewright.frontends.numpy.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.script import Symbol, tuple_of
 from fusewright.frontends.numpy.standins import Source, StandIn, real, source_of
 from fusewright.frontends.numpy.trace import Trace
+from fusewright.runtime.cuda.cupy import is_cupy_array
 
 # If a class lacks one of these, Python tries the other operand, or the plain operator.
 _BINARY_METHODS = frozenset(
@@ -156,7 +157,7 @@ class Sandbox:
             return seen.wrapper
 
         source = Source(value, name, label)
-        if kind is np.ndarray:
+        if kind is np.ndarray or is_cupy_array(value):
             return self._enter(
                 source, proxies.to_proxy(self.trace, self.trace.external(value, name))
             )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.numpy import gpu
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input
 from fusewright.frontends.numpy.extents import Extent
@@ -40,6 +41,7 @@ class Trace:
     abandoned: Abandon | None = None
     error: Exception | None = None  # The first that a recorder raised.
     has_computed_booleans: bool = False  # Whether a proxy stands for True or False.
+    is_on_gpu: bool = False  # Whether it has met a CuPy array.
     samples: Samples = field(init=False)
     selections: dict[Array, Any] = field(default_factory=dict)
     """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
@@ -68,7 +70,10 @@ class Trace:
 
     def external(self, array: NDArray, name: str) -> Array:
         """An argument or a captured array, which each call reads from the variable `name`."""
-        self._guard_array(array, name)
+        if type(array) is np.ndarray:
+            self._guard_array(array, name)
+        else:
+            array, self.is_on_gpu = gpu.enter(self.script, array, name), True
         root = Array.of_input(Input(array, name, is_external=True))
         root.storage.memory, root.storage.root = self.memory, root
         self.memory.add(root)

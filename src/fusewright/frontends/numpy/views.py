@@ -124,7 +124,7 @@ class Broadcast:
 
     def apply(self, base: NDArray) -> NDArray:
         if self.is_writable:
-            return np.broadcast_arrays(base, np.empty(self.shape, []))[0]
+            return np.broadcast_arrays(base, np.broadcast_to(base, self.shape))[0]
         return np.broadcast_to(base, self.shape)
 
 

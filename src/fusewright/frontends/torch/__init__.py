@@ -11,7 +11,7 @@ writer      writes a plan out as a routine on tensors
 failures    raises what eager would, when a kernel finds a bad index
 reporting   plans the graphs of a call, for `fw.explain`
 threads     has kernels run on PyTorch's own threads
-devices     all that depends on where the tensors are
+devices     all that depends on where the tensors are, with `cuda` for a GPU
 """
 
 from fusewright.frontends.torch.entry import backend

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fusewright.frontends.torch import cuda
 from fusewright.frontends.torch.threads import TEAM
 from fusewright.ir import Fusion
+from fusewright.runtime.cuda import CudaProgram
 from fusewright.runtime.program import Program
 
 
@@ -34,5 +36,15 @@ CPU = Device(
 
 
 def device_of(examples: Sequence[Any]) -> Device:
-    """The device for a graph whose nodes have these values."""
+    """The device for a graph whose nodes have these values: the first NVIDIA GPU among them."""
+    for example in examples:
+        if isinstance(example, torch.Tensor) and example.is_cuda and not torch.version.hip:
+            return gpu_device(example.device)
     return CPU
+
+
+def gpu_device(device: torch.device) -> Device:
+    def program(fusion: Fusion) -> Program:
+        return CudaProgram(fusion, cuda.library_of(device))
+
+    return Device(device, program, functools.partial(cuda.empty, device), False)

@@ -118,16 +118,16 @@ class ThreadBody(Body):
 
         spread = low[: len(high)]  # As far as they go, the threads of a warp each fetch one.
 
-        def fetch(value: ir.Operand, step: int) -> ir.Operand:
-            place = address(block.field(spread) + (step << len(spread)))
-            return self._emit(ir.Load(self._new(value.dtype), mailboxes[value], place, False))
+        def fetch(accumulator: Accumulator, steps: range) -> list[ir.Operand]:
+            """Pairwise, and depth first, which needs the fewest registers."""
+            if half := len(steps) // 2:
+                halves = fetch(accumulator, steps[:half]), fetch(accumulator, steps[half:])
+                return accumulator.reducer.combine(self, *halves)
+            place = address(block.field(spread) + (steps[0] << len(spread)))
+            boxes = [mailboxes[value] for value in totals[accumulator]]
+            return [self._emit(ir.Load(self._new(x.dtype), x, place, False)) for x in boxes]
 
-        for accumulator, total in totals.items():
-            states = [[fetch(x, at) for x in total] for at in range(2 ** (len(high) - len(spread)))]
-            while states[1:]:
-                pairs = zip(states[::2], states[1::2], strict=True)
-                states = [accumulator.reducer.combine(self, *pair) for pair in pairs]
-            totals[accumulator] = states[0]
+        totals = {x: fetch(x, range(1 << len(high) - len(spread))) for x in totals}
         self._close([], ir.Owner((statement, "receiver"), None))
         return self._in_warp(totals, spread)
 

@@ -4,7 +4,8 @@
         unroll a few times:
             threads: adjacent vectors
 
-Where an operand is broadcast, each vector costs a division, which memory hides.
+Where an operand is broadcast or sliced, each vector then costs a division. So rows that nearly fill
+whole tiles have blocks of their own instead.
 """
 
 from __future__ import annotations
@@ -29,5 +30,15 @@ def schedule_pointwise(problem: Problem, stages: Sequence[Loops]) -> None:
         is_small = problem.fits(problem.count(dimensions, lanes), filling)
         unroll = 1 if is_small else problem.unroll(alike, lanes)
         tiling = Tiling(Parallel.BLOCK_X, Parallel.THREAD_X, _THREADS, lanes, unroll)
+        row, tile = problem.count(dimensions[-1:], lanes), _THREADS * unroll
+        spare = row + row // 8 - row.ceil_div(tile) * tile
+        apart = (
+            len(dimensions) - 1
+            if dimensions[1:] and not is_small and problem.is_positive(spare)
+            else 0
+        )
         for loops in alike:
-            arrange(loops.tensor, tiling.cut(loops.tensor, loops.of(dimensions)))
+            tensor, axes = loops.tensor, loops.of(dimensions)
+            for axis in axes[:apart]:
+                tensor.parallelize(tensor.loop_domain.index(axis), Parallel.BLOCK_X)
+            arrange(tensor, axes[:apart] + tiling.cut(tensor, axes[apart:]))

@@ -40,6 +40,7 @@ _THREADS, _MIN_THREADS = 256, 128
 _THREAD_ELEMENTS = 16  # What a thread takes of a row, until the block can grow no more.
 _SECTOR_THREADS = 8  # So many adjacent vectors make a whole line of the cache.
 _MAX_UNROLL = 16
+_MAX_STATE_BYTES = 64  # In one thread. Each step of a reduction has such a state.
 _BLOCKS_EACH = 8  # For each multiprocessor, when rows are cut into pieces.
 _MIN_PIECE_STEPS = 2
 _GROUP_ROWS = 16  # So many floats can be added in order at their own precision.
@@ -79,6 +80,8 @@ def _schedule_rows(
         across = Tiling(_BLOCK, _Y, max(_MIN_THREADS // along.threads, 1) if rows else 1)
     else:
         lanes = problem.lanes(ours, rows[-1:])
+        while lanes > 1 and lanes * _state_bytes(ours) > _MAX_STATE_BYTES:
+            lanes //= 2
         most = max(each // lanes, 1) if has_passes else problem.unroll(ours, lanes)
         across, along = _outer(problem, problem.count(rows, lanes), length(), lanes, most)
         along = replace(along, unroll=problem.unroll(ours, lanes)) if along.outer else along
@@ -160,11 +163,12 @@ def _tile(
         return kept + row if is_inner else row + kept
 
     # For the second phase, which has little to read, and so wants many threads with short loops.
+    unroll = 4 if across.lanes * _state_bytes(stages) <= _MAX_STATE_BYTES // 2 else 2
     if is_inner:
-        last_across, last_along = Tiling(_BLOCK, _Y), Tiling(_SERIAL, _X, _THREADS, unroll=4)
+        last_across, last_along = Tiling(_BLOCK, _Y), Tiling(_SERIAL, _X, _THREADS, 1, unroll)
     else:
         last_across = Tiling(_BLOCK, _X, _SECTOR_THREADS, across.lanes)
-        last_along = Tiling(_SERIAL, _Y, _THREADS // _SECTOR_THREADS, unroll=4)
+        last_along = Tiling(_SERIAL, _Y, _THREADS // _SECTOR_THREADS, 1, unroll)
     has_pieces = along.outer is _BLOCK
 
     for loops in stages:
@@ -176,15 +180,20 @@ def _tile(
             twins = [partial.loop_domain[at] for at in places]
             ordered = in_order(across.cut(partial, twins[: len(kept)]), twins[len(kept) :])
             partial.reorder({partial.loop_domain.index(x): at for at, x in enumerate(ordered)})
-            for member in partial.family:  # Accumulated in registers, and stored once.
-                cache = member.cache_before()
-                cache.inline_position = member.inline_position = None
-            arrange(cache, cache.loop_domain)
-            (piece,) = (axis for axis in tensor.loop_domain if axis.is_reduction)
+            # It is accumulated in registers, and stored once.
+            caches = {member: member.cache_before() for member in partial.family}
+            for member in (*caches, *caches.values()):
+                member.inline_position = None
+            arrange(caches[partial], caches[partial].loop_domain)
+            (piece,) = (x for x in tensor.loop_domain if x.is_reduction and x.parallel is _BLOCK)
             tensor.parallelize(tensor.loop_domain.index(piece), _SERIAL)
             row = last_along.cut(tensor, [piece])
         is_last = has_pieces and (loops.reduced or not row)
         arrange(tensor, in_order((last_across if is_last else across).cut(tensor, kept), row))
+
+
+def _state_bytes(stages: Sequence[Loops]) -> int:
+    return sum(x.dtype.itemsize for loops in stages if loops.reduced for x in loops.tensor.family)
 
 
 def _power_of_two(least: int) -> int:

@@ -1,0 +1,50 @@
+"""CuPy arrays among a call's. They are traced as their shadows, and choose the CUDA back end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from fusewright.errors import FusewrightError
+from fusewright.frontends.numpy.arrays import Array, Input
+from fusewright.frontends.numpy.script import Script
+from fusewright.runtime.cuda.cupy import Shadow, shadow_of
+
+
+def enter(script: Script, array: Any, name: str) -> Shadow:
+    """Guard on the form and the device of a CuPy array, and return its shadow."""
+    script.require_identical(f"type({name})", type(array))
+    for attribute in ("shape", "strides", "dtype"):
+        script.require(f"{name}.{attribute} == {script.constant(getattr(array, attribute))}")
+    script.require(f"{name}.data.device_id == {script.constant(array.data.device_id)}")
+    return shadow_of(array)
+
+
+def as_ndarray(script: Script, source: Input) -> str:
+    """An expression for the array, or for its shadow, to tell where it lies in memory."""
+    return script.call(shadow_of, source.name) if isinstance(source.array, Shadow) else source.name
+
+
+def with_elements(value: Any) -> Any:
+    """For a shadow, a copy of its array. That waits for the GPU."""
+    return value.original.get() if isinstance(value, Shadow) else value
+
+
+def devices_of(roots: Iterable[Array]) -> list[int | None]:
+    """The number of each GPU that has an array which the trace uses, and None for the CPU."""
+    inputs = (root.storage.input for root in roots)
+    arrays = [each.array for each in inputs if each and each.value is not None]
+    found = (x.original.data.device_id if isinstance(x, Shadow) else None for x in arrays)
+    return list(dict.fromkeys(found))
+
+
+def device_of(roots: Iterable[Array]) -> int | None:
+    """The one device that they are on."""
+    first, *others = devices_of(roots) or [None]
+    if others:
+        names = ["the CPU" if device is None else f"GPU {device}" for device in (first, *others)]
+        raise FusewrightError(
+            f"the arrays of one call are on different devices: {' and '.join(names)}. "
+            f"Move them to one, with `cupy.asarray`"
+        )
+    return first

@@ -1,0 +1,145 @@
+"""A plan as a function of CuPy arrays. CuPy is never imported here: its arrays show that it is.
+
+Tracing and planning look only at an array's form and address, so they are given its *shadow*: an
+ndarray with the same, whose elements must not be read.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusewright.compile import HostStep, NewArray, Plan, Schedule
+from fusewright.ir import Fusion, Matmul
+from fusewright.ir.dtypes import Array
+from fusewright.runtime import stats
+from fusewright.runtime.cuda.program import CudaProgram, Library
+from fusewright.runtime.program import RunFailure, UnexpectedResult, Writer, compiling
+
+
+def is_cupy_array(value: object) -> bool:
+    return type(value) is getattr(sys.modules.get("cupy"), "ndarray", None)
+
+
+class Shadow(np.ndarray[Any, Any]):
+    original: Any
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype}{list(self.shape)} on a GPU>"
+
+    __str__ = __repr__
+
+
+def shadow_of(array: Any) -> Shadow:
+    start = np.frombuffer((ctypes.c_char * array.itemsize).from_address(array.data.ptr or 1), "u1")
+    shadow = np.lib.stride_tricks.as_strided(
+        start.view(f"V{array.itemsize}"), array.shape, array.strides
+    )
+    made = shadow.view(array.dtype, Shadow)
+    made.original = array
+    return made
+
+
+class CupyProgram(CudaProgram):
+    def __init__(
+        self,
+        device: int,
+        fusion: Fusion,
+        schedule: Schedule | None = None,
+        example: Sequence[Any] | None = None,
+    ) -> None:
+        cupy = sys.modules["cupy"]
+
+        def allocate(size: int) -> tuple[object, int]:
+            return (memory := cupy.cuda.alloc(size)), memory.ptr
+
+        library = Library(device, lambda: cupy.cuda.get_current_stream().ptr, allocate)
+        super().__init__(fusion, library, schedule, example)
+
+    def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
+        """The function takes a CuPy array for each shadow, and an ndarray for each other."""
+        arrays = [value for value in values if isinstance(value, np.ndarray)]
+        uploads = [slot for slot, array in enumerate(arrays) if not isinstance(array, Shadow)]
+        with compiling():
+            routine = _CupyWriter(self.plan(values), self.launch, uploads).routine(0, [])
+        cupy, device = sys.modules["cupy"], self._library_of_arrays.device
+
+        def call(*arguments: Any) -> list[Array]:
+            with cupy.cuda.Device(device):
+                return routine(*arguments)
+
+        return call
+
+
+class _CupyWriter(Writer):
+    def __init__(self, plan: Plan, launch: Callable[..., Any], uploads: list[int]) -> None:
+        super().__init__(plan, launch)
+        self._uploads = uploads
+
+    def _begin(self, given: list[int]) -> str:
+        self._lines += [f"a{slot} = {self._call(_upload, f'a{slot}')}" for slot in self._uploads]
+        return super()._begin(given)
+
+    def _data(self, slot: int) -> str:
+        return f"a{slot}.data.ptr"
+
+    def _allocate(self, arrays: list[NewArray]) -> None:
+        for array in arrays:
+            self._lines.append(f"a{array.slot} = {self._call(functools.partial(_empty, array))}")
+            self._made[array.slot] = None
+
+    def _host(self, step: HostStep, position: int, has_run: bool) -> None:
+        results = "".join(f"a{output.slot}, " for output in step.outputs)
+        call = self._call(functools.partial(_run_host, step), *map(self._read, step.operands))
+        self._lines.append(f"({results}) = {call}")
+        self._made.update(dict.fromkeys(output.slot for output in step.outputs))
+
+
+def _empty(array: NewArray) -> Any:
+    cupy = sys.modules["cupy"]
+    memory = cupy.cuda.alloc(math.prod(array.shape) * array.dtype.itemsize)
+    return cupy.ndarray(array.shape, array.dtype, memory, array.strides)
+
+
+def _upload(array: Array) -> Any:
+    """A single number goes as the argument of a kernel, which a graph can capture."""
+    cupy = sys.modules["cupy"]
+    if array.size <= 1:
+        return cupy.full(array.shape, array.flat[0] if array.size else 0, array.dtype)
+    low, high = np.lib.array_utils.byte_bounds(array)
+    span = cupy.asarray(np.frombuffer(ctypes.string_at(low, high - low), np.uint8))
+    start = span.data + (array.ctypes.data - low)
+    return cupy.ndarray(array.shape, array.dtype, start, array.strides)
+
+
+def _run_host(step: HostStep, *operands: Any) -> list[Any]:
+    """A matrix product is CuPy's. Any other call runs on the CPU, and so waits for the GPU."""
+    stats.count("host_op_runs")
+    cupy = sys.modules["cupy"]
+    if isinstance(getattr(step.function, "__self__", None), Matmul):
+        results = [cupy.matmul(*operands)]
+    else:
+        fetched = [x.get() if is_cupy_array(x) else x for x in operands]
+        try:
+            returned = step.function(*fetched)
+        except UnexpectedResult:
+            raise
+        except Exception as error:
+            raise RunFailure from error
+        results = list(map(_upload, map(np.asarray, returned if step.outputs[1:] else [returned])))
+    return list(map(_conformed, results, step.outputs))
+
+
+def _conformed(result: Any, planned: NewArray) -> Any:
+    if (result.shape, result.dtype) != (planned.shape, planned.dtype):
+        raise UnexpectedResult
+    if result.strides == planned.strides:
+        return result
+    (copy := _empty(planned))[...] = result
+    return copy
