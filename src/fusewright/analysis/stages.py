@@ -107,6 +107,8 @@ def expand_stages(
             root = indexer.to_root(tensor, logical, own.cuts)
             loops = {x: indexer.variable(x) for x in tensor.loop_domain if not x.is_broadcast}
             element = _element(tensor, tensor.axes, own.of)
+            if tensor.triangle:
+                own.conditions.append(root.of[tensor.triangle[0]] - root.of[tensor.triangle[1]])
             stage = stages[tensor] = Stage(element, loops, own.conditions, own.cuts | root.cuts)
             compute(stage, element, root)
     return dict(reversed(stages.items()))

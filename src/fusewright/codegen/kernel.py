@@ -209,7 +209,8 @@ class Emitter:
         zero, limit = builder.constant(0, self._scopes.index), indices.least(loop.limits)
 
         def run(start: Value, stop: Value, body: ir.Block) -> None:
-            with self._scopes.loop(start, stop) as indices.known[loop.variable]:
+            is_rare = isinstance(last := loop.body[-1], ir.Unswitch) and body is last.partial
+            with self._scopes.loop(start, stop, is_rare=is_rare) as indices.known[loop.variable]:
                 self._block(body)
 
         if loop.breaks is None:

@@ -10,6 +10,8 @@ from fusewright.codegen.indices import Indices
 from fusewright.codegen.scopes import INDEX
 from fusewright.ir import DType
 
+_LINE_BYTES = 64
+
 _MAX_SHUFFLED_STEP = 4
 """Up to this step, it is quicker to load the whole span and pick from it than to gather."""
 
@@ -27,6 +29,7 @@ class Memory:
     def __init__(self, builder: FunctionBuilder, indices: Indices) -> None:
         self.builder = builder
         self.indices = indices
+        self._fetched: set[tuple[str, str, Poly]] = set()
 
     def load(self, base: str, dtype: DType, address: Poly, mask: Value | None) -> Value:
         builder, lanes, stored = self.builder, self.indices.lanes, stored_type(dtype)
@@ -94,7 +97,16 @@ class Memory:
         )
 
     def prefetch(self, base: str, dtype: DType, address: Poly) -> None:
+        """The copies of an unrolled loop fetch each line only once."""
         if line := self.indices.along_lanes(address):
+            known = self.indices.known
+            unrolled = {x: Poly.of(n) for x in line[0].variables if isinstance(n := known[x], int)}
+            first = line[0].substitute(dict(unrolled.items()))
+            offset = dict(first.terms).get((), 0)
+            key = self.builder.block, base, first - offset % (_LINE_BYTES // dtype.itemsize)
+            if key in self._fetched:
+                return
+            self._fetched.add(key)
             pointer = self._at(base, stored_type(dtype), line[0])
             self.builder.module.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
             # For reading, into the second-level cache, as data.

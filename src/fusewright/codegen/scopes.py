@@ -76,13 +76,17 @@ class Scopes:
         self._open.pop()
 
     @contextlib.contextmanager
-    def loop(self, start: Value, limit: Value, then: Value | None = None) -> Iterator[Value]:
+    def loop(
+        self, start: Value, limit: Value, then: Value | None = None, is_rare: bool = False
+    ) -> Iterator[Value]:
         """Count by ones, or go on to `then`, which the body has to define."""
         builder = self._builder
         before, enter, body, latch, done = map(
             builder.new_label, ("before", "enter", "loop", "latch", "done")
         )
-        builder.branch(builder.compare("slt", start, limit), before, done)
+        builder.branch(
+            builder.compare("slt", start, limit), before, done, False if is_rare else None
+        )
         builder.start_block(before)
         self._open += [_Scope(), _Scope(builder.leave_room())]
         builder.continue_at(enter)

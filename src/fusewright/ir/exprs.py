@@ -347,6 +347,11 @@ class Matmul(HostOp):
 
     __slots__ = ()
 
+    @property
+    def may_use_numpy(self) -> bool:
+        """Otherwise it has to become a kernel, as its operands are not NumPy's arrays."""
+        return self.parameter is None
+
     @np.errstate(all="ignore")  # As in kernels.
     def run(self, *operands: Any) -> Any:
         return np.asarray(np.matmul(*operands))

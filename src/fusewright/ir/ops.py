@@ -269,7 +269,7 @@ def scatter(base: TensorView, indices: TensorView, values: TensorView, axis: int
     return result
 
 
-def matmul(a: TensorView, b: TensorView) -> TensorView:
+def matmul(a: TensorView, b: TensorView, may_use_numpy: bool = True) -> TensorView:
     """`a @ b`, with NumPy's rules for vectors and for batches."""
     if not a.ndim or not b.ndim or a.dtype is not b.dtype:
         raise ValueError(f"cannot multiply {a} by {b}: they need axes, and one dtype")
@@ -281,7 +281,7 @@ def matmul(a: TensorView, b: TensorView) -> TensorView:
     batch = _broadcast_shapes([(one * (rank - x.ndim) + x.shape)[:-2] for x in (a, b)])
     shape = [*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ())]
     axes = [*map(IterDomain, shape), IterDomain(depths[0], is_reduction=True)]
-    return _add(exprs.Matmul, [a, b], a.dtype, axes)
+    return _add(exprs.Matmul, [a, b], a.dtype, axes, parameter=None if may_use_numpy else "kernel")
 
 
 def multiply_out(a: TensorView, b: TensorView) -> TensorView:

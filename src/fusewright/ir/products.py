@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,9 @@ from fusewright.ir.axis import IterDomain, Merge
 from fusewright.ir.builder import V
 from fusewright.ir.dtypes import Array, Constant, DType
 from fusewright.ir.exprs import Elementwise, Factor, Reduction, Reshape, TensorOp
-from fusewright.ir.kinds import viewed
 from fusewright.ir.reducers import REDUCERS, Arithmetic, Reducer
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
-
-_MIN_SYMMETRIC_WORK = 2**24
-_MIN_DEPTH_TO_SHARE, _MAX_RESULT_TO_SHARE = 2**15, 64 * 64
 
 
 def lowest(dtype: DType) -> Constant:
@@ -30,6 +27,10 @@ def _add(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
     return [code.apply("dot_add", left[0], right[0])]
 
 
+def _larger(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
+    return [code.apply("where", code.apply("greater", right[0], left[0]), right[0], left[0])]
+
+
 def _rescale(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
     """The side with the lower peak is scaled down to the other's. A peak of -inf counts for 0."""
     apply, dtype = code.apply, left[0].dtype
@@ -39,7 +40,7 @@ def _rescale(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list
         for one, other in ((left, right), (right, left))
     )
     peak = apply("maximum", high[0], code.constant(lowest(dtype), dtype))
-    scale = apply("exp", apply("subtract", low[0], peak))
+    scale = apply("softmax_weight", apply("subtract", low[0], peak))
     # As the high side's gap is 0, -inf or NaN, this is its exponential.
     own = apply("add", apply("subtract", high[0], peak), code.constant(1, dtype))
     own = apply("maximum", own, code.constant(0, dtype))
@@ -64,23 +65,15 @@ DOT = Reducer("dot", _SUM.identity, _add, _SUM.reference)
 ONLINE_SOFTMAX = Reducer("attention", (lowest, *_SUM.identity * 2), _rescale, _rescaled, cost=32)
 """The peak of the scores, and two sums that are weighted by `exp(score - peak)`."""
 
+CAUSAL_SOFTMAX = replace(ONLINE_SOFTMAX)
+"""The same, where a key that comes after the query has no weight, and need not be looked at."""
+
+PEAK = replace(REDUCERS["max"], combine=_larger, cost=1)
+"""A maximum that may miss a NaN, since that score's weight will be a NaN all the same."""
+
 
 def has_kernel(dtype: DType) -> bool:
     return dtype.kind in "fiu"
-
-
-def library_wins(a: TensorView, b: TensorView, is_positive: Callable[[Scalar], bool]) -> bool:
-    """BLAS computes only half of `x @ x.T`, and shares out the depth of a small, deep product."""
-    if a.dtype not in (DType.FLOAT32, DType.FLOAT64) or (a.ndim, b.ndim) != (2, 2):
-        return False
-    (rows, depth), columns = a.shape, b.shape[1]
-    if 1 in (rows.value, depth.value, columns.value):
-        return False
-    is_symmetric = viewed(a)[0] is viewed(b)[0] and rows is columns
-    if is_symmetric and is_positive(rows * rows * depth - _MIN_SYMMETRIC_WORK):
-        return True
-    spare = a.fusion.size(_MAX_RESULT_TO_SHARE) - rows * columns
-    return is_positive(spare.at_most(depth - _MIN_DEPTH_TO_SHARE))
 
 
 def product(a: TensorView, b: TensorView) -> TensorView:
@@ -96,7 +89,7 @@ def dot(left: TensorView, right: TensorView, axis: int) -> TensorView:
     return ops.reduce_states(Reduction, [DOT], [terms], [axis])[0]
 
 
-def attend(scores: TensorView, values: TensorView) -> list[TensorView]:
+def attend(scores: TensorView, values: TensorView, is_causal: bool = False) -> list[TensorView]:
     """`softmax(scores) @ values` as a peak, a denominator and a numerator of the result's shape.
 
     If all of a row's scores are -inf, its denominator is 0.
@@ -105,7 +98,9 @@ def attend(scores: TensorView, values: TensorView) -> list[TensorView]:
     if any(axis.is_broadcast for axis in scores.axes[-3:-1]):  # The scores are a row or a column.
         return _in_steps(scores, factor(values), keys)
     states: list[ops.Operand] = [scores, scores.fusion.constant(1, scores.dtype), factor(values)]
-    return ops.reduce_states(Reduction, [ONLINE_SOFTMAX], states, [keys])
+    return ops.reduce_states(
+        Reduction, [CAUSAL_SOFTMAX if is_causal else ONLINE_SOFTMAX], states, [keys]
+    )
 
 
 def _in_steps(scores: TensorView, values: TensorView, keys: int) -> list[TensorView]:
@@ -144,7 +139,7 @@ def is_product(op: TensorOp | None) -> bool:
 
 
 def is_attention(op: TensorOp | None) -> bool:
-    return isinstance(op, Reduction) and op.reducers == (ONLINE_SOFTMAX,)
+    return isinstance(op, Reduction) and op.reducers[0] in (ONLINE_SOFTMAX, CAUSAL_SOFTMAX)
 
 
 def is_tiled(op: TensorOp | None) -> bool:

@@ -70,6 +70,7 @@ class TensorView(Val):
         "packing",
         "root_domain",
         "strides",
+        "triangle",
     )
 
     def __init__(
@@ -87,6 +88,7 @@ class TensorView(Val):
         self.allocation: Domain | None = None  # None leaves the choice to the compiler
         self.packing: Domain | None = None  # loops in the order of storage, with holes filled
         self.strides: dict[IterDomain, Scalar] = {}  # of the axes that are not contiguous
+        self.triangle: Domain = ()  # two root axes: it is needed only up to their diagonal
         self.memory = Memory.LOCAL
         self.inline_position: int | None = 0  # loops shared with consumers; None: all it can
         self.is_inlined = False  # fully: it is never stored, but computed where it is read
@@ -289,7 +291,7 @@ class TensorView(Val):
             clones[axis].is_reduction = False
             fresh.parallel = axis.parallel
         loops = tuple(later.get(axis, axis) for axis in self.loop_domain if axis not in first)
-        self._set(root_domain=logical, logical_domain=logical, loop_domain=loops)
+        self._set(root_domain=logical, logical_domain=logical, loop_domain=loops, triangle=())
         replace_outputs(op, partials)
         type(op)(partials, family, op.parameter)
         return partials[family.index(self)]
@@ -305,7 +307,7 @@ class TensorView(Val):
 
     def _with_axes(self, clones: Mapping[IterDomain, IterDomain]) -> TensorView:
         twin = TensorView(self.fusion, self.dtype, self.root_domain, self.logical_domain)
-        twin.loop_domain = self.loop_domain
+        twin.loop_domain, twin.triangle = self.loop_domain, self.triangle
         twin._replace_members(clones)
         return twin
 
@@ -314,7 +316,7 @@ class TensorView(Val):
             return tuple([mapping.get(axis, axis) for axis in domain])
 
         self.root_domain, self.logical_domain = now(self.root_domain), now(self.logical_domain)
-        self.loop_domain = now(self.loop_domain)
+        self.loop_domain, self.triangle = now(self.loop_domain), now(self.triangle)
         self.allocation = self.allocation and now(self.allocation)
         self.strides = {mapping.get(x, x): mapping.get(s, s) for x, s in self.strides.items()}
 

@@ -7,7 +7,7 @@ buffers       where each stage is stored, and at what address
 accumulators  the state of a reduction
 body          the instructions of one statement
 guards        where guards are tested, and where they need not be
-prefetching   the next row, for arrays in main memory
+prefetching   the next row or panel, for arrays in main memory
 weaving       interleaved stores as one
 threads       what a GPU adds to those
 lowering      puts those together

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, variables_of
 from fusewright.analysis.storage import cost_of_stage, scheduled_stages
-from fusewright.ir import Fusion, is_reduction
+from fusewright.ir import Fusion, Parallel, is_reduction
 from fusewright.ir.products import is_product
 from fusewright.ir.tensor import MAX_UNROLL
 from fusewright.lower import kernel_ir as ir
@@ -27,7 +27,7 @@ from fusewright.lower.buffers import Buffers
 from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_tile
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.packing import fill_tiles
-from fusewright.lower.prefetching import add_prefetches, next_panels
+from fusewright.lower.prefetching import add_next_rows, add_prefetches, next_panels
 from fusewright.lower.statements import Statement, make_statements
 from fusewright.lower.threads.barriers import add_barriers
 from fusewright.lower.threads.blocks import ThreadBlock
@@ -125,6 +125,8 @@ class _Writer:
         }
         for phase in phases if prefetches else ():
             add_prefetches(phase, self.bodies)
+        for statement, body in self.bodies.items():
+            add_next_rows(statement, body)
         self.ahead = dict(pair for phase in phases for pair in next_panels([phase], self.bodies))
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:
@@ -162,6 +164,7 @@ class _Writer:
             guard: condition
             for statement in statements
             for guard in statement.guards + statement.holes
+            if statement.tensor.packing is None or not guard.variables <= context.bound
             if guard not in context.holding and (condition := whole_tile(guard, context.bound))
         }
         branches = {
@@ -174,7 +177,8 @@ class _Writer:
         whole = self._sequence(run, local, residents, known)
         if not conditions and not branches:
             return whole
-        partial = self._sequence(run, local, residents, replace(context, unroll_budget=1))
+        budget = MAX_UNROLL if any(map(_sums_in_registers, statements)) else 1
+        partial = self._sequence(run, local, residents, replace(context, unroll_budget=budget))
         return [ir.Unswitch(list(dict.fromkeys(conditions.values())), branches, whole, partial)]
 
     def _sequence(
@@ -196,6 +200,10 @@ class _Writer:
         return [ir.Allocate(buffer) for storage in storages for buffer in storage.buffers]
 
     def _loop(self, nest: Nest, context: _Context) -> ir.Block:
+        guards = [x for x in _common_guards(nest, context) if x.variables <= context.bound]
+        if guards and nest.level.is_unrolled and not self.has_threads:  # Once, not in each copy.
+            known = replace(context, holding=context.holding.union(guards))
+            return [ir.Guard(guards, self._loop(nest, known))]
         (variable,) = nest.level.variables
         loop = ir.range_loop(variable.extent, variable.number)
         bound, holding = context.bound | {variable}, set(context.holding)
@@ -235,15 +243,21 @@ def _common_guards(nest: Nest, context: _Context) -> list[Poly]:
     ]
 
 
+def _sums_in_registers(statement: Statement) -> bool:
+    """A tile of a product does so around its loop over the depth, as long as it is unrolled."""
+    is_serial = any(x.is_reduction and x.parallel is Parallel.SERIAL for x in statement.stage.loops)
+    return is_serial and statement.tensor.packing is not None and is_product(statement.tensor.op)
+
+
 def _is_tile(node: Node) -> bool:
     if isinstance(node, Statement):
         return True
     (variable,) = node.level.variables
     guards = (guard for statement in node.statements for guard in statement.guards)
     # A serial loop needs no mask to stop early.
-    # A product's tile has to stay in registers, even beside a partial one.
-    is_packed = any(statement.tensor.packing is not None for statement in node.statements)
-    if not node.level.is_unrolled and (is_packed or variable in variables_of(guards)):
+    if not node.level.is_unrolled and variable in variables_of(guards):
         return False
+    if not node.level.is_unrolled and any(x.tensor.packing is not None for x in node.statements):
+        return all(_sums_in_registers(x) and variable in x.stage.reduced for x in node.statements)
     extent = variable.extent.constant
     return extent is not None and extent <= _MAX_TILE_EXTENT and all(map(_is_tile, node.children))

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fusewright.analysis.poly import ZERO, Variable, variables_of
+from fusewright.analysis.poly import Variable, variables_of
+from fusewright.lower.guards import extremes
 from fusewright.lower.statements import Statement
 
 
@@ -27,12 +28,12 @@ def _fill(statement: Statement, inside: set[Variable]) -> None:
         index for read in stage.reads if read.tensor.packing is None for index in read.position
     )
     for guard in statement.guards:
-        inner = guard.variables & inside
-        is_linear = all(guard.coefficient(variable) is not None for variable in inner)
-        if not is_linear or guard.variables & stage.reduced or (inner & exposed and stage.reduced):
+        inner = guard.variables & inside & stage.kept
+        is_exposed = bool(inner & exposed)
+        span = extremes(guard, guard.variables - inner)
+        if span is None or (is_exposed and stage.reduced):
             guards.append(guard)
-            continue
-        weak = guard.substitute(dict.fromkeys(inner, ZERO))
-        guards += [weak] * (weak.constant is None)
-        statement.holes += [guard] * bool(inner & exposed)
+        else:
+            guards += [span[1]] * (span[1].constant is None)
+            statement.holes += [guard] * is_exposed
     statement.guards = list(dict.fromkeys(guards))

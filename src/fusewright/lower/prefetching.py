@@ -1,7 +1,8 @@
-"""Fetches the next row while the costliest pass works on this one.
+"""Fetches what is read next while the arithmetic on what was read last goes on.
 
 In a softmax, the pass that finds the maximum waits for memory, and the one that takes exponentials
 leaves memory idle. The hardware reads only a few lines ahead, so it cannot overlap the two.
+A matmul has the same trouble between packing an operand and multiplying by it.
 """
 
 from __future__ import annotations
@@ -9,10 +10,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from fusewright.analysis.poly import ONE, ZERO, Lookup, Poly, Variable
+from fusewright.analysis.poly import ONE, ZERO, Atom, Lookup, Poly, Variable
 from fusewright.analysis.storage import cost_of_stage
-from fusewright.ir.products import is_product
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.body import Body
 from fusewright.lower.nest import Nest
@@ -61,41 +62,69 @@ def _array_loads(statement: Statement, body: Body) -> list[ir.Load]:
     ]
 
 
+def add_next_rows(statement: Statement, body: Body) -> None:
+    """For dot products with a few rows of an array at a time: fetch the few after them."""
+    has_partial_sums = any(statement.lane in reader.stage.reduced for reader in statement.readers)
+    is_tile = sum(level.is_unrolled for level in statement.levels) == 2  # One row needs no help.
+    if statement.tensor.packing and has_partial_sums and is_tile:
+        (row,) = statement.levels[-1].variables
+        for load in _array_loads(statement, body)[:1]:
+            if stride := load.address.coefficient(row):
+                ahead = load.address + stride * row.extent
+                body.instructions.append(ir.Prefetch(load.buffer, ahead))
+
+
 def next_panels(
     path: list[Nest], bodies: Mapping[Statement, Body]
 ) -> Iterator[tuple[Nest, ir.Block]]:
-    """For each loop over a product's tiles, what fetches a share of the next panel in each turn."""
+    """For the loop over a product's tiles: in each turn, fetch a share of what is packed next."""
     children = [child for child in path[-1].children if isinstance(child, Nest)]
     for child in children:
         yield from next_panels([*path, child], bodies)
-    for copying, tiles in itertools.pairwise(children):
-        copy = copying.statements[0]
-        is_tiles = any(isinstance(x, Statement) or x.level.is_unrolled for x in tiles.children)
-        if is_tiles and copy.tensor.packing and is_product(tiles.statements[-2:][0].tensor.op):
-            loads = _array_loads(copy, bodies[copy])[:1]
-            yield from ((tiles, _fetch_share(path, copy, x, *tiles.level.variables)) for x in loads)
+    for copying, using in itertools.pairwise(children if path[1:] else ()):
+        copy, way = copying.statements[0], [using]
+        if not copy.tensor.packing or copy.stage.is_reduction:
+            continue
+        own = set(copy.stage.loops.values())
+        if own.issuperset(using.level.variables) and isinstance(using.children[-1], Nest):
+            way.append(using.children[-1])
+        (turn,), first = way[-1].level.variables, way[-1].statements[0]
+        if (
+            first.is_init
+            and first.tensor.packing
+            and turn not in own
+            and not way[-1].level.is_unrolled
+        ):
+            inner = [x for level in copy.levels[len(path) :] for x in level.variables]
+            inner = [x for x in inner if x not in using.level.variables]
+            for load in _array_loads(copy, bodies[copy])[:1] if inner and copy.lane else ():
+                address = _next(load.address, [x for nest in path for x in nest.level.variables])
+                yield way[-1], _share(ir.Prefetch(load.buffer, address), copy.lane, inner, turn)
 
 
-def _fetch_share(path: list[Nest], copy: Statement, load: ir.Load, turn: Variable) -> ir.Block:
-    outer = [x for nest in path for x in nest.level.variables]
-    inner = [x for level in copy.levels[len(path) :] for x in level.variables]
-    if copy.lane is None or any(load.address.coefficient(x) is None for x in inner):
-        return []
-    places, carry = {copy.lane: ZERO}, ONE
-    for variable in reversed(outer):  # They count on like the digits of a number.
-        if load.address.coefficient(variable) is None:
-            break
+def _next(address: Poly, counters: list[Variable]) -> Poly:
+    """The address in the next iteration of a nest, whose counters are like a number's digits."""
+    places: dict[Atom, Poly] = {}
+    carry = ONE
+    for variable in reversed(counters):
         count = Poly.of(variable) + carry
         carry = count // variable.extent
         places[variable] = count - carry * variable.extent
-    longest = max(inner, key=lambda x: x.extent.constant or math.inf)
+    return address.substitute(places)
+
+
+def _share(
+    fetch: ir.Prefetch, lane: Variable | None, loops: list[Variable], turn: Variable
+) -> ir.Block:
+    """The longest of the loops is shared out among the turns."""
+    longest = max(loops, key=lambda x: x.extent.constant or math.inf)
     share = (longest.extent + turn.extent - 1) // turn.extent
-    places[longest] = Poly.of(turn) * share + Poly.of(longest)
-    block: ir.Block = [ir.Prefetch(load.buffer, load.address.substitute(dict(places.items())))]
-    for variable in reversed(inner):
-        is_shared_out = variable == longest
-        limits = (
-            [share, longest.extent - Poly.of(turn) * share] if is_shared_out else [variable.extent]
-        )
-        block = [ir.Loop(variable, limits, not is_shared_out and variable == inner[-1], block)]
+    start = Poly.of(turn) * share
+    places: dict[Atom, Poly] = {longest: start + Poly.of(longest), lane or longest: ZERO}
+    block: ir.Block = [replace(fetch, address=fetch.address.substitute(places))]
+    for variable in reversed(loops):
+        if variable == longest:
+            block = [ir.Loop(variable, [share, longest.extent - start], False, block)]
+        else:
+            block = [ir.Loop(variable, [variable.extent], bool(variable.extent.constant), block)]
     return block

@@ -64,18 +64,19 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "expit": special.expit,
     "logit": special.logit,
 }
-"""The functions that are approximate."""
+"""The functions that are approximate, over their whole range."""
 
-_EXACT_FUNCTIONS: dict[str, Callable[..., Vector]] = {
+_OTHER_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "fmod": exact.fmod,
     "frexp_fraction": exact.frexp_fraction,
     "frexp_exponent": exact.frexp_exponent,
     "ldexp": exact.ldexp,
     "unsigned_power": integers.power,
     "unsigned_gcd": integers.gcd,
+    "softmax_weight": exponential.softmax_weight,
 }
 
 
 def emit_function(builder: FunctionBuilder, name: str, *operands: Value) -> Value:
-    function = FUNCTIONS.get(name) or _EXACT_FUNCTIONS[name]
+    function = FUNCTIONS.get(name) or _OTHER_FUNCTIONS[name]
     return function(*(Vector(builder, operand) for operand in operands)).value

@@ -52,6 +52,14 @@ def exp(x: Vector) -> Vector:
     return ldexp_or_zero(polynomial(r, (1, *coefficients.EXP[x.width])), n, vanishes)
 
 
+def softmax_weight(x: Vector) -> Vector:
+    """exp(x) for x <= 0, in half the instructions. Beside a weight of 1, a subnormal one is 0."""
+    x = at_least(x, -x.format.bias * LOG_2)
+    n, biased = round_product(x, 1 / LOG_2, offset=x.format.bias)
+    r = multiply_add(n, -LOG_2, x)
+    return polynomial(r, (1, *coefficients.EXP[x.width])) * from_exponent(biased)
+
+
 def exp2(x: Vector) -> Vector:
     """Here x = n + r, with no rounding, so a whole x gives exactly 2^x."""
     clamped = at_most(x, x.format.bias + 2)

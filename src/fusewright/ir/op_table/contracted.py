@@ -1,12 +1,14 @@
-"""The product and the sum of a matmul, which alone may be contracted into one instruction."""
+"""The steps inside a matmul or an attention, which need not give the bits of any ufunc."""
 
 import numpy as np
 
-from fusewright.ir.op_table.rows import opcode, row
+from fusewright.ir.op_table.rows import library, opcode, row
 
 ROWS = [
+    # These two, and no others, may be contracted into one instruction.
     row(
         "dot_multiply", 2, 1, {"f": opcode("fmul contract"), "iu": opcode("mul")}, None, np.multiply
     ),
     row("dot_add", 2, 1, {"f": opcode("fadd contract"), "iu": opcode("add")}, None, np.add),
+    row("softmax_weight", 1, 12, {"f": library("softmax_weight")}, None, np.exp),
 ]

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, Poly, Size
 from fusewright.ir import Fusion, Scalar, substitute
+from fusewright.ir.products import is_product
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, find_runs, walk_order
 from fusewright.schedule.automatic.problem import MANY_ELEMENTS
 
@@ -41,6 +42,8 @@ def _candidates(indexer: Indexer, stages: Stages) -> Iterator[tuple[Poly, Poly]]
         count = math.prod((variable.extent for variable in stage.loops.values()), start=ONE)
         arrays = [read for read in stage.reads if read.tensor not in stages]
         innermost = {x for read in arrays for x in walk_order(read)[-1:]}
+        if is_product(stage.tensor.op):  # In a batch of tiny matrices, every side is short.
+            innermost.update(stage.kept)
         for first, *rest in runs if runs[1:] else ():
             if not rest and ((first,) == runs[-1] or first in stage.reduced or first in innermost):
                 yield first.extent, count

@@ -10,7 +10,8 @@ import torch
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import lowers
 from fusewright.ir import DType, Scalar, TensorView, ops
-from fusewright.ir.products import attend, has_kernel, library_wins
+from fusewright.ir.products import attend, has_kernel
+from fusewright.passes.products import is_huge
 from fusewright.targets import host_target
 
 aten = torch.ops.aten
@@ -52,7 +53,7 @@ def _attention(
     _require_kernel(call, query)
     key, value = (_for_each_head(call, x, query) for x in (key, value))
     query, key, value = (ops.cast(x, x.dtype.working) for x in (query, key, value))
-    scores = ops.matmul(query, ops.permute(key, [0, 1, 3, 2]))
+    scores = ops.matmul(query, ops.permute(key, [0, 1, 3, 2]), may_use_numpy=False)
     scores = _scaled(scores, depth**-0.5 if scale is None else scale)
     zero, nothing = (call.fusion.constant(x, scores.dtype) for x in (0, -math.inf))
     if attn_mask is not None:
@@ -63,7 +64,7 @@ def _attention(
         rows, columns = (ops.cast(x, DType.INT32) for x in (rows, columns))
         scores = ops.elementwise("where", ops.elementwise("less", rows, columns), nothing, scores)
 
-    peak, weight, total = attend(scores, value)
+    peak, weight, total = attend(scores, value, is_causal)
     mean = ops.elementwise("divide", total, weight)
     result = ops.elementwise("where", ops.elementwise("equal", weight, zero), zero, mean)
     peak, weight = (ops.select(x, 3, 0) for x in (peak, weight))
@@ -76,9 +77,9 @@ def _wide_product(call: Call, a: TensorView, b: TensorView) -> TensorView:
     """16-bit floats are rounded only once, after the bias."""
     _require_kernel(call, a)
     a, b = (ops.cast(x, x.dtype.working) for x in (a, b))
-    if library_wins(a, b, call.sizes.is_positive):
+    if is_huge(a, b, call.sizes.is_positive):
         raise Decline
-    return ops.matmul(a, b)
+    return ops.matmul(a, b, may_use_numpy=False)
 
 
 def _require_kernel(call: Call, x: TensorView) -> None:

@@ -2,10 +2,12 @@
 
     tasks: batches, heads, blocks of queries
         for block of keys:
-            scores = queries @ keys                 a product
-            for row: find its peak; weights = exp(scores - peak); sum them
-            part = weights @ values                 a product, whose rows are packed already
-            rescale the totals so far to the new peak, and add the part
+            pack the keys and the values                stay in the second-level cache
+            for tile of queries:
+                scores = queries @ keys                 stay in the first
+                for row: find its peak; weights = exp(scores - peak); sum them
+                part = weights @ values
+                rescale the totals so far to the new peak, and add the part
         run the epilogue, which divides
 
 The reduction over the keys is first cut in two, as by `rfactor`. Inside one block the peak is known
@@ -18,23 +20,33 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
+from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Stage
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Reduction, Scalar, TensorView, ops, replace_operand
-from fusewright.ir.products import DOT, ONLINE_SOFTMAX, dot, is_product, lowest, repeat
+from fusewright.ir.products import (
+    CAUSAL_SOFTMAX,
+    DOT,
+    ONLINE_SOFTMAX,
+    PEAK,
+    dot,
+    is_product,
+    lowest,
+    repeat,
+)
 from fusewright.ir.tensor import MAX_LANES
-from fusewright.schedule.automatic.dimensions import Dimension, Stages
+from fusewright.schedule.automatic.dimensions import Stages
 from fusewright.schedule.automatic.pointwise import tile_flat
-from fusewright.schedule.automatic.problem import Loops
 from fusewright.schedule.automatic.products import tiles
-from fusewright.schedule.automatic.products.roles import Product, Role, problem_of
-from fusewright.schedule.automatic.products.tiles import Frame, even_blocks
+from fusewright.schedule.automatic.products.roles import Product, Role, problem_of, stored
+from fusewright.schedule.automatic.products.tiles import Blocks, Frame, even_blocks
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.targets import CpuTarget
 
-_MAX_BLOCK_KEYS = 512
-_MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 24, 132
+_BLOCK_BYTES = 2**17
+_MIN_BLOCK_KEYS, _MAX_BLOCK_KEYS = 128, 1024
+_MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 48, 512
 
 
 class _Block(NamedTuple):
@@ -53,27 +65,25 @@ def schedule_attention(
     tile = tiles.register_tile(target, 2 if target.vector_registers < 32 else 4, lanes)
     wide = min(4 * lanes, MAX_LANES)
     length = total.root_domain[-2].extent
-    size = even_blocks(length, length.ceil_div(_MAX_BLOCK_KEYS), math.lcm(tile.columns, wide))
+    most = fusion.size(_BLOCK_BYTES // total.dtype.itemsize) // total.shape[-1]
+    count = length.ceil_div(most.at_least(_MIN_BLOCK_KEYS).at_most(_MAX_BLOCK_KEYS))
+    size = even_blocks(length, count, math.lcm(tile.columns, wide))
+    is_causal = cast(Reduction, total.op).reducers == (CAUSAL_SOFTMAX,)
     block = _by_blocks(total, size)
 
     _, stages = refine(fusion, *scheduled_stages(fusion), kept=_matrix_axes(fusion, block))
     second, first = Product.of(block.part), _score_product(stages, block.scores)
-    packs: dict[tuple[Product, Role], list[TensorView]] = {}
-    blocks = {second: _stored(block.part.cache_after())}
-    if first:
-        first = first.cached() if first.total in fusion.results else first
-        blocks[first] = _stored(first.total.cache_after())
-    is_across = False
-    operands = [(first, side) for side in first.sides] if first else []
-    for product, side in [*operands, (second, Role.COLUMNS)]:
-        along = product.along(product.inline_prologues([side])[product.total], side)
-        is_across |= side is along is Role.ROWS
-        packs[product, side] = product.pack(side, 1 + ((side, along) == (Role.COLUMNS, Role.DEPTH)))
+    blocks = {x: stored(x.total.cache_after()) for x in (first, second) if x}
+    packs = {(first, side): first.pack(side) for side in first.sides} if first else {}
+    packs[second, Role.COLUMNS] = second.pack(Role.COLUMNS)
 
     for tensor in fusion.tensors:
         tensor.reset_loops()
-    _, stages = scheduled_stages(fusion)
+    indexer, stages = scheduled_stages(fusion)
     keys = _loop_of(stages[block.scores], -2)
+    if is_causal:
+        copies = [copy for each in packs.values() for copy in each.copies]
+        _skip_later_keys(indexer, [x for x in stages if x not in copies], block.scores)
     for tensor, stage in stages.items():
         for axis in (axis for axis, variable in stage.loops.items() if variable == keys):
             tensor.split(tensor.loop_domain.index(axis), size)
@@ -95,15 +105,15 @@ def schedule_attention(
     wanted = problem.enough(tiles.TASKS_PER_CORE * target.cores, problem.count(tasks))
     count = wanted.at_most(queries.extent // _MIN_BLOCK_QUERIES)
     count = count.at_least(queries.extent.ceil_div(_MAX_BLOCK_QUERIES))
-    cuts: dict[Dimension, Scalar | int] = {queries: even_blocks(queries.extent, count, tile.height)}
+    cuts: Blocks = {queries: [even_blocks(queries.extent, count, tile.height)]}
 
-    frames = {second: Frame(tasks, steps, queries, features, keys_in_block, cuts, tile)}
+    frames = {second: Frame(tasks, steps, queries, features, keys_in_block, cuts, tile, True)}
     if first:
         (depth,) = by_tensor[first.total].reduced
-        frames[first] = Frame(tasks, steps, queries, keys_in_block, depth, cuts, tile)
-    for (product, side), copies in packs.items():
+        frames[first] = Frame(tasks, steps, queries, keys_in_block, depth, cuts, tile, True)
+    for (product, side), (copies, along) in packs.items():
         if side is Role.ROWS:
-            tiles.pack_rows(frames[product], by_tensor.pop(copies[0]), is_across, steps)
+            tiles.pack_rows(frames[product], by_tensor.pop(copies[0]), along is side, steps)
         else:
             tiles.pack_columns(frames[product], [by_tensor.pop(copy) for copy in copies])
     for product, copy in blocks.items():
@@ -112,9 +122,9 @@ def schedule_attention(
     for tensor, loops in by_tensor.items():
         if set(loops.besides([*steps, keys_in_block])) == {*tasks, queries}:
             is_late = tensor in (block.weights, block.weight)
-            _tile_pass(frames[second], loops, 2 * lanes if is_late else wide)
+            tiles.tile_pass(frames[second], loops, 2 * lanes if is_late else wide, True)
         elif set(loops.besides(steps)) == {*tasks, queries, features}:
-            tiles.tile_epilogue(frames[second], loops, problem.lanes)
+            tiles.tile_pass(frames[second], loops, 2 * lanes, bool(loops.reduced or not steps))
         else:
             tile_flat(problem, loops)
     tiles.pack(block.weights)
@@ -126,7 +136,7 @@ def _by_blocks(total: TensorView, size: Scalar) -> _Block:
     (_, scores), (_, values) = op.operands
 
     def partial(whole: TensorView) -> TensorView:
-        return _stored(whole.split(keys, size).rfactor([keys + 1]))
+        return stored(whole.split(keys, size).rfactor([keys + 1]))
 
     def turned(x: TensorView) -> TensorView:
         """A partial result has its blocks last. This puts them where the keys were."""
@@ -135,9 +145,11 @@ def _by_blocks(total: TensorView, size: Scalar) -> _Block:
     before = set(fusion.tensors)
     scores = ops.copy(scores)
     floor = fusion.constant(lowest(scores.dtype), scores.dtype)
-    peak = ops.elementwise("maximum", turned(partial(ops.reduce("max", scores, [keys]))), floor)
+    peak = ops.elementwise(
+        "maximum", turned(partial(*ops.reduce_states(Reduction, [PEAK], [scores], [keys]))), floor
+    )
     shifted = ops.elementwise("subtract", scores, repeat(peak, keys, size, scores.shape[keys]))
-    weights = ops.elementwise("exp", shifted)
+    weights = ops.elementwise("softmax_weight", shifted)
     weight = partial(*ops.reduce_states(Reduction, [DOT], [weights], [keys]))
     part = partial(dot(weights, values, keys))
 
@@ -153,13 +165,8 @@ def _by_blocks(total: TensorView, size: Scalar) -> _Block:
         tensor.is_inlined = not isinstance(tensor.op, Reduction)
         tensor.inline_position = None
     for tensor in scores, peak, weights:
-        _stored(tensor)
+        stored(tensor)
     return _Block(scores, weights, weight, part)
-
-
-def _stored(tensor: TensorView) -> TensorView:
-    tensor.is_inlined, tensor.inline_position = False, None
-    return tensor
 
 
 def _matrix_axes(fusion: Fusion, block: _Block) -> list[IterDomain]:
@@ -167,6 +174,14 @@ def _matrix_axes(fusion: Fusion, block: _Block) -> list[IterDomain]:
     products = [op.output for op in fusion.ops if is_product(op)]
     depths = [axis for x in products for axis in x.logical_domain if axis.is_reduction]
     return [block.scores.axes[-2], *block.part.axes[-2:], *depths]
+
+
+def _skip_later_keys(indexer: Indexer, tensors: list[TensorView], scores: TensorView) -> None:
+    queries, keys = indexer.graph.groups(scores.axes[-3:-1])
+    for tensor in tensors:
+        axes = {indexer.graph.group(axis): axis for axis in tensor.root_domain}
+        if queries in axes and keys in axes and tensor not in tensor.fusion.results:
+            tensor.triangle = axes[queries], axes[keys]
 
 
 def _loop_of(stage: Stage, axis: int) -> Variable:
@@ -184,13 +199,5 @@ def _score_product(stages: Stages, scores: TensorView) -> Product | None:
                 roles = each.variables(stage)
                 found = [roles[_loop_of(stages[scores], axis)] for axis in (-3, -2)]
                 if found == [Role.ROWS, Role.COLUMNS]:
-                    return each
+                    return each.cached()
     return None
-
-
-def _tile_pass(frame: Frame, loops: Loops, lanes: int) -> None:
-    """Along each row of a block of scores, if the stage has the keys."""
-    pieces = frame.cut(loops)
-    tile, row = frame.cut_rows(loops, pieces)
-    vectors = [x for axis in pieces.depth for x in loops.cut(axis, lanes)]
-    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *row, *vectors[:1]], (), *vectors[1:])

@@ -1,77 +1,45 @@
-"""Picks a tiling for one product, from its sizes and from how its operands lie in memory.
-
-Packing an operand pays only if each element is then used many times. With a few rows, the other
-operand is read once, in place and in the order of memory, and that is all the time there is.
-"""
+"""Schedules a kernel around one product: its packed operands, its tiles and its epilogue."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from enum import Enum
-from typing import NamedTuple
 
-from fusewright.analysis.stages import Stage, edges_of
-from fusewright.analysis.storage import CHEAP, scheduled_stages
+from fusewright.analysis.stages import Stage
+from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Scalar
-from fusewright.schedule.automatic.dimensions import MAX_SHORT, Dimension, Stages, walk_order
+from fusewright.schedule.automatic.dimensions import Dimension, Stages
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.automatic.products import tiles
-from fusewright.schedule.automatic.products.roles import Product, Role, problem_of
-from fusewright.schedule.automatic.products.tiles import Frame, Tile, even_blocks
+from fusewright.schedule.automatic.products.forms import Choice, Form, choose_form
+from fusewright.schedule.automatic.products.roles import Role, problem_of, stored
+from fusewright.schedule.automatic.products.tiles import Blocks, Frame, even_blocks
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.targets import CpuTarget
 
-_LIGHT_WORK = 2**17
-"""Up to so many terms, one kernel serves all shapes: another would not repay its compilation."""
-
-_MAX_THIN = 8
-_MIN_DOT_VECTORS = 4
-_MAX_SMALL_OPERAND = 64 * 64
-_MAX_NARROW_VECTORS = 16
-
 _PANEL_BYTES = 24 * 1024
-_MAX_BLOCK_ROWS, _MAX_BLOCK_COLUMNS = 192, 192
-_MIN_BLOCK_ROWS = 32
-_MAX_STRIP_BYTES, _MIN_STRIP_BYTES = 8192, 1024
-_MAX_PHASE_ELEMENTS = 2**21
-
-IsPositive = Callable[[Scalar], bool]
-
-
-class Form(Enum):
-    """How the operand that has the columns is read."""
-
-    PACKED = "through panels"
-    STRIPS = "in place, along its columns"
-    DOTS = "in place, along the depth"
-
-
-class Choice(NamedTuple):
-    product: Product
-    form: Form
-    tile: Tile
-    packs_rows: bool = True
+_SHALLOW_BLOCK_BYTES = 2**17
+_STRIP_BYTES = 2**14
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS, _MAX_BLOCK_COLUMNS = 32, 512, 192
+_MIN_STEPS = 4
+_MAX_PHASE_ELEMENTS = 2**22
 
 
 def schedule_matmul(
-    fusion: Fusion, stages: Stages, stage: Stage, target: CpuTarget, is_positive: IsPositive
+    fusion: Fusion,
+    stages: Stages,
+    stage: Stage,
+    target: CpuTarget,
+    is_positive: Callable[[Scalar], bool],
 ) -> bool:
     """Returns False, and changes nothing, if the product is better run as any other sum."""
-    choice = _choose(stages, stage, target, is_positive)
+    choice = choose_form(stages, stage, target, is_positive)
     if choice is None:
         return False
-    product, form, tile, packs_rows = choice
-    if product.total in fusion.results:
-        product = product.cached()
-    sides = [Role.ROWS] * packs_rows + [Role.COLUMNS] * (form is Form.PACKED)
-    stages = product.inline_prologues(sides)
-    along = {side: product.along(stages[product.total], side) for side in sides}
-    packs = {
-        side: product.pack(side, 2 if (side, along[side]) == (Role.COLUMNS, Role.DEPTH) else 1)
-        for side in sides
-    }
+    product, form, tile = choice.product.cached(), choice.form, choice.tile
+    copies = [stored(product.total.cache_after())] if form is Form.SHALLOW else []
+    packs = {side: product.pack(side) for side in choice.packed}
 
     indexer, stages = refine(fusion, *scheduled_stages(fusion))
     roles = product.variables(stages[product.total])
@@ -82,18 +50,23 @@ def schedule_matmul(
     dimensions = {
         role: [each for each in total.axes if roles[each.variables[0]] is role] for role in Role
     }
-    frame = _frame(problem, dimensions, form, tile, product.total.dtype.itemsize, target)
+    frame = _frame(problem, dimensions, choice, target)
 
-    for copy in packs.get(Role.ROWS, ()):
+    if rows := packs.get(Role.ROWS):
+        # If the copy is not too large, a phase makes it once for all the blocks of columns.
         size = math.prod(map(product.size, (Role.ROWS, Role.DEPTH)), start=product.size(Role.BATCH))
-        is_phase = form is Form.PACKED and not is_positive(size - _MAX_PHASE_ELEMENTS)
-        without = dimensions[Role.COLUMNS] * is_phase
-        is_across = along[Role.ROWS] is Role.ROWS and form is not Form.DOTS
-        tiles.pack_rows(frame, by_tensor.pop(copy), is_across, without, is_phase)
-    tiles.pack_columns(frame, [by_tensor.pop(copy) for copy in packs.get(Role.COLUMNS, ())])
+        is_phase = form is Form.BLOCKS and not choice.shares_depth
+        is_phase = is_phase and is_positive(fusion.size(_MAX_PHASE_ELEMENTS) - size)
+        is_across = rows.along is Role.ROWS and form is not Form.DOTS
+        without = dimensions[Role.COLUMNS] if is_phase else []
+        tiles.pack_rows(frame, by_tensor.pop(rows.copies[0]), is_across, without, is_phase)
+    if columns := packs.get(Role.COLUMNS):
+        tiles.pack_columns(frame, [by_tensor.pop(copy) for copy in columns.copies])
+    for copy in copies:
+        tiles.tile_product(frame, by_tensor.pop(copy))
     for loops in by_tensor.values():
         if loops.kept == total.kept:
-            tiles.tile_epilogue(frame, loops, problem.lanes)
+            tiles.tile_pass(frame, loops, tile.lanes * min(tile.width, 2), form is Form.SHALLOW)
         else:
             tile_flat(problem, loops)
     if form is Form.DOTS:
@@ -103,84 +76,40 @@ def schedule_matmul(
     return True
 
 
-def _choose(
-    stages: Stages, stage: Stage, target: CpuTarget, is_positive: IsPositive
-) -> Choice | None:
-    def exceeds(role: Role, limit: int) -> bool:
-        return role in product.roles and (is_light or is_positive(product.size(role) - limit))
-
-    product, fusion = Product.of(stage.tensor), stage.tensor.fusion
-    lanes = tiles.lanes_for(product.total, target)
-    if Role.DEPTH not in product.roles or not {Role.ROWS, Role.COLUMNS} & set(product.roles):
-        return None
-    is_light = not is_positive(math.prod(product.terms.shape, start=fusion.size(1)) - _LIGHT_WORK)
-    if is_light and not {Role.ROWS, Role.COLUMNS} <= set(product.roles):
-        return None
-    is_deep = exceeds(Role.DEPTH, _MIN_DOT_VECTORS * lanes - 1)
-    if Role.COLUMNS not in product.roles or _is_stored_across(stages, stage, product):
-        product = product.transposed
-    if not exceeds(Role.COLUMNS, _MAX_THIN) and is_deep and exceeds(Role.ROWS, _MAX_THIN):
-        product = product.transposed
-    if not exceeds(Role.COLUMNS, MAX_SHORT) and not is_deep:
-        return None
-
-    has_rows, is_thin = Role.ROWS in product.roles, not exceeds(Role.ROWS, _MAX_THIN)
-    is_cheap = product.cost(stages, Role.COLUMNS) <= CHEAP
-    along = product.along(stage, Role.COLUMNS) if is_cheap else None
-    if is_thin and along is Role.DEPTH and is_deep:
-        return Choice(product, Form.DOTS, Tile(4, 3, lanes) if has_rows else Tile(1, 4, lanes))
-    if not has_rows:
-        is_wide = along is Role.COLUMNS and exceeds(Role.COLUMNS, _MAX_NARROW_VECTORS * lanes)
-        return Choice(product, Form.STRIPS, Tile(1, 4, lanes)) if is_wide else None
-    width = 1 + exceeds(Role.COLUMNS, lanes)
-    size = product.size(Role.COLUMNS) * product.size(Role.DEPTH)
-    is_small = not is_light and not is_positive(size - _MAX_SMALL_OPERAND)
-    if along is Role.COLUMNS and (is_thin or is_small):
-        packs_rows = is_thin or product.cost(stages, Role.ROWS) > CHEAP
-        return Choice(product, Form.STRIPS, Tile(4, width, lanes), packs_rows)
-    width += exceeds(Role.COLUMNS, _MAX_NARROW_VECTORS * lanes)
-    return Choice(product, Form.PACKED, tiles.register_tile(target, width, lanes))
-
-
-def _is_stored_across(stages: Stages, stage: Stage, product: Product) -> bool:
-    """Whether a result has to be laid out with the product's rows innermost."""
-    roles = product.variables(stage)
-    readers = [stage, *(consumer for producer, consumer in edges_of(stages) if producer is stage)]
-    fixed = [each.own for each in readers if each.tensor.allocation is not None]
-    return any(roles.get(x) is Role.ROWS for own in fixed[:1] for x in walk_order(own)[-1:])
-
-
 def _frame(
-    problem: Problem,
-    dimensions: dict[Role, list[Dimension]],
-    form: Form,
-    tile: Tile,
-    itemsize: int,
-    target: CpuTarget,
+    problem: Problem, dimensions: dict[Role, list[Dimension]], choice: Choice, target: CpuTarget
 ) -> Frame:
     """Blocks are as large as suits the caches, or smaller if the cores would lack tasks."""
+    form, tile, itemsize = choice.form, choice.tile, choice.product.total.dtype.itemsize
     *outer_columns, columns = dimensions[Role.COLUMNS]
-    *steps, depth = dimensions[Role.DEPTH]
+    *outer_depth, depth = dimensions[Role.DEPTH]
     tasks = [*dimensions[Role.BATCH], *dimensions[Role.ROWS][:-1], *outer_columns]
-    rows = next(reversed(dimensions[Role.ROWS]), None)
-    height = rows.extent if rows else problem.fusion.size(1)
-    wanted = problem.enough(tiles.TASKS_PER_CORE * target.cores, problem.count(tasks))
+    rows, size = next(reversed(dimensions[Role.ROWS]), None), problem.fusion.size
+    height = rows.extent if rows else size(1)
 
-    blocks: dict[Dimension, Scalar | int] = {}
-    down = height.ceil_div(_MAX_BLOCK_ROWS)
-    if form is Form.STRIPS:
-        blocks[depth] = tiles.CHUNK
-        least, most = (size // itemsize for size in (_MIN_STRIP_BYTES, _MAX_STRIP_BYTES))
-    else:
-        least, most = tile.columns, _MAX_BLOCK_COLUMNS
-    if form is Form.PACKED:
+    blocks: Blocks = {}
+    widest = size(_MAX_BLOCK_COLUMNS)
+    if form is Form.BLOCKS:
         count = depth.extent.ceil_div(_PANEL_BYTES // (tile.columns * itemsize))
-        blocks[depth] = even_blocks(depth.extent, count, tile.lanes)
-    across = wanted.ceil_div(down).at_most(columns.extent // least)
-    across = across.at_least(columns.extent.ceil_div(most))
-    multiple = tile.width if form is Form.DOTS else tile.columns
-    blocks[columns] = even_blocks(columns.extent, across, multiple)
-    if rows:
+        blocks[depth] = [even_blocks(depth.extent, count, tile.lanes)]
+    elif form is Form.STRIPS:
+        blocks[depth], widest = [tiles.CHUNK], size(_STRIP_BYTES // itemsize)
+    elif form is Form.SHALLOW:
+        widest = size(_SHALLOW_BLOCK_BYTES // itemsize) // depth.extent
+        widest = widest.at_least(tile.columns).at_most(_STRIP_BYTES // itemsize)
+    down, across = height.ceil_div(_MAX_BLOCK_ROWS), columns.extent.ceil_div(widest)
+
+    wanted = problem.enough(tiles.TASKS_PER_CORE * target.cores, problem.count(tasks))
+    if choice.shares_depth:
+        count = depth.extent.ceil_div(blocks[depth][0])
+        shares = wanted.ceil_div(down * across).at_most(count // _MIN_STEPS)
+        blocks[depth].insert(0, even_blocks(count, shares, 1))
+    else:
+        across = wanted.ceil_div(down).at_most(columns.extent // tile.columns).at_least(across)
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
-        blocks[rows] = even_blocks(height, down, tile.height)
-    return Frame(tasks, steps, rows, columns, depth, blocks, tile)
+    multiple = tile.width if form is Form.DOTS else tile.columns
+    blocks[columns] = [even_blocks(columns.extent, across, multiple)]
+    if rows:
+        blocks[rows] = [even_blocks(height, down, tile.height)]
+    is_by_rows = form is Form.SHALLOW and not outer_depth
+    return Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import cast
+from typing import NamedTuple, cast
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, variables_of
@@ -29,6 +29,12 @@ class Role(Enum):
 
 
 _ACROSS = {Role.ROWS: Role.COLUMNS, Role.COLUMNS: Role.ROWS}
+
+
+class Packing(NamedTuple):
+    copies: list[TensorView]
+    """There are two if the operand has to be turned between them."""
+    along: Role | None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -81,32 +87,29 @@ class Product:
 
     def cached(self) -> Product:
         """The same, with a total that is not a result, and so may be laid out by its tiles."""
-        total = self.total.cache_before()
-        total.inline_position = None
-        return replace(self, total=total)
+        is_result = self.total in self.total.fusion.results
+        return replace(self, total=stored(self.total.cache_before())) if is_result else self
 
-    def inline_prologues(self, sides: Sequence[Role]) -> Stages:
-        """Have these operands computed where they are packed. Returns the new stages."""
-        _, stages = scheduled_stages(self.total.fusion)
-        prologues = [each for side in sides for each in self._prologues(stages, side)]
-        for prologue in prologues:
-            prologue.tensor.is_inlined = True
-        return scheduled_stages(self.total.fusion)[1] if prologues else stages
+    def pack(self, side: Role) -> Packing:
+        """Read one operand through a copy, in which its prologue is computed.
 
-    def pack(self, side: Role, times: int = 1) -> list[TensorView]:
-        """Read one operand through a chain of copies that have all the axes of the terms.
-
-        So a copy can run in any of the product's loops. It will drop those that it does not need.
+        The copy has all the axes of the terms, so that it can run in any of the product's loops.
+        It will drop those that it does not need.
         """
-        op = _multiplication(self.total)
-        operands = [x for _, x in op.operands]
-        copies = [ops.expand(operands[self.sides.index(side)], op.output.shape)]
-        copies[0].is_inlined = True
-        for _ in range(times):
-            copies.append(ops.copy(copies[-1]))
-            copies[-1].inline_position = None
-        replace_operands(op, {operands[self.sides.index(side)]: copies[-1]})
-        return copies[1:]
+        _, stages = scheduled_stages(self.total.fusion)
+        if prologues := self._prologues(stages, side):
+            for prologue in prologues:
+                prologue.tensor.is_inlined = True
+            _, stages = scheduled_stages(self.total.fusion)
+        along, op = self.along(stages[self.total], side), _multiplication(self.total)
+        _, operand = op.operands[self.sides.index(side)]
+        whole = ops.expand(operand, op.output.shape)
+        whole.is_inlined = True
+        copies = [stored(ops.copy(whole))]
+        if (side, along) == (Role.COLUMNS, Role.DEPTH):
+            copies.append(stored(ops.copy(copies[0])))
+        replace_operands(op, {operand: copies[-1]})
+        return Packing(copies, along)
 
     def _elements(self, stage: Stage, side: Role) -> list[Element]:
         """What the product's stage computes and loads for one operand."""
@@ -129,6 +132,11 @@ class Product:
             if tensor in stages and readers[tensor] == 1 and variables_of(position) == whole
             if not stages[tensor].is_reduction and tensor not in tensor.fusion.roots
         ]
+
+
+def stored(tensor: TensorView) -> TensorView:
+    tensor.is_inlined, tensor.inline_position = False, None
+    return tensor
 
 
 def problem_of(

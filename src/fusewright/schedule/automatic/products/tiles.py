@@ -30,6 +30,9 @@ CHUNK = 8
 """How many steps of the depth are unrolled, where an operand is read in place."""
 
 
+Blocks = dict[Dimension, list[Scalar | int]]
+
+
 class Tile(NamedTuple):
     """The totals that stay in registers: `height` rows of `width` vectors."""
 
@@ -54,7 +57,7 @@ def register_tile(target: CpuTarget, width: int, lanes: int) -> Tile:
 
 def even_blocks(extent: Scalar, count: Scalar, multiple: int) -> Scalar:
     """The size of each of at most `count` blocks, which is a positive multiple of `multiple`."""
-    return extent.ceil_div(count * multiple).at_least(1) * multiple
+    return extent.ceil_div(count.at_least(1) * multiple).at_least(1) * multiple
 
 
 class Pieces(NamedTuple):
@@ -77,9 +80,11 @@ class Frame:
     rows: Dimension | None
     columns: Dimension
     depth: Dimension
-    blocks: dict[Dimension, Scalar | int]
-    """For those of the last three that are cut into blocks, the size of one."""
+    blocks: Blocks
+    """The factors that cut the last three into blocks. With two, tasks share the depth as well."""
     tile: Tile
+    is_by_rows: bool = False
+    """Whether a tile of rows goes through all the panels in turn, rather than the reverse."""
 
     def cut(self, loops: Loops, without: Collection[Dimension | None] = ()) -> Pieces:
         def own(dimensions: Sequence[Dimension | None]) -> list[Dimension]:
@@ -89,9 +94,10 @@ class Frame:
         pieces = Pieces(tasks, steps, [], [], [])
         for dimension, inner in zip((self.rows, self.columns, self.depth), pieces[2:], strict=True):
             for each in own([dimension]):
-                factors = [self.blocks[each]] if each in self.blocks else []
-                *block, axis = loops.cut(loops.axes[each], *factors)
-                (steps if inner is pieces.depth else tasks).extend(block)
+                *blocks, axis = loops.cut(loops.axes[each], *self.blocks.get(each, ()))
+                if blocks and inner is pieces.depth:
+                    steps.append(blocks.pop())
+                tasks += blocks
                 inner.append(axis)
         return pieces
 
@@ -106,7 +112,8 @@ def tile_product(frame: Frame, loops: Loops, is_unrolled: bool = False) -> None:
     pieces = frame.cut(loops)
     tile, row = frame.cut_rows(loops, pieces)
     panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
-    outer, depth = [*pieces.steps, panel, *tile], pieces.depth
+    outer = [*pieces.steps, *([*tile, panel] if frame.is_by_rows else [panel, *tile])]
+    depth = pieces.depth
     serial, unrolled = (outer, depth) if is_unrolled else ([*outer, *depth], [])
     partials = loops.arrange(pieces.tasks, serial, [*unrolled, *row, vector], lanes, *depth)
     for partial in partials:
@@ -119,9 +126,9 @@ def tile_dots(frame: Frame, loops: Loops) -> None:
     pieces = frame.cut(loops)
     tile, row = frame.cut_rows(loops, pieces)
     panel, column = loops.cut(pieces.columns[0], frame.tile.width)
-    step, chunk, lanes = loops.cut(pieces.depth[0], CHUNK, frame.tile.lanes)
+    step, lanes = loops.cut(pieces.depth[0], frame.tile.lanes)
     serial = [panel, *tile, *pieces.steps, step]
-    for partial in loops.arrange(pieces.tasks, serial, [chunk, *row, column], lanes, chunk):
+    for partial in loops.arrange(pieces.tasks, serial, [*row, column], lanes):
         pack(partial)
     pack(loops.tensor, [*tile, *row, panel, column])
 
@@ -157,22 +164,24 @@ def pack_columns(frame: Frame, copies: Sequence[Loops]) -> None:
     for loops in copies:
         pieces = frame.cut(loops)
         panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
-        outer = [*pieces.steps, panel]
-        if len(copies) == 1:
-            loops.arrange(pieces.tasks, [*outer, *pieces.depth], [vector], lanes)
-            inner = [*pieces.depth, vector, lanes]
+        if len(copies) == 1:  # All the block's panels at once, since that reads longer runs.
+            chunk, step = loops.cut(pieces.depth[0], CHUNK)
+            loops.arrange(pieces.tasks, [*pieces.steps, chunk, panel], [step, vector], lanes)
+            inner = [panel, chunk, step, vector, lanes]
         else:
             square, step = loops.cut(pieces.depth[0], frame.tile.lanes)
             down, along = (lanes, step) if loops is copies[0] else (step, lanes)
-            loops.arrange(pieces.tasks, [*outer, vector, square], [down], along)
+            loops.arrange(pieces.tasks, [*pieces.steps, panel, vector, square], [down], along)
             inner = [square, down, vector, along]
         pack(loops.tensor, inner, drops_others=True)
 
 
-def tile_epilogue(frame: Frame, loops: Loops, lanes: int) -> None:
+def tile_pass(frame: Frame, loops: Loops, lanes: int, is_by_tiles: bool) -> None:
+    """Along each row of a block, as an epilogue goes. It may take a tile of rows at a time."""
     pieces = frame.cut(loops)
-    vector, lane = loops.cut(pieces.columns[0], lanes)
-    loops.arrange(pieces.tasks, [*pieces.steps, *pieces.rows, vector], lanes=lane)
+    tile, row = frame.cut_rows(loops, pieces) if is_by_tiles else ([], pieces.rows)
+    vectors = [x for axis in pieces.columns + pieces.depth for x in loops.cut(axis, lanes)]
+    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *row, *vectors[:1]], (), *vectors[1:])
 
 
 def pack(tensor: TensorView, inner: Sequence[IterDomain] = (), drops_others: bool = False) -> None:

@@ -1,0 +1,119 @@
+"""Picks a tiling for one product, from its sizes and from how its operands lie in memory.
+
+Packing an operand pays only if each element is then used many times. With a few rows, the other
+operand is read once, in place and in the order of memory, and that is all the time there is.
+
+Each question is whether a size is small, so a product of unknown sizes is tiled as a large one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from fusewright.analysis.stages import Stage, edges_of
+from fusewright.analysis.storage import CHEAP
+from fusewright.ir import Scalar
+from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, walk_order
+from fusewright.schedule.automatic.products.roles import Product, Role
+from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, register_tile
+from fusewright.targets import CpuTarget
+
+_LIGHT_WORK = 2**17
+"""Up to so many terms, one kernel serves all shapes: another would not repay its compilation."""
+
+_MAX_THIN = 8
+_MAX_NARROW_VECTORS = 16
+_MIN_DOT_VECTORS, _MAX_DOT_DEPTH = 4, 2**16
+_MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 256, 1024
+_FIRST_CACHE_ELEMENTS, _SECOND_CACHE_ELEMENTS = 2**12, 2**15
+_MIN_SHARED_DEPTH, _MAX_SHARED_RESULT = 2048, 2**16
+
+ROWS, COLUMNS, DEPTH = Role.ROWS, Role.COLUMNS, Role.DEPTH
+
+
+class Form(Enum):
+    BLOCKS = "a block of the depth at a time, into a block of the result"
+    SHALLOW = "the whole depth at once, so that each tile of rows goes straight to its epilogue"
+    STRIPS = "a few rows, by an operand that is read in place along its columns"
+    DOTS = "a few rows, by an operand that is read in place along the depth"
+
+
+class Choice(NamedTuple):
+    product: Product
+    form: Form
+    tile: Tile
+    packed: tuple[Role, ...] = ROWS, COLUMNS
+    shares_depth: bool = False
+    """Whether tasks each sum a part of the depth, and a second phase adds those up."""
+
+
+def choose_form(
+    stages: Stages, stage: Stage, target: CpuTarget, is_positive: Callable[[Scalar], bool]
+) -> Choice | None:
+    """None if the product is better run as any other sum."""
+    product, one = Product.of(stage.tensor), stage.tensor.fusion.size(1)
+    lanes = lanes_for(product.total, target)
+
+    def size(*roles: Role) -> Scalar:
+        return math.prod(map(product.size, roles), start=one)
+
+    def room(limit: int, *roles: Role) -> Scalar:
+        return one + limit - size(*roles)
+
+    def within(limit: int, *roles: Role) -> bool:
+        return is_positive(room(limit, *roles))
+
+    sides = {ROWS, COLUMNS}.intersection(product.roles)
+    if DEPTH not in product.roles or not sides:
+        return None
+    if COLUMNS not in sides or (ROWS in sides and _is_stored_across(stages, stage, product)):
+        product = product.transposed
+    if is_positive(room(_LIGHT_WORK, *Role).at_most(room(_MAX_UNBLOCKED_DEPTH, DEPTH))):
+        tile = register_tile(target, 2, lanes)
+        return Choice(product, Form.SHALLOW, tile) if len(sides) == 2 else None
+    is_deep = not within(_MIN_DOT_VECTORS * lanes, DEPTH)
+    if within(MAX_SHORT, COLUMNS) and is_deep and not within(_MAX_THIN, ROWS):
+        product = product.transposed
+    if within(MAX_SHORT, COLUMNS) and within(MAX_SHORT, DEPTH):
+        return None
+
+    along = {
+        side: product.along(stage, side) if product.cost(stages, side) <= CHEAP else None
+        for side in product.sides
+    }
+    is_narrow = within(_MAX_NARROW_VECTORS * lanes, COLUMNS)
+    if within(_MAX_THIN, ROWS):
+        if along[COLUMNS] is DEPTH and is_deep and within(_MAX_DOT_DEPTH, DEPTH):
+            tile = Tile(4, 3, lanes) if len(sides) == 2 else Tile(1, 8, lanes)
+            return Choice(product, Form.DOTS, tile, (ROWS,))
+        if along[COLUMNS] is COLUMNS and not is_narrow:
+            tile = Tile(4, 2, lanes) if len(sides) == 2 else Tile(1, 4, lanes)
+            return Choice(product, Form.STRIPS, tile, (ROWS,), shares_depth=True)
+    if len(sides) == 1:
+        return None
+
+    tile = register_tile(target, 3 - is_narrow - (is_narrow and within(lanes, COLUMNS)), lanes)
+    is_small = within(_SECOND_CACHE_ELEMENTS, COLUMNS, DEPTH)
+    if not within(_MAX_UNBLOCKED_DEPTH if is_small else _MAX_SHALLOW, DEPTH):
+        spare = room(_MAX_SHARED_RESULT, Role.BATCH, ROWS, COLUMNS)
+        shares_depth = is_positive(spare.at_most(size(DEPTH) - _MIN_SHARED_DEPTH))
+        return Choice(product, Form.BLOCKS, tile, shares_depth=shares_depth)
+    # A small operand is read in place, unless its vectors would be masked.
+    ragged = size(COLUMNS) - size(COLUMNS) // tile.columns * tile.columns
+    is_tiny = is_positive(room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH).at_most(one - ragged))
+    in_place = {
+        ROWS: along[ROWS] is DEPTH and is_small,
+        COLUMNS: along[COLUMNS] is COLUMNS and is_tiny,
+    }
+    return Choice(product, Form.SHALLOW, tile, tuple(x for x in in_place if not in_place[x]))
+
+
+def _is_stored_across(stages: Stages, stage: Stage, product: Product) -> bool:
+    """Whether a result has to be laid out with the product's rows innermost."""
+    roles = product.variables(stage)
+    readers = [stage, *(consumer for producer, consumer in edges_of(stages) if producer is stage)]
+    fixed = [each.own for each in readers if each.tensor.allocation is not None]
+    return any(roles.get(x) is ROWS for own in fixed[:1] for x in walk_order(own)[-1:])
