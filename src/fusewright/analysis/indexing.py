@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from fusewright.analysis.id_graph import IdGraph, TransformGroup
-from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
+from fusewright.analysis.poly import ONE, ZERO, Poly, Quotient, Size, Variable
 from fusewright.graph import Direction, Step, exprs_between
 from fusewright.ir import IterDomain, Merge, Resize, Split, TensorView
 from fusewright.ir.axis import Domain, Transform
@@ -136,7 +136,7 @@ class Indexer:
         if (index[whole], width) in cuts:
             index[outer], index[inner] = cuts[index[whole], width]
         else:
-            index[outer] = ZERO if outer.is_broadcast else index[whole] // width
+            index[outer] = ZERO if outer.is_broadcast else _quotient(index[whole], width)
             index[inner] = index[whole] - index[outer] * width
 
     def _to_whole(self, resize: Resize, indices: Indices) -> None:
@@ -151,3 +151,17 @@ class Indexer:
         index = indices.of[window] = offset // step
         conditions = index, self.graph.extent(window) - 1 - index, index * step - offset
         indices.conditions += [c for c in conditions if c.constant is None or c.constant < 0]
+
+
+def _quotient(index: Poly, width: Poly) -> Poly:
+    """`(i * n + j) // n` is `i`, if `j` is made of loops that together count to `n`."""
+    quotient = index // width
+    for atom in quotient.atoms():
+        if isinstance(atom, Quotient) and atom.divisor == width:
+            rest = atom.numerator
+            is_plain = all(isinstance(x, Size | Variable) for x in rest.atoms())
+            is_rising = all(n > 0 and any(x.rank for x in product) for product, n in rest.terms)
+            last = rest.substitute({x: x.extent - 1 for x in rest.variables})
+            if is_plain and is_rising and last + 1 == width:
+                return quotient.substitute({atom: ZERO})
+    return quotient

@@ -96,8 +96,8 @@ def next_panels(
             and not way[-1].level.is_unrolled
         ):
             inner = [x for level in copy.levels[len(path) :] for x in level.variables]
-            inner = [x for x in inner if x not in using.level.variables]
-            for load in _array_loads(copy, bodies[copy])[:1] if inner and copy.lane else ():
+            inner = [x for x in inner if all(x not in nest.level.variables for nest in way)]
+            for load in _array_loads(copy, bodies[copy])[:1] if inner and first.lane in own else ():
                 address = _next(load.address, [x for nest in path for x in nest.level.variables])
                 yield way[-1], _share(ir.Prefetch(load.buffer, address), copy.lane, inner, turn)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import Poly, Variable
+from fusewright.analysis.poly import Poly, Variable, variables_of
 from fusewright.analysis.stages import Stage, aligned_loops, edges_of
 from fusewright.errors import ScheduleError
 from fusewright.ir import IterDomain, Parallel, TensorView, vector_width
@@ -57,8 +57,9 @@ class Statement:
     def init(self) -> Statement:
         kept = self.stage.kept
         levels = tuple(level for level in self.levels if kept.issuperset(level.variables))
-        own = self.stage.guards if self.tensor.packing is None else self.guards
-        guards = [guard for guard in own if guard.variables <= kept]
+        # A partial result is set even where it has nothing to add, since its reader will not know.
+        whole = kept - variables_of(self.stage.recipes[self.stage.own].conditions)
+        guards = [guard for guard in self.guards if guard.variables <= whole]
         lane = self.lane if self.lane in kept else None
         threads = {x: variable for x, variable in self.threads.items() if variable in kept}
         return Statement(self.stage, levels, lane, guards, True, threads=threads)

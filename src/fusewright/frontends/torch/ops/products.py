@@ -47,14 +47,18 @@ def _attention(
     scale: Any,
 ) -> tuple[TensorView, TensorView]:
     """The result, and the log of each row's sum. Both are 0 for a row that is all masked."""
-    depth = query.shape[-1].value
-    if dropout or isinstance(scale, Scalar) or depth is None or value.axes[-1].is_broadcast:
+    if dropout or value.axes[-1].is_broadcast:
         raise Decline
     _require_kernel(call, query)
     key, value = (_for_each_head(call, x, query) for x in (key, value))
     query, key, value = (ops.cast(x, x.dtype.working) for x in (query, key, value))
     scores = ops.matmul(query, ops.permute(key, [0, 1, 3, 2]), may_use_numpy=False)
-    scores = _scaled(scores, depth**-0.5 if scale is None else scale)
+    if scale is None and isinstance(depth := query.shape[-1].value, int):
+        scale = depth**-0.5
+    elif scale is None:
+        root = ops.elementwise("sqrt", ops.cast(ops.full([], query.shape[-1]), DType.FLOAT64))
+        scale = ops.elementwise("reciprocal", root)
+    scores = _scaled(scores, scale)
     zero, nothing = (call.fusion.constant(x, scores.dtype) for x in (0, -math.inf))
     if attn_mask is not None:
         scores = ops.elementwise("add", scores, _like(attn_mask, scores))
@@ -102,7 +106,10 @@ def _like(x: TensorView, model: TensorView) -> TensorView:
     return ops.broadcast(ops.cast(x, model.dtype), range(model.ndim - x.ndim))
 
 
-def _scaled(x: TensorView, factor: float) -> TensorView:
-    if factor == 1:
-        return x
-    return ops.elementwise("multiply", x, x.fusion.constant(factor, x.dtype))
+def _scaled(x: TensorView, factor: float | Scalar | TensorView) -> TensorView:
+    if isinstance(factor, int | float):
+        return (
+            x if factor == 1 else ops.elementwise("multiply", x, x.fusion.constant(factor, x.dtype))
+        )
+    factor = ops.full([], factor) if isinstance(factor, Scalar) else factor
+    return ops.elementwise("multiply", x, _like(factor, x))

@@ -1,0 +1,90 @@
+"""Matmuls and attention under PyTorch, where sizes are constants unless they are dynamic."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from fusewright.compile import HostStep, Launch
+from fusewright.frontends.torch.graphs import CompiledGraph
+from fusewright.frontends.torch.ops import decompositions
+from tests.fuzz.products import SIZES, laid_out, pick, sizes
+
+NONEMPTY = [n for n in SIZES if n]
+
+
+def run(function, arguments, is_dynamic=False):
+    """Its results, and the scheduler of each kernel. Nothing may stay in ATen."""
+    mode = "symbolic" if is_dynamic else "fake"
+    graph = CompiledGraph(make_fx(function, decompositions(), tracing_mode=mode)(*arguments))
+    steps = graph.plan(list(arguments)).steps
+    assert not [step.name for step in steps if isinstance(step, HostStep)]
+    return graph(list(arguments)), [x.kernel.scheduler for x in steps if isinstance(x, Launch)]
+
+
+def tensor(rng, x):
+    while min((view := laid_out(rng, x)).strides, default=0) < 0:
+        pass
+    return torch.from_numpy(view)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_matmuls(seed):
+    rng = np.random.default_rng(seed)
+    n = sizes(rng, "bmkn", NONEMPTY)
+    function, *terms = pick(
+        rng,
+        [
+            (lambda a, b, c: (a @ b,), "mk", "kn", "n"),
+            (lambda a, b, c: (torch.addmm(c, a, b, alpha=2, beta=3),), "mk", "kn", "mn"),
+            (lambda a, b, c: (F.linear(a.abs(), b, c).relu() * 2,), "bmk", "nk", "n"),
+            (lambda a, b, c: (a @ b - c,), "bmk", "bkn", "mn"),
+            (lambda a, b, c: (torch.addmv(c, a, b),), "mk", "k", "m"),
+            (lambda a, b, c: ((a @ b).mT.contiguous(),), "mk", "bkn", "n"),
+        ],
+    )
+    arguments = [tensor(rng, rng.integers(-2, 3, [n[x] for x in t]).astype("f4")) for t in terms]
+    results, _ = run(function, arguments, seed % 5 == 0)
+    torch.testing.assert_close(tuple(results), function(*arguments), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_attention(seed):
+    rng = np.random.default_rng(seed)
+    n = sizes(rng, "bglijd", NONEMPTY[2:], 2**27)
+    queries = torch.randn(n["b"], n["i"], n["g"] * n["l"], n["d"]).transpose(1, 2)
+    keys, values = torch.randn(2, n["b"], n["g"], n["j"], n["d"])
+    mask = torch.rand(n["b"], 1, n["i"], n["j"]) < torch.rand(n["i"], 1) * 2 - 0.5
+    kind, scale = pick(rng, ["none", "causal", "causal", "bool", "float"]), pick(rng, [None, 0.03])
+
+    def attend(q, k, v, mask):
+        mask = {"bool": mask, "float": torch.where(mask, 0.5, -1e30)}.get(kind)
+        options = {"is_causal": kind == "causal", "scale": scale, "enable_gqa": n["l"] > 1}
+        return (F.scaled_dot_product_attention(q, k, v, mask, **options),)
+
+    arguments = [queries, keys, values, mask]
+    results, schedulers = run(attend, arguments, seed % 5 == 0)
+    torch.testing.assert_close(tuple(results), attend(*arguments), rtol=0, atol=2e-5)
+    assert "attention" in schedulers
+    assert "matmul" not in schedulers
+
+
+def test_attention_that_is_written_out_is_one_kernel():
+    def attend(q, k, v, bias):
+        return (torch.softmax(q @ k.mT / 4 + bias, -1) @ v,)
+
+    arguments = [*torch.randn(3, 2, 3, 40, 16), torch.randn(3, 40, 40)]
+    results, schedulers = run(attend, arguments)
+    torch.testing.assert_close(tuple(results), attend(*arguments))
+    assert schedulers == ["attention"]
+
+
+def test_a_batch_of_sequences_keeps_its_epilogue():
+    def layer(x, weight, bias):
+        return (F.gelu(F.linear(x, weight, bias)) + x,)
+
+    arguments = [torch.randn(4, 50, 300), torch.randn(300, 300) / 17, torch.randn(300)]
+    results, schedulers = run(layer, arguments)
+    torch.testing.assert_close(tuple(results), layer(*arguments))
+    assert schedulers == ["matmul"]
