@@ -180,7 +180,7 @@ def test_an_exception_reaches_the_same_handler(singular):
 
 def test_explain_raises_what_a_host_op_raises():
     with pytest.raises(np.linalg.LinAlgError):
-        fw.explain(np.linalg.inv, np.zeros((2, 2)))
+        fw.explain(np.linalg.eig, np.full((2, 2), np.nan))
 
 
 class Bounds(typing.NamedTuple):

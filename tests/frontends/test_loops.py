@@ -8,7 +8,7 @@ import pytest
 
 import fusewright as fw
 from benchmarks.simulations import SIMULATIONS
-from fusewright.frontends.numpy import capture
+from fusewright.frontends.numpy import capture, journal
 from fusewright.ir.evaluate import evaluate
 from tests.frontends.compare import (
     assert_same,
@@ -25,6 +25,17 @@ from tests.fuzz import loops
 
 def loop_count(function, *arguments):
     return [op.name for op in fw.trace(function, *arguments).ops].count("loop")
+
+
+def peak_bytes(function, *arguments):
+    fw.set_pool_limit(0)
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+        fw.set_pool_limit(2**29)
 
 
 @pytest.mark.parametrize("name", SIMULATIONS)
@@ -111,14 +122,117 @@ def test_writes_to_a_large_array_cost_what_they_touch():
 
     a = uniform(1500, 1500)
     compare(scribble, a)
-    fw.set_pool_limit(0)
-    tracemalloc.start()
-    try:
-        scribble(a)
-        assert tracemalloc.get_traced_memory()[1] < a.nbytes // 100
-    finally:
-        tracemalloc.stop()
-        fw.set_pool_limit(2**29)
+    assert peak_bytes(scribble, a) < a.nbytes // 100
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x[i[0], 3] = 1",
+        "x[i[1]] = x[0] * 2",
+        "x[i, 5] = x[0, :4] * 2",
+        "np.add.at(x, (i, i), 1.5)",
+        "p = x[:, 0].argmax(); x[[0, p]] = x[[p, 0]]",
+        "x[None][0, 7, 1:] = 2",
+    ],
+)
+def test_a_write_at_a_computed_position_costs_what_it_touches(source):
+    compiled = fw.jit(from_source(f"{source}; None"), strict=True)
+    arguments = uniform(600, 500), None, integers(4)
+    compare(compiled, *arguments)
+    assert peak_bytes(compiled, *arguments) < arguments[0].nbytes // 20
+
+
+def test_a_bad_computed_position_changes_nothing():
+    for source in "x[i[0]] = 1", "x[i] = 1", "x[[0, i[0]]] = 1":
+        x = uniform(5000)
+        with pytest.raises(IndexError):
+            fw.jit(from_source(f"{source}; None"), strict=True)(x, None, np.array([5000, 3]))
+        assert_same(x, uniform(5000))
+
+
+def pivoted_lu(a):
+    order = np.arange(len(a))
+    for k in range(len(a) - 1):
+        p = k + np.argmax(np.abs(a[k:, k]))
+        a[[k, p]] = a[[p, k]]
+        order[[k, p]] = order[[p, k]]
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return order
+
+
+def warping_distance(a):
+    cost = np.full(a.shape, np.inf)
+    cost[0, 0] = 0
+    for i in range(1, len(a)):
+        for j in range(1, len(a)):
+            cost[i, j] = abs(a[i, j] - 1) + min(cost[i - 1, j], cost[i, j - 1], cost[i - 1, j - 1])
+    return cost
+
+
+def repeated_products(a):
+    x = a
+    for _ in range(9):
+        x = np.tanh(a @ x / 50)
+    return x
+
+
+def trajectory(a):
+    states = [a[0, :3]]
+    for step in range(50):
+        y = states[-1]
+        states.append(y + 0.1 * np.array([y[1], -y[0], step]))
+    return np.array(states)
+
+
+def rotations(a):
+    for step in np.arange(2, 40):
+        c, s = np.cos(0.1 * step), np.sin(0.1 * step)
+        a[step, :2] = np.array([[c, -s], [s, c]]) @ a[step - 1, :2]
+        a[step, step - 2 :] += np.linspace(0, 1, 42 - step)
+
+
+@pytest.mark.parametrize(
+    "function", [rotations, pivoted_lu, warping_distance, repeated_products, trajectory]
+)
+def test_programs_that_are_one_short_loop(function):
+    check(function, uniform(40, 40))
+    report = fw.explain(function, uniform(40, 40))
+    assert loop_count(function, uniform(40, 40)) == 1
+    assert report.host_ops == [] and len(report.kernels) < 30
+
+
+def test_max_of_elements_treats_nans_and_zeros_as_python_does():
+    def function(x):
+        return [pick(x[i], x[j]) for pick in (max, min) for i in range(4) for j in range(4)]
+
+    x = np.array([np.nan, 0.0, -0.0, 1.0])
+    assert np.array(fw.jit(function, strict=True)(x)).tobytes() == np.array(function(x)).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u8", "f2", "f4", "f8"])
+def test_a_repeated_call_follows_its_numbers(dtype):
+    def function(x):
+        found = []
+        for number in 1, 2, 3, 100, 300, -1, 2**53 + 1, 2**63, 0.1, 1e30, -0.0, np.float64(0.3), 4:
+            found += [x[1] < number, x >= number, x[0] * 0.5 + number, x[2] / number]
+        for power in 2, 2, 2, 3, 3, 3, 1, 0:
+            found += [x[1] ** power, x**power]
+        return found
+
+    check(function, np.arange(1, 4).astype(dtype))
+
+
+def test_a_long_trace_that_does_not_roll_ends_early(monkeypatch):
+    def function(x):
+        made = [x]
+        for k in range(10**7):
+            made.append(made[k // 2] + made[k])
+
+    monkeypatch.setattr(journal, "MAX_OPS", 2000)
+    with pytest.raises(fw.LimitError, match="limit of 2,000 ops"):
+        fw.jit(function, strict=True)(uniform(3))
 
 
 def test_writes_through_a_reshape():
@@ -186,16 +300,51 @@ def test_a_signal_ends_a_long_loop():
         signal.signal(signal.SIGALRM, handler)
 
 
-def test_a_loop_around_a_host_op_keeps_its_inner_loop():
+def test_a_loop_around_a_host_op_is_one_loop():
+    def function(x, a, steps):
+        for step in range(steps):
+            x = np.sort(x)[::-1] * 0.5
+            smooth(x, 0.1, 20)
+            x += np.fft.irfft(np.fft.rfft(x) / (step + 1))
+            x[:5] = np.linalg.solve(a.T, np.linalg.qr(a)[1] @ x[5:10])
+        return x
+
+    compiled, arguments = (
+        fw.jit(function, strict=True),
+        (uniform(30), uniform(5, 5) + 9 * np.eye(5)),
+    )
+    compare(compiled, *arguments, 6)
+    before = fw.stats()
+    compare(compiled, *arguments, 9)
+    after = fw.stats()
+    assert (after.compilations, after.disk_hits) == (before.compilations, before.disk_hits)
+    assert after.host_op_runs - before.host_op_runs == 9 * 5
+    assert len(fw.explain(function, *arguments, 9).host_ops) == 5
+
+
+def test_a_host_op_that_fails_in_a_loop_raises_as_in_numpy():
+    def function(a, x):
+        for k in range(6):
+            x += np.linalg.solve(a, x)
+            a[k % 3] *= k < 4
+
+    ours = uniform(3, 3) + np.eye(3), uniform(3)
+    theirs = clone(ours)
+    for each, arguments in (fw.jit(function, strict=True), ours), (function, theirs):
+        with pytest.raises(np.linalg.LinAlgError):
+            each(*arguments)
+    assert_same(ours, theirs)
+
+
+def test_a_loop_around_a_selection_keeps_its_inner_loop():
     def function(x):
         for _ in range(6):
-            x = np.sort(x)
+            x = x + x[x > 1].size
             smooth(x, 0.1, 20)
         return x
 
-    before = fw.stats().compilations
     check(function, uniform(30))
-    assert loop_count(function, uniform(30)) == 6 and fw.stats().compilations - before == 1
+    assert loop_count(function, uniform(30)) == 6
 
 
 def test_a_helper_compiles_when_its_caller_cannot():

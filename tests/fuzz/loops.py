@@ -2,7 +2,8 @@
 
     python -m tests.fuzz.loops FIRST LAST
 
-They compute with integers, which wrap, so every result must have NumPy's bits.
+Every result must have NumPy's bits. Half of the programs compute with integers, which wrap. The
+others use floats, and only the statements that have one order of rounding. A failure is shrunk.
 """
 
 import argparse
@@ -12,12 +13,11 @@ import sys
 import numpy as np
 
 import fusewright as fw
-from tests.frontends.compare import assert_same
 
 SIZE = 12
 MATRICES, VECTORS, SCALARS = ["a", "b"], ["u", "v", "w"], ["s", "t"]
 
-# In braces: a matrix, a vector, a scalar, a position, or a number, each drawn afresh.
+# In braces, each drawn afresh: a matrix, a vector, a scalar, a plain or computed index, a number.
 STATEMENTS = """
 {M}[{I}, {I}] = {S} + {M}[{I}, {I}] * {N}
 {M}[{I}][{I}] -= {V}[{I}]
@@ -56,11 +56,39 @@ s, t = t, s + t
 kept.append({S} + 1)
 kept.append({V}.copy())
 {V} = np.sort({V})
+{V}[:] = np.cumsum({M}[:, {I}])
+{M}[{P}] = {V}
+{M}[{P}, {P}] += {S}
+{M}[{P}, 2:] -= {V}[:-2]
+{M}[::-1][{I}, {P}] = {N}
+{V}[{P}] = {S}
+p = {P}; k = {I}; {M}[[k, p]] = {M}[[p, k]]
+{M}[:, [{I}, {I}]] = {M}[:, [{I}, 0]] + {N}
+{V}[np.argsort({V}, stable=True)[:5]] = {V}[:5] + {N}
+np.add.at({M}, np.argsort({V}, stable=True) // 2, {V})
+{M}[None][0, {I}, 1] = {S}
+{M}.T[1:][{I} - 1, {I}] = {N} * {S} - {V}[-{I}]
+{S} = max({S}, {V}[{I}], {M}[{I}, {I}]) - min({S}, {V}[{I}])
+{S} = abs({S} - {N}) * {S} + n * {V}[{I}] ** 2
+{V}[:3] += np.array([{S}, {N}, {V}[{I}]])
+rows.append({V} + {N})
 """.strip().splitlines()
+
+INTEGER_ONLY = "^", "@", "sum(0)", ".sum()", "% 12]"
+FLOAT_STATEMENTS = [x for x in STATEMENTS if not any(each in x for each in INTEGER_ONLY)] + [
+    "{M}[{I}, {I}] /= np.sqrt(abs({S}) + 0.5 * {N} * {N} + 1)",
+    "{V}[{I}] = 0.1 * {N} - {S} / 3",
+    "{V}[1:] *= 0.01 * n",
+]
+
+
+def dtype_of(seed):
+    return [np.int64, np.float64, np.int64, np.float32][seed // 2 % 4]
 
 
 def random_source(seed):
     rng, lines = random.Random(seed), []
+    statements = STATEMENTS if dtype_of(seed) is np.int64 else FLOAT_STATEMENTS
 
     def fill(text, counters):
         def position():
@@ -69,6 +97,7 @@ def random_source(seed):
             return f"({rng.choice(forms).format(counter)})"
 
         draws = {"M": MATRICES, "V": VECTORS, "S": SCALARS, "N": ["2", "-3", "n", *counters]}
+        draws["P"] = ["u.argmax()", "(v.argmin() - 12)"]
         first, *pieces = text.split("{")
         for piece in pieces:
             first += (position() if piece[0] == "I" else rng.choice(draws[piece[0]])) + piece[2:]
@@ -86,16 +115,16 @@ def random_source(seed):
             else:
                 is_rare = counters and rng.random() < 0.08
                 condition = f"if {counters[-1]} % 3 == 1: " if is_rare else ""
-                lines.append(indent + condition + fill(rng.choice(STATEMENTS), counters))
+                lines.append(indent + condition + fill(rng.choice(statements), counters))
 
     block([], rng.randint(2, 3))
     results = rng.sample([*MATRICES, *VECTORS, *SCALARS], rng.randint(1, 4))
     return "\n".join(
         [
             "def program(a, b, u, v, n):",
-            "    w, s, t, kept = u * 2, u[0], v[1], []",
+            "    w, s, t, kept, rows = u * 2, u[0], v[1], [], [u + 1]",
             *lines,
-            f"    return [x + 0 for x in ({', '.join(results)}, *kept)]",
+            f"    return [x + 0 for x in ({', '.join(results)}, np.array(rows), *kept)]",
         ]
     )
 
@@ -104,22 +133,53 @@ def arguments(seed, trips):
     rng = np.random.default_rng(seed)
     a, b = (rng.integers(-99, 99, (SIZE, SIZE)) for _ in range(2))
     u, v = rng.integers(-99, 99, SIZE), rng.integers(-99, 99, 2 * SIZE)
+    if (dtype := dtype_of(seed)) is not np.int64:
+        a, b, u, v = (x.astype(dtype) / 97 for x in (a, b, u, v))
     return a, b.T if seed % 3 == 0 else b, u, v[::-2] if seed % 2 else v[:SIZE], trips
+
+
+def run(source, seed):
+    """Returns whether a loop was rolled."""
+    namespace = {"np": np}
+    exec(source, namespace)
+    compiled = fw.jit(program := namespace["program"], strict=True)
+    for trips in (7, 9):
+        ours, theirs = arguments(seed, trips), arguments(seed, trips)
+        with np.errstate(all="ignore"):
+            expected = [*program(*theirs), *theirs]
+            for x, y in zip([*compiled(*ours), *ours], expected, strict=True):
+                np.testing.assert_array_equal(x, y, strict=True)
+    return "loop" in [op.name for op in fw.trace(program, *ours).ops]
+
+
+def shrink(source, fails):
+    """Drop each line, with those inside it, that is not needed for `fails(source)`."""
+    lines = source.splitlines()
+    for at in reversed(range(2, len(lines) - 1)):
+        indent = " " * (len(lines[at]) - len(lines[at].lstrip()))
+        stop = next(x for x in range(at + 1, len(lines)) if not lines[x].startswith(indent + " "))
+        for replacement in [], [indent + "pass"]:
+            if fails("\n".join(shorter := [*lines[:at], *replacement, *lines[stop:]])):
+                lines = shorter
+                break
+    return "\n".join(lines)
 
 
 def check(seed):
     """Returns whether a loop was rolled."""
-    namespace = {"np": np}
-    exec(source := random_source(seed), namespace)
-    compiled = fw.jit(program := namespace["program"], strict=True)
     try:
-        for trips in (7, 9):
-            ours, theirs = arguments(seed, trips), arguments(seed, trips)
-            with np.errstate(all="ignore"):
-                assert_same([compiled(*ours), *ours], [program(*theirs), *theirs])
-        return "loop" in [op.name for op in fw.trace(program, *ours).ops]
+        return run(random_source(seed), seed)
     except Exception as error:
-        error.add_note(f"seed {seed}\n{source}")
+        kind = type(error)
+
+        def fails(source):
+            try:
+                run(source, seed)
+            except Exception as other:
+                return type(other) is kind
+            return False
+
+        error.add_note(f"seed {seed}\n{shrink(random_source(seed), fails)}")
         raise
 
 

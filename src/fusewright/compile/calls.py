@@ -98,11 +98,7 @@ class Caller:
 
         slots = ["i64 0", f"ptr {workspace}", *(f"ptr {array}" for array in arrays)]
         slots += [word.typed for scalar in scalars for word in self.evaluate(scalar, known)]
-        params = builder.at_entry(f"alloca [{len(slots)} x i64]")
-        for at, slot in enumerate(slots):
-            builder.line(
-                f"store {slot}, ptr {builder.assign(f'getelementptr i64, ptr {params}, i64 {at}')}"
-            )
+        params = self._packed(slots)
         for name, phase in zip(names, phases, strict=True):
             tasks = size(phase.tasks).typed
             if is_small:
@@ -112,6 +108,21 @@ class Caller:
             arguments = f"ptr {heap.arena}, ptr @{name}, ptr {params}, {work}"
             heap.require(builder.assign(f"call i1 @loop_run({arguments})"))
         if kernel.fusion.effects:
-            status = builder.value(DType.INT64, 1, f"load i64, ptr {params}")
-            builder.line(f"store {status.typed}, ptr %params")
-            heap.require(builder.compare("eq", status, 0).ref)
+            self._check(builder.value(DType.INT64, 1, f"load i64, ptr {params}"))
+
+    def call_back(self, function: str, slots: Sequence[str]) -> None:
+        """See `runtime.callbacks`."""
+        arguments = f"ptr {function}, ptr {self._packed(slots)}, i64 {8 * len(slots)}"
+        self._check(self._builder.value(DType.INT64, 1, f"call i64 @loop_call({arguments})"))
+
+    def _packed(self, slots: Sequence[str]) -> str:
+        builder = self._builder
+        params = builder.at_entry(f"alloca [{len(slots)} x i64]")
+        for at, slot in enumerate(slots):
+            place = builder.assign(f"getelementptr i64, ptr {params}, i64 {at}")
+            builder.line(f"store {slot}, ptr {place}")
+        return params
+
+    def _check(self, status: Value) -> None:
+        self._builder.line(f"store {status.typed}, ptr %params")
+        self._heap.require(self._builder.compare("eq", status, 0).ref)

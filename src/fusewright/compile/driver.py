@@ -1,7 +1,7 @@
 """A loop as one native function, the *driver*, which is launched as a kernel of one task is.
 
 Its arrays are the op's tensor inputs and then its outputs. Its scalar slots hold the op's scalar
-inputs, and then the shape and the strides of each tensor input.
+inputs, the shape and the strides of each tensor input, and a Python function for each host op.
 
 Each variable, and each tensor of a block, holds its buffer from where it is made to its last use.
 There the hold is given up or handed on, so an update finds that it has the only one.
@@ -19,7 +19,8 @@ from fusewright.codegen.kernel import PARAMETERS, Code
 from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.compile.buffers import Buffer, Heap
 from fusewright.compile.calls import Caller, Words
-from fusewright.compile.nests import Call, Choices, Update, dense
+from fusewright.compile.nests import Call, Choices, Hosted, Step, Update, dense
+from fusewright.compile.placement import outputs_of
 from fusewright.ir import Layout, Scalar, TensorView
 from fusewright.ir.evaluate import window_of
 from fusewright.ir.loops import Block, Loop, Number, Repeat, blocks_of, words_of
@@ -36,9 +37,19 @@ class Driver:
     def calls(self) -> list[Call]:
         return [call for steps in self.choices.steps for step in steps for call in calls_of(step)]
 
+    @property
+    def hosted(self) -> list[Hosted]:
+        return _hosted(self.choices)
 
-def calls_of(step: Call | Update) -> list[Call]:
-    return [step] if isinstance(step, Call) else [x for x in (step.start, step.window) if x]
+
+def _hosted(choices: Choices) -> list[Hosted]:
+    return [step for steps in choices.steps for step in steps if isinstance(step, Hosted)]
+
+
+def calls_of(step: Step) -> list[Call]:
+    if isinstance(step, Update):
+        return [x for x in (step.start, step.window) if x]
+    return [step] if isinstance(step, Call) else []
 
 
 class _Array(NamedTuple):
@@ -81,6 +92,7 @@ class _Writer:
         }
         self._shapes = {at: self._words(x.ndim) for at, x in op.operands}
         self._strides = {at: self._words(x.ndim) for at, x in op.operands}
+        self._callbacks = {step: self._next("ptr") for step in _hosted(choices)}
         self._variables: dict[int, Buffer] = {}
         self._cursors: dict[int, str] = {}
         self._rows = [self._heap.cell(f"ptr {result}") for result in self._results]
@@ -257,12 +269,16 @@ class _Writer:
                     held.add(tensor)
                 self._run(step)
             elif step:
-                base = cast(TensorView, step.op.inputs[1])
-                is_handed_on = step.start is None and base in held and last[base] == at
-                is_handed_on &= base not in step.window.inputs
-                self._update(step, is_handed_on)
-                held -= {base} if is_handed_on else set()
-                held.add(step.op.output)
+                if _is_in_place(step):
+                    *others, base = _inputs(step)
+                    is_handed_on = base in held and last[base] == at and base not in others
+                    self._take_over(base, step.op.output, is_handed_on)
+                    held -= {base} if is_handed_on else set()
+                if isinstance(step, Update):
+                    self._update(step)
+                else:
+                    self._call_back(step)
+                held.update(outputs_of(step.op))
             for tensor in sorted(
                 (x for x in held if last.get(x, -1) <= at), key=lambda x: x.number
             ):
@@ -325,17 +341,32 @@ class _Writer:
         pointers = [self._arrays[tensor].buffer.data for tensor in tensors]
         self._caller.run(call.kernel, call.is_small, symbols, pointers)
 
-    def _update(self, update: Update, is_handed_on: bool) -> None:
-        (op, start, window), heap, caller = update, self._heap, self._caller
-        output, base = op.output, op.inputs[1]
-        if start is None and isinstance(base, TensorView):
-            old = self._arrays[base]
-            if not is_handed_on:
-                heap.count(old.buffer, 1)
-            self._arrays[output] = old._replace(
-                buffer=heap.unshare(old.buffer, self._bytes(output))
-            )
-        else:
+    def _take_over(self, base: TensorView, output: TensorView, is_handed_on: bool) -> None:
+        old = self._arrays[base]
+        if not is_handed_on:
+            self._heap.count(old.buffer, 1)
+        buffer = self._heap.unshare(old.buffer, self._bytes(output))
+        self._arrays[output] = old._replace(buffer=buffer)
+
+    def _call_back(self, step: Hosted) -> None:
+        op, slots = step.op, []
+        for tensor in [] if step.is_in_place else outputs_of(op):
+            self._allocate(tensor, dense(tensor))
+        first = [op.output] if step.is_in_place else op.inputs[:1]
+        for x in cast(list[Scalar | TensorView], [*first, *op.inputs[1:], *op.outputs]):
+            if isinstance(x, Scalar):
+                slots += [word.typed for word in self._caller.evaluate(x, self._known)]
+                continue
+            buffer, strides = self._arrays[x]
+            slots += [
+                f"ptr {buffer.data}",
+                *(n.typed for n in (*map(self._size, x.shape), *strides)),
+            ]
+        self._caller.call_back(self._callbacks[step], slots)
+
+    def _update(self, update: Update) -> None:
+        (op, start, window), caller, output = update, self._caller, update.op.output
+        if not _is_in_place(update):
             self._allocate(output, Layout.dense(dense(output).unit, output.memory_order))
         array = self._arrays[output]
         if start:
@@ -356,8 +387,17 @@ class _Writer:
         self._run(window)
 
 
-def _inputs(step: Call | Update) -> list[TensorView]:
+def _is_in_place(step: Update | Hosted) -> bool:
+    if isinstance(step, Hosted):
+        return step.is_in_place
+    return step.start is None and isinstance(step.op.inputs[1], TensorView)
+
+
+def _inputs(step: Step) -> list[TensorView]:
+    """The base of an update is the last."""
     if isinstance(step, Call):
         return list(step.inputs)
+    if isinstance(step, Hosted):
+        return [tensor for _, tensor in reversed(step.op.operands)]
     base = step.op.inputs[1]
     return [*step.window.inputs, *([base] if isinstance(base, TensorView) else [])]

@@ -14,7 +14,8 @@ import numpy as np
 
 from fusewright.compile.families import Families
 from fusewright.compile.kernels import CompiledKernel, known_value
-from fusewright.ir import DType, Fusion, Layout, Scalar, TensorView, ops
+from fusewright.compile.placement import outputs_of
+from fusewright.ir import DType, Fusion, HostCall, HostOp, Layout, Scalar, TensorView, ops
 from fusewright.ir.dtypes import Number
 from fusewright.ir.evaluate import window_of
 from fusewright.ir.exprs import Assign, Part
@@ -43,6 +44,16 @@ class Update(NamedTuple):
     window: Call
 
 
+class Hosted(NamedTuple):
+    """An op that runs in Python. If it `is_in_place`, it changes its first operand."""
+
+    op: HostOp
+    is_in_place: bool
+
+
+Step = Call | Update | Hosted
+
+
 class Choices(NamedTuple):
     """All that a driver's code depends on, besides the nest."""
 
@@ -50,7 +61,7 @@ class Choices(NamedTuple):
     """Of the op's inputs."""
     imports: tuple[tuple[int, Call], ...]
     """For each input that is carried and is not in C order, its variable and a copy that is."""
-    steps: tuple[tuple[Call | Update, ...], ...]
+    steps: tuple[tuple[Step, ...], ...]
     """For each block."""
 
 
@@ -63,12 +74,10 @@ class NestPlanner:
         """`inputs` are those of some op that has the nest."""
         self._nest, self._families = nest, families
         self._copies: dict[object, Segment] = {}
-        self._steps: list[list[Segment | Assign]] = []
+        self._steps: list[list[Segment | HostOp]] = []
         for block in blocks_of(nest.root):
             simplify(block.fusion, {}, is_repeated=True)
-            steps = segment(block.fusion)
-            assert all(isinstance(step, Segment | Assign) for step in steps)
-            self._steps.append([step for step in steps if isinstance(step, Segment | Assign)])
+            self._steps.append(segment(block.fusion))
         self._imported = {
             at: Fusion().add_tensor_input(inputs[at].dtype, dense(inputs[at]))
             for at in sorted({*_carried(nest.root), *nest.takeovers.values()})
@@ -91,10 +100,10 @@ class NestPlanner:
     def _block(
         self,
         block: Block,
-        steps: list[Segment | Assign],
+        steps: list[Segment | HostOp],
         outer: Mapping[int, Layout | None],
         given: Mapping[int, Any],
-    ) -> tuple[Call | Update, ...]:
+    ) -> tuple[Step, ...]:
         fusion = block.fusion
         steady: dict[Scalar, Number] = {}
         typical: dict[Scalar, Number] = {}
@@ -108,12 +117,18 @@ class NestPlanner:
         layouts = {tensor: outer.get(at) or dense(tensor) for tensor, at in pairs}
         readers = Counter([*fusion.outputs, *(x for step in steps for x in reads_of(step))])
 
-        chosen: list[Call | Update] = []
+        chosen: list[Step] = []
         for step, following in zip(steps, [*steps[1:], None], strict=False):
             if isinstance(step, Segment):
                 if not _stores_directly(direct := step, following, readers):
                     chosen.append(call := self._call(step, layouts, steady, typical))
                     layouts.update(call.outputs)
+                continue
+            if not isinstance(step, Assign):  # It is alone in its block, so it reads no view.
+                layouts.update((x, dense(x)) for x in outputs_of(step))
+                is_update = isinstance(step, HostCall) and step.in_place is not None
+                is_update = is_update and layouts[step.source] == dense(step.source)
+                chosen.append(Hosted(step, is_update and step.source.layout.order != ()))
                 continue
             output, base = step.output, step.inputs[1]
             layout, start = Layout.dense(dense(output).unit, output.memory_order), None

@@ -13,6 +13,7 @@ from typing import Any
 from fusewright.codegen.machine import assembly
 from fusewright.compile import CompiledKernel, CopyStep, HostStep, Launch, LoopStep, Plan, Planner
 from fusewright.compile.driver import calls_of
+from fusewright.compile.nests import Hosted
 from fusewright.frontends.numpy import capture
 from fusewright.ir import Fusion
 from fusewright.ir.loops import Block, Repeat
@@ -91,7 +92,7 @@ class Report:
         self.kernels = [
             KernelReport(kernel, target) for step in self._steps for kernel in _kernels_of(step)
         ]
-        self.host_ops = [step.name for step in self._steps if isinstance(step, HostStep)]
+        self.host_ops = [name for step in self._steps for name in _host_ops_of(step)]
 
     def __repr__(self) -> str:
         return f"{_count(len(self.kernels), 'kernel')}, {_count(len(self.host_ops), 'host op')}"
@@ -112,9 +113,12 @@ class Report:
                 if not isinstance(part, Block):
                     inner = loop_lines(f"{label}.{next(numbers)}", step, part, blocks)
                 else:
-                    calls = [call for each in next(blocks) for call in calls_of(each)]
-                    labelled = [(f"{label}.{next(numbers)}", call.kernel) for call in calls]
-                    inner = [line for pair in labelled for line in kernel_lines(*pair, [])]
+                    inner = []
+                    for each in next(blocks):
+                        if isinstance(each, Hosted):
+                            inner.append(f"{label}.{next(numbers)}. host op: {each.op.name}")
+                        for call in calls_of(each):
+                            inner += kernel_lines(f"{label}.{next(numbers)}", call.kernel, [])
                 lines += map(_indented, inner)
             return lines
 
@@ -143,6 +147,12 @@ def _kernels_of(step: object) -> list[CompiledKernel]:
     if isinstance(step, LoopStep):
         return [call.kernel for call in step.driver.calls]
     return [step.kernel] if isinstance(step, Launch) else []
+
+
+def _host_ops_of(step: object) -> list[str]:
+    if isinstance(step, LoopStep):
+        return [each.op.name for each in step.driver.hosted]
+    return [step.name] if isinstance(step, HostStep) else []
 
 
 def _trips(step: LoopStep, repeat: Repeat) -> str:

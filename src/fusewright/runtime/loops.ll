@@ -15,6 +15,7 @@
 
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
+declare ptr @PyBytes_FromStringAndSize(ptr, i64)
 
 define void @loop_begin(ptr %arena) nounwind {
     %limit = load i64, ptr @thread_limit
@@ -161,6 +162,32 @@ look:
 
 done:
     ret i1 true
+}
+
+; Call a function of `callbacks.py`. Not 0 if it failed, or if it raised.
+define i64 @loop_call(ptr %function, ptr %words, i64 %bytes) nounwind {
+entry:
+    %state = call i32 @PyGILState_Ensure()
+    %packed = call ptr @PyBytes_FromStringAndSize(ptr %words, i64 %bytes)
+    %no_memory = icmp eq ptr %packed, null
+    br i1 %no_memory, label %done, label %call
+
+call:
+    %result = call ptr @PyObject_CallOneArg(ptr %function, ptr %packed)
+    call void @Py_DecRef(ptr %packed)
+    %has_raised = icmp eq ptr %result, null
+    br i1 %has_raised, label %done, label %read
+
+read:
+    %returned = call ptr @PyLong_AsVoidPtr(ptr %result)
+    %number = ptrtoint ptr %returned to i64
+    call void @Py_DecRef(ptr %result)
+    br label %done
+
+done:
+    %status = phi i64 [ 1, %entry ], [ 1, %call ], [ %number, %read ]
+    call void @PyGILState_Release(i32 %state)
+    ret i64 %status
 }
 
 define internal i64 @shares(i64 %tasks, i64 %work_ns, i64 %least_ns) alwaysinline nounwind {

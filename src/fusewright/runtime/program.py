@@ -43,6 +43,7 @@ from fusewright.ir.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import MIN_POOLED_BYTES, form_of, translated
 from fusewright.runtime.cache import object_code
+from fusewright.runtime.callbacks import callback
 from fusewright.runtime.launch import OWN_TEAM, Phase, Team, loop_functions, prepare_launch
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.pool import MAX_THREADS
@@ -137,7 +138,9 @@ class Program:
             library = self._library(code := step.driver.code, loop_functions())
             phase = Phase(library.address(*code.phase_names), 1, _LOOP_WORK_NS, 0)
             threads = 1 if all(call.is_small for call in step.driver.calls) else MAX_THREADS
-            return prepare_launch([phase], offsets, step.scalar_slots, 0, library, threads)
+            callbacks = list(map(callback, step.driver.hosted))
+            slots = step.scalar_slots + np.array(list(map(id, callbacks)), np.uint64).tobytes()
+            return prepare_launch([phase], offsets, slots, 0, (library, callbacks), threads)
         library = self._library(code := step.kernel.code)
         phases = [
             Phase(library.address(name), *size)

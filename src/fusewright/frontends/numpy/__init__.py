@@ -9,7 +9,7 @@ A call goes through these modules, from the outside in:
     call_sites  lets it call the classes that it holds as they are, such as `np.float32`
     proxies     are what the clone holds in place of arrays and scalar arguments
     selections  puts off `x[mask]`, so that a masked update fuses
-    library     says what each NumPy call does to the `trace`
+    library     says what each NumPy call does to the `trace` (`constants` holds its fixed arrays)
     arrays      turns views and mutation into immutable values (`views`, `strides`, `overlap`)
     tape        records ops (with `cuts`), and `journal` keeps them and builds the `Fusion`
     rolling     makes loops of the stretches of the tape that repeat

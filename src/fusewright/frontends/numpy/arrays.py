@@ -11,9 +11,9 @@ backwards to make a new value of the root, and any view that is read later is de
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Input:
     name: str  # Its variable in the script.
     is_external: bool  # The caller's. If not, the function made it from scalars alone.
     symbols: Sequence[Symbol] = ()  # Those that it was made from.
+    load: Callable[[], Value] | None = None  # For one that is no input of the tape.
     value: Value | None = None  # It joins the tape when first read.
 
 
@@ -50,6 +51,7 @@ class Storage:
 
     input: Input | None = None
     version: int = 0  # The number of writes so far.
+    series: range | None = None  # What it started with, if `np.arange` made it.
     # What to store into an external array, in order: for each view, its last value.
     writes: dict[tuple[Step, ...], Value] = field(default_factory=dict)
     # Whether the root's strides are surely the ones that NumPy would have chosen.
@@ -269,12 +271,26 @@ class Array:
         if array._value is None:
             source = storage.input
             assert source is not None
-            array._value = source.value = source.value or tape.input(source.array, source.name)
+            if source.value is None:
+                source.value = (
+                    source.load() if source.load else tape.input(source.array, source.name)
+                )
+            array._value = source.value
         value = array._value
         for view, step in reversed(outdated):
             value = view._value = step.read(tape, value)
             view._version = storage.version
         return value
+
+    def known_element(self, positions: list[int]) -> np.generic | None:
+        """That of a root which the function has made of plain numbers, and has not changed."""
+        storage = self.storage
+        if self.origin or storage.version or storage.is_stale:
+            return None
+        if storage.series is not None:
+            return cast(np.generic, self.dtype.type(storage.series[positions[0]]))
+        source = storage.known_input
+        return source.array[tuple(positions)] if source and not source.symbols else None
 
     def locate(self, positions: list[int]) -> tuple[Array, list[int]]:
         """The same element in the array of which this is a slice, if it is one."""
@@ -289,9 +305,7 @@ class Array:
 
     def plain_value(self) -> Value | None:
         """The value of a root, if to read it is just to take that."""
-        storage = self.storage
-        is_known = storage.input and not (storage.version or storage.input.is_external)
-        return None if self.origin or storage.is_entangled or is_known else self._value
+        return None if self.origin or self.storage.is_entangled else self._value
 
     def replace(self, value: Value) -> None:
         """As `write`, for a root that has a `plain_value` and `is_replaceable`."""

@@ -218,7 +218,11 @@ class Jitted(Transparent):
             self._fruitless_misses = misses
             return result
         if isinstance(outcome, str):
-            if kernels := self._kernels(tape, device_of(recording.trace.memory.roots)):
+            device = device_of(recording.trace.memory.roots)
+            if device is None and not self._schedule and (count := tape.bare_host_op_count()):
+                self._remember(replay := script.compile_plain(count), args, kwargs)
+                return replay(args, kwargs)
+            if kernels := self._kernels(tape, device):
                 replay = script.compile(outcome, kernels, tape.input_names)
                 self._remember(replay, args, kwargs)
                 return replay(args, kwargs)

@@ -79,7 +79,10 @@ def fill(node: Any, content: Callable[[Hole], Any]) -> Any:
         return content(node)
     if type(node) is not Branch:
         return node.value
-    kind, items = node.kind, [fill(item, content) for item in node.items]
+    return _joined(node.kind, [fill(item, content) for item in node.items])
+
+
+def _joined(kind: type, items: list[Any]) -> Any:
     if issubclass(kind, tuple):
         return tuple.__new__(kind, items)
     if kind is list or kind is dict:
@@ -169,8 +172,11 @@ class HostFunction:
 
 def _getter(node: Any) -> Callable[[Sequence[Any]], Any]:
     """A function from the operands to what a template stands for."""
+    if type(node) is Branch:
+        kind, getters = node.kind, list(map(_getter, node.items))
+        return lambda operands: _joined(kind, [get(operands) for get in getters])
     if type(node) is not Hole:
-        return lambda operands: fill(node, lambda hole: _getter(hole)(operands))
+        return lambda operands: node.value
     index, kind = node.index, node.kind
     if kind is np.ndarray:
         return lambda operands: np.asarray(operands[index])

@@ -184,7 +184,7 @@ class Journal:
     ) -> Value:
         """Record an op that is already in its three parts."""
         if (site := self.site) is not self._last_site:
-            self._last_site, self._span, self._in_call = site, site and self._span_of(*site), {}
+            self._last_site, self._span, self._in_call = site, site and self.span_of(*site), {}
         token = self._tokens.setdefault((self._span, pattern, form), len(self.kinds))
         if earlier := self._in_call.get(token, 0):  # What one call repeats is not a loop.
             self._in_call[token] += 1
@@ -201,7 +201,7 @@ class Journal:
         numbers: list[Number] = []
         return self.add(shape, form, self._strip(entry, operands, numbers), operands, numbers)
 
-    def _span_of(self, code: CodeType, offset: int) -> Hashable:
+    def span_of(self, code: CodeType, offset: int) -> Hashable:
         """In the source. The offset itself moves once Python has specialized the instruction."""
         if id(code) not in self._spans:
             self._spans[id(code)] = [(id(code), *span) for span in code.co_positions()]

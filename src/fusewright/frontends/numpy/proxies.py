@@ -177,7 +177,7 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
 
 _read = host.preferring(indexing.getitem, host.recorder(operator.getitem, "getitem"))
 _write = host.preferring(
-    indexing.setitem, host.recorder(operator.setitem, "setitem", in_place=True)
+    indexing.setitem, host.recorder(operator.setitem, "setitem", 3, in_place=True)
 )
 
 
@@ -280,14 +280,17 @@ def _repeated(trace: Trace, model: shortcuts.Model, refs: Any, numbers: Any) -> 
 
 def _positions(index: Any, shape: tuple[int, ...]) -> list[int] | None:
     """Those of the one element that `index` names, if it is plain."""
-    if type(index) is int:
-        return [index % shape[0]] if len(shape) == 1 and -shape[0] <= index < shape[0] else None
-    if type(index) is not tuple or len(index) != len(shape):
+    if type(index) is not tuple:
+        index = (index,)
+    if len(index) != len(shape):
         return None
     positions: list[int] = []
     for position in index:
-        extent = shape[len(positions)]
-        if type(position) is not int or not -extent <= position < extent:
+        if type(position) is not int:
+            if type(position) is not np.int64:
+                return None
+            position = int(position)
+        if not -(extent := shape[len(positions)]) <= position < extent:
             return None
         positions.append(position % extent)
     return positions
@@ -323,6 +326,8 @@ class ArrayProxy(_TensorProxy):
             return to_proxy(trace, view) if view else invoke(trace, _getitem, self, index)
         if x.origin:
             x, positions = x.locate(positions)
+        if not x.storage.version and (known := x.known_element(positions)) is not None:
+            return known
         if not (value := x.plain_value()):
             return invoke(trace, _getitem, self, index)
         frame = sys._getframe(1)

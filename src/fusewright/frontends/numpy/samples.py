@@ -77,7 +77,8 @@ class Samples:
         return result if op.outputs[1:] else [result]
 
     def _nodes(self, values: Sequence[Value]) -> list[Val]:
-        self._tape.extend(self._builder)
+        if values:
+            self._tape.extend(self._builder)
         while self._builder.given:
             argument, value = self._builder.given.popitem()
             self._inputs[argument] = value

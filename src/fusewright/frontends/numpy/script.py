@@ -28,6 +28,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.tape import Value
 from fusewright.ir.dtypes import Array as NDArray
+from fusewright.runtime import stats
 from fusewright.runtime.arrays import form_of, translated
 from fusewright.runtime.program import RunFailure, UnexpectedResult
 
@@ -132,6 +133,11 @@ class Script:
             "except RunFailure: return UNCOMPILED",
         ]
         return self._compile([*run, *self._actions, f"return {result}"], kernels)
+
+    def compile_plain(self, host_op_count: int) -> Replay:
+        """The replay of a function that only calls host ops, and so is best run as it is."""
+        count = self.call(stats.count, self.constant("host_op_runs"), self.constant(host_op_count))
+        return self._compile([f"counted = {count}", "return UNCOMPILED"], None)
 
     def compile_fallback(self) -> Replay:
         """The replay which says that a call would be abandoned at the same point."""

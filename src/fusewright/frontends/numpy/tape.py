@@ -28,6 +28,10 @@ _SIZE = form_of(_INDEX, None)
 _MAX_CONSTANT_STEP = 4
 _MAX_COMPARED = 256
 
+WHOLE_VIEWS = {ops.reshape, ops.permute, ops.squeeze, ops.broadcast}
+VIEWS = {*WHOLE_VIEWS, cut, ops.expand, ops.restride}
+_BARE = {*VIEWS, ops.host_call, list.__getitem__, Fusion.add_output, Fusion.add_write}
+
 Ranges = tuple[range | None, ...]  # For each axis, the positions kept, or None for all of them.
 
 
@@ -66,6 +70,11 @@ class Tape(Journal):
                 return False
             pending += zip(left.operands, right.operands, strict=True)
         return len(pending) <= _MAX_COMPARED
+
+    def bare_host_op_count(self) -> int:
+        """The number of host ops, if nothing else is computed. Otherwise 0."""
+        functions = [self.kinds[token].pattern[0] for token in self.tokens]
+        return functions.count(ops.host_call) if _BARE.issuperset(functions) else 0
 
     # Inputs and outputs.
 

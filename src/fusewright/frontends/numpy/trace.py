@@ -13,6 +13,7 @@ import numpy as np
 from fusewright.frontends.numpy import gpu
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input
+from fusewright.frontends.numpy.constants import Constants
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.inspection import describe, is_plain, is_record, is_scalar
 from fusewright.frontends.numpy.overlap import CallerMemory
@@ -47,10 +48,12 @@ class Trace:
     """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
     models: dict[Hashable, Any] = field(default_factory=dict)  # See `library.shortcuts`.
     _derived: dict[Hashable, Symbol] = field(default_factory=dict)
-    _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal arrays are one input.
+    _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal calls give one input.
     _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)
+    _constants: Constants = field(init=False)
 
     def __post_init__(self) -> None:
+        self._constants = Constants(self.tape, self.script)
         self.samples = Samples(self.tape)
 
     def close(self) -> None:
@@ -153,16 +156,7 @@ class Trace:
 
     def _adopt(self, result: Any) -> Any:
         if type(result) is np.ndarray:
-            key = (
-                result.dtype,
-                result.shape,
-                result.strides,
-                result.flags.writeable,
-                result.tobytes(),
-            )
-            if key not in self._made:
-                self._made[key] = Input(result, self.script.constant(result), is_external=False)
-            return Array.of_input(self._made[key])
+            return Array.of_input(self._constants.input(result))
         if isinstance(result, tuple) and (type(result) is tuple or is_record(type(result))):
             return tuple.__new__(type(result), map(self._adopt, result))
         if type(result) is list:

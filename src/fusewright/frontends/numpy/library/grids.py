@@ -44,7 +44,9 @@ def _arange(
         positions = range(*bounds)
         result_type = np.dtype(_INDEX if dtype is None else dtype)
         if _holds_exactly(result_type, max(abs(int(bound)) for bound in bounds)):
-            return Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
+            array = Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
+            array.storage.series = positions
+            return array
     return trace.evaluate(np.arange, start, stop, step, dtype)
 
 

@@ -133,8 +133,8 @@ def probe(
 ) -> Any:
     """Record a call of a pure function, and return its result as a recorder does.
 
-    `is_static` says that the elements of the arrays cannot affect the form of the result. Zeros
-    then stand in for them, which saves computing them.
+    `is_static` says that the elements of the arrays cannot affect the form of the result. Made-up
+    ones then stand in for them, which saves computing them.
     """
     operands = _Operands(trace.tape, trace)
     arguments = template((list(args), kwargs), operands.leaf)
@@ -189,10 +189,13 @@ def _try_out(
         given[index] = strides.zeros(examples(array.shape), array.strides, array.dtype)
         if index in real:
             given[index][...] = real[index]
+        elif array.ndim > 1 and "linalg" in name:  # A full matrix, which has an inverse.
+            rows, columns = given[index].shape[-2:]
+            given[index][...] = 1 + np.eye(rows, columns)
     try:
         returned = function.apply(given)
     except Exception as error:
-        if is_static:  # It may be the zeros that it refuses.
+        if is_static:  # It may be the stand-ins that it refuses.
             return _try_out(trace, function, name, operands, is_static=False)
         raise Failure(error) from None
     for index in (arrays.keys() & real.keys()).difference(operands.written):

@@ -17,34 +17,35 @@ from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 
 # The key is how many leading operands affect the form of the result by their shapes and dtypes
-# alone. It is an economy: a function that is right under some key is right under 0.
+# alone. Any function is right under 0, but then costs more to trace, and no loop can hold it.
 _NUMPY = {
     0: """
-        angle append argpartition argwhere array_split astype atleast_1d atleast_2d
-        atleast_3d average bartlett bincount blackman block broadcast_arrays broadcast_to choose
-        clip column_stack compress concat concatenate copy corrcoef cov cumulative_prod
-        cumulative_sum delete diag diag_indices diag_indices_from diagflat diagonal digitize dot
-        dsplit dstack ediff1d empty_like expand_dims extract fix flatnonzero flip fliplr
-        flipud full full_like geomspace gradient hamming hanning histogram histogram2d
-        histogram_bin_edges histogramdd hsplit hstack i0 imag indices insert intersect1d iscomplex
-        isneginf isposinf isreal ix_ kaiser lexsort linspace logspace matmul matrix_transpose matvec
-        meshgrid moveaxis nanargmax nanargmin nanpercentile nanquantile nonzero ones ones_like
-        packbits pad partition permute_dims piecewise poly polyadd polyder polydiv polyfit polyint
-        polymul polysub polyval ravel ravel_multi_index real real_if_close reshape resize rollaxis
+        arange argwhere array array_split asanyarray asarray asarray_chkfinite ascontiguousarray
+        asfortranarray astype atleast_1d atleast_2d atleast_3d bartlett bincount blackman block
+        broadcast_arrays broadcast_to choose clip column_stack compress concat concatenate copy
+        count_nonzero delete diag diag_indices diag_indices_from diagflat diagonal dot dsplit dstack
+        ediff1d empty_like expand_dims extract fix flatnonzero flip fliplr flipud full full_like
+        geomspace hamming hanning histogram histogram2d histogram_bin_edges histogramdd hsplit
+        hstack i0 imag indices insert intersect1d iscomplex isneginf isposinf isreal ix_ kaiser
+        linspace logspace matmul matrix_transpose matvec meshgrid moveaxis nanargmax nanargmin
+        nonzero ones ones_like packbits permute_dims piecewise poly polyadd polyder polydiv polyfit
+        polyint polymul polysub ravel ravel_multi_index real real_if_close reshape resize rollaxis
         roots rot90 select setdiff1d setxor1d sort_complex split squeeze stack swapaxes take
-        take_along_axis transpose trapezoid tril tril_indices tril_indices_from trim_zeros triu
-        triu_indices triu_indices_from union1d unique unique_all unique_counts unique_inverse
-        unique_values unpackbits unravel_index unstack unwrap vander vecmat vsplit vstack where
-        zeros zeros_like array asarray asanyarray ascontiguousarray asfortranarray arange
-        asarray_chkfinite count_nonzero
+        take_along_axis transpose tril tril_indices tril_indices_from trim_zeros triu triu_indices
+        triu_indices_from union1d unique unique_all unique_counts unique_inverse unique_values
+        unpackbits unravel_index unstack vecmat vsplit vstack where zeros zeros_like
     """,
     1: """
-        all amax amin any argmax argmin argsort around cumprod cumsum diff max mean
-        median min nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd
-        nansum nanvar percentile prod ptp quantile repeat roll round sinc sort std sum tile trace
-        var
+        all amax amin angle any argmax argmin argpartition argsort around average corrcoef cov
+        cumprod cumsum cumulative_prod cumulative_sum diff gradient lexsort max mean median min
+        nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod
+        nanquantile nanstd nansum nanvar pad partition percentile prod ptp quantile repeat roll
+        round sinc sort std sum tile trace unwrap vander var
     """,
-    2: "convolve correlate cross inner isclose isin kron outer searchsorted tensordot vdot vecdot",
+    2: """
+        append convolve correlate cross digitize inner isclose isin kron outer polyval searchsorted
+        tensordot trapezoid vdot vecdot
+    """,
     3: "interp",
     64: "einsum",
 }
@@ -74,6 +75,20 @@ MODULES = (
     "scipy.special",
 )
 """Every public function of these is pure, but for those in `_IMPURE`."""
+
+# As `_NUMPY`, for some functions of those modules.
+_STATIC = {
+    1: """
+        cho_factor cholesky det expm gaussian_filter gaussian_filter1d inv laplace
+        lu_factor matrix_power maximum_filter median_filter minimum_filter norm pinv qr slogdet
+        sobel svd svdvals uniform_filter
+    """,
+    2: """
+        cho_solve convolve convolve1d convolve2d correlate correlate1d correlate2d fftconvolve
+        lu_solve map_coordinates solve solve_triangular solveh_banded sosfilt
+    """,
+    3: "lfilter solve_banded",
+}
 
 _IMPURE = """
     clarkson_woodruff_transform get_workers geterr register_backend set_backend set_global_backend
@@ -121,10 +136,18 @@ def _module_recorders(module: str, count: int) -> dict[int, Recorder]:
     names = set(members["__all__"]).difference(_IMPURE.split())
     functions = {name: members.get(name) for name in names}
     return {
-        id(function): folding(function, recorder(function, f"{prefix}.{name}"))
+        id(function): folding(
+            function, recorder(function, f"{prefix}.{name}", _count(module, name))
+        )
         for name, function in sorted(functions.items())
         if callable(function) and not isinstance(function, type | np.ufunc)
     }
+
+
+def _count(module: str, name: str) -> int:
+    if module.endswith(".fft"):
+        return 1
+    return next((count for count, names in _STATIC.items() if name in names.split()), 0)
 
 
 def recorder_of(function: object) -> Recorder | None:

@@ -28,7 +28,7 @@ from fusewright.frontends.numpy.views import Pick
 _INDEX = np.dtype(np.int64)
 _MAX_LISTED = 4
 _WHOLE = slice(None)
-_PLAIN = {int, type(None)}
+_PLAIN = {int, np.int64, type(None)}
 
 Item = int | slice | Array | Any  # The last is None or an ellipsis.
 
@@ -120,15 +120,15 @@ def _index_arrays(items: list[Item]) -> list[Array]:
 
 
 def plain_view(x: Array, index: Any) -> Array | None:
-    """A quicker `_view`, for Python's integers and slices of them. None unless it has an axis."""
+    """A quicker `_view`, for integers and slices of them. None unless it has an axis."""
     items, shape = index if type(index) is tuple else (index,), x.shape
     if len(items) > len(shape):
         return None
     ranges: list[range | None] = [None] * len(shape)
     dropped = []
     for axis, item in enumerate(items):
-        if type(item) is int and -shape[axis] <= item < shape[axis]:
-            ranges[axis] = range(at := item % shape[axis], at + 1)
+        if type(item) in (int, np.int64) and -shape[axis] <= item < shape[axis]:
+            ranges[axis] = range(at := int(item) % shape[axis], at + 1)
             dropped.append(axis)
         elif type(item) is slice and {type(item.start), type(item.stop), type(item.step)} <= _PLAIN:
             ranges[axis] = _range(shape[axis], item)

@@ -88,7 +88,7 @@ def call_recorder(ufunc: np.ufunc) -> Recorder:
 
 @functools.cache
 def _method_recorder(ufunc: np.ufunc, method: str) -> Recorder | None:
-    operand_count = {"reduce": 1, "accumulate": 1, "outer": 2, "reduceat": 0, "at": 0}.get(method)
+    operand_count = {"reduce": 1, "accumulate": 1, "outer": 2, "reduceat": 0, "at": 3}.get(method)
     if operand_count is None:
         return None
     function, name = getattr(ufunc, method), f"{ufunc.__name__}.{method}"

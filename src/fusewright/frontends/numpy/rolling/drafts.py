@@ -23,11 +23,12 @@ from fusewright.frontends.numpy.rolling.flow import (
     sources_of,
 )
 from fusewright.frontends.numpy.rolling.repeats import Run
-from fusewright.frontends.numpy.rolling.steps import VIEWS, Steps, has_computed_position
+from fusewright.frontends.numpy.rolling.steps import Steps, has_computed_position
+from fusewright.frontends.numpy.tape import VIEWS
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
 from fusewright.ir.dtypes import Array
 from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop, words_of
-from fusewright.ir.products import product
+from fusewright.ir.products import has_kernel, product
 
 
 class _Ref(str):
@@ -204,9 +205,10 @@ class Drafter:
                 functools.partial(lift, op, itertools.count()),
                 {Gap.FUSION: Gap.FUSION, Gap.HINT: op in self._small_updates},
             )
-            if function is ops.matmul:
+            if function is ops.matmul and not steps.is_hosted(op.first):
                 is_large = any(map(steps.is_large_product, _sample(op).tolist()))
-                function = product if is_large else ops.multiply_out
+                is_tiled = is_large and has_kernel(DType.of(self._form(op).dtype))
+                function = product if is_tiled else ops.multiply_out
             refs[op] = append(function, *rest)
         outputs = [op for op in made if op in self._variables]
         for op in outputs:

@@ -16,7 +16,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fusewright.frontends.numpy.rolling.repeats import Item, Run
-from fusewright.frontends.numpy.rolling.steps import Steps, has_computed_position
+from fusewright.frontends.numpy.rolling.steps import Steps
 from fusewright.ir.dtypes import Array
 
 _MAX_AGE = 4
@@ -51,8 +51,7 @@ class Level:
                 self.parts.append(Level(steps, cast(list[Run], column), self))
                 continue
             last = self.parts[-1] if self.parts else None
-            # A position that is computed reaches a block as one of its numbers.
-            if isinstance(last, Stretch) and not has_computed_position(steps.kind(first)):
+            if isinstance(last, Stretch) and not steps.starts_block(first):
                 last.length += 1
             else:
                 self.parts.append(Stretch(self, np.array(column), 1))

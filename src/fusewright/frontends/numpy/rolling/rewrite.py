@@ -15,14 +15,12 @@ from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
 from fusewright.frontends.numpy.rolling.flow import Irregular
 from fusewright.frontends.numpy.rolling.repeats import Item, Run, find_runs, start_of, stop_of
 from fusewright.frontends.numpy.rolling.steps import (
-    VIEWS,
-    WHOLE_VIEWS,
     Steps,
     has_computed_position,
 )
 from fusewright.frontends.numpy.rolling.waste import check_waste
 from fusewright.frontends.numpy.script import Script
-from fusewright.frontends.numpy.tape import Tape
+from fusewright.frontends.numpy.tape import VIEWS, WHOLE_VIEWS, Tape
 from fusewright.ir import DType, ops
 from fusewright.runtime.program import compiling
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.cuts import cut, put
+from fusewright.frontends.numpy.cuts import put
 from fusewright.frontends.numpy.extents import Extent, examples
 from fusewright.frontends.numpy.journal import RESULTS, Kind, Op
 from fusewright.frontends.numpy.tape import Tape
@@ -18,11 +18,6 @@ from fusewright.ir.products import has_kernel
 
 BARRIER = 0
 """The token of a step that cannot be in a loop."""
-
-WHOLE_VIEWS = {ops.reshape, ops.permute, ops.squeeze, ops.broadcast}
-VIEWS = {*WHOLE_VIEWS, cut, ops.expand, ops.restride}
-
-_BARRIERS = ops.host_call, ops.scatter, Fusion.add_output, Fusion.add_write
 
 _MAX_PRODUCT_TERMS = 2**15
 
@@ -38,11 +33,10 @@ class Steps:
         self._first_operands = _starts(self._operand_counts)
         self._first_numbers = _starts(self.per_op([kind.number_count for kind in tape.kinds]))
 
-        self.tokens = np.where(self.are(*_BARRIERS), BARRIER, self._kinds + 1)
+        self.tokens = np.where(
+            self.per_op(list(map(_is_barrier, tape.kinds))), BARRIER, self._kinds + 1
+        )
         """Equal for ops that one place in the user's code recorded alike."""
-        for at in np.flatnonzero(self.per_op(list(map(_may_need_blas, tape.kinds)))).tolist():
-            if self.is_large_product(at):
-                self.tokens[at] = BARRIER
         items = np.flatnonzero(self.are(list.__getitem__))
         self.tokens[items[self.tokens[self.operands(items, 0)] == BARRIER]] = BARRIER
 
@@ -88,6 +82,20 @@ class Steps:
             return False
         return max(math.prod(left) * right[-1], math.prod(right) * left[-2]) > _MAX_PRODUCT_TERMS
 
+    def is_hosted(self, at: int) -> bool:
+        """Whether it runs in Python, or names a result of an op that does."""
+        if (function := self.function(at)) is list.__getitem__:
+            return self.is_hosted(self.op(at).operands[0])
+        if function is ops.matmul and not has_kernel(DType.of(self.kind(at).result.dtype)):
+            return self.is_large_product(at)
+        return function in (ops.host_call, ops.scatter)
+
+    def starts_block(self, at: int) -> bool:
+        """A host op is alone in its block. A computed position reaches one as a number."""
+        if self.function(at) is list.__getitem__:
+            return False
+        return has_computed_position(self.kind(at)) or self.is_hosted(at) or self.is_hosted(at - 1)
+
     def extents(self, at: int) -> list[Extent]:
         """Those that an op's numbers and shapes hold."""
         tape, op = self.tape, self.op(at)
@@ -123,8 +131,11 @@ def has_computed_position(kind: Kind) -> bool:
     return kind.pattern[0] is put and kind.operand_count > 2
 
 
-def _may_need_blas(kind: Kind) -> bool:
-    return kind.pattern[0] is ops.matmul and not has_kernel(DType.of(kind.result.dtype))
+def _is_barrier(kind: Kind) -> bool:
+    """A host op is one if the form of its result depends on values."""
+    if kind.pattern[0] is ops.host_call:
+        return getattr(kind.pattern[3], "serial", None) is not None
+    return kind.pattern[0] in (Fusion.add_output, Fusion.add_write)
 
 
 def _starts(counts: Array) -> Array:

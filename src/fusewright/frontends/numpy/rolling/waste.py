@@ -9,8 +9,7 @@ from __future__ import annotations
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.cuts import put
 from fusewright.frontends.numpy.journal import Kind
-from fusewright.frontends.numpy.rolling.steps import VIEWS
-from fusewright.frontends.numpy.tape import Tape
+from fusewright.frontends.numpy.tape import VIEWS, Tape
 from fusewright.ir import Fusion, ops
 
 # A call of NumPy takes about as long as copying so many elements.
@@ -31,7 +30,7 @@ def check_waste(tape: Tape, in_loops: int) -> None:
     work = stride * sum(_work(tape, at) for at in range(0, len(tape.tokens), stride))
     if in_loops > work:
         raise Abandon("has a loop that would copy a large view in each iteration, unlike NumPy")
-    if around > 4 * work:
+    if around > 4 * work and not tape.bare_host_op_count():
         raise Abandon("would copy a large argument to change a few of its elements")
 
 
