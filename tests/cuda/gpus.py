@@ -27,9 +27,8 @@ class Gpu:
         def put(x):
             if not isinstance(x, np.ndarray):
                 return x
-            low, high = np.lib.array_utils.byte_bounds(_owner(x))
-            if low not in memories or len(memories[low][0]) < high - low:
-                host = np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
+            low = (host := memory_under(x)).ctypes.data
+            if low not in memories:
                 memories[low] = host, self.cupy.asarray(host)
             start = memories[low][1].data + (x.ctypes.data - low if x.size else 0)
             return self.cupy.ndarray(x.shape, x.dtype, start, x.strides)
@@ -46,15 +45,18 @@ class Gpu:
     def fetch(self, tree):
         if type(tree) in (tuple, list):
             return type(tree)(map(self.fetch, tree))
+        if type(tree) is dict:
+            return {key: self.fetch(value) for key, value in tree.items()}
         return tree.get()[()] if isinstance(tree, self.cupy.ndarray) else tree
 
 
-def _owner(array):
-    """The last ndarray among its bases."""
+def memory_under(array):
+    """The bytes of the last ndarray among its bases."""
     owner = base = array
     while (base := getattr(base, "base", None)) is not None:
         owner = base if isinstance(base, np.ndarray) else owner
-    return owner
+    low, high = np.lib.array_utils.byte_bounds(owner)
+    return np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
 
 
 @contextlib.contextmanager

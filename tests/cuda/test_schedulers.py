@@ -181,8 +181,8 @@ def test_a_transposed_tile_has_no_bank_conflicts(emulator):
 
 def test_all_of_a_threads_loads_are_issued_before_its_arithmetic():
     (kernel,) = kernels_of(WORKLOADS["silu_mul"], hollow(4096, 4096), hollow(4096, 4096))
-    opcodes = re.findall(r"ld\.global|\.f32", kernel.assembly)
-    assert opcodes.index(".f32") == opcodes.count("ld.global") == 8
+    opcodes = re.findall(r"ld\.global|\.rn\.f32", kernel.assembly)
+    assert opcodes.index(".rn.f32") == opcodes.count("ld.global") == 8
 
 
 @pytest.mark.parametrize(("count", "index"), [(2**28, "i32"), (2**31 + 4, "i64")])

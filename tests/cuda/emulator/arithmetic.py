@@ -190,12 +190,12 @@ def _conversion(modifiers, to, source):
 
 
 def _worst_exp2(x):
-    """The manual allows 2 ulp from the rounded result. This is that far off, up or down."""
-    result = np.exp2(x.astype("f8")).astype("f4")
-    error = np.where(np.bitwise_count(x.view(U32)) % 2, 2, -2).astype("i4")
-    is_normal = (result >= 2.0**-126) & (result < np.inf) & (x != 0)
-    off = np.minimum(result.view("i4") + error, 0x7F80_0000).view("f4")
-    return np.where(is_normal, off, np.where(result < 2.0**-126, 0, result))
+    """The manual allows 2 ulp from the rounded result. This is as far off as that, up or down."""
+    exact = np.exp2(x.astype("f8"))
+    rounded, allowed = exact.astype("f4"), np.ldexp(2.0, np.frexp(exact)[1] - 24)
+    off = (rounded + np.where(np.bitwise_count(x.view(U32)) % 2, allowed, -allowed)).astype("f4")
+    off = np.where(abs(off - rounded) > allowed, np.nextafter(off, rounded), off)
+    return np.where(rounded < 2.0**-126, 0, np.where((x != 0) & (rounded < np.inf), off, rounded))
 
 
 def _on_halves(function, dtype):

@@ -5,7 +5,9 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import fusewright as fw
 from tests.fuzz.differential.campaign import Campaign
+from tests.fuzz.differential.on_gpu import jit_on
 from tests.fuzz.differential.programs import random_program
 
 
@@ -15,11 +17,12 @@ def main():
     parser.add_argument("last", type=int, nargs="?", help="without it, the program is printed")
     parser.add_argument("--folder", type=Path, default=Path("build/fuzz"), help="for the scripts")
     parser.add_argument("--no-shrink", action="store_true", help="write programs as they are")
+    parser.add_argument("--emulator", action="store_true", help="run the kernels as PTX")
     options = parser.parse_args()
     if options.last is None:
         print(random_program(options.first)[0].source(), end="\n\n", flush=True)
 
-    with closing(Campaign(options.folder)) as campaign:
+    with closing(Campaign(options.folder, jit_on if options.emulator else fw.jit)) as campaign:
         for seed in range(options.first, (options.last or options.first) + 1):
             if found := campaign.run(seed, not options.no_shrink):
                 print(f"{found[1]}: {found[0][:300]}", flush=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from fusewright.analysis.poly import Lookup, Poly
@@ -76,7 +77,9 @@ def generate(
         limits = f'!"maxntidx", i32 {threads}, !"minctasm", i32 {2 if threads <= 256 else 1}'
         limit = f"!{at} = !{{ptr @{name}, {limits}}}"
         module.declare(f"!nvvm.annotations = !{{!{at}}}\n{limit}")
-    return Code(module.text(), list(builders), scalars)
+    # LLVM 20 aborts if it has to pass such an integer to a function.
+    text = re.sub(r"(define .*\bi192\b.*) noinline", r"\1 alwaysinline", module.text())
+    return Code(text, list(builders), scalars)
 
 
 class _ThreadIndices(Indices):
