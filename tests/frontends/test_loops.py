@@ -439,7 +439,7 @@ def test_a_loop_over_a_selection_works_on_its_elements_alone(steps, loops, trace
     assert loop_count(function, x) == loops
     report = fw.explain(function, x)
     assert report.host_ops == ["getitem"]
-    assert "sqrt" not in str(report).split("getitem")[0]
+    assert "sqrt" not in report.kernels[0].ops
 
 
 def test_a_write_to_one_part_of_a_complex_array_costs_what_it_touches():
@@ -465,7 +465,9 @@ def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
         return x + 1
 
     check(function, uniform(9), integers(50))
-    assert "sin" not in str(fw.explain(function, uniform(9), integers(50)))
+    assert [kernel.ops for kernel in fw.explain(function, uniform(9), integers(50)).kernels] == [
+        ["add"]
+    ]
     assert len(fw.trace(function, uniform(9), integers(50)).ops) < 10
     with pytest.raises(IndexError):
         fw.jit(function)(uniform(9), np.arange(50))

@@ -1,4 +1,6 @@
 import dataclasses
+import re
+import textwrap
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -46,11 +48,12 @@ def test_the_text_lists_the_steps_in_order_and_each_kernel_once():
         "3. the kernel of step 1",
         "4. host op: cumsum",
         "5. reduction: max",
+        "The loops of step 1:",
+        "The loops of step 5:",
     ]
-    loops = [line for kernel in report.kernels[::2] for line in kernel.loops.splitlines()]
-    refusals = [line for line in lines if line.startswith("    not fused")]
-    assert [line[4:] for line in lines if line.startswith(" ") and line not in refusals] == loops
-    assert refusals == [
+    for kernel in report.kernels:
+        assert str(report).count(textwrap.indent(kernel.loops, "    ")) == 1
+    assert [line for line in lines if line.startswith("    not fused")] == [
         "    not fused with step 2: sort has no kernel",
         "    not fused with step 4: cumsum has no kernel",
     ]
@@ -62,7 +65,8 @@ def test_the_loops_of_a_hand_schedule():
         out.split(1, 4).parallelize(0, Parallel.BLOCK_X).parallelize(2, Parallel.UNROLL)
 
     text = str(fw.explain(fw.jit(lambda x: -x, schedule=by_hand), uniform(5, 7)))
-    assert text.startswith("1 kernel, 0 host ops\n\n1. manual: negative\n    tasks x0 < i0:\n")
+    assert text.startswith("1 kernel, 0 host ops\n\n1. manual: negative\n")
+    assert re.search(r"# i0=5, i1=7, i\d+=2\n    tasks x0 < i0:\n", text)
     assert "unroll x5 < 4:" in text
     assert "v0 = T0[x0 * i1 + x4 * 4 + x5]" in text
 

@@ -5,6 +5,7 @@ families   finds the kernel that a segment shares with those like it
 placement  says which array each tensor lives in, and what is done in place
 planner    segments a fusion, and finds the kernels and the numbers for one call's sizes
 plan       is the result, as data
+traffic    counts the bytes that a kernel moves
 
 A loop becomes one native function:
 

@@ -34,6 +34,7 @@ class Call(NamedTuple):
     inputs: tuple[TensorView, ...]
     outputs: tuple[tuple[TensorView, Layout], ...]
     is_small: bool
+    segment: Segment
 
 
 class Update(NamedTuple):
@@ -63,6 +64,8 @@ class Choices(NamedTuple):
     """For each input that is carried and is not in C order, its variable and a copy that is."""
     steps: tuple[tuple[Step, ...], ...]
     """For each block."""
+    segments: tuple[tuple[Segment | HostOp, ...], ...]
+    """For each block, what those were made from."""
 
 
 def dense(tensor: TensorView) -> Layout:
@@ -95,7 +98,7 @@ class NestPlanner:
                 imports.append((at, self._call(step, result, {}, {})._replace(is_small=False)))
         blocks = zip(blocks_of(self._nest.root), self._steps, strict=True)
         chosen = tuple(self._block(block, steps, known, given) for block, steps in blocks)
-        return Choices(tuple(layouts), tuple(imports), chosen)
+        return Choices(tuple(layouts), tuple(imports), chosen, tuple(map(tuple, self._steps)))
 
     def _block(
         self,
@@ -105,14 +108,8 @@ class NestPlanner:
         given: Mapping[int, Any],
     ) -> tuple[Step, ...]:
         fusion = block.fusion
-        steady: dict[Scalar, Number] = {}
-        typical: dict[Scalar, Number] = {}
-        for symbol, (position, column) in block.numbered:
-            if column is None:
-                steady[symbol] = typical[symbol] = given[position]
-            elif symbol.dtype is DType.INT64:
-                rows = given[position][:-2].reshape(-1, block.width)
-                typical[symbol] = int(np.mean(rows[:: len(rows) // 256 + 1, column]))
+        steady = {x: given[position] for x, (position, column) in block.numbered if column is None}
+        typical = typical_values(block, given)
         pairs = zip(fusion.inputs, block.inputs, strict=True)
         layouts = {tensor: outer.get(at) or dense(tensor) for tensor, at in pairs}
         readers = Counter([*fusion.outputs, *(x for step in steps for x in reads_of(step))])
@@ -165,7 +162,20 @@ class NestPlanner:
         work = sum(int(numbers[phase.work_ns]) for phase in kernel.loops.phases)
         results = zip(step.outputs, kernel.fusion.results, strict=True)
         outputs = tuple((tensor, known.get(tensor, result.layout)) for tensor, result in results)
-        return Call(kernel, tuple(origins), tuple(step.inputs), outputs, work < _SMALL_WORK_NS)
+        is_small = work < _SMALL_WORK_NS
+        return Call(kernel, tuple(origins), tuple(step.inputs), outputs, is_small, step)
+
+
+def typical_values(block: Block, given: Mapping[int, Any]) -> dict[Scalar, Number]:
+    """Of the block's symbols. A size that changes has its mean, and another number is left out."""
+    typical: dict[Scalar, Number] = {}
+    for symbol, (position, column) in block.numbered:
+        if column is None:
+            typical[symbol] = given[position]
+        elif symbol.dtype is DType.INT64:
+            rows = given[position][:-2].reshape(-1, block.width)
+            typical[symbol] = int(np.mean(rows[:: len(rows) // 256 + 1, column]))
+    return typical
 
 
 def _carried(repeat: Repeat) -> set[int]:

@@ -10,7 +10,9 @@ import numpy as np
 
 from fusewright.compile.driver import Driver
 from fusewright.compile.kernels import CompiledKernel
-from fusewright.ir.dtypes import Array
+from fusewright.ir import HostOp, Scalar
+from fusewright.ir.dtypes import Array, Number
+from fusewright.segment import Segment
 
 
 class Source(NamedTuple):
@@ -50,8 +52,8 @@ class Launch:
     scalar_slots: bytes
     phases: list[PhaseSize]
     workspace_bytes: int
-    refusals: dict[int, str]
-    """Why it was not fused with an earlier step, by that step's position."""
+    symbols: list[Number]
+    """The values of the kernel's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +98,7 @@ class Plan:
     after: CopyStep
     """The writes into the inputs that no kernel has made."""
     outputs: list[Source]
+    segments: list[Segment | HostOp]
+    """What each step was made from."""
+    values: dict[Scalar, Number]
+    """Of the fusion's symbols."""

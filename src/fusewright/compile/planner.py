@@ -105,7 +105,8 @@ class Planner:
         call = _Call(self, arguments)
         steps = [call.step(step) for step in self.steps]
         outputs = list(map(call.result, self.fusion.outputs))
-        return Plan(len(self.fusion.inputs), call.before, steps, self._dead, call.writes(), outputs)
+        parts = call.before, steps, self._dead, call.writes(), outputs
+        return Plan(len(self.fusion.inputs), *parts, self.steps, call.values)
 
 
 class _Form(NamedTuple):
@@ -123,7 +124,7 @@ class _Call:
     def __init__(self, planner: Planner, arguments: Sequence[Any]) -> None:
         self._planner, self._fusion = planner, planner.fusion
         self._slots, self._destinations = planner.placement.slots, planner.placement.destinations
-        self._values = bind_symbols(self._fusion, arguments)
+        self.values = bind_symbols(self._fusion, arguments)
         self._arrays: list[Array] = [x for x in arguments if isinstance(x, np.ndarray)]
         self._forms: dict[int, _Form] = {}  # By the slot that the placement gave.
         self._stored: set[TensorView] = set()  # Those that are at their destinations already.
@@ -161,7 +162,7 @@ class _Call:
         transfers = []
         for destination, value in self._fusion.writes:
             target, views = viewed(destination)
-            to = Source(self._slots[target], [view_function(x, self._values) for x in views])
+            to = Source(self._slots[target], [view_function(x, self.values) for x in views])
             if value not in self._stored and to != (source := self.result(value)):
                 transfers.append(Transfer(to, source))
         return CopyStep([], transfers)
@@ -178,12 +179,12 @@ class _Call:
 
         def value_of(origin: Origin) -> Number:
             if isinstance(origin, Scalar):
-                return origin.evaluate(self._values)
+                return origin.evaluate(self.values)
             return forms[origin.tensor].strides[origin.axis] // origin.tensor.dtype.itemsize
 
         layouts = {tensor: form.layout for tensor, form in forms.items()}
         kernel, origins = self._planner.families.kernel(step, layouts, overlapping, value_of)
-        numbers = kernel.evaluate(list(map(value_of, origins)))
+        numbers = kernel.evaluate(symbols := list(map(value_of, origins)))
         for tensor, result in zip(step.outputs, kernel.fusion.results, strict=True):
             if tensor not in forms:
                 new.append(self._allocate(tensor, result.memory_order))
@@ -195,12 +196,12 @@ class _Call:
         ]
         scalars = b"".join([_pack(scalar, numbers[scalar]) for scalar in kernel.code.scalars])
         workspace = int(numbers[kernel.loops.workspace_bytes])
-        return Launch(kernel, new, arrays, scalars, sizes, workspace, step.refusals)
+        return Launch(kernel, new, arrays, scalars, sizes, workspace, symbols)
 
     def _loop(self, op: Loop) -> LoopStep:
         forms = {at: self._form(tensor) for at, tensor in op.operands}
         scalars = {at: x for at, x in enumerate(op.inputs) if isinstance(x, Scalar)}
-        given: dict[int, Any] = {at: x.evaluate(self._values) for at, x in scalars.items()}
+        given: dict[int, Any] = {at: x.evaluate(self.values) for at, x in scalars.items()}
         given |= {at: self._arrays[x.slot] for at, x in forms.items() if at >= op.nest.outer_count}
         layouts = [forms[at].layout if at in forms else None for at in range(len(op.inputs))]
         driver = self._planner.driver(op, layouts, given)
@@ -223,12 +224,12 @@ class _Call:
             form = self._form(to.output)
             hollow = np.empty(1, tensor.dtype.numpy)  # Its elements are never read.
             whole = np.lib.stride_tricks.as_strided(hollow, self._shape(to.output), form.strides)
-            part = window_function(to.output, self._values)(whole)
+            part = window_function(to.output, self.values)(whole)
         else:
             target, views = viewed(to.destination)
             form, part = self._form(target), (whole := self._arrays[self._slots[target]])
             for view in views:
-                part = view_function(view, self._values)(part)
+                part = view_function(view, self.values)(part)
         layout = Layout.of(part)
         is_copy = form.slot >= self._planner.placement.slot_count
         if is_copy or (part.shape, layout.unit) != (self._shape(tensor), tensor.layout.unit):
@@ -246,7 +247,7 @@ class _Call:
             old = self._stored_source(cast(TensorView, base)) if is_tensor else self._operand(base)
             step.transfers.append(Transfer(Source(slot, []), old))
         if op.source not in self._stored:
-            window = Source(slot, [window_function(op.output, self._values)])
+            window = Source(slot, [window_function(op.output, self.values)])
             step.transfers.append(Transfer(window, self._stored_source(op.source)))
         return step
 
@@ -254,16 +255,16 @@ class _Call:
         return self._forms[self._slots[tensor]]
 
     def _shape(self, tensor: TensorView) -> tuple[int, ...]:
-        return shape_of(tensor, self._values)
+        return shape_of(tensor, self.values)
 
     def _operand(self, value: Val) -> Source | np.generic:
         if isinstance(value, Scalar):
-            return cast(np.generic, value.dtype.numpy.type(value.evaluate(self._values)))
+            return cast(np.generic, value.dtype.numpy.type(value.evaluate(self.values)))
         return self._source(cast(TensorView, value))
 
     def _source(self, tensor: TensorView) -> Source:
         base, views = read_by_host(tensor)
-        return Source(self._form(base).slot, [view_function(x, self._values) for x in views])
+        return Source(self._form(base).slot, [view_function(x, self.values) for x in views])
 
     def _stored_source(self, tensor: TensorView) -> Source:
         return Source(self._form(tensor).slot, [])

@@ -15,6 +15,7 @@ from fusewright.ir.exprs import Copy, HostOp, TensorOp
 from fusewright.ir.layout import Layout
 from fusewright.ir.nodes import Expr, Val
 from fusewright.ir.permutations import allocation_order, normalize_permutation
+from fusewright.ir.places import Place
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
@@ -57,6 +58,8 @@ class Fusion:
         self.bounds: dict[Scalar, int] = {}  # the most that some extents are, for this schedule
         self.staggered: set[TensorView] = set()  # they keep their innermost loop to themselves
         self.exceeds_cache = False  # whether this schedule is for arrays in main memory
+        self.places: tuple[Place, ...] = ()  # the user's lines, for the tensors that are made next
+        self.labels: dict[TensorView, str] = {}  # what the user calls some of the inputs
         self.interned: dict[Hashable, Scalar] = {}
         self._counts: Counter[type] = Counter()
 

@@ -68,6 +68,7 @@ class TensorView(Val):
         "loop_domain",
         "memory",
         "packing",
+        "places",
         "root_domain",
         "strides",
         "triangle",
@@ -82,6 +83,7 @@ class TensorView(Val):
     ) -> None:
         super().__init__(fusion)
         self.dtype = dtype
+        self.places = fusion.places
         self.root_domain: Domain = tuple(root)
         self.logical_domain: Domain = self.root_domain if logical is None else tuple(logical)
         self.loop_domain: Domain = self.logical_domain

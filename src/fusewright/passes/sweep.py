@@ -17,6 +17,7 @@ def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
     replaced: dict[Val, Val] = {}
     settled: set[TensorOp | None] = {None}
     for original in fusion.ops:
+        fusion.places = original.output.places
         op: TensorOp | None = replace_operands(original, replaced)
         results = cast(Sequence[TensorView], original.outputs)
         while op and op not in settled:
@@ -27,6 +28,8 @@ def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
         if results[0] is not original.output and is_used_by(original.output, HostOp):
             results = [_laid_out_as(original.output, results[0]), *results[1:]]
         replaced.update(zip(original.outputs, results, strict=True))
+
+    fusion.places = ()
 
     def now(tensor: TensorView) -> TensorView:
         return cast(TensorView, replaced.get(tensor, tensor))

@@ -1,4 +1,17 @@
-"""What the compiler makes of a call. Internal: import `explain` from `fusewright`."""
+"""What the compiler makes of a call. Internal: import `explain` and `profile` from `fusewright`.
+
+explain    plans a call, and holds the `Report`
+outline    turns plans into a tree of steps: what each reads, moves, and was not fused with
+folding    finds the steps that repeat earlier ones, as a model's layers do
+text       the steps as text
+page       the steps as HTML, from `page.html` and `page.css`
+dataflow   the picture of the steps
+axes       the picture of a tensor's axes
+drawing    keeps text from being read as DOT, and runs Graphviz
+wording    counts, sizes and times for people to read
+
+The files that need Jinja or Graphviz are imported when a report is first saved.
+"""
 
 from fusewright.report.explain import KernelReport, Report, explain
 

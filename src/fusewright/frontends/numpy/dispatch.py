@@ -120,8 +120,11 @@ def capture(
         raise recording.outcome.error_type(message(recording.outcome, fn))
     if isinstance(recording.outcome, Exception):
         raise recording.outcome
-    tape = recording.trace.tape
-    return tape.build(), tape.input_values, schedule
+    tape, labels = recording.trace.tape, recording.trace.script.labels
+    fusion = tape.build()
+    named = zip(fusion.inputs, tape.input_names, strict=True)
+    fusion.labels = {tensor: labels[name] for tensor, name in named if name in labels}
+    return fusion, tape.input_values, schedule
 
 
 class Jitted(Transparent):

@@ -22,7 +22,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from types import CodeType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from fusewright.ir.exprs import Part
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.layout import Layout
 from fusewright.ir.nodes import Val
+from fusewright.ir.places import Place
 from fusewright.passes.assigning import LONGEST_FUSED
 
 MAX_OPS = 200_000
@@ -118,6 +119,7 @@ class Journal:
         self.arrays: list[NDArray] = []
         self.input_names: list[str] = []  # The script's variable for each of the arrays.
         self.kinds: list[Kind] = []  # By token.
+        self.sites: list[Site] = []  # By token.
         self.site: Site = None  # The place in the user's code of the call being recorded.
         self.review: Callable[[Any], int] = _refuse_length
         """Called when the tape has reached the length that is `due`. Gives the next, or raises."""
@@ -193,6 +195,7 @@ class Journal:
             self._in_call[token] = 1
         if token == len(self.kinds):
             self.kinds.append(Kind(pattern, form, len(operands), len(numbers)))
+            self.sites.append(site)
         self.fresh_count += 1
         return Value(self.repeat((token,), (shape,), operands, numbers), shape, form)
 
@@ -243,6 +246,14 @@ class Journal:
             return self.inputs[~ref][0]
         return Value(ref, self.shapes[ref], self.kinds[self.tokens[ref]].result)
 
+    def places(self, at: int) -> tuple[Place, ...]:
+        """The lines of the expression that an op was recorded for."""
+        if not (site := self.sites[self.tokens[at]]):
+            return ()
+        _, first, last, *_ = cast(Any, self.span_of(*site))
+        lines = range(first, last + 1) if first else ()
+        return tuple([Place(site[0].co_filename, line) for line in lines])
+
     def size_of(self, ref: int) -> int:
         return math.prod(examples(self.value(ref).shape))
 
@@ -278,13 +289,14 @@ class Journal:
             return scalar
 
         for op in map(self.op, range(len(builder.results), len(self.tokens))):
-            pattern = op.kind.pattern
+            pattern, fusion.places = op.kind.pattern, self.places(len(builder.results))
             gaps = {Gap.FUSION: fusion, Gap.HINT: pattern[-1] is Gap.HINT and self._hint(op)}
             operands = map(builder.node, op.operands)
             function, *rest = fill(
                 pattern, operands, functools.partial(lift, iter(op.numbers)), gaps
             )
             builder.results.append(function(*rest))
+        fusion.places = ()
         return fusion
 
 

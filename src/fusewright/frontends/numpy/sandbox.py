@@ -19,10 +19,11 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import itertools
 import operator
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from types import (
     BuiltinMethodType,
@@ -81,11 +82,11 @@ class Sandbox:
         """Call the clone of `function`. The result may hold wrappers."""
         names = self.script.unpack("args", len(args))
         positional = [
-            self.wrap(value, name, "an argument", is_argument=True)
-            for value, name in zip(args, names, strict=True)
+            self.wrap(value, name, label, is_argument=True)
+            for value, name, label in zip(args, names, _parameters(function), strict=False)
         ]
         if kwargs:
-            keywords = self.wrap(kwargs, "kwargs", "an argument", is_argument=True)
+            keywords = self.wrap(kwargs, "kwargs", "kwargs", is_argument=True)
         else:
             keywords = {}
             self.script.require("not kwargs")
@@ -139,6 +140,7 @@ class Sandbox:
 
     def _wrap(self, value: Any, name: str, label: str, is_argument: bool) -> Any:
         script, kind = self.script, type(value)
+        script.labels[name] = label
         if is_argument and self.proxies_scalars and is_scalar(value):
             self.has_scalar_proxies = True
             script.require_identical(f"type({name})", kind)
@@ -193,6 +195,7 @@ class Sandbox:
 
     def _wrap_items(self, container: Any, name: str, label: str, is_argument: bool) -> list[Any]:
         self.script.require_identical(f"type({name})", type(container))
+        keys: Sequence[Any] = range(len(container))
         if isinstance(container, dict):
             keys = tuple(container)
             if all(type(key) is str for key in keys):
@@ -200,10 +203,11 @@ class Sandbox:
             else:
                 self.script.require_same(self.script.read(f"tuple({name})"), keys)
             container, name = container.values(), f"{name}.values()"
+        are_keywords = name == "kwargs.values()"
         names = self.script.unpack(name, len(container))
         return [
-            self._wrap(item, item_name, label, is_argument)
-            for item, item_name in zip(container, names, strict=True)
+            self._wrap(item, item_name, key if are_keywords else f"{label}[{key!r}]", is_argument)
+            for item, item_name, key in zip(container, names, keys, strict=True)
         ]
 
     def read(self, value: Any, expression: str, label: str) -> Any:
@@ -443,6 +447,17 @@ class _Environment(dict[str, Any]):
                 return self.sandbox.wrap(scope[name], variable, name)
             script.require(f"{name!r} not in {script.constant(scope)}")
         raise KeyError(name)
+
+
+def _parameters(function: Any) -> Iterator[str]:
+    """A name for each positional argument."""
+    bound = 0
+    while type(function) is MethodType or isinstance(function, Transparent):
+        bound += (is_method := type(function) is MethodType)
+        function = getattr(function, "__func__" if is_method else "__wrapped__")
+    if type(function) is FunctionType:
+        yield from function.__code__.co_varnames[bound : function.__code__.co_argcount]
+    yield from map("args[{}]".format, itertools.count())
 
 
 def _stored_items(container: Any) -> tuple[Any, ...]:

@@ -65,6 +65,8 @@ class Script:
         self._guards: list[str] = []
         self._actions: list[str] = []
         self._variable_count = 0
+        self.labels: dict[str, str] = {}
+        """What the user's code calls the value of a variable."""
 
     def constant(self, value: object) -> str:
         self._constants[name := f"c{len(self._constants)}"] = value

@@ -9,6 +9,7 @@ values      what a conversion knows of a tensor, and a host op of its arguments
 sizes       PyTorch's symbolic sizes, as numbers and as the IR's scalars
 writer      writes a plan out as a routine on tensors
 failures    raises what eager would, when a kernel finds a bad index
+places      finds the user's line behind a node
 reporting   plans the graphs of a call, for `fw.explain`
 threads     has kernels run on PyTorch's own threads
 devices     all that depends on where the tensors are, with `cuda` for a GPU

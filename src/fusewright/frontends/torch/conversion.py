@@ -23,6 +23,7 @@ from torch.fx import GraphModule, Node
 from fusewright.frontends.torch.devices import Device
 from fusewright.frontends.torch.lowering import Call, Decline, Result
 from fusewright.frontends.torch.ops import LOWERINGS
+from fusewright.frontends.torch.places import places_of
 from fusewright.frontends.torch.sizes import (
     SYMBOLIC,
     Numbers,
@@ -73,6 +74,7 @@ class Conversion:
         self._streams = itertools.count()
         self._changed_in_aten = _changed_in_aten(module, self._geometry)
         for node in module.graph.nodes:
+            self.fusion.places = places_of(node.meta.get("stack_trace") or "")
             self._values[node] = getattr(self, f"_{node.op}")(node)
 
     def suits(self, numbers: Numbers) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.devices import device_of
@@ -24,6 +25,7 @@ def capture(
     updates are dropped, and the state of the random generator is put back.
     """
     found = []
+    labels: list[str] = []
 
     def compiler(module: GraphModule, _: object) -> Callable[[list[Any]], Any]:
         graph = module.graph
@@ -31,11 +33,14 @@ def capture(
         symbols = Symbols([node.meta.get("val") for node in placeholders])
         device = device_of([node.meta.get("val") for node in graph.nodes])
         copies = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+        positions = [getattr(node.meta.get("desc"), "idx", None) for node in placeholders]
+        names = ["" if at is None else labels[at] for at in positions]
         written = {node.args[0] for node in copies}
 
         def run(arguments: list[Any]) -> Any:
             numbers = Numbers(symbols, symbols.read(arguments))
             conversion = Conversion(module, symbols, numbers, device)
+            conversion.fusion.labels = dict(zip(conversion.fusion.inputs, names, strict=False))
             found.append((conversion.fusion, conversion.arguments(numbers)))
             pairs = zip(placeholders, arguments, strict=True)
             return module(*(x.clone() if node in written else x for node, x in pairs))
@@ -43,8 +48,20 @@ def capture(
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
+    def backend(module: GraphModule, example_inputs: Sequence[Any]) -> Any:
+        labels[:] = map(_label, module.graph.find_nodes(op="placeholder"))
+        return through_aten(compiler)(module, example_inputs)
+
     fn = getattr(fn, "_orig_mod", fn)  # A module that is compiled already.
-    backend = through_aten(compiler)
     with torch.random.fork_rng(devices=[]):
         torch.compile(fn, backend=backend, dynamic=False, isolate_recompiles=True)(*args, **kwargs)
     return found
+
+
+def _label(placeholder: Node) -> str:
+    """`L['self']._modules['fc']._parameters['weight']` is `self.fc.weight`."""
+    source = getattr(placeholder.meta.get("grapharg"), "source", None)
+    text = re.sub(
+        r"\._(?:modules|parameters|buffers)\['(\w+)'\]", r".\1", getattr(source, "name", "")
+    )
+    return re.sub(r"^[LG]\['(\w+)'\]", r"\1", text)

@@ -76,6 +76,9 @@ class AtenCall:
     results: Any
     """The structure that the target returns, with a `Value` for each output."""
 
+    ends_with_token = True
+    """The op's last output holds nothing. The next host op takes it, so they keep their order."""
+
     def __call__(self) -> None:
         raise NotImplementedError("an ATen op runs only on tensors")
 

@@ -28,6 +28,7 @@ from fusewright.frontends.numpy.tape import VIEWS
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
 from fusewright.ir.dtypes import Array
 from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop, words_of
+from fusewright.ir.places import MoveTo
 from fusewright.ir.products import has_kernel, product
 
 
@@ -209,6 +210,7 @@ class Drafter:
                 is_large = any(map(steps.is_large_product, _sample(op).tolist()))
                 is_tiled = is_large and has_kernel(DType.of(self._form(op).dtype))
                 function = product if is_tiled else ops.multiply_out
+            append(MoveTo(steps.tape.places(op.first)), Gap.FUSION)
             refs[op] = append(function, *rest)
         outputs = [op for op in made if op in self._variables]
         for op in outputs:

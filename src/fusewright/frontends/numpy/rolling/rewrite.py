@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ class _Writer:
         self.copied = 0
         """The elements of the views that its loops copy."""
         self._steps, self._script = steps, script
-        self._drafts: dict[Draft, Draft] = {}
+        self._drafts: dict[Hashable, Draft] = {}
         self._refs: dict[int, int] = {}
         self._rows: dict[int, _Row] = {}
 
@@ -157,7 +158,7 @@ class _Writer:
             shape = (1 + len(rest), *steps.shape(first)) if rest else steps.shape(first)
             results.append((shape, steps.kind(first).result.dtype))
         forms = tuple((DType.of(dtype), tuple(map(tape.extent, x))) for x, dtype in results)
-        draft = self._drafts.setdefault(drafter.draft, drafter.draft)
+        draft = self._drafts.setdefault((drafter.draft, steps.tape.places(start)), drafter.draft)
         tape.due -= drafter.op_count
         self.copied += drafter.copied
         outputs = tape.unpack((add_draft, Gap.FUSION, draft, tuple(operands), forms), results)

@@ -1,0 +1,86 @@
+"""A report as HTML. It has no script, and loads nothing."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import uuid
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from fusewright.codegen.machine import assembly
+from fusewright.ir.places import Place
+from fusewright.report import text, wording
+from fusewright.report.axes import alike_tensors, draw_axes
+from fusewright.report.dataflow import draw_steps, has_ops_drawn
+from fusewright.report.drawing import NoPictures, render
+from fusewright.report.folding import Fold, folded
+from fusewright.report.outline import Kind, Step, flattened, text_of
+from fusewright.targets import CudaTarget, Target
+
+
+def as_html(title: str, target: Target, steps: Sequence[Step], is_whole_page: bool) -> str:
+    """A notebook takes a part of a page, whose anchors must differ from any other report's."""
+    anchor = "step-" if is_whole_page else f"step-{uuid.uuid4().hex[:8]}-"
+    firsts, leaves = text.first_uses(steps), [x for x in flattened(steps) if not x.body]
+    groups = {step: alike_tensors(kernel.fusion, step.values) for kernel, step in firsts.items()}
+    graphs: dict[Hashable, Any] = {"steps": draw_steps(steps, anchor)}
+    for step in firsts.values():
+        graphs.update((group[0], draw_axes(group[0], step.values)) for group in groups[step])
+        if not has_ops_drawn(steps) and has_ops_drawn([step]):
+            graphs[step] = draw_steps([step])
+    try:
+        pictures, no_pictures = (
+            dict(zip(graphs, map(Markup, render([*graphs.values()])), strict=True)),
+            "",
+        )
+    except NoPictures as error:
+        pictures, no_pictures = {}, str(error)
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            title=title,
+            target=target,
+            is_for_gpu=isinstance(target, CudaTarget),
+            steps=steps,
+            leaves=leaves,
+            firsts=firsts,
+            groups=groups,
+            pictures=pictures,
+            no_pictures=no_pictures,
+            anchor=anchor,
+            assembly=assembly,
+            is_whole_page=is_whole_page,
+            most_moved=max([1, *(step.bytes_moved for step in leaves)]),
+        )
+    )
+
+
+def _by_file(places: Sequence[Place]) -> list[tuple[str, list[tuple[int, str]]]]:
+    """The numbered lines of each file, without the indentation that they share."""
+    files = []
+    for filename, group in itertools.groupby(places, lambda place: place.filename):
+        lines = [(place.line, text_of(place).expandtabs(4)) for place in group]
+        margin = min((len(x) - len(x.lstrip()) for _, x in lines if x), default=0)
+        files.append((filename, [(number, line[margin:]) for number, line in lines]))
+    return files
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fusewright.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals.update(text=text, wording=wording, folded=folded, Kind=Kind)
+    environment.filters.update(by_file=_by_file, basename=os.path.basename)
+    environment.tests.update(fold=lambda item: isinstance(item, Fold))
+    return environment

@@ -1,0 +1,88 @@
+"""A report as text: the steps, and then the loops of each kernel."""
+
+from __future__ import annotations
+
+import os
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from fusewright.compile import CompiledKernel
+from fusewright.compile.kernels import known_value
+from fusewright.ir import DType
+from fusewright.lower.printing import format_kernel
+from fusewright.report import wording
+from fusewright.report.folding import Fold, folded
+from fusewright.report.outline import Kind, Step, flattened, text_of
+
+_MAX_LOOP_LINES = 600
+_MAX_SOURCE_LINES = 8
+_MAX_SOURCE_WIDTH = 120
+
+
+def summary(steps: Sequence[Step]) -> str:
+    kinds = [step.kind for step in flattened(steps)]
+    return ", ".join(wording.count(kinds.count(x), x.value) for x in (Kind.KERNEL, Kind.HOST))
+
+
+def first_uses(steps: Sequence[Step]) -> dict[CompiledKernel, Step]:
+    found: dict[CompiledKernel, Step] = {}
+    for step in flattened(steps):
+        if step.kernel:
+            found.setdefault(step.kernel, step)
+    return found
+
+
+def as_text(steps: Sequence[Step]) -> str:
+    firsts = first_uses(steps)
+    parts = [summary(steps), *(_item(item, firsts) for item in folded(steps))]
+    nests = [f"The loops of step {x.label}:\n{_indented(loops(x))}" for x in firsts.values()]
+    if nests[1:] and sum(nest.count("\n") for nest in nests) > _MAX_LOOP_LINES:
+        nests = ["The loops are in `report.kernels[i].loops`, and in the HTML page."]
+    return "\n\n".join([*parts, *nests])
+
+
+def loops(step: Step) -> str:
+    """A kernel's loops, after the values that their sizes have in this step."""
+    assert step.kernel
+    text, fusion = format_kernel(step.kernel.loops), step.kernel.fusion
+    names = set(re.findall(r"\bi\d+\b", text))
+    used = {x for x in (*step.values, *fusion.interned.values()) if x.name in names}
+    sizes = [
+        f"{scalar.name}={value}"
+        for scalar in sorted(used, key=lambda scalar: scalar.number)
+        if scalar.dtype is DType.INT64 and (value := known_value(scalar, step.values)) is not None
+    ]
+    return "\n".join([*(f"# {line}" for line in textwrap.wrap(", ".join(sizes), 90)), text])
+
+
+def traffic(step: Step) -> str:
+    if step.kind is Kind.LOOP:
+        return f"moves {wording.size(step.bytes_moved)} in all"
+    each = f", in each of {step.runs:,} runs" if step.runs != 1 else ""
+    return f"reads {wording.size(step.bytes_read)}, writes {wording.size(step.bytes_written)}{each}"
+
+
+def _item(item: Step | Fold, firsts: dict[CompiledKernel, Step]) -> str:
+    if isinstance(item, Fold):
+        return f"{item.label}. {item.title}"
+    first = firsts[item.kernel] if item.kernel else item
+    title = item.title if first is item else f"the kernel of step {first.label}"
+    notes = [] if item.body else list(_source(item))
+    notes.append(traffic(item))
+    notes += [f"not fused with step {other.label}: {why}" for other, why in item.cuts.items()]
+    notes += [_item(inner, firsts) for inner in folded(item.body)]
+    return "\n".join([f"{item.label}. {title}{':' * bool(item.body)}", *map(_indented, notes)])
+
+
+def _source(step: Step) -> Iterator[str]:
+    places = step.places
+    for place in places[:_MAX_SOURCE_LINES]:
+        code = wording.shortened(text_of(place).strip(), _MAX_SOURCE_WIDTH)
+        yield f"{os.path.basename(place.filename)}:{place.line}  {code}".rstrip()
+    if rest := places[_MAX_SOURCE_LINES:]:
+        yield f"and {wording.count(len(rest), 'more line')}"
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "    ")
