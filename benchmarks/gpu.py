@@ -121,7 +121,7 @@ def run_heat(name, tensors):
     torch.compiler.reset()
     wide = [x.double() if x.is_floating_point() else x for x in tensors]
     expected = each(torch_workloads.WORKLOADS[name](*wide))
-    size = sum(x.nbytes for x in (*tensors, *each(bind_eager(name, tensors)())))
+    size = sum(x.nbytes for x in tensors) + sum(x.numel() for x in expected) * tensors[0].itemsize
     times, failures = {}, {}
     for system, bind in SYSTEMS.items():
         try:
@@ -188,7 +188,7 @@ def main():
     parser.add_argument(
         "--size", type=lambda text: tuple(map(int, text.split("x"))), default=(8192, 8192)
     )
-    parser.add_argument("--minutes", type=float, default=9, help="start no workload after this")
+    parser.add_argument("--minutes", type=float, default=8.5, help="start no workload after this")
     parser.add_argument("--no-tests", action="store_true")
     options = parser.parse_args()
     if len(options.size) != 2 or min(options.size) < 3:

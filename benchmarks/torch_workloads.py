@@ -42,6 +42,8 @@ def add_layernorm(x, residual, scale, shift):
 
 def layernorm_bwd(gradient, x, mean, inverse_std, scale):
     shift = scale  # Only its shape is read.
+    if x.is_cuda and x.itemsize == 2:  # ATen takes the statistics as its forward pass gives them.
+        mean, inverse_std = mean.float(), inverse_std.float()
     return torch.ops.aten.native_layer_norm_backward(
         gradient, x, scale.shape, mean, inverse_std, scale, shift, output_mask=[True] * 3
     )

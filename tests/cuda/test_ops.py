@@ -1,7 +1,9 @@
 """Every row of the op table and every cast, as PTX."""
 
 import itertools
+import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -18,6 +20,10 @@ from tests.codegen.elementwise import (
     run,
 )
 from tests.codegen.math.accuracy import sample, ulp_errors
+from tests.cuda.gpus import emulated
+
+ONLY_ON_A_CPU = "dot_add", "dot_multiply", "softmax_weight"  # In its matmul and attention kernels.
+WITH_A_LOGARITHM = [x for x in FUNCTIONS if x.startswith(("log", "arc"))]  # It has `rough_divide`.
 
 
 def on_gpu(gpu, build, *operands):
@@ -44,8 +50,9 @@ def signatures(op):
         yield dtypes
 
 
-# `exp` has a test of its own, and only the CPU's matmuls have the `dot` ops.
-@pytest.mark.parametrize("name", [x for x in OPS if x != "exp" and not x.startswith("dot_")])
+@pytest.mark.parametrize(
+    "name", [x for x in OPS if x not in (*ONLY_ON_A_CPU, "exp", "rough_divide")]
+)
 def test_an_op_gives_the_bits_that_a_cpu_does(gpu, name, request):
     """Those have been checked against NumPy and mpmath. Ops take turns with the dtypes."""
     every = list(signatures(OPS[name]))
@@ -56,6 +63,12 @@ def test_an_op_gives_the_bits_that_a_cpu_does(gpu, name, request):
         actual, expected = applied(gpu, name, *operands), run(applying(OPS[name]), *operands)
         if name in ("maximum", "minimum", "fmax", "fmin"):  # Either zero may win.
             np.testing.assert_array_equal(*map(as_plain_reals, (actual, expected)), strict=True)
+        elif name in WITH_A_LOGARITHM and dtypes[0].part.bits <= 32:
+            limits, is_finite = ml_dtypes.finfo(actual.dtype), np.isfinite(expected)
+            is_special = ~is_finite | (expected == 0)
+            assert_same_bits(actual[is_special], expected[is_special])
+            actual, expected = (x[~is_special].astype(np.complex128) for x in (actual, expected))
+            np.testing.assert_allclose(actual, expected, 2 * float(limits.eps))
         else:
             assert_same_bits(actual, expected)
 
@@ -92,6 +105,25 @@ def test_casts(gpu, source):
             limits, number = np.iinfo(dtype.numpy), x.real.astype(np.float64)
             is_defined = (number >= limits.min) & (number < limits.max)
         assert_same_bits(actual[is_defined], expected[is_defined])
+
+
+def test_rough_divide(gpu):
+    x, y = np.exp(np.random.default_rng(0).uniform([[-1], [0]], 43, (2, 5000))).astype(np.float32)
+    assert ulp_errors(applied(gpu, "rough_divide", x, y), x.astype(np.float64) / y).max() <= 3
+    assert not applied(gpu, "rough_divide", x, np.full_like(y, np.inf)).any()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("major", [8, 9])
+def test_16_bit_arithmetic_goes_in_pairs_with_numpys_bits(major, dtype):
+    def fn(x, y):
+        return x + y, x - y, x * y, -x, x * y + x[:1], x.astype(np.float32) + y
+
+    x, y = np.random.default_rng(0).integers(2**16, size=(2, 2**14), dtype="u2").view(dtype)
+    with emulated(COMPUTE_CAPABILITY_MAJOR=major) as gpu, np.errstate(all="ignore"):
+        for actual, expected in zip(gpu.jit(fn)(x, y), fn(x, y), strict=True):
+            assert_same_bits(actual, expected)
+        assert not re.search(r"cvt\.rn\.b?f16", gpu.driver.texts[0])
 
 
 def test_a_multiply_and_an_add_are_not_contracted(gpu):

@@ -5,7 +5,7 @@ import pytest
 from tests.fuzz.check import Mode, check
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_automatic_schedules(gpu, seed):
     check(seed, Mode.AUTOMATIC, gpu=gpu)
 

@@ -99,6 +99,15 @@ def test_matmul_is_the_librarys(gpu):
     assert fw.explain(layer, X, X[:7], target="cuda:sm_90").host_ops == ["matmul"]
 
 
+def test_attention_is_two_matmuls_and_a_softmax():
+    def attend(q, k, v):
+        return WORKLOADS["softmax"](np.einsum("id,jd->ij", q, k)).dot(v)
+
+    report = fw.explain(attend, X, X, X, target="cuda:sm_90")
+    assert report.host_ops == ["matmul"] * 2
+    assert [kernel.scheduler for kernel in report.kernels] == ["normalization"]
+
+
 def test_other_host_ops_run_on_the_cpu(gpu):
     compiled = gpu.jit(lambda x: np.sort(x[x > 0] * 2) + 1)
     for x in X, X - 3, X:
@@ -128,7 +137,7 @@ def test_lookups(gpu):
 
 @pytest.mark.parametrize("index", [24, -25, 2**32])
 def test_an_index_out_of_range_fails_an_assertion(emulator, index):
-    with pytest.raises(DeviceAssertion, match="index is out of range"):
+    with pytest.raises(DeviceAssertion, match="index or operand is out of range"):
         emulator.jit(lambda x, at: x[at])(X, np.array([1, index]))
 
 

@@ -114,6 +114,13 @@ def test_rows_and_columns_at_once(gpu, shape):
     check(gpu, layernorm_bwd, *make_arguments("layernorm_bwd", *shape))
 
 
+@pytest.mark.parametrize(("rows", "blocks"), [(7, 4), (64, 4), (65, 8)])
+def test_groups_of_rows_fill_whole_waves_of_blocks(rows, blocks):
+    with emulated(MULTIPROCESSOR_COUNT=2) as gpu:
+        check(gpu, layernorm_bwd, *make_arguments("layernorm_bwd", rows, 2048))
+        assert gpu.driver.launches[0].blocks == blocks
+
+
 @pytest.mark.parametrize("name", ["layernorm_bwd", "bias_gelu", "laplacian", "column_sum"])
 def test_the_tilings_for_large_arrays(name):
     """To a GPU with one multiprocessor, these are large."""

@@ -1,7 +1,9 @@
 """`torch.compile` on CUDA tensors. With no GPU, CPU tensors stand for the emulator's memory."""
 
 import ctypes
+import itertools
 import math
+import operator
 import re
 import types
 
@@ -9,13 +11,17 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 import fusewright as fw
 from benchmarks import gpu as benchmark
 from fusewright.frontends.torch import cuda, devices, graphs
+from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.entry import backend
-from fusewright.frontends.torch.ops import products
+from fusewright.frontends.torch.sizes import Numbers, Symbols
+
+aten = torch.ops.aten
 
 STREAM = 77
 
@@ -36,7 +42,6 @@ def device(gpu, monkeypatch):
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: STREAM, raising=False)
     monkeypatch.setattr(cuda, "library_of", lambda device: library(device)._replace(device=0))
     monkeypatch.setattr(graphs, "device_of", lambda examples: devices.gpu_device(cpu))
-    monkeypatch.setattr(products, "has_kernel", lambda dtype: False)  # As off the CPU.
     monkeypatch.setattr(torch.Tensor, "data_ptr", address)
     return cpu
 
@@ -81,6 +86,65 @@ def test_bfloat16_at_any_size_and_alignment(device):
         x = flat[start : start + rows * 32].view(rows, 32)
         torch.testing.assert_close(compiled(x), fn(x), rtol=1e-2, atol=0.1)
     assert fw.stats().kernel_runs == before + 3
+
+
+def graph_of(op, arguments, results):
+    """One op, of which only the tensors are arguments of the graph."""
+    graph = torch.fx.Graph()
+
+    def operand(at, x):
+        if torch.is_tensor(x):
+            (node := graph.placeholder(f"x{at}")).meta["val"] = x.detach()
+        return node if torch.is_tensor(x) else x
+
+    node = graph.call_function(op, tuple(itertools.starmap(operand, enumerate(arguments))))
+    node.meta["val"] = results
+    items = [graph.call_function(operator.getitem, (node, at)) for at in range(len(results))]
+    graph.output(items)
+    return graphs.CompiledGraph(torch.fx.GraphModule({}, graph))
+
+
+@pytest.mark.parametrize("has_weight", [True, False])
+def test_rms_norm_as_it_comes_on_a_gpu(device, has_weight):
+    """There it is one op, and so is its gradient. ATen has neither for a CPU."""
+
+    def run(op, *arguments, like):
+        results = tuple(x if x is None else x.detach() for x in like)
+        return graph_of(op.default, arguments, results)(list(filter(torch.is_tensor, arguments)))
+
+    x, weight = normal(device, 3, 5, 40), normal(device, 40) if has_weight else None
+    upstream, before = normal(device, 15, 40).detach().view(x.shape), fw.stats().host_op_runs
+    y, scale = run(aten._fused_rms_norm, x, [40], weight, None, like=(x, x.sum(-1, keepdim=True)))
+    arguments = upstream, x, [40], scale, weight, [True, has_weight]
+    gradients = run(aten._fused_rms_norm_backward, *arguments, like=(x, weight))
+    assert fw.stats().host_op_runs == before
+
+    (expected := functional.rms_norm(x, [40], weight)).backward(upstream)
+    torch.testing.assert_close(
+        [y, *gradients], [expected, x.grad, weight.grad if has_weight else None]
+    )
+
+
+def test_a_zero_divisor_is_no_error_on_a_gpu():
+    """Eager PyTorch gives some number, and an assertion would end the use of the GPU."""
+    for device, checks in ("cpu", 1), ("cuda:0", 0):
+        with FakeTensorMode():
+            x = torch.empty(8, dtype=torch.int32, device=device)
+        module = make_fx(lambda x: aten.floor_divide(x, x), tracing_mode="fake")(x)
+        symbols = Symbols([x])
+        conversion = Conversion(module, symbols, Numbers(symbols, ()), devices.device_of([x]))
+        assert "floor_divide" in [op.name for op in conversion.fusion.ops]
+        assert len(conversion.checked) == checks
+
+
+def test_products_never_become_kernels():
+    def attend(x, weight):
+        return functional.scaled_dot_product_attention(x @ weight, x, x).relu()
+
+    x, weight = torch.randn(1, 2, 32, 16), torch.randn(16, 16)
+    report = fw.explain(attend, x, weight, target="cuda:sm_90")
+    assert [kernel.scheduler for kernel in report.kernels] == ["pointwise"]
+    assert report.host_ops == ["aten.mm", "aten._scaled_dot_product_flash_attention_for_cpu"]
 
 
 def test_the_race(emulator, request, monkeypatch, capsys):

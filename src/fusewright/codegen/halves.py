@@ -25,7 +25,7 @@ _INFINITY, _NAN = 0x7C00, 0x7E00
 def widen(builder: FunctionBuilder, half: Value) -> Value:
     """The equal float32."""
     if half.dtype is DType.FLOAT16 and builder.module.target.converts_float16:
-        halves = _half_type(half.dtype, half.lanes)
+        halves = half_type(half.dtype, half.lanes)
         ref = builder.assign(f"bitcast {half.typed} to {halves}")
         single = builder.constant(0, _SINGLE, half.lanes).type
         value = builder.value(_SINGLE, half.lanes, f"fpext {halves} {ref} to {single}")
@@ -40,7 +40,7 @@ def narrow(builder: FunctionBuilder, value: Value, dtype: DType) -> Value:
     target = builder.module.target
     if target.converts_float16 if dtype is DType.FLOAT16 else isinstance(target, CudaTarget):
         halves, result = (
-            _half_type(dtype, value.lanes),
+            half_type(dtype, value.lanes),
             builder.constant(0, dtype, value.lanes).type,
         )
         ref = builder.assign(f"fptrunc {_fenced(builder, x.value).typed} to {halves}")
@@ -49,7 +49,7 @@ def narrow(builder: FunctionBuilder, value: Value, dtype: DType) -> Value:
     return builder.bitcast(bits.cast(DType.UINT16).value, dtype)
 
 
-def _half_type(dtype: DType, lanes: int) -> str:
+def half_type(dtype: DType, lanes: int) -> str:
     name = "half" if dtype is DType.FLOAT16 else "bfloat"
     return name if lanes == 1 else f"<{lanes} x {name}>"
 

@@ -34,7 +34,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs
     if _is_for_torch(fn, args, kwargs):
         from fusewright.frontends.torch import reporting  # It imports PyTorch.
 
-        graphs = reporting.capture(fn, args, kwargs)
+        graphs = reporting.capture(fn, args, kwargs, not isinstance(machine, CpuTarget))
         with compiling():
             plans = [Planner(fusion, machine).plan(values) for fusion, values in graphs]
             return Report(name_of(fn), graphs[0][0] if graphs else Fusion(), plans, machine)

@@ -47,7 +47,7 @@ from fusewright.runtime.callbacks import callback
 from fusewright.runtime.launch import OWN_TEAM, Phase, Team, loop_functions, prepare_launch
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.pool import MAX_THREADS
-from fusewright.targets import host_target
+from fusewright.targets import Target, host_target
 
 Step = Launch | LoopStep | HostStep | CopyStep
 
@@ -101,8 +101,9 @@ class Program:
         schedule: Schedule | None = None,
         example: Sequence[Any] | None = None,
         team: Team = OWN_TEAM,
+        target: Target | None = None,
     ) -> None:
-        self._target, self._team = host_target(), team
+        self._target, self._team = target or host_target(), team
         with compiling():
             self._planner = Planner(fusion, self._target, schedule, example)
         self.fusion, self.serves, self.plan = fusion, self._planner.serves, self._planner.plan
@@ -126,10 +127,13 @@ class Program:
 
     def _library(self, code: Code, imports: Mapping[str, int] | None = None) -> Library:
         if code.text not in self._libraries:
-            machine_code, is_from_disk = object_code(code.text, self._target)
-            self._libraries[code.text] = load(machine_code, code.phase_names, imports)
-            stats.count("disk_hits" if is_from_disk else "compilations")
+            self._libraries[code.text] = load(self._built(code), code.phase_names, imports)
         return self._libraries[code.text]
+
+    def _built(self, code: Code) -> bytes:
+        machine_code, is_from_disk = object_code(code.text, self._target)
+        stats.count("disk_hits" if is_from_disk else "compilations")
+        return machine_code
 
     def launch(self, step: Launch | LoopStep) -> Callable[..., int]:
         """The step as a function of its arrays, or of their addresses."""
@@ -204,7 +208,7 @@ class Writer:
     def _host(self, step: HostStep, position: int, has_run: bool) -> None:
         results = [output.slot for output in step.outputs]
         if not has_run:
-            call = self._call(functools.partial(_run_host, step), *map(self._read, step.operands))
+            call = self._call(functools.partial(run_host, step), *map(self._read, step.operands))
             self._lines.append(f"({_names(results)}) = {call}")
         self._made.update(dict.fromkeys(results))
         tests = [f"is_like(a{x.slot}, {self._form(x)})" for x in step.outputs]
@@ -264,7 +268,7 @@ def _fail() -> None:
     raise RunFailure
 
 
-def _run_host(step: HostStep, *operands: Any) -> list[Array]:
+def run_host(step: HostStep, *operands: Any) -> list[Array]:
     stats.count("host_op_runs")
     try:
         returned = step.function(*operands)

@@ -59,6 +59,8 @@ def _native_fma(bits):
 
 def _fma(*operands):
     a, b, c = (np.array(x, order="C") for x in np.broadcast_arrays(*operands))
+    if c.itemsize == 2:  # LLVM's way to add or multiply on sm_80, so rounding twice is harmless.
+        return (a.astype("f8") * b.astype("f8") + c.astype("f8")).astype(c.dtype)
     _native_fma(8 * c.itemsize)[0](a.ctypes.data, b.ctypes.data, c.ctypes.data, c.size)
     return c
 
@@ -198,6 +200,14 @@ def _worst_exp2(x):
     return np.where(rounded < 2.0**-126, 0, np.where((x != 0) & (rounded < np.inf), off, rounded))
 
 
+def _worst_reciprocal(x):
+    """The manual allows 1 ulp. This is the farther of the two floats around the exact result."""
+    exact = 1 / np.where(abs(x) < 2.0**-126, np.copysign(0, x), x).astype("f8")
+    rounded = exact.astype("f4")
+    off = np.nextafter(rounded, np.where(exact > rounded, np.float32("inf"), np.float32("-inf")))
+    return np.where(abs(exact) < 2.0**-126, 0 * rounded, np.where(exact == rounded, rounded, off))
+
+
 def _on_halves(function, dtype):
     def both(*words):
         words = np.broadcast_arrays(*words)
@@ -267,6 +277,8 @@ def meaning(name, modifiers):
             return funnel, [U32] * 3
         case "ex2", "approx", "ftz":
             return _worst_exp2, [dtype]
+        case "rcp", "approx", "ftz":
+            return _worst_reciprocal, [dtype]
         case ("prmt",):
             return _permute, [U32] * 3
         case ("bfe",):

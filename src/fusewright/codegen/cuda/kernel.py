@@ -32,7 +32,7 @@ _SHARED = f"@shared = external addrspace(3) global [0 x i8], align {WIDEST_BYTES
 
 # The driver provides `__assertfail`. It takes a message, a file, a line and a function.
 _INDEX_ERROR = """
-@message = internal addrspace(1) constant [25 x i8] c"an index is out of range\\00"
+@message = internal addrspace(1) constant [36 x i8] c"an index or operand is out of range\\00"
 @source = internal addrspace(1) constant [11 x i8] c"fusewright\\00"
 declare void @__assertfail(ptr, ptr, i32, ptr, i64)
 define internal void @index_error() noinline {
@@ -72,10 +72,9 @@ def generate(
     ):
         assert phase.thread is not None
         builder.header = f"ptx_kernel void @{name}(ptr byval([{count} x i64]) align 8 %params)"
-        # Told how many blocks must fit a multiprocessor, the assembler spills for no more.
-        threads = phase.thread.extent.constant or 0
-        limits = f'!"maxntidx", i32 {threads}, !"minctasm", i32 {2 if threads <= 256 else 1}'
-        limit = f"!{at} = !{{ptr @{name}, {limits}}}"
+        # With no least number of blocks too. Given one, the assembler uses every register that it
+        # allows, and half as many threads fit a multiprocessor.
+        limit = f'!{at} = !{{ptr @{name}, !"maxntidx", i32 {phase.thread.extent.constant}}}'
         module.declare(f"!nvvm.annotations = !{{!{at}}}\n{limit}")
     # LLVM 20 aborts if it has to pass such an integer to a function.
     text = re.sub(r"(define .*\bi192\b.*) noinline", r"\1 alwaysinline", module.text())

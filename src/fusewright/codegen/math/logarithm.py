@@ -11,6 +11,7 @@ import math
 from fusewright.codegen.math import coefficients
 from fusewright.codegen.math.primitives import fix_logarithm
 from fusewright.codegen.math.vector import Vector, multiply_add, polynomial, select
+from fusewright.ir.op_table import OPS
 
 
 def _normalizer(x: Vector) -> Vector:
@@ -39,7 +40,7 @@ def _log_of_fraction(f: Vector) -> Vector:
     With s = f / (2 + f), 1 + f is (1 + s) / (1 - s), whose logarithm 2s + s z P(z) is odd in s and
     so needs few terms. Its leading term is computed as f - s f, which hides the rounding of s.
     """
-    s = f / (f + 2)
+    s = f.wrap(f.builder.apply(OPS["rough_divide"], f.value, (f + 2).value))
     z = s * s
     correction = multiply_add(-z, polynomial(z, coefficients.LOG[f.width]), f)
     return multiply_add(-s, correction, f)

@@ -22,7 +22,6 @@ from torch.fx import GraphModule, Node
 
 from fusewright.frontends.torch.devices import Device
 from fusewright.frontends.torch.lowering import Call, Decline, Result
-from fusewright.frontends.torch.ops import LOWERINGS
 from fusewright.frontends.torch.places import places_of
 from fusewright.frontends.torch.sizes import (
     SYMBOLIC,
@@ -235,7 +234,7 @@ class Conversion:
 
     def _lower(self, node: Node, args: Any, kwargs: Any, results: Any) -> bool:
         """Whether the op has a lowering that takes these arguments. If so, it is applied."""
-        lowering = LOWERINGS.get(node.target)
+        lowering = self._device.lowerings.get(node.target)
         values = leaves(results)
         if not lowering or not all(x.geometry for x in leaves((args, kwargs)) if type(x) is Value):
             return False

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from fusewright.frontends.torch import cuda
+from fusewright.frontends.torch.ops import LOWERINGS, products
 from fusewright.frontends.torch.threads import TEAM
 from fusewright.ir import Fusion
 from fusewright.runtime.cuda import CudaProgram
@@ -25,6 +26,7 @@ class Device(NamedTuple):
     """Makes a tensor from its shape, strides and dtype."""
     has_pool: bool
     """Whether what only kernels see can be an ndarray from our pool."""
+    lowerings: Mapping[Any, Callable[..., Any]]
 
 
 CPU = Device(
@@ -32,6 +34,7 @@ CPU = Device(
     functools.partial(Program, team=TEAM),
     torch._C._dynamo.guards._empty_strided_cpu,
     True,
+    LOWERINGS,
 )
 
 
@@ -44,7 +47,10 @@ def device_of(examples: Sequence[Any]) -> Device:
 
 
 def gpu_device(device: torch.device) -> Device:
+    """Matmuls and attention are left to the libraries that ATen calls."""
+
     def program(fusion: Fusion) -> Program:
         return CudaProgram(fusion, cuda.library_of(device))
 
-    return Device(device, program, functools.partial(cuda.empty, device), False)
+    lowerings = {op: x for op, x in LOWERINGS.items() if x.__module__ != products.__name__}
+    return Device(device, program, functools.partial(cuda.empty, device), False, lowerings)

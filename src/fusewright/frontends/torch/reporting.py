@@ -10,14 +10,14 @@ import torch
 from torch.fx import GraphModule, Node
 
 from fusewright.frontends.torch.conversion import Conversion
-from fusewright.frontends.torch.devices import device_of
+from fusewright.frontends.torch.devices import device_of, gpu_device
 from fusewright.frontends.torch.entry import through_aten
 from fusewright.frontends.torch.sizes import Numbers, Symbols
 from fusewright.ir import Fusion
 
 
 def capture(
-    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], is_for_gpu: bool
 ) -> list[tuple[Fusion, list[Any]]]:
     """The fusion of each graph that the call runs, with the arguments to plan it for.
 
@@ -32,6 +32,7 @@ def capture(
         placeholders = graph.find_nodes(op="placeholder")
         symbols = Symbols([node.meta.get("val") for node in placeholders])
         device = device_of([node.meta.get("val") for node in graph.nodes])
+        device = gpu_device(device.device) if is_for_gpu else device
         copies = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
         positions = [getattr(node.meta.get("desc"), "idx", None) for node in placeholders]
         names = ["" if at is None else labels[at] for at in positions]

@@ -1,4 +1,4 @@
-"""The steps inside a matmul or an attention, which need not give the bits of any ufunc."""
+"""The steps inside a matmul or another formula, which need not give the bits of any ufunc."""
 
 import numpy as np
 
@@ -11,4 +11,6 @@ ROWS = [
     ),
     row("dot_add", 2, 1, {"f": opcode("fadd contract"), "iu": opcode("add")}, None, np.add),
     row("softmax_weight", 1, 12, {"f": library("softmax_weight")}, None, np.exp),
+    # For a divisor of at least 1. On a GPU it is within 3 ulp, but 0 for a divisor past 2^126.
+    row("rough_divide", 2, 6, {"f": opcode("fdiv")}, None, np.divide),
 ]

@@ -20,7 +20,7 @@ from fusewright.ir import Fusion, Matmul
 from fusewright.ir.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.cuda.program import CudaProgram, Library
-from fusewright.runtime.program import RunFailure, UnexpectedResult, Writer, compiling
+from fusewright.runtime.program import UnexpectedResult, Writer, compiling, run_host
 
 
 def is_cupy_array(value: object) -> bool:
@@ -120,19 +120,13 @@ def _upload(array: Array) -> Any:
 
 def _run_host(step: HostStep, *operands: Any) -> list[Any]:
     """A matrix product is CuPy's. Any other call runs on the CPU, and so waits for the GPU."""
-    stats.count("host_op_runs")
     cupy = sys.modules["cupy"]
     if isinstance(getattr(step.function, "__self__", None), Matmul):
+        stats.count("host_op_runs")
         results = [cupy.matmul(*operands)]
     else:
         fetched = [x.get() if is_cupy_array(x) else x for x in operands]
-        try:
-            returned = step.function(*fetched)
-        except UnexpectedResult:
-            raise
-        except Exception as error:
-            raise RunFailure from error
-        results = list(map(_upload, map(np.asarray, returned if step.outputs[1:] else [returned])))
+        results = [_upload(np.asarray(x)) for x in run_host(step, *fetched)]
     return list(map(_conformed, results, step.outputs))
 
 

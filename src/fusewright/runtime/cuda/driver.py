@@ -10,6 +10,7 @@ from fusewright.errors import FusewrightError
 from fusewright.targets import CudaTarget
 
 _OLDEST_DRIVER = 12010  # CUDA 12.1, which brought the version of PTX that kernels are written in.
+_FREE_SHARED_BYTES = 48 * 1024  # A block can have so many without asking.
 
 
 class Grid(NamedTuple):
@@ -76,7 +77,7 @@ class Gpu:
         # unloaded, since a captured graph may still run them.
         self._is_ours: dict[int, bool] = {}
         self._modules: dict[tuple[int, bytes], Any] = {}
-        self._functions: dict[tuple[int, bytes, str], Any] = {}
+        self._functions: dict[tuple[int, bytes, str, bool], Any] = {}
 
     def check(self, grid: Grid) -> None:
         for (what, limit), wanted in zip(self._limits.items(), grid[1:], strict=True):
@@ -97,7 +98,7 @@ class Gpu:
             context = int(_call(driver.cuCtxGetId, self._primary_context))
         try:
             for name, blocks, threads, shared_bytes in grids:
-                key = context, ptx, name
+                key = context, ptx, name, shared_bytes > _FREE_SHARED_BYTES
                 function = self._functions[key] if key in self._functions else self._load(*key)
                 shape = blocks, 1, 1, threads, 1, 1
                 _call(driver.cuLaunchKernel, function, *shape, shared_bytes, stream, parameters, 0)
@@ -123,15 +124,15 @@ class Gpu:
             self._is_ours[context] = int(_call(driver.cuCtxGetDevice)) == int(self._device)
         return context if self._is_ours[context] else None
 
-    def _load(self, context: int, ptx: bytes, name: str) -> Any:
+    def _load(self, context: int, ptx: bytes, name: str, is_large: bool) -> Any:
         driver = self._driver
         if (context, ptx) not in self._modules:
             self._modules[context, ptx] = _call(driver.cuModuleLoadData, ptx + b"\0")
         function = _call(driver.cuModuleGetFunction, self._modules[context, ptx], name.encode())
-        # Without this a launch can have 48 KiB. It takes only what it asks for in any case.
-        attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _call(driver.cuFuncSetAttribute, function, attribute, self.target.shared_bytes)
-        self._functions[context, ptx, name] = function
+        if is_large:  # This is only a limit. A launch takes what it asks for.
+            attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call(driver.cuFuncSetAttribute, function, attribute, self.target.shared_bytes)
+        self._functions[context, ptx, name, is_large] = function
         return function
 
 

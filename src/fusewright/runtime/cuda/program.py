@@ -10,11 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fusewright.codegen.cuda.memory import WIDEST_BYTES
-from fusewright.compile import CompiledKernel, Launch, LoopStep, Planner, Schedule
+from fusewright.compile import CompiledKernel, Launch, LoopStep, Schedule
 from fusewright.errors import FusewrightError
 from fusewright.ir import Fusion
 from fusewright.runtime import stats
-from fusewright.runtime.cache import object_code
 from fusewright.runtime.cuda.driver import Grid, gpu_numbered
 from fusewright.runtime.program import Program, compiling
 
@@ -39,9 +38,7 @@ class CudaProgram(Program):
         example: Sequence[Any] | None = None,
     ) -> None:
         self._library_of_arrays, self._gpu = library, gpu_numbered(library.device)
-        with compiling():
-            self._planner = Planner(fusion, self._gpu.target, schedule, example)
-        self.fusion, self.serves, self.plan = fusion, self._planner.serves, self._planner.plan
+        super().__init__(fusion, schedule, example, target=self._gpu.target)
         self._ptx: dict[tuple[CompiledKernel, bool], bytes] = {}
 
     def launch(self, step: Launch | LoopStep) -> Callable[..., int]:
@@ -89,6 +86,5 @@ class CudaProgram(Program):
             with compiling():
                 target = self._gpu.target
                 code = kernel.code if is_aligned else kernel.for_unaligned_arrays(target)
-                self._ptx[key], is_from_disk = object_code(code.text, target)
-            stats.count("disk_hits" if is_from_disk else "compilations")
+                self._ptx[key] = self._built(code)
         return self._ptx[key]

@@ -37,11 +37,11 @@ from fusewright.targets.cuda import WARP
 _X, _Y, _BLOCK, _SERIAL = Parallel.THREAD_X, Parallel.THREAD_Y, Parallel.BLOCK_X, Parallel.SERIAL
 
 _THREADS, _MIN_THREADS = 256, 128
-_THREAD_ELEMENTS = 16  # What a thread takes of a row, until the block can grow no more.
+_THREAD_ELEMENTS = 16  # What a thread takes of a row, or twice that of a long one.
 _SECTOR_THREADS = 8  # So many adjacent vectors make a whole line of the cache.
 _MAX_UNROLL = 16
 _MAX_STATE_BYTES = 64  # In one thread. Each step of a reduction has such a state.
-_BLOCKS_EACH = 8  # For each multiprocessor, when rows are cut into pieces.
+_FEW_BLOCKS, _MANY_BLOCKS = 4, 16  # For each multiprocessor. The last of many leave it less idle.
 _MIN_PIECE_STEPS = 2
 _GROUP_ROWS = 16  # So many floats can be added in order at their own precision.
 
@@ -67,6 +67,7 @@ def _schedule_rows(
     ours = [x for x in stages if x.has(rows) and x.reduced in ([], x.besides(rows))]
     sides = list(dict.fromkeys(tuple(x.besides(rows)) for x in ours if x.besides(rows)))
     each = elements_in_registers([loops.stage for loops in ours], model.stage.kept)
+    totals = [x for x in stages if rows and x.reduced == rows and tuple(x.kept) in sides]
 
     def length(lanes: int = 1) -> Scalar:
         return functools.reduce(Scalar.at_least, (problem.count(x, lanes) for x in sides))
@@ -75,7 +76,7 @@ def _schedule_rows(
     if is_inner:
         lanes = problem.lanes(ours, [side[-1] for side in sides])
         most = max(each // lanes, 1) if has_passes else problem.unroll(ours, lanes)
-        along = _along_inner(problem, length(lanes), lanes, most, has_passes)
+        along = _along_inner(problem, length(lanes), lanes, most, has_passes, bool(totals))
         along = replace(along, unroll=problem.unroll(ours, lanes)) if along.outer else along
         across = Tiling(_BLOCK, _Y, max(_MIN_THREADS // along.threads, 1) if rows else 1)
     else:
@@ -92,10 +93,11 @@ def _schedule_rows(
         blocks = problem.count(rows, across.lanes).ceil_div(across.threads)
         along = _in_pieces(problem, along, length(along.lanes), blocks)
 
-    totals = [x for x in stages if rows and x.reduced == rows and tuple(x.kept) in sides]
     if totals and is_inner and along.outer is None:
-        wanted = 2 * problem.target.multiprocessors * across.threads
-        group = (problem.count(rows) // wanted).at_least(1).at_most(_GROUP_ROWS)
+        # Two such blocks fit a multiprocessor, and they are long. So the last wave is kept full.
+        wave, count = 2 * problem.target.multiprocessors * across.threads, problem.count(rows)
+        waves = count.ceil_div(wave * _GROUP_ROWS).at_least(1)
+        group = count.ceil_div(waves * wave).at_least(1).at_most(_GROUP_ROWS)
         problem.fusion.bounds[group] = _GROUP_ROWS
         across = replace(across, steps=group)
         columns = [x for x in stages if x not in ours and list(x.axes) == totals[0].kept]
@@ -111,15 +113,17 @@ def _schedule_rows(
 
 
 def _along_inner(
-    problem: Problem, vectors: Scalar, lanes: int, most: int, has_passes: bool
+    problem: Problem, vectors: Scalar, lanes: int, most: int, has_passes: bool, has_totals: bool
 ) -> Tiling:
-    """A thread can hold `most` vectors."""
+    """A thread can hold `most` vectors. If it `has_totals` of columns too, it should hold few."""
     limit = most * (MAX_ROW_THREADS if has_passes else _THREADS)
     if not problem.fits(vectors, limit):
         threads = min(MAX_ROW_THREADS if has_passes else _THREADS, MAX_CHUNK_ELEMENTS // 4 // lanes)
         return Tiling(_SERIAL, _X, threads, lanes)
     capacity = problem.least(vectors, [x for x in _CAPACITIES if x < limit]) or limit
-    unroll = min(max(_THREAD_ELEMENTS // max(lanes, 2), 1), most)
+    # With fewer threads to a row, more rows fit a multiprocessor, and some load as others reduce.
+    is_long = capacity * lanes > _THREAD_ELEMENTS * _MIN_THREADS and not has_totals
+    unroll = min(max(_THREAD_ELEMENTS * (2 if is_long else 1) // max(lanes, 2), 1), most)
     threads = _power_of_two(max(-(-capacity // unroll), min(capacity, _SECTOR_THREADS)))
     if capacity % threads and capacity > _SECTOR_THREADS and most >= 3:
         threads = capacity // 3 if unroll <= 4 else threads
@@ -144,11 +148,13 @@ def _outer(
 
 def _in_pieces(problem: Problem, along: Tiling, vectors: Scalar, blocks: Scalar) -> Tiling:
     """Cut the rows, if there are too few `blocks` of them and each has much to do."""
-    wanted = problem.fusion.size(_BLOCKS_EACH * problem.target.multiprocessors)
+    count = problem.fusion.size(problem.target.multiprocessors)
     steps = vectors.ceil_div(along.threads * along.unroll)
-    if not problem.is_positive((wanted // 2 - blocks).at_most(steps - 2 * _MIN_PIECE_STEPS)):
+    if not problem.is_positive(
+        (count * _FEW_BLOCKS - blocks).at_most(steps - 2 * _MIN_PIECE_STEPS)
+    ):
         return along
-    each = steps.ceil_div(wanted // blocks).at_least(_MIN_PIECE_STEPS)
+    each = steps.ceil_div(count * _MANY_BLOCKS // blocks).at_least(_MIN_PIECE_STEPS)
     return replace(along, outer=_BLOCK, steps=each)
 
 

@@ -14,7 +14,7 @@ from fusewright.schedule.automatic.problem import Loops
 from fusewright.targets import CudaTarget
 
 _MAX_LANES = 8
-_MAX_LOADED_WORDS = 32  # In one thread at once.
+_MAX_LOADED_WORDS = 40  # In one thread at once.
 _MAX_UNROLLED_COST = 2048
 
 

@@ -56,16 +56,22 @@ def _shrink_backward(grad: Term, x: Term, limit: Term) -> Term:
 
 # Made of exponentials.
 
+
+def _gated(value: Any, exponent: Term) -> Any:
+    """value / (1 + exp(exponent)), which costs less than `sigmoid`."""
+    return apply("rough_divide", value, 1 + exponent.exp())
+
+
 pointwise("sigmoid_backward")(lambda grad, y: grad * (1 - y) * y)
 pointwise("tanh_backward")(lambda grad, y: grad * (1 - y * y))
-pointwise("silu")(lambda x: x / (1 + (-x).exp()))
+pointwise("silu")(lambda x: _gated(x, -x))
 pointwise("mish")(lambda x: x * x.exp().log1p().tanh())
 pointwise("log_sigmoid_backward")(lambda grad, x, buffer: grad * (-x).sigmoid())
 
 
 @pointwise("silu_backward")
 def _silu_backward(grad: Term, x: Term) -> Any:
-    gate = 1 / (1 + (-x).exp())
+    gate = _gated(1, -x)
     return grad * gate * (1 + x * (1 - gate))
 
 
@@ -124,7 +130,7 @@ _CUBIC = 0.044715 * _LINEAR
 
 def _probability(x: Term, approximate: str) -> Any:
     if approximate == "tanh":  # (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which costs less.
-        return 1 / (1 + (x * (x * x * (-2 * _CUBIC) - 2 * _LINEAR)).exp())
+        return _gated(1, x * (x * x * (-2 * _CUBIC) - 2 * _LINEAR))
     if approximate != "none":
         raise Decline
     return apply("erf", x * math.sqrt(0.5)) * 0.5 + 0.5

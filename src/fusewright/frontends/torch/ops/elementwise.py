@@ -20,6 +20,7 @@ from fusewright.frontends.torch.ops.terms import (
     limits_of,
     where,
 )
+from fusewright.frontends.torch.values import leaves
 from fusewright.ir import DType, Scalar
 
 # The ops that are one row of the op table: ATen's names, and the row's.
@@ -103,12 +104,13 @@ def _lerp(start: Term, end: Term, weight: Any) -> Term:
     return where(is_near, start, end) + slope * gap  # type: ignore[no-any-return]
 
 
-# Division with rounding. An integer divided by zero is an error.
+# Division with rounding. An integer divided by zero is an error, but on a GPU is some number.
 
 
 def _divisor(x: Any, y: Any) -> Term:
     divisor: Term = y if isinstance(y, Term) else x.like(y)
-    if not divisor.dtype.is_float and (divisor is y or not y):
+    is_on_gpu = any(result.is_cuda for result in leaves(divisor.call.node.meta["val"]))
+    if not (divisor.dtype.is_float or is_on_gpu) and (divisor is y or not y):
         forbid(divisor.equals(0))
     return divisor
 

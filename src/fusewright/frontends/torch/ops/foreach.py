@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from fusewright.frontends.torch.lowering import Call
 from fusewright.frontends.torch.ops import creation, elementwise, reductions, views  # noqa: F401
 from fusewright.frontends.torch.ops.registry import FORMULAS, formula
@@ -42,4 +44,5 @@ def _for_each(plain: Callable[..., Any]) -> Callable[..., list[Any]]:
 
 
 for _name, _plain in _PLAIN.items():
-    formula(f"_foreach_{_name}")(_for_each(_plain))
+    if hasattr(torch.ops.aten, f"_foreach_{_name}"):  # PyTorch 2.11 lacks `clone`.
+        formula(f"_foreach_{_name}")(_for_each(_plain))

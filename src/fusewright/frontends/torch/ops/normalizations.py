@@ -1,6 +1,6 @@
 """Softmax, and the layer, group and batch norms, with their gradients.
 
-The three norms differ only in their axes. An RMS norm comes as its elementwise ops and a mean.
+The three norms differ only in their axes. An RMS norm is one op only on a GPU.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.reductions import moments
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Term, settled, where
+from fusewright.frontends.torch.ops.terms import Term, limits_of, settled, where
 
 # Softmax.
 
@@ -97,7 +97,7 @@ def _gradients(
     return [(of_y - offset - y * slope) * scale, of_weight, of_bias]
 
 
-# Layer norm.
+# Layer norm and RMS norm.
 
 
 @formula("native_layer_norm")
@@ -112,6 +112,24 @@ def _layer_norm_backward(
 ) -> list[Term]:
     axes, cut = x.axes(), x.ndim - len(shape)
     return _gradients(grad, x, (mean, scale), weight, axes[cut:], axes[:cut])
+
+
+@formula("_fused_rms_norm.default")
+def _rms_norm(call: Call, x: Term, shape: Any, weight: Any, eps: Any) -> list[Term]:
+    x = x.wide
+    eps = limits_of(x.dtype).eps if eps is None else eps
+    scale = 1 / ((x * x).mean(x.axes()[-len(shape) :]) + eps).sqrt()
+    return [_affine(x * scale, weight), scale]
+
+
+@formula("_fused_rms_norm_backward")
+def _rms_norm_backward(
+    call: Call, grad: Term, x: Term, shape: Any, scale: Term, weight: Any, mask: Any
+) -> list[Term]:
+    axes, cut = x.axes(), x.ndim - len(shape)
+    scale = scale.wide.reshape([*x.shape[:cut], *[1] * len(shape)])
+    y, of_y = x.wide * scale, _affine(grad.wide, weight)
+    return [(of_y - y * (of_y * y).mean(axes[cut:])) * scale, (grad.wide * y).sum(axes[:cut])]
 
 
 # Group norm. The axis of channels is split in two: the groups, and the channels of one.

@@ -49,7 +49,7 @@ def _attention(
     """The result, and the log of each row's sum. Both are 0 for a row that is all masked."""
     if dropout or value.axes[-1].is_broadcast:
         raise Decline
-    _require_kernel(call, query)
+    _require_kernel(query)
     key, value = (_for_each_head(call, x, query) for x in (key, value))
     query, key, value = (ops.cast(x, x.dtype.working) for x in (query, key, value))
     scores = ops.matmul(query, ops.permute(key, [0, 1, 3, 2]), may_use_numpy=False)
@@ -79,17 +79,17 @@ def _attention(
 
 def _wide_product(call: Call, a: TensorView, b: TensorView) -> TensorView:
     """16-bit floats are rounded only once, after the bias."""
-    _require_kernel(call, a)
+    _require_kernel(a)
     a, b = (ops.cast(x, x.dtype.working) for x in (a, b))
     if is_huge(a, b, call.sizes.is_positive):
         raise Decline
     return ops.matmul(a, b, may_use_numpy=False)
 
 
-def _require_kernel(call: Call, x: TensorView) -> None:
+def _require_kernel(x: TensorView) -> None:
     """ATen uses the instructions that some CPUs have for bfloat16, which are twice as quick."""
     is_native = x.dtype is DType.BFLOAT16 and host_target().has("avx512bf16")
-    if call.node.args[0].meta["val"].device.type != "cpu" or not has_kernel(x.dtype) or is_native:
+    if not has_kernel(x.dtype) or is_native:
         raise Decline
 
 
