@@ -14,6 +14,7 @@ Every result is checked against NumPy in float64. The exit code is 1 if fusewrig
 
 import argparse
 import contextlib
+import functools
 import importlib.metadata
 import importlib.util
 import math
@@ -30,7 +31,7 @@ from dataclasses import dataclass, field
 
 from benchmarks import worker
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import WORKLOADS, make_arguments
 
 OURS = "fusewright"
 PEERS = [system for system in SYSTEMS if system != OURS]
@@ -57,11 +58,19 @@ class Heat:
         return min(peers) / self.warm_call[OURS] if peers and OURS in self.warm_call else None
 
 
-def run_heat(processes, name, size, dtype):
+@contextlib.contextmanager
+def processes_for(systems):
+    with contextlib.ExitStack() as stack:
+        os.environ["FUSEWRIGHT_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+        spawn = multiprocessing.get_context("spawn")
+        yield {system: stack.enter_context(ProcessPoolExecutor(1, spawn)) for system in systems}
+
+
+def run_heat(processes, name, draw, dtype):
     heat = Heat()
     for system, process in processes.items():
         try:
-            loading = process.submit(worker.load, system, name, size, dtype, system == OURS)
+            loading = process.submit(worker.load, system, name, draw, dtype, system == OURS)
             if seconds := loading.result():
                 heat.first_call[system] = seconds
         except Exception as error:  # Inductor without a C++ compiler, say. The others race on.
@@ -81,10 +90,9 @@ def race(processes, names, size, dtype):
     print_row("---", ["---:"] * (len(processes) + 1))
     heats = {}
     for name in names:
-        heat = heats[name] = run_heat(processes, name, size, dtype)
-        cells = dict.fromkeys(processes, "") | dict.fromkeys(heat.failures, "failed")
-        cells |= {system: f"{seconds * 1e6:,.1f}" for system, seconds in heat.warm_call.items()}
-        print_row(name, [*cells.values(), f"{heat.ratio:.2f}x" if heat.ratio else ""])
+        draw = functools.partial(make_arguments, name, *size)
+        heats[name] = run_heat(processes, name, draw, dtype)
+        print_heat(name, heats[name], processes)
 
     def summary(calls, combine):
         """A geometric mean for each system, over the workloads that both it and we have run."""
@@ -109,6 +117,12 @@ def race(processes, names, size, dtype):
 
 def title(size, dtype):
     return f"{size[0]} x {size[1]}, {dtype}"
+
+
+def print_heat(label, heat, systems):
+    cells = dict.fromkeys(systems, "") | dict.fromkeys(heat.failures, "failed")
+    cells |= {system: f"{seconds * 1e6:,.1f}" for system, seconds in heat.warm_call.items()}
+    print_row(label, [*cells.values(), f"{heat.ratio:.2f}x" if heat.ratio else ""])
 
 
 def print_row(label, cells):
@@ -154,13 +168,7 @@ def main():
         print(f"Not installed, so left out: {', '.join(absent)}. The `bench` extra has them.")
     results = {}
     for size, dtype in options.races:
-        with contextlib.ExitStack() as stack:
-            os.environ["FUSEWRIGHT_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
-            spawn = multiprocessing.get_context("spawn")
-            processes = {
-                system: stack.enter_context(ProcessPoolExecutor(1, spawn))
-                for system in [*peers, OURS]
-            }
+        with processes_for([*peers, OURS]) as processes:
             results[title(size, dtype)] = race(processes, options.only or WORKLOADS, size, dtype)
     if options.chart:
         from benchmarks import chart

@@ -25,13 +25,13 @@ class System:
 
 
 def bind_numpy(name, arrays):
-    return functools.partial(workloads.WORKLOADS[name], *arrays)
+    return functools.partial(getattr(workloads, name), *arrays)
 
 
 def bind_fusewright(name, arrays):
     import fusewright
 
-    return functools.partial(fusewright.jit(workloads.WORKLOADS[name], strict=True), *arrays)
+    return functools.partial(fusewright.jit(getattr(workloads, name), strict=True), *arrays)
 
 
 def bind_eager(name, arrays):
@@ -67,7 +67,7 @@ def bind_xla(name, arrays):
     def compiled(*tracers):
         # JAX follows NumPy's names, so it can trace the very same source.
         with mock.patch.object(workloads, "np", jax.numpy):
-            return workloads.WORKLOADS[name](*tracers)
+            return getattr(workloads, name)(*tracers)
 
     on_device = jax.block_until_ready([jax.numpy.array(array) for array in arrays])
     return lambda: jax.block_until_ready(compiled(*on_device))

@@ -1,5 +1,6 @@
 """The workloads as a PyTorch user writes them, with the library's fused ops where it has one."""
 
+import functools
 import math
 
 import torch
@@ -83,4 +84,8 @@ WORKLOADS = {
     # Slices and arithmetic are spelled alike in both libraries.
     "laplacian": workloads.laplacian,
     "heat_3d": workloads.heat_3d,
+    "matmul": torch.matmul,
+    "linear_gelu": lambda x, w, bias: functional.gelu(torch.addmm(bias, x, w), approximate="tanh"),
+    "attention": functional.scaled_dot_product_attention,
+    "causal_attention": functools.partial(functional.scaled_dot_product_attention, is_causal=True),
 }

@@ -8,8 +8,8 @@ import timeit
 import ml_dtypes
 import numpy as np
 
+from benchmarks import workloads
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import WORKLOADS, make_arguments
 
 TURN_SECONDS = 0.15
 SAMPLE_SECONDS = 2e-4
@@ -18,21 +18,21 @@ SAMPLE_SECONDS = 2e-4
 _call = None
 
 
-def load(system, name, size, dtype, is_ours):
-    """Make `name` this process's workload, and check it.
+def load(system, name, draw, dtype, is_ours):
+    """Make `name` this process's workload, on the arguments that `draw` gives, and check it.
 
     Returns the seconds of its first call, or None if the system cannot express it.
     """
     global _call
     _call = None  # The last workload's arrays go before the next one's are made.
-    arrays = [x.astype(dtype) if x.dtype == np.float32 else x for x in make_arguments(name, *size)]
+    arrays = [x.astype(dtype) if x.dtype == np.float32 else x for x in draw()]
     _call = SYSTEMS[system].bind(name, arrays)
     if _call is None:
         return None
     start = time.perf_counter()
     results = _call()
     seconds = time.perf_counter() - start
-    check(results, WORKLOADS[name], arrays, is_ours)
+    check(results, getattr(workloads, name), arrays, is_ours)
     return seconds
 
 

@@ -245,3 +245,23 @@ def heat_3d(u):
     along_y = u[inner, 2:, inner] + u[inner, :-2, inner]
     along_x = u[inner, inner, 2:] + u[inner, inner, :-2]
     return 0.4 * u[inner, inner, inner] + 0.1 * (along_z + along_y + along_x)
+
+
+# These have three sizes or more, so `benchmarks.products` draws their arguments.
+
+
+def matmul(x, w):
+    return x @ w
+
+
+def linear_gelu(x, w, bias):
+    return bias_gelu(x @ w, bias)
+
+
+def attention(queries, keys, values):
+    return softmax(queries @ keys.mT / math.sqrt(keys.shape[-1])) @ values
+
+
+def causal_attention(queries, keys, values):
+    scores = queries @ keys.mT / math.sqrt(keys.shape[-1])
+    return softmax(np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)) @ values

@@ -18,7 +18,7 @@ from fusewright.schedule.automatic.products.tiles import Blocks, Frame, even_blo
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.targets import CpuTarget
 
-_PANEL_BYTES = 24 * 1024
+_PANEL_VECTORS = 768
 _SHALLOW_BLOCK_BYTES = 2**17
 _STRIP_BYTES = 2**14
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS, _MAX_BLOCK_COLUMNS = 32, 512, 192
@@ -90,7 +90,7 @@ def _frame(
     blocks: Blocks = {}
     widest = size(_MAX_BLOCK_COLUMNS)
     if form is Form.BLOCKS:
-        count = depth.extent.ceil_div(_PANEL_BYTES // (tile.columns * itemsize))
+        count = depth.extent.ceil_div(_PANEL_VECTORS // tile.width)
         blocks[depth] = [even_blocks(depth.extent, count, tile.lanes)]
     elif form is Form.STRIPS:
         blocks[depth], widest = [tiles.CHUNK], size(_STRIP_BYTES // itemsize)
