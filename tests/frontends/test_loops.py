@@ -193,9 +193,31 @@ def rotations(a):
         a[step, step - 2 :] += np.linspace(0, 1, 42 - step)
 
 
-@pytest.mark.parametrize(
-    "function", [rotations, pivoted_lu, warping_distance, repeated_products, trajectory]
-)
+def six_fields(a):
+    fields = [a[k] * 2 for k in (0, 1, 2)] + [a[3] + 1, a[4] - 1, a[5] / 2]
+    for _ in range(20):
+        for field in fields:
+            field[1:] += 0.1 * field[:-1]
+    return fields
+
+
+def v_cycles(a):
+    def cycle(u):
+        u[1:] += 0.1 * u[:-1]
+        if len(u) > 8:
+            cycle(coarse := u[::2] * 0.5)
+            u[::2] -= 0.1 * coarse
+
+    u = a.ravel()[:1000] + 1
+    for _ in range(6):
+        cycle(u)
+    return u
+
+
+SHORT_LOOPS = rotations, pivoted_lu, warping_distance, repeated_products, trajectory
+
+
+@pytest.mark.parametrize("function", [*SHORT_LOOPS, six_fields, v_cycles])
 def test_programs_that_are_one_short_loop(function):
     check(function, uniform(40, 40))
     report = fw.explain(function, uniform(40, 40))
@@ -233,6 +255,46 @@ def test_a_long_trace_that_does_not_roll_ends_early(monkeypatch):
     monkeypatch.setattr(journal, "MAX_OPS", 2000)
     with pytest.raises(fw.LimitError, match="limit of 2,000 ops"):
         fw.jit(function, strict=True)(uniform(3))
+
+
+def scrambled(x):
+    state = 1
+    for _ in range(10**6):
+        state = (state * 1103515245 + 12345) % 2**31
+        at = state % len(x)
+        kind = (state >> 16) % 3
+        x[at] = x[at - 1] * 0.5 if kind == 0 else x[at] + x[at - 2] if kind == 1 else x[at] - 1
+
+
+def sparse_product(x):
+    starts, total = np.argsort(x) % 3, 0
+    for row in range(10**6):
+        total += x[starts[row % 9] :].sum()
+
+
+@pytest.mark.parametrize("function", [scrambled, sparse_product])
+def test_small_steps_that_do_not_roll_end_a_trace_early(function):
+    with pytest.raises(fw.LimitError, match="does not roll"):
+        fw.jit(function, strict=True)(uniform(50))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.dot(a[k, :3], a[:3, k])",
+        "a[k, : k % 3 + 2] @ a[k % 2, 1 : k % 3 + 3]",
+        "np.diff(a[k % 4 :][:5], axis=0).sum(axis=k % 2)",
+        "np.outer(a[k], a[0] if k > 3 else a[k]).max(0)",
+        "np.stack([a[k], a[1]]) - np.roll(a[k], k // 3)",
+        "np.linalg.norm(a[:, k], ord=1 + k // 4)",
+        "np.where(a[k] > 1, a[k], -0.0 if k > 3 else 0.0) ** -1",
+        "np.sort(a[k].astype('f4' if k > 4 else 'f8'))",
+        "np.clip(a[k], 0.7, 1.2, out=a[k - 1]) + a.T[k]",
+        "np.tile(a[k], np.array([1, 2, 1])[k // 3 :][:1])",
+    ],
+)
+def test_a_repeated_call_follows_its_arguments(call):
+    check(eval(f"lambda a: [{call} for k in range(9)]"), uniform(9, 9))
 
 
 def test_writes_through_a_reshape():

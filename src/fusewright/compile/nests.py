@@ -79,7 +79,8 @@ class NestPlanner:
         self._copies: dict[object, Segment] = {}
         self._steps: list[list[Segment | HostOp]] = []
         for block in blocks_of(nest.root):
-            simplify(block.fusion, {}, is_repeated=True)
+            block.fusion.is_repeated = True
+            simplify(block.fusion, {})
             self._steps.append(segment(block.fusion))
         self._imported = {
             at: Fusion().add_tensor_input(inputs[at].dtype, dense(inputs[at]))

@@ -54,6 +54,7 @@ class Fusion:
         self.writes: list[Write] = []
         self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
+        self.is_repeated = False  # whether it is in the body of a loop
         self.overlapping: list[TensorView] = []  # inputs and outputs that share an array
         self.bounds: dict[Scalar, int] = {}  # the most that some extents are, for this schedule
         self.staggered: set[TensorView] = set()  # they keep their innermost loop to themselves

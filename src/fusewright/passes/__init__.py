@@ -26,12 +26,9 @@ from fusewright.passes.sweep import sweep
 __all__ = ["Assumptions", "simplify"]
 
 
-def simplify(
-    fusion: Fusion, values: Symbols, is_repeated: bool = False, runs_products: bool = False
-) -> Assumptions:
+def simplify(fusion: Fusion, values: Symbols, runs_products: bool = False) -> Assumptions:
     """Run every pass. Returns the pairs of scalars that now have to be equal, as in `values`.
 
-    A fusion that `is_repeated` is a block of a loop, so its chains of updates go on and on.
     Matmuls stay host ops unless the target `runs_products`.
     """
     sharing = Sharing(values)
@@ -41,6 +38,6 @@ def simplify(
         for rule in fuse_attention, functools.partial(write_out, is_positive=sharing.is_positive):
             sweep(fusion, [rule])
             remove_dead_code(fusion)
-    assign_in_place(fusion, is_repeated)
+    assign_in_place(fusion)
     alias_views(fusion)
     return sharing.assumptions

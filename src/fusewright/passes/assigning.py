@@ -15,7 +15,7 @@ from fusewright.ir.loops import Loop
 LONGEST_FUSED = {Part.PIECE: 4, Part.SMALL: 8}
 
 
-def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
+def assign_in_place(fusion: Fusion) -> None:
     """Replace the marked pads of each long chain. One chain's arrays all get the same layout."""
     pads = ops_of(fusion, Pad)
     chains: dict[Val, Val] = {}  # Each pad's output, and the output of the first in its chain.
@@ -30,7 +30,6 @@ def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
         for end in (loop.inputs[position], loop.outputs[output])
     }
     touching = {chains[pad.output] for pad in pads if ends & {pad.inputs[1], pad.output}}
-    continued = touching & {pad.output for pad in pads if _is_stored(pad.inputs[1])}
     orders = {
         first: tensor.memory_order
         for tensor, first in chains.items()
@@ -38,9 +37,10 @@ def assign_in_place(fusion: Fusion, is_repeated: bool = False) -> None:
     }
     for pad in pads:
         first, base = chains[pad.output], pad.inputs[1]
+        is_continued = first in touching and (first is not pad.output or _is_stored(base))
         if not isinstance(part := pad.parameter, Part) or not (
             lengths[first] > LONGEST_FUSED[part]
-            or (part is Part.SMALL and (is_repeated or first in continued))
+            or (part is Part.SMALL and (fusion.is_repeated or is_continued))
         ):
             continue
         if isinstance(base, TensorView):

@@ -40,19 +40,19 @@ def callback(step: Hosted) -> Callable[[bytes], int]:
                 )
         return values[:count], [] if step.is_in_place else values[count:]
 
-    def run(packed: bytes) -> int:
-        operands, outputs = unpacked(packed)
-        returned = function(*operands)
-        for output, result in zip(outputs, returned if outputs[1:] else [returned], strict=False):
-            if result.shape != output.shape or result.dtype != output.dtype:
-                return 1
-            output[...] = result
-        return 0
+    has_several = len(op.outputs) > 1
 
     def call(packed: bytes) -> int:
         stats.count("host_op_runs")
         try:
-            return run(packed)
+            operands, outputs = unpacked(packed)
+            returned = function(*operands)
+            for at, output in enumerate(outputs):
+                result = returned[at] if has_several else returned
+                if result.shape != output.shape or result.dtype != output.dtype:
+                    return 1
+                output[...] = result
+            return 0
         except Exception:
             return 1
         except BaseException as error:  # Its frames hold arrays whose memory is about to go.

@@ -54,7 +54,7 @@ _LOOP_FUNCTIONS = "loop_begin", "loop_take", "loop_run", "loop_call", "loop_end"
 
 # %Header and %Phase of `launcher.ll`.
 _HEADER = struct.Struct("7qPq")
-_PHASE = struct.Struct("P4qP")
+_PHASE = struct.Struct("P2qP")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +101,7 @@ def prepare_launch(
     assert len(scalar_slots) % 8 == 0
     get_num_threads()  # Settles the default, before the launcher reads the limit.
     phases = [phase for phase in phases if phase.tasks]
-    threads = [_shares(phase, _WARM_THREAD_WORK_NS) for phase in phases]
+    threads = [min(int(x.work_ns // _WARM_THREAD_WORK_NS), x.tasks) for x in phases]
     most = min(max([inner_threads, *threads]), pool.MAX_THREADS)
     openmp = ctypes.addressof(team.openmp) if team.openmp else 0
     header = _HEADER.pack(
@@ -116,7 +116,7 @@ def prepare_launch(
         1 if openmp else most,
     )
     slots = struct.pack(f"{len(offsets)}q", *offsets) + scalar_slots
-    packed = [_pack_phase(*pair, openmp) for pair in zip(phases, threads, strict=True)]
+    packed = [_PHASE.pack(x.address, x.tasks, int(min(x.work_ns, 2**62)), openmp) for x in phases]
     with LLVM_LOCK:  # Two first calls at once must not load two launchers.
         method = _launcher().address("method")
         if openmp and most > 1:
@@ -127,17 +127,6 @@ def prepare_launch(
 def loop_functions() -> dict[str, int]:
     """The addresses that the driver of a loop has to be loaded with."""
     return {name: _launcher().address(name) for name in _LOOP_FUNCTIONS}
-
-
-def _shares(phase: Phase, least_work_ns: int) -> int:
-    """Into how many shares the phase can be cut, if each must have so much work."""
-    return min(int(phase.work_ns // least_work_ns), phase.tasks) or 1
-
-
-def _pack_phase(phase: Phase, threads: int, openmp: int) -> bytes:
-    grain = phase.tasks // _shares(phase, _CHUNK_WORK_NS)
-    cold_threads = _shares(phase, _COLD_THREAD_WORK_NS)
-    return _PHASE.pack(phase.address, phase.tasks, threads, cold_threads, grain, openmp)
 
 
 def _whole_pages(size: int) -> int:

@@ -1,6 +1,6 @@
 ; The launcher: one Python builtin that runs any kernel, as told by a descriptor.
 ; `launch.py` packs the descriptors, and says what a phase and its parameters are.
-; It also fills in the name that starts with a dollar sign.
+; It also fills in the names that start with a dollar sign.
 
 ; A descriptor is a %Header, then one %Phase for each phase, then the arrays' offsets and the
 ; scalar slots.
@@ -18,10 +18,8 @@
 %Phase = type {
     ptr,  ; 0: its function
     i64,  ; 1: tasks, at least one
-    i64,  ; 2: the most threads that it can use
-    i64,  ; 3: the most that it can use if they have to be woken
-    i64,  ; 4: the fewest tasks worth taking at a time
-    ptr   ; 5: the %OpenMP of pool.ll whose threads run it, or null for our own
+    i64,  ; 2: an estimate of the nanoseconds that they take on one thread
+    ptr   ; 3: the %OpenMP of pool.ll whose threads run it, or null for our own
 }
 
 ; CPython's PyMethodDef. 128 is METH_FASTCALL.
@@ -250,15 +248,17 @@ read:
     %phase = load %Phase, ptr %phase_at
     %function = extractvalue %Phase %phase, 0
     %tasks = extractvalue %Phase %phase, 1
-    %useful_threads = extractvalue %Phase %phase, 2
-    %cold_threads = extractvalue %Phase %phase, 3
-    %grain = extractvalue %Phase %phase, 4
+    %work_ns = extractvalue %Phase %phase, 2
+    %useful_threads = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $warm_thread_work_ns)
     %threads = call i64 @llvm.smin.i64(i64 %useful_threads, i64 %limit)
     %is_parallel = icmp sgt i64 %threads, 1
     br i1 %is_parallel, label %together, label %alone
 
 together:
-    %openmp = extractvalue %Phase %phase, 5
+    %cold_threads = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $cold_thread_work_ns)
+    %chunks = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $chunk_work_ns)
+    %grain = udiv i64 %tasks, %chunks
+    %openmp = extractvalue %Phase %phase, 3
     %run_in_pool = load ptr, ptr @run_in_pool
     %has_run = call i1 %run_in_pool(
         ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes,
@@ -271,4 +271,12 @@ alone:
 
 done:
     ret void
+}
+
+; Into how many shares some tasks can be cut, if each must have so much work.
+define internal i64 @shares(i64 %tasks, i64 %work_ns, i64 %least_ns) alwaysinline nounwind {
+    %repaid = udiv i64 %work_ns, %least_ns
+    %most = call i64 @llvm.umin.i64(i64 %repaid, i64 %tasks)
+    %shares = call i64 @llvm.umax.i64(i64 %most, i64 1)
+    ret i64 %shares
 }

@@ -1,5 +1,5 @@
 ; What the driver of a loop calls: `fusewright.compile.driver` says how. It runs without the GIL.
-; `launch.py` fills in the names that start with a dollar sign, and appends this to `launcher.ll`.
+; `launch.py` appends this to `launcher.ll`.
 
 %Arena = type {
     ptr,  ; 0: the first of its blocks
@@ -131,15 +131,9 @@ define i1 @loop_run(
 ) nounwind {
 entry:
     %phase_at = alloca %Phase
-    %threads = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $warm_thread_work_ns)
-    %cold_threads = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $cold_thread_work_ns)
-    %chunks = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $chunk_work_ns)
-    %grain = udiv i64 %tasks, %chunks
     %phase.0 = insertvalue %Phase zeroinitializer, ptr %function, 0
     %phase.1 = insertvalue %Phase %phase.0, i64 %tasks, 1
-    %phase.2 = insertvalue %Phase %phase.1, i64 %threads, 2
-    %phase.3 = insertvalue %Phase %phase.2, i64 %cold_threads, 3
-    %phase = insertvalue %Phase %phase.3, i64 %grain, 4
+    %phase = insertvalue %Phase %phase.1, i64 %work_ns, 2
     store %Phase %phase, ptr %phase_at
     %count = call i64 @llvm.umin.i64(i64 %tasks, i64 1)
     %limit_at = getelementptr %Arena, ptr %arena, i64 0, i32 1
@@ -188,11 +182,4 @@ done:
     %status = phi i64 [ 1, %entry ], [ 1, %call ], [ %number, %read ]
     call void @PyGILState_Release(i32 %state)
     ret i64 %status
-}
-
-define internal i64 @shares(i64 %tasks, i64 %work_ns, i64 %least_ns) alwaysinline nounwind {
-    %repaid = udiv i64 %work_ns, %least_ns
-    %most = call i64 @llvm.umin.i64(i64 %repaid, i64 %tasks)
-    %shares = call i64 @llvm.umax.i64(i64 %most, i64 1)
-    ret i64 %shares
 }

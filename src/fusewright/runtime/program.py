@@ -293,6 +293,7 @@ def _check_results(steps: list[Step], position: int, slots: tuple[int, ...], *ma
 
 def _adopt(result: Array, operands: Sequence[Any]) -> Array:
     """A host op's result as an array that a kernel can read, and that the caller may keep."""
-    flags = result.flags
-    is_fresh = flags.owndata and id(result) not in map(id, operands)
+    is_fresh = (flags := result.flags).owndata
+    for operand in operands:
+        is_fresh &= operand is not result
     return result if is_fresh and flags.c_contiguous else result.copy()

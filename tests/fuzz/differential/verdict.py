@@ -33,7 +33,9 @@ def check(program, reference, calls, jit=fw.jit):
             cause = str(caught[0].message).partition(": it ")[2].partition(". It runs")[0]
             tally[f"fell back: it {cause}"] = 1
         elif not tally["raised"] and _enters(program, compiled, calls[-1]()[0]):
-            tally["fell back: with no warning"] = 1
+            kernels = fw.explain(program, *calls[-1]()[0]).kernels
+            is_bare = all(kernel.ops == ["copy"] for kernel in kernels)  # Best run as it is.
+            tally["fell back: with no warning"] = int(not is_bare)
     return tally
 
 

@@ -49,13 +49,13 @@ class Input:
 class Storage:
     """One block of memory."""
 
+    # Whether the root's strides are surely the ones that NumPy would have chosen.
+    is_layout_known: bool = True
     input: Input | None = None
     version: int = 0  # The number of writes so far.
     series: range | None = None  # What it started with, if `np.arange` made it.
     # What to store into an external array, in order: for each view, its last value.
     writes: dict[tuple[Step, ...], Value] = field(default_factory=dict)
-    # Whether the root's strides are surely the ones that NumPy would have chosen.
-    is_layout_known: bool = True
     # Storages that NumPy may have made one, this among them: see `Array.twin`.
     twins: list[Storage] | None = None
     is_stale: bool = False
@@ -86,7 +86,7 @@ class Array:
     is_scalar: bool = False
     is_broadcast: bool = False
     origin: tuple[Array, Step] | None = None  # None for the root.
-    proxy: Any = None  # The one object that stands for this array, so that `is` works.
+    proxy: Any = None  # A weak reference to the one object that stands for it, so that `is` works.
     _value: Value | None = None
     _version: int = 0  # The version of the storage to which `_value` belongs.
 
@@ -107,7 +107,7 @@ class Array:
     @staticmethod
     def of_input(source: Input) -> Array:
         array = source.array
-        storage = Storage(source, is_layout_known=source.is_external or array.flags.c_contiguous)
+        storage = Storage(source.is_external or array.flags.c_contiguous, source)
         return Array(storage, array.shape, array.dtype, array.strides)
 
     @staticmethod
@@ -155,7 +155,18 @@ class Array:
 
     def slice(self, ranges: Ranges, dropped: tuple[int, ...] = ()) -> Array:
         """It is taken of the root if it can be, so that a write to it touches nothing between."""
-        parent, step = self.origin or (self, None)
+        if self.origin and (view := self._slice_of(*self.origin, ranges, dropped)):
+            return view
+        shape, strides = [], []
+        for axis, kept in enumerate(ranges):
+            if axis not in dropped:
+                shape.append(self.shape[axis] if kept is None else len(kept))
+                strides.append(self.strides[axis] * (1 if kept is None else kept.step))
+        return self._view(views.Slice(ranges, dropped), tuple(shape), tuple(strides))
+
+    def _slice_of(
+        self, parent: Array, step: Step, ranges: Ranges, dropped: tuple[int, ...]
+    ) -> Array | None:
         if type(step) is views.Slice:
             return parent.slice(*step.followed_by(ranges, dropped))
         if type(step) is views.Part:
@@ -174,12 +185,7 @@ class Array:
             cut = tuple(ranges[step.axes.index(axis)] for axis in range(self.ndim))
             axes = [axis for axis in step.axes if axis not in gone]
             return parent.slice(cut, tuple(gone)).permute(tuple(map(sorted(axes).index, axes)))
-        shape, strides = [], []
-        for axis, kept in enumerate(ranges):
-            if axis not in dropped:
-                shape.append(self.shape[axis] if kept is None else len(kept))
-                strides.append(self.strides[axis] * (1 if kept is None else kept.step))
-        return self._view(views.Slice(ranges, dropped), tuple(shape), tuple(strides))
+        return None
 
     def pick(self, axis: int, index: Value) -> Array:
         shape, strides = (sizes[:axis] + sizes[axis + 1 :] for sizes in (self.shape, self.strides))
@@ -245,14 +251,23 @@ class Array:
     def read(self, tape: Tape) -> Value:
         """The elements as they are now."""
         if not self.storage.is_entangled:
-            is_current = self._value and self._version == self.storage.version
-            return self._value if is_current else self.last_value(tape)  # type: ignore[return-value]
+            version = self.storage.version
+            if self._value and self._version == version:
+                return self._value
+            if not self.origin or self.origin[0].origin or not (whole := self.origin[0]._value):
+                return self.last_value(tape)
+            self._value, self._version = (value := self.origin[1].read(tape, whole)), version
+            return value
         for storage in self.storage.twins or (self.storage,):
             if storage.memory and storage.root and storage.seen < storage.memory.clock:
                 storage.root._refresh(tape, storage.memory)
         if self.storage.is_stale:
             raise Abandon("reads an array after a write to what may be a view of it")
         return self.last_value(tape)
+
+    def current_value(self) -> Value | None:
+        """What `read` gave, if nothing has been written since."""
+        return self._value if self._version == self.storage.version else None
 
     def _refresh(self, tape: Tape, memory: CallerMemory) -> None:
         storage = self.storage

@@ -222,8 +222,8 @@ class Jitted(Transparent):
             return result
         if isinstance(outcome, str):
             device = device_of(recording.trace.memory.roots)
-            if device is None and not self._schedule and (count := tape.bare_host_op_count()):
-                self._remember(replay := script.compile_plain(count), args, kwargs)
+            if device is None and not self._schedule and tape.is_bare():
+                self._remember(replay := script.compile_plain(tape.host_op_count()), args, kwargs)
                 return replay(args, kwargs)
             if kernels := self._kernels(tape, device):
                 replay = script.compile(outcome, kernels, tape.input_names)

@@ -6,6 +6,7 @@ array and number. Equal calls then give tapes equal keys, whatever the sizes and
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 import operator
@@ -17,9 +18,15 @@ import numpy as np
 
 from fusewright.frontends.numpy.inspection import is_plain, is_record
 from fusewright.ir.dtypes import Array as NDArray
+from fusewright.runtime.arrays import translated
 from fusewright.runtime.program import UnexpectedResult
 
 _ACCUMULATIONS = [each.at for each in (np.add, np.subtract, np.multiply, np.minimum, np.maximum)]
+
+_QUIET = contextvars.Context()
+"""In it NumPy gives no floating-point warnings, as kernels give none. `errstate` is slower."""
+_QUIET.run(np.seterr, all="ignore")
+_run_quietly = np.errstate(all="ignore")(operator.call)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,9 +107,9 @@ class HostFunction:
     serial: int | None = None  # Tells apart calls that must not be merged into one.
 
     def __call__(self, *operands: Any) -> Any:
-        given = list(operands)
-        for index in self.written:
-            given[index] = given[index].copy()
+        given: Sequence[Any] = operands
+        if self.written:
+            given = [x.copy() if at in self.written else x for at, x in enumerate(operands)]
         returned = self.apply(given)
         if type(returned) is self._plain_kind:  # Most calls, in a fraction of the time.
             return np.asarray(returned)
@@ -131,15 +138,33 @@ class HostFunction:
 
     @functools.cached_property
     def apply(self) -> Callable[[Sequence[Any]], Any]:
-        function, (args, kwargs) = self.function, self.arguments.items
-        getters = list(map(_getter, args.items))
-        keywords = _getter(kwargs) if kwargs.items else lambda operands: {}
+        """A routine, so that a call costs little more than the function's own time."""
+        names: dict[str, Any] = {}
 
-        @np.errstate(all="ignore")  # As in kernels.
-        def apply(operands: Sequence[Any]) -> Any:
-            return function(*[get(operands) for get in getters], **keywords(operands))
+        def constant(value: Any) -> str:
+            names[name := f"c{len(names)}"] = value
+            return name
 
-        return apply
+        def spell(node: Any) -> str:
+            if type(node) is Branch:
+                items = "".join(f"{spell(item)}, " for item in node.items)
+                if node.kind is tuple or node.kind is list:
+                    return f"({items})" if node.kind is tuple else f"[{items}]"
+                return f"{constant(_joined)}({constant(node.kind)}, [{items}])"
+            if type(node) is not Hole:
+                return constant(node.value)
+            if node.kind is np.ndarray:
+                return f"{constant(np.asarray)}(operands[{node.index}])"
+            return f"{constant(node.kind)}(operands[{node.index}][()])"
+
+        args, kwargs = self.arguments.items
+        given = [constant(self.function), *map(spell, args.items)]
+        if pairs := [": ".join(map(spell, pair.items)) for pair in kwargs.items]:
+            given.append(f"**{{{', '.join(pairs)}}}")
+        # The user's function runs in the caller's context.
+        run = constant(_run_quietly) if self.keeps_results else f"{constant(_QUIET.copy)}().run"
+        call = f"{run}({', '.join(given)})"
+        return translated(f"def apply(operands):\n  return {call}").bind(names)
 
     def flatten(self, returned: Any, operands: Sequence[Any]) -> tuple[Any, list[NDArray]]:
         """The template of what `apply` returned for `operands`, and an array for each hole.
@@ -168,16 +193,3 @@ class HostFunction:
 
         result = template(returned, leaf)
         return result, list(map(np.asarray, found or [0]))  # An op must have an output.
-
-
-def _getter(node: Any) -> Callable[[Sequence[Any]], Any]:
-    """A function from the operands to what a template stands for."""
-    if type(node) is Branch:
-        kind, getters = node.kind, list(map(_getter, node.items))
-        return lambda operands: _joined(kind, [get(operands) for get in getters])
-    if type(node) is not Hole:
-        return lambda operands: node.value
-    index, kind = node.index, node.kind
-    if kind is np.ndarray:
-        return lambda operands: np.asarray(operands[index])
-    return lambda operands: kind(operands[index][()])

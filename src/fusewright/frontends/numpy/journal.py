@@ -39,6 +39,8 @@ from fusewright.passes.assigning import LONGEST_FUSED
 
 MAX_OPS = 200_000
 
+_FRESH_SURCHARGE = 5
+
 LARGE = 2**12
 """The elements past which going over an array costs more than a launch."""
 
@@ -136,7 +138,7 @@ class Journal:
         self.operands: list[int] = []
         self.numbers: list[Number] = []
         self.followed: dict[int, Extent] = {}  # By the position of its example among the numbers.
-        self.fresh_count = 0  # The ops that were not recorded by `repeat` alone.
+        self.surcharge = 0  # For ops that take longer to record than those on single elements.
         self.due = MAX_OPS
         self._starts = [(0, 0)]
 
@@ -186,17 +188,17 @@ class Journal:
     ) -> Value:
         """Record an op that is already in its three parts."""
         if (site := self.site) is not self._last_site:
-            self._last_site, self._span, self._in_call = site, site and self.span_of(*site), {}
-        token = self._tokens.setdefault((self._span, pattern, form), len(self.kinds))
-        if earlier := self._in_call.get(token, 0):  # What one call repeats is not a loop.
-            self._in_call[token] += 1
-            token = self._tokens.setdefault((token, earlier), len(self.kinds))
-        else:
-            self._in_call[token] = 1
-        if token == len(self.kinds):
+            self._last_site, self._in_call = site, {}
+            self._span = site and self.span_of(*site)
+        token = self._tokens.setdefault((self._span, pattern, form), count := len(self.kinds))
+        earlier = self._in_call.get(token, 0)
+        self._in_call[token] = earlier + 1
+        if earlier:  # What one call repeats is not a loop.
+            token = self._tokens.setdefault((token, earlier), count)
+        if token == count:
             self.kinds.append(Kind(pattern, form, len(operands), len(numbers)))
             self.sites.append(site)
-        self.fresh_count += 1
+        self.surcharge += _FRESH_SURCHARGE
         return Value(self.repeat((token,), (shape,), operands, numbers), shape, form)
 
     def _append(self, shape: Shape, form: Form, entry: tuple[Any, ...]) -> Value:

@@ -11,6 +11,7 @@ import functools
 import math
 import operator
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
@@ -19,7 +20,7 @@ import numpy as np
 
 from fusewright.frontends.numpy import library, selections
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
-from fusewright.frontends.numpy.arrays import Array, Storage
+from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import is_plain, is_pure, is_record, is_scalar
@@ -155,10 +156,11 @@ def _from_proxy(tree: Any) -> Any:
 
 def to_proxy(trace: Trace, tree: Any) -> Any:
     if isinstance(tree, Array):
-        if tree.proxy is None:
+        if (proxy := tree.proxy and tree.proxy()) is None:
             is_scalar = type(tree) is Array and tree.is_scalar
-            tree.proxy = (ElementProxy if is_scalar else ArrayProxy)(trace, tree)
-        return tree.proxy
+            proxy = (ElementProxy if is_scalar else ArrayProxy)(trace, tree)
+            tree.proxy = weakref.ref(proxy)
+        return proxy
     if tree is None:
         return None
     if isinstance(tree, Symbol):
@@ -192,18 +194,21 @@ def _setitem(source: Any, trace: Trace, x: Array, index: Any) -> None:
 
 
 class Proxy:
-    __slots__ = ("_trace", "_traced")
+    __slots__ = ("__weakref__", "_trace", "_traced")
     __array_ufunc__ = None  # NumPy's scalars then leave an operator to the proxy.
 
     _trace: Trace
     _traced: Any
 
     def __init__(self, trace: Trace, traced: Array | Symbol) -> None:
-        object.__setattr__(self, "_trace", trace)
-        object.__setattr__(self, "_traced", traced)
+        _set_trace(self, trace)
+        _set_traced(self, traced)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise self._trace.abandon(f"assigns to the attribute {name} of an array")
+
+
+_set_trace, _set_traced = vars(Proxy)["_trace"].__set__, vars(Proxy)["_traced"].__set__
 
 
 class _TensorProxy(Proxy):
@@ -256,9 +261,9 @@ class ElementProxy(_TensorProxy):
     def __getattr__(self, name: str) -> Any:
         if name != "_traced" or self._form is None:
             return super().__getattr__(name)
-        value = Value(self._ref, (), self._form)
-        self._traced = Array(Storage(), (), value.dtype, (), True, proxy=self, _value=value)
-        return self._traced
+        self._traced = traced = Array.of(Value(self._ref, (), self._form)).decayed()
+        traced.proxy = weakref.ref(self)
+        return traced
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -284,15 +289,13 @@ def _positions(index: Any, shape: tuple[int, ...]) -> list[int] | None:
         index = (index,)
     if len(index) != len(shape):
         return None
-    positions: list[int] = []
-    for position in index:
-        if type(position) is not int:
-            if type(position) is not np.int64:
+    positions = [*index]
+    for axis, position in enumerate(index):
+        extent = shape[axis]
+        if type(position) is not int or not 0 <= position < extent:
+            if type(position) not in (int, np.int64) or not -extent <= position < extent:
                 return None
-            position = int(position)
-        if not -(extent := shape[len(positions)]) <= position < extent:
-            return None
-        positions.append(position % extent)
+            positions[axis] = int(position) % extent
     return positions
 
 
@@ -389,6 +392,8 @@ class ScalarProxy(Proxy):
 
 # The operators.
 
+_TENSORS = ArrayProxy, ElementProxy
+
 
 def _ufunc_operator(ufunc: np.ufunc) -> Recorder:
     if ufunc is np.matmul:
@@ -416,8 +421,10 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     fused = _ufunc_operator(ufunc)
     hosted = host.recorder(getattr(operator, f"__{name}__"), ufunc.__name__)
     record = host.preferring(fused, hosted)
-    if ufunc is not np.matmul:
-        record = ufuncs.note_elementwise(shortcuts.remembering(ufunc, record), ufunc)
+    if ufunc is np.matmul:
+        record = shortcuts.remembering(record)
+    else:
+        record = ufuncs.note_elementwise(shortcuts.remembering_ufunc(ufunc, record), ufunc)
 
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) > 1:
@@ -452,26 +459,27 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
 def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
     def apply(self: ElementProxy, other: Any) -> Any:
         trace, kind = self._trace, type(other)
-        if kind is ScalarProxy and other._traced.is_pinned:
-            kind = type(other := other._traced.value)
         refs: tuple[int, ...] = (self._ref,)
+        numbers: Any = ()
         if kind is ElementProxy:
-            form, refs = other._form, (self._ref, other._ref)
+            form, refs = other._form, (*refs, other._ref)
+        elif kind is ScalarProxy and not (symbol := other._traced).computed:
+            form, numbers = (
+                (type(symbol.value), [symbol.value]) if symbol.is_pinned else (symbol, ())
+            )
         elif kind in shortcuts.NUMBERS:
-            form = kind
-        elif kind is ScalarProxy and not other._traced.computed:
-            form = other._traced
+            form, numbers = kind, [other]
         else:
             return general(self, other)
-        numbers = [other] if form is kind else ()
         frame = sys._getframe(1)
         key = id(frame.f_code), frame.f_lasti, general, self._form, form
         if model := trace.models.get(key):
-            kept = numbers and [model.number(other)]
+            kept = numbers and [model.number(numbers[0])]
             return general(self, other) if None in kept else _repeated(trace, model, refs, kept)
         start = shortcuts.mark(trace.tape)
         element = general(self, other)
-        if self._form and form and type(element) is ElementProxy:
+        can_vary = not numbers or form in shortcuts.NUMBERS
+        if can_vary and self._form and form and type(element) is ElementProxy:
             result = element._traced.plain_value()
             trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, numbers)
         return element
@@ -485,26 +493,36 @@ def _define_scalar_operator(name: str) -> None:
         lambda trace, *operands: trace.evaluate(function, *operands), host.recorder(function, name)
     )
 
+    plain = pow if name == "pow" else function
+
     def apply(trace: Trace, *operands: Any) -> Any:
         key: list[Any] = [function]
-        is_open = False
+        values, is_open = [], False
         for x in operands:
-            if type(x) is ScalarProxy:
-                key.append(x._traced)
-                is_open |= not x._traced.is_pinned
-            elif issubclass(type(x), _TensorProxy):
-                return NotImplemented
+            if (kind := type(x)) is ScalarProxy:
+                key.append(symbol := x._traced)
+                values.append(symbol.value)
+                is_open |= not symbol.is_pinned
             else:
-                key.append(is_scalar(x) and (type(x), repr(x)))
-        if not is_open or not all(key) or name in _COMPARISONS:
-            return (pow if name == "pow" else function)(*map(pinned, operands))
-        if (result := trace.models.get(tuple(key))) is None:
-            result = invoke(trace, record, *operands)
-            if type(result) is ScalarProxy and not result._traced.computed:
-                trace.models[tuple(key)] = result
+                key.append((kind, x) if kind is int else is_scalar(x) and (kind, repr(x)))
+                values.append(x)
+        if not is_open:
+            return plain(*values)
+        if (result := trace.models.get(known := tuple(key))) is not None:
+            return result
+        if not all(key) or name in _COMPARISONS:
+            return plain(*map(pinned, operands))
+        result = invoke(trace, record, *operands)
+        if type(result) is ScalarProxy and not result._traced.computed:
+            trace.models[known] = result
         return result
 
-    setattr(ScalarProxy, f"__{name}__", lambda x, *rest: apply(x._trace, x, *rest))
+    def forward(self: Proxy, *other: Any) -> Any:
+        if other and type(other[0]) in _TENSORS:
+            return NotImplemented
+        return apply(self._trace, self, *other)
+
+    setattr(ScalarProxy, f"__{name}__", forward)
     if name in ARITHMETIC:
         setattr(ScalarProxy, f"__r{name}__", lambda x, left: apply(x._trace, left, x))
 

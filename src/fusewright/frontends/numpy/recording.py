@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import sys
 import traceback
@@ -12,11 +11,9 @@ from types import FrameType
 from typing import Any
 
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure
-from fusewright.frontends.numpy.journal import too_long
 from fusewright.frontends.numpy.results import record_result, record_writes
-from fusewright.frontends.numpy.rolling import review, roll
+from fusewright.frontends.numpy.rolling import roll, watch
 from fusewright.frontends.numpy.sandbox import Sandbox
-from fusewright.frontends.numpy.tape import Tape
 from fusewright.frontends.numpy.trace import TooManySymbols, Trace
 from fusewright.runtime import stats
 
@@ -66,7 +63,7 @@ def _run(
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
     if rolls:
-        trace.tape.review = functools.partial(_review, trace)
+        watch(trace.tape, lambda: not trace.is_on_gpu)
     try:
         result = sandbox.run(fn, args, kwargs)
         if trace.abandoned is None and trace.error is None:
@@ -88,13 +85,6 @@ def _run(
     # A recorder's error need not be the one that NumPy raises, so its handler is not to be trusted.
     caught = Abandon(f"catches the {type(trace.error).__name__} of a NumPy call")
     return caught.locate(_frames(trace.error))
-
-
-def _review(trace: Trace, tape: Tape) -> int:
-    """A GPU's loops are not rolled."""
-    if trace.is_on_gpu:
-        raise too_long()
-    return review(tape)
 
 
 def explain_divergence(error: Exception) -> Abandon:

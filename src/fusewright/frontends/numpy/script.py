@@ -137,9 +137,9 @@ class Script:
         return self._compile([*run, *self._actions, f"return {result}"], kernels)
 
     def compile_plain(self, host_op_count: int) -> Replay:
-        """The replay of a function that only calls host ops, and so is best run as it is."""
+        """The replay of a function that has no use for a kernel, and so is best run as it is."""
         count = self.call(stats.count, self.constant("host_op_runs"), self.constant(host_op_count))
-        return self._compile([f"counted = {count}", "return UNCOMPILED"], None)
+        return self._compile([*[count] * bool(host_op_count), "return UNCOMPILED"], None)
 
     def compile_fallback(self) -> Replay:
         """The replay which says that a call would be abandoned at the same point."""

@@ -12,7 +12,15 @@ import numpy as np
 
 from fusewright.frontends.numpy.cuts import cut, put
 from fusewright.frontends.numpy.extents import Extent
-from fusewright.frontends.numpy.journal import LARGE, Gap, Journal, Pattern, element_type, form_of
+from fusewright.frontends.numpy.journal import (
+    LARGE,
+    Gap,
+    Journal,
+    Kind,
+    Pattern,
+    element_type,
+    form_of,
+)
 from fusewright.frontends.numpy.journal import Shape as Shape
 from fusewright.frontends.numpy.journal import Value as Value
 from fusewright.ir import ops
@@ -71,10 +79,13 @@ class Tape(Journal):
             pending += zip(left.operands, right.operands, strict=True)
         return len(pending) <= _MAX_COMPARED
 
-    def bare_host_op_count(self) -> int:
-        """The number of host ops, if nothing else is computed. Otherwise 0."""
-        functions = [self.kinds[token].pattern[0] for token in self.tokens]
-        return functions.count(ops.host_call) if _BARE.issuperset(functions) else 0
+    def is_bare(self) -> bool:
+        """Whether it has no use for a kernel: it only takes views, or only calls host ops."""
+        functions = {self.kinds[token].pattern[0] for token in set(self.tokens)}
+        return _BARE.issuperset(functions) and (ops.host_call in functions or not self.has_effects)
+
+    def host_op_count(self) -> int:
+        return [self.kinds[token].pattern[0] for token in self.tokens].count(ops.host_call)
 
     # Inputs and outputs.
 
@@ -229,7 +240,8 @@ class Tape(Journal):
         cuts, numbers, shape = _cuts(x.shape, ranges, dropped)
         if not any(cuts):
             return x
-        form = form_of(x.dtype, tuple([n == 1 for n in shape]))
+        units = tuple([n == 1 for n in shape]) if 1 in shape else (False,) * len(shape)
+        form = form_of(x.dtype, units)
         return self.add(shape, form, (cut, x.form, cuts), [x.ref], numbers)
 
     def restride(self, x: Value, terms: tuple[tuple[int, ...], ...], shape: Shape) -> Value:
@@ -284,6 +296,13 @@ class Tape(Journal):
         return self.record(base.shape, base.dtype, ops.scatter, base, indices, self.tensor(x), axis)
 
 
+def is_barrier(kind: Kind) -> bool:
+    """Whether no loop can hold the op. A host op is such if its result's form depends on values."""
+    if kind.pattern[0] is ops.host_call:
+        return getattr(kind.pattern[3], "serial", None) is not None
+    return kind.pattern[0] in (Fusion.add_output, Fusion.add_write)
+
+
 def _cuts(
     shape: Shape, ranges: Sequence[range | Value | None], dropped: Sequence[int]
 ) -> tuple[Pattern, list[int], Shape]:
@@ -293,14 +312,14 @@ def _cuts(
     for axis, kept in enumerate(ranges):
         if type(kept) is Value:
             cuts.append(kept.form)
-        elif type(kept) is not range or (axis not in dropped and shape[axis] == len(kept) == 1):
-            cuts.append(None)
-            left.append(shape[axis])
-        elif axis in dropped:
+        elif type(kept) is range and axis in dropped:
             cuts.append(_SIZE)
             numbers.append(kept.start)
+        elif type(kept) is not range or shape[axis] == (count := len(kept)) == 1:
+            cuts.append(None)
+            left.append(shape[axis])
         else:
-            step, count = kept.step if kept.step <= _MAX_CONSTANT_STEP else None, len(kept)
+            step = kept.step if kept.step <= _MAX_CONSTANT_STEP else None
             cuts.append(_window(step, count == 1))
             numbers += (kept.start,) if step else (kept.start, kept.step)
             numbers += () if count == 1 else (count,)

@@ -31,7 +31,7 @@ class Permute:
         return base.transpose(self.axes)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # A frozen one takes three times as long to make.
 class Slice:
     ranges: Ranges
     dropped: tuple[int, ...] = ()  # The axes that an integer selects one position of.

@@ -2,7 +2,8 @@
 
 Along such an axis a vector would be nearly empty. With its size a constant, the axis is unrolled,
 and the lanes go along the next one. Their addresses are then a few elements apart, which a load and
-a shuffle cover. Each size is a kernel of its own, so this is for large arrays alone.
+a shuffle cover. Each size is a kernel of its own, so this is for large arrays, and for
+the body of a loop.
 """
 
 from __future__ import annotations
@@ -17,15 +18,18 @@ from fusewright.ir.products import is_product
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, find_runs, walk_order
 from fusewright.schedule.automatic.problem import MANY_ELEMENTS
 
+_LEAST_REPEATED = 24
+
 
 def fix_short_sizes(
     fusion: Fusion, indexer: Indexer, stages: Stages, is_positive: Callable[[Scalar], bool]
 ) -> bool:
     """Replace each short size that matters by its value. Returns whether there was one."""
     zero, values = fusion.size(0), {}
+    least = _LEAST_REPEATED if fusion.is_repeated else MANY_ELEMENTS
     for size, count in dict(_candidates(indexer, stages)).items():
         if isinstance(symbol := size.atom, Size):
-            n, excess = symbol.scalar, count.as_scalar(zero) - MANY_ELEMENTS
+            n, excess = symbol.scalar, count.as_scalar(zero) - least
             if is_positive((n - 1).at_most(zero + MAX_SHORT + 1 - n).at_most(excess)):
                 values[size] = 2 + sum(is_positive(n - less) for less in range(2, MAX_SHORT))
     constants = {

@@ -21,6 +21,7 @@ from fusewright.frontends.numpy.library import (
     reductions,
     repeats,
     shapes,
+    shortcuts,
     statistics,
     ufuncs,
 )
@@ -61,5 +62,8 @@ __all__ = [
 def recorder_of(function: object) -> Recorder | None:
     """Found by identity, so that any style of import works."""
     fused = FUNCTIONS.get(id(function))
+    if not fused and (of_ufunc := ufuncs.recorder_of(function)):
+        return of_ufunc
     hosted = ufuncs.recorder_of(function) or host_functions.recorder_of(function)
-    return host.preferring(fused, hosted) if hosted else fused
+    recorder = host.preferring(fused, hosted) if hosted else fused
+    return recorder and shortcuts.remembering(recorder)

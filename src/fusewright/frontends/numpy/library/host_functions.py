@@ -13,6 +13,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.library.host import preferring, recorder
 from fusewright.frontends.numpy.library.registry import METHODS, SUBSCRIPTS, Recorder, folding
+from fusewright.frontends.numpy.library.shortcuts import remembering
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.trace import Trace
 
@@ -167,14 +168,14 @@ def method_recorder(name: str) -> Recorder | None:
     """The recorder of a method of arrays and of NumPy's scalars."""
     in_place = name in _METHODS_IN_PLACE.split()
     if not in_place and name not in _METHODS.split():
-        return METHODS.get(name)
+        return remembering(METHODS[name]) if name in METHODS else None
 
     @functools.wraps(getattr(np.ndarray, name))
     def call(a: Any, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(a, name)(*args, **kwargs)
 
     hosted = recorder(call, name, int(name in _NUMPY[1].split()), in_place=in_place)
-    return preferring(METHODS.get(name), hosted)
+    return remembering(preferring(METHODS.get(name), hosted))
 
 
 _MARK = "__fusewright_host__"

@@ -127,11 +127,17 @@ def plain_view(x: Array, index: Any) -> Array | None:
     ranges: list[range | None] = [None] * len(shape)
     dropped = []
     for axis, item in enumerate(items):
-        if type(item) in (int, np.int64) and -shape[axis] <= item < shape[axis]:
-            ranges[axis] = range(at := int(item) % shape[axis], at + 1)
+        kind, extent = type(item), shape[axis]
+        if kind is slice:
+            start, stop, step = item.start, item.stop, item.step
+            if not (type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN):
+                return None
+            if not start is stop is step is None:
+                kept = range(extent)[item]
+                ranges[axis] = kept if len(kept) > 1 else _range(extent, item)
+        elif (kind is int or kind is np.int64) and -extent <= item < extent:
+            ranges[axis] = range(at := int(item) % extent, at + 1)
             dropped.append(axis)
-        elif type(item) is slice and {type(item.start), type(item.stop), type(item.step)} <= _PLAIN:
-            ranges[axis] = _range(shape[axis], item)
         else:
             return None
     return x.slice(tuple(ranges), tuple(dropped)) if len(dropped) < len(shape) else None

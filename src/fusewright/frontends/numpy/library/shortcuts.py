@@ -18,7 +18,7 @@ from fusewright.frontends.numpy.cuts import cut, put
 from fusewright.frontends.numpy.journal import Form, Shape, Value
 from fusewright.frontends.numpy.library.registry import Recorder
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.tape import Tape
+from fusewright.frontends.numpy.tape import Tape, is_barrier
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir import ops
 
@@ -27,6 +27,8 @@ NUMBERS = frozenset({int, float, np.float64})
 
 # These have no effects, and their numbers are all given.
 _REPEATABLE = {ops.elementwise, ops.cast, ops.broadcast, ops.full, cut, put}
+
+_SPELLED = {int, float, bool, str, type(None), np.int64, np.float64}
 
 Mark = tuple[int, int, int]
 
@@ -40,45 +42,45 @@ class Model(NamedTuple):
     """Makes the call's number what the tape keeps, or gives None if the model does not hold."""
     form: Form
 
-    def record(self, tape: Tape, refs: Sequence[int], numbers: Sequence[Any]) -> int:
-        if self.operands:
-            refs = self.operands(refs, len(tape.tokens))
-        return tape.repeat(self.tokens, self.shapes, refs, numbers)
-
 
 def mark(tape: Tape) -> Mark:
     return len(tape.tokens), len(tape.operands), len(tape.numbers)
 
 
 def learn(
-    tape: Tape, start: Mark, result: Value | None, refs: Sequence[int], numbers: Sequence[Any]
+    tape: Tape,
+    start: Mark,
+    result: Value | None,
+    refs: Sequence[int],
+    numbers: Sequence[Any] | None,
 ) -> Model | None:
     """The ops since `start`, if they made `result` of just these operands and numbers, in order.
 
-    Any input that they read besides must be one that every use of the model reads too.
+    With no `numbers`, all uses have the same. Any input that the ops read besides must be one that
+    every use of the model reads too.
     """
     first = start[0]
     tokens, operands = tape.tokens[first:], tape.operands[start[1] :]
     kinds = [tape.kinds[token] for token in tokens]
     if not kinds or not result or result.is_lifted or result.ref != len(tape.tokens) - 1:
         return None
-    if len(tape.numbers) - start[2] != len(numbers) or not set(refs) <= set(operands):
-        return None
-    if any(kind.pattern[0] not in _REPEATABLE for kind in kinds):
-        return None
-    if any(0 <= x < first and x not in refs for x in operands):
+    if not set(refs) <= set(operands) or any(0 <= x < first and x not in refs for x in operands):
         return None
     lifted = [x for kind in kinds for x in kind.pattern if type(x) is Form and x.units is None]
     number = _converter(lifted[0].dtype if lifted else np.dtype(np.int64))
-    if numbers and [number(numbers[0]), *numbers[1:]] != tape.numbers[start[2] :]:
-        return None
+    if numbers is not None:
+        if any(kind.pattern[0] not in _REPEATABLE for kind in kinds):
+            return None
+        if [*map(number, numbers[:1]), *numbers[1:]] != tape.numbers[start[2] :]:
+            return None
     arrange = None
     if kinds[1:] or operands != list(refs):
         if len(set(refs)) < len(refs):
             return None
         fixed = [x for x in operands if x < 0]
         places = [*refs, *range(first, len(tape.tokens)), *fixed]
-        arrange = functools.partial(_arranged, list(map(places.index, operands)), len(kinds), fixed)
+        picks = {x: at for at, x in reversed(list(enumerate(places)))}
+        arrange = functools.partial(_arranged, [picks[x] for x in operands], len(kinds), fixed)
     return Model(tokens, tape.shapes[first:], arrange, number, result.form)
 
 
@@ -102,13 +104,35 @@ def _converter(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
     return lambda x: None
 
 
-def remembering(ufunc: np.ufunc, general: Recorder) -> Recorder:
-    """For a call that makes a new array, element by element."""
-    is_power = ufunc is np.power  # Its ops depend on the exponent.
+class _Call(NamedTuple):
+    """The model of a call that makes a new array, and what else there is to know of that."""
+
+    model: Model
+    numbers: list[Any]
+    strides: tuple[int, ...]
+    is_layout_known: bool
+    is_scalar: bool
+
+    def record(self, tape: Tape, refs: Sequence[int], numbers: Sequence[Any]) -> Array:
+        (tokens, shapes, arrange, _, form), _, strides, is_layout_known, is_scalar = self
+        operands = arrange(refs, len(tape.tokens)) if arrange else refs
+        value = Value(tape.repeat(tokens, shapes, operands, numbers), shapes[-1], form)
+        storage = Storage(is_layout_known)
+        tape.surcharge += 2
+        return Array(storage, value.shape, form.dtype, strides, is_scalar, _value=value)
+
+
+def _call_of(model: Model | None, numbers: list[Any], x: Array) -> _Call | None:
+    return model and _Call(model, numbers, x.strides, x.storage.is_layout_known, x.is_scalar)
+
+
+def remembering_ufunc(ufunc: np.ufunc, general: Recorder) -> Recorder:
+    """For a call that goes element by element. One of its operands may be any number."""
+    is_power, count = ufunc is np.power, ufunc.nin  # The ops of a power depend on the exponent.
 
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         tape = trace.tape
-        if kwargs or len(args) != ufunc.nin or not tape.site or tape.extents:  # A hash pins those.
+        if kwargs or len(args) != count or not tape.site or tape.extents:  # A hash pins those.
             return general(trace, *args, **kwargs)
         forms: list[Any] = [general, id(tape.site[0]), tape.site[1]]
         arrays, numbers = [], []
@@ -128,19 +152,87 @@ def remembering(ufunc: np.ufunc, general: Recorder) -> Recorder:
             return general(trace, *args)
         refs = [x.read(tape).ref for x in arrays]
         if known := trace.models.get(key := tuple(forms)):
-            model, strides, is_layout_known = known
-            kept = [model.number(numbers[0])] if numbers else numbers
-            if None not in kept:
-                shape, form = model.shapes[-1], model.form
-                value = Value(model.record(tape, refs, kept), shape, form)
-                storage = Storage(is_layout_known=is_layout_known)
-                return Array(storage, shape, form.dtype, strides, not shape, _value=value)
+            kept = [known.model.number(numbers[0])] if numbers else numbers
+            return general(trace, *args) if None in kept else known.record(tape, refs, kept)
         start = mark(tape)
         result = general(trace, *args)
         # Most calls are made once, so only the second is learnt from.
-        trace.models.setdefault(key, False)
-        if known is False and (model := learn(tape, start, result.plain_value(), refs, numbers)):
-            trace.models[key] = model, result.strides, result.storage.is_layout_known
+        model = known is False and learn(tape, start, result.plain_value(), refs, numbers)
+        trace.models[key] = _call_of(model or None, [], result) or False
         return result
 
     return record
+
+
+def remembering(general: Recorder) -> Recorder:
+    """For any call. A model serves those whose arguments are equal but for their elements."""
+
+    def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+        tape, arrays = trace.tape, list[Array]()
+        if not tape.site or tape.extents:
+            return general(trace, *args, **kwargs)
+        forms: list[Any] = [general, id(tape.site[0]), tape.site[1], *kwargs]
+        if not _describe((*args, *kwargs.values()), forms, arrays) or not arrays:
+            return general(trace, *args, **kwargs)
+        if known := trace.models.get(key := tuple(forms)):
+            return known.record(tape, [x.read(tape).ref for x in arrays], known.numbers)
+        if known is not False:  # This is the first such call, or the second was not learnt from.
+            trace.models.setdefault(key, False)
+            return general(trace, *args, **kwargs)
+        start, versions = mark(tape), [x.storage.version for x in arrays]
+        result = general(trace, *args, **kwargs)
+        is_pure = versions == [x.storage.version for x in arrays] and not tape.extents
+        call = is_pure and _is_new(result) and _learn_call(tape, start, result, arrays)
+        trace.models[key] = call or ()
+        return result
+
+    return record
+
+
+def _describe(items: Sequence[Any], forms: list[Any], arrays: list[Array]) -> bool:
+    """Add all that a recorder can know of some arguments. False if there is more to know."""
+    for x in items:
+        if (kind := type(x)) is Array:
+            storage = x.storage
+            if storage.is_entangled or (storage.input and storage.known_input):
+                return False
+            forms += x.dtype, x.shape, x.strides, storage.is_layout_known, x.is_scalar
+            arrays.append(x)
+        elif kind is tuple or kind is list:
+            forms += kind, len(x)
+            if not _describe(x, forms, arrays):
+                return False
+        elif kind is Symbol and not x.computed:
+            forms += x, x.is_pinned
+        elif kind in _SPELLED and x == x:
+            forms += kind, repr(x)
+        else:
+            return False
+    return True
+
+
+def _is_new(x: Any) -> bool:
+    if type(x) is not Array or x.origin or x.is_broadcast:
+        return False
+    return (
+        not (x.storage.input or x.storage.twins or x.storage.version) and x.storage.series is None
+    )
+
+
+def _learn_call(tape: Tape, start: Mark, result: Array, arrays: list[Array]) -> _Call | None:
+    """A model holds the ops that follow those which read the arguments, in their order."""
+    values = [x.current_value() for x in arrays]
+    refs = [x.ref for x in values if x and not (x.is_lifted or x.counts)]
+    reads = [ref for ref in refs if ref >= start[0]]
+    if len(set(refs)) < len(arrays) or reads != list(range(start[0], start[0] + len(reads))):
+        return None
+    kinds = [tape.kinds[token] for token in tape.tokens[start[0] :]]
+    for kind in kinds[: len(reads)]:
+        start = start[0] + 1, start[1] + kind.operand_count, start[2] + kind.number_count
+    # A slice of a slice is taken of its root, and so depends on where the argument lies in that.
+    has_cuts = any(kind.pattern[0] is cut for kind in kinds[len(reads) :])
+    if (has_cuts and any(x.origin for x in arrays)) or any(map(is_barrier, kinds)):
+        return None
+    value = result.plain_value()
+    model = None if value and value.counts else learn(tape, start, value, refs, None)
+    return _call_of(model, tape.numbers[start[2] :], result)

@@ -82,7 +82,7 @@ def call_recorder(ufunc: np.ufunc) -> Recorder:
     recorder = host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted)
     recorder = folding(ufunc, recorder)
     if ufunc.nout == 1:
-        recorder = shortcuts.remembering(ufunc, recorder)
+        recorder = shortcuts.remembering_ufunc(ufunc, recorder)
     return note_elementwise(recorder, ufunc)
 
 
@@ -100,7 +100,7 @@ def _method_recorder(ufunc: np.ufunc, method: str) -> Recorder | None:
         fused = reductions.reduce_recorder(ufunc)
     elif method == "outer" and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):
         fused = _outer_recorder(ufunc)
-    return folding(function, host.preferring(fused, hosted))
+    return shortcuts.remembering(folding(function, host.preferring(fused, hosted)))
 
 
 def _outer_recorder(ufunc: np.ufunc) -> Recorder:

@@ -12,7 +12,7 @@ A loop is made only of what the tape holds. Every operand of every iteration is 
 number is kept, so rolling cannot change a result.
 """
 
-from fusewright.frontends.numpy.rolling.limits import review
+from fusewright.frontends.numpy.rolling.limits import watch
 from fusewright.frontends.numpy.rolling.rewrite import roll
 
-__all__ = ["review", "roll"]
+__all__ = ["roll", "watch"]

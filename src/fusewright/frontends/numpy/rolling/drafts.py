@@ -22,7 +22,6 @@ from fusewright.frontends.numpy.rolling.flow import (
     Stretch,
     sources_of,
 )
-from fusewright.frontends.numpy.rolling.repeats import Run
 from fusewright.frontends.numpy.rolling.steps import Steps, has_computed_position
 from fusewright.frontends.numpy.tape import VIEWS
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
@@ -78,8 +77,8 @@ def add_draft(fusion: Fusion, draft: Draft, operands: Any, results: Any) -> list
 class Drafter:
     """Raises `Irregular`, or makes the `draft`, its inputs in order, and its `results`."""
 
-    def __init__(self, steps: Steps, run: Run, escaping: Sequence[int]) -> None:
-        self._steps, root = steps, Level(steps, [run])
+    def __init__(self, steps: Steps, root: Level, escaping: Sequence[int]) -> None:
+        self._steps = steps
         self._stretches, self._sources = list(root.stretches()), sources_of(steps, root)
         self._small_updates = set(filter(self._is_small_update, self._sources))
 

@@ -15,11 +15,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from fusewright.frontends.numpy.rolling.repeats import Item, Run
+from fusewright.frontends.numpy.rolling.repeats import MAX_BODY_OPS, Item, Run
 from fusewright.frontends.numpy.rolling.steps import Steps
 from fusewright.ir.dtypes import Array
 
 _MAX_AGE = 4
+_UNROLLED_TRIPS = 1, 8, 32
+_GROUPED_TRIPS = 2, 3, 4, 5, 7
 
 
 class Irregular(Exception):
@@ -39,16 +41,19 @@ class Stretch:
 class Level:
     """A loop of the program. Its iterations are numbered on through all its runs."""
 
-    def __init__(self, steps: Steps, runs: list[Run], parent: Level | None = None) -> None:
+    def __init__(
+        self, steps: Steps, runs: list[Run], unrolled: int, parent: Level | None = None
+    ) -> None:
+        """An inner loop is no level if it always has the same trips, and at most `unrolled`."""
         self.parent, self.trips = parent, np.array([run.trips for run in runs])
         self.last = np.cumsum(self.trips) - 1
         self.first = self.last - self.trips + 1
         self.run_of = np.repeat(np.arange(len(runs)), self.trips)
-        columns = _columns(runs)
+        columns = _columns(runs, unrolled)
         self.parts: list[Stretch | Level] = []
         for column in columns:
             if isinstance(first := column[0], Run):
-                self.parts.append(Level(steps, cast(list[Run], column), self))
+                self.parts.append(Level(steps, cast(list[Run], column), unrolled, self))
                 continue
             last = self.parts[-1] if self.parts else None
             if isinstance(last, Stretch) and not steps.starts_block(first):
@@ -66,14 +71,42 @@ class Level:
             yield from [part] if isinstance(part, Stretch) else part.stretches()
 
 
-def _columns(runs: list[Run]) -> list[list[Item]]:
-    """Each item of the body, in every iteration. A loop that always runs once is no loop."""
+def _columns(runs: list[Run], unrolled: int) -> list[list[Item]]:
+    """Each item of the body, in every iteration."""
     period, columns = runs[0].period, []
     for at in range(period):
         column = list(itertools.chain.from_iterable([run.items[at::period] for run in runs]))
-        inner = [x for x in column if type(x) is Run] if type(column[0]) is Run else []
-        columns += _columns(inner) if inner and all(x.trips == 1 for x in inner) else [column]
+        inner = cast(list[Run], column) if type(column[0]) is Run else []
+        if not inner or inner[0].trips > unrolled or len({x.trips for x in inner}) > 1:
+            columns.append(column)
+            continue
+        width = inner[0].period
+        for start in range(0, len(inner[0].items), width):
+            iterations = [Run(x.items[start : start + width], width) for x in inner]
+            columns += _columns(iterations, unrolled)
     return columns
+
+
+def nests_of(steps: Steps, run: Run) -> Iterator[tuple[Run, Level]]:
+    """The ways to roll `run`, or all but its last few iterations. The best is first.
+
+    A short inner loop may be irregular, as one over a list of arrays is. With that unrolled, the
+    loop around it can still be regular. If it is all of that loop's body, the two look like one.
+    """
+    before = 0
+    for unrolled in _UNROLLED_TRIPS if Run in map(type, run.items[: run.period]) else [1]:
+        root = Level(steps, [run], unrolled)
+        length = sum(stretch.length for stretch in root.stretches())
+        if before and length > MAX_BODY_OPS:
+            return
+        if length > before:
+            before = length
+            yield run, root
+    for count in _GROUPED_TRIPS:
+        if run.trips >= 2 * _MAX_AGE * count and before * count <= MAX_BODY_OPS:
+            period = count * run.period
+            head = Run(run.items[: len(run.items) // period * period], period)
+            yield head, Level(steps, [head], 1)
 
 
 class Outer(NamedTuple):

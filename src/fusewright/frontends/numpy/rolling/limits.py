@@ -3,43 +3,67 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 
 from fusewright.frontends.numpy import journal
 from fusewright.frontends.numpy.abandon import PastLimit
-from fusewright.frontends.numpy.rolling.flow import Irregular, Level, sources_of
-from fusewright.frontends.numpy.rolling.repeats import Item, Run, find_runs
-from fusewright.frontends.numpy.rolling.steps import Steps
+from fusewright.frontends.numpy.rolling.flow import Irregular, nests_of, sources_of
+from fusewright.frontends.numpy.rolling.repeats import MAX_BODY_OPS, Item, Run, find_runs
+from fusewright.frontends.numpy.rolling.steps import BARRIER, Steps
+from fusewright.frontends.numpy.rolling.waste import check_unrolled
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.runtime.program import compiling
 
 MAX_TRACED_OPS = 4_000_000
-"""About ten seconds' worth, of the ops that a model records."""
+"""About ten seconds' worth of ops on single elements. One on arrays counts as 3 to 6."""
 
-FRESH_OP_COST = 8
-"""One that goes through a recorder takes so many times as long."""
-
-_INTERVAL = 10_000
+_EARLY_REVIEWS, _INTERVAL = (5_000, 10_000, 40_000), 10_000
 
 
-def review(tape: Tape) -> int:
-    """First called at the limit on ops, past which a tape may go on only if most of it rolls."""
+def watch(tape: Tape, can_roll: Callable[[], bool]) -> None:
+    tape.due = _next_review(0)
+    tape.review = lambda tape: _review(tape) if can_roll() else _review_unrolled(tape)
+
+
+def _review_unrolled(tape: Tape) -> int:
+    if len(tape.tokens) > journal.MAX_OPS:
+        raise journal.too_long()
+    return journal.MAX_OPS
+
+
+def _review(tape: Tape) -> int:
+    """A tape may go past the limit on ops only if most of it rolls."""
     length = len(tape.tokens)
-    if length + (FRESH_OP_COST - 1) * tape.fresh_count > MAX_TRACED_OPS:
+    if length + tape.surcharge > MAX_TRACED_OPS:
         raise PastLimit(f"is past the limit of {MAX_TRACED_OPS:,} ops with its loops unrolled")
-    if tape.due == journal.MAX_OPS:
-        with compiling():
-            steps = Steps(tape)
-            if _rolled_length(steps, find_runs(steps)) > length // 2:
-                raise journal.too_long()
-    return length + min(_INTERVAL, journal.MAX_OPS)
+    if tape.due > journal.MAX_OPS:
+        return length + min(_INTERVAL, journal.MAX_OPS)
+    with compiling():
+        steps, unrolled = Steps(tape), list[int]()
+        rolled = _sort(steps, find_runs(steps), unrolled)
+    if tape.due == journal.MAX_OPS and rolled + len(unrolled) > length // 2:
+        raise journal.too_long()
+    # Fewer ops than this may yet turn out to be the first iterations of a loop.
+    is_settled = len(unrolled) > 3 * MAX_BODY_OPS
+    check_unrolled(tape, [at for at in unrolled if is_settled or steps.tokens[at] == BARRIER])
+    return _next_review(length) if length <= journal.MAX_OPS else length + 1
 
 
-def _rolled_length(steps: Steps, items: list[Item]) -> int:
+def _next_review(length: int) -> int:
+    return min([journal.MAX_OPS, *(due for due in _EARLY_REVIEWS if due > length)])
+
+
+def _sort(steps: Steps, items: list[Item], unrolled: list[int]) -> int:
+    """Collect the ops that are in no loop. Returns the length of the loops' bodies."""
     length = 0
     for item in items:
-        if isinstance(item, Run) and item.is_long:
+        if not isinstance(item, Run):
+            unrolled.append(item)
+            continue
+        done = 0
+        for head, root in nests_of(steps, item) if item.is_long else ():
             with contextlib.suppress(Irregular):
-                length += len(sources_of(steps, Level(steps, [item])))
-                continue
-        length += _rolled_length(steps, item.items) if isinstance(item, Run) else 1
+                length, done = length + len(sources_of(steps, root)), len(head.items)
+                break
+        length += _sort(steps, item.items[done:], unrolled)
     return length

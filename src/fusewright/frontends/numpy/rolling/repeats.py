@@ -26,7 +26,7 @@ _ELEMENTWISE = ops.elementwise, ops.cast
 
 _CODEC = "utf-32-le", "surrogatepass"
 _MAX_PERIODS = 256
-_MAX_BODY_OPS = 5000
+MAX_BODY_OPS = 5000
 
 
 @dataclass(eq=False, slots=True)
@@ -102,16 +102,17 @@ def _periods(tokens: Array) -> list[int]:
     order = np.argsort(tokens.astype(np.min_scalar_type(tokens.max())), kind="stable")
     order = order[tokens[order] != BARRIER]
     gaps = [(order[n:] - order[:-n])[tokens[order[n:]] == tokens[order[:-n]]] for n in (1, 2)]
-    counts = np.bincount(np.concatenate(gaps))[: _MAX_BODY_OPS + 1]
+    counts = np.bincount(np.concatenate(gaps))[: MAX_BODY_OPS + 1]
     return list(map(int, np.flatnonzero(counts > 1)[:_MAX_PERIODS]))
 
 
 def _spans(text: str, body: str) -> Iterator[tuple[int, int]]:
     stop = 0
     while (start := text.find(body, stop)) >= 0:
-        stop = start
-        while text.startswith(body, stop):
-            stop += len(body)
+        stop, stretch = start, body
+        while text.startswith(body, stop):  # The stretch doubles for as long as it is found.
+            stretch = stretch if text.startswith(stretch, stop) else body
+            stop, stretch = stop + len(stretch), stretch * 2
         yield start, stop
 
 

@@ -13,13 +13,10 @@ import numpy as np
 from fusewright.frontends.numpy import journal
 from fusewright.frontends.numpy.journal import LARGE, Gap, Value
 from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
-from fusewright.frontends.numpy.rolling.flow import Irregular
+from fusewright.frontends.numpy.rolling.flow import Irregular, Level, nests_of
 from fusewright.frontends.numpy.rolling.repeats import Item, Run, find_runs, start_of, stop_of
-from fusewright.frontends.numpy.rolling.steps import (
-    Steps,
-    has_computed_position,
-)
-from fusewright.frontends.numpy.rolling.waste import check_waste
+from fusewright.frontends.numpy.rolling.steps import Steps, has_computed_position
+from fusewright.frontends.numpy.rolling.waste import check_copies, check_unrolled
 from fusewright.frontends.numpy.script import Script
 from fusewright.frontends.numpy.tape import VIEWS, WHOLE_VIEWS, Tape
 from fusewright.ir import DType, ops
@@ -40,7 +37,8 @@ def roll(tape: Tape, script: Script) -> Tape:
             writer = _Writer(steps, script)
             writer.write(find_runs(steps))
         rolled, copied = writer.tape, writer.copied
-    check_waste(tape, copied)
+        check_unrolled(tape, writer.unrolled)
+    check_copies(tape, copied)
     return rolled
 
 
@@ -57,6 +55,7 @@ class _Writer:
         self.tape = steps.tape.without_ops()
         self.copied = 0
         """The elements of the views that its loops copy."""
+        self.unrolled: list[int] = []
         self._steps, self._script = steps, script
         self._drafts: dict[Hashable, Draft] = {}
         self._refs: dict[int, int] = {}
@@ -65,19 +64,22 @@ class _Writer:
     def write(self, items: list[Item]) -> None:
         for item in items:
             if not isinstance(item, Run):
+                self.unrolled.append(item)
                 self._single(item)
                 continue
-            if item.is_long:
+            done = 0
+            for head, root in nests_of(self._steps, item) if item.is_long else ():
                 with contextlib.suppress(Irregular):
-                    self._loop(item)
-                    continue
-            self.write(item.items)
+                    self._loop(head, root)
+                    done = len(head.items)
+                    break
+            self.write(item.items[done:])
 
     def _single(self, at: int) -> None:
         """Only a loop can store at a computed position, so a large array gets one of one trip."""
         if has_computed_position(self._steps.kind(at)) and self._steps.tape.size_of(at) > LARGE:
             with contextlib.suppress(Irregular):
-                return self._loop(Run([at], 1))
+                return self._loop(*next(nests_of(self._steps, Run([at], 1))))
         self._op(at)
 
     def _ref(self, place: int) -> int:
@@ -126,7 +128,7 @@ class _Writer:
                 pieces += [self.tape.value(self._ref(place)) for _, place in pairs]
         return pieces
 
-    def _loop(self, run: Run) -> None:
+    def _loop(self, run: Run, root: Level) -> None:
         steps, tape, start, stop = self._steps, self.tape, start_of(run), stop_of(run)
         sized = range(start, stop) if any(not x.is_pinned for x in tape.extents) else ()
         free = [x for at in sized for x in steps.extents(at) if not x.is_pinned]
@@ -143,7 +145,7 @@ class _Writer:
         if not escaping:  # It is given a result all the same, and then is one dead op and not many.
             computed = (x for x in reversed(range(start, stop)) if steps.function(x) not in VIEWS)
             escaping.update(itertools.islice(computed, 1))
-        drafter = Drafter(steps, run, sorted(escaping))
+        drafter = Drafter(steps, root, sorted(escaping))
         for extent in free:  # A loop has the sizes of this call in its tables.
             extent.is_pinned = True
         operands = [tape.value(self._ref(place)) for place in drafter.tensors]

@@ -11,8 +11,8 @@ import numpy as np
 from fusewright.frontends.numpy.cuts import put
 from fusewright.frontends.numpy.extents import Extent, examples
 from fusewright.frontends.numpy.journal import RESULTS, Kind, Op
-from fusewright.frontends.numpy.tape import Tape
-from fusewright.ir import DType, Fusion, ops
+from fusewright.frontends.numpy.tape import Tape, is_barrier
+from fusewright.ir import DType, ops
 from fusewright.ir.dtypes import Array
 from fusewright.ir.products import has_kernel
 
@@ -34,7 +34,7 @@ class Steps:
         self._first_numbers = _starts(self.per_op([kind.number_count for kind in tape.kinds]))
 
         self.tokens = np.where(
-            self.per_op(list(map(_is_barrier, tape.kinds))), BARRIER, self._kinds + 1
+            self.per_op(list(map(is_barrier, tape.kinds))), BARRIER, self._kinds + 1
         )
         """Equal for ops that one place in the user's code recorded alike."""
         items = np.flatnonzero(self.are(list.__getitem__))
@@ -129,13 +129,6 @@ class Steps:
 
 def has_computed_position(kind: Kind) -> bool:
     return kind.pattern[0] is put and kind.operand_count > 2
-
-
-def _is_barrier(kind: Kind) -> bool:
-    """A host op is one if the form of its result depends on values."""
-    if kind.pattern[0] is ops.host_call:
-        return getattr(kind.pattern[3], "serial", None) is not None
-    return kind.pattern[0] in (Fusion.add_output, Fusion.add_write)
 
 
 def _starts(counts: Array) -> Array:
