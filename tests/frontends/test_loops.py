@@ -527,9 +527,8 @@ def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
         return x + 1
 
     check(function, uniform(9), integers(50))
-    assert [kernel.ops for kernel in fw.explain(function, uniform(9), integers(50)).kernels] == [
-        ["add"]
-    ]
+    checks, rest = fw.explain(function, uniform(9), integers(50)).kernels
+    assert "check_index" in checks.ops and rest.ops == ["add"]
     assert len(fw.trace(function, uniform(9), integers(50)).ops) < 10
     with pytest.raises(IndexError):
         fw.jit(function)(uniform(9), np.arange(50))
