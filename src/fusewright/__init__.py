@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fusewright.frontends.numpy import host
     from fusewright.frontends.numpy.dispatch import jit, trace
     from fusewright.report.explain import explain
+    from fusewright.report.profile import profile
     from fusewright.runtime.arrays import set_pool_limit
     from fusewright.runtime.cache import clear_cache
     from fusewright.runtime.stats import stats
@@ -35,6 +36,7 @@ __all__ = [
     "get_num_threads",
     "host",
     "jit",
+    "profile",
     "set_num_threads",
     "set_pool_limit",
     "stats",
@@ -47,6 +49,7 @@ _HOMES = {
     "get_num_threads": "runtime.threads",
     "host": "frontends.numpy",
     "jit": "frontends.numpy",
+    "profile": "report.profile",
     "set_num_threads": "runtime.threads",
     "set_pool_limit": "runtime.arrays",
     "stats": "runtime.stats",

@@ -120,7 +120,7 @@ def test_the_size_is_bounded_and_a_killed_writer_is_cleaned_up_after(monkeypatch
     fw.clear_cache()
     monkeypatch.setattr(cache, "MAX_BYTES", 20_000)
     monkeypatch.setattr(cache, "_WRITES_PER_TRIM", 1)
-    (draft := cache.cache_folder() / "draft-1.fwk").write_bytes(bytes(19_900))
+    (draft := cache.cache_folder() / "draft-a1b2c3_4.fwk").write_bytes(bytes(19_900))
     os.utime(draft, (0, 0))
     assert run() and not run()
     assert len(entries()) == 1 and not draft.exists()

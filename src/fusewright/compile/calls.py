@@ -66,8 +66,9 @@ class Caller:
         is_small: bool,
         symbols: Sequence[Words],
         arrays: Sequence[str],
+        clock: str | None,
     ) -> None:
-        """A small kernel becomes part of the driver, and runs on its thread."""
+        """A small kernel becomes part of the driver, runs on its thread, and has no `clock`."""
         builder, heap, phases = self._builder, self._heap, kernel.loops.phases
         if (kernel, is_small) not in self._emitted:
             prefix = f"kernel{len(self._emitted)}."
@@ -105,7 +106,7 @@ class Caller:
                 builder.line(f"call void @{name}(ptr {params}, i64 0, {tasks}, ptr {scratch})")
                 continue
             work = f"{tasks}, {size(phase.work_ns).typed}, ptr {scratch}, {each.typed}"
-            arguments = f"ptr {heap.arena}, ptr @{name}, ptr {params}, {work}"
+            arguments = f"ptr {heap.arena}, ptr @{name}, ptr {params}, {work}, {clock}"
             heap.require(builder.assign(f"call i1 @loop_run({arguments})"))
         if kernel.fusion.effects:
             self._check(builder.value(DType.INT64, 1, f"load i64, ptr {params}"))

@@ -1,7 +1,8 @@
 """A loop as one native function, the *driver*, which is launched as a kernel of one task is.
 
 Its arrays are the op's tensor inputs and then its outputs. Its scalar slots hold the op's scalar
-inputs, the shape and the strides of each tensor input, and a Python function for each host op.
+inputs, the shape and the strides of each tensor input, a Python function for each host op, and
+the address of a profile's table of times, or null.
 
 Each variable, and each tensor of a block, holds its buffer from where it is made to its last use.
 There the hold is given up or handed on, so an update finds that it has the only one.
@@ -38,8 +39,18 @@ class Driver:
         return [call for steps in self.choices.steps for step in steps for call in calls_of(step)]
 
     @property
+    def timed(self) -> list[Call]:
+        """The calls in a profile's table of times. A small one costs less than a clock."""
+        return _timed(self.choices)
+
+    @property
     def hosted(self) -> list[Hosted]:
         return _hosted(self.choices)
+
+
+def _timed(choices: Choices) -> list[Call]:
+    calls = [call for steps in choices.steps for step in steps for call in calls_of(step)]
+    return [call for call in (*dict(choices.imports).values(), *calls) if not call.is_small]
 
 
 def _hosted(choices: Choices) -> list[Hosted]:
@@ -93,6 +104,8 @@ class _Writer:
         self._shapes = {at: self._words(x.ndim) for at, x in op.operands}
         self._strides = {at: self._words(x.ndim) for at, x in op.operands}
         self._callbacks = {step: self._next("ptr") for step in _hosted(choices)}
+        times = self._next("ptr")
+        self._clocks = {call: f"ptr {times}, i64 {at}" for at, call in enumerate(_timed(choices))}
         self._variables: dict[int, Buffer] = {}
         self._cursors: dict[int, str] = {}
         self._rows = [self._heap.cell(f"ptr {result}") for result in self._results]
@@ -339,7 +352,7 @@ class _Writer:
         ]
         tensors = *call.inputs, *(tensor for tensor, _ in call.outputs)
         pointers = [self._arrays[tensor].buffer.data for tensor in tensors]
-        self._caller.run(call.kernel, call.is_small, symbols, pointers)
+        self._caller.run(call.kernel, call.is_small, symbols, pointers, self._clocks.get(call))
 
     def _take_over(self, base: TensorView, output: TensorView, is_handed_on: bool) -> None:
         old = self._arrays[base]

@@ -86,7 +86,7 @@ class CopyStep:
     transfers: list[Transfer] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Plan:
     input_count: int
     """The inputs are in the first slots."""

@@ -6,7 +6,7 @@ import itertools
 import linecache
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -89,6 +89,8 @@ class Step:
     """Of the kernel's symbols."""
     names: dict[TensorView, str] = field(default_factory=dict)
     """What the kernel's loops call its arrays."""
+    key: Hashable = None
+    """What `runtime.timing` knows it by."""
 
     @property
     def title(self) -> str:
@@ -150,6 +152,7 @@ class _Outliner:
         plan, steps = self._plan, list[Step]()
         for number, planned, made_from in zip(itertools.count(first), plan.steps, plan.segments):
             step = _step(str(number), made_from, plan.values)
+            step.key = number - first
             step.reads = [Read(x, self._array(x)) for x in _reads(made_from)]
             self._arrays.update((array.tensor, array) for array in step.writes)
             if isinstance(planned, Launch):
@@ -247,6 +250,7 @@ class _LoopOutliner:
         for each in chosen:
             if isinstance(each, Hosted):
                 step = add(each.op, reads_of(each.op))
+                step.key = each
                 step.bytes_read = sum(_whole(x, values).nbytes for x in reads_of(each.op))
                 step.bytes_written = sum(array.nbytes for array in step.writes)
             for call in calls_of(each):
@@ -267,6 +271,7 @@ class _LoopOutliner:
             self.exports[outputs_of(self._op)[output]] = self._made[variable]
 
     def _add_call(self, step: Step, call: Call, values: Values) -> None:
+        step.key = call
         # A stride is not known here. Any but 0 gives the same count of bytes.
         symbols = [known_value(origin, values) for origin in call.origins]
         _add_kernel(step, call.kernel, [1 if x is None else x for x in symbols], call.segment)

@@ -11,6 +11,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from fusewright.targets import Target
 
 MAX_BYTES = 2**28
 
+_ENTRY_NAME = re.compile(r"([0-9a-f]{64}|draft-[0-9a-z_]{8})\.fwk")
 _DIGEST_BYTES = 32
 _WRITES_PER_TRIM = 64
 
@@ -38,10 +40,16 @@ def cache_folder() -> Path:
         raise FileNotFoundError(f"set FUSEWRIGHT_CACHE_DIR: {error}") from None
 
 
+def cache_entries() -> list[Path]:
+    """The files that this module has written. The user may keep others in the folder."""
+    named = (x for x in cache_folder().glob("*.fwk") if _ENTRY_NAME.fullmatch(x.name))
+    return [entry for entry in named if entry.is_file()]
+
+
 def clear_cache() -> None:
     """Delete the machine code that is kept on disk. Kernels that are loaded go on working."""
     with contextlib.suppress(FileNotFoundError):
-        for entry in cache_folder().glob("*.fwk"):
+        for entry in cache_entries():
             entry.unlink(missing_ok=True)
 
 
@@ -79,12 +87,12 @@ def _store(entry: Path, content: bytes) -> None:
         Path(draft).unlink(missing_ok=True)
     # By the hash, and not by a count, or each short process would list a full folder again.
     if int(entry.stem, 16) % _WRITES_PER_TRIM == 0:
-        _trim(folder)
+        _trim()
 
 
-def _trim(folder: Path) -> None:
+def _trim() -> None:
     """Keep the entries that were used last."""
-    entries = [(entry.stat(), entry) for entry in folder.glob("*.fwk")]
+    entries = [(entry.stat(), entry) for entry in cache_entries()]
     room = MAX_BYTES
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         if (room := room - status.st_size) < 0:

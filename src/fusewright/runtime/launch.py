@@ -22,6 +22,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -31,7 +32,7 @@ from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime import pool
 from fusewright.runtime.arrays import address_of
 from fusewright.runtime.loader import Library
-from fusewright.runtime.native import after_fork, load_native, native_text, new_builtin
+from fusewright.runtime.native import after_fork, load_native, new_builtin, text_with_system
 from fusewright.runtime.stats import kernel_runs
 from fusewright.runtime.threads import get_num_threads, thread_limit
 
@@ -141,7 +142,7 @@ def _launcher() -> Library:
         "cold_thread_work_ns": _COLD_THREAD_WORK_NS,
     }
     library = load_native(
-        native_text(["launcher.ll", "loops.ll"], works),
+        text_with_system(["launcher.ll", "loops.ll"], works, sys.platform),
         ["method", "pool_threads", "run_in_pool", *_LOOP_FUNCTIONS],
         imports={
             "ndarray_type": id(np.ndarray),

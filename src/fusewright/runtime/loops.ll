@@ -126,8 +126,10 @@ done:
 }
 
 ; Run a phase, on as many threads as it repays. False if a signal's handler has raised.
+; In a profile, %times is not null, and the nanoseconds are added to its entry %number.
 define i1 @loop_run(
-    ptr %arena, ptr %function, ptr %params, i64 %tasks, i64 %work_ns, ptr %scratch, i64 %each
+    ptr %arena, ptr %function, ptr %params, i64 %tasks, i64 %work_ns, ptr %scratch, i64 %each,
+    ptr %times, i64 %number
 ) nounwind {
 entry:
     %phase_at = alloca %Phase
@@ -138,7 +140,9 @@ entry:
     %count = call i64 @llvm.umin.i64(i64 %tasks, i64 1)
     %limit_at = getelementptr %Arena, ptr %arena, i64 0, i32 1
     %limit = load i64, ptr %limit_at
+    call void @add_clock(ptr %times, i64 %number, i64 -1)
     call void @run_phases(ptr %phase_at, i64 %count, ptr %params, i64 %limit, ptr %scratch, i64 %each)
+    call void @add_clock(ptr %times, i64 %number, i64 1)
     %spent_at = getelementptr %Arena, ptr %arena, i64 0, i32 2
     %earlier = load i64, ptr %spent_at
     %spent = add i64 %earlier, %work_ns
@@ -182,4 +186,22 @@ done:
     %status = phi i64 [ 1, %entry ], [ 1, %call ], [ %number, %read ]
     call void @PyGILState_Release(i32 %state)
     ret i64 %status
+}
+
+define internal void @add_clock(ptr %times, i64 %number, i64 %sign) alwaysinline nounwind {
+entry:
+    %is_off = icmp eq ptr %times, null
+    br i1 %is_off, label %done, label %add
+
+add:
+    %now = call i64 @now_ns()
+    %signed = mul i64 %now, %sign
+    %total_at = getelementptr i64, ptr %times, i64 %number
+    %earlier = load i64, ptr %total_at
+    %total = add i64 %earlier, %signed
+    store i64 %total, ptr %total_at
+    br label %done
+
+done:
+    ret void
 }

@@ -4,6 +4,7 @@ import ctypes
 import os
 import string
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,16 @@ def native_text(filenames: Iterable[str], constants: Mapping[str, object] | None
     assert data.value == probe.ctypes.data
     source = "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in filenames)
     return string.Template(source).substitute({**_OFFSETS, **(constants or {})})
+
+
+def text_with_system(
+    filenames: Iterable[str], constants: Mapping[str, object], platform: str
+) -> str:
+    """`native_text`, with the clock and the rest that depend on the value of `sys.platform`."""
+    if platform == "win32":
+        return native_text([*filenames, "system_windows.ll"], {**constants, "c_long": "i32"})
+    system = {"c_long": "i64", "monotonic_clock": time.CLOCK_MONOTONIC}
+    return native_text([*filenames, "system_posix.ll"], {**constants, **system})
 
 
 def load_native(

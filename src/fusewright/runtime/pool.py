@@ -3,11 +3,10 @@
 import ctypes
 import functools
 import sys
-import time
 
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime.loader import Library
-from fusewright.runtime.native import after_fork, load_native, native_text
+from fusewright.runtime.native import after_fork, load_native, text_with_system
 
 MAX_THREADS = 512
 
@@ -39,10 +38,7 @@ def grow(threads: int) -> int:
 
 def source(platform: str) -> str:
     """The pool's LLVM IR, for a value of `sys.platform`."""
-    if platform == "win32":
-        return native_text(["pool.ll", "system_windows.ll"], _CONSTANTS | {"c_long": "i32"})
-    system = {"c_long": "i64", "monotonic_clock": time.CLOCK_MONOTONIC}
-    return native_text(["pool.ll", "system_posix.ll"], _CONSTANTS | system)
+    return text_with_system(["pool.ll"], _CONSTANTS, platform)
 
 
 @functools.cache

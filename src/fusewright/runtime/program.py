@@ -3,6 +3,7 @@
 For `np.sort(x * 2) + 1`, with the shapes and the launches in the constants:
 
     def call(a0):
+        if cell_contents(profiling) is True: return timed(a0)
         a1 = new_pooled_array(c0, c1)
         if not c2(a0, a1) is 0: fail()
         (a2,) = c3(a1)
@@ -40,13 +41,14 @@ from fusewright.compile import (
 )
 from fusewright.ir import Fusion
 from fusewright.ir.dtypes import Array
-from fusewright.runtime import stats
+from fusewright.runtime import stats, timing
 from fusewright.runtime.arrays import MIN_POOLED_BYTES, form_of, translated
 from fusewright.runtime.cache import object_code
 from fusewright.runtime.callbacks import callback
 from fusewright.runtime.launch import OWN_TEAM, Phase, Team, loop_functions, prepare_launch
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.pool import MAX_THREADS
+from fusewright.runtime.timing import LoopClock
 from fusewright.targets import Target, host_target
 
 Step = Launch | LoopStep | HostStep | CopyStep
@@ -135,15 +137,18 @@ class Program:
         stats.count("disk_hits" if is_from_disk else "compilations")
         return machine_code
 
-    def launch(self, step: Launch | LoopStep) -> Callable[..., int]:
+    def launch(self, step: Launch | LoopStep, clock: LoopClock | None = None) -> Callable[..., int]:
         """The step as a function of its arrays, or of their addresses."""
         offsets = [offset for _, offset in step.arrays]
         if isinstance(step, LoopStep):
             library = self._library(code := step.driver.code, loop_functions())
             phase = Phase(library.address(*code.phase_names), 1, _LOOP_WORK_NS, 0)
             threads = 1 if all(call.is_small for call in step.driver.calls) else MAX_THREADS
-            callbacks = list(map(callback, step.driver.hosted))
-            slots = step.scalar_slots + np.array(list(map(id, callbacks)), np.uint64).tobytes()
+            callbacks = [
+                clock.timed(x, callback(x)) if clock else callback(x) for x in step.driver.hosted
+            ]
+            addresses = [*map(id, callbacks), clock.table.ctypes.data if clock else 0]
+            slots = step.scalar_slots + np.array(addresses, np.uint64).tobytes()
             return prepare_launch([phase], offsets, slots, 0, (library, callbacks), threads)
         library = self._library(code := step.kernel.code)
         phases = [
@@ -157,10 +162,10 @@ class Program:
 class Writer:
     """Writes a plan out for ndarrays. A subclass does so for another library's arrays."""
 
-    def __init__(
-        self, plan: Plan, launch: Callable[[Launch | LoopStep], Callable[..., int]]
-    ) -> None:
+    def __init__(self, plan: Plan, launch: Callable[..., Callable[..., int]]) -> None:
         self._plan, self._launch = plan, launch
+        self._positions: dict[str, int] = {}  # Of the step that each of some constants runs.
+        self._wait: Callable[[], object] | None = None  # Returns once a GPU has done its work.
         self._names: dict[str, Any] = {"fail": _fail, "setitem": operator.setitem}
         self._lines: list[str] = []
         self._views: list[str] = []  # Those of the step at hand.
@@ -177,7 +182,9 @@ class Writer:
             step = plan.steps[position]
             if isinstance(step, Launch | LoopStep):
                 self._allocate(step.new)
-                call = self._call(self._launch(step), *(self._data(x) for x, _ in step.arrays))
+                call = self._run(
+                    position, self._launch(step), *(self._data(x) for x, _ in step.arrays)
+                )
                 self._lines.append(f"if not {call} is 0: fail()")
             elif isinstance(step, HostStep):
                 self._host(step, position, has_run=bool(given) and position == start)
@@ -192,7 +199,11 @@ class Writer:
             self._views.clear()
         self._copy(plan.after)
         ending = f"return {self._results()}"
-        return translated("\n  ".join([header, *self._lines, ending])).bind(self._names)
+        parameters = header.removeprefix("def call").removesuffix(":")
+        detour = f"if {timing.IS_ON}: return timed{parameters}"
+        routine = translated("\n  ".join([header, detour, *self._lines, ending]))
+        twin = timing.twin_of(routine, self._names, plan, self._positions, self._launch, self._wait)
+        return routine.bind({**self._names, "profiling": timing.SWITCH, "timed": twin})
 
     def _begin(self, given: list[int]) -> str:
         """Returns the routine's first line."""
@@ -208,7 +219,9 @@ class Writer:
     def _host(self, step: HostStep, position: int, has_run: bool) -> None:
         results = [output.slot for output in step.outputs]
         if not has_run:
-            call = self._call(functools.partial(run_host, step), *map(self._read, step.operands))
+            call = self._run(
+                position, functools.partial(run_host, step), *map(self._read, step.operands)
+            )
             self._lines.append(f"({_names(results)}) = {call}")
         self._made.update(dict.fromkeys(results))
         tests = [f"is_like(a{x.slot}, {self._form(x)})" for x in step.outputs]
@@ -244,6 +257,11 @@ class Writer:
             self._lines.append(f"{name} = {call}")
             self._views.append(name)
         return name
+
+    def _run(self, position: int, function: Callable[..., Any], *arguments: str) -> str:
+        """The call that is a step's work, and that a profile times."""
+        self._positions[name := self._constant(function)] = position
+        return f"{name}({', '.join(arguments)})"
 
     def _call(self, function: Callable[..., Any], *arguments: str) -> str:
         return f"{self._constant(function)}({', '.join(arguments)})"

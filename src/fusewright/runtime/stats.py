@@ -1,10 +1,14 @@
-"""Counts of what this process has traced, compiled and run."""
+"""Counts of what this process has traced, compiled and run, and the log."""
 
 import collections
 import ctypes
 import dataclasses
+import sys
 from threading import get_ident
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from logging import Logger
 
 Event = Literal["traces", "compilations", "disk_hits", "kernel_runs", "host_op_runs"]
 
@@ -39,6 +43,14 @@ def stats() -> Stats:
     for (name, _), amount in _counts.copy().items():
         totals[name] += amount
     return Stats(**totals)
+
+
+def logger() -> "Logger | None":
+    """The `fusewright` logger, if it lets `INFO` through. It cannot until `logging` is imported."""
+    if (logging := sys.modules.get("logging")) is None:
+        return None
+    log: Logger = logging.getLogger("fusewright")
+    return log if log.isEnabledFor(logging.INFO) else None
 
 
 def count(name: Event, amount: int = 1) -> None:

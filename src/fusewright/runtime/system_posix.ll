@@ -1,4 +1,4 @@
-; What `pool.ll` needs of Linux and macOS. `system_windows.ll` defines the same two functions.
+; What `pool.ll` and `loops.ll` need of Linux and macOS. `system_windows.ll` defines the same two functions.
 
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @sched_yield()

@@ -1,4 +1,4 @@
-; What `pool.ll` needs of Windows: see `system_posix.ll`.
+; What `pool.ll` and `loops.ll` need of Windows: see `system_posix.ll`.
 
 declare i32 @QueryPerformanceCounter(ptr)
 declare i32 @QueryPerformanceFrequency(ptr)

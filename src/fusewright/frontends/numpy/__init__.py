@@ -17,6 +17,7 @@ A call goes through these modules, from the outside in:
     gpu         lets CuPy arrays in
     results     makes outputs of what was returned or written
     script      is the generated function that checks the guards and makes a warm call
+    misses      says which guard has failed, for the log
 """
 
 from fusewright.frontends.numpy.dispatch import capture, jit, trace

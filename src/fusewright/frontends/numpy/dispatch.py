@@ -29,9 +29,10 @@ from fusewright.frontends.numpy.recording import (
     name_of,
     record,
 )
-from fusewright.frontends.numpy.script import Replay, Verdict
+from fusewright.frontends.numpy.script import Replay, Script, Verdict
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.ir.fusion import Fusion
+from fusewright.runtime import stats
 from fusewright.runtime.arrays import translated
 from fusewright.runtime.cuda.cupy import CupyProgram
 from fusewright.runtime.native import as_method
@@ -154,6 +155,7 @@ class Jitted(Transparent):
         self._programs: dict[Hashable, Program] = {}
         self._inherits = False
         self._replays: dict[Hashable, Replays] = {}  # By `_outline`, newest first.
+        self._scripts: dict[Hashable, Script] = {}  # Of the newest of those, for the log.
         self._ages: deque[Hashable] = deque()
         self._recent: tuple[Replay, ...] = ()
         self.__call__: Callable[..., Any] = lambda *args, **kwargs: self._miss((), args, kwargs)
@@ -209,9 +211,18 @@ class Jitted(Transparent):
         self._fruitless_misses += 1
         if self._fruitless_misses > _PATIENCE and self._fruitless_misses.bit_count() > 1:
             return Verdict.UNCOMPILED
+        self._log_trace(args, kwargs)
         recording = record(self.__wrapped__, args, kwargs, rolls=self._schedule is None)
         with contextlib.closing(recording):
             return self._finish(recording, args, kwargs)
+
+    def _log_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """The call is compared with the last one of the same shapes, or else with the very last."""
+        if (log := stats.logger()) and (scripts := self._scripts.copy()):
+            from fusewright.frontends.numpy.misses import first_difference
+
+            script = scripts.get(_outline(args, kwargs)) or scripts.popitem()[1]
+            log.info("tracing %s again: %s", name_of(self), first_difference(script, args, kwargs))
 
     def _finish(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         misses, self._fruitless_misses = self._fruitless_misses, 0
@@ -222,12 +233,14 @@ class Jitted(Transparent):
             return result
         if isinstance(outcome, str):
             device = device_of(recording.trace.memory.roots)
-            if device is None and not self._schedule and tape.is_bare():
-                self._remember(replay := script.compile_plain(tape.host_op_count()), args, kwargs)
+            is_bare = device is None and not self._schedule and tape.is_bare()
+            if is_bare and not script.is_profiled():  # A profile has to see its host ops.
+                replay = script.compile_plain(tape.host_op_count())
+                self._remember(script, replay, args, kwargs)
                 return replay(args, kwargs)
             if kernels := self._kernels(tape, device):
                 replay = script.compile(outcome, kernels, tape.input_names)
-                self._remember(replay, args, kwargs)
+                self._remember(script, replay, args, kwargs)
                 return replay(args, kwargs)
             outcome = PastLimit(f"is past the limit of {MAX_VARIANTS} compiled variants")
         elif isinstance(outcome, Exception):
@@ -236,7 +249,7 @@ class Jitted(Transparent):
             result = self.__wrapped__(*args, **kwargs)
             outcome = explain_divergence(outcome)
         self._report(outcome)
-        self._remember(script.compile_fallback(), args, kwargs)
+        self._remember(script, script.compile_fallback(), args, kwargs)
         self._fruitless_misses = misses
         return result
 
@@ -273,16 +286,22 @@ class Jitted(Transparent):
             warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
             self._warned.add(text)
 
-    def _remember(self, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _remember(
+        self, script: Script, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         outline = _outline(args, kwargs)
         with LLVM_LOCK:
             self._prefer(replay)
             self._replays[outline] = (replay, *self._replays.get(outline, ()))
+            self._scripts.pop(outline, None)
+            self._scripts[outline] = script
             self._ages.append(outline)
             if len(self._ages) > MAX_REPLAYS:
                 oldest = self._ages.popleft()
                 if kept := self._replays.pop(oldest)[:-1]:
                     self._replays[oldest] = kept
+                else:
+                    del self._scripts[oldest]
 
 
 def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:

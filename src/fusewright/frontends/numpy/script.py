@@ -28,7 +28,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.tape import Value
 from fusewright.ir.dtypes import Array as NDArray
-from fusewright.runtime import stats
+from fusewright.runtime import stats, timing
 from fusewright.runtime.arrays import form_of, translated
 from fusewright.runtime.program import RunFailure, UnexpectedResult
 
@@ -62,7 +62,7 @@ class Script:
 
     def __init__(self) -> None:
         self._constants: dict[str, object] = {}
-        self._guards: list[str] = []
+        self.guards: list[str] = []
         self._actions: list[str] = []
         self._variable_count = 0
         self.labels: dict[str, str] = {}
@@ -112,12 +112,18 @@ class Script:
         constant = self.constant(value)
         self.require(f"{name} is {constant} or same({name}, {constant})")
 
+    def is_profiled(self) -> bool:
+        """Whether a profile is open, on which the trace depends from now on."""
+        is_on: bool = timing.SWITCH.cell_contents
+        self.require_identical(f"{self.constant(timing.SWITCH)}.cell_contents", is_on)
+        return is_on
+
     def _guard(self, line: str) -> None:
         self._reserve(1)
-        self._guards.append(line)
+        self.guards.append(line)
 
     def _reserve(self, count: int) -> None:
-        if len(self._guards) + count > MAX_GUARDS:
+        if len(self.guards) + count > MAX_GUARDS:
             raise PastLimit(f"reads Python values past the limit of {MAX_GUARDS:,} guards")
 
     # The second part runs once every guard has passed.
@@ -149,11 +155,15 @@ class Script:
         source = [
             "def replay(args, kwargs):",
             "  try:",
-            *(f"    {line}" for line in self._guards),
+            *(f"    {line}" for line in self.guards),
             "  except Exception: return MISS",
             *(f"  {line}" for line in ending),
         ]
-        return translated("\n".join(source)).bind({**_NAMES, **self._constants, "kernels": kernels})
+        return translated("\n".join(source)).bind({**self.names(), "kernels": kernels})
+
+    def names(self) -> dict[str, Any]:
+        """The values of the names that it does not assign."""
+        return {**_NAMES, **self._constants}
 
 
 def tuple_of(expressions: Iterable[str]) -> str:

@@ -85,6 +85,8 @@ class CompiledGraph:
             if variant.conversion.suits(numbers):
                 return variant
         stats.count("traces")
+        if self._variants and (log := stats.logger()):
+            log.info("converting a PyTorch graph again: its sizes or strides need other kernels")
         conversion = Conversion(self._module, self._symbols, numbers, self._device)
         program = self._device.program(conversion.fusion)
         self._variants.append(

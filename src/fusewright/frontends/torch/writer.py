@@ -51,6 +51,8 @@ class TensorWriter(Writer):
         returned = [x.position for x in leaves(conversion.returned) if isinstance(x, Operand)]
         super().__init__(_freeing_inputs(plan, returned), launch)
         self._conversion, self._numbers, self._device = conversion, numbers, device
+        if device.device.type == "cuda":
+            self._wait = functools.partial(torch.cuda.synchronize, device.device)
         self._names |= {
             "address": torch.Tensor.data_ptr,
             "count": stats.count,
@@ -104,7 +106,7 @@ class TensorWriter(Writer):
         }
         # An overload's own `__call__` is a Python function that only passes the call on.
         function = call.target._op if type(call.target) is torch._ops.OpOverload else call.target
-        self._assign(call.results, self._call(function, *arguments), outputs)
+        self._assign(call.results, self._run(position, function, *arguments), outputs)
         for value, slot in outputs.items():
             self._made[slot] = None
             self._expect(slot, value, step.name)

@@ -81,6 +81,7 @@ class _CupyWriter(Writer):
     def __init__(self, plan: Plan, launch: Callable[..., Any], uploads: list[int]) -> None:
         super().__init__(plan, launch)
         self._uploads = uploads
+        self._wait = lambda: sys.modules["cupy"].cuda.get_current_stream().synchronize()
 
     def _begin(self, given: list[int]) -> str:
         self._lines += [f"a{slot} = {self._call(_upload, f'a{slot}')}" for slot in self._uploads]
@@ -96,7 +97,9 @@ class _CupyWriter(Writer):
 
     def _host(self, step: HostStep, position: int, has_run: bool) -> None:
         results = "".join(f"a{output.slot}, " for output in step.outputs)
-        call = self._call(functools.partial(_run_host, step), *map(self._read, step.operands))
+        call = self._run(
+            position, functools.partial(_run_host, step), *map(self._read, step.operands)
+        )
         self._lines.append(f"({results}) = {call}")
         self._made.update(dict.fromkeys(output.slot for output in step.outputs))
 

@@ -41,7 +41,7 @@ class CudaProgram(Program):
         super().__init__(fusion, schedule, example, target=self._gpu.target)
         self._ptx: dict[tuple[CompiledKernel, bool], bytes] = {}
 
-    def launch(self, step: Launch | LoopStep) -> Callable[..., int]:
+    def launch(self, step: Launch | LoopStep, clock: object = None) -> Callable[..., int]:
         """The step as a function of its arrays' addresses. It returns 0 without waiting."""
         assert isinstance(step, Launch)
         gpu, kernel, (_, stream, allocate) = self._gpu, step.kernel, self._library_of_arrays
