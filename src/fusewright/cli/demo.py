@@ -2,7 +2,6 @@
 
 import statistics
 import time
-import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,12 +10,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fusewright import FusewrightError, explain, get_num_threads, jit
+from fusewright import FusewrightError, explain, get_num_threads
+from fusewright.cli.bench import matches, median_seconds, strictly_compiled
 from fusewright.cli.demo_workloads import WORKLOADS
 from fusewright.ir.dtypes import Array
 from fusewright.targets import host_target
-
-_TIMED_CALLS = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +33,11 @@ class Outcome:
         return self.numpy / self.compiled
 
 
-def run_demo(console: Console) -> None:
+def run_demo() -> None:
     """Print a table of the workloads. Raise `FusewrightError` if any result is not NumPy's."""
     # Both read the environment, so a bad variable is reported before any work is done.
     target, threads = host_target(), get_num_threads()
+    console = Console(highlight=False)
     rng = np.random.default_rng(0)
     outcomes = []
     for function, shapes in WORKLOADS:
@@ -55,32 +54,18 @@ def run_demo(console: Console) -> None:
 
 
 def _measure(function: Callable[..., Array], arrays: Sequence[Array]) -> Outcome:
-    compiled = jit(function, strict=True)
-    if compiled is function:
-        raise FusewrightError("FUSEWRIGHT_DISABLE turns the compiler off: unset it to run the demo")
+    compiled = strictly_compiled(function)
     start = time.perf_counter()
     result = compiled(*arrays)
     first_call = time.perf_counter() - start
     return Outcome(
         name=function.__name__,
         schedulers=[kernel.scheduler for kernel in explain(function, *arrays).kernels],
-        correct=_matches(result, function(*arrays)),
+        correct=matches(result, function(*arrays)),
         first_call=first_call,
-        numpy=_median_seconds(lambda: function(*arrays)),
-        compiled=_median_seconds(lambda: compiled(*arrays)),
+        numpy=median_seconds(lambda: function(*arrays)),
+        compiled=median_seconds(lambda: compiled(*arrays)),
     )
-
-
-def _matches(result: Array, expected: Array) -> bool:
-    """Whether two float32 results differ by no more than the order of their sums explains."""
-    if (result.dtype, result.shape) != (expected.dtype, expected.shape):
-        return False
-    # An element that is small because its terms cancel has the error of a typical one.
-    return np.allclose(result, expected, rtol=1e-4, atol=1e-4 * np.abs(expected).mean())
-
-
-def _median_seconds(call: Callable[[], object]) -> float:
-    return statistics.median(timeit.repeat(call, number=1, repeat=_TIMED_CALLS))
 
 
 def _table(outcomes: Sequence[Outcome]) -> Table:

@@ -30,7 +30,13 @@ def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs
     a GPU such as `cuda:sm_90`, which this machine need not have.
     Raises `UnsupportedError` if `fn` cannot be traced.
     """
-    machine = named_target(target)
+    return report_on(fn, args, kwargs, named_target(target))
+
+
+def report_on(
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], machine: Target
+) -> Report:
+    """`explain`, for a function that may have a keyword `target` of its own."""
     if _is_for_torch(fn, args, kwargs):
         from fusewright.frontends.torch import reporting  # It imports PyTorch.
 
@@ -38,7 +44,9 @@ def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs
         with compiling():
             plans = [Planner(fusion, machine).plan(values) for fusion, values in graphs]
             return Report(name_of(fn), graphs[0][0] if graphs else Fusion(), plans, machine)
-    fusion, values, schedule = capture(fn, args, kwargs, rolls=isinstance(machine, CpuTarget))
+    fusion, values, schedule = capture(
+        fn, tuple(args), kwargs, rolls=isinstance(machine, CpuTarget)
+    )
     with compiling():
         plan = Planner(fusion, machine, schedule, values).plan(values)
         return Report(name_of(fn), fusion, [plan], machine)

@@ -10,7 +10,7 @@ MAX_THREADS = 1024
 
 # The most shared memory that a block can ask for, in KiB, and the multiprocessors of the
 # best-known chip of each kind.
-_MODELS = {"sm_80": (163, 108), "sm_86": (99, 84), "sm_89": (99, 128), "sm_90": (227, 132)}
+ARCHITECTURES = {"sm_80": (163, 108), "sm_86": (99, 84), "sm_89": (99, 128), "sm_90": (227, 132)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class CudaTarget:
 
 def cuda_target(name: str) -> CudaTarget:
     """A typical GPU of the architecture `name`, which this machine need not have."""
-    if name not in _MODELS:
-        raise FusewrightError(f"unknown GPU {name!r}: use one of {', '.join(_MODELS)}")
-    kibibytes, multiprocessors = _MODELS[name]
+    if name not in ARCHITECTURES:
+        raise FusewrightError(f"unknown GPU {name!r}: use one of {', '.join(ARCHITECTURES)}")
+    kibibytes, multiprocessors = ARCHITECTURES[name]
     return CudaTarget(name, kibibytes * 1024, multiprocessors)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fusewright.cli import demo, demo_workloads, main
+from fusewright.cli import bench, demo, demo_workloads, main
 
 SCRIPT = [Path(sysconfig.get_path("scripts")) / "fusewright"]
 MODULE = [sys.executable, "-m", "fusewright"]
@@ -34,13 +34,14 @@ def table_row(output, name):
 
 @pytest.mark.parametrize("command", [SCRIPT, MODULE], ids=["script", "module"])
 def test_version(command):
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     result = run("--version", command=command)
     assert (result.returncode, result.stdout) == (0, f"fusewright {project['version']}\n")
 
 
 def test_no_command_lists_the_commands():
-    assert "demo" in run().stdout
+    result = run()
+    assert all(x in result.stdout + result.stderr for x in ("demo", "explain", "bench", "graph"))
 
 
 def test_an_unknown_command_is_a_usage_error():
@@ -97,11 +98,12 @@ def test_a_wrong_result_fails_the_demo(monkeypatch, capsys, corrupt):
     def faulty_jit(function, strict):
         return lambda *arrays: corrupt(function(*arrays))
 
-    monkeypatch.setattr(demo, "jit", faulty_jit)
+    monkeypatch.setattr(bench, "jit", faulty_jit)
     monkeypatch.setattr(demo, "WORKLOADS", [(demo_workloads.sobel_edges, [(6, 7)])])
     monkeypatch.setattr(sys, "argv", ["fusewright", "demo"])
-    with pytest.raises(SystemExit, match="differs from NumPy's for sobel_edges"):
+    with pytest.raises(SystemExit, match="1"):
         main()
-    output = capsys.readouterr().out
+    output, errors = capsys.readouterr()
+    assert "differs from NumPy's for sobel_edges" in errors
     assert table_row(output, "sobel_edges")[-1] == "wrong"
     assert "Every result matches" not in output
