@@ -15,6 +15,7 @@ from tests.cuda.gpus import assemble, emulated
 softmax, rmsnorm, layernorm_bwd, standardize = map(
     WORKLOADS.get, ("softmax", "rmsnorm", "layernorm_bwd", "standardize")
 )
+LARGE = "layernorm_bwd", "bias_gelu", "heat_3d", "column_sum", "pairwise_distances", "rope"
 
 
 def normal(*shape, dtype=np.float32):
@@ -121,11 +122,12 @@ def test_groups_of_rows_fill_whole_waves_of_blocks(rows, blocks):
         assert gpu.driver.launches[0].blocks == blocks
 
 
-@pytest.mark.parametrize("name", ["layernorm_bwd", "bias_gelu", "laplacian", "column_sum"])
-def test_the_tilings_for_large_arrays(name):
+@pytest.mark.parametrize("name", LARGE)
+@pytest.mark.parametrize("size", [(150, 520), (61, 492)], ids=str)
+def test_the_tilings_for_large_arrays(name, size):
     """To a GPU with one multiprocessor, these are large."""
     with emulated(MULTIPROCESSOR_COUNT=1) as gpu:
-        check(gpu, WORKLOADS[name], *make_arguments(name, 150, 520))
+        check(gpu, WORKLOADS[name], *make_arguments(name, *size))
 
 
 @pytest.mark.parametrize("axis", [0, 1, None])

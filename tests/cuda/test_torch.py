@@ -125,6 +125,22 @@ def test_rms_norm_as_it_comes_on_a_gpu(device, has_weight):
     )
 
 
+def test_a_frozen_batch_norm_gives_its_statistics_on_a_gpu(device):
+    x, (weight, bias, mean, variance) = (
+        normal(device, 3, 8, 20),
+        normal(device, 4, 8).detach().abs(),
+    )
+    expected = functional.batch_norm(x, mean, variance, weight, bias, eps=0.5).detach()
+    expected, tensors = (
+        (expected, mean, (variance + 0.5).rsqrt()),
+        [x, weight, bias, mean, variance],
+    )
+    op, before = aten._native_batch_norm_legit_no_training.default, fw.stats().host_op_runs
+    results = graph_of(op, [*tensors, 0.1, 0.5], tuple(map(torch.clone, expected)))(tensors)
+    torch.testing.assert_close(results, expected)
+    assert fw.stats().host_op_runs == before
+
+
 def test_a_zero_divisor_is_no_error_on_a_gpu():
     """Eager PyTorch gives some number, and an assertion would end the use of the GPU."""
     for device, checks in ("cpu", 1), ("cuda:0", 0):

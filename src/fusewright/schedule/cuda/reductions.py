@@ -30,7 +30,7 @@ from fusewright.schedule.cuda.rows import (
     elements_in_registers,
     recompute_rows,
 )
-from fusewright.schedule.cuda.tiling import Problem, Tiling, arrange
+from fusewright.schedule.cuda.tiling import Problem, Tiling, arrange, is_broadcast_work
 from fusewright.schedule.inlining import inline_at
 from fusewright.targets.cuda import WARP
 
@@ -86,6 +86,9 @@ def _schedule_rows(
         most = max(each // lanes, 1) if has_passes else problem.unroll(ours, lanes)
         across, along = _outer(problem, problem.count(rows, lanes), length(), lanes, most)
         along = replace(along, unroll=problem.unroll(ours, lanes)) if along.outer else along
+        is_short = not (along.outer or has_passes or along.threads > 1)
+        if is_short and is_broadcast_work([loops.stage for loops in ours]):
+            across = problem.unrolled(across, ours, rows)
     copies = [loops.tensor for loops in ours if loops.tensor.memory is Memory.SHARED]
     if along.outer and has_passes:
         recompute_rows([loops.stage for loops in ours], model.stage.kept)

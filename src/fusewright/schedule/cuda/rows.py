@@ -16,7 +16,7 @@ from fusewright.analysis.stages import Element, Stage
 from fusewright.ir import Memory, TensorView
 from fusewright.schedule.automatic.dimensions import Stages, memory_order
 from fusewright.schedule.automatic.transpose import whole_views
-from fusewright.schedule.cuda.tiling import Problem
+from fusewright.schedule.cuda.tiling import Problem, loop_count
 
 MAX_ROW_THREADS = 512
 """Each thread of such a block can have 128 registers."""
@@ -71,9 +71,5 @@ def rows_in_shared_memory(problem: Problem, stages: Stages) -> list[TensorView]:
 
 def _read_twice(stages: Sequence[Stage]) -> list[Element]:
     counts = Counter(x for stage in stages for x in stage.reads if x.tensor.op is None)
-    widest = max((_loop_count(x) for x in counts), default=0)
-    return [x for x, count in counts.items() if count > 1 and _loop_count(x) == widest]
-
-
-def _loop_count(element: Element) -> int:
-    return len({variable for index in element.position for variable in index.variables})
+    widest = max((loop_count(x) for x in counts), default=0)
+    return [x for x, count in counts.items() if count > 1 and loop_count(x) == widest]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fusewright.analysis.stages import Stage
+from fusewright.analysis.stages import Element, Stage
 from fusewright.analysis.storage import cost_of_stage
 from fusewright.ir import Fusion, IterDomain, Parallel, Scalar, TensorView
 from fusewright.schedule.automatic.dimensions import Dimension
@@ -16,6 +16,7 @@ from fusewright.targets import CudaTarget
 _MAX_LANES = 8
 _MAX_LOADED_WORDS = 40  # In one thread at once.
 _MAX_UNROLLED_COST = 2048
+_FILLING_THREADS = 2048  # Of one multiprocessor.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,9 @@ class Tiling:
     unroll: int = 1
     steps: Scalar | None = None
     """The extent of a serial loop, if there is one."""
+    is_stacked: bool = False
+    """Nothing is merged, and the unrolled loop goes down the last dimension but one. Then no index
+    needs a division, and a thread's rows share what is broadcast or overlaps."""
 
     def cut(self, tensor: TensorView, axes: Sequence[IterDomain]) -> list[IterDomain]:
         """Returns the new loops, outermost first."""
@@ -48,6 +52,13 @@ class Tiling:
 
         if self.lanes > 1:
             split(self.lanes, Parallel.VECTOR)
+        if self.is_stacked:
+            split(self.threads, self.parallel)
+            columns = axes.pop()
+            split(self.unroll, Parallel.UNROLL)
+            for axis in (*axes, columns):
+                tensor.parallelize(tensor.loop_domain.index(axis), Parallel.BLOCK_X)
+            return [*axes, columns, *loops]
         while axes[1:]:
             places = [tensor.loop_domain.index(axis) for axis in axes[:2]]
             axes[:2] = [tensor.merge(*places).loop_domain[min(places)]]
@@ -122,17 +133,43 @@ class Problem:
             unroll //= 2
         return unroll
 
+    def unrolled(
+        self, tiling: Tiling, stages: Sequence[Loops], dimensions: Sequence[Dimension]
+    ) -> Tiling:
+        """More for each thread, if there is more than enough to fill the GPU."""
+        filling = _FILLING_THREADS * self.target.multiprocessors
+        if self.fits(self.count(dimensions, tiling.lanes), filling):
+            return tiling
+        unroll = self.unroll(stages, tiling.lanes)
+        is_stacked = (
+            len(dimensions) > 1
+            and all(
+                self.is_positive(size + size // 8 + 1 - size.ceil_div(tile) * tile)  # Nearly full.
+                for size, tile in [
+                    (self.count(dimensions[-1:], tiling.lanes), tiling.threads),
+                    (self.count(dimensions[-2:-1]), unroll),
+                ]
+            )
+        )
+        return replace(tiling, unroll=unroll, is_stacked=is_stacked)
+
 
 def large_arrays(fusion: Fusion, stages: Sequence[Stage]) -> list[TensorView]:
     """The inputs and results that the most loops go through."""
     arrays = {*fusion.inputs, *fusion.results}
-    counts = {
-        tensor: len({variable for index in position for variable in index.variables})
-        for stage in _widest(stages)
-        for tensor, position in (stage.own, *stage.reads)
-        if tensor in arrays
-    }
+    elements = [x for stage in _widest(stages) for x in (stage.own, *stage.reads)]
+    counts = {x.tensor: loop_count(x) for x in elements if x.tensor in arrays}
     return [tensor for tensor, count in counts.items() if count == max(counts.values())]
+
+
+def is_broadcast_work(stages: Sequence[Stage]) -> bool:
+    """Whether no input is read along all the loops, as in the distances between points."""
+    reads = [(x, stage) for stage in _widest(stages) for x in stage.reads if x.tensor.op is None]
+    return all(loop_count(x) < len(stage.loops) for x, stage in reads)
+
+
+def loop_count(element: Element) -> int:
+    return len({variable for index in element.position for variable in index.variables})
 
 
 def _widest(stages: Sequence[Stage]) -> list[Stage]:

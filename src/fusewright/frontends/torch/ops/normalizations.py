@@ -186,13 +186,12 @@ def _batch_norm(call: Call, x: Term, *options: Any) -> list[Term]:
 
 
 @formula("_native_batch_norm_legit_no_training")
-def _frozen_batch_norm(call: Call, x: Term, *options: Any) -> list[Term | None]:
+def _frozen_batch_norm(call: Call, x: Term, *options: Any) -> list[Term]:
+    """The result, the mean and the scale. On a CPU those two are empty."""
     *vectors, _, eps = options
     weight, bias, mean, variance = _by_channel(x, *vectors)
-    if any(call.results[1:]):  # They are empty, but on some devices.
-        raise Decline
-    factor = _affine(1 / (variance + eps).sqrt(), weight)
-    return [_affine((x.wide - mean) * factor, None, bias), None, None]
+    scale = 1 / (variance + eps).sqrt()
+    return [_affine((x.wide - mean) * _affine(scale, weight), None, bias), mean, scale]
 
 
 @formula("native_batch_norm_backward")
