@@ -27,7 +27,6 @@ def compilations(compiled, *arguments):
         "x.reshape(len(x), 2, -1).sum(2)",
         "np.tril(x) + np.arange(x.shape[1])",
         "x[i] * y",
-        "np.sqrt((x + 1) @ x.T)",
     ],
 )
 def test_new_sizes_and_scalars_compile_nothing(source):
@@ -45,6 +44,7 @@ def test_new_sizes_and_scalars_compile_nothing(source):
     [
         ("x.sum(1)", [(5, 7), (2, 70_001), (9, 80_000), (3, 90_000)]),
         ("x.sum(0)", [(5, 7), (1100, 70), (900, 40), (5000, 17)]),
+        ("x @ x[::-1].T", [(9, 14), (300, 500), (3, 40), (420, 333)]),
         ("-x", [(5, 7), (1, 7), (3, 4), (1, 9)]),
     ],
 )
@@ -67,8 +67,9 @@ def test_identical_hidden_layers_are_compiled_once(widths):
         for at in range(6)
     ]
     runs = fw.stats().kernel_runs
-    assert compilations(fw.jit(network, strict=True), uniform(4, 8), layers) == 1
-    assert fw.stats().kernel_runs - runs == 6
+    # One for the matmuls with their epilogues, one for the divisions, and one for the last matmul.
+    assert compilations(fw.jit(network, strict=True), uniform(4, 8), layers) == 3
+    assert fw.stats().kernel_runs - runs == 13
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,33 @@ def test_random_attention(seed):
     assert "matmul" not in schedulers
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_random_attention_backward(seed):
+    rng = np.random.default_rng(seed)
+    n = sizes(rng, "bglijd", NONEMPTY, 2**22)
+    n["d"] += 1  # Heads of one element run in ATen.
+    queries, gradient = torch.randn(2, n["b"], n["i"], n["g"] * n["l"], n["d"]).transpose(2, 3)
+    keys, values = torch.randn(2, n["b"], n["g"], n["j"], n["d"])
+    mask = torch.rand(n["b"], 1, n["i"], n["j"]) < torch.rand(n["i"], 1) * 2 - 0.5
+    kind = pick(rng, ["none", "causal", "bool"])
+
+    def gradients(q, k, v, mask, gradient):
+        inputs = [x.detach().requires_grad_() for x in (q, k, v)]
+        options = {"is_causal": kind == "causal", "enable_gqa": n["l"] > 1}
+        y = F.scaled_dot_product_attention(*inputs, mask if kind == "bool" else None, **options)
+        return torch.autograd.grad(y, inputs, gradient)
+
+    arguments = [queries, keys, values, mask, gradient]
+    results, _ = run(gradients, arguments, seed % 4 == 0)
+    exact = gradients(*(x if x is mask else x.double() for x in arguments))
+    for got, want in zip(results, exact, strict=True):
+        # Where a row has one key, its terms cancel, and only their rounding is left.
+        floor = (n["i"] * n["d"]) ** 0.5 / 4
+        torch.testing.assert_close(
+            got, want.float(), rtol=0, atol=1e-5 * max(want.abs().max(), floor)
+        )
+
+
 def test_attention_that_is_written_out_is_one_kernel():
     def attend(q, k, v, bias):
         return (torch.softmax(q @ k.mT / 4 + bias, -1) @ v,)

@@ -54,6 +54,20 @@ def test_special_values(name, dtype, target):
     assert_same_bits(actual[plain], expected[plain])
 
 
+@every_dtype
+@every_target
+def test_a_softmax_weight_is_as_exact_as_its_score(dtype, target):
+    """A score is a rounded sum, so the weight may be off by what an ulp of it would do."""
+    limits = np.finfo(dtype)
+    x = -np.geomspace(limits.eps / 4, 1000, 20_000, dtype=dtype)
+    x = np.concatenate([x, np.array([0, limits.min, -np.inf, np.nan], dtype)])
+    actual = run(applying(OPS["softmax_weight"]), x, target=target)
+    exact = np.exp(x[:-4].astype(np.longdouble))
+    allowed = (4 - x[:-4]) * limits.eps * exact + 2 * limits.tiny
+    assert (abs(actual[:-4] - exact) <= allowed).all()
+    np.testing.assert_array_equal(actual[-4:], [1, 0, 0, np.nan])
+
+
 @every_function
 @every_dtype
 def test_a_result_ignores_the_other_lanes_and_their_number(name, dtype):

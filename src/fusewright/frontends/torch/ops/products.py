@@ -16,6 +16,10 @@ from fusewright.targets import host_target
 
 aten = torch.ops.aten
 
+Factor = float | Scalar | TensorView
+
+_MAX_STORED_SCORES = 2**23
+
 
 @lowers(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
 def _matmul(call: Call, a: TensorView, b: TensorView) -> TensorView:
@@ -52,22 +56,8 @@ def _attention(
     _require_kernel(query)
     key, value = (_for_each_head(call, x, query) for x in (key, value))
     query, key, value = (ops.cast(x, x.dtype.working) for x in (query, key, value))
-    scores = ops.matmul(query, ops.permute(key, [0, 1, 3, 2]), may_use_numpy=False)
-    if scale is None and isinstance(depth := query.shape[-1].value, int):
-        scale = depth**-0.5
-    elif scale is None:
-        root = ops.elementwise("sqrt", ops.cast(ops.full([], query.shape[-1]), DType.FLOAT64))
-        scale = ops.elementwise("reciprocal", root)
-    scores = _scaled(scores, scale)
-    zero, nothing = (call.fusion.constant(x, scores.dtype) for x in (0, -math.inf))
-    if attn_mask is not None:
-        scores = ops.elementwise("add", scores, _like(attn_mask, scores))
-    if is_causal:
-        rows, columns = (ops.iota(call.fusion, n) for n in scores.shape[2:])
-        rows, columns = ops.broadcast(rows, [0, 1, 3]), ops.broadcast(columns, [0, 1, 2])
-        rows, columns = (ops.cast(x, DType.INT32) for x in (rows, columns))
-        scores = ops.elementwise("where", ops.elementwise("less", rows, columns), nothing, scores)
-
+    scores = _scores(query, key, _scale(query, scale), attn_mask, is_causal)
+    zero = call.fusion.constant(0, scores.dtype)
     peak, weight, total = attend(scores, value, is_causal)
     mean = ops.elementwise("divide", total, weight)
     result = ops.elementwise("where", ops.elementwise("equal", weight, zero), zero, mean)
@@ -77,13 +67,86 @@ def _attention(
     return ops.cast(result, call.dtype), log_sum
 
 
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
+def _attention_backward(
+    call: Call,
+    gradient: TensorView,
+    query: TensorView,
+    key: TensorView,
+    value: TensorView,
+    result: TensorView,
+    log_sum: TensorView,
+    dropout: Any,
+    is_causal: bool,
+    *,
+    attn_mask: TensorView | None,
+    scale: Any,
+) -> list[TensorView]:
+    """Five matmuls, which store the scores. ATen is slower, but needs no such memory."""
+    count = math.prod(query.shape[:3], start=key.shape[2])
+    if dropout or call.is_less(_MAX_STORED_SCORES, count):
+        raise Decline
+    _require_kernel(query)
+    heads, scale = key.shape[1], _scale(query, scale)
+    key, value = (_for_each_head(call, x, query) for x in (key, value))
+    gradient, query, key, value, result = (
+        ops.cast(x, x.dtype.working) for x in (gradient, query, key, value, result)
+    )
+
+    def less_row(x: TensorView, row: TensorView) -> TensorView:
+        return ops.elementwise("subtract", x, ops.broadcast(ops.cast(row, x.dtype), [3]))
+
+    scores = _scores(query, key, scale, attn_mask, is_causal)
+    weights = ops.elementwise("exp", less_row(scores, log_sum))
+    mean = ops.reduce("sum", ops.elementwise("multiply", gradient, result), [3])
+    centred = less_row(_product(gradient, _turned(value)), mean)
+    by_score = _scaled(ops.elementwise("multiply", weights, centred), scale)
+    shared = [
+        _product(_turned(_by_groups(call, x, heads)), _by_groups(call, y, heads))
+        for x, y in ((by_score, query), (weights, gradient))
+    ]
+    return [ops.cast(x, call.dtype) for x in (_product(by_score, key), *shared)]
+
+
+def _scores(
+    query: TensorView, key: TensorView, scale: Factor, mask: TensorView | None, is_causal: bool
+) -> TensorView:
+    scores = _scaled(_product(query, _turned(key)), scale)
+    if mask is not None:
+        scores = ops.elementwise("add", scores, _like(mask, scores))
+    if not is_causal:
+        return scores
+    rows, columns = (ops.iota(scores.fusion, n) for n in scores.shape[2:])
+    rows, columns = ops.broadcast(rows, [0, 1, 3]), ops.broadcast(columns, [0, 1, 2])
+    is_later = ops.elementwise("less", *(ops.cast(x, DType.INT32) for x in (rows, columns)))
+    nothing = scores.fusion.constant(-math.inf, scores.dtype)
+    return ops.elementwise("where", is_later, nothing, scores)
+
+
+def _scale(query: TensorView, given: Factor | None) -> Factor:
+    if given is not None:
+        return given
+    if isinstance(depth := query.shape[-1].value, int):
+        return 1 / math.sqrt(depth)
+    root = ops.elementwise("sqrt", ops.cast(ops.full([], query.shape[-1]), DType.FLOAT64))
+    return ops.elementwise("reciprocal", root)
+
+
+def _product(a: TensorView, b: TensorView) -> TensorView:
+    return ops.matmul(a, b, may_use_numpy=False)
+
+
+def _turned(x: TensorView) -> TensorView:
+    return ops.permute(x, [0, 1, 3, 2])
+
+
 def _wide_product(call: Call, a: TensorView, b: TensorView) -> TensorView:
     """16-bit floats are rounded only once, after the bias."""
     _require_kernel(a)
     a, b = (ops.cast(x, x.dtype.working) for x in (a, b))
     if is_huge(a, b, call.sizes.is_positive):
         raise Decline
-    return ops.matmul(a, b, may_use_numpy=False)
+    return _product(a, b)
 
 
 def _require_kernel(x: TensorView) -> None:
@@ -102,11 +165,19 @@ def _for_each_head(call: Call, x: TensorView, query: TensorView) -> TensorView:
     return call.reshape(x, [batch, query.shape[1], *matrix])
 
 
+def _by_groups(call: Call, x: TensorView, count: Scalar) -> TensorView:
+    """The heads that share their keys become one head, with all their queries."""
+    batch, heads, rows, columns = x.shape
+    if call.is_equal(heads, count):
+        return x
+    return call.reshape(x, [batch, count, heads // count * rows, columns])
+
+
 def _like(x: TensorView, model: TensorView) -> TensorView:
     return ops.broadcast(ops.cast(x, model.dtype), range(model.ndim - x.ndim))
 
 
-def _scaled(x: TensorView, factor: float | Scalar | TensorView) -> TensorView:
+def _scaled(x: TensorView, factor: Factor) -> TensorView:
     if isinstance(factor, int | float):
         return (
             x if factor == 1 else ops.elementwise("multiply", x, x.fusion.constant(factor, x.dtype))
