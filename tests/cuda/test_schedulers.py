@@ -110,7 +110,7 @@ def test_columns(gpu, shape):
     check(gpu, standardize, normal(*shape), epsilons=32)
 
 
-@pytest.mark.parametrize("shape", [(300, 24), (20, 1200), (5, 9000)], ids=str)
+@pytest.mark.parametrize("shape", [(300, 24), (20, 1200), (5, 9000), (3, 17_000)], ids=str)
 def test_rows_and_columns_at_once(gpu, shape):
     check(gpu, layernorm_bwd, *make_arguments("layernorm_bwd", *shape))
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, Variable
-from fusewright.analysis.stages import Element, Stage
+from fusewright.analysis.stages import Element, Stage, aligned_loops, edges_of
 from fusewright.ir import Memory, TensorView
 from fusewright.schedule.automatic.dimensions import Stages, memory_order
 from fusewright.schedule.automatic.transpose import whole_views
@@ -47,7 +48,7 @@ def recompute_rows(stages: Sequence[Stage], kept: frozenset[Variable]) -> None:
             stage.tensor.is_inlined = True
 
 
-def rows_in_shared_memory(problem: Problem, stages: Stages) -> list[TensorView]:
+def rows_in_shared_memory(problem: Problem, indexer: Indexer, stages: Stages) -> list[TensorView]:
     """New copies of the inputs, if their rows are too long for registers and fit shared memory."""
     first = next(stage for stage in stages.values() if stage.reduced)
     if not first.kept or first.kept.issuperset(memory_order(stages)[-1:]):
@@ -60,13 +61,27 @@ def rows_in_shared_memory(problem: Problem, stages: Stages) -> list[TensorView]:
     passes = [x for x in stages.values() if set(x.loops.values()) == first.kept | first.reduced]
     views = {source: view for stage in passes for view, source in whole_views(stage)}
     tensors = list(dict.fromkeys(view.tensor for view in views.values()))
-    if not tensors or len(tensors) < len(views):
+    if not tensors or len(tensors) < len(views) or not _is_by_rows(indexer, stages, first, views):
         return []
     room = problem.target.shared_bytes - _RESERVED_BYTES
     most = room // sum(tensor.dtype.itemsize for tensor in tensors) - MAX_CHUNK_ELEMENTS
     if not problem.fits(length, most):
         return []
     return [tensor.cache_after().set_memory(Memory.SHARED) for tensor in tensors]
+
+
+def _is_by_rows(
+    indexer: Indexer, stages: Stages, first: Stage, sources: Collection[Element]
+) -> bool:
+    """Whether one block can do all that is done with a row of the `sources`, and with no other."""
+    rows, inputs = first.kept, {source.tensor for source in sources}
+    ours = [x for x in stages.values() if x.kept == rows or (x.kept > rows and not x.reduced)]
+    reads = [(x, stage) for stage in stages.values() for x in stage.reads if x.tensor in inputs]
+    return all(x in sources and stage in ours for x, stage in reads) and all(
+        consumer in ours and aligned_loops(indexer, producer, consumer) >= rows
+        for producer, consumer in edges_of(stages)
+        if producer in ours
+    )
 
 
 def _read_twice(stages: Sequence[Stage]) -> list[Element]:

@@ -33,7 +33,7 @@ def schedule_for_gpu(
     reduces, has_passes = any(stage.reduced for stage in stages.values()), spreads_a_total(stages)
     copies: list[TensorView] = []
     if has_passes:
-        copies = rows_in_shared_memory(problem, stages)
+        copies = rows_in_shared_memory(problem, indexer, stages)
     elif not reduces:
         copies = [tensor.cache_after() for tensor in crossing_tensors(stages)]
     if copies:
