@@ -77,18 +77,21 @@ class UnexpectedResult(RunFailure):
 
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
-    """Threads compile one at a time, and a fork waits for them.
+    """Threads compile one at a time, and a fork waits for them."""
+    with LLVM_LOCK, collector_at_rest():
+        yield
 
-    The collector rests meanwhile. It would spend a third of the time on a graph that is all alive.
-    """
-    with LLVM_LOCK:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_collecting:
-                gc.enable()
+
+@contextlib.contextmanager
+def collector_at_rest() -> Iterator[None]:
+    """It would spend a third of the time on a graph that is all alive."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class Program:

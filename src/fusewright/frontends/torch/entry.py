@@ -11,6 +11,7 @@ from torch.fx import GraphModule
 
 from fusewright.frontends.torch.graphs import CompiledGraph
 from fusewright.frontends.torch.ops import decompositions
+from fusewright.runtime.program import collector_at_rest
 
 
 def backend(
@@ -21,7 +22,8 @@ def backend(
     options: Mapping[str, Any] | None = None,
 ) -> Any:
     """`mode` and `options` tune Inductor. They are accepted, and change nothing here."""
-    return through_aten(lambda graph, _: CompiledGraph(graph))(module, example_inputs)
+    with collector_at_rest():
+        return through_aten(lambda graph, _: CompiledGraph(graph))(module, example_inputs)
 
 
 def through_aten(compiler: Callable[[GraphModule, Sequence[Any]], Any]) -> Any:
