@@ -38,7 +38,7 @@ class Sharing:
 
     def earlier_twin(self, op: TensorOp) -> list[TensorView] | None:
         """The outputs of an earlier op that computes the same."""
-        if not op.is_pure:
+        if not op.is_pure or ir.is_segment_boundary(op):  # A host op may change that copy.
             return None
         exact = signature(op), op.inputs
         twin, _ = self._ops.setdefault(exact, (op, {}))

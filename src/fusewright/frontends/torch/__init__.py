@@ -1,8 +1,10 @@
 """The `torch.compile` back end. PyTorch finds `backend` through an entry point. Internal.
 
 entry       has AOTAutograd make graphs of ATen ops, forward and backward
+guards      has Dynamo notice arguments that come to share memory
 graphs      runs one of them: finds the fusion and the routine for each call's sizes
 conversion  turns a graph into one fusion, in which an op with no lowering is a host op
+updates     finds where a graph changes tensors in place, and where it could
 ops         the lowerings, and the choice of decompositions
 lowering    what a lowering is given
 values      what a conversion knows of a tensor, and a host op of its arguments

@@ -13,8 +13,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -31,6 +32,13 @@ from fusewright.frontends.torch.sizes import (
     expression_of,
     is_plain,
 )
+from fusewright.frontends.torch.updates import (
+    IN_PLACE,
+    UNMARKED_VIEWS,
+    changed_in_aten,
+    may_alias,
+    updates_of_arguments,
+)
 from fusewright.frontends.torch.values import (
     DTYPES,
     AtenCall,
@@ -45,7 +53,8 @@ from fusewright.ir import CheckIndex, DType, Fusion, HostOp, Layout, Scalar, Ten
 aten = torch.ops.aten
 
 _OPAQUE = Geometry(DType.BOOL, (), (), 0)  # What the IR takes an opaque value for.
-_UNMARKED_VIEWS = aten._unsafe_view.default, aten.unsafe_split.Tensor
+# These stand for a write into a window, and their results keep its strides.
+_KEEP_GAPS = aten.copy.default, aten.slice_scatter.default, aten.select_scatter.default
 _SYMBOL_TYPES = {torch.SymFloat: DType.FLOAT64, torch.SymBool: DType.BOOL}
 
 
@@ -71,7 +80,8 @@ class Conversion:
         self._token: list[TensorView] = []
         self._seed: TensorView | None = None
         self._streams = itertools.count()
-        self._changed_in_aten = _changed_in_aten(module, self._geometry)
+        self._changed_in_aten = changed_in_aten(module, self._geometry)
+        self._updates = updates_of_arguments(module, self._count, self._are_alike)
         for node in module.graph.nodes:
             self.fusion.places = places_of(node.meta.get("stack_trace") or "")
             self._values[node] = getattr(self, f"_{node.op}")(node)
@@ -112,7 +122,7 @@ class Conversion:
         if self._is_known(example):
             return example
         if node.target is aten.copy_.default and args[0].geometry:
-            return self._write(*args[:2])
+            return args[0] if node in self._updates else self._write(*args[:2])
 
         def new_value(x: Any) -> Value | None:
             if x is None and "val" in node.meta:
@@ -125,7 +135,16 @@ class Conversion:
             for value in values:
                 value.base = args[0].base or args[0]
                 value.make = functools.partial(self._lower, node, args, kwargs, results)
-        elif _may_alias(node.target) or not self._lower(node, args, kwargs, results):
+        elif node in self._updates:
+            self._update(node, args[0], args[1:], kwargs, results)
+            self.fusion.add_output(results.held)  # So that no other output becomes the argument.
+        elif not may_alias(node.target) and self._lower(node, args, kwargs, results):
+            pass
+        elif node.target in IN_PLACE and self._are_alike(node, node.args[0]):
+            # The kernel that makes the operand stores this copy, and so ATen need not make one.
+            copy = Value(results.geometry, tensor=ops.segment_boundary(self._read(args[0])))
+            self._update(node, copy, args[1:], kwargs, results)
+        else:
             self._run_in_aten(node.target, args, kwargs, results)
         return results
 
@@ -181,6 +200,17 @@ class Conversion:
             return None
         return (*(at for at, one in enumerate(layout.unit) if one), *layout.order)
 
+    def _count(self, node: Node) -> int:
+        geometry = self._geometry(node.meta["val"])
+        return math.prod(self._numbers.of(geometry.shape)) if geometry else 0
+
+    def _are_alike(self, *nodes: Node) -> bool:
+        """Whether they have one dense layout, and are not opaque."""
+        one, other = (self._geometry(x.meta.get("val")) for x in nodes)
+        if not (one and other) or self._changed_in_aten.intersection(nodes):
+            return False
+        return self._order(one) is not None and self._layout(one) == self._layout(other)
+
     def _input(self, geometry: Geometry | None) -> Value:
         form = geometry or _OPAQUE
         held = self.fusion.add_tensor_input(form.dtype, self._layout(form), self._shape(form))
@@ -197,8 +227,7 @@ class Conversion:
             chain.append(make.args[1][0])
         for each in reversed(chain):
             if not each.tensor and not (each.make and each.make()):
-                assert each.geometry
-                copy = Value(each.geometry._replace(strides=_dense_strides(each.geometry.shape)))
+                copy = _dense(each)
                 options = {"memory_format": torch.contiguous_format}
                 self._run_in_aten(aten.clone.default, [each], options, copy)
                 each.tensor = copy.tensor
@@ -207,6 +236,9 @@ class Conversion:
 
     def _hold(self, value: Value, is_alone: bool = False) -> TensorView:
         """A stored tensor with eager's layout. Equal values share one, unless one `is_alone`."""
+        if value.remake:
+            value.remake()
+            value.remake = None
         if value.held and (not is_alone or self._owners[value.held] is value):
             return value.held
         tensor, order = value.tensor, self._order(value.geometry)
@@ -238,8 +270,12 @@ class Conversion:
         values = leaves(results)
         if not lowering or not all(x.geometry for x in leaves((args, kwargs)) if type(x) is Value):
             return False
+        has_gaps = False
         for at, value in enumerate(values):
             if value and not value.base and self._order(value.geometry) is None:
+                if value is results and value.geometry and node.target in _KEEP_GAPS:
+                    has_gaps = True
+                    continue
                 if value is results or any(_takes_item(user, at) for user in node.users):
                     return False
                 values[at] = None
@@ -251,7 +287,8 @@ class Conversion:
                 return self._sizes.scalar(expression_of(x), _SYMBOL_TYPES[type(x)])
             return self._read(x) if isinstance(x, Value) else x
 
-        args, kwargs = map_leaves(operand, _with_defaults(node.target, args, kwargs))
+        given = args, kwargs
+        args, kwargs = map_leaves(operand, _with_defaults(node.target, *given))
         expected = [x and Result(x.geometry.dtype, self._shape(x.geometry)) for x in values]
         call = Call(self.fusion, node, expected, self._sizes, self._random_stream)
         effects = len(self.fusion.effects)
@@ -268,22 +305,33 @@ class Conversion:
                 found = tensor.dtype, tensor.layout.unit
                 assert found == (result.dtype, units), f"{node.target} gave {tensor}, not {result}"
                 value.tensor = tensor
+        if has_gaps:
+            results.remake = functools.partial(self._run_in_aten, node.target, *given, results)
         return True
 
-    def _run_in_aten(self, target: Any, args: Any, kwargs: Any, results: Any) -> None:
+    def _update(self, node: Node, x: Value, args: Any, kwargs: Any, result: Value) -> None:
+        """Have ATen change `x` into the result. Nothing reads `x` afterwards."""
+        args = map_leaves(lambda y: _dense(y) if type(y) is Value and y.remake else y, args)
+        self._run_in_aten(node.target, [x, *args], kwargs, result, IN_PLACE[node.target])
+
+    def _run_in_aten(
+        self, target: Any, args: Any, kwargs: Any, results: Any, function: Any = None
+    ) -> None:
         positions: dict[TensorView, int] = {}
-        may_alias = _may_alias(target)
+        is_view = may_alias(target)
 
         def operand(value: Any) -> Any:
             if not isinstance(value, Value):
                 return value
-            held = self._hold(value.base or value, is_alone=may_alias)
+            held = self._hold(value.base or value, is_alone=is_view)
             return self._operand(positions.setdefault(held, len(positions)), value)
 
-        call = AtenCall(target, map_leaves(operand, args), map_leaves(operand, kwargs), results)
+        call = AtenCall(
+            function or target, map_leaves(operand, args), map_leaves(operand, kwargs), results
+        )
         values = [x for x in leaves(results) if x]
         # A kernel may update an input in place, so it never reads another name for that memory.
-        orders = [None if may_alias else self._order(x.geometry) for x in values]
+        orders = [None if is_view else self._order(x.geometry) for x in values]
         pairs = zip(values, orders, strict=True)
         forms = [(order is not None and x.geometry) or _OPAQUE for x, order in pairs]
         shapes = [(form.dtype, self._shape(form)) for form in (*forms, _OPAQUE)]
@@ -325,40 +373,13 @@ def _can_view(source: Any, view: Value) -> bool:
 def _is_view(target: Any) -> bool:
     """`as_strided` counts from the start of the storage, which only a run can tell."""
     if not getattr(target, "is_view", False) or target.namespace != "aten":
-        return target in _UNMARKED_VIEWS
+        return target in UNMARKED_VIEWS
     may_copy = target.has_kernel_for_dispatch_key("CompositeImplicitAutograd")  # As `reshape` may.
     return not may_copy and target is not aten.as_strided.default
 
 
-def _may_alias(target: Any) -> bool:
-    if not isinstance(target, torch._ops.OpOverload):
-        return False
-    return target in _UNMARKED_VIEWS or any(x.alias_info for x in target._schema.returns)
-
-
 def _takes_item(user: Node, position: int) -> bool:
     return user.target is not operator.getitem or (user.args[1] == position and bool(user.users))
-
-
-def _changed_in_aten(module: GraphModule, geometry: Callable[[Any], object]) -> set[Node]:
-    """What may be changed in place, but for arguments that get one `copy_` after their last use."""
-    bases: dict[Node, Node] = {}
-    copied: set[Node] = set()
-    changed: set[Node] = set()
-    for node in module.graph.nodes:
-        if node.op != "call_function":
-            continue
-        used = [bases.get(x, x) for x in node.all_input_nodes]
-        changed.update(copied.intersection(used))
-        schema = getattr(node.target, "_schema", None)
-        is_update = node.target is aten.copy_.default and node.args[0].op == "placeholder"
-        if is_update and all(geometry(x.meta.get("val")) for x in node.all_input_nodes):
-            copied.add(node.args[0])
-        elif schema and schema.is_mutable:
-            changed.update(used)
-        if used and (_may_alias(node.target) or node.target is operator.getitem):
-            bases[node] = used[0]
-    return changed
 
 
 def _with_defaults(target: Any, args: Sequence[Any], kwargs: Any) -> tuple[list[Any], Any]:
@@ -368,8 +389,12 @@ def _with_defaults(target: Any, args: Sequence[Any], kwargs: Any) -> tuple[list[
     return [*args, *(named.pop(x.name) for x in rest if not x.kwarg_only)], named
 
 
-def _dense_strides(shape: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(itertools.accumulate(shape[:0:-1], operator.mul, initial=1))[::-1][: len(shape)]
+def _dense(value: Value) -> Value:
+    """The same elements, in C order."""
+    assert value.geometry
+    shape = value.geometry.shape
+    strides = tuple(itertools.accumulate(shape[:0:-1], operator.mul, initial=1))[::-1]
+    return Value(value.geometry._replace(strides=strides[: len(shape)]), tensor=value.tensor)
 
 
 def _name_of(target: Any) -> str:

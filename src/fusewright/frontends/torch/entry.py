@@ -10,6 +10,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from fusewright.frontends.torch.graphs import CompiledGraph
+from fusewright.frontends.torch.guards import guard_shared_memory
 from fusewright.frontends.torch.ops import decompositions
 from fusewright.runtime.program import collector_at_rest
 
@@ -23,7 +24,9 @@ def backend(
 ) -> Any:
     """`mode` and `options` tune Inductor. They are accepted, and change nothing here."""
     with collector_at_rest():
-        return through_aten(lambda graph, _: CompiledGraph(graph))(module, example_inputs)
+        compiled = through_aten(lambda graph, _: CompiledGraph(graph))(module, example_inputs)
+    guard_shared_memory(module, example_inputs)
+    return compiled
 
 
 def through_aten(compiler: Callable[[GraphModule, Sequence[Any]], Any]) -> Any:

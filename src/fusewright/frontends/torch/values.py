@@ -52,6 +52,8 @@ class Value:
     """If it is a view, the value that owns the memory."""
     make: Callable[[], object] | None = None
     """If it is a view, this tries to lower it."""
+    remake: Callable[[], object] | None = None
+    """If eager would leave gaps between its elements, this has ATen make it so, to be held."""
 
 
 class Operand(NamedTuple):

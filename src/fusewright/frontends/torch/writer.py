@@ -8,8 +8,8 @@ For `relu(x @ w.T)`, with the geometries, the op and the launch in the constants
         if not (shape(a1) == c0 and ...): a1 = c1(a1)
         a2 = c2(a0, view(a1, c3, c4, c5))
         if not (shape(a2) == c6 and ...): a2 = c7(a2)
-        a4 = empty(c8, c9, c10)
-        if not c11(address(a2), address(a4)) is 0: fail()
+        a4 = c8(c9, c10, c11)
+        if not c12(address(a2), address(a4)) is 0: fail()
         return (a4,)
 """
 
@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,7 +57,6 @@ class TensorWriter(Writer):
         self._names |= {
             "address": torch.Tensor.data_ptr,
             "count": stats.count,
-            "empty": device.empty,
             "shape": torch.Tensor.size,
             "strides": torch.Tensor.stride,
             "view": _reinterpret_tensor,
@@ -90,7 +90,8 @@ class TensorWriter(Writer):
                 continue
             form = array.shape, tuple(stride // array.dtype.itemsize for stride in array.strides)
             options = map(self._constant, (*form, getattr(torch, array.dtype.name)))
-            self._lines.append(f"a{array.slot} = empty({', '.join(options)})")
+            empty = self._device.allocator(math.prod(array.shape) * array.dtype.itemsize)
+            self._lines.append(f"a{array.slot} = {self._call(empty, *options)}")
             self._forms[array.slot], self._made[array.slot] = form, None
 
     def _host(self, step: HostStep, position: int, has_run: bool) -> None:

@@ -25,6 +25,7 @@ def _table() -> dict[Any, Any]:
     return {
         **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
         aten.cat.default: _cat,
+        aten.embedding_dense_backward.default: _embedding_backward,
         aten._native_batch_norm_legit_functional.default: _batch_norm,
         aten.native_batch_norm_backward.default: _batch_norm_backward,
         aten.native_layer_norm.default: functools.partial(_mixed, aten.native_layer_norm, 2),
@@ -71,3 +72,15 @@ def _batch_norm_backward(*args: Any) -> Any:
     if is_training or mean is None:
         return NotImplemented
     return aten.native_batch_norm_backward(*tensors, None, None, False, eps, mask)
+
+
+def _embedding_backward(
+    grad: torch.Tensor, index: torch.Tensor, rows: int, padding: int, is_scaled: bool
+) -> Any:
+    """Nearly all its time goes into the zeros, which a kernel stores several times quicker."""
+    if is_scaled or not grad.is_cpu or not statically_known_true(grad.numel() > 0):
+        return NotImplemented
+    if padding >= 0:
+        grad = grad.masked_fill((index == padding)[..., None], 0)
+    table = grad.new_zeros(rows, grad.shape[-1])
+    return aten.index_add(table, 0, index.flatten(), grad.reshape(-1, grad.shape[-1]))

@@ -1,0 +1,122 @@
+"""Finds where a graph changes tensors in place, and where it could.
+
+AOTAutograd makes `cache[:, at] = x` pure: `index_put` copies all of the cache, and a `copy_` at the
+graph's end copies it back. If nothing needs the old cache, ATen's in-place op does for both.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+aten = torch.ops.aten
+
+UNMARKED_VIEWS = aten._unsafe_view.default, aten.unsafe_split.Tensor
+
+_LEAST_ELEMENTS = 2**14
+"""A smaller argument is quicker to write whole, in a kernel."""
+
+
+def _into(view: Any) -> Callable[..., torch.Tensor]:
+    def update(x: torch.Tensor, part: torch.Tensor, *window: Any, **options: Any) -> torch.Tensor:
+        view(x, *window, **options).copy_(part)
+        return x
+
+    return update
+
+
+_WINDOWS = {
+    aten.slice_scatter.default: _into(aten.slice.Tensor),
+    aten.select_scatter.default: _into(aten.select.int),
+}
+IN_PLACE = _WINDOWS | {
+    aten.index_add.default: aten.index_add_.default,
+    aten.index_copy.default: aten.index_copy_.default,
+    aten.index_put.default: aten.index_put_.default,
+    aten.scatter.src: aten.scatter_.src,
+    aten.scatter.value: aten.scatter_.value,
+    aten.scatter_add.default: aten.scatter_add_.default,
+    aten.scatter_reduce.two: aten.scatter_reduce_.two,
+}
+"""For an op that copies its first operand and changes a part, one that changes the operand."""
+
+
+def may_alias(target: Any) -> bool:
+    if not isinstance(target, torch._ops.OpOverload):
+        return False
+    return target in UNMARKED_VIEWS or any(x.alias_info for x in target._schema.returns)
+
+
+def changed_in_aten(module: GraphModule, geometry: Callable[[Any], object]) -> set[Node]:
+    """What may be changed in place, but for arguments that get one `copy_` after their last use."""
+    bases = _bases(module)
+    copied: set[Node] = set()
+    changed: set[Node] = set()
+    for node in module.graph.nodes:
+        if node.op != "call_function":
+            continue
+        used = [bases.get(x, x) for x in node.all_input_nodes]
+        changed.update(copied.intersection(used))
+        schema = getattr(node.target, "_schema", None)
+        is_update = node.target is aten.copy_.default and node.args[0].op == "placeholder"
+        if is_update and all(geometry(x.meta.get("val")) for x in node.all_input_nodes):
+            copied.add(node.args[0])
+        elif schema and schema.is_mutable:
+            changed.update(used)
+    return changed
+
+
+def updates_of_arguments(
+    module: GraphModule, size: Callable[[Node], int], are_alike: Callable[[Node, Node], bool]
+) -> set[Node]:
+    """The ops that may change an argument itself, and the `copy_`s that are then left out.
+
+    `size` counts a tensor's elements, and `are_alike` is whether two have one dense layout.
+    """
+    graph, bases = module.graph, _bases(module)
+    returned = {bases.get(x, x) for x in graph.output_node().all_input_nodes}
+    found: set[Node] = set()
+    for copy in graph.find_nodes(op="call_function", target=aten.copy_.default):
+        argument, node = copy.args[:2]
+        chain = [copy]
+        while (
+            node.target in IN_PLACE
+            and node not in returned
+            and are_alike(node, argument)
+            and size(node) >= _LEAST_ELEMENTS
+            and (node.target not in _WINDOWS or 4 * size(node.args[1]) <= size(node))
+            and _is_last_reader(node, copy)
+        ):
+            chain.append(node)
+            node = node.args[0]
+        if node is argument and argument.op == "placeholder":
+            found.update(chain)
+    return found
+
+
+def _is_last_reader(update: Node, copy: Node) -> bool:
+    """Whether all that comes of its first operand goes into `update`, or is used up before it.
+
+    A kernel may compute a cheap value again from the operand, so even such a value must not last.
+    """
+    reached, waiting = {update, copy}, [update.args[0]]
+    while waiting:
+        for user in waiting.pop().users.keys() - reached:
+            if user > update:
+                return False
+            reached.add(user)
+            waiting.append(user)
+    return True
+
+
+def _bases(module: GraphModule) -> dict[Node, Node]:
+    """For each node that may be a view, the one that owns the memory."""
+    bases: dict[Node, Node] = {}
+    for node in module.graph.nodes:
+        if node.all_input_nodes and (may_alias(node.target) or node.target is operator.getitem):
+            bases[node] = bases.get(first := node.all_input_nodes[0], first)
+    return bases
