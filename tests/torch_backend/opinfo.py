@@ -83,7 +83,7 @@ def is_ours(case):
             return False
         with Recorder() as backward:
             with_gradients([results], [inputs])
-    except (RuntimeError, TypeError):  # Eager does not take this sample in this type.
+    except (IndexError, RuntimeError, TypeError):  # Eager itself does not take this sample.
         return False
     case.overloads = forward.seen | backward.seen
     is_random = any(torch.Tag.nondeterministic_seeded in x.tags for x in forward.seen)

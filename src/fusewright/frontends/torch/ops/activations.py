@@ -1,4 +1,4 @@
-"""Activations and their gradients. At a kink or a NaN, each takes the side that ATen takes."""
+"""Activations and their gradients. At a kink or a NaN, each does as ATen's vector code does."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ pointwise("threshold")(lambda x, limit, value: where(x <= limit, value, x))
 pointwise("threshold_backward")(lambda grad, x, limit: where(x <= limit, 0, grad))
 pointwise("leaky_relu _prelu_kernel")(lambda x, slope: where(x > 0, x, x * slope))
 pointwise("hardtanh", operands=3)(lambda x, low, high: x.at_least(low).at_most(high))
-pointwise("hardtanh_backward")(lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad))
+pointwise("hardtanh_backward")(lambda grad, x, low, high: where((x > low) & (x < high), grad, 0))
 pointwise("hardsigmoid")(lambda x: (x + 3).at_least(0).at_most(6) / 6)
 pointwise("hardsigmoid_backward")(lambda grad, x: where(abs(x) < 3, grad * (1 / 6), 0))
 pointwise("hardswish")(lambda x: x * (x + 3).at_least(0).at_most(6) / 6)
@@ -39,7 +39,7 @@ def _prelu_backward(grad: Term, x: Term, slope: Term) -> tuple[Term, Term]:
 
 @pointwise("hardswish_backward")
 def _hardswish_backward(grad: Term, x: Term) -> Term:
-    return where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad))
+    return where(x <= -3, 0, where(x >= 3, grad, grad * (x / 3 + 0.5)))
 
 
 @pointwise("softshrink")
@@ -51,7 +51,7 @@ def _softshrink(x: Term, limit: Any) -> Term:
 
 @pointwise("hardshrink_backward softshrink_backward", operands=3)
 def _shrink_backward(grad: Term, x: Term, limit: Term) -> Term:
-    return where(abs(x) <= limit, 0, grad)
+    return where(abs(x) > limit, grad, 0)
 
 
 # Made of exponentials.
@@ -100,7 +100,7 @@ def _elu_backward(
     if is_result and alpha < 0:
         raise Decline
     slope = x + alpha * scale if is_result else (x * input_scale).exp() * (alpha * scale)
-    return where(x <= 0, grad * input_scale * slope, grad * scale)
+    return where(x > 0, grad * scale, grad * input_scale * slope)
 
 
 @pointwise("softplus")

@@ -22,14 +22,18 @@ diagonal_backward dist linalg_cross pixel_shuffle pixel_unshuffle rot90 trace"""
 
 @functools.cache
 def _table() -> dict[Any, Any]:
+    norms = (
+        aten.native_layer_norm.default,
+        aten.native_group_norm.default,
+        aten._native_batch_norm_legit.no_stats,
+    )
     return {
         **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
         aten.cat.default: _cat,
         aten.embedding_dense_backward.default: _embedding_backward,
         aten._native_batch_norm_legit_functional.default: _batch_norm,
         aten.native_batch_norm_backward.default: _batch_norm_backward,
-        aten.native_layer_norm.default: functools.partial(_mixed, aten.native_layer_norm, 2),
-        aten.native_group_norm.default: functools.partial(_mixed, aten.native_group_norm, 1),
+        **{norm: functools.partial(_mixed, norm) for norm in norms},
     }
 
 
@@ -37,20 +41,20 @@ def decompositions() -> dict[Any, Any]:
     return dict(_table())
 
 
-def _mixed(norm: Any, weight_at: int, *args: Any) -> Any:
+def _mixed(norm: Any, x: torch.Tensor, *options: Any) -> Any:
     """With float32 weights, the statistics of a 16-bit input are float32. The metadata says not."""
-    x, weights = args[0], [each for each in args[weight_at : weight_at + 2] if each is not None]
-    if not weights or weights[0].dtype is not torch.float32 or x.dtype.itemsize != 2:
+    dtypes = {each.dtype for each in options if isinstance(each, torch.Tensor)}
+    if dtypes != {torch.float32} or x.dtype not in (torch.bfloat16, torch.float16):
         return NotImplemented
-    y, mean, scale = norm(x.float(), *args[1:])
-    return y.to(x.dtype), mean, scale
+    y, *statistics = norm(x.float(), *options)
+    return y.to(x.dtype), *statistics
 
 
 def _batch_norm(*args: Any) -> Any:
     """If it is not training, it is the op that leaves the running statistics alone."""
     *tensors, is_training, momentum, eps = args
     if is_training:
-        return NotImplemented
+        return _mixed(aten._native_batch_norm_legit_functional.default, *args)
     results = aten._native_batch_norm_legit_no_training(*tensors, momentum, eps)
     return *results, *(running.clone() for running in tensors[3:])
 

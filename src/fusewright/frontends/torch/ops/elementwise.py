@@ -171,7 +171,8 @@ def _pow(call: Call, x: Operand, exponent: Operand) -> Any:
     may_be_negative = isinstance(exponent, Scalar) or (type(exponent) is int and exponent < 0)
     if may_be_negative and not base.dtype.is_float:
         raise Decline  # For a number, though not for a tensor, that is an error.
-    if exponent in _PLAIN_POWERS:
+    # At -inf a root is not the power. ATen takes the root, but not of a float16.
+    if exponent in _PLAIN_POWERS and not (call.dtype is DType.FLOAT16 and exponent in (0.5, -0.5)):
         return _PLAIN_POWERS[exponent](base)
     exponent = _rounded(call, exponent)
     if base.dtype.kind != "i":
