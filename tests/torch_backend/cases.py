@@ -35,7 +35,7 @@ def special_values(dtype):
     x = torch.tensor((SPECIAL * 4)[:64], dtype=dtype)
     unary = """abs acos asinh atanh ceil erf exp expm1 frac log log1p logit nan_to_num reciprocal
     relu round rsqrt sigmoid sign sinc sqrt tanh isnan isinf isposinf signbit logical_not"""
-    activations = """celu elu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish
+    activations = """celu elu hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish
     silu softplus softshrink"""
     functions = [getattr(torch, name) for name in unary.split()]
     functions += [getattr(functional, name) for name in activations.split()]
@@ -46,6 +46,10 @@ def special_values(dtype):
     # Whether GELU of an infinity is NaN depends on the CPU, in eager.
     finite = x.detach().nan_to_num(NAN, 1e4, -1e4).requires_grad_()
     yield from (case(functional.gelu, finite, approximate=kind) for kind in ("none", "tanh"))
+    # PyTorch rewrites this one before any back end sees it, with another gradient at a NaN.
+    yield from (
+        case(functional.hardshrink, y) for y in (x.detach(), x[1:21].detach().requires_grad_())
+    )
     binary = "atan2 copysign fmax fmod heaviside hypot logaddexp maximum pow remainder xlogy le ne"
     yield from (case(getattr(torch, name), *grid(SPECIAL, dtype)) for name in binary.split())
     rows = torch.stack(grid([NAN, INF, -INF, 1.0], dtype), 1)
@@ -135,6 +139,8 @@ def layouts():
     image = normal(2, 12, 5, 7).detach().to(memory_format=torch.channels_last).requires_grad_()
     yield case(functional.batch_norm, image, None, None, normal(12), normal(12), True)
     yield case(functional.group_norm, image, 4, normal(12), normal(12))
+    yield case(functional.interpolate, image, (9, 11), mode="bilinear")
+    yield case(functional.embedding, torch.tensor([[1, 2], [2, 8]]), normal(9, 21), padding_idx=1)
     half = normal(9, 12, 33, dtype=torch.bfloat16)
     yield case(functional.layer_norm, half, [33], normal(33), normal(33))
     yield case(functional.group_norm, half, 3, normal(12), normal(12))

@@ -147,6 +147,60 @@ def test_a_swap_and_arguments_that_overlap():
     check(shift, [whole[1:], whole[:-1]])
 
 
+def test_arguments_that_overlap_only_in_a_later_call():
+    def fn(x, y):
+        x.add_(1)
+        return x * y
+
+    whole = torch.randn(40)
+    apart = [torch.randn(39), torch.randn(39)]
+    check(fn, apart, [whole[1:], whole[:-1]], apart)
+
+
+def test_writes_into_windows_with_gaps():
+    def fn(x):
+        y = x * 2
+        y[1:, ::2] = x[:-1, 1::2]
+        y[:, 0] = x[:, 1]
+        return y
+
+    def seen_by_aten(x, row):
+        x[0] = row
+        return x.cumsum(0)
+
+    assert check(fn, [torch.randn(5, 6)]).host_op_runs == 0
+    check(seen_by_aten, [torch.randn(5, 12)[:, ::2], torch.randn(6)])
+
+
+def test_a_cache_is_updated_without_a_copy():
+    def fn(keys, values, new, at, step):
+        keys.index_copy_(0, at, new * 2)
+        values[step : step + 1] = new
+        values[at - 1] += new
+        return keys[:9].sum(0) + values[:9].sum(0)
+
+    def arguments(step):
+        return *(torch.randn(rows, 40) for rows in (900, 900, 1)), torch.tensor([step]), step
+
+    calls = arguments(3), arguments(5)
+    check(fn, *calls, dynamic=True)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        compiled(fn, dynamic=True)(*calls[0])
+    assert 0 < max(x.cpu_memory_usage for x in profile.events()) < 1000
+
+
+def test_an_update_in_place_spoils_no_other_tensor():
+    def fn(x, y, z, at):
+        old, new = x * 2, torch.ones(2, 40)
+        x[at], y[at] = new, new
+        z.copy_(changed := z.index_put([at], new))
+        zeros = torch.zeros(9, 40)
+        sums = zeros.index_add(0, at, new), zeros.index_add(0, at, -new), zeros
+        return x + old, y.t().clone().t(), changed, *sums
+
+    check(fn, [*(torch.randn(900, 40) for _ in range(3)), torch.tensor([1, 4])])
+
+
 @pytest.mark.parametrize("foreach", [False, True])
 def test_an_optimizer_step_writes_in_place(foreach):
     models = [model := nn.Linear(40, 30), copy.deepcopy(model)]

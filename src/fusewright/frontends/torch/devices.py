@@ -50,7 +50,9 @@ def _allocator(size: int) -> Callable[..., torch.Tensor]:
     return empty
 
 
-CPU = Device(torch.device("cpu"), functools.partial(Program, team=TEAM), _allocator, True, LOWERINGS)
+CPU = Device(
+    torch.device("cpu"), functools.partial(Program, team=TEAM), _allocator, True, LOWERINGS
+)
 
 
 def device_of(examples: Sequence[Any]) -> Device:
@@ -68,4 +70,6 @@ def gpu_device(device: torch.device) -> Device:
         return CudaProgram(fusion, cuda.library_of(device))
 
     lowerings = {op: x for op, x in LOWERINGS.items() if x.__module__ != products.__name__}
-    return Device(device, program, lambda _: functools.partial(cuda.empty, device), False, lowerings)
+    return Device(
+        device, program, lambda _: functools.partial(cuda.empty, device), False, lowerings
+    )

@@ -69,13 +69,13 @@ pointwise("mish")(lambda x: x * x.exp().log1p().tanh())
 pointwise("log_sigmoid_backward")(lambda grad, x, buffer: grad * (-x).sigmoid())
 
 
-@pointwise("silu_backward")
+@pointwise("silu_backward.default")
 def _silu_backward(grad: Term, x: Term) -> Any:
     gate = _gated(1, -x)
     return grad * gate * (1 + x * (1 - gate))
 
 
-@pointwise("mish_backward")
+@pointwise("mish_backward.default")
 def _mish_backward(grad: Term, x: Term) -> Any:
     gate = x.exp().log1p().tanh()
     return grad * (gate + x * x.sigmoid() * (1 - gate * gate))

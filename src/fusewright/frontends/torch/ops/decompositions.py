@@ -30,6 +30,7 @@ def _table() -> dict[Any, Any]:
     return {
         **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
         aten.cat.default: _cat,
+        aten._unsafe_index_put.default: _add_at,
         aten.embedding_dense_backward.default: _embedding_backward,
         aten._native_batch_norm_legit_functional.default: _batch_norm,
         aten.native_batch_norm_backward.default: _batch_norm_backward,
@@ -76,6 +77,24 @@ def _batch_norm_backward(*args: Any) -> Any:
     if is_training or mean is None:
         return NotImplemented
     return aten.native_batch_norm_backward(*tensors, None, None, False, eps, mask)
+
+
+# Gradients that add up at indices.
+
+
+def _add_at(x: torch.Tensor, indices: Any, values: torch.Tensor, accumulate: bool = False) -> Any:
+    """`x[..., i, j] += values`, as for `interpolate`. Only `scatter_add` uses the threads."""
+    given = [index for index in indices if index is not None]
+    at = x.ndim - len(given)
+    is_last = 0 < at < x.ndim and [x is None for x in indices] == [True] * at + [False] * len(given)
+    if not (accumulate and is_last and x.is_cpu and all(i.dtype is torch.int64 for i in given)):
+        return NotImplemented
+    flat = given[0] % x.shape[at]
+    for index, size in zip(given[1:], x.shape[at + 1 :], strict=True):
+        flat = flat * size + index % size
+    values = values.expand(*x.shape[:at], *flat.shape).reshape(*x.shape[:at], flat.numel())
+    sums = x.flatten(at).scatter_add(at, flat.flatten().expand_as(values), values)
+    return sums.view(x.shape)
 
 
 def _embedding_backward(

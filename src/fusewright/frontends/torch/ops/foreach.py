@@ -44,5 +44,7 @@ def _for_each(plain: Callable[..., Any]) -> Callable[..., list[Any]]:
 
 
 for _name, _plain in _PLAIN.items():
-    if hasattr(torch.ops.aten, f"_foreach_{_name}"):  # PyTorch 2.11 lacks `clone`.
+    if hasattr(
+        torch.ops.aten, f"_foreach_{_name}".partition(".")[0]
+    ):  # PyTorch 2.11 lacks `clone`.
         formula(f"_foreach_{_name}")(_for_each(_plain))

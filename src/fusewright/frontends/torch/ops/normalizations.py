@@ -9,10 +9,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.reductions import moments
 from fusewright.frontends.torch.ops.registry import formula
 from fusewright.frontends.torch.ops.terms import Term, limits_of, settled, where
+from fusewright.ir import ops
 
 # Softmax.
 
@@ -70,6 +73,10 @@ def _standardized(x: Term, axes: Sequence[int], eps: Any) -> tuple[Term, Term, T
 def _affine(x: Term, weight: Term | None, bias: Term | None = None) -> Any:
     x = x if weight is None else x * weight.wide
     return x if bias is None else x + bias.wide
+
+
+def _by_channel(x: Term, *vectors: Term | None) -> list[Any]:
+    return [None if vector is None else vector.wide.along(1, x.ndim) for vector in vectors]
 
 
 def _gradients(
@@ -147,6 +154,8 @@ def _by_group(x: Term, vector: Term | None) -> Term | None:
 @formula("native_group_norm")
 def _group_norm(call: Call, x: Term, weight: Any, bias: Any, *options: Any) -> list[Term]:
     *_, groups, eps = options
+    if _has_channels_last(call):
+        return _group_norm_by_channel(x.wide, groups, eps, *_by_channel(x, weight, bias))
     z = _grouped(x, groups)
     y, mean, scale, _ = _standardized(z, z.axes()[2:], eps)
     return [_affine(y, _by_group(z, weight), _by_group(z, bias)).reshape(x.shape), mean, scale]
@@ -157,17 +166,58 @@ def _group_norm_backward(
     call: Call, grad: Term, x: Term, mean: Term, scale: Term, weight: Any, *options: Any
 ) -> list[Term]:
     *_, groups, _ = options
+    if _has_channels_last(call):
+        statistics = [_for_channels(x, each.wide) for each in (mean, scale)]
+        (weight,) = _by_channel(x, weight)
+        return _gradients_by_channel(grad.wide, x.wide, statistics, weight, groups)
     z, grad = _grouped(x, groups), _grouped(grad, groups)
     axes, shared = z.axes()[2:], [0, *z.axes()[3:]]
     of_x, *others = _gradients(grad, z, (mean, scale), _by_group(z, weight), axes, shared)
     return [of_x.reshape(x.shape), *others]
 
 
+# With channels last, a group is a few lanes of each vector. So sums are first taken by channel.
+
+
+def _has_channels_last(call: Call) -> bool:
+    example = call.node.args[0].meta["val"]
+    is_image = example.is_cpu and example.ndim > 3
+    return bool(is_image and statically_known_true(example.stride(1) == 1))
+
+
+def _group_mean(x: Term, sums: Term, groups: int) -> Any:
+    """From the sums of each channel of `x`."""
+    return _grouped(sums, groups).mean([2]) / x.count(x.axes()[2:])
+
+
+def _for_channels(x: Term, of_groups: Term) -> Term:
+    """Stored, so that no kernel has to work out the group of each lane."""
+    (batch, channels), groups = x.shape[:2], of_groups.shape[1]
+    shape = batch, groups, settled(x.call, channels // groups)
+    spread = of_groups.reshape([batch, groups, 1]).expand(shape)
+    spread = spread.reshape([batch, channels, *[1] * (x.ndim - 2)])
+    return Term(x.call, ops.segment_boundary(spread.tensor))
+
+
+def _group_norm_by_channel(x: Term, groups: int, eps: Any, *affine: Any) -> list[Term]:
+    pixels = x.axes()[2:]
+    mean = _group_mean(x, x.sum(pixels), groups)
+    deviations = x - _for_channels(x, mean)
+    scale = 1 / (_group_mean(x, (deviations * deviations).sum(pixels), groups) + eps).sqrt()
+    return [_affine(deviations * _for_channels(x, scale), *affine), mean, scale]
+
+
+def _gradients_by_channel(
+    grad: Term, x: Term, statistics: Sequence[Term], weight: Any, groups: int
+) -> list[Term]:
+    (mean, scale), pixels = statistics, x.axes()[2:]
+    y = (x - mean) * scale
+    sums = (grad * y).sum(pixels), grad.sum(pixels)
+    slope, offset = (_for_channels(x, _group_mean(x, _affine(s, weight), groups)) for s in sums)
+    return [(_affine(grad, weight) - offset - y * slope) * scale, *(s.sum([0]) for s in sums)]
+
+
 # Batch norm.
-
-
-def _by_channel(x: Term, *vectors: Term | None) -> list[Any]:
-    return [None if vector is None else vector.wide.along(1, x.ndim) for vector in vectors]
 
 
 @formula("_native_batch_norm_legit.no_stats _native_batch_norm_legit_functional")

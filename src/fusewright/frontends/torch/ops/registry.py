@@ -54,7 +54,9 @@ def formula(names: str) -> Callable[[Lowering], Lowering]:
         lowering.__module__ = function.__module__
         for name in names.split():
             FORMULAS[name] = function
-            lowers(*overloads_of(name))(lowering)
+            overloads = list(overloads_of(name))
+            assert overloads, f"name the overload of {name} that a graph holds"
+            lowers(*overloads)(lowering)
         return function
 
     return register
