@@ -36,24 +36,21 @@ class Contraction(Generic[V]):
             members[self.find(node)].append(node)
         return list(members.values())
 
-    def are_near(self, one: V, other: V, max_edges: int) -> bool:
-        """Whether `between` and `merge` would each search no more than so many edges each way."""
-        first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        later = self._reach(first, last, self._after, max_edges)
-        if not later:
-            return later is not None
-        return self._reach(last, first, self._before, max_edges) is not None
-
     def between(self, one: V, other: V) -> list[V]:
         """The clusters on a path from either of these to the other, which keep them apart."""
+        return self.between_near(one, other, math.inf) or []
+
+    def between_near(self, one: V, other: V, max_edges: float) -> list[V] | None:
+        """None if this or `merge` would search more than so many edges one way."""
         first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        earlier, later = self._crossing(first, last)
-        return sorted(set(earlier).intersection(later), key=self._place_of)
+        later = self._reach(first, last, self._after, max_edges)
+        earlier = later and self._reach(last, first, self._before, max_edges)
+        return earlier and sorted(set(earlier).intersection(later or ()), key=self._place_of)
 
     def merge(self, one: V, other: V) -> V:
         """Join two clusters that have nothing `between` them, and return the name of the whole."""
         first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        earlier, later = self._crossing(first, last)
+        earlier, later = (sorted(x, key=self._place_of) for x in self._crossing(first, last))
         places = sorted(self._place.pop(name) for name in (*earlier, first, last, *later))
         kept, gone = sorted((first, last), key=lambda name: -self._degree(name))
         del places[len(earlier) + bool(later)]
@@ -87,7 +84,8 @@ class Contraction(Generic[V]):
 
         None if that takes more than `max_edges`.
         """
-        low, high = sorted((self._place[start], self._place[end]))
+        place = self._place
+        low, high = sorted((place[start], place[end]))
         seen: set[V] = set()
         pending = [start]
         while pending:
@@ -95,7 +93,7 @@ class Contraction(Generic[V]):
             if (max_edges := max_edges - len(neighbours)) < 0:
                 return None
             for name in neighbours:
-                if low < self._place[name] < high and name not in seen:
+                if low < place[name] < high and name not in seen:
                     seen.add(name)
                     pending.append(name)
-        return sorted(seen, key=self._place_of)
+        return list(seen)

@@ -174,11 +174,10 @@ class _Groups:
 
     def _obstacle(self, one: TensorOp, other: TensorOp) -> str | None:
         """What keeps two groups apart, although one tiling would suit both."""
-        if not self.graph.are_near(one, other, _MAX_SEARCHED_EDGES):
+        others = self.graph.between_near(one, other, _MAX_SEARCHED_EDGES)
+        if others is None:
             return "too much else runs between them"
-        if others := self.graph.between(one, other):
-            return f"{others[0].name} has to run between them"
-        return None
+        return f"{others[0].name} has to run between them" if others else None
 
     def _commit(self, one: TensorOp, other: TensorOp, whole: Summary) -> None:
         group = self.graph.merge(one, other)
