@@ -9,6 +9,7 @@ import pytest
 import fusewright as fw
 from benchmarks.simulations import SIMULATIONS
 from fusewright.frontends.numpy import capture, journal
+from fusewright.frontends.numpy.rolling import waste
 from fusewright.ir.evaluate import evaluate
 from tests.frontends.compare import (
     assert_same,
@@ -273,7 +274,8 @@ def sparse_product(x):
 
 
 @pytest.mark.parametrize("function", [scrambled, sparse_product])
-def test_small_steps_that_do_not_roll_end_a_trace_early(function):
+def test_small_steps_that_do_not_roll_end_a_trace_early(function, monkeypatch):
+    monkeypatch.setattr(waste, "MAX_UNROLLED_STEPS", 200)
     with pytest.raises(fw.LimitError, match="does not roll"):
         fw.jit(function, strict=True)(uniform(50))
 
@@ -295,6 +297,42 @@ def test_small_steps_that_do_not_roll_end_a_trace_early(function):
 )
 def test_a_repeated_call_follows_its_arguments(call):
     check(eval(f"lambda a: [{call} for k in range(9)]"), uniform(9, 9))
+
+
+def oscillate(x, start, steps):
+    v = x * start
+    for _ in range(steps):
+        v = v - 0.01 * x
+        x = x + 0.01 * v
+    return x
+
+
+def drive(x, start, steps):
+    for step in range(steps):
+        x[1:-1] += 0.1 * (x[2:] - x[:-2]) + np.sin(start + step * 0.1)
+        x[0] = start * step
+
+
+@pytest.mark.parametrize("function", [oscillate, drive])
+def test_a_few_steps_and_many_are_one_program_for_any_scalar(function):
+    compiled = fw.jit(function, strict=True)
+    compare(compiled, uniform(20), 0.5, 10)
+    before = fw.stats()
+    for start, steps in (0.7, 10), (0.5, 11), (0.5, 300), (0.9, 300):
+        compare(compiled, uniform(20), start, steps)
+    after = fw.stats()
+    assert (after.compilations, after.disk_hits) == (before.compilations, before.disk_hits)
+    assert after.traces - before.traces == 2
+
+
+def test_a_scalar_that_overflows_in_some_iteration_raises():
+    def function(x, factor):
+        for step in range(10):
+            x += step * factor
+
+    compare(compiled := fw.jit(function, strict=True), np.zeros(3, np.int8), 2)
+    with pytest.raises(OverflowError):
+        compiled(np.zeros(3, np.int8), 20)
 
 
 def test_writes_through_a_reshape():

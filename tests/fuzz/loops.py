@@ -72,6 +72,9 @@ np.add.at({M}, np.argsort({V}, stable=True) // 2, {V})
 {S} = abs({S} - {N}) * {S} + n * {V}[{I}] ** 2
 {V}[:3] += np.array([{S}, {N}, {V}[{I}]])
 rows.append({V} + {N})
+{V}[1:] += (n - 2) * {N} + {N}
+[np.add(r[1:], r[:-1], out=r[1:]) for r in (u, {V}, w, {M}[{I}], b[:, 1], v)]
+{V} = np.where({V} > {S}, np.roll({V}, {N}), np.flip({M}[{I}])).copy()
 """.strip().splitlines()
 
 INTEGER_ONLY = "^", "@", "sum(0)", ".sum()", "% 12]"

@@ -21,6 +21,7 @@ from fusewright.frontends.numpy import strides as layout
 from fusewright.frontends.numpy import views
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.extents import examples
+from fusewright.frontends.numpy.journal import is_small_part
 from fusewright.frontends.numpy.overlap import CallerMemory
 from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.strides import Strides
@@ -367,8 +368,10 @@ class Array:
 def _note_write(storage: Storage, region: tuple[Step, ...], value: Value, whole: Value) -> None:
     """A few writes cost only what they touch. Many are better stored as one final value."""
     writes = storage.writes
-    writes.pop(region, None)
+    is_again = writes.pop(region, None) is not None
     is_partial = any(isinstance(step, views.Slice) for step in region)
+    if is_again and not is_small_part(value.shape, whole.shape):
+        is_partial = False  # A time step ends alike, however few of them there are.
     is_partial &= not any(isinstance(step, views.Restride | views.Pick) for step in region)
     if is_partial and () not in writes and storage.version <= _MAX_SEPARATE_WRITES:
         writes[region] = value

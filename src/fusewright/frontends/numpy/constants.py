@@ -1,25 +1,29 @@
-"""The arrays that a function makes of plain numbers, such as `np.array([cos(t), sin(t)])`.
+"""The inputs that a function makes for itself: fixed arrays, and numbers from scalar arguments.
 
-Each is an input of the tape. But a loop cannot take another input in each iteration. So once a
-place in the user's code has made a few, its further ones are windows of one input, the *shelf*.
+`np.array([cos(t), sin(t)])` is an input of the tape, and so is `step * dt` if `dt` is an argument.
+But a loop cannot take another input in each iteration. So where one place in the user's code makes
+many, they are parts of one input, a *shelf*.
 """
 
 from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Input
-from fusewright.frontends.numpy.script import Script
+from fusewright.frontends.numpy.script import Script, Symbol, tuple_of
 from fusewright.frontends.numpy.tape import Tape, Value
 from fusewright.ir.dtypes import Array as NDArray
 
 _MAX_SEPARATE = 2
 _SHELF_SIZE = 2**21  # Only the pages that are filled take memory.
+_MAX_SEPARATE_SCALARS = 4
+MAX_SYMBOLS = 4096
 
 
 class Constants:
@@ -50,3 +54,63 @@ class Constants:
         self._shelves[array.dtype] = shelf, stop
         window = tape.slice(shelf, (range(start, stop),))
         return window if array.ndim == 1 else tape.reshape(window, array.shape)
+
+
+class TooManySymbols(Abandon):
+    """A loop computes with scalar arguments, and is to be traced again.
+
+    Then the symbols of some `places` are shelved. With none, the arguments are plain numbers.
+    """
+
+    def __init__(self, places: frozenset[Hashable] = frozenset()) -> None:
+        super().__init__("computes too many numbers from its scalar arguments")
+        self.places = places
+
+
+class Scalars:
+    """Symbols as values of the tape. One that its dtype cannot hold makes the script miss."""
+
+    def __init__(self, tape: Tape, script: Script) -> None:
+        self.shelved = frozenset[Hashable]()
+        self._tape, self._script = tape, script
+        self._inputs: dict[tuple[Symbol, np.dtype[Any]], Value] = {}
+        self._counts = Counter[Hashable]()
+        self._shelves: dict[np.dtype[Any], tuple[Value, dict[Symbol, int]]] = {}
+
+    def load(self, symbol: Symbol, dtype: np.dtype[Any], can_roll: bool) -> Value:
+        tape, script = self._tape, self._script
+        if symbol.computed:
+            return tape.cast(symbol.computed, dtype)
+        if (place := tape.site and tape.span_of(*tape.site)) in self.shelved:
+            return self._shelve(symbol, dtype)
+        if (symbol, dtype) not in self._inputs:
+            array = np.asarray(symbol.value, dtype)
+            name = script.read(script.call(np.asarray, symbol.name, script.constant(dtype)))
+            self._inputs[symbol, dtype] = tape.input(array, name)
+            self._counts[place] += can_roll and bool(symbol.operands)
+            if self._counts[place] > _MAX_SEPARATE_SCALARS:
+                raise TooManySymbols(self.shelved | {x for x, n in self._counts.items() if n > 2})
+        return self._inputs[symbol, dtype]
+
+    def finish(self) -> None:
+        """Have the script fill the shelves."""
+        script = self._script
+        for dtype, (shelf, symbols) in self._shelves.items():
+            filled = script.call(_filled, tuple_of(x.name for x in symbols), script.constant(dtype))
+            self._tape.input_names[~shelf.ref] = script.read(filled)
+
+    def _shelve(self, symbol: Symbol, dtype: np.dtype[Any]) -> Value:
+        tape = self._tape
+        if dtype not in self._shelves:
+            self._shelves[dtype] = tape.input(np.zeros(MAX_SYMBOLS, dtype), ""), {}
+        shelf, symbols = self._shelves[dtype]
+        if (at := symbols.setdefault(symbol, len(symbols))) == MAX_SYMBOLS:
+            raise TooManySymbols
+        tape.arrays[~shelf.ref][at] = np.asarray(symbol.value, dtype)
+        return tape.slice(shelf, (range(at, at + 1),), (0,))
+
+
+def _filled(numbers: Sequence[Any], dtype: np.dtype[Any]) -> NDArray:
+    shelf = np.empty(MAX_SYMBOLS, dtype)
+    shelf[: len(numbers)] = np.asarray(numbers, dtype)
+    return shelf

@@ -281,7 +281,7 @@ class Jitted(Transparent):
             raise signal.error_type(text)
         if text not in self._warned:
             warning = f"{text}. It runs uncompiled."
-            if signal.cause.startswith("branches") or isinstance(signal, PastLimit):
+            if signal.cause.startswith(("branches", "needs")) or isinstance(signal, PastLimit):
                 warning += " Jitted functions that it calls still compile: try a loop's body."
             warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
             self._warned.add(text)

@@ -273,8 +273,8 @@ class Journal:
         return inputs, patterns, tuple(self.operands), tuple(hints)
 
     def _hint(self, op: Op) -> bool:
-        whole, part = map(self.size_of, op.operands[:2])
-        return whole > max(LARGE, 4 * part)
+        whole, part = map(self.value, op.operands[:2])
+        return is_small_part(part.shape, whole.shape)
 
     def build(self) -> Fusion:
         return self.extend(Builder())
@@ -315,6 +315,10 @@ def fill(
         return fill(part, operands, lift, gaps) if isinstance(part, tuple) else part
 
     return tuple.__new__(type(pattern), map(filled, pattern))
+
+
+def is_small_part(part: Shape, whole: Shape) -> bool:
+    return math.prod(examples(whole)) > max(LARGE, 4 * math.prod(examples(part)))
 
 
 def too_long() -> PastLimit:

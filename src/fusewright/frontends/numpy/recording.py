@@ -11,11 +11,14 @@ from types import FrameType
 from typing import Any
 
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure
+from fusewright.frontends.numpy.constants import TooManySymbols
 from fusewright.frontends.numpy.results import record_result, record_writes
 from fusewright.frontends.numpy.rolling import roll, watch
 from fusewright.frontends.numpy.sandbox import Sandbox
-from fusewright.frontends.numpy.trace import TooManySymbols, Trace
+from fusewright.frontends.numpy.trace import Trace
 from fusewright.runtime import stats
+
+_MAX_SHELVINGS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +46,20 @@ def record(
 ) -> Recording:
     """With `rolls`, the stretches of the tape that repeat become loops."""
     stats.count("traces")
-    sandbox = Sandbox(Trace(), proxies_scalars=True)
-    outcome = _run(sandbox, fn, args, kwargs, rolls)
+    sandbox = Sandbox(Trace(rolls), proxies_scalars=True)
+    outcome = _run(sandbox, fn, args, kwargs)
+    for _ in range(_MAX_SHELVINGS):
+        if isinstance(outcome, TooManySymbols) and outcome.places:
+            Recording(sandbox, outcome).close()
+            sandbox = Sandbox(Trace(rolls), proxies_scalars=True)
+            sandbox.trace.scalars.shelved = outcome.places
+            outcome = _run(sandbox, fn, args, kwargs)
     # `fill is np.nan` is false of a proxy, and nothing sees the test being made.
     is_misled = sandbox.compares_identity and sandbox.has_scalar_proxies
     if is_misled or isinstance(outcome, TooManySymbols):
         Recording(sandbox, outcome).close()
-        sandbox = Sandbox(Trace(), proxies_scalars=False)
-        outcome = _run(sandbox, fn, args, kwargs, rolls)
+        sandbox = Sandbox(Trace(rolls), proxies_scalars=False)
+        outcome = _run(sandbox, fn, args, kwargs)
     return Recording(sandbox, outcome)
 
 
@@ -59,19 +68,18 @@ def _run(
     fn: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    rolls: bool,
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
-    if rolls:
-        watch(trace.tape, lambda: not trace.is_on_gpu)
+    watch(trace.tape, lambda: trace.can_roll)
     try:
         result = sandbox.run(fn, args, kwargs)
         if trace.abandoned is None and trace.error is None:
             sandbox.finish()
             record_writes(trace)
             expression = record_result(sandbox, result)
-            if rolls and not trace.is_on_gpu:
-                trace.tape = roll(trace.tape, trace.script)
+            trace.scalars.finish()
+            if trace.can_roll:
+                trace.tape = roll(trace.tape, trace.script, trace.counts)
             return expression
     except Abandon as signal:
         trace.abandon(signal)

@@ -13,7 +13,7 @@ import numpy as np
 from fusewright.frontends.numpy import gpu
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array, Input
-from fusewright.frontends.numpy.constants import Constants
+from fusewright.frontends.numpy.constants import MAX_SYMBOLS, Constants, Scalars, TooManySymbols
 from fusewright.frontends.numpy.extents import Extent
 from fusewright.frontends.numpy.inspection import describe, is_plain, is_record, is_scalar
 from fusewright.frontends.numpy.overlap import CallerMemory
@@ -24,17 +24,13 @@ from fusewright.frontends.numpy.views import apply_steps
 from fusewright.ir.dtypes import Array as NDArray
 
 _MAX_KEPT_BYTES = 1 << 16
-_MAX_DERIVED_SYMBOLS = 64
-
-
-class TooManySymbols(Abandon):
-    """A loop computes with scalar arguments. It is traced again with them as plain numbers."""
 
 
 @dataclass(slots=True, eq=False)
 class Trace:
     """A tape of what the function does to arrays, and a script of all else that it depends on."""
 
+    rolls: bool = False  # Whether the stretches of the tape that repeat are to become loops.
     tape: Tape = field(default_factory=Tape)
     script: Script = field(default_factory=Script)
     memory: CallerMemory = field(default_factory=CallerMemory)
@@ -47,14 +43,20 @@ class Trace:
     selections: dict[Array, Any] = field(default_factory=dict)
     """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
     models: dict[Hashable, Any] = field(default_factory=dict)  # See `library.shortcuts`.
+    counts: set[int] = field(default_factory=set)  # The integer arguments that are pinned.
     _derived: dict[Hashable, Symbol] = field(default_factory=dict)
     _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal calls give one input.
-    _scalar_inputs: dict[tuple[str, np.dtype[Any]], Array] = field(default_factory=dict)
+    scalars: Scalars = field(init=False)
     _constants: Constants = field(init=False)
 
     def __post_init__(self) -> None:
         self._constants = Constants(self.tape, self.script)
+        self.scalars = Scalars(self.tape, self.script)
         self.samples = Samples(self.tape)
+
+    @property
+    def can_roll(self) -> bool:
+        return self.rolls and not self.is_on_gpu
 
     def close(self) -> None:
         """Forget every real array. The trace is of no more use."""
@@ -92,6 +94,7 @@ class Trace:
                 self.pin(operand)
             if not symbol.operands:
                 self.script.require_same(symbol.name, symbol.value)
+                self.counts.update([symbol.value] if type(symbol.value) is int else [])
         return symbol.value
 
     def concrete(self, tree: Any) -> Any:
@@ -129,8 +132,8 @@ class Trace:
             return Array.of_input(self._made[key])
         if symbols and is_scalar(result):
             if (key := _call_key(function, args, kwargs)) not in self._derived:
-                if len(self._derived) == _MAX_DERIVED_SYMBOLS:
-                    raise TooManySymbols("computes too many numbers from its scalar arguments")
+                if len(self._derived) == MAX_SYMBOLS:
+                    raise TooManySymbols
                 name = self._repeat(function, args, kwargs)
                 self.script.require_identical(f"type({name})", type(result))
                 self._derived[key] = Symbol(name, result, tuple(symbols))
@@ -138,17 +141,6 @@ class Trace:
         for symbol in symbols:
             self.pin(symbol)
         return self._adopt(result)
-
-    def scalar_input(self, symbol: Symbol, dtype: np.dtype[Any]) -> Array:
-        """`symbol` as a 0-d array. A value that `dtype` cannot hold makes the script miss."""
-        if symbol.computed:
-            return Array.of(self.tape.cast(symbol.computed, dtype))
-        key = symbol.name, dtype
-        if key not in self._scalar_inputs:
-            array = np.asarray(symbol.value, dtype)
-            name = self._repeat(np.asarray, (symbol, dtype), {})
-            self._scalar_inputs[key] = Array.of_input(Input(array, name, is_external=False))
-        return self._scalar_inputs[key]
 
     def _guard_array(self, array: NDArray, name: str) -> None:
         script = self.script

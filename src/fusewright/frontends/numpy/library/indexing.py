@@ -13,7 +13,6 @@ from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.library.operands import (
     Operand,
-    arrays_in,
     as_array,
     assignable,
     deliver,
@@ -21,6 +20,7 @@ from fusewright.frontends.numpy.library.operands import (
     load,
 )
 from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.frontends.numpy.views import Pick
@@ -38,7 +38,7 @@ def _items(trace: Trace, index: Operand) -> list[Item]:
     for item in index if type(index) is tuple else (index,):
         if type(item) is range and max(map(abs, (item.start, item.stop, item.step))) < 2**62:
             item = Array.of(trace.tape.arange(item))
-        elif _is_short_list(item) and not arrays_in(item):  # They may change in each iteration.
+        elif _is_short_list(item) and all(map(_is_fixed, item)):  # Each iteration may have others.
             numbers = [trace.tape.full((1,), trace.concrete(each), _INDEX) for each in item]
             item = Array.of(trace.tape.concatenate(numbers, 0))
         elif type(item) in (list, tuple, range):
@@ -65,6 +65,10 @@ def _is_short_list(item: Operand) -> bool:
         else type(example(x)) in (int, np.int64) and abs(example(x)) < 2**62
         for x in item
     )
+
+
+def _is_fixed(item: Operand) -> bool:
+    return item.is_pinned if isinstance(item, Symbol) else not isinstance(item, Array)
 
 
 def _range(extent: int, item: slice) -> range | None:

@@ -103,7 +103,7 @@ def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
     number = example(operand)
     own = number.dtype if isinstance(number, np.generic) else dtype
     if isinstance(operand, Symbol) and not operand.is_pinned:
-        return tape.cast(trace.scalar_input(operand, own).read(tape), dtype)
+        return tape.cast(trace.scalars.load(operand, own, trace.can_roll), dtype)
     return tape.scalar(np.asarray(number, own).astype(dtype).item(), dtype)
 
 

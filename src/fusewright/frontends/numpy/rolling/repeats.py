@@ -8,7 +8,7 @@ alike: `a b c  a b b c  a b b b c` becomes `a B c  a B c  a B c`, and then one t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +20,9 @@ from fusewright.ir.dtypes import Array
 # A shorter loop is unrolled, unless there are loops in it.
 _MIN_TRIPS = 5
 
-# Unrolled, a loop that only accumulates is a single pass over its arrays.
-_MAX_FUSED_TRIPS, _MAX_FUSED_OPS = 32, 400
+# Unrolled, a loop that only accumulates is a single pass over its arrays. That is not worth a
+# kernel for each number of steps if an argument counts them, and the arrays stay in the cache.
+_MAX_FUSED_TRIPS, _MAX_FUSED_OPS, _MAX_CACHED = 32, 400, 2**15
 _ELEMENTWISE = ops.elementwise, ops.cast
 
 _CODEC = "utf-32-le", "surrogatepass"
@@ -57,7 +58,7 @@ def stop_of(item: Item) -> int:
     return stop_of(item.items[-1]) if isinstance(item, Run) else item + 1
 
 
-def find_runs(steps: Steps) -> list[Item]:
+def find_runs(steps: Steps, counts: Collection[int] = ()) -> list[Item]:
     items: list[Item] = list(range(len(steps.tokens)))
     text, alive = steps.tokens.astype("<u4").tobytes().decode(*_CODEC), steps.alive
     fresh, refused = itertools.count(len(steps.tape.kinds) + 1), set[str]()
@@ -68,7 +69,7 @@ def find_runs(steps: Steps) -> list[Item]:
             start += cuts.index(min(cuts))
             spans = list(_spans(text, text[start : start + period]))
             trips = max(stop - first for first, stop in spans) // period
-            if _is_worth_rolling(steps, items[start : start + 2 * period], trips):
+            if _is_worth_rolling(steps, items[start : start + 2 * period], trips, counts):
                 break
         else:
             return items
@@ -116,11 +117,14 @@ def _spans(text: str, body: str) -> Iterator[tuple[int, int]]:
         yield start, stop
 
 
-def _is_worth_rolling(steps: Steps, twice: list[Item], trips: int) -> bool:
+def _is_worth_rolling(steps: Steps, twice: list[Item], trips: int, counts: Collection[int]) -> bool:
     """`twice` is two iterations."""
     positions, period = [x for x in twice if isinstance(x, int)], len(twice) // 2
     if len(positions) < len(twice) or trips > _MAX_FUSED_TRIPS:
         return True
+    is_counted = any(abs(count - trips) <= 1 for count in counts)
+    if is_counted and max(map(steps.tape.size_of, positions)) <= _MAX_CACHED:
+        return trips >= _MIN_TRIPS
     carried = set(positions[:period])
     for at in positions[period:]:
         if not carried.isdisjoint(steps.op(at).operands):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +26,8 @@ from fusewright.runtime.program import compiling
 _MAX_RESIZABLE_OPS = 1000
 
 
-def roll(tape: Tape, script: Script) -> Tape:
-    """A tape with the same results."""
+def roll(tape: Tape, script: Script, counts: Collection[int]) -> Tape:
+    """A tape with the same results. `counts` are numbers that the next call may change."""
     rolled, copied = tape, 0
     is_due = len(tape.tokens) > journal.MAX_OPS
     is_due |= any(map(has_computed_position, tape.kinds))
@@ -35,7 +35,7 @@ def roll(tape: Tape, script: Script) -> Tape:
         with compiling():
             steps = Steps(tape)
             writer = _Writer(steps, script)
-            writer.write(find_runs(steps))
+            writer.write(find_runs(steps, counts))
         rolled, copied = writer.tape, writer.copied
         check_unrolled(tape, writer.unrolled)
     check_copies(tape, copied)
