@@ -238,3 +238,13 @@ def test_ptx_is_kept_on_disk(gpu):
 def test_an_unknown_target(target):
     with pytest.raises(fw.FusewrightError, match=r"unknown .*sm_90"):
         fw.explain(double, X, target=target)
+
+
+def test_a_profile_has_the_steps_on_a_gpu(gpu):
+    compiled = fw.jit(lambda x: np.sort(np.exp(x)), strict=True)
+    x = gpu.cupy.asarray(np.zeros((4, 64), np.float32))
+    with fw.profile() as p:
+        result = compiled(x)
+    np.testing.assert_allclose(result.get(), 1, rtol=1e-6)
+    rows = {row.name: (row.calls, row.bytes) for row in p.rows}
+    assert rows == {"pointwise: exp": (1, 2048), "host op: sort": (1, 2048)}

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 import fusewright as fw
+from fusewright.report.outline import flattened
 from tests.frontends.compare import from_source, uniform
+from tests.fuzz import loops
 
 
 def steps_of(report):
@@ -63,6 +65,19 @@ def test_a_loop_is_shown_once_with_its_trips_its_lines_and_its_bytes():
     assert code_of(steps["1.1"]) == ["x = x / x.sum(0) + x.T"]
     assert code_of(steps["3.1"]) == ["x = x / x.sum(0) + x.T  # again"]
     assert any(line.endswith(", in each of 30 runs") for line in steps["3.1"])
+
+
+@pytest.mark.parametrize("seed", [101, 120, 128])
+def test_every_array_that_passes_between_kernels_has_a_reason(seed, dot):
+    exec(loops.random_source(seed), namespace := {"np": np})
+    report = fw.explain(namespace["program"], *loops.arguments(seed, 8))
+    steps = [step for step in flattened(report._steps) if step.kernel]
+    pairs = [(x, read.array.maker) for x in steps for read in x.reads if read.array.maker in steps]
+    assert len(pairs) > 3
+    for reader, maker in pairs:
+        explained = {inner for other in reader.cuts for inner in flattened([other])}
+        assert maker is reader or maker in explained or reader in maker.cuts
+    assert "Not drawn" not in report._repr_html_()  # Nests of clusters have made Graphviz crash.
 
 
 def test_the_cuts_inside_a_loop():

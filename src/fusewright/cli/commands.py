@@ -30,7 +30,7 @@ Function = Annotated[
 Arguments = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[ARGUMENT]...",
+        metavar="ARGUMENT",
         help="A random array as 'f32[4096,1024]', a saved one as x.npy, a number, or NAME=VALUE.",
         show_default=False,
     ),
@@ -69,7 +69,7 @@ def options(
 
 @app.command()
 def demo() -> None:
-    """Compile a few workloads, check them against NumPy, and print the speed-ups."""
+    """Check and time a few workloads against NumPy."""
     from fusewright.cli.demo import run_demo
 
     run_demo()

@@ -46,12 +46,12 @@ def _cluster(step: Step) -> str:
 
 class _Drawing:
     def __init__(self, steps: Sequence[Step], anchor: str | None) -> None:
-        self.graph = new_graph("steps", newrank="true", compound="true")
+        self.graph = new_graph("steps", compound="true")
         self._anchor, self._draws_ops = anchor, has_ops_drawn(steps)
         self._names: dict[Hashable, str] = {}
         self._homes: dict[Step, Step | Fold] = {}
         self._order: dict[Step | Fold, int] = {}
-        self._edges: set[tuple[str, str]] = set()
+        self._edges: set[tuple[str, str, bool]] = set()
         self._labelled: set[Array] = set()
         self._items(self.graph, steps)
         # The steps of a large graph make one straight column, in the order that they run in.
@@ -127,13 +127,14 @@ class _Drawing:
             source = self._node_of(maker, array.tensor) if maker and is_near else self._given(array)
             options = {"label": self._form_once(array)} if is_near and not is_carried else {}
             if is_carried:
-                options = {"label": " next trip", "style": "dashed", "constraint": "false"}
+                options = {"label": " next trip", "style": "dashed", "dir": "back"}
             targets = readers.get(tensor, [self._name((step, step.ops[0]) if readers else step)])
             if len(targets) > _MAX_READERS:  # One edge to the cluster stands for them all.
                 targets = targets[:1]
-                options |= {} if maker is step else {"lhead": _cluster(step)}
+                options |= {} if is_carried else {"lhead": _cluster(step)}
             for target in targets:
-                self._edge(source, target, **options)
+                # One that goes back is given forward, or Graphviz has a cycle to break.
+                self._edge(*((target, source) if is_carried else (source, target)), **options)
                 options.pop("label", None)
         self._stub(step, list(stubs))
         for array in step.writes:
@@ -180,6 +181,6 @@ class _Drawing:
         self.graph.node(name, label(*lines), fillcolor="#e9f7ee", color="#4fa36f")
 
     def _edge(self, source: str, target: str, **attributes: str) -> None:
-        if (source, target) not in self._edges:
-            self._edges.add((source, target))
+        if (key := (source, target, "dir" in attributes)) not in self._edges:
+            self._edges.add(key)
             self.graph.edge(source, target, **attributes)

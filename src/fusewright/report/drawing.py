@@ -62,7 +62,7 @@ def render(graphs: Sequence[graphviz.Digraph]) -> list[str]:
         ) from None
     except subprocess.TimeoutExpired:
         raise NoPictures(f"Graphviz drew nothing in {_TIME_LIMIT_S} s") from None
-    found = re.findall(r"<svg\b.*?</svg>", done.stdout.decode(), re.DOTALL)
+    found = re.findall(r"<svg\b.*?</svg>", done.stdout.decode(errors="replace"), re.DOTALL)
     if len(found) != len(graphs):
         cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise NoPictures(f"Graphviz's `dot` failed: {cause or f'exit status {done.returncode}'}")

@@ -104,10 +104,13 @@ class Report:
 
     def __init__(self, name: str, fusion: Fusion, plans: Sequence[Plan], target: Target) -> None:
         self.fusion = fusion
+        """The IR, after the passes. Of PyTorch code, that of the first graph."""
         self._name, self._steps, self._target = name, outline(plans), target
         steps = list(flattened(self._steps))
         self.kernels = [KernelReport(step, target) for step in steps if step.kernel]
+        """In the order that they run. One in a rolled loop is listed once."""
         self.host_ops = [step.name for step in steps if step.kind is Kind.HOST]
+        """The names of the calls that run outside kernels."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained `.html` page, or the graph alone as `.svg` or `.dot`.

@@ -20,15 +20,19 @@ from fusewright.compile.placement import outputs_of
 from fusewright.compile.traffic import traffic_of
 from fusewright.ir import Cast, HostOp, TensorOp, TensorView, View
 from fusewright.ir.dtypes import Number
-from fusewright.ir.exprs import Full
+from fusewright.ir.exprs import Assign, Full
 from fusewright.ir.loops import Block, Loop, Repeat
 from fusewright.ir.places import Place
 from fusewright.report import wording
 from fusewright.segment import Segment, reads_of
+from fusewright.segment.segmenter import AFTER_LOOP
 
 _MAX_LISTED_OPS = 10
 
 _NEW_GRAPH = "PyTorch broke its graph between them"
+_BEFORE_LOOP = "that step is outside the loop"
+_NEW_ORDER = "the loop needs that array in another memory order"
+_IN_PLACE = "an update in place is a store of its own"
 _EARLIER_TRIP = "it needs the result of an earlier iteration"
 _OTHER_BLOCK = "an inner loop, a host op or a store at a computed position lies between them"
 
@@ -202,6 +206,7 @@ class _LoopOutliner:
             copy.writes[0].shape = self._made[at].shape
             sizes: Values = dict(zip(call.inputs[0].shape, self._made[at].shape, strict=True))
             self._add_call(copy, call, sizes)
+            copy.cuts = dict.fromkeys(filter(None, [self._made[at].maker]), _NEW_ORDER)
             self._made[at] = copy.writes[0]
         step.reads = []
         self._repeat(step, op.nest.root, 1)
@@ -264,6 +269,8 @@ class _LoopOutliner:
                     step.names[each.op.output] = step.names[call.outputs[0][0]]
                     arrays[each.op.output] = step.writes[0]
                     steps[each.op].append(step)
+                    makers = (read.array.maker for read in step.reads)
+                    step.cuts.update(dict.fromkeys(filter(None, makers), _IN_PLACE))
         _add_cuts(segments, [steps[x] for x in segments])
         for variable, tensor in zip(block.outputs, block.fusion.outputs, strict=True):
             self._made[variable] = arrays[tensor]
@@ -290,15 +297,19 @@ class _LoopOutliner:
                 sources += [(x, y) for x, y in more if x is not None and (x, y) not in sources]
                 continue
             reader.reads.append(Read(tensor, array := self._made[source], is_carried))
-            maker = array.maker
-            if (
-                maker
-                and maker is not reader
-                and maker.label.split(".")[0] == reader.label.split(".")[0]
-            ):
-                hosts = [x.name for x in (maker, reader) if x.kind is Kind.HOST]
-                reason = f"{hosts[0]} has no kernel" if hosts else _OTHER_BLOCK
-                reader.cuts.setdefault(maker, _EARLIER_TRIP if is_carried else reason)
+            if array.maker and array.maker is not reader:
+                reason = _EARLIER_TRIP if is_carried else _across_blocks(array.maker, reader)
+                reader.cuts.setdefault(array.maker, reason)
+
+
+def _across_blocks(maker: Step, reader: Step) -> str:
+    """Why two steps that the segmenter never saw together are apart."""
+    if hosts := [step.name for step in (maker, reader) if step.kind is Kind.HOST]:
+        return f"{hosts[0]} has no kernel"
+    outer, inner = (step.label[: step.label.rfind(".") + 1] for step in (maker, reader))
+    if outer == inner:
+        return _OTHER_BLOCK
+    return _BEFORE_LOOP if inner.startswith(outer) else AFTER_LOOP
 
 
 def _next_label(loop: Step) -> str:
@@ -338,7 +349,8 @@ def _add_cuts(segments: Sequence[Segment | HostOp], steps: Sequence[Sequence[Ste
     for segment, own in zip(segments, steps, strict=True):
         refusals = segment.refusals if isinstance(segment, Segment) else {}
         for step, (at, reason) in itertools.product(own[-1:], sorted(refusals.items())):
-            step.cuts.update(dict.fromkeys(steps[at][-1:], reason))
+            is_update = isinstance(segments[at], Assign)
+            step.cuts.update(dict.fromkeys(steps[at][-1:], _IN_PLACE if is_update else reason))
 
 
 def _reads(made_from: Segment | HostOp) -> list[TensorView]:

@@ -28,18 +28,18 @@ def as_html(title: str, target: Target, steps: Sequence[Step], is_whole_page: bo
     anchor = "step-" if is_whole_page else f"step-{uuid.uuid4().hex[:8]}-"
     firsts, leaves = text.first_uses(steps), [x for x in flattened(steps) if not x.body]
     groups = {step: alike_tensors(kernel.fusion, step.values) for kernel, step in firsts.items()}
-    graphs: dict[Hashable, Any] = {"steps": draw_steps(steps, anchor)}
-    for step in firsts.values():
-        graphs.update((group[0], draw_axes(group[0], step.values)) for group in groups[step])
-        if not has_ops_drawn(steps) and has_ops_drawn([step]):
-            graphs[step] = draw_steps([step])
+    # Graphviz 2.43 can crash on the graph after one that has clusters, so those are drawn alone.
+    batches: list[dict[Hashable, Any]] = [{"steps": draw_steps(steps, anchor)}]
+    if not has_ops_drawn(steps):
+        batches += [{step: draw_steps([step])} for step in groups if has_ops_drawn([step])]
+    batches.append({x[0]: draw_axes(x[0], step.values) for step in groups for x in groups[step]})
+    pictures: dict[Hashable, Markup] = {}
+    no_pictures = ""
     try:
-        pictures, no_pictures = (
-            dict(zip(graphs, map(Markup, render([*graphs.values()])), strict=True)),
-            "",
-        )
+        for batch in batches:
+            pictures.update(zip(batch, map(Markup, render([*batch.values()])), strict=True))
     except NoPictures as error:
-        pictures, no_pictures = {}, str(error)
+        no_pictures = str(error)
     return (
         _environment()
         .get_template("page.html")

@@ -38,9 +38,11 @@ class Row:
     """All the runs of one kernel, host op or loop that come from the same lines."""
 
     name: str
+    """As in a report: `pointwise: exp, add`, or `host op: sort`."""
     source: str
     """The first of those lines, as `model.py:12`."""
     calls: int
+    """How often it ran."""
     seconds: float | None
     """None for a kernel so small that it is part of its loop's code, and of that row's time."""
     bytes: int

@@ -28,7 +28,7 @@ from fusewright.segment.summary import LoopSet, Summary
 
 _MAX_SEARCHED_EDGES = 1024
 
-_AFTER_LOOP = "it needs the loop's last iteration"
+AFTER_LOOP = "it needs the loop's last iteration"
 
 Pair = tuple[TensorOp, TensorOp]
 
@@ -125,7 +125,7 @@ class _Groups:
             if isinstance(pair[0], HostOp):
                 yield (
                     pair,
-                    f"{pair[0].name} has no kernel" if pair[0].name != "loop" else _AFTER_LOOP,
+                    f"{pair[0].name} has no kernel" if pair[0].name != "loop" else AFTER_LOOP,
                 )
         for pair, (_, reason) in self._refused.items():
             if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
