@@ -1,5 +1,9 @@
-"""Every Python example in the README and the docs runs. A page's examples make one program."""
+"""Every Python example in the README and the docs runs. A page's examples make one program.
 
+A block that is marked `text output` is what they print, but for the numbers in names such as `T1`.
+"""
+
+import re
 import runpy
 import subprocess
 import sys
@@ -20,9 +24,13 @@ def program_of(markdown):
     return program
 
 
+def unnumbered(text):
+    return re.sub(r"\b([Tivx])\d+\b", r"\1", text)
+
+
 PROGRAMS = {
     page.relative_to(ROOT).as_posix(): program
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
     if (program := program_of(page.read_text(encoding="utf-8")))
 }
 
@@ -42,6 +50,21 @@ def test_the_examples_run(page, tmp_path):
     command = [sys.executable, "-W", "error::UserWarning", script]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    for token in MarkdownIt().parse((ROOT / page).read_text(encoding="utf-8")):
+        if token.info == "text output":
+            assert token.content and unnumbered(token.content) in unnumbered(result.stdout)
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda x: x.name
+)
+def test_each_link_leads_to_a_file(page):
+    parts = (
+        x for token in MarkdownIt().parse(page.read_text("utf-8")) for x in token.children or ()
+    )
+    links = [part.attrs.get("href") or part.attrs.get("src") for part in parts]
+    local = [link.partition("#")[0] for link in links if link and "://" not in link]
+    assert [link for link in local if not (page.parent / link).exists()] == []
 
 
 def test_the_table_of_ops_is_what_the_code_gives():

@@ -223,6 +223,7 @@ class TensorView(Val):
         return self
 
     def set_memory(self, memory: Memory) -> TensorView:
+        """Say where it is kept, if it is neither an input nor an output."""
         return self._set(memory=Memory(memory))
 
     def set_allocation_domain(self, axes: Iterable[IterDomain | int]) -> TensorView:
