@@ -5,6 +5,8 @@ From the repository's root:
     pip install '.[bench]'
     python -m benchmarks.models
     python -m benchmarks.models --train --models distilbert/distilgpt2 --backends fusewright
+    python -m benchmarks.models --models sentence-transformers/all-MiniLM-L6-v2 \\
+        --backends onnxruntime fusewright
 
 A step is one forward pass over 128 tokens or one image, and with `--train` a backward pass too.
 Each back end has a process of its own, with empty caches. They take turns for several rounds, and
@@ -19,6 +21,7 @@ import statistics
 import tempfile
 import time
 import timeit
+import types
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -29,6 +32,7 @@ MODELS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "facebook/dinov2-small",
 ]
+ONNX_EXPORTS = {MODELS[0]: "Xenova/all-MiniLM-L6-v2"}
 ROUNDS = 4
 TOLERANCE = 2e-3
 """Of the largest element."""
@@ -50,7 +54,10 @@ def load(name, backend, is_training, cache):
     model.config.use_cache = False
     takes_images = model.main_input_name == "pixel_values"
     batch = torch.randn(1, 3, 224, 224) if takes_images else torch.randint(1000, (1, 128))
-    compiled = model if backend == "eager" else torch.compile(model, backend=backend)
+    if backend == "onnxruntime":
+        compiled = in_onnx_runtime(name, torch.get_num_threads())
+    else:
+        compiled = model if backend == "eager" else torch.compile(model, backend=backend)
 
     @torch.set_grad_enabled(is_training)
     def step():
@@ -67,6 +74,25 @@ def load(name, backend, is_training, cache):
         gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in model.parameters()]
         results.append(torch.cat([gradient.flatten()[:1000] for gradient in gradients]))
     return seconds, [result.numpy() for result in results]
+
+
+def in_onnx_runtime(name, threads):
+    import onnxruntime
+    import torch
+    from huggingface_hub import hf_hub_download
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    path = hf_hub_download(ONNX_EXPORTS[name], "onnx/model.onnx")
+    session = onnxruntime.InferenceSession(path, options)
+
+    def run(batch):
+        ids = batch.numpy()
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        (output,) = session.run(["last_hidden_state"], inputs)
+        return types.SimpleNamespace(last_hidden_state=torch.from_numpy(output))
+
+    return run
 
 
 def take_turn():
@@ -103,6 +129,8 @@ def main():
     parser.add_argument("--cache", metavar="FOLDER", help="keep compiled code there between runs")
     options = parser.parse_args()
     backends = list(dict.fromkeys(["eager", *options.backends]))
+    if "onnxruntime" in backends and (options.train or set(options.models) - set(ONNX_EXPORTS)):
+        parser.error(f"onnxruntime runs only {', '.join(ONNX_EXPORTS)}, and does not train")
     print("A warm step in ms, and the first in s\n")
     print(f"| Model | {' | '.join(backends)} |\n{'|---' * (len(backends) + 1)}|")
     steps = []

@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 
 from fusewright.frontends.numpy import jit, trace
-from fusewright.ir.exprs import HostOp
+from fusewright.ir.exprs import HostOp, Matmul
 from tests.frontends.compare import (
     assert_same,
     check,
@@ -69,10 +69,15 @@ x * np.linspace(0, 1, 6), np.linspace(0, 1, 10_000), np.indices((2, 3))
 x.shape, x.ndim, x.size, x.dtype, x.nbytes, np.shape(x), np.ndim(1), np.size(x, 1), len(x)
 np.result_type(x, 1), np.isscalar(x.sum()), np.finfo(x.dtype).eps, np.prod(x.shape), np.sqrt(2)
 [row.sum() for row in x], sum(x), list(reversed(y)), x[np.s_[1:, 0]]
+x @ y, y @ x.T, y @ y, x @ x.T, x[None] @ np.stack([x.T, x.T]), np.dot(x, y), i @ i
+z = x.reshape(2, 2, 6); np.dot(x, z.mT), np.dot(y, z.mT), np.inner(z, x), np.inner(y, y)
+z = x.reshape(2, 2, 6); np.tensordot(z, z, ([0, -1], [1, 2])), np.tensordot(z, x, (2, 1))
+np.tensordot(x, x), np.tensordot(y, i, 0), np.tensordot(x, y, 1), np.tensordot(x[:0], x[:0], (0, 0))
+np.tensordot(x > 1, x.T > 1, 1), np.inner(i[None], i[None]), np.tensordot(x[:1], y[:1], (0, 0))
 """
 
 HOSTED = """
-x @ y, y @ x.T, y @ y, x @ x.T, x[None] @ np.stack([x.T, x.T]), np.dot(x, y), x.dot(2), i @ i
+x.dot(2), np.inner(2, y), (x > 1) @ (y > 1)
 np.sort(x)[:, -1], x.argsort(0), x.cumsum(1)
 np.median(x, 0), np.percentile(x, [10, 90])
 a = x @ x.T + np.eye(4); np.linalg.solve(a, x), np.linalg.cholesky(a), np.linalg.slogdet(a)
@@ -161,7 +166,8 @@ def arguments():
 
 
 def host_ops(fn, *args):
-    return [op for op in trace(fn, *args).ops if isinstance(op, HostOp)]
+    """A `Matmul` is given its kernel later, by a pass."""
+    return [op for op in trace(fn, *args).ops if isinstance(op, HostOp) and type(op) is not Matmul]
 
 
 @pytest.mark.parametrize("source", FUSED.strip().splitlines())

@@ -73,6 +73,12 @@ EINSUMS = [
     "bmk,kn->mbn",
     "mk,knl->lmn",
 ]
+CONTRACTIONS = [
+    ("np.dot({}, {})", "bmk", "gkn"),
+    ("np.inner({}, {})", "mk", "bnk"),
+    ("np.tensordot({}, {})", "mkl", "kln"),
+    ("np.tensordot({}, {}, ([2, 0], [0, 2]))", "lmk", "knl"),
+]
 MASKS = [
     "{}",
     "{} + bias",
@@ -118,6 +124,9 @@ def random_matmul(rng):
         subscripts = pick(rng, EINSUMS)
         shapes = [[n[x] for x in term] for term in subscripts.split("->")[0].split(",")]
         call, dtypes = f"np.einsum('{subscripts}', {{}}, {{}})", [pick(rng, ["f4", "f8"])] * 2
+    elif rng.random() < 0.1:
+        call, *terms = pick(rng, CONTRACTIONS)
+        shapes, dtypes = [[n[x] for x in term] for term in terms], [pick(rng, DTYPES)] * 2
     else:
         terms = pick(rng, ["mk"] * 3 + ["k", "bmk", "bgmk"]), pick(rng, ["kn"] * 3 + ["k", "bkn"])
         shapes = [[n[x] for x in term] for term in terms]

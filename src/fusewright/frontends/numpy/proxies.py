@@ -31,6 +31,7 @@ from fusewright.frontends.numpy.library import (
     host_functions,
     indexing,
     loops,
+    products,
     shortcuts,
     ufuncs,
 )
@@ -397,7 +398,7 @@ _TENSORS = ArrayProxy, ElementProxy
 
 def _ufunc_operator(ufunc: np.ufunc) -> Recorder:
     if ufunc is np.matmul:
-        return host.matmul
+        return products.matmul
     if ufunc is np.power:
         return ufuncs.power_operator
 

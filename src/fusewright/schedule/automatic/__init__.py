@@ -13,6 +13,7 @@
     outer       the contiguous dimension is kept: sums and normalizations of columns
     combined    both at once
     short_rows  stands in for `inner` and `combined` if a row is only a few vectors
+    products    a matmul or attention
 
     streaming   then looks at whether the arrays fit the cache
 

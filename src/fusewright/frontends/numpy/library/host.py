@@ -36,13 +36,12 @@ from fusewright.frontends.numpy.library.operands import (
     Operand,
     arrays_in,
     as_array,
-    deliver,
     fits,
     load,
 )
-from fusewright.frontends.numpy.library.registry import Recorder, records
+from fusewright.frontends.numpy.library.registry import Recorder
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
+from fusewright.frontends.numpy.tape import Shape, Tape, Value
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import Array as NDArray
 
@@ -300,26 +299,3 @@ def preferring(fused: Recorder | None, hosted: Recorder) -> Recorder:
         return hosted(trace, *args, **kwargs)
 
     return record
-
-
-@records(np.matmul)
-def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array:
-    """The shape comes from a rule, since a probe would cost as much as the product."""
-    tape, left, right = trace.tape, as_array(trace, x1), as_array(trace, x2)
-    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
-        raise ValueError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
-    batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]])
-    shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
-    *loop, _ = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))
-    value = tape.matmul(load(trace, left, loop[0]), load(trace, right, loop[1]), shape)
-    # NumPy lays each matrix out by rows, but orders the batch axes as the operands do.
-    return deliver(trace, Array.of(value, is_known=len(batch) < 2).decayed(), out)
-
-
-@records(np.dot, method="dot", folds=True)
-def dot(trace: Trace, a: Operand, b: Operand) -> Any:
-    # Not of bfloat16, which `dot` keeps and `matmul` widens.
-    is_native = all(isinstance(x, Array) and x.dtype.kind != "V" for x in (a, b))
-    if is_native and a.ndim and b.ndim in (1, 2):
-        return matmul(trace, a, b)
-    return probe(trace, np.dot, "dot", [a, b], {}, is_static=True)

@@ -1,7 +1,7 @@
-"""`einsum` and `outer`.
+"""`matmul`, `einsum`, and the products that are cases of those.
 
-Operands are multiplied two at a time. Most pairs are a broadcast and a sum, which fuses. A pair
-that uses each element of both operands many times is a matrix product, and is left to BLAS.
+Operands are multiplied two at a time. Most pairs are a broadcast and a sum. A pair that uses each
+element of both operands many times is a matrix product.
 """
 
 from __future__ import annotations
@@ -17,11 +17,12 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library.host import probe
 from fusewright.frontends.numpy.library.operands import Operand, as_array, deliver, load, miniature
 from fusewright.frontends.numpy.library.reductions import combine
 from fusewright.frontends.numpy.library.registry import records, require_default
 from fusewright.frontends.numpy.library.shapes import flatten
-from fusewright.frontends.numpy.tape import Tape, Value
+from fusewright.frontends.numpy.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 from fusewright.ir.dtypes import DType
 
@@ -34,6 +35,50 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 class _Factor(NamedTuple):
     value: Value
     labels: Labels
+
+
+@records(np.matmul)
+def matmul(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array:
+    tape, left, right = trace.tape, as_array(trace, x1), as_array(trace, x2)
+    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
+        raise ValueError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
+    batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]])
+    shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
+    *loop, _ = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))
+    value = tape.matmul(load(trace, left, loop[0]), load(trace, right, loop[1]), shape)
+    # NumPy lays each matrix out by rows, but orders the batch axes as the operands do.
+    return deliver(trace, Array.of(value, is_known=len(batch) < 2).decayed(), out)
+
+
+@records(np.dot, method="dot", folds=True)
+def dot(trace: Trace, a: Operand, b: Operand) -> Any:
+    if not all(isinstance(x, Array) and x.ndim for x in (a, b)):
+        return probe(trace, np.dot, "dot", [a, b], {}, is_static=True)
+    if b.ndim <= 2 and "V" not in (a.dtype.kind, b.dtype.kind):  # `matmul` widens bfloat16.
+        return matmul(trace, a, b)
+    return _tensordot(trace, a, b, (-1, -min(b.ndim, 2))).decayed()
+
+
+@records(np.inner, folds=True)
+def _inner(trace: Trace, a: Operand, b: Operand) -> Array:
+    if not all(isinstance(x, Array) and x.ndim for x in (a, b)):
+        raise Abandon("takes an inner product of something that is not an array")
+    return _tensordot(trace, a, b, (-1, -1)).decayed()
+
+
+@records(np.tensordot, folds=True)
+def _tensordot(trace: Trace, a: Operand, b: Operand, axes: Any = 2) -> Array:
+    a, b = as_array(trace, a), as_array(trace, b)
+    dtype = np.tensordot(miniature(a), miniature(b), axes).dtype
+    sides = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    left: Labels = list(range(a.ndim))
+    right: Labels = list(range(a.ndim, a.ndim + b.ndim))
+    for i, j in zip(*(side if np.iterable(side) else [side] for side in sides), strict=True):
+        if a.shape[i] != b.shape[j]:
+            raise ValueError(f"cannot sum over axes {i} of {a.shape} and {j} of {b.shape}")
+        right[j] = left[i]
+    wanted = [x for x in left + right if (x in left) != (x in right)]
+    return Array.of(_sum_of_products(trace, [(a, left), (b, right)], wanted, dtype))
 
 
 @records(np.outer, folds=True)
@@ -74,7 +119,14 @@ def _einsum(
         return view.permute(tuple(map(labels.index, wanted))) if wanted else _element(tape, view)
 
     loop_type = result_type if dtype is None else np.dtype(dtype)
-    working = DType.of(loop_type).working.numpy  # No product is rounded to 16 bits.
+    value = _sum_of_products(trace, views, wanted, loop_type)
+    return deliver(trace, Array.of(value, is_known=False).decayed(), out, casts=True)
+
+
+def _sum_of_products(
+    trace: Trace, views: list[tuple[Array, Labels]], wanted: Labels, loop_type: np.dtype[Any]
+) -> Value:
+    tape, working = trace.tape, DType.of(loop_type).working.numpy  # No term is rounded to 16 bits.
     extents: dict[Hashable, int] = {}
     factors = []
     for view, labels in views:
@@ -84,10 +136,8 @@ def _einsum(
         value = tape.squeeze(tape.cast(load(trace, view, loop_type), working), units)
         factors.append(_Factor(value, [x for at, x in enumerate(labels) if at not in units]))
     if 0 in extents.values():  # There are no terms, so an infinite factor must make no NaN.
-        value = tape.full(tuple(extents[label] for label in wanted), 0, loop_type)
-    else:
-        value = tape.cast(_aligned(tape, _contract(tape, factors, wanted), wanted), loop_type)
-    return deliver(trace, Array.of(value, is_known=False).decayed(), out, casts=True)
+        return tape.full(tuple(extents[label] for label in wanted), 0, loop_type)
+    return tape.cast(_aligned(tape, _contract(tape, factors, wanted), wanted), loop_type)
 
 
 def _element(tape: Tape, x: Array) -> Array:
@@ -157,7 +207,7 @@ def _product(tape: Tape, left: _Factor, right: _Factor, kept: Labels) -> _Factor
     shared = [label for label in left.labels if label in right.labels]
     batch, depth = [x for x in shared if x in kept], [x for x in shared if x not in kept]
     rows, columns = ([x for x in side.labels if x not in shared] for side in (left, right))
-    if not (depth and rows and columns and left.value.dtype.char in "fdFD"):
+    if not (depth and rows and columns and left.value.dtype.kind != "b"):
         labels = kept + depth
         product = tape.elementwise("multiply", *(_aligned(tape, x, labels) for x in (left, right)))
         return _summed(tape, _Factor(product, labels), kept)

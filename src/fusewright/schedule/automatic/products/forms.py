@@ -29,7 +29,9 @@ _MAX_NARROW_VECTORS = 16
 _MIN_DOT_VECTORS, _MAX_DOT_DEPTH = 4, 2**16
 _MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 256, 1024
 _FIRST_CACHE_ELEMENTS, _SECOND_CACHE_ELEMENTS = 2**12, 2**15
-_MIN_SHARED_DEPTH, _MAX_SHARED_RESULT = 2048, 2**16
+_MIN_SHARED_DEPTH, _MAX_SHARED_RESULT = 2048, 2**18
+_MAX_SHARED_ROWS = 2**19
+_CACHE_PERIOD = 512
 
 ROWS, COLUMNS, DEPTH = Role.ROWS, Role.COLUMNS, Role.DEPTH
 
@@ -48,6 +50,8 @@ class Choice(NamedTuple):
     packed: tuple[Role, ...] = ROWS, COLUMNS
     shares_depth: bool = False
     """Whether tasks each sum a part of the depth, and a second phase adds those up."""
+    shares_rows: bool = False
+    """Whether a first phase packs the rows' operand, once for all the blocks of columns."""
 
 
 def choose_form(
@@ -65,6 +69,9 @@ def choose_form(
 
     def within(limit: int, *roles: Role) -> bool:
         return is_positive(room(limit, *roles))
+
+    def rest(role: Role, multiple: int) -> Scalar:
+        return size(role) - size(role) // multiple * multiple
 
     sides = {ROWS, COLUMNS}.intersection(product.roles)
     if DEPTH not in product.roles or not sides:
@@ -100,9 +107,15 @@ def choose_form(
     if not within(_MAX_UNBLOCKED_DEPTH if is_small else _MAX_SHALLOW, DEPTH):
         spare = room(_MAX_SHARED_RESULT, Role.BATCH, ROWS, COLUMNS)
         shares_depth = is_positive(spare.at_most(size(DEPTH) - _MIN_SHARED_DEPTH))
-        return Choice(product, Form.BLOCKS, tile, shares_depth=shares_depth)
+        if not shares_depth and within(_MAX_SHARED_ROWS, Role.BATCH, ROWS, DEPTH):
+            return Choice(product, Form.BLOCKS, tile, shares_rows=True)
+        # In place, rows that are a power of two apart would push each other out of the cache.
+        is_packed = along[ROWS] is not DEPTH
+        is_packed = is_packed or not (is_narrow or is_positive(rest(DEPTH, _CACHE_PERIOD)))
+        packed = (ROWS, COLUMNS) if is_packed else (COLUMNS,)
+        return Choice(product, Form.BLOCKS, tile, packed, shares_depth)
     # A small operand is read in place, unless its vectors would be masked.
-    ragged = size(COLUMNS) - size(COLUMNS) // tile.columns * tile.columns
+    ragged = rest(COLUMNS, tile.columns)
     is_tiny = is_positive(room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH).at_most(one - ragged))
     in_place = {
         ROWS: along[ROWS] is DEPTH and is_small,

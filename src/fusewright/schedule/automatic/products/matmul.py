@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from fusewright.analysis.stages import Stage
@@ -21,9 +20,9 @@ from fusewright.targets import CpuTarget
 _PANEL_VECTORS = 768
 _SHALLOW_BLOCK_BYTES = 2**17
 _STRIP_BYTES = 2**14
-_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS, _MAX_BLOCK_COLUMNS = 32, 512, 192
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 320
+_NARROW_BLOCK_COLUMNS, _MAX_BLOCK_COLUMNS = 96, 384
 _MIN_STEPS = 4
-_MAX_PHASE_ELEMENTS = 2**22
 
 
 def schedule_matmul(
@@ -53,13 +52,10 @@ def schedule_matmul(
     frame = _frame(problem, dimensions, choice, target)
 
     if rows := packs.get(Role.ROWS):
-        # If the copy is not too large, a phase makes it once for all the blocks of columns.
-        size = math.prod(map(product.size, (Role.ROWS, Role.DEPTH)), start=product.size(Role.BATCH))
-        is_phase = form is Form.BLOCKS and not choice.shares_depth
-        is_phase = is_phase and is_positive(fusion.size(_MAX_PHASE_ELEMENTS) - size)
         is_across = rows.along is Role.ROWS and form is not Form.DOTS
-        without = dimensions[Role.COLUMNS] if is_phase else []
-        tiles.pack_rows(frame, by_tensor.pop(rows.copies[0]), is_across, without, is_phase)
+        without = dimensions[Role.COLUMNS] if choice.shares_rows else []
+        copy_loops = by_tensor.pop(rows.copies[0])
+        tiles.pack_rows(frame, copy_loops, is_across, without, choice.shares_rows)
     if columns := packs.get(Role.COLUMNS):
         tiles.pack_columns(frame, [by_tensor.pop(copy) for copy in columns.copies])
     for copy in copies:
@@ -88,7 +84,8 @@ def _frame(
     height = rows.extent if rows else size(1)
 
     blocks: Blocks = {}
-    widest = size(_MAX_BLOCK_COLUMNS)
+    # Narrow blocks share the work more evenly, and cost nothing if they share one copy of the rows.
+    widest = size(_NARROW_BLOCK_COLUMNS if choice.shares_rows else _MAX_BLOCK_COLUMNS)
     if form is Form.BLOCKS:
         count = depth.extent.ceil_div(_PANEL_VECTORS // tile.width)
         blocks[depth] = [even_blocks(depth.extent, count, tile.lanes)]

@@ -1,0 +1,135 @@
+"""Which kernels matmuls and attention become. `tests.fuzz.products` tries them at random."""
+
+import re
+
+import numpy as np
+import pytest
+
+import fusewright as fw
+from benchmarks import workloads
+from fusewright.codegen.machine import assembly
+from fusewright.compile import Planner
+from fusewright.frontends.numpy import capture
+from fusewright.targets import cpu_target, host_target
+from tests.conftest import AARCH64
+from tests.frontends.compare import from_source
+
+
+def small_integers(*shape, seed=0):
+    """Any order of summation then gives the same bits."""
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(np.float32)
+
+
+def launches(function, *arguments, target=None):
+    fusion, values, _ = capture(function, arguments, {})
+    return Planner(fusion, target or host_target(), None, values).plan(values).steps
+
+
+def schedulers(function, *arguments):
+    report = fw.explain(function, *arguments)
+    return [kernel.scheduler for kernel in report.kernels], report.host_ops
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x @ y",
+        "np.dot(x, y)",
+        "np.tensordot(x, y, 1)",
+        "np.einsum('mk,kn->nm', x, y)",
+        "np.maximum(x @ y + i, 0).astype(np.float16)",
+        "(x * 2 + 1) @ abs(y) - i",
+        "x @ y.astype(np.float64)",
+    ],
+)
+def test_a_matmul_is_one_kernel_with_its_prologue_and_epilogue(source):
+    arguments = small_integers(70, 300), small_integers(300, 90, seed=1), small_integers(90)
+    function = from_source(source)
+    assert schedulers(function, *arguments) == (["matmul"], [])
+    got = fw.jit(function, strict=True)(*arguments)
+    np.testing.assert_array_equal(got, function(*arguments), strict=True)
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 700, 1100), (5, 700, 1100), (333, 1601, 401), (530, 1024, 401), (70, 9001, 300)],
+)
+def test_large_matmuls_in_each_form(rows, depth, columns, orders):
+    x = np.asarray(small_integers(rows, depth), order=orders[0])
+    y = np.asarray(small_integers(depth, columns, seed=1), order=orders[1])
+    np.testing.assert_array_equal(fw.jit(workloads.matmul, strict=True)(x, y), x @ y, strict=True)
+
+
+def test_every_thread_count_gives_the_same_bits():
+    rng, before = np.random.default_rng(0), fw.get_num_threads()
+    x, y = (rng.standard_normal(shape, np.float32) for shape in [(70, 9001), (9001, 300)])
+    compiled, results = fw.jit(workloads.matmul, strict=True), []
+    try:
+        for count in 1, 2, 5:
+            fw.set_num_threads(count)
+            results.append(compiled(x, y).tobytes())
+    finally:
+        fw.set_num_threads(before)
+    assert len(set(results)) == 1
+
+
+def test_a_changed_weight_is_read_at_the_next_call():
+    x, weights = small_integers(70, 300), small_integers(300, 90, seed=1)
+    layer = fw.jit(lambda x: x @ weights, strict=True)
+    layer(x)
+    weights[7] += 1
+    np.testing.assert_array_equal(layer(x), x @ weights)
+
+
+@pytest.mark.parametrize(
+    ("source", "shape", "dtype"),
+    [
+        ("x @ y", (2000, 2000), np.float32),
+        ("x.T @ x", (1000, 200), np.float64),
+        ("x @ y", (20, 20), np.complex64),
+    ],
+)
+def test_what_blas_does_better_is_a_host_op(source, shape, dtype):
+    x, y = np.zeros((2, *shape), dtype)
+    assert schedulers(from_source(source), x, y, None) == ([], ["matmul"])
+
+
+@pytest.mark.parametrize("function", [workloads.attention, workloads.causal_attention])
+def test_attention_is_one_kernel_whose_memory_is_linear(function):
+    def extra_bytes(length):
+        (step,) = launches(function, *np.zeros((3, 2, length, 64), np.float32))
+        assert step.kernel.scheduler == "attention"
+        assert [new.shape for new in step.new] == [(2, length, 64)]
+        return step.workspace_bytes + sum(phase.scratch_bytes for phase in step.phases)
+
+    assert extra_bytes(16_384) <= 8 * extra_bytes(2048) < 2**24
+
+
+def test_weights_that_are_also_returned_are_stored():
+    def attend(q, k, v):
+        weights = workloads.softmax(q @ k.mT)
+        return weights @ v, weights
+
+    arguments = small_integers(3, 2, 70, 32) / 4
+    assert "attention" not in schedulers(attend, *arguments)[0]
+    for got, want in zip(fw.jit(attend, strict=True)(*arguments), attend(*arguments), strict=True):
+        np.testing.assert_allclose(got, want, 0, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "count"),
+    [
+        (cpu_target("x86-64-v4"), r"vfmadd\w+ps\s+%zmm", 24),
+        (cpu_target("x86-64-v3"), r"vfmadd\w+ps\s+%ymm", 12),
+        (cpu_target("x86-64-v2"), r"\smulps\s", 9),
+        (AARCH64, r"fmla\s+v\d+\.4s", 24),
+    ],
+    ids=["avx512", "avx2", "sse", "neon"],
+)
+def test_a_tile_stays_in_each_target_s_registers(target, instruction, count):
+    x, y = np.zeros((2, 600, 600), np.float32)
+    (step,) = launches(workloads.matmul, x, y, target=target)
+    blocks = re.split(r"^\.LBB\w+:", assembly(step.kernel.code.text, target), flags=re.MULTILINE)
+    (innermost,) = (x for x in blocks if len(re.findall(instruction, x)) == count)
+    assert not re.search(r"mm\d+, -?\d*\(%rsp\)|st[rp]\s+q\d+.*\[sp", innermost)
