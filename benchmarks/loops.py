@@ -3,7 +3,8 @@
     python -m benchmarks.loops [--only heat_1d cholesky] [--peers numpy]
 
 All run the same source, in turns, and each keeps its best time. Every call gets fresh arguments.
-Results and arguments are checked against NumPy's. Our disk cache starts empty.
+Results and arguments are checked against NumPy's. Our disk cache starts empty, and a first call
+is allowed 2 s plus 30 times as long as NumPy takes.
 """
 
 import argparse
@@ -68,7 +69,8 @@ def main():
         "--peers", nargs="+", choices=["numpy", "numba"], default=["numpy", "numba"]
     )
     options = parser.parse_args()
-    print("| | NumPy, ms | numba, ms | ours, ms | NumPy / ours | numba / ours | First call, s |")
+    times = "NumPy, ms | numba, ms | ours, ms"
+    print(f"| | {times} | NumPy / ours | numba / ours | First call, s (allowed) |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     ratios = {"numpy": [], "numba": []}
     with tempfile.TemporaryDirectory() as os.environ["FUSEWRIGHT_CACHE_DIR"]:
@@ -78,7 +80,8 @@ def main():
             for key, found in ratios.items():
                 found += [best[key] / best["ours"]] if key in best else []
                 cells.append(f"{found[-1]:.1f}x" if key in best else "")
-            print(f"| `{name}` | {' | '.join(cells)} | {first:.1f} |", flush=True)
+            cells.append(f"{first:.1f} ({2 + 30 * best['numpy']:.1f})")
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
     means = [f"{statistics.geometric_mean(x):.1f}x" if x else "" for x in ratios.values()]
     print(f"| Geometric mean | | | | {' | '.join(means)} | |")
 

@@ -126,7 +126,7 @@ def gram_schmidt(a):
             a[j] -= (a[k] @ a[j]) * a[k]
 
 
-@simulation(lambda scale: (noise(50 * scale, 50 * scale), 6))
+@simulation(lambda scale: (noise(50 * scale, 50 * scale), 15))
 def gauss_seidel(u, sweeps):
     for _ in range(sweeps):
         for i in range(1, u.shape[0] - 1):
