@@ -43,7 +43,7 @@ def test_each_size_gets_its_own_kernel_and_the_right_answer():
 
 @pytest.mark.parametrize("seed", range(300, 325))
 def test_random_programs_with_short_sizes_compiled_in(seed, monkeypatch):
-    monkeypatch.setattr(short_axes, "MANY_ELEMENTS", 0)
+    monkeypatch.setattr(short_axes, "_LEAST", 0)
     check(seed, Mode.AUTOMATIC)
 
 

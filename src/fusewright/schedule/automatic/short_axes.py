@@ -2,8 +2,7 @@
 
 Along such an axis a vector would be nearly empty. With its size a constant, the axis is unrolled,
 and the lanes go along the next one. Their addresses are then a few elements apart, which a load and
-a shuffle cover. Each size is a kernel of its own, so this is for large arrays, and for
-the body of a loop.
+a shuffle cover. Each size is a kernel of its own, so tiny arrays go without.
 """
 
 from __future__ import annotations
@@ -16,9 +15,9 @@ from fusewright.analysis.poly import ONE, Poly, Size
 from fusewright.ir import Fusion, Scalar, substitute
 from fusewright.ir.products import is_product
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, find_runs, walk_order
-from fusewright.schedule.automatic.problem import MANY_ELEMENTS
 
-_LEAST_REPEATED = 24
+# With fewer elements than this a call costs more than its kernel. A loop is one call.
+_LEAST, _LEAST_REPEATED = 2**10, 24
 
 
 def fix_short_sizes(
@@ -26,7 +25,7 @@ def fix_short_sizes(
 ) -> bool:
     """Replace each short size that matters by its value. Returns whether there was one."""
     zero, values = fusion.size(0), {}
-    least = _LEAST_REPEATED if fusion.is_repeated else MANY_ELEMENTS
+    least = _LEAST_REPEATED if fusion.is_repeated else _LEAST
     for size, count in dict(_candidates(indexer, stages)).items():
         if isinstance(symbol := size.atom, Size):
             n, excess = symbol.scalar, count.as_scalar(zero) - least
