@@ -139,3 +139,16 @@ def test_which_scopes_are_uniform():
     assert not is_uniform_scope(ir.range_loop(Poly.of(thread) // Poly.of(3)), {block})
     assert is_uniform_scope(ir.Guard([Poly.of(block) - 2], []), {block})
     assert not is_uniform_scope(ir.Guard([Poly.of(block), Poly.of(thread) - 2], []), {block})
+
+
+def test_a_partial_result_is_set_only_where_it_exists(gpu):
+    """On a CPU too. Lanes past its end would clear the totals of the next rows."""
+
+    def by_hand(fusion):
+        (total,) = fusion.outputs
+        partial = total.split(1, 3).rfactor([1])
+        partial.split(2, 8).parallelize(0, Parallel.BLOCK_X).parallelize(3, Parallel.VECTOR)
+
+    x = np.arange(35).reshape(5, 7)
+    for jit in gpu.jit, fw.jit:
+        assert jit(lambda x: x.sum(), schedule=by_hand)(x) == x.sum()

@@ -36,6 +36,11 @@ def test_results_are_cupy_arrays_and_a_warm_call_only_launches(gpu):
     assert type(compiled(X)) is np.ndarray
 
 
+def test_an_array_that_is_not_read_still_chooses_its_gpu(gpu):
+    result = fw.jit(lambda x: np.zeros_like(x) + 3, strict=True)(gpu.cupy.asarray(X))
+    np.testing.assert_array_equal(result.get(), np.full_like(X, 3))
+
+
 def test_captured_arrays_scalars_and_constants(gpu):
     weights = gpu.cupy.asarray(X[0])
     compiled = gpu.jit(lambda x, scale: x * weights * scale + np.array([[1.0], [2.0]] * 12)[::-1])

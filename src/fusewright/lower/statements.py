@@ -59,7 +59,10 @@ class Statement:
         levels = tuple(level for level in self.levels if kept.issuperset(level.variables))
         # A partial result is set even where it has nothing to add, since its reader will not know.
         whole = kept - variables_of(self.stage.recipes[self.stage.own].conditions)
-        guards = [guard for guard in self.guards if guard.variables <= whole]
+        own, known = (
+            (self.stage.guards, kept) if self.tensor.packing is None else (self.guards, whole)
+        )
+        guards = [guard for guard in own if guard.variables <= known]
         lane = self.lane if self.lane in kept else None
         threads = {x: variable for x, variable in self.threads.items() if variable in kept}
         return Statement(self.stage, levels, lane, guards, True, threads=threads)

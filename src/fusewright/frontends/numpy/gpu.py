@@ -30,17 +30,16 @@ def with_elements(value: Any) -> Any:
     return value.original.get() if isinstance(value, Shadow) else value
 
 
-def devices_of(roots: Iterable[Array]) -> list[int | None]:
-    """The number of each GPU that has an array which the trace uses, and None for the CPU."""
-    inputs = (root.storage.input for root in roots)
-    arrays = [each.array for each in inputs if each and each.value is not None]
-    found = (x.original.data.device_id if isinstance(x, Shadow) else None for x in arrays)
-    return list(dict.fromkeys(found))
-
-
 def device_of(roots: Iterable[Array]) -> int | None:
-    """The one device that they are on."""
-    first, *others = devices_of(roots) or [None]
+    """The number of the GPU that has the arrays which the trace reads, or None for the CPU.
+
+    If it reads none, as `zeros_like` does not, the others say where its results belong.
+    """
+    inputs = [root.storage.input for root in roots if root.storage.input]
+    arrays = [x.array for x in inputs if x.value is not None]
+    arrays = arrays or [x.array for x in inputs if isinstance(x.array, Shadow)][:1]
+    devices = (x.original.data.device_id if isinstance(x, Shadow) else None for x in arrays)
+    first, *others = dict.fromkeys(devices) or [None]
     if others:
         names = ["the CPU" if device is None else f"GPU {device}" for device in (first, *others)]
         raise FusewrightError(

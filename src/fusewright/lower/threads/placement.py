@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly
+from fusewright.analysis.stages import Element, Stage
 from fusewright.ir import DType, Fusion, Memory, Parallel
 from fusewright.lower.buffers import Buffers, Storage
 from fusewright.lower.kernel_ir import Buffer, Home
@@ -36,6 +37,12 @@ class ThreadBuffers(Buffers):
             name = f"mailbox{len(self._mailboxes)}"
             self._mailboxes[key] = self._buffer(name, dtype, Poly.of(size), Memory.SHARED, [phase])
         return self._mailboxes[key]
+
+    def address(self, element: Element, stage: Stage) -> tuple[Poly, bool]:
+        """A block can have more threads than an axis, and no padding is there for the others."""
+        address, is_padded = super().address(element, stage)
+        threads = {x for axis, x in stage.loops.items() if axis.parallel.is_thread}
+        return address, is_padded and threads.isdisjoint(address.variables)
 
     def _place(self, statement: Statement, shared: list[Nest]) -> None:
         memory, kept = statement.tensor.memory, statement.stage.kept
