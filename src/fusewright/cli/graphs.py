@@ -14,11 +14,12 @@ from fusewright.cli.terminal import Mistake, existing_file
 from fusewright.errors import FusewrightError
 from fusewright.graph import exprs_on_paths, is_dependency, topo_exprs
 from fusewright.report.drawing import GREY, label, new_graph
-from fusewright.report.wording import count
+from fusewright.report.wording import count, ending
 
 Model = ModelGraph[Any, Any]
 
 _MAX_LISTED = 12
+_MAX_NAME = 24
 _MAX_SPAN = 24
 
 
@@ -81,21 +82,25 @@ def listing(model: Model, exprs: Sequence[Any]) -> Iterator[str]:
 
 
 def draw(model: Model, exprs: Sequence[Any]) -> graphviz.Digraph:
-    """Weights are left out. An edge that would cross many ranks starts from a note instead."""
+    """Weights and constants are left out. An edge that would be long starts from a note instead."""
+    parameters, results = set(model.parameters), set(model.results)
+    exprs = [x for x in exprs if model.inputs(x) or not results.isdisjoint(model.outputs(x))]
     graph, depths = new_graph("model"), _depths(model, exprs)
     names = {expr: f"n{at}" for at, expr in enumerate(exprs)}
-    parameters, results = set(model.parameters), set(model.results)
     for expr, name in names.items():
         outputs = model.outputs(expr)
-        text = label(model.op_name(expr), *(_typed(model, x) for x in outputs[:3]))
-        graph.node(name, text, fillcolor="#e6f0fd" if results.isdisjoint(outputs) else "#e9f7ee")
+        text = label(model.op_name(expr), *(_brief(model, x) for x in outputs[:3]))
+        fill = "#e6f0fd" if results.isdisjoint(outputs) else "#e9f7ee"
+        tip = label(*(_typed(model, x) for x in outputs[:3]), width=400)
+        graph.node(name, text, fillcolor=fill, tooltip=tip)
         notes = []
         for value in dict.fromkeys(model.inputs(expr)):
             makers = model.definitions(value)
             near = [x for x in makers if x in names and depths[expr] - depths[x] <= _MAX_SPAN]
             graph.edges((names[maker], name) for maker in near)
-            if not near and (makers or value in parameters):
-                notes.append(_typed(model, value))
+            is_constant = value not in parameters and not any(map(model.inputs, makers))
+            if not (near or is_constant):
+                notes.append(_brief(model, value))
         if notes:
             more = [f"and {len(notes) - 4:,} more"] if notes[4:] else []
             graph.node(
@@ -121,6 +126,12 @@ def _value(model: Model, name: str) -> Any:
     except KeyError as error:
         choices = ", ".join(map(repr, difflib.get_close_matches(name, names) or names[:3]))
         raise Mistake(f"{error.args[0]}; it has {choices}, among others") from None
+
+
+def _brief(model: Model, value: Any) -> str:
+    """An exporter's name is a long path, whose end says the most."""
+    name = str(value.name)
+    return _typed(model, value).replace(name, ending(name, _MAX_NAME), 1)
 
 
 def _typed(model: Model, value: Any) -> str:

@@ -172,7 +172,7 @@ class _Drawing:
         """One note for all that the step reads from the inputs, or from far away."""
         if origins:
             rest = [f"and {len(origins) - _MAX_STUBS:,} more"] if origins[_MAX_STUBS:] else []
-            lines = [x if len(x) < 30 else f"...{x[-26:]}" for x in origins[:_MAX_STUBS]]
+            lines = [wording.ending(x, 29) for x in origins[:_MAX_STUBS]]
             text, name = label(*lines, *rest), self._name((step, "stub"))
             self.graph.node(name, text, shape="plain", style="", fontsize="9", fontcolor=GREY)
             self._edge(name, self._name(step))

@@ -30,5 +30,9 @@ def tally(names: Iterable[str], most: int) -> list[str]:
     return [*parts, f"{rest:,} more"] if rest else parts
 
 
+def ending(text: str, most: int) -> str:
+    return text if len(text) <= most else f"...{text[3 - most :]}"
+
+
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
