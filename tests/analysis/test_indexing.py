@@ -11,7 +11,7 @@ from fusewright import schedule
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.frontends.numpy import capture
-from fusewright.ir.evaluate import bind_symbols
+from fusewright.ir.arrays import bind_symbols
 from tests.analysis.integers import holds, iterations, value_of
 from tests.frontends.compare import from_source
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fusewright.frontends.numpy import dispatch
-from fusewright.ir.evaluate import evaluate
+from fusewright.ir import evaluate
 from fusewright.ir.scalar import Scalar
 from fusewright.runtime.program import RunFailure
 

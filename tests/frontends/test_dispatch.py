@@ -12,7 +12,7 @@ import pytest
 from fusewright import FallbackWarning, LimitError, UnsupportedError
 from fusewright.frontends.numpy import capture, dispatch, jit, journal, tape, trace
 from fusewright.frontends.numpy.rolling import limits
-from fusewright.ir.evaluate import evaluate
+from fusewright.ir import evaluate
 from fusewright.runtime.stats import stats
 from tests.frontends.compare import (
     assert_same,

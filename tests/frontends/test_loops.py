@@ -10,7 +10,7 @@ import fusewright as fw
 from benchmarks.simulations import SIMULATIONS
 from fusewright.frontends.numpy import capture, journal
 from fusewright.frontends.numpy.rolling import waste
-from fusewright.ir.evaluate import evaluate
+from fusewright.ir import evaluate
 from tests.frontends.compare import (
     assert_same,
     check,

@@ -10,8 +10,7 @@ import numpy as np
 
 import fusewright as fw
 from fusewright.frontends.numpy import capture
-from fusewright.ir.evaluate import evaluate
-from fusewright.ir.verify import verify
+from fusewright.ir import evaluate, verify
 from tests.fuzz.arguments import CALLS, random_arguments
 from tests.fuzz.programs import quietly, random_program
 from tests.fuzz.schedules import RandomSchedule

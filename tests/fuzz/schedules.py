@@ -4,8 +4,7 @@ import math
 import random
 
 from fusewright import schedule
-from fusewright.ir import Memory, Parallel
-from fusewright.ir.verify import verify
+from fusewright.ir import Memory, Parallel, verify
 from tests.fuzz.arguments import weighted
 
 FACTORS = (1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 8, 13, 16, 16, 32, 64)

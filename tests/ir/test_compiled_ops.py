@@ -5,9 +5,7 @@ import pytest
 
 import fusewright as fw
 from fusewright import ir
-from fusewright.ir import DType, Fusion, Layout, Memory, Parallel, Scalar, ops
-from fusewright.ir.evaluate import evaluate
-from fusewright.ir.verify import verify
+from fusewright.ir import DType, Fusion, Layout, Memory, Parallel, Scalar, evaluate, ops, verify
 from fusewright.runtime.program import Program, RunFailure
 from fusewright.schedule import inline_at, inline_most, propagate, recompute
 from tests.frontends.compare import assert_same, check, from_source, integers, uniform

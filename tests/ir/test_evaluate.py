@@ -5,8 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from fusewright.ir import DType, Fusion, ops
-from fusewright.ir.evaluate import evaluate
+from fusewright.ir import DType, Fusion, evaluate, ops
 from fusewright.ir.layout import Layout
 from fusewright.ir.ops import Window
 from fusewright.ir.reshape import plan_reshape

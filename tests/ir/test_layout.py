@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fusewright.ir import DType, Fusion
-from fusewright.ir.evaluate import bind_symbols
+from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.layout import Layout, has_element_strides
 
 X = np.zeros((4, 5, 6), np.float32)

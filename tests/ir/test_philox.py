@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.ir import DType, Fusion, Parallel, ops
-from fusewright.ir.evaluate import evaluate
+from fusewright.ir import DType, Fusion, Parallel, evaluate, ops
 from fusewright.ir.op_table import OPS, random
 from fusewright.runtime.program import Program
 from fusewright.schedule import inline_most, propagate

@@ -5,9 +5,7 @@ import pytest
 
 from fusewright import ir
 from fusewright.graph import CycleError
-from fusewright.ir import DType, IterDomain, Scalar, TensorView, ops
-from fusewright.ir.evaluate import evaluate
-from fusewright.ir.verify import verify
+from fusewright.ir import DType, IterDomain, Scalar, TensorView, evaluate, ops, verify
 from tests.frontends.compare import uniform
 from tests.ir.fusions import add_input, blank, row_sums, unary
 

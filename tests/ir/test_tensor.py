@@ -3,10 +3,9 @@
 import pytest
 
 from fusewright import ScheduleError
-from fusewright.ir import DType, Fusion, Memory, Merge, Parallel, Split, exprs, ops
+from fusewright.ir import DType, Fusion, Memory, Merge, Parallel, Split, exprs, ops, verify
 from fusewright.ir.axis import transforms_between
 from fusewright.ir.layout import Layout
-from fusewright.ir.verify import verify
 from tests.ir.fusions import add_input, row_sums, unary
 
 SIZES = (5, 7, 11)

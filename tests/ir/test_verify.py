@@ -6,10 +6,9 @@ import pytest
 
 from fusewright import FusewrightError
 from fusewright.frontends.numpy import trace
-from fusewright.ir import DType, Fusion, IterDomain, Scalar, TensorView, exprs, ops
+from fusewright.ir import DType, Fusion, IterDomain, Scalar, TensorView, exprs, ops, verify
 from fusewright.ir.axis import merge, split
 from fusewright.ir.fusion import Write
-from fusewright.ir.verify import verify
 from tests.fuzz.programs import random_program
 from tests.fuzz.schedules import Steps
 from tests.ir.fusions import add_input, row_sums, unary

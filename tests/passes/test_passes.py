@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from fusewright import ir
-from fusewright.ir import DType, ops
-from fusewright.ir.evaluate import bind_symbols, evaluate
+from fusewright.ir import DType, evaluate, ops, verify
+from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.reshape import plan_reshape
-from fusewright.ir.verify import verify
 from fusewright.passes import simplify
 from tests.frontends.compare import integers, uniform
 from tests.ir.fusions import blank, for_arrays

@@ -11,7 +11,6 @@ from fusewright.analysis.stages import Demands, Element, Stage, expand_stages
 from fusewright.graph import topo_exprs
 from fusewright.ir import (
     Cast,
-    CheckIndex,
     Elementwise,
     Fusion,
     HostOp,
@@ -26,7 +25,7 @@ from fusewright.ir import (
     cast_widths,
     tensors_of,
 )
-from fusewright.ir.exprs import Assign
+from fusewright.ir.exprs import Assign, CheckIndex
 from fusewright.ir.kinds import read_by_host, viewed
 from fusewright.ir.loops import Loop
 

@@ -9,13 +9,12 @@ from fusewright.codegen.cuda import kernel as cuda
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.kernel import Code, generate
 from fusewright.errors import FusewrightError, ScheduleError
-from fusewright.ir import Fusion, Scalar, Split, TensorView
+from fusewright.ir import Fusion, Scalar, Split, TensorView, verify
 from fusewright.ir.axis import transforms_between
 from fusewright.ir.dtypes import Number
 from fusewright.ir.extraction import Origin
 from fusewright.ir.scalar import Formula
 from fusewright.ir.tensor import MAX_FACTOR
-from fusewright.ir.verify import verify
 from fusewright.lower import lower
 from fusewright.lower.kernel_ir import Kernel
 from fusewright.schedule.automatic import schedule_automatically

@@ -15,10 +15,10 @@ import numpy as np
 from fusewright.compile.families import Families
 from fusewright.compile.kernels import CompiledKernel, known_value
 from fusewright.compile.placement import outputs_of
-from fusewright.ir import DType, Fusion, HostCall, HostOp, Layout, Scalar, TensorView, ops
+from fusewright.ir import DType, Fusion, HostOp, Layout, Scalar, TensorView, ops
+from fusewright.ir.arrays import window_of
 from fusewright.ir.dtypes import Number
-from fusewright.ir.evaluate import window_of
-from fusewright.ir.exprs import Assign, Part
+from fusewright.ir.exprs import Assign, HostCall, Part
 from fusewright.ir.extraction import Origin
 from fusewright.ir.loops import Block, Nest, Repeat, blocks_of
 from fusewright.passes import simplify

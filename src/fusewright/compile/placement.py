@@ -15,17 +15,8 @@ from collections.abc import Sequence
 from typing import cast
 
 from fusewright.analysis.storage import stored_results
-from fusewright.ir import (
-    CheckIndex,
-    Fusion,
-    HostCall,
-    HostOp,
-    Matmul,
-    TensorView,
-    Val,
-    is_pointwise,
-)
-from fusewright.ir.exprs import Assign, Part
+from fusewright.ir import Fusion, HostOp, Matmul, TensorView, Val, is_pointwise
+from fusewright.ir.exprs import Assign, CheckIndex, HostCall, Part
 from fusewright.ir.fusion import Write
 from fusewright.ir.kinds import viewed
 from fusewright.ir.loops import Loop, blocks_of

@@ -28,20 +28,10 @@ from fusewright.compile.plan import (
     Transfer,
 )
 from fusewright.errors import FusewrightError, ScheduleError
-from fusewright.ir import (
-    Fusion,
-    HostCall,
-    HostOp,
-    Layout,
-    Scalar,
-    TensorView,
-    Val,
-    dynamic_tensors,
-    ops_of,
-)
+from fusewright.ir import Fusion, HostOp, Layout, Scalar, TensorView, Val, dynamic_tensors, ops_of
+from fusewright.ir.arrays import bind_symbols, shape_of, view_function, window_function
 from fusewright.ir.dtypes import Array, Number
-from fusewright.ir.evaluate import bind_symbols, shape_of, view_function, window_function
-from fusewright.ir.exprs import Assign, Part
+from fusewright.ir.exprs import Assign, HostCall, Part
 from fusewright.ir.extraction import Origin
 from fusewright.ir.kinds import read_by_host, viewed
 from fusewright.ir.layout import has_element_strides

@@ -25,17 +25,16 @@ from fusewright.ir.domains import (
     vector_width,
 )
 from fusewright.ir.dtypes import DType
+from fusewright.ir.evaluation import evaluate
 from fusewright.ir.exprs import (
     Broadcast,
     Cast,
-    CheckIndex,
     Copy,
     Elementwise,
     Expand,
     Full,
     Gather,
     GroupedReduction,
-    HostCall,
     HostOp,
     IndexSelect,
     Iota,
@@ -43,7 +42,6 @@ from fusewright.ir.exprs import (
     Pad,
     Reduction,
     Reshape,
-    Restride,
     Scatter,
     SegmentBoundary,
     Select,
@@ -98,11 +96,11 @@ from fusewright.ir.rebuilding import replace_operand, replace_outputs
 from fusewright.ir.rewriting import replace_all_uses, rfactor, substitute, substituted
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import Memory, TensorView
+from fusewright.ir.verification import verify
 
 __all__ = [
     "Broadcast",
     "Cast",
-    "CheckIndex",
     "Copy",
     "DType",
     "Elementwise",
@@ -112,7 +110,6 @@ __all__ = [
     "Fusion",
     "Gather",
     "GroupedReduction",
-    "HostCall",
     "HostOp",
     "IndexSelect",
     "Iota",
@@ -126,7 +123,6 @@ __all__ = [
     "Reduction",
     "Reshape",
     "Resize",
-    "Restride",
     "Scalar",
     "Scatter",
     "SegmentBoundary",
@@ -146,6 +142,7 @@ __all__ = [
     "consumers",
     "diff_domain",
     "dynamic_tensors",
+    "evaluate",
     "find_permutation",
     "first_tensor",
     "has_default_layout",
@@ -191,4 +188,5 @@ __all__ = [
     "substituted",
     "tensors_of",
     "vector_width",
+    "verify",
 ]

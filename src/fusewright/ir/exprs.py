@@ -137,6 +137,11 @@ class Copy(View):
 
     __slots__ = ()
 
+    @property
+    def order(self) -> list[int]:
+        """For each axis of the output, the position of the source's."""
+        return list(map(self.output.root_domain.index, self.output.logical_domain))
+
 
 class Factor(View):
     """The same elements, as an operand of a product.

@@ -17,7 +17,7 @@ import numpy as np
 
 from fusewright.ir.axis import IterDomain
 from fusewright.ir.dtypes import Array, DType
-from fusewright.ir.evaluate import evaluate
+from fusewright.ir.evaluation import evaluate
 from fusewright.ir.exprs import HostOp
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.nodes import Val

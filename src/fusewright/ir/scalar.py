@@ -121,6 +121,10 @@ class Scalar(Val):
         return format(self, "inline") if self.definition else self.name
 
 
+Symbols = dict[Scalar, Number]
+"""The values that a call gives to a fusion's symbols."""
+
+
 class ScalarOp(Expr):
     """One step of arithmetic on sizes."""
 

@@ -13,7 +13,7 @@ cleanup     dead code, and results that are views and need no kernel
 import functools
 
 from fusewright.ir import Fusion, Matmul, ops_of
-from fusewright.ir.evaluate import Symbols
+from fusewright.ir.scalar import Symbols
 from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.attention import fuse_attention
 from fusewright.passes.cancelling import cancel

@@ -20,19 +20,13 @@ def cancel(op: TensorOp) -> list[TensorView] | None:
         return [op.source]
     inner = op.source.op if isinstance(op, ir.View | ir.Cast) else None
     match op, inner:
-        case ir.Copy(), ir.Copy() as first:
-            return [ops.permute(first.source, ir.permute(_order(first), _order(op)))]
+        case ir.Copy(order=order), ir.Copy() as first:
+            return [ops.permute(first.source, ir.permute(first.order, order))]
         case ir.Cast(), ir.Cast() as first if _is_lossless(first.source.dtype, first.output.dtype):
             return [ops.cast(first.source, op.output.dtype)]
         case (ir.Squeeze(), ir.Broadcast() as first) | (ir.Broadcast(), ir.Squeeze() as first):
             return [first.source] if first.parameter == op.parameter else None
     return None
-
-
-def _order(permute: TensorOp) -> list[int]:
-    order = ir.find_permutation(permute.output.root_domain, permute.output.logical_domain)
-    assert order is not None
-    return order
 
 
 def _is_lossless(narrow: DType, wide: DType) -> bool:

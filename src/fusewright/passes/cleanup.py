@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from fusewright.graph import Direction, topo_exprs, walk
-from fusewright.ir import Expand, Fusion, HostOp, Restride, TensorOp
-from fusewright.ir.exprs import Assign
+from fusewright.ir import Expand, Fusion, HostOp, TensorOp
+from fusewright.ir.exprs import Assign, Restride
 from fusewright.ir.kinds import viewed
 from fusewright.ir.loops import Loop
 

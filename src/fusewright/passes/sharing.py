@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 from fusewright import ir
 from fusewright.analysis.storage import CHEAP, cost_of
 from fusewright.ir import Scalar, TensorOp, TensorView, Val
-from fusewright.ir.evaluate import Symbols
+from fusewright.ir.scalar import Symbols
 from fusewright.ir.signature import signature
 
 Assumptions = dict[tuple[Scalar, Scalar], None]

@@ -15,8 +15,9 @@ from typing import Any, cast
 import numpy as np
 
 from fusewright.compile.nests import Hosted
-from fusewright.ir import DType, HostCall, Scalar, TensorView
+from fusewright.ir import DType, Scalar, TensorView
 from fusewright.ir.dtypes import Array
+from fusewright.ir.exprs import HostCall
 from fusewright.ir.loops import words_of
 from fusewright.runtime import stats
 

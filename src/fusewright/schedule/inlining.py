@@ -7,15 +7,8 @@ import operator
 from fusewright.analysis.storage import choose_stages
 from fusewright.errors import ScheduleError
 from fusewright.graph import inputs_of
-from fusewright.ir import (
-    CheckIndex,
-    Fusion,
-    HostOp,
-    IterDomain,
-    TensorView,
-    producers,
-    replace_operand,
-)
+from fusewright.ir import Fusion, HostOp, IterDomain, TensorView, producers, replace_operand
+from fusewright.ir.exprs import CheckIndex
 from fusewright.ir.nodes import expect
 
 

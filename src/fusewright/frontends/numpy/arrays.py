@@ -27,8 +27,8 @@ from fusewright.frontends.numpy.script import Symbol
 from fusewright.frontends.numpy.strides import Strides
 from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
 from fusewright.frontends.numpy.views import Step
+from fusewright.ir.arrays import summed_strides
 from fusewright.ir.dtypes import Array as NDArray
-from fusewright.ir.evaluate import summed_strides
 
 _MAX_SEPARATE_WRITES = 8
 _ADDRESS_SPACE = 2**48

@@ -19,10 +19,10 @@ from fusewright.frontends.numpy.journal import Builder, Value
 from fusewright.frontends.numpy.tape import Tape
 from fusewright.graph import topo_exprs
 from fusewright.ir.dtypes import Array as NDArray
-from fusewright.ir.evaluate import Symbols, apply_op
+from fusewright.ir.evaluation import apply_op
 from fusewright.ir.exprs import CheckIndex, HostOp, TensorOp
 from fusewright.ir.nodes import Val
-from fusewright.ir.scalar import Scalar
+from fusewright.ir.scalar import Scalar, Symbols
 
 # A loop asks at each step, and needs little but what the step before computed. What has been
 # dropped is computed again, so these bounds affect only speed.

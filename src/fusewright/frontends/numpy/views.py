@@ -13,8 +13,8 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.tape import Ranges, Shape, Tape, Value
+from fusewright.ir.arrays import restrided
 from fusewright.ir.dtypes import Array as NDArray
-from fusewright.ir.evaluate import restrided
 
 
 @dataclass(frozen=True, slots=True)

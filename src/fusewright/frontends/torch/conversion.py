@@ -48,7 +48,8 @@ from fusewright.frontends.torch.values import (
     leaves,
     map_leaves,
 )
-from fusewright.ir import CheckIndex, DType, Fusion, HostOp, Layout, Scalar, TensorView, ops
+from fusewright.ir import DType, Fusion, HostOp, Layout, Scalar, TensorView, ops
+from fusewright.ir.exprs import CheckIndex
 
 aten = torch.ops.aten
 
