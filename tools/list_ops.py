@@ -18,7 +18,7 @@ import scipy.special
 
 import fusewright as fw
 from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.library import host_functions, reductions
+from fusewright.frontends.numpy.library import host_functions, reductions, special
 from fusewright.ir.exprs import HostOp
 
 OUTPUT = Path(__file__).parents[1] / "docs/ops.md"
@@ -118,6 +118,7 @@ def page() -> str:
                 for kind in sorted(kinds[False]):
                     hosted[f"Ufuncs, of {kind} operands"].append(name)
 
+    fused["Reductions"] += [f"scipy.special.{name}" for name in special.RECORDERS]
     fused["Ufuncs' `.reduce`"] = [ufunc.__name__ for ufunc in reductions.UFUNCS]
     for name in dir(np.ndarray):
         if name in library.ATTRIBUTES:

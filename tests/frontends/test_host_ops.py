@@ -35,7 +35,7 @@ np.einsum("ij->ji", x) + 1, np.diagonal(x) * 2, np.rot90(x).sum(0), x.view(np.in
 a = x @ x.T + np.eye(4); scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), x), scipy.linalg.lu(a)
 scipy.linalg.expm(x[:, :4] / 9), scipy.linalg.solve_triangular(x[:, :4], y[:4]) + 1
 n = scipy.linalg.norm(y); n, x.astype("f4") / n, 2 * n + 1, np.sqrt(n), isinstance(n, float)
-scipy.special.logsumexp(x, axis=1), scipy.special.softmax(x), scipy.special.jv(1, x) + 1
+scipy.special.logsumexp(x, axis=1), scipy.special.log_softmax(x), scipy.special.jv(1, x) + 1
 scipy.ndimage.gaussian_filter(x * 2, 1.5), scipy.ndimage.median_filter(x, 3, output=x), x + 1
 labels, n = scipy.ndimage.label(x > 1.4); scipy.ndimage.sum(x, labels, range(1, n + 1)), n
 scipy.signal.lfilter(*scipy.signal.butter(2, 0.3), y), scipy.signal.find_peaks(y, height=1)

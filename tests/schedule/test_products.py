@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import scipy.special
 
 import fusewright as fw
 from benchmarks import workloads
@@ -104,6 +105,37 @@ def test_attention_is_one_kernel_whose_memory_is_linear(function):
         return step.workspace_bytes + sum(phase.scratch_bytes for phase in step.phases)
 
     assert extra_bytes(16_384) <= 8 * extra_bytes(2048) < 2**24
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "softmax(q @ k.mT, -1) @ v",
+        "v.mT @ softmax(k @ q.mT, -2)",
+        "np.einsum('jbe,ijb->ibe', v.swapaxes(0, 1), softmax(np.einsum('bid,bjd->ijb', q, k), 1))",
+        "v.mT @ (e := np.exp((s := k @ q.mT) - s.max(1, keepdims=True))) / e.sum(1, keepdims=True)",
+        "softmax((q @ k.mT).astype(float) + 1e9, -1).astype(v.dtype) @ v",
+    ],
+)
+def test_ways_to_write_attention(source):
+    function = eval(f"lambda q, k, v: {source}", {"np": np, "softmax": scipy.special.softmax})
+    arguments = small_integers(3, 2, 70, 32) / 4
+    assert schedulers(function, *arguments) == (["attention"], [])
+    got = fw.jit(function, strict=True)(*arguments)
+    np.testing.assert_allclose(got, function(*arguments), 0, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("axis", [None, 0, (0, 2), -2])
+def test_a_softmax_along_another_axis_is_not_attention(axis):
+    def function(q, k, v):
+        return scipy.special.softmax(q @ k.mT, axis=axis) @ v
+
+    arguments = small_integers(3, 2, 20, 32) / 4
+    names, host_ops = schedulers(function, *arguments)
+    assert "attention" not in names
+    assert not host_ops
+    got = fw.jit(function, strict=True)(*arguments)
+    np.testing.assert_allclose(got, function(*arguments), 0, 1e-6, strict=True)
 
 
 def test_weights_that_are_also_returned_are_stored():

@@ -2,9 +2,13 @@
 
 The division by the row's sum may come before the matmul or after it, and so may a multiplication by
 the reciprocal. Whatever made the scores from a matmul (a scale, a mask, a cap) is left as it is.
+The weights may be either operand, as long as the matmul sums along the axis of the softmax.
 """
 
 from __future__ import annotations
+
+import functools
+from typing import NamedTuple
 
 from fusewright.ir import (
     Broadcast,
@@ -24,45 +28,75 @@ from fusewright.ir.products import attend
 _MAX_SEARCHED = 64
 
 
+class _Softmax(NamedTuple):
+    scores: TensorView
+    views: list[TensorOp]
+    """Those that lie between the softmax and the matmul."""
+
+
 def fuse_attention(op: TensorOp) -> list[TensorView] | None:
     """A rule for `sweep`."""
-    if isinstance(op, Matmul):
-        weights, views = _before_views(op.source)
-        quotient = _quotient(weights) if _is_private(weights, 1) else None
-        matmul, powers = op, quotient and quotient[0]
-    else:
-        quotient, views = _quotient(op.output), []
-        if not (quotient and isinstance(quotient[0].op, Matmul) and _is_private(quotient[0], 1)):
-            return None
-        matmul, powers = quotient[0].op, quotient[0].op.source
-    if not (
-        quotient and powers and _is_private(powers, 2) and _is_total(quotient[1], "sum", powers)
-    ):
+    quotient = _quotient(op.output)
+    matmul = quotient[0].op if quotient and _is_private(quotient[0], 1) else op
+    if not isinstance(matmul, Matmul) or min(x.ndim for _, x in matmul.operands) < 2:
         return None
-    scores, (_, (_, values)) = _scores(powers), matmul.operands
-    if scores is None or not _suits(matmul.source, values, matmul.output):
-        return None
-    for view in views:
-        scores = _replayed(view, scores)
-    _, weight, total = attend(ops.cast(scores, values.dtype.working), values)
-    return [ops.cast(ops.elementwise("divide", total, weight), op.output.dtype)]
+    (_, left), (_, right) = matmul.operands
+    for weights, values, depth in (left, right, -1), (right, left, -2):
+        if quotient:
+            found = _softmax(weights, quotient[1], weights.ndim + depth, [])
+        else:
+            found = _divided(weights, weights.ndim + depth)
+        if found and _suits(weights, values, matmul.output):
+            scores = functools.reduce(_replayed, found.views, found.scores)
+            if depth == -1:
+                return [ops.cast(_attended(scores, values), op.output.dtype)]
+            result = _turned(_attended(_turned(scores), _turned(values)))
+            return [ops.cast(result, op.output.dtype)]
+    return None
+
+
+def _attended(scores: TensorView, values: TensorView) -> TensorView:
+    """Weights can be narrowed, but scores cannot: only their differences are sure to be small."""
+    dtype = max(scores.dtype.working, values.dtype.working, key=lambda each: each.bits)
+    _, weight, total = attend(ops.cast(scores, dtype), ops.cast(values, dtype))
+    return ops.elementwise("divide", total, weight)
+
+
+def _turned(x: TensorView) -> TensorView:
+    return ops.permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
 def _suits(weights: TensorView, values: TensorView, result: TensorView) -> bool:
     """One query makes only a row of scores. Scores that several batches share are best stored."""
-    if min(weights.ndim, values.ndim) < 2 or not values.dtype.is_float:
-        return False
     real = [sum(not axis.is_broadcast for axis in x.axes) for x in (weights, result)]
-    matrices = *weights.axes[-2:], result.axes[-1]
-    return real[0] == real[1] and not any(axis.is_broadcast for axis in matrices)
+    has_unit = any(axis.is_broadcast for axis in (*weights.axes[-2:], *result.axes[-2:]))
+    return values.dtype.is_float and real[0] == real[1] and not has_unit
 
 
-def _scores(powers: TensorView) -> TensorView | None:
-    """The `x` of `exp(x - max(x))`, if it is made element by element from a matmul."""
+def _divided(weights: TensorView, axis: int) -> _Softmax | None:
+    """Goes back to the division through casts, and through views that leave `axis` whole."""
+    views: list[TensorOp] = []
+    while _is_private(weights, 1) and isinstance(op := weights.op, View | Cast):
+        places = [at for at, each in enumerate(op.lined_up(0)) if each is weights.axes[axis]]
+        if len(places) != 1 or not op.source.dtype.is_float:
+            return None
+        views, weights, axis = [op] * isinstance(op, View) + views, op.source, places[0]
+        if weights.axes[axis].is_broadcast:
+            return None
+    quotient = _quotient(weights) if _is_private(weights, 1) else None
+    return quotient and _softmax(*quotient, axis, views)
+
+
+def _softmax(
+    powers: TensorView, total: TensorView, axis: int, views: list[TensorOp]
+) -> _Softmax | None:
+    """If `powers` is `exp(x - max(x))`, and `x` is made element by element from a matmul."""
+    if not _is_private(powers, 2) or not _is_total(total, "sum", powers, axis):
+        return None
     shifted = _operands(powers, "exp")
     match shifted and _operands(_uncast(shifted[0]), "subtract"):
-        case [TensorView() as scores, TensorView() as peak] if _is_total(peak, "max", scores):
-            return scores if _follows_matmul(scores) else None
+        case [TensorView() as scores, TensorView() as peak] if _is_total(peak, "max", scores, axis):
+            return _Softmax(scores, views) if _follows_matmul(scores) else None
     return None
 
 
@@ -86,34 +120,22 @@ def _quotient(tensor: TensorView) -> tuple[TensorView, TensorView] | None:
             inner = inverse.op.source if isinstance(inverse.op, Broadcast) else inverse
             match _operands(inner, "reciprocal") or _operands(inner, "divide"):
                 case [TensorView() as y] | [Scalar(value=1), TensorView() as y]:
-                    return top, _replayed(inverse.op, y) if is_spread and inverse.op else y
+                    return top, _replayed(y, inverse.op) if is_spread and inverse.op else y
     return None
 
 
-def _is_total(total: TensorView, kind: str, of: TensorView) -> bool:
-    """Whether `total` is that reduction of `of` along its last axis, which it keeps."""
-    spread, last = _uncast(total).op, of.ndim - 1
-    if not isinstance(spread, Broadcast) or spread.positions != (last,):
+def _is_total(total: TensorView, kind: str, of: TensorView, axis: int) -> bool:
+    """Whether `total` is that reduction of `of` along `axis`, which it keeps."""
+    spread = _uncast(total).op
+    if not isinstance(spread, Broadcast) or spread.positions != (axis,):
         return False
     op = _uncast(spread.source).op
     if not isinstance(op, Reduction) or op.name != kind or _uncast(op.source) is not _uncast(of):
         return False
-    return [at for at, axis in enumerate(op.output.root_domain) if axis.is_reduction] == [last]
+    return [at for at, each in enumerate(op.output.root_domain) if each.is_reduction] == [axis]
 
 
-def _before_views(tensor: TensorView) -> tuple[TensorView, list[TensorOp]]:
-    """Go back through casts, and through views that leave the last axis alone."""
-    views: list[TensorOp] = []
-    while _is_private(tensor, 1) and isinstance(op := tensor.op, View | Cast):
-        if not (tensor.ndim and op.source.ndim) or op.lined_up(0)[-1] is not tensor.axes[-1]:
-            break
-        if op.source.axes[-1].is_broadcast or not op.source.dtype.is_float:
-            break
-        views, tensor = [op] * isinstance(op, View) + views, op.source
-    return tensor, views
-
-
-def _replayed(view: TensorOp, source: TensorView) -> TensorView:
+def _replayed(source: TensorView, view: TensorOp) -> TensorView:
     (twin,) = view.output.twins()
     twin.dtype = source.dtype
     type(view)([source, *view.inputs[1:]], [twin], view.parameter)

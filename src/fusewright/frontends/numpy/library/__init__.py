@@ -22,6 +22,7 @@ from fusewright.frontends.numpy.library import (
     repeats,
     shapes,
     shortcuts,
+    special,
     statistics,
     ufuncs,
 )
@@ -61,7 +62,7 @@ __all__ = [
 
 def recorder_of(function: object) -> Recorder | None:
     """Found by identity, so that any style of import works."""
-    fused = FUNCTIONS.get(id(function))
+    fused = FUNCTIONS.get(id(function)) or special.recorder_of(function)
     if not fused and (of_ufunc := ufuncs.recorder_of(function)):
         return of_ufunc
     hosted = ufuncs.recorder_of(function) or host_functions.recorder_of(function)

@@ -1,0 +1,32 @@
+"""The functions of `scipy.special` that fuse, and are not ufuncs."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.arrays import Array
+from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library.operands import Operand, as_array
+from fusewright.frontends.numpy.library.reductions import reduce
+from fusewright.frontends.numpy.library.registry import Recorder, adapt
+from fusewright.frontends.numpy.trace import Trace
+
+
+def _softmax(trace: Trace, x: Operand, axis: Any = None) -> Array:
+    x = as_array(trace, x)
+    peak = reduce(trace, np.maximum, x, axis, keepdims=True)
+    powers = ufuncs.call(trace, np.exp, ufuncs.call(trace, np.subtract, x, peak))
+    return ufuncs.call(trace, np.divide, powers, reduce(trace, np.add, powers, axis, keepdims=True))
+
+
+RECORDERS = {"softmax": adapt(_softmax, "scipy.special.softmax")}
+
+
+def recorder_of(function: object) -> Recorder | None:
+    """SciPy is not a dependency, and cannot have given `function` unless it has been imported."""
+    members = getattr(sys.modules.get("scipy.special"), "__dict__", {})
+    found = (x for name, x in RECORDERS.items() if name in members and members[name] is function)
+    return next(found, None)
