@@ -122,6 +122,7 @@ def rare_overloads():
     # Only the form of these is compared. `test_random.py` tests the numbers.
     x = x.detach()
     yield case(lambda x: (x + torch.empty(5), x + torch.rand(5)), x, has_values=False)
+    yield case(lambda x: x + torch.empty_strided((3, 5), (1, 3)), x, has_values=False)
     yield case(lambda x: (torch.rand_like(x), aten.uniform(x)), x, has_values=False)
     yield case(
         lambda x: (aten.bernoulli(x, 0.5), aten.bernoulli(x, x.sigmoid())), x, has_values=False

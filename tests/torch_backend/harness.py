@@ -15,7 +15,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 import fusewright as fw
 from fusewright.frontends.torch.graphs import CompiledGraph
@@ -123,12 +123,29 @@ def with_gradients(results, inputs):
 
 
 class RoundingOnce(TorchDispatchMode):
-    """Eager's `log_softmax` rounds a 16-bit sum on the way, and so gets one result in six wrong."""
+    """Has each op on 16-bit floats work in float32 and round its result, as ours do.
+
+    Some of eager's round on the way too: its `log_softmax` gets one result in six wrong. A gradient
+    that cancels magnifies that last bit.
+    """
 
     def __torch_dispatch__(self, overload, types, args=(), kwargs=None):
-        if overload is torch.ops.aten._log_softmax.default and args[0].dtype.itemsize == 2:
-            return overload(args[0].float(), *args[1:]).to(args[0].dtype)
-        return overload(*args, **kwargs or {})
+        def widened(x):
+            return x.float() if is_narrow(x) else x.clone() if torch.is_tensor(x) else x
+
+        def is_narrow(x):
+            return torch.is_tensor(x) and x.dtype in (torch.bfloat16, torch.float16)
+
+        kwargs = kwargs or {}
+        is_view = overload.is_view or torch.Tag.inplace_view in overload.tags
+        if is_view or not any(map(is_narrow, args)):
+            return overload(*args, **kwargs)
+        wide = overload(*tree_map(widened, args), **kwargs)
+        results = overload(*args, **kwargs)
+        for result, better in zip(tree_leaves(results), tree_leaves(wide), strict=True):
+            if is_narrow(result):
+                result.copy_(better)
+        return results
 
 
 def in_eager(case, is_wide=False):
@@ -190,8 +207,9 @@ def check(cases, dynamic=False, outcome=None):
                 outcome.failures.append(f"{list(map(str, cases))}: together, raised {error!r:.300}")
             return outcome
         for case, got in zip(cases, results, strict=True):
-            with RoundingOnce():
-                expected = in_eager(case)
-            if problem := mismatch(case, got, expected):
-                outcome.failures.append(f"{case}: {problem}")
+            if problem := mismatch(case, got, in_eager(case)):
+                with RoundingOnce():
+                    expected = in_eager(case)
+                if mismatch(case, got, expected):
+                    outcome.failures.append(f"{case}: {problem}")
     return outcome

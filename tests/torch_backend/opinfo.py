@@ -79,12 +79,15 @@ def is_ours(case):
         inputs = case.inputs()
         with Recorder() as forward:
             results = case(*inputs)
-        if not results or not all(family(overload) in OURS for overload in forward.seen):
-            return False
-        with Recorder() as backward:
-            with_gradients([results], [inputs])
     except (IndexError, RuntimeError, TypeError):  # Eager itself does not take this sample.
         return False
+    if not results or not all(family(overload) in OURS for overload in forward.seen):
+        return False
+    try:
+        with Recorder() as backward:
+            with_gradients([results], [inputs])
+    except (IndexError, RuntimeError):  # Eager has no gradient for it.
+        case.tensors = [x.detach() for x in case.tensors]
     case.overloads = forward.seen | backward.seen
     is_random = any(torch.Tag.nondeterministic_seeded in x.tags for x in forward.seen)
     case.has_values = not (is_random or "empty" in case.name)

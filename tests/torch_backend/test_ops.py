@@ -17,6 +17,7 @@ from tests.torch_backend.cases import GROUPS, case, normal
 from tests.torch_backend.harness import check
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+aten = torch.ops.aten
 
 
 def samples(infos, dtype):
@@ -26,15 +27,17 @@ def samples(infos, dtype):
         cases = list(itertools.islice(opinfo.cases_of(info, dtype), 40))
         random.Random(info.full_name).shuffle(cases)
         for each in cases:
-            if each.overloads & wanted and all(x.numel() > 1 or not x.ndim for x in each.tensors):
+            sizes = [x.numel() for x in each.tensors]
+            if each.overloads & wanted and 0 not in sizes and sizes[:1] != [1]:
                 wanted -= each.overloads
                 yield each
 
 
+IN_BFLOAT16 = random.Random(0).sample(list(opinfo.INFOS.values()), 60)
 CASES = {
     **GROUPS,
     "opinfo_float32": lambda: samples(opinfo.INFOS.values(), torch.float32),
-    "opinfo_bfloat16": lambda: samples(list(opinfo.INFOS.values())[::5], torch.bfloat16),
+    "opinfo_bfloat16": lambda: samples(IN_BFLOAT16, torch.bfloat16),
 }
 
 
@@ -50,12 +53,14 @@ def test_results_and_gradients_match_eager(group):
 
 
 def test_every_lowering_ran_in_a_kernel():
-    covered = {torch.ops.aten.clone.default}.union(*(outcome_of(x).lowered for x in CASES))
-    assert not set(LOWERINGS) - covered, "add a case for each to cases.py"
+    covered = {aten.clone.default}.union(*(outcome_of(x).lowered for x in CASES))
+    # Only a GPU's graphs have these, and `tests/cuda` runs them.
+    covered |= {aten._fused_rms_norm.default, aten._fused_rms_norm_backward.default}
+    missing = sorted(map(str, set(LOWERINGS) - covered))
+    assert not missing, f"add a case to cases.py for each of {missing}"
 
 
 def test_a_wrong_lowering_is_caught(monkeypatch):
-    aten = torch.ops.aten
     monkeypatch.setitem(LOWERINGS, aten.tanh_backward.default, LOWERINGS[aten.mul.Tensor])
     (failure,) = check([case(torch.tanh, normal(5))]).failures
     assert "value 1" in failure

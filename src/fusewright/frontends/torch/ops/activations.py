@@ -22,7 +22,6 @@ pointwise("hardtanh_backward")(lambda grad, x, low, high: where((x > low) & (x <
 pointwise("hardsigmoid")(lambda x: (x + 3).at_least(0).at_most(6) / 6)
 pointwise("hardsigmoid_backward")(lambda grad, x: where(abs(x) < 3, grad * (1 / 6), 0))
 pointwise("hardswish")(lambda x: x * (x + 3).at_least(0).at_most(6) / 6)
-pointwise("hardshrink", operands=2)(lambda x, limit: where(abs(x) <= limit, 0, x))
 
 
 @pointwise("leaky_relu_backward")
@@ -40,18 +39,6 @@ def _prelu_backward(grad: Term, x: Term, slope: Term) -> tuple[Term, Term]:
 @pointwise("hardswish_backward")
 def _hardswish_backward(grad: Term, x: Term) -> Term:
     return where(x <= -3, 0, where(x >= 3, grad, grad * (x / 3 + 0.5)))
-
-
-@pointwise("softshrink")
-def _softshrink(x: Term, limit: Any) -> Term:
-    if limit < 0:
-        raise Decline
-    return where(x > limit, x - limit, where(x < -limit, x + limit, x * 0))
-
-
-@pointwise("hardshrink_backward softshrink_backward", operands=3)
-def _shrink_backward(grad: Term, x: Term, limit: Term) -> Term:
-    return where(abs(x) > limit, grad, 0)
 
 
 # Made of exponentials.

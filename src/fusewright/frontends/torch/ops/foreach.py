@@ -44,7 +44,5 @@ def _for_each(plain: Callable[..., Any]) -> Callable[..., list[Any]]:
 
 
 for _name, _plain in _PLAIN.items():
-    if hasattr(
-        torch.ops.aten, f"_foreach_{_name}".partition(".")[0]
-    ):  # PyTorch 2.11 lacks `clone`.
+    if _name != "clone" or hasattr(torch.ops.aten, "_foreach_clone"):  # PyTorch 2.11 lacks it.
         formula(f"_foreach_{_name}")(_for_each(_plain))
