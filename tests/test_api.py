@@ -31,12 +31,16 @@ def test_no_public_name_or_argument_has_gone_or_changed():
     assert not gone, "users' code may break. If that is meant, run `python tools/list_api.py`"
 
 
+def lesser_jit(fn=None, *, strict=False):
+    """It takes no schedule."""
+
+
 @pytest.mark.parametrize(
     ("change", "entry"),
     [
         (lambda patch: patch.setattr(fusewright, "__all__", fusewright.__all__[:-1]), "trace("),
         (
-            lambda patch: patch.setattr(fusewright, "jit", lambda fn=None, *, strict=False: 0),
+            lambda patch: patch.setattr(fusewright, "jit", lesser_jit),
             "jit(",
         ),
     ],
@@ -45,6 +49,12 @@ def test_a_loss_is_noticed(monkeypatch, change, entry):
     change(monkeypatch)
     ((_, gone),) = entries(RECORD) - entries(TOOL["page"]())
     assert gone.startswith(entry)
+
+
+def test_a_public_name_needs_a_docstring(monkeypatch):
+    monkeypatch.setattr(fusewright.trace, "__doc__", None)
+    with pytest.raises(AssertionError, match="trace is public"):
+        TOOL["page"]()
 
 
 def test_the_reference_is_up_to_date():

@@ -18,6 +18,7 @@ HEAD = """\
 
 The names on this page are public, with the `torch.compile` back end's name `"fusewright"`, the
 [command line](cli.md) and the [environment variables](numpy.md#settings). All else is internal.
+Of a class, that leaves the members that are listed, and the constructor if its arguments are shown.
 `help(name)` gives the whole docstring. `python tools/list_api.py` writes this page.
 """
 
@@ -27,22 +28,38 @@ GUIDES = {
     "fusewright.graph": "[The graph library](graph.md)",
     "fusewright.adapters": "[Adapters](adapters.md)",
     "fusewright.ir": "[The IR](ir.md)",
+    "fusewright.ir.ops": "[Ops](ir.md#ops)",
 }
 
 RETURNED = [Report, KernelReport, Profile, Row, Stats]
 
-# The members that are promised. A class that is not listed promises those that its guide names.
+# The constructors and the members that are promised.
+CONSTRUCTED = {"Body", "ExplicitGraph", "Fusion", "FusionView", "Scalar", "Step", "Window"}
 MEMBERS = {
     "Report": "fusion kernels host_ops save",
     "KernelReport": "scheduler ops loops llvm assembly",
     "Profile": "rows",
     "Row": "name source calls seconds bytes bandwidth",
     "Stats": "traces compilations disk_hits kernel_runs host_op_runs",
-    "Fusion": "inputs outputs tensors ops",
-    "TensorView": "split merge reorder parallelize rfactor cache_before cache_after set_memory "
-    "set_allocation_domain loop_domain logical_domain allocation_domain",
     "ModelGraph": "parameters results exprs value shape op_name subgraphs",
     "Graph": "definitions uses inputs outputs",
+    "Path": "complete inputs outputs reversed",
+    "FusionView": "exprs parameters roots root_exprs resolve of_body",
+    "CycleError": "cycle",
+    "UnreachableError": "missing",
+    "Fusion": "arguments inputs outputs results effects roots exprs ops tensors add_tensor_input "
+    "add_scalar_input add_output add_write constant size",
+    "Val": "name fusion definition uses",
+    "Expr": "name inputs outputs attributes is_pure",
+    "TensorOp": "source output",
+    "TensorView": "dtype shape ndim axes op history root_domain logical_domain loop_domain "
+    "allocation_domain split merge reorder parallelize rfactor cache_before cache_after "
+    "set_memory set_allocation_domain",
+    "IterDomain": "extent parallel is_broadcast is_reduction is_symbolic",
+    "Scalar": "dtype value ceil_div at_most at_least",
+    "Layout": "unit order contiguous of dense",
+    "DType": "of numpy",
+    "Memory": "is_partitioned_across is_shared_across",
 }
 
 
@@ -55,7 +72,10 @@ def parameters_of(function):
 
     def bare(parameter):
         default = parameter.default
-        default = Verbatim(default) if isinstance(default, enum.Enum) else default
+        if isinstance(default, enum.Enum):
+            default = Verbatim(default)
+        elif inspect.isclass(default) and default is not parameter.empty:
+            default = Verbatim(default.__name__)
         return parameter.replace(annotation=parameter.empty, default=default)
 
     parameters = inspect.signature(function).parameters.values()
@@ -64,7 +84,7 @@ def parameters_of(function):
 
 def attribute_doc(kind, name):
     """The string that follows an attribute's declaration, or its first assignment."""
-    pattern = rf'^ +(?:self\.)?{name}(?::| =).*\n +"""(.*?)"""'
+    pattern = rf'^ +(?:self\.)?{name}(?::| =).*\n +"""((?s:.*?))"""'
     found = re.search(pattern, inspect.getsource(kind), re.MULTILINE)
     return found[1] if found else ""
 
@@ -73,12 +93,11 @@ def row(name, value, doc=""):
     is_documented = callable(value) or isinstance(value, property | functools.cached_property)
     doc = value.__doc__ or "" if is_documented or inspect.ismodule(value) else doc
     summary = " ".join(inspect.cleandoc(doc).partition("\n\n")[0].split())
-    if inspect.isfunction(value):
+    assert summary, f"{name} is public, and so needs a docstring"
+    if inspect.isfunction(value) or inspect.ismethod(value) or name in CONSTRUCTED:
         name += parameters_of(value)
     elif isinstance(value, enum.EnumType):
         summary += f" One of {', '.join(f'`{member.name}`' for member in value)}."
-    elif inspect.isclass(value) and name in ("ExplicitGraph", "FusionView"):
-        name += parameters_of(value.__init__)
     return "| " + " | ".join(x.replace("|", r"\|") for x in (f"`{name}`", summary)) + " |"
 
 
@@ -92,7 +111,7 @@ def rows(name, value):
 
 def table(title, note, named):
     lines = [line for name, value in named for line in rows(name, value)]
-    return "\n".join([f"## {title}\n\n{note}\n\n| Name | |\n|---|---|", *lines, ""])
+    return "\n".join([f"## {title}\n\n{note}\n\n| Name | What it is |\n|---|---|", *lines, ""])
 
 
 def page():

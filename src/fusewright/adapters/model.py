@@ -27,9 +27,6 @@ class CyclicModelError(CycleError, ModelError):
 class ModelGraph(ExplicitGraph[V, E], ABC):
     """A model's dataflow, as it was when the adapter read it.
 
-    - `parameters`, `results`: the model's input and output values, in its own order.
-    - `exprs`: every expr, producers first, whether or not a result needs it.
-
     A weight is a value that has no definition and is not among the parameters.
     """
 
@@ -47,8 +44,11 @@ class ModelGraph(ExplicitGraph[V, E], ABC):
         """`mapping` has its producers first. The name of a tuple gives all of its values."""
         super().__init__(mapping, attributes=attributes)
         self.exprs = tuple(mapping)
+        """Every expr, producers first, whether or not a result needs it."""
         self.parameters = tuple(parameters)
+        """The model's input values, in its own order."""
         self.results = tuple(results)
+        """The model's output values, in its own order."""
         self._names = names
         self._opened: dict[E, tuple[ModelGraph[V, E], ...]] = {}
 

@@ -5,6 +5,14 @@ Anything with the four methods of `Graph` can be walked. For every function here
 - An argument that holds several nodes is any iterable, read once; its repeats are ignored.
 - A result is a list without repeats unless stated, in an order that never depends on hashing.
 - Nothing recurses, and time and memory are linear in the nodes and edges touched.
+
+protocol      what a graph is, and the errors
+order         topological orders, and cycles
+dependencies  what is computed from what
+walks         from expr to expr, breadth first
+paths         crossing exprs in either direction
+views         some exprs as one fused kernel
+contraction   clusters that never make a cycle; internal
 """
 
 from fusewright.graph.dependencies import (

@@ -56,12 +56,13 @@ def _is_forward(step: Step[E]) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Path(Sequence[Step[E]], Generic[V, E]):
-    """The steps that `exprs_between` found. `complete` tells whether they reach every target."""
+    """The sequence of steps that `exprs_between` found."""
 
     _steps: tuple[Step[E], ...]
     # The near and far side of each step are copied, so a later edit of the graph changes no path.
     _sides: tuple[tuple[tuple[V, ...], tuple[V, ...]], ...] = field(compare=False)
     complete: bool
+    """Whether the steps reach every target."""
 
     @overload
     def __getitem__(self, index: int) -> Step[E]: ...

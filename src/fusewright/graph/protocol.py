@@ -138,10 +138,11 @@ def _exprs_by_value(
 
 
 class UnreachableError(ValueError):
-    """A traversal did not reach the values in `missing`."""
+    """A traversal did not reach all the values that it had to."""
 
     def __init__(self, missing: Iterable[Any]) -> None:
         self.missing = list(missing)
+        """The values that were not reached."""
         super().__init__(self.missing)
 
     def __str__(self) -> str:
@@ -149,10 +150,11 @@ class UnreachableError(ValueError):
 
 
 class CycleError(ValueError):
-    """In `cycle`, each node is a prerequisite of the next, and the last one of the first."""
+    """A traversal that needs an order met a cycle."""
 
     def __init__(self, cycle: Iterable[Any]) -> None:
         self.cycle = list(cycle)
+        """Each node is a prerequisite of the next, and the last one of the first."""
         super().__init__(self.cycle)
 
     def __str__(self) -> str:

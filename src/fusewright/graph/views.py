@@ -16,12 +16,6 @@ from fusewright.graph.protocol import Body, E, ExplicitGraph, Graph, V
 class FusionView(Generic[V, E]):
     """The given exprs, its *parts*, as one flat `Graph` in which every fused expr is opened.
 
-    - `exprs`: the exprs of that graph, producers first.
-    - `parameters`: the values that it needs from outside.
-    - `roots`: the outputs of the parts that feed no other part. With `extra_outputs`, then also
-      the other outputs that are used outside the view or are in `live`.
-    - `root_exprs`: the exprs that define the roots.
-
     Values have one definition at most. No parts, or a body that does not fit its expr, is a
     `ValueError`; a cycle among the parts is a `CycleError`.
     """
@@ -29,8 +23,12 @@ class FusionView(Generic[V, E]):
     __slots__ = ("_flat", "_owners", "_stands_for", "exprs", "parameters", "roots")
 
     exprs: tuple[E, ...]
+    """The exprs of the flat graph, producers first."""
     parameters: tuple[V, ...]
+    """The values that it needs from outside."""
     roots: tuple[V, ...]
+    """The outputs of the parts that feed no other part. With `extra_outputs`, then also the other
+    outputs that are used outside the view or are in `live`."""
 
     def __init__(
         self,

@@ -3,6 +3,49 @@
 A `Fusion` holds tensors, their axes and scalars, and `ops` adds to one. No query recurses, and each
 visits a shared part once. Lists come in a fixed order, without repeats. A bad argument, such as a
 node of another fusion, raises `ValueError`.
+
+The nodes, in an order to read them in:
+
+    nodes         values and exprs
+    dtypes        element types
+    scalar        numbers, and arithmetic on sizes
+    axis          axes, and the split, merge and resize between them
+    tensor        tensors, and the schedule primitives of one
+    exprs         the classes of ops
+    fusion        a whole program
+    layout        how an input lies in memory
+    places        the user's lines
+    ops           builds each op
+    reshape       finds the splits and merges of a reshape
+    op_table      the elementwise ops, whose code is written against `builder`
+    reducers      the ways to reduce an axis
+    products      matmul and attention as reductions
+    loops         a loop of the user's as one op
+
+Queries:
+
+    neighbours    producers, consumers and siblings
+    kinds         which kind an op is
+    indirect      axes that are looked up
+    definitions   what lies behind a value
+    domains       how a tensor's domains relate
+    coverage      whether two domains go through the same elements
+    permutations  orders of axes
+    signature     a key for what an op or a fusion does
+
+Rewrites:
+
+    rebuilding    of one expr
+    rewriting     of a value, throughout a fusion
+    cloning       copies axes
+    extraction    copies ops into a new fusion
+
+Looking at the whole:
+
+    printing      as text
+    verification  checks the invariants
+    evaluation    runs it in NumPy
+    arrays        reads sizes off real arrays, and takes views of them
 """
 
 from fusewright.ir import ops

@@ -46,15 +46,20 @@ class IterDomain(Val):
     def __init__(self, extent: Scalar, is_reduction: bool = False) -> None:
         super().__init__(extent.fusion)
         self.extent = extent
+        """Its size, a scalar."""
         self.is_reduction = is_reduction
+        """Whether the tensor's op combines along it. Consumers do not see such an axis."""
         self.parallel = Parallel.SERIAL
+        """How its loop runs."""
 
     @property
     def is_broadcast(self) -> bool:
+        """Whether its extent is the constant 1."""
         return self.extent.value == 1
 
     @property
     def is_symbolic(self) -> bool:
+        """Whether it is still open if this is a broadcast."""
         return self.extent.may_broadcast and not self.is_reduction
 
     @property

@@ -56,6 +56,7 @@ class DType(Enum):
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
+        """The same type in NumPy."""
         if self is DType.BFLOAT16:  # Imported only now, since it takes longer than all the rest.
             importlib.import_module("ml_dtypes")
         return np.dtype(str(self.value))

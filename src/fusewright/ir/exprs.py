@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class TensorOp(Expr):
-    """An op that makes tensors. All that it knows besides its operands is in `parameter`."""
+    """An op that makes tensors.
+
+    All that it knows besides its operands is in `parameter`.
+    """
 
     __slots__ = ("parameter",)
 
@@ -32,6 +35,7 @@ class TensorOp(Expr):
 
     @property
     def output(self) -> TensorView:
+        """Its first output, and usually its only one."""
         return cast("TensorView", self.outputs[0])
 
     @property
@@ -165,7 +169,10 @@ class Slice(View):
 
 
 class Select(View):
-    """One position, the second input, of the axis that the parameter names. The axis is dropped."""
+    """One position of an axis, which is dropped.
+
+    The position is the second input, and the parameter names the axis.
+    """
 
     __slots__ = ()
 
@@ -206,7 +213,10 @@ class Restride(View):
 
 
 class Broadcast(View):
-    """Inserts broadcast axes. The parameter holds their positions in the output."""
+    """Inserts broadcast axes.
+
+    The parameter holds their positions in the output.
+    """
 
     __slots__ = ()
 
@@ -219,7 +229,10 @@ class Broadcast(View):
 
 
 class Squeeze(View):
-    """Removes broadcast axes. The parameter holds their positions in the source."""
+    """Removes broadcast axes.
+
+    The parameter holds their positions in the source.
+    """
 
     __slots__ = ()
 

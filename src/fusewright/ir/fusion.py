@@ -48,11 +48,15 @@ class Fusion:
     """
 
     def __init__(self) -> None:
-        self.arguments: list[TensorView | Scalar] = []  # the inputs, and the run-time scalars
+        self.arguments: list[TensorView | Scalar] = []
+        """The inputs and the run-time scalars, in the order of a call."""
         self.inputs: Ports[TensorView] = Ports(lambda expr: expr.inputs)
+        """The tensors among the arguments."""
         self.outputs: Ports[TensorView] = Ports(lambda expr: expr.outputs)
+        """The tensors that it returns."""
         self.writes: list[Write] = []
-        self.effects: list[TensorView] = []  # their ops can fail, so they run even if unused
+        self.effects: list[TensorView] = []
+        """The tensors whose ops can fail, and so run even if nothing reads them."""
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.is_repeated = False  # whether it is in the body of a loop
         self.overlapping: list[TensorView] = []  # inputs and outputs that share an array
@@ -130,6 +134,7 @@ class Fusion:
         return self._counts[kind] - 1
 
     def constant(self, value: Constant, dtype: DType) -> Scalar:
+        """The one scalar of this fusion that has this value and dtype."""
         number = np.array(value, dtype.numpy)
         key = (dtype, number.tobytes())  # by bits, since 0.0 == -0.0
         if key not in self.interned:
@@ -145,6 +150,7 @@ class Fusion:
         return value
 
     def add_scalar_input(self, dtype: DType) -> Scalar:
+        """An argument that is one number."""
         self.arguments.append(scalar := Scalar(self, dtype))
         return scalar
 

@@ -35,6 +35,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> Layout:
+        """The layout of a NumPy array."""
         shape, strides = array.shape, array.strides
         unit = tuple(size == 1 for size in shape)
         if array.flags.c_contiguous or not has_element_strides(array):

@@ -28,12 +28,16 @@ class Val:
 
     def __init__(self, fusion: Fusion) -> None:
         self.fusion = fusion
+        """The one fusion that it belongs to."""
         self.number = fusion.next_number(type(self))
         self.definition: Expr | None = None
-        self.uses: dict[Expr, None] = {}  # An ordered set. It may hold dead code.
+        """The expr that makes it, or None."""
+        self.uses: dict[Expr, None] = {}
+        """The exprs that read it, as the keys of a dict. Some may be dead code."""
 
     @property
     def name(self) -> str:
+        """As it is printed: `T3` for a tensor, `x3` for an axis, `i3` for an integer."""
         raise NotImplementedError
 
     @property
@@ -64,8 +68,12 @@ class Expr:
     def _attach(
         self, inputs: Iterable[Val], outputs: Iterable[Val], attributes: Iterable[Val]
     ) -> None:
-        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+        self.inputs = tuple(inputs)
+        """The values that it reads."""
+        self.outputs = tuple(outputs)
+        """The values that it defines."""
         self.attributes = tuple(attributes)
+        """The scalars that configure it, such as a split's factor."""
         for value in self.inputs:
             value.uses[self] = None
         for value in self.outputs:
@@ -95,6 +103,7 @@ class Expr:
 
     @property
     def name(self) -> str:
+        """As it is printed, such as `exp`, `sum` or `split`."""
         return type(self).__name__.lower()
 
     def _words(self) -> list[str | Val]:
@@ -108,9 +117,9 @@ class Expr:
         return f"{outputs} = {self.name}({operands})"
 
     def __format__(self, style: str) -> str:
-        return (
-            _inline(self.fusion, self._words()) if style == "inline" else format(str(self), style)
-        )
+        if style == "inline":
+            return _inline(self.fusion, self._words())
+        return format(str(self), style)
 
 
 def expect(node: object, kind: type[N]) -> N:

@@ -19,9 +19,36 @@ from fusewright.ir.fusion import Fusion
 from fusewright.ir.nodes import as_values
 from fusewright.ir.op_table import OPS
 from fusewright.ir.reducers import ARG_REDUCERS, REDUCERS, WELFORD, Reducer
-from fusewright.ir.reshape import ReshapePlan
+from fusewright.ir.reshape import ReshapePlan, plan_reshape
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
+
+# The rest is for the front ends and the passes.
+__all__ = [
+    "Window",
+    "broadcast",
+    "cast",
+    "copy",
+    "elementwise",
+    "expand",
+    "full",
+    "gather",
+    "grouped_reduce",
+    "index_select",
+    "iota",
+    "matmul",
+    "pad",
+    "permute",
+    "plan_reshape",
+    "reduce",
+    "reshape",
+    "scatter",
+    "segment_boundary",
+    "select",
+    "slice_",
+    "squeeze",
+    "welford",
+]
 
 T = TypeVar("T")
 Size = Scalar | int
@@ -51,10 +78,12 @@ def elementwise(name: str, *operands: Operand) -> TensorView:
 
 
 def cast(x: TensorView, dtype: DType) -> TensorView:
+    """`x.astype(dtype)`, or `x` itself if it has that type."""
     return x if x.dtype is dtype else _add(exprs.Cast, [x], dtype, _axes_like(x))
 
 
 def copy(x: TensorView) -> TensorView:
+    """The same elements, as a new tensor."""
     return _add(exprs.Copy, [x], x.dtype, _axes_like(x))
 
 
@@ -100,7 +129,7 @@ def expand(x: TensorView, shape: Sequence[Size | None]) -> TensorView:
 
 
 def reshape(x: TensorView, plan: ReshapePlan, sizes: Iterable[Size]) -> TensorView:
-    """Apply what `plan_reshape` returned."""
+    """`x.reshape`, given the two things that `plan_reshape` returns."""
     x = squeeze(x, [at for at, axis in enumerate(x.axes) if axis.is_broadcast])
     root = _axes_like(x)
     axes = list(root)
@@ -184,7 +213,7 @@ def concatenate(
 
 
 def reduce(kind: str, x: TensorView, axes: Iterable[int]) -> TensorView:
-    """The "sum", "max" or other of `REDUCERS` along `axes`, which disappear. The dtype stays."""
+    """The "sum", "max" or other kind of total along `axes`, which disappear. The dtype stays."""
     (total,) = reduce_states(exprs.Reduction, [_named(REDUCERS, kind)], [x], axes)
     return total
 
@@ -206,9 +235,8 @@ def welford(x: TensorView, axes: Iterable[int]) -> list[TensorView]:
         raise ValueError(f"welford takes floats, not {x}")
     wide = cast(x, x.dtype.working)
     element: list[Operand] = [wide, *(x.fusion.constant(number, wide.dtype) for number in (0, 1))]
-    return [
-        cast(total, x.dtype) for total in reduce_states(exprs.Welford, [WELFORD], element, axes)
-    ]
+    totals = reduce_states(exprs.Welford, [WELFORD], element, axes)
+    return [cast(total, x.dtype) for total in totals]
 
 
 def arg_reduce(kind: str, x: TensorView, labels: TensorView, axes: Iterable[int]) -> TensorView:
@@ -270,7 +298,7 @@ def scatter(base: TensorView, indices: TensorView, values: TensorView, axis: int
 
 
 def matmul(a: TensorView, b: TensorView, may_use_numpy: bool = True) -> TensorView:
-    """`a @ b`, with NumPy's rules for vectors and for batches."""
+    """`a @ b`, by NumPy's rules. Unless it `may_use_numpy`, it has to become a kernel."""
     if not a.ndim or not b.ndim or a.dtype is not b.dtype:
         raise ValueError(f"cannot multiply {a} by {b}: they need axes, and one dtype")
     depths = a.shape[-1], b.shape[-min(b.ndim, 2)]
@@ -309,9 +337,15 @@ def iota(fusion: Fusion, extent: Size) -> TensorView:
 
 
 def full(shape: Sequence[Size], value: Scalar) -> TensorView:
+    """`np.full(shape, value)`."""
     result = _new_tensor(value.fusion, value.dtype, shape)
     exprs.Full([value], [result])
     return result
+
+
+def forbid(condition: TensorView) -> None:
+    """Fail the run, as an index out of range does, if any element of `condition` is true."""
+    _checked(condition, condition.fusion.size(1))
 
 
 def host_call(
@@ -356,14 +390,6 @@ def _named(table: Mapping[str, T], name: str) -> T:
     return table[name]
 
 
-def forbid(condition: TensorView) -> None:
-    """Fail the run, as an index out of range does, if any element of `condition` is true."""
-    operands: list[Operand] = [cast(condition, DType.INT64), condition.fusion.size(1)]
-    condition.fusion.effects.append(
-        _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(condition))
-    )
-
-
 def _broadcast_shapes(shapes: Sequence[Sequence[Scalar]]) -> list[Scalar]:
     return [
         functools.reduce(lambda one, other: one.combine("broadcast", other), column)
@@ -381,9 +407,13 @@ def _check_indices(table: TensorView, indices: TensorView, axis: int) -> TensorV
     _check_axes(table, [axis])
     if indices.dtype.kind not in "iu":
         raise ValueError(f"{indices} cannot be an index")
-    operands: list[Operand] = [cast(indices, DType.INT64), table.shape[axis]]
+    return _checked(indices, table.shape[axis])
+
+
+def _checked(indices: TensorView, extent: Scalar) -> TensorView:
+    operands: list[Operand] = [cast(indices, DType.INT64), extent]
     checked = _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
-    table.fusion.effects.append(checked)
+    extent.fusion.effects.append(checked)
     return checked
 
 

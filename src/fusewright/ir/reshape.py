@@ -18,7 +18,7 @@ class ReshapePlan(NamedTuple):
 
 
 def plan_reshape(old: Sequence[int], new: Sequence[int]) -> tuple[ReshapePlan, list[int]]:
-    """The plan, and the outer and inner size of each of its splits.
+    """The splits and merges from one example shape to another, and the two sizes of each split.
 
     Axes are cut before they are joined wherever the sizes allow, which keeps the most of them
     recognisable: (6, 4) becomes (2, 12) as (2, 3, 4) and then (2, 3 * 4).

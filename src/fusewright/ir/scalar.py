@@ -47,7 +47,9 @@ class Scalar(Val):
     def __init__(self, fusion: Fusion, dtype: DType, value: Number | None = None) -> None:
         super().__init__(fusion)
         self.dtype = dtype
+        """Its type."""
         self.value = value
+        """The number, or None if it is known only at run time."""
         self.may_broadcast = False  # Whether, as an extent, it is a broadcast if it turns out 1.
 
     @property
@@ -67,12 +69,15 @@ class Scalar(Val):
         return self.combine("//", other)
 
     def ceil_div(self, other: Scalar | int) -> Scalar:
+        """The quotient, rounded up."""
         return self.combine("ceildiv", other)
 
     def at_most(self, other: Scalar | int) -> Scalar:
+        """The lesser of the two."""
         return self.combine("min", other)
 
     def at_least(self, other: Scalar | int) -> Scalar:
+        """The greater of the two."""
         return self.combine("max", other)
 
     def combine(self, symbol: str, other: Scalar | int) -> Scalar:
@@ -88,9 +93,8 @@ class Scalar(Val):
             return left
         if (symbol, left.value) in (("+", 0), ("*", 1)):
             return right
-        if symbol == "broadcast" and (
-            left is right or not (left.may_broadcast & right.may_broadcast)
-        ):
+        is_open = left is not right and left.may_broadcast and right.may_broadcast
+        if symbol == "broadcast" and not is_open:
             return min(left, right, key=lambda size: (size.value == 1, size.may_broadcast))
         key = (symbol, left, right)
         if key not in fusion.interned:

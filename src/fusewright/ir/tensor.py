@@ -43,9 +43,8 @@ class Memory(Enum):
 
     def is_shared_across(self, parallel: Parallel) -> bool:
         """Whether all the indices of such a loop see one copy. Of a serial loop, neither holds."""
-        return not self.is_partitioned_across(parallel) and (
-            parallel.is_thread or parallel.is_block
-        )
+        is_parallel = expect(parallel, Parallel).is_thread or parallel.is_block
+        return is_parallel and not self.is_partitioned_across(parallel)
 
 
 class TensorView(Val):
@@ -83,10 +82,14 @@ class TensorView(Val):
     ) -> None:
         super().__init__(fusion)
         self.dtype = dtype
+        """The type of its elements."""
         self.places = fusion.places
         self.root_domain: Domain = tuple(root)
+        """The axes that line up with the operands'."""
         self.logical_domain: Domain = self.root_domain if logical is None else tuple(logical)
+        """Those after a permute, a reshape, a slice or a pad."""
         self.loop_domain: Domain = self.logical_domain
+        """Its loops, outermost first."""
         self.allocation: Domain | None = None  # None leaves the choice to the compiler
         self.packing: Domain | None = None  # loops in the order of storage, with holes filled
         self.strides: dict[IterDomain, Scalar] = {}  # of the axes that are not contiguous
@@ -102,6 +105,7 @@ class TensorView(Val):
 
     @property
     def op(self) -> TensorOp | None:
+        """The op that makes it, or None for an input."""
         return cast(TensorOp | None, self.definition)
 
     @property
@@ -128,14 +132,17 @@ class TensorView(Val):
 
     @property
     def ndim(self) -> int:
+        """The number of its `axes`."""
         return len(self.axes)
 
     @property
     def shape(self) -> tuple[Scalar, ...]:
+        """The extents of its `axes`."""
         return tuple(axis.extent for axis in self.axes)
 
     @property
     def allocation_domain(self) -> Domain:
+        """Its `axes` in their order in memory, outermost first."""
         return self.axes if self.allocation is None else self.allocation
 
     @property

@@ -1,7 +1,12 @@
 """The schedule primitives that relate several tensors.
 
-Those that touch one tensor are methods of `fusewright.ir.TensorView`. The automatic schedulers, in
-the internal package `fusewright.schedule.automatic`, are made of the same primitives.
+Those that touch one tensor are methods of `fusewright.ir.TensorView`. The automatic schedulers are
+internal, and are made of the same primitives.
+
+propagation  gives every tensor the loops of one
+inlining     says in which loops a tensor is computed
+automatic    the schedulers for a CPU
+cuda         those for a GPU
 """
 
 from fusewright.schedule.inlining import inline_at, inline_most, recompute

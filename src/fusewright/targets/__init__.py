@@ -1,4 +1,8 @@
-"""Internal. What a machine is, as data: the stages that tune for one read it from here."""
+"""Internal. What a machine is, as data: the stages that tune for one read it from here.
+
+cpu   this machine's, and others by name
+cuda  NVIDIA GPUs
+"""
 
 from fusewright.errors import FusewrightError
 from fusewright.targets.cpu import CpuTarget, cpu_target, host_target

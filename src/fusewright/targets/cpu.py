@@ -47,6 +47,10 @@ class CpuTarget:
         return f",+{feature}," in f",{self.features},"
 
     @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
     def vector_bytes(self) -> int:
         """The width of the widest registers that do both float and integer arithmetic."""
         if self.has("avx512f"):
@@ -55,17 +59,17 @@ class CpuTarget:
 
     @property
     def vector_registers(self) -> int:
-        return 32 if self.has("avx512f") or self.triple.startswith(("aarch64", "arm64")) else 16
+        return 32 if self.has("avx512f") or self.is_arm else 16
 
     @property
     def has_fma(self) -> bool:
         """Whether a fused multiply-add is one instruction, rather than a library call."""
-        return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))
+        return self.has("fma") or self.is_arm
 
     @property
     def converts_float16(self) -> bool:
         """Whether one instruction converts between float16 and float32."""
-        return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
+        return self.has("f16c") or self.is_arm
 
 
 def cpu_target(name: str) -> CpuTarget:

@@ -3,6 +3,14 @@
 Each takes the parts x and y of its operands and returns those of its result. The error is within
 4 ulp of the result's magnitude. Infinities, NaNs and branch cuts follow Annex G of C99, or NumPy
 for the functions that C lacks. The sign of a zero says which side of a cut a number lies on.
+
+parts        tests and choices on the two parts
+pairs        numbers of about 104 bits
+arithmetic   products, quotients, signs and square roots
+exponential  exp and the hyperbolic functions
+logarithm    log and its kin
+inverse      the inverse circular and hyperbolic functions
+power        exp(w log(z))
 """
 
 from __future__ import annotations

@@ -7,6 +7,23 @@ through the same code, and a `select` puts the result right.
 
 Every result is within 4 ulp, and depends only on its own operands and the target: not on the
 other lanes, nor on their number.
+
+The means:
+
+    vector        values with operators
+    control       branches and loops
+    pairs         twice the precision
+    primitives    steps that AVX-512 does in one instruction
+    coefficients  the polynomials, which a tool fits
+
+The functions, of which `exponential` is the one to read first:
+
+    exponential, logarithm, power, roots, hyperbolic, inverse_trigonometric
+    trigonometric  with `payne_hanek` for huge arguments
+    log_sum        logaddexp, with `fixed_point` where it cancels
+    special        those of SciPy
+    exact          fmod, frexp and ldexp
+    integers       power and gcd
 """
 
 from __future__ import annotations

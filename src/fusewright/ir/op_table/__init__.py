@@ -5,6 +5,18 @@ operands have the types of an inner loop, and a row lists only those for which i
 
 The code of an op is defined for *every* operand, since the lanes past the end of an array hold
 arbitrary values. Nothing here may trap or yield LLVM's poison.
+
+rows        what a row is
+arithmetic  sums, products, signs, extremes and rounding
+division    whole quotients, and remainders
+logic       comparisons, truth values and `where`
+bits        the bits of integers
+floats      the parts and the neighbours of a float
+functions   those of the math library
+random      Philox
+contracted  the steps inside a matmul
+halves      gives each row its 16-bit form
+complexes   and its complex form
 """
 
 from fusewright.ir.op_table import (
