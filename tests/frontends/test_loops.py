@@ -9,7 +9,7 @@ import pytest
 import fusewright as fw
 from benchmarks.simulations import SIMULATIONS
 from fusewright.frontends.numpy import capture, journal
-from fusewright.frontends.numpy.rolling import waste
+from fusewright.frontends.numpy.rolling import limits, waste
 from fusewright.ir import evaluate
 from tests.frontends.compare import (
     assert_same,
@@ -268,14 +268,15 @@ def scrambled(x):
 
 
 def sparse_product(x):
-    starts, total = np.argsort(x) % 3, 0
+    starts, total, x = np.argsort(x) % 3, 0, np.tile(x, 1000)
     for row in range(10**6):
-        total += x[starts[row % 9] :].sum()
+        total += x[starts[row % 9] : 9].sum()
 
 
-@pytest.mark.parametrize("function", [scrambled, sparse_product])
-def test_small_steps_that_do_not_roll_end_a_trace_early(function, monkeypatch):
+@pytest.mark.parametrize(("function", "most_ops"), [(scrambled, 100_000), (sparse_product, 40_000)])
+def test_small_steps_that_do_not_roll_end_a_trace_early(function, most_ops, monkeypatch):
     monkeypatch.setattr(waste, "MAX_UNROLLED_STEPS", 200)
+    monkeypatch.setattr(limits, "MAX_TRACED_OPS", most_ops)
     with pytest.raises(fw.LimitError, match="does not roll"):
         fw.jit(function, strict=True)(uniform(50))
 

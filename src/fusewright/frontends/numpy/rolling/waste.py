@@ -48,7 +48,10 @@ def check_unrolled(tape: Tape, places: Sequence[int]) -> None:
     """`places` are those of the ops that are in no rolled loop."""
     counts = Counter(map(tape.tokens.__getitem__, places))
     repeated = {token: count for token, count in counts.items() if count >= _MIN_TRIPS}
-    steps = sum(count * _steps(tape.kinds[token]) for token, count in repeated.items())
+    steps = sum(count for token, count in repeated.items() if _is_step(tape.kinds[token]))
+    # Each of these has a token of its own, and is also run when it is traced.
+    kinds = map(tape.kinds.__getitem__, counts)
+    steps += 4 * sum(kind.pattern[0] is ops.host_call and is_barrier(kind) for kind in kinds)
     # A model's layers do not roll either, but each has inputs of its own.
     steps += max(sum(repeated.values()) - _LAYER_OPS * len(tape.inputs), 0) // _FUSED_OPS
     if steps > MAX_UNROLLED_STEPS and _mean_work(tape, places) < _REPAYING_ELEMENTS:
@@ -58,12 +61,8 @@ def check_unrolled(tape: Tape, places: Sequence[int]) -> None:
         )
 
 
-def _steps(kind: Kind) -> int:
-    """A host op that no loop can hold also runs when it is traced."""
-    function = kind.pattern[0]
-    if function is ops.host_call:
-        return 4 * is_barrier(kind)
-    return function is put or (function is cut and kind.result.units == ())
+def _is_step(kind: Kind) -> bool:
+    return kind.pattern[0] is put or (kind.pattern[0] is cut and kind.result.units == ())
 
 
 def _mean_work(tape: Tape, places: Sequence[int]) -> float:
@@ -80,8 +79,11 @@ def _copied_in_and_out(tape: Tape) -> int:
 
 
 def _is_update(kind: Kind) -> bool:
-    function, *arguments = kind.pattern
-    return function is put or (function is ops.host_call and arguments[1] == "setitem")
+    return kind.pattern[0] is put or _is_hosted(kind, "setitem")
+
+
+def _is_hosted(kind: Kind, name: str) -> bool:
+    return kind.pattern[0] is ops.host_call and kind.pattern[2] == name
 
 
 def _work(tape: Tape, at: int) -> int:
@@ -89,7 +91,8 @@ def _work(tape: Tape, at: int) -> int:
     kind, operands, _ = tape.op(at)
     if kind.pattern[0] in _FREE:
         return 0
-    touched = operands[1:] if _is_update(kind) else [*operands, at]
+    is_indexing = _is_update(kind) or _is_hosted(kind, "getitem")
+    touched = operands[1:] if is_indexing else [*operands, at]
     if kind.pattern[0] is ops.index_select:
         touched = [at]
     return _CALL_ELEMENTS + max(map(tape.size_of, touched), default=0)
