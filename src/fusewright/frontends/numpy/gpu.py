@@ -36,7 +36,7 @@ def device_of(roots: Iterable[Array]) -> int | None:
     If it reads none, as `zeros_like` does not, the others say where its results belong.
     """
     inputs = [root.storage.input for root in roots if root.storage.input]
-    arrays = [x.array for x in inputs if x.value is not None]
+    arrays: list[Any] = [x.array for x in inputs if x.value is not None]
     arrays = arrays or [x.array for x in inputs if isinstance(x.array, Shadow)][:1]
     devices = (x.original.data.device_id if isinstance(x, Shadow) else None for x in arrays)
     first, *others = dict.fromkeys(devices) or [None]
