@@ -148,13 +148,12 @@ def test_a_swap_and_arguments_that_overlap():
 
 
 def test_arguments_that_overlap_only_in_a_later_call():
-    def fn(x, y):
-        x.add_(1)
+    def fn(x, y, amount):
+        x.add_(amount)
         return x * y
 
-    whole = torch.randn(40)
-    apart = [torch.randn(39), torch.randn(39)]
-    check(fn, apart, [whole[1:], whole[:-1]], apart)
+    whole, apart = torch.randn(40), [torch.randn(39), torch.randn(39)]
+    check(fn, [*apart, 1.5], [*apart, 2.5], [whole[1:], whole[:-1], 3.5])
 
 
 def test_writes_into_windows_with_gaps():

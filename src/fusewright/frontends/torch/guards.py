@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.guards import install_guard
+from torch._dynamo.guards import _get_closure_vars, install_guard
 from torch.fx import GraphModule
 
 from fusewright.frontends.torch.sizes import is_plain
@@ -27,18 +27,22 @@ def guard_shared_memory(module: GraphModule, arguments: Sequence[Any]) -> None:
         if type(x) is torch.Tensor
         and is_plain(x)
         and "_dynamo_static_input_type" not in node.meta.get("tensor_dict", ())
-        and node._dynamo_source.name.startswith(("L[", "G["))  # Not one made from a number.
+        and node._dynamo_source.name.startswith(("L[", "G["))  # Locals and globals.
     }
     code = f"sharing({', '.join(x.name for x in tensors)}) == {_sharing(*tensors.values())}"
 
     def shared_memory(builder: Any, _: object) -> None:
-        builder.add_python_lambda_leaf_guard_to_root([code], [code], {"sharing": _sharing})
+        names = _get_closure_vars() | {"sharing": _sharing}
+        builder.add_python_lambda_leaf_guard_to_root([code], [code], names)
 
     if len(tensors) > 1:
         install_guard(next(iter(tensors)).make_guard(shared_memory))
 
 
-def _sharing(*tensors: torch.Tensor) -> list[int]:
-    """For each tensor, the position of the first that has its storage."""
+def _sharing(*values: object) -> list[int]:
+    """For each, the position of the first that has its storage. Dynamo makes tensors of floats."""
     first: dict[int, int] = {}
-    return [first.setdefault(torch._C._storage_address(x), at) for at, x in enumerate(tensors)]
+    return [
+        first.setdefault(torch._C._storage_address(x), at) if torch.is_tensor(x) else at
+        for at, x in enumerate(values)
+    ]
