@@ -54,7 +54,8 @@ def _angle(trace: Trace, z: Operand, deg: Any = False) -> Array:
     angle = ufuncs.call(
         trace, np.arctan2, imag(trace, x) if x.dtype.kind == "c" else 0, real(trace, x)
     )
-    return ufuncs.call(trace, np.multiply, angle, 180 / math.pi) if deg else angle
+    out = None if angle.is_scalar else angle  # As NumPy's `*=` does, this keeps the dtype.
+    return ufuncs.call(trace, np.multiply, angle, 180 / math.pi, out=out) if deg else angle
 
 
 @records(np.iscomplexobj, folds=True)
