@@ -3,7 +3,7 @@ import pytest
 from fusewright.frontends.numpy import dispatch
 from fusewright.ir import evaluate
 from fusewright.ir.scalar import Scalar
-from fusewright.runtime.program import RunFailure
+from fusewright.runtime.failures import RunFailure
 
 
 class EvaluatedProgram:

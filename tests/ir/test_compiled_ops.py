@@ -6,7 +6,8 @@ import pytest
 import fusewright as fw
 from fusewright import ir
 from fusewright.ir import DType, Fusion, Layout, Memory, Parallel, Scalar, evaluate, ops, verify
-from fusewright.runtime.program import Program, RunFailure
+from fusewright.runtime.failures import RunFailure
+from fusewright.runtime.program import Program
 from fusewright.schedule import inline_at, inline_most, propagate, recompute
 from tests.frontends.compare import assert_same, check, from_source, integers, uniform
 from tests.ir.fusions import add_input, blank, for_arrays, run

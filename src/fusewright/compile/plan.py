@@ -86,13 +86,16 @@ class CopyStep:
     transfers: list[Transfer] = field(default_factory=list)
 
 
+Step = Launch | LoopStep | HostStep | CopyStep
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Plan:
     input_count: int
     """The inputs are in the first slots."""
     before: CopyStep
     """Copies the inputs whose strides are not whole elements."""
-    steps: list[Launch | LoopStep | HostStep | CopyStep]
+    steps: list[Step]
     dead: list[list[int]]
     """For each step, the slots that nothing needs after it."""
     after: CopyStep

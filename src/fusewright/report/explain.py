@@ -17,7 +17,7 @@ from fusewright.ir import Fusion
 from fusewright.lower.printing import format_kernel
 from fusewright.report import text
 from fusewright.report.outline import Kind, Step, flattened, outline
-from fusewright.runtime.program import compiling
+from fusewright.runtime.locking import compiling
 from fusewright.targets import CpuTarget, Target, named_target
 
 SUFFIXES = ".html", ".svg", ".dot"

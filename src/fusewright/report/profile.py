@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from fusewright.compile import Plan
 from fusewright.report import wording
 from fusewright.report.outline import Kind, Step, flattened, outline
-from fusewright.runtime.program import compiling
+from fusewright.runtime.locking import compiling
 from fusewright.runtime.timing import Timings, recording
 
 _MAX_NAME = 46

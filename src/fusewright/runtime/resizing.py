@@ -11,7 +11,8 @@ from fusewright.compile import HostStep
 from fusewright.ir import ops_of
 from fusewright.ir.dtypes import Array
 from fusewright.ir.loops import Loop
-from fusewright.runtime.program import Interruption, Program, UnexpectedResult
+from fusewright.runtime.failures import Interruption, UnexpectedResult
+from fusewright.runtime.program import Program
 
 _MAX_BINDINGS = 256
 

@@ -19,7 +19,7 @@ import numpy as np
 from fusewright.frontends.numpy.inspection import is_plain, is_record
 from fusewright.ir.dtypes import Array as NDArray
 from fusewright.runtime.arrays import translated
-from fusewright.runtime.program import UnexpectedResult
+from fusewright.runtime.failures import UnexpectedResult
 
 _ACCUMULATIONS = [each.at for each in (np.add, np.subtract, np.multiply, np.minimum, np.maximum)]
 

@@ -30,7 +30,7 @@ from fusewright.frontends.numpy.tape import Value
 from fusewright.ir.dtypes import Array as NDArray
 from fusewright.runtime import stats, timing
 from fusewright.runtime.arrays import form_of, translated
-from fusewright.runtime.program import RunFailure, UnexpectedResult
+from fusewright.runtime.failures import RunFailure, UnexpectedResult
 
 MAX_GUARDS = 50_000
 

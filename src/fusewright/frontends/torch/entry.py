@@ -12,7 +12,7 @@ from torch.fx import GraphModule
 from fusewright.frontends.torch.graphs import CompiledGraph
 from fusewright.frontends.torch.guards import guard_shared_memory
 from fusewright.frontends.torch.ops import decompositions
-from fusewright.runtime.program import collector_at_rest
+from fusewright.runtime.locking import collector_at_rest
 
 
 def backend(

@@ -20,7 +20,9 @@ from fusewright.frontends.torch.sizes import Numbers, Symbols
 from fusewright.frontends.torch.threads import follow_torch
 from fusewright.frontends.torch.writer import TensorWriter
 from fusewright.runtime import stats
-from fusewright.runtime.program import Program, RunFailure, compiling
+from fusewright.runtime.failures import RunFailure
+from fusewright.runtime.locking import compiling
+from fusewright.runtime.program import Program
 
 _MAX_ROUTINES = 256
 

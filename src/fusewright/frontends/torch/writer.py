@@ -32,7 +32,7 @@ from fusewright.frontends.torch.devices import Device
 from fusewright.frontends.torch.sizes import SYMBOLIC, Numbers, expression_of
 from fusewright.frontends.torch.values import AtenCall, Geometry, Operand, Value, leaves
 from fusewright.runtime import stats
-from fusewright.runtime.program import Writer
+from fusewright.runtime.writer import Writer
 
 Form = tuple[tuple[int, ...], tuple[int, ...]]
 """A shape and its strides."""

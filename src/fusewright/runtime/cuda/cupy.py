@@ -20,7 +20,9 @@ from fusewright.ir import Fusion, Matmul
 from fusewright.ir.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.cuda.program import CudaProgram, Library
-from fusewright.runtime.program import UnexpectedResult, Writer, compiling, run_host
+from fusewright.runtime.failures import UnexpectedResult
+from fusewright.runtime.locking import compiling
+from fusewright.runtime.writer import Writer, run_host
 
 
 def is_cupy_array(value: object) -> bool:

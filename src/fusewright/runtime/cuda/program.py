@@ -15,7 +15,8 @@ from fusewright.errors import FusewrightError
 from fusewright.ir import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.cuda.driver import Grid, gpu_numbered
-from fusewright.runtime.program import Program, compiling
+from fusewright.runtime.locking import compiling
+from fusewright.runtime.program import Program
 
 
 class Library(NamedTuple):

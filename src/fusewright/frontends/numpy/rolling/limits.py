@@ -12,7 +12,7 @@ from fusewright.frontends.numpy.rolling.repeats import MAX_BODY_OPS, Item, Run, 
 from fusewright.frontends.numpy.rolling.steps import BARRIER, Steps
 from fusewright.frontends.numpy.rolling.waste import check_unrolled
 from fusewright.frontends.numpy.tape import Tape
-from fusewright.runtime.program import compiling
+from fusewright.runtime.locking import compiling
 
 MAX_TRACED_OPS = 4_000_000
 """About ten seconds' worth of ops on single elements. One on arrays counts as 3 to 6."""

@@ -20,7 +20,7 @@ from fusewright.frontends.numpy.rolling.waste import check_copies, check_unrolle
 from fusewright.frontends.numpy.script import Script
 from fusewright.frontends.numpy.tape import VIEWS, WHOLE_VIEWS, Tape
 from fusewright.ir import DType, ops
-from fusewright.runtime.program import compiling
+from fusewright.runtime.locking import compiling
 
 # A loop over an array such as `x[mask]` is traced again for each length, unless it is unrolled.
 _MAX_RESIZABLE_OPS = 1000
