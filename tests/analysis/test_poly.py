@@ -11,7 +11,7 @@ from tests.analysis.integers import value_of
 FUSION = Fusion()
 SYMBOLS = [FUSION.add_scalar_input(DType.INT64) for _ in range(3)]
 M, N, K = map(Poly.of, SYMBOLS)
-ROW, COLUMN = Variable(1, 0, M), Variable(1, 1, N)
+ROW, COLUMN = Variable.of(0, M), Variable.of(1, N)
 X, Y = Poly.of(ROW), Poly.of(COLUMN)
 
 

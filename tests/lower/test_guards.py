@@ -8,7 +8,7 @@ from fusewright.lower.guards import loop_limit, whole_tile
 from tests.analysis.integers import holds, iterations, value_of
 
 SIZE = Fusion().add_scalar_input(DType.INT64)
-TILE, VECTOR, LANE = (Variable(1, n, Poly.of(extent)) for n, extent in enumerate([4, 3, 4]))
+TILE, VECTOR, LANE = (Variable.of(n, extent) for n, extent in enumerate([4, 3, 4]))
 N, T, V, L = map(Poly.of, (SIZE, TILE, VECTOR, LANE))
 FALLING = [N - 1 - T * 12 - V * 4 - L, N - T * 5 - V * 3, N + T * 2 - V - L * 2, N - V * 2 - L * N]
 

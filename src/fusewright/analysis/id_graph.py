@@ -2,6 +2,9 @@
 
 Each op lines up the axes of its operands with those of its output. Axes that line up form a group,
 and equal transforms of one group give equal groups. The groups and those transforms are a `Graph`.
+For `y[j] = exp(x[i])`, with both split by 16, it has three groups and one split:
+
+    {i, j}  --split-->  {i_outer, j_outer}, {i_inner, j_inner}
 
 In `x + x.T`, that would put both axes of `x` in one group, and an index would no longer say which
 is meant. So a join is refused if it would leave two axes of one *history* together. A tensor has
@@ -110,7 +113,7 @@ class IdGraph:
         if split.is_counted:
             return outer * inner == whole
         quotient = whole // inner
-        is_multiple = quotient * inner == whole and all(a.rank == 0 for a in quotient.atoms())
+        is_multiple = quotient * inner == whole and quotient.is_of_sizes
         return is_multiple or self.groups(split.parts) in self._exact_cuts
 
     def definitions(self, value: AxisGroup) -> Sequence[TransformGroup]:
@@ -190,6 +193,4 @@ def _lined_up(tensors: Sequence[TensorView]) -> Iterator[tuple[TensorView, IterD
         if tensor.op is not None:
             for position, operand in tensor.op.operands:
                 pairs = zip(operand.axes, tensor.op.lined_up(position), strict=True)
-                yield from (
-                    (tensor, produced, consumed) for produced, consumed in pairs if consumed
-                )
+                yield from ((tensor, axis, other) for axis, other in pairs if other)

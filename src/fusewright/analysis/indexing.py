@@ -3,6 +3,10 @@
 An index is a path. `exprs_between` finds the transforms that lie between the two sets of axes in
 the exact ID graph, and each is replayed in the direction that it was crossed. Tiling, reshapes,
 slices and padding are all this one mechanism, and so are the guards that they need.
+
+Take `y = x[2:]`, whose axis of extent `n` is split by 16 into the loops `o` and `i`. Crossing that
+split backward gives `y` the index `16 * o + i`, and the condition `16 * o + i < n`. Crossing the
+slice's resize backward then gives `x` the index `16 * o + i + 2`.
 """
 
 from __future__ import annotations
@@ -40,7 +44,7 @@ class Indexer:
 
     def variable(self, loop: IterDomain) -> Variable:
         """The loop's counter. Loops of one exact group have the same, and so can be one loop."""
-        return Variable(1, self.graph.group(loop).first.number, self.graph.extent(loop))
+        return Variable.of(self.graph.group(loop).first.number, self.graph.extent(loop))
 
     def from_loops(self, tensor: TensorView) -> Indices:
         """The logical indices, in terms of the tensor's own loops.
@@ -160,7 +164,7 @@ def _quotient(index: Poly, width: Poly) -> Poly:
         if isinstance(atom, Quotient) and atom.divisor == width:
             rest = atom.numerator
             is_plain = all(isinstance(x, Size | Variable) for x in rest.atoms())
-            is_rising = all(n > 0 and any(x.rank for x in product) for product, n in rest.terms)
+            is_rising = all(n > 0 and rest.variables & set(product) for product, n in rest.terms)
             last = rest.substitute({x: x.extent - 1 for x in rest.variables})
             if is_plain and is_rising and last + 1 == width:
                 return quotient.substitute({atom: ZERO})

@@ -8,6 +8,7 @@ of a contiguous tensor cancels to `m`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from fusewright.ir import Scalar, TensorView
 THREAD_NUMBER = -1
 """The `number` of the variable that counts the threads of a GPU's block."""
 
-# Atoms are tuples so that they sort and hash quickly. `rank` keeps the kinds apart.
+# Atoms are tuples so that they sort and hash quickly. `rank` keeps the kinds apart, in this order.
+_SIZE, _VARIABLE, _QUOTIENT, _LOOKUP = range(4)
 
 
 class Size(NamedTuple):
@@ -36,6 +38,10 @@ class Variable(NamedTuple):
     rank: int
     number: int
     extent: Poly
+
+    @staticmethod
+    def of(number: int, extent: Poly | int) -> Variable:
+        return Variable(_VARIABLE, number, Poly.of(extent))
 
     def __str__(self) -> str:
         return "thread" if self.number == THREAD_NUMBER else f"x{self.number}"
@@ -59,6 +65,10 @@ class Lookup(NamedTuple):
     number: int
     position: tuple[Poly, ...]
     tensor: TensorView
+
+    @staticmethod
+    def of(tensor: TensorView, position: tuple[Poly, ...]) -> Lookup:
+        return Lookup(_LOOKUP, tensor.number, position, tensor)
 
     def __str__(self) -> str:
         return f"{self.tensor.name}[{', '.join(map(str, self.position))}]"
@@ -86,7 +96,7 @@ class Poly:
         if isinstance(value, Poly):
             return value
         if isinstance(value, Scalar):
-            value = Size(0, value.number, value) if value.value is None else int(value.value)
+            value = Size(_SIZE, value.number, value) if value.value is None else int(value.value)
         return Poly([((), value) if isinstance(value, int) else ((value,), 1)])
 
     def __hash__(self) -> int:
@@ -124,7 +134,7 @@ class Poly:
         left = Poly(rest)
         if left.constant is not None and (divisor.constant or not rest):
             return Poly(whole) + left.constant // (divisor.constant or 1)
-        return Poly(whole) + Poly.of(Quotient(2, left, divisor))
+        return Poly(whole) + Poly.of(Quotient(_QUOTIENT, left, divisor))
 
     @property
     def constant(self) -> int | None:
@@ -156,6 +166,16 @@ class Poly:
     @property
     def variables(self) -> set[Variable]:
         return {atom for atom in self.atoms() if isinstance(atom, Variable)}
+
+    @property
+    def has_lookup(self) -> bool:
+        """Whether it depends on the contents of a tensor."""
+        return any(isinstance(atom, Lookup) for atom in self.atoms())
+
+    @property
+    def is_of_sizes(self) -> bool:
+        """Whether sizes are its only atoms."""
+        return all(isinstance(atom, Size) for atom in self.atoms())
 
     def coefficient(self, variable: Variable) -> Poly | None:
         """What one step of `variable` adds, or None if that depends on where it stands."""
@@ -217,6 +237,11 @@ def parts_of(atom: Atom) -> tuple[Poly, ...]:
 
 def variables_of(polys: Iterable[Poly]) -> set[Variable]:
     return {variable for poly in polys for variable in poly.variables}
+
+
+def iterations(variables: Iterable[Variable]) -> Poly:
+    """How often a nest of these loops runs its body."""
+    return math.prod((variable.extent for variable in variables), start=ONE)
 
 
 def _divide(term: tuple[Monomial, int], by: tuple[Monomial, int]) -> tuple[Monomial, int] | None:

@@ -33,7 +33,7 @@ class Element(NamedTuple):
 
     @property
     def as_index(self) -> Lookup:
-        return Lookup(3, self.tensor.number, self.position, self.tensor)
+        return Lookup.of(self.tensor, self.position)
 
 
 class Recipe(NamedTuple):
@@ -74,12 +74,11 @@ class Stage:
         return frozenset(x for axis, x in self.loops.items() if axis.is_reduction)
 
 
+Stages = Mapping[TensorView, Stage]
 Demands = Sequence[tuple[Stage, Element]]
 
 
-def expand_stages(
-    indexer: Indexer, is_stored: Callable[[TensorView, Demands], bool]
-) -> dict[TensorView, Stage]:
+def expand_stages(indexer: Indexer, is_stored: Callable[[TensorView, Demands], bool]) -> Stages:
     """The stages, producers first. `is_stored` is asked about each tensor, consumers first."""
     stages: dict[TensorView, Stage] = {}
     pending: dict[TensorView, dict[tuple[Stage, Element], None]] = {}
@@ -114,7 +113,7 @@ def expand_stages(
     return dict(reversed(stages.items()))
 
 
-def edges_of(stages: Mapping[TensorView, Stage]) -> list[tuple[Stage, Stage]]:
+def edges_of(stages: Stages) -> list[tuple[Stage, Stage]]:
     """Each producer with each of its consumers, in the order of the consumers."""
     return [
         (stages[tensor], stage)
@@ -158,9 +157,8 @@ def _recipe(indexer: Indexer, tensor: TensorView, root: Indices) -> Recipe:
             conditions = [indexer.graph.extent(axis) - 1]  # A bad index has been replaced by 0.
     if isinstance(op, exprs.Restride):
         own = _element(tensor, tensor.root_domain, root.of).position
-        sums = [sum((own[at] for at in axes), ZERO) for axes in op.terms]
-        elements[0] = _element(
-            op.source, op.source.axes, dict(zip(op.source.axes, sums, strict=True))
-        )
+        sums = [sum((own[at] for at in term), ZERO) for term in op.terms]
+        axes = op.source.axes
+        elements[0] = _element(op.source, axes, dict(zip(axes, sums, strict=True)))
     operands = [x if isinstance(x, Scalar) else elements[at] for at, x in enumerate(op.inputs)]
     return Recipe(operands, conditions)

@@ -1,21 +1,25 @@
-"""Which tensors are worth storing. The rest are computed wherever they are read."""
+"""Which tensors are worth storing. The rest are computed wherever they are read.
+
+In `e / e.sum(1, keepdims=True)`, the quotient is a result and the sum a reduction, so both must be
+stored. Both ask for `e`. If it is `exp(x)`, it is stored too, rather than computed twice. If it is
+`x + 1`, that is cheaper than a store and a load, and each of the two computes its own.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from operator import lt
 
+from fusewright.analysis.costs import CHEAP, MAX_STAGE_SIZE, cost_of, size_of
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import ONE, Lookup, Quotient, variables_of
-from fusewright.analysis.stages import Demands, Element, Stage, expand_stages
+from fusewright.analysis.poly import ONE, Quotient, variables_of
+from fusewright.analysis.stages import Demands, Element, Stage, Stages, expand_stages
 from fusewright.graph import topo_exprs
 from fusewright.ir import (
     Cast,
-    Elementwise,
     Fusion,
     HostOp,
     Memory,
-    Pad,
     Reduction,
     Reshape,
     SegmentBoundary,
@@ -29,36 +33,9 @@ from fusewright.ir.exprs import Assign, CheckIndex
 from fusewright.ir.kinds import read_by_host, viewed
 from fusewright.ir.loops import Loop
 
-CHEAP = 5
-"""A tensor of at most this cost, loads included, is computed again rather than stored."""
-
-MAX_STAGE_SIZE = 200
-"""A stage stops growing at about this many ops, which bounds the time that LLVM takes."""
-
-# A pad opens a branch, so it counts for more, and that also bounds how deeply branches nest.
-_PAD_SIZE = 8
-
 _MAX_DIVISIONS = 4
 
 _ALWAYS_STORED = Reduction, CheckIndex, SegmentBoundary, HostOp
-
-
-def cost_of(op: TensorOp) -> int:
-    """Roughly, the instructions for one vector of elements."""
-    if isinstance(op, Elementwise):
-        is_complex = any(x.dtype.is_complex for _, x in op.operands)
-        return op.op.cost * (4 if is_complex else 1)
-    if isinstance(op, Reduction):
-        return sum(reducer.cost for reducer, _ in op.parts)
-    return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
-
-
-def cost_of_stage(stage: Stage) -> int:
-    return sum(cost_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
-
-
-def size_of(op: TensorOp) -> int:
-    return 0 if isinstance(op, View) else _PAD_SIZE if isinstance(op, Pad) else 1
 
 
 def stored_results(fusion: Fusion) -> list[TensorView]:
@@ -84,7 +61,7 @@ def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
     return stored
 
 
-def scheduled_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
+def scheduled_stages(fusion: Fusion) -> tuple[Indexer, Stages]:
     """Store what must be, and what the schedule has not inlined."""
     tensors = fusion.tensors
     required = _must_store(fusion, tensors)
@@ -92,7 +69,7 @@ def scheduled_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
     return indexer, expand_stages(indexer, lambda x, _: x in required or not x.is_inlined)
 
 
-def choose_stages(fusion: Fusion) -> tuple[Indexer, dict[TensorView, Stage]]:
+def choose_stages(fusion: Fusion) -> tuple[Indexer, Stages]:
     """Store what must be, and what is costly and would otherwise be computed more than once."""
     # In the order of the program, an array is read before it is assigned to.
     tensors = tensors_of(topo_exprs(fusion, sorted(fusion.tensors, key=lambda x: x.number)))
@@ -178,8 +155,7 @@ def _is_thin(demand: tuple[Stage, Element]) -> bool:
 
 def _is_repeated(stage: Stage, element: Element) -> bool:
     """Whether several iterations of the stage may need the same element."""
-    atoms = [atom for index in element.position for atom in index.atoms()]
-    if any(isinstance(atom, Lookup) for atom in atoms):
+    if any(index.has_lookup for index in element.position):
         return True
     for index in element.position:  # Windows overlap: `i + j` has each value many times.
         if sum(index.coefficient(loop) in (ONE, -ONE) for loop in index.variables) > 1:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 
-from fusewright.analysis.poly import ZERO, Atom, Lookup, Poly, Size, Variable
+from fusewright.analysis.poly import ZERO, Atom, Poly, Variable
 
 
 def whole_tile(guard: Poly, bound: Set[Variable]) -> Poly | None:
@@ -31,7 +31,7 @@ def loop_limit(guard: Poly, variable: Variable, bound: Set[Variable]) -> Poly | 
 
 def extremes(condition: Poly, bound: Set[Variable]) -> tuple[Poly, Poly] | None:
     """Its least and greatest value over the loops that are not `bound`, if it is linear in them."""
-    if any(isinstance(atom, Lookup) for atom in condition.atoms()):
+    if condition.has_lookup:
         return None
     least: dict[Atom, Poly] = {}
     greatest: dict[Atom, Poly] = {}
@@ -58,8 +58,6 @@ def turning_points(conditions: Iterable[Poly], variable: Variable) -> list[Poly]
 def _falls_with(guard: Poly, variables: Set[Variable]) -> bool:
     for variable in variables:
         step = guard.coefficient(variable)
-        if step is None or any(coefficient > 0 for _, coefficient in step.terms):
-            return False
-        if not all(isinstance(atom, Size) for atom in step.atoms()):
+        if step is None or not step.is_of_sizes or any(factor > 0 for _, factor in step.terms):
             return False
     return True

@@ -61,7 +61,7 @@ class Loop:
 
 def range_loop(n: Poly | int, number: int = 0) -> Loop:
     """An empty serial loop from 0 to below `n`. `number` tells its counter from others."""
-    return Loop(Variable(1, number, Poly.of(n)), [Poly.of(n)], False, [])
+    return Loop(Variable.of(number, n), [Poly.of(n)], False, [])
 
 
 @dataclass(slots=True)

@@ -15,9 +15,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, variables_of
-from fusewright.analysis.storage import cost_of_stage, scheduled_stages
+from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, iterations, variables_of
+from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Parallel, is_reduction
 from fusewright.ir.products import is_product
 from fusewright.ir.tensor import MAX_UNROLL
@@ -61,7 +62,7 @@ def lower(fusion: Fusion, has_threads: bool = False) -> ir.Kernel:
         ir.Phase(
             nest.level.variables,
             writer.inside(nest, _Context(frozenset(nest.level.variables), is_in_tile=has_threads)),
-            tasks=_iterations(nest.level.variables).as_scalar(zero),
+            tasks=iterations(nest.level.variables).as_scalar(zero),
             scratch_bytes=buffers.bytes_used[nest],
             work_ns=_work(nest, indexer, buffers).as_scalar(zero) // _TICKS_PER_NS,
             thread=blocks[nest].thread if has_threads else None,
@@ -71,10 +72,6 @@ def lower(fusion: Fusion, has_threads: bool = False) -> ir.Kernel:
     for phase in phases if has_threads else ():
         add_barriers(phase)
     return ir.Kernel(buffers.arrays, phases, buffers.bytes_used[None])
-
-
-def _iterations(variables: Sequence[Variable]) -> Poly:
-    return math.prod((variable.extent for variable in variables), start=ONE)
 
 
 def _work(nest: Nest, indexer: Indexer, buffers: Buffers) -> Poly:

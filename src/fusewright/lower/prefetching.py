@@ -12,8 +12,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.poly import ONE, ZERO, Atom, Lookup, Poly, Variable
-from fusewright.analysis.storage import cost_of_stage
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.body import Body
 from fusewright.lower.nest import Nest

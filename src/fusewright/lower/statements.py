@@ -8,13 +8,12 @@ and a GPU's `THREAD` axes go around it.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Variable, variables_of
-from fusewright.analysis.stages import Stage, aligned_loops, edges_of
+from fusewright.analysis.stages import Stage, Stages, aligned_loops, edges_of
 from fusewright.errors import ScheduleError
 from fusewright.ir import IterDomain, Parallel, TensorView, vector_width
 
@@ -68,9 +67,7 @@ class Statement:
         return Statement(self.stage, levels, lane, guards, True, threads=threads)
 
 
-def make_statements(
-    indexer: Indexer, stages: Mapping[TensorView, Stage], has_threads: bool = False
-) -> list[Statement]:
+def make_statements(indexer: Indexer, stages: Stages, has_threads: bool = False) -> list[Statement]:
     """One statement for each stage, producers first."""
     edges = edges_of(stages)
     for producer, consumer in reversed(edges):

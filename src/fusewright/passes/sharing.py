@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from typing import NamedTuple, cast
 
 from fusewright import ir
-from fusewright.analysis.storage import CHEAP, cost_of
+from fusewright.analysis.costs import CHEAP, cost_of
 from fusewright.ir import Scalar, TensorOp, TensorView, Val
 from fusewright.ir.scalar import Symbols
 from fusewright.ir.signature import signature

@@ -12,12 +12,12 @@ time, and the whole is linear in the fusion.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.stages import Stage, aligned_loops, edges_of
+from fusewright.analysis.stages import Stage, Stages, aligned_loops, edges_of
 from fusewright.analysis.storage import choose_stages, host_reads, stored_results
 from fusewright.graph import FusionView
 from fusewright.graph.contraction import Contraction
@@ -70,9 +70,7 @@ def segment(fusion: Fusion) -> list[Segment | HostOp]:
     return steps
 
 
-def _step(
-    fusion: Fusion, members: list[TensorOp], stages: Mapping[TensorView, Stage]
-) -> Segment | HostOp:
+def _step(fusion: Fusion, members: list[TensorOp], stages: Stages) -> Segment | HostOp:
     if isinstance(members[0], HostOp):
         return members[0]
     ops = [x.op for op in members for x, _ in reversed(stages[op.output].recipes) if x.op]
@@ -84,7 +82,7 @@ def _step(
 class _Groups:
     """A node is the op that makes a stored tensor, and one of a group's nodes names it."""
 
-    def __init__(self, indexer: Indexer, stages: Mapping[TensorView, Stage]) -> None:
+    def __init__(self, indexer: Indexer, stages: Stages) -> None:
         self._stages = stages
         self._summaries = {_op(stage): Summary.of(stage) for stage in stages.values()}
         self._links: dict[TensorOp, list[tuple[Pair, LoopSet]]] = {op: [] for op in self._summaries}

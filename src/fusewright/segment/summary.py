@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
+from fusewright.analysis.costs import MAX_STAGE_SIZE, size_of
 from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Element, Stage
-from fusewright.analysis.storage import MAX_STAGE_SIZE, size_of
 from fusewright.ir.products import is_attention, is_product
 
 MAX_KERNEL_SIZE = 2 * MAX_STAGE_SIZE

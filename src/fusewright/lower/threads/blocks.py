@@ -41,7 +41,7 @@ class ThreadBlock:
                 f"the thread axes of {names}, each rounded up to a power of two, make a block of "
                 f"{shape} threads. The most is {MAX_THREADS}"
             )
-        self.thread = Variable(1, THREAD_NUMBER, Poly.of(2**self.width))
+        self.thread = Variable.of(THREAD_NUMBER, 2**self.width)
 
     def field(self, bits: Iterable[int]) -> Poly:
         """The number that these bits of the thread's own make, lowest first."""

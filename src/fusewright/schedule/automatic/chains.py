@@ -9,11 +9,10 @@ from __future__ import annotations
 
 from collections import Counter
 
+from fusewright.analysis.costs import cost_of
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.stages import Element, Stage
-from fusewright.analysis.storage import cost_of
+from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import TensorView
-from fusewright.schedule.automatic.dimensions import Stages
 
 _COSTLY = 13
 """The cost of the cheapest function that is a polynomial."""

@@ -13,12 +13,10 @@ from dataclasses import dataclass
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Variable
-from fusewright.analysis.stages import Element, Stage
+from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorView
 from fusewright.ir.axis import Domain
 from fusewright.ir.exprs import Iota
-
-Stages = Mapping[TensorView, Stage]
 
 Groups = Mapping[Variable, object]
 """Some loops, outermost first. Only those with equal values may be merged."""

@@ -10,11 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Quotient, Variable
-from fusewright.analysis.stages import Stage, expand_stages
+from fusewright.analysis.stages import Stages, expand_stages
 from fusewright.ir import Fusion, IterDomain, Merge, Scalar, Split, TensorView, reshapes
 from fusewright.ir.products import is_tiled
-
-Stages = dict[TensorView, Stage]
 
 _MAX_ROUNDS = 4
 

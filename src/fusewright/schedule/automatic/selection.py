@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.stages import Stage, edges_of
-from fusewright.analysis.storage import cost_of_stage, scheduled_stages
+from fusewright.analysis.stages import Stage, Stages, edges_of
+from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Parallel, Scalar
 from fusewright.ir.products import is_attention, is_product
 from fusewright.schedule.automatic.chains import chain_cuts
 from fusewright.schedule.automatic.combined import schedule_combined
-from fusewright.schedule.automatic.dimensions import Dimension, Stages, find_dimensions, is_short
+from fusewright.schedule.automatic.dimensions import Dimension, find_dimensions, is_short
 from fusewright.schedule.automatic.inner import schedule_inner
 from fusewright.schedule.automatic.outer import schedule_outer
 from fusewright.schedule.automatic.pointwise import schedule_pointwise

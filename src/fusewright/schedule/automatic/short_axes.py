@@ -7,14 +7,14 @@ a shuffle cover. Each size is a kernel of its own, so tiny arrays go without.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import ONE, Poly, Size
-from fusewright.ir import Fusion, Scalar, substitute
+from fusewright.analysis.poly import Poly, Size, iterations
+from fusewright.analysis.stages import Stages
+from fusewright.ir import Fusion, Scalar, Val, substitute
 from fusewright.ir.products import is_product
-from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, find_runs, walk_order
+from fusewright.schedule.automatic.dimensions import MAX_SHORT, find_runs, walk_order
 
 # With fewer elements than this a call costs more than its kernel. A loop is one call.
 _LEAST, _LEAST_REPEATED = 2**10, 24
@@ -31,18 +31,18 @@ def fix_short_sizes(
             n, excess = symbol.scalar, count.as_scalar(zero) - least
             if is_positive((n - 1).at_most(zero + MAX_SHORT + 1 - n).at_most(excess)):
                 values[size] = 2 + sum(is_positive(n - less) for less in range(2, MAX_SHORT))
-    constants = {
+    constants: dict[Val, Val] = {
         symbol: fusion.size(values[size])
         for symbol in fusion.symbols
         if values and (size := indexer.graph.size(symbol)) in values
     }
-    return bool(constants and substitute(fusion, dict(constants.items())))
+    return bool(constants and substitute(fusion, constants))
 
 
 def _candidates(indexer: Indexer, stages: Stages) -> Iterator[tuple[Poly, Poly]]:
     """Sizes that the lanes would go along or step by, or that are summed; and the work at stake."""
     for stage, runs in find_runs(indexer, stages).items():
-        count = math.prod((variable.extent for variable in stage.loops.values()), start=ONE)
+        count = iterations(stage.loops.values())
         arrays = [read for read in stage.reads if read.tensor not in stages]
         innermost = {x for read in arrays for x in walk_order(read)[-1:]}
         if is_product(stage.tensor.op):  # In a batch of tiny matrices, every side is short.

@@ -14,10 +14,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fusewright.analysis.poly import Variable
-from fusewright.analysis.stages import Element, Stage
+from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import TensorView
 from fusewright.ir.kinds import viewed
-from fusewright.schedule.automatic.dimensions import Stages, is_short, memory_order, walk_order
+from fusewright.schedule.automatic.dimensions import is_short, memory_order, walk_order
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import MAX_SIDE, Problem
 

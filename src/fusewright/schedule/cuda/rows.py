@@ -13,9 +13,9 @@ from collections.abc import Collection, Sequence
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, Variable
-from fusewright.analysis.stages import Element, Stage, aligned_loops, edges_of
+from fusewright.analysis.stages import Element, Stage, Stages, aligned_loops, edges_of
 from fusewright.ir import Memory, TensorView
-from fusewright.schedule.automatic.dimensions import Stages, memory_order
+from fusewright.schedule.automatic.dimensions import memory_order
 from fusewright.schedule.automatic.transpose import whole_views
 from fusewright.schedule.cuda.tiling import Problem, loop_count
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.stages import Element, Stage
-from fusewright.analysis.storage import cost_of_stage
 from fusewright.ir import Fusion, IterDomain, Parallel, Scalar, TensorView
 from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.problem import Loops

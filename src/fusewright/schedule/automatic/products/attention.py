@@ -22,7 +22,7 @@ from typing import NamedTuple, cast
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, variables_of
-from fusewright.analysis.stages import Stage
+from fusewright.analysis.stages import Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Reduction, Scalar, TensorView, ops, replace_operand
 from fusewright.ir.products import (
@@ -36,7 +36,6 @@ from fusewright.ir.products import (
     repeat,
 )
 from fusewright.ir.tensor import MAX_LANES
-from fusewright.schedule.automatic.dimensions import Stages
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.products import tiles
 from fusewright.schedule.automatic.products.roles import Product, Role, problem_of, stored

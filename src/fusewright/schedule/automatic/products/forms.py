@@ -13,10 +13,10 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
-from fusewright.analysis.stages import Stage, edges_of
-from fusewright.analysis.storage import CHEAP
+from fusewright.analysis.costs import CHEAP
+from fusewright.analysis.stages import Stage, Stages, edges_of
 from fusewright.ir import Scalar
-from fusewright.schedule.automatic.dimensions import MAX_SHORT, Stages, walk_order
+from fusewright.schedule.automatic.dimensions import MAX_SHORT, walk_order
 from fusewright.schedule.automatic.products.roles import Product, Role
 from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, register_tile
 from fusewright.targets import CpuTarget

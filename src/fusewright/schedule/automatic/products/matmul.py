@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fusewright.analysis.stages import Stage
+from fusewright.analysis.stages import Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Scalar
-from fusewright.schedule.automatic.dimensions import Dimension, Stages
+from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.automatic.products import tiles

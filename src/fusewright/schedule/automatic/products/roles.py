@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple, cast
 
+from fusewright.analysis.costs import cost_of, cost_of_stage
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, variables_of
-from fusewright.analysis.stages import Element, Stage
-from fusewright.analysis.storage import cost_of, cost_of_stage, scheduled_stages
+from fusewright.analysis.stages import Element, Stage, Stages
+from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorOp, TensorView, ops
 from fusewright.ir.rebuilding import replace_operands
-from fusewright.schedule.automatic.dimensions import Groups, Stages, find_dimensions, walk_order
+from fusewright.schedule.automatic.dimensions import Groups, find_dimensions, walk_order
 from fusewright.schedule.automatic.problem import Loops, Problem
 
 

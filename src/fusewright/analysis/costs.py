@@ -1,0 +1,33 @@
+"""Rough prices of ops: their *cost* to run, and their *size* to compile."""
+
+from __future__ import annotations
+
+from fusewright.analysis.stages import Stage
+from fusewright.ir import Elementwise, Pad, Reduction, TensorOp, View
+
+CHEAP = 5
+"""A tensor of at most this cost, loads included, is computed again rather than stored."""
+
+MAX_STAGE_SIZE = 200
+"""A stage stops growing at about this many ops, which bounds the time that LLVM takes."""
+
+# A pad opens a branch, so it counts for more, and that also bounds how deeply branches nest.
+_PAD_SIZE = 8
+
+
+def cost_of(op: TensorOp) -> int:
+    """Roughly, the instructions for one vector of elements."""
+    if isinstance(op, Elementwise):
+        is_complex = any(x.dtype.is_complex for _, x in op.operands)
+        return op.op.cost * (4 if is_complex else 1)
+    if isinstance(op, Reduction):
+        return sum(reducer.cost for reducer, _ in op.parts)
+    return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
+
+
+def cost_of_stage(stage: Stage) -> int:
+    return sum(cost_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+
+
+def size_of(op: TensorOp) -> int:
+    return 0 if isinstance(op, View) else _PAD_SIZE if isinstance(op, Pad) else 1
