@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import pytest
 
 from fusewright import ir
@@ -22,6 +23,7 @@ def good_arguments(name):
         "check_equivalent": (x.axes, x.axes, y.axes),
         "compare_domains": (x.axes, x.axes, y.axes),
         "diff_domain": (x.axes, x.axes),
+        "evaluate": (fusion, [np.ones((2, 3), np.float32)] * 2),
         "find_permutation": ("ab", "ba"),
         "first_tensor": ([x],),
         "is_computable": ([out], [x]),
@@ -99,6 +101,7 @@ def test_nodes_of_two_fusions_in_one_argument(call):
         lambda x: ir.is_squeezed(x, x.split(0, 2).loop_domain[0]),
         lambda x: ir.is_reduction(x),
         lambda x: ir.cast_widths(x.op),
+        lambda x: ir.evaluate(x.fusion, []),
         lambda x: ir.compare_domains([x], x.axes),
         lambda x: ir.permutation_from_moves({}, -1),
         lambda x: Memory.LOCAL.is_partitioned_across("block.x"),

@@ -12,12 +12,15 @@ from fusewright.ir import exprs
 from fusewright.ir.arrays import bind_symbols, shape_of, view_function, window_function
 from fusewright.ir.dtypes import Array
 from fusewright.ir.fusion import Fusion
-from fusewright.ir.nodes import Val
+from fusewright.ir.nodes import Val, as_list, expect
 from fusewright.ir.scalar import Scalar, Symbols
 
 
 def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
     """Run a fusion that has no rfactor in NumPy, op by op. Does the writes, and returns outputs."""
+    values, count = as_list(values), len(expect(fusion, Fusion).arguments)
+    if len(values) != count:
+        raise ValueError(f"the fusion takes {count} arguments, but got {len(values)}")
     symbols = bind_symbols(fusion, values)
     known: dict[Val, Any] = dict(zip(fusion.arguments, values, strict=True))
     destinations = [write.destination for write in fusion.writes]

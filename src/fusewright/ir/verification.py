@@ -15,7 +15,7 @@ from fusewright.ir.domains import loop_derives_from_logical
 from fusewright.ir.dtypes import DType
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.kinds import reduction_init
-from fusewright.ir.nodes import Expr, Val
+from fusewright.ir.nodes import Expr, Val, expect
 from fusewright.ir.permutations import find_permutation
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
@@ -28,7 +28,7 @@ def verify(fusion: Fusion) -> None:
 
     It looks at the arguments, and at all that the roots and the writes depend on.
     """
-    for problem in _problems(fusion):
+    for problem in _problems(expect(fusion, Fusion)):
         raise FusewrightError(f"invalid fusion: {problem}")
 
 
