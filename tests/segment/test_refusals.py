@@ -42,6 +42,14 @@ def test_the_report_gives_the_reason(source, expected):
     assert refusals(from_source(source)) == expected
 
 
+def test_a_host_function_is_not_a_loop_by_its_name():
+    @fw.host
+    def loop(x):
+        return x[::-1].copy()
+
+    assert refusals(lambda x: loop(x) + 1) == [(2, 1, "loop has no kernel")]
+
+
 def test_a_kernel_that_would_be_too_large():
     chain = from_source("x = 3 - abs(x); " * 250 + "x")
     assert refusals(chain) == [(2, 1, "one kernel of this size would be slow to compile")]

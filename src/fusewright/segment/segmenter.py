@@ -5,6 +5,10 @@ each kernel that needs it, so a view or a cheap op is never the reason for an ar
 in three rounds: producers with their consumers, then siblings that read the same tensor, and then
 small producers that are repeated along their consumer's loops.
 
+With `e = exp(x)`, the nodes of `e / e.sum(1, keepdims=True)` are `e`, the sum and the quotient.
+All go row by row, so two merges leave one kernel. In `e + np.sort(e)`, the sort has to run between
+`e` and the addition, so those two stay apart.
+
 A kernel's size is bounded, and so is the search for a cycle. A trial merge thus takes constant
 time, and the whole is linear in the fusion.
 """
@@ -23,6 +27,7 @@ from fusewright.graph import FusionView
 from fusewright.graph.contraction import Contraction
 from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_segment_boundary
 from fusewright.ir.exprs import Assign
+from fusewright.ir.loops import Loop
 from fusewright.schedule.automatic import refine
 from fusewright.segment.summary import LoopSet, Summary
 
@@ -120,18 +125,15 @@ class _Groups:
     def refusals(self) -> Iterator[tuple[Pair, str]]:
         """Each pair that might have been fused and was not, with the reason."""
         for pair in self._flow:
-            if isinstance(pair[0], HostOp):
-                yield (
-                    pair,
-                    f"{pair[0].name} has no kernel" if pair[0].name != "loop" else AFTER_LOOP,
-                )
+            if isinstance(op := pair[0], HostOp):
+                yield pair, AFTER_LOOP if isinstance(op, Loop) else f"{op.name} has no kernel"
         for pair, (_, reason) in self._refused.items():
             if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
                 yield pair, reason
 
     def _reads(self, node: TensorOp) -> list[TensorView]:
         if isinstance(node, HostOp):
-            return reads_of(node)
+            return host_reads(node)
         return [read.tensor for read in self._stages[node.output].reads]
 
     def _reads_before_assignments(self) -> Iterator[Pair]:
