@@ -2,6 +2,10 @@
 
 The clusters are kept in a topological order, as in Pearce and Kelly's algorithm. A path between
 two of them lies wholly between their places in that order, so a query looks nowhere else.
+
+Say that the order is `a b c d`, with the edges `a -> b` and `c -> d`. Between `a` and `d`, a search
+forward from `a` finds `b`, and one backward from `d` finds `c`. Nothing is found by both, so the
+two may merge, and the order becomes `c ad b`. With `b -> c` too, both would find `b` and `c`.
 """
 
 import math
@@ -41,16 +45,17 @@ class Contraction(Generic[V]):
         return self.between_near(one, other, math.inf) or []
 
     def between_near(self, one: V, other: V, max_edges: float) -> list[V] | None:
-        """None if this or `merge` would search more than so many edges one way."""
+        """As `between`, but None if it or `merge` would search more than so many edges one way."""
         first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        later = self._reach(first, last, self._after, max_edges)
-        earlier = later and self._reach(last, first, self._before, max_edges)
-        return earlier and sorted(set(earlier).intersection(later or ()), key=self._place_of)
+        earlier, later = self._crossing(first, last, max_edges)
+        if earlier is None or later is None:
+            return None
+        return sorted(set(earlier).intersection(later), key=self._place_of)
 
     def merge(self, one: V, other: V) -> V:
         """Join two clusters that have nothing `between` them, and return the name of the whole."""
         first, last = sorted((self.find(one), self.find(other)), key=self._place_of)
-        earlier, later = (sorted(x, key=self._place_of) for x in self._crossing(first, last))
+        earlier, later = (sorted(x or (), key=self._place_of) for x in self._crossing(first, last))
         places = sorted(self._place.pop(name) for name in (*earlier, first, last, *later))
         kept, gone = sorted((first, last), key=lambda name: -self._degree(name))
         del places[len(earlier) + bool(later)]
@@ -69,16 +74,18 @@ class Contraction(Generic[V]):
     def _degree(self, name: V) -> int:
         return len(self._after[name]) + len(self._before[name])
 
-    def _crossing(self, first: V, last: V) -> tuple[list[V], list[V]]:
+    def _crossing(
+        self, first: V, last: V, max_edges: float = math.inf
+    ) -> tuple[list[V] | None, list[V] | None]:
         """The clusters between the two that a merge has to move before it, and after it.
 
         If none has to go after, the merged cluster takes the last one's place and nothing moves.
         """
-        later = self._reach(first, last, self._after) or []
-        return (later and self._reach(last, first, self._before)) or [], later
+        later = self._reach(first, last, self._after, max_edges)
+        return self._reach(last, first, self._before, max_edges) if later else [], later
 
     def _reach(
-        self, start: V, end: V, edges: dict[V, dict[V, None]], max_edges: float = math.inf
+        self, start: V, end: V, edges: dict[V, dict[V, None]], max_edges: float
     ) -> list[V] | None:
         """What `edges` lead to from `start`, among the clusters placed between it and `end`.
 

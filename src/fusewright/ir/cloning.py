@@ -27,9 +27,8 @@ def clone_axes(
         if isinstance(transform, Split):
             Split(axes[0], axes[1], axes[2], transform.exact)
         elif isinstance(transform, Resize):
-            Resize(
-                axes[0], axes[1], scalar(transform.start), scalar(transform.step), transform.grows
-            )
+            start, step = scalar(transform.start), scalar(transform.step)
+            Resize(axes[0], axes[1], start, step, transform.grows)
         else:
             Merge(axes[0], axes[1], axes[2], isinstance(transform, Merge) and transform.exact)
     return clones

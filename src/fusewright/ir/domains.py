@@ -36,9 +36,9 @@ def is_forward_scheduled(tensor: TensorView) -> bool:
 
 def loop_derives_from_logical(tensor: TensorView) -> bool:
     """Whether it is forward scheduled, and no loop, not even a broadcast, comes from elsewhere."""
-    return is_forward_scheduled(tensor) and set(tensor.logical_domain).issuperset(
-        inputs_of(tensor.fusion, tensor.loop_domain, stop_at=tensor.logical_domain)
-    )
+    logical = expect(tensor, TensorView).logical_domain
+    sources = inputs_of(tensor.fusion, tensor.loop_domain, stop_at=logical)
+    return is_forward_scheduled(tensor) and set(logical).issuperset(sources)
 
 
 def vector_width(tensor: TensorView) -> int:

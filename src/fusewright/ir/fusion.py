@@ -174,18 +174,9 @@ class Fusion:
     def add_output(self, tensor: TensorView, order: Sequence[int] | None = None) -> None:
         """Return `tensor` in a new array, with its axes in `order` from the outermost, if given."""
         order = None if order is None else normalize_permutation(order, tensor.ndim)
-        is_laid_out = order is not None and tuple(order) != tensor.memory_order
-        if (
-            tensor.definition is None
-            or tensor.family[1:]
-            or tensor in self.outputs
-            or (is_laid_out and isinstance(tensor.definition, HostOp))
-            or (
-                is_laid_out
-                and tensor.allocation
-                and any(isinstance(x, HostOp) for x in tensor.uses)
-            )
-        ):
+        is_taken = tensor.definition is None or tensor.family[1:] or tensor in self.outputs
+        is_reordered = order is not None and tuple(order) != tensor.memory_order
+        if is_taken or (is_reordered and _host_fixes_layout(tensor)):
             tensor = self._copy(tensor)
         if order is not None:
             tensor.set_allocation_domain(tensor.axes[at] for at in order)
@@ -208,3 +199,9 @@ class Fusion:
         from fusewright.ir.printing import format_fusion  # It asks queries, which need this class.
 
         return format_fusion(self)
+
+
+def _host_fixes_layout(tensor: TensorView) -> bool:
+    """A host op chooses the layout of its result, and relies on one that is set for its operand."""
+    readers = tensor.uses if tensor.allocation else ()
+    return any(isinstance(op, HostOp) for op in (tensor.definition, *readers))

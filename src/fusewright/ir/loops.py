@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fusewright.ir.axis import IterDomain
 from fusewright.ir.dtypes import Array, DType
 from fusewright.ir.evaluation import evaluate
 from fusewright.ir.exprs import HostOp
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.nodes import Val
+from fusewright.ir.ops import new_tensor
 from fusewright.ir.scalar import Scalar
 from fusewright.ir.tensor import TensorView
 
@@ -156,14 +156,11 @@ def add_loop(
     results: Sequence[tuple[DType, Sequence[Scalar | int]]],
 ) -> list[TensorView]:
     """`results` holds the dtype and the shape of each output."""
-    outputs = [
-        TensorView(fusion, dtype, [IterDomain(fusion.size(size)) for size in shape])
-        for dtype, shape in results
-    ]
+    outputs = [new_tensor(fusion, dtype, shape) for dtype, shape in results]
     Loop(operands, outputs, nest)
     for position in nest.takeovers.values():  # It can then be updated where it was made.
         base = cast(TensorView, operands[position])
-        if base.allocation is None and not base.family[1:] and not isinstance(base.op, HostOp):
+        if base.is_layout_open:
             base.set_allocation_domain(base.axes)
     if any(block.fusion.effects for block in blocks_of(nest.root)):
         fusion.effects.append(outputs[0])

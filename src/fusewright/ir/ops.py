@@ -331,14 +331,14 @@ def line_up(a: TensorView, b: TensorView) -> tuple[list[TensorView], int]:
 
 def iota(fusion: Fusion, extent: Size) -> TensorView:
     """`np.arange(extent)`, as int64."""
-    result = _new_tensor(fusion, DType.INT64, [extent])
+    result = new_tensor(fusion, DType.INT64, [extent])
     exprs.Iota([], [result])
     return result
 
 
 def full(shape: Sequence[Size], value: Scalar) -> TensorView:
     """`np.full(shape, value)`."""
-    result = _new_tensor(value.fusion, value.dtype, shape)
+    result = new_tensor(value.fusion, value.dtype, shape)
     exprs.Full([value], [result])
     return result
 
@@ -359,10 +359,15 @@ def host_call(
 
     `results` holds the dtype and shape of each result. For several, it returns a sequence.
     """
-    outputs = [_new_tensor(fusion, dtype, shape) for dtype, shape in results]
+    outputs = [new_tensor(fusion, dtype, shape) for dtype, shape in results]
     exprs.HostCall(as_values(operands, fusion), outputs, (name, function))
     fusion.effects.append(outputs[0])
     return outputs
+
+
+def new_tensor(fusion: Fusion, dtype: DType, shape: Sequence[Size]) -> TensorView:
+    """A tensor that has no definition yet."""
+    return TensorView(fusion, dtype, [IterDomain(fusion.size(size)) for size in shape])
 
 
 def _place(
@@ -419,10 +424,6 @@ def _checked(indices: TensorView, extent: Scalar) -> TensorView:
 
 def _axes_like(x: TensorView) -> list[IterDomain]:
     return [IterDomain(extent) for extent in x.shape]
-
-
-def _new_tensor(fusion: Fusion, dtype: DType, shape: Sequence[Size]) -> TensorView:
-    return TensorView(fusion, dtype, [IterDomain(fusion.size(size)) for size in shape])
 
 
 def _add(

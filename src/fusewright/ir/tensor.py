@@ -13,7 +13,7 @@ from fusewright.ir import axis as axis_ops
 from fusewright.ir.axis import Domain, IterDomain, Parallel, transforms_between
 from fusewright.ir.cloning import clone_axes
 from fusewright.ir.dtypes import DType
-from fusewright.ir.exprs import Copy, Reduction, TensorOp
+from fusewright.ir.exprs import Copy, HostOp, Reduction, TensorOp
 from fusewright.ir.layout import Layout
 from fusewright.ir.nodes import Expr, Val, expect
 from fusewright.ir.permutations import permutation_from_moves, permute
@@ -149,6 +149,11 @@ class TensorView(Val):
     def memory_order(self) -> tuple[int, ...]:
         """The positions of `axes`, from the outermost in memory."""
         return tuple(map(self.axes.index, self.allocation_domain))
+
+    @property
+    def is_layout_open(self) -> bool:
+        """Whether a kernel makes it, and may still be told in what order to store it alone."""
+        return self.allocation is None and not self.family[1:] and not isinstance(self.op, HostOp)
 
     @property
     def layout(self) -> Layout:

@@ -4,20 +4,22 @@ sweep       applies one rule to every op, producers first
 folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
+dead_code   ops that nothing needs
 attention   a matmul of a softmax, which becomes one reduction
 products    other matmuls, which become sums unless a library is quicker
 assigning   long chains of pads, which become stores into one array
-cleanup     dead code, and results that are views and need no kernel
+aliasing    results that are views, and need no kernel
 """
 
 import functools
 
 from fusewright.ir import Fusion, Matmul, ops_of
 from fusewright.ir.scalar import Symbols
+from fusewright.passes.aliasing import alias_views
 from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.attention import fuse_attention
 from fusewright.passes.cancelling import cancel
-from fusewright.passes.cleanup import alias_views, remove_dead_code
+from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.folding import fold
 from fusewright.passes.products import write_out
 from fusewright.passes.sharing import Assumptions, Sharing

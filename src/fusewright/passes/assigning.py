@@ -2,6 +2,8 @@
 
 A pad fuses, but it goes over its whole output, and so a chain costs its length times that size. An
 `Assign` costs what it touches. The front end knows the sizes, and marks the pads that are worth it.
+
+So `for k in range(100): y[k] = row(k)` stores 100 rows, and not 100 copies of `y`.
 """
 
 from __future__ import annotations
@@ -45,7 +47,7 @@ def assign_in_place(fusion: Fusion) -> None:
             continue
         if isinstance(base, TensorView):
             order = orders.setdefault(first, base.memory_order)
-            if base.allocation is None and not base.family[1:] and not isinstance(base.op, HostOp):
+            if base.is_layout_open:
                 base.set_allocation_domain(base.axes[at] for at in order)
         if pad.output.allocation is None:
             order = orders.get(first, pad.output.memory_order)

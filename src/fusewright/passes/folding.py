@@ -24,9 +24,8 @@ def fold(op: TensorOp) -> list[TensorView] | None:
     if len(numbers) == len(fills):
         with np.errstate(all="ignore"):
             number = op.op.reference(*numbers) if isinstance(op, Elementwise) else numbers[0]
-            constant = result.fusion.constant(
-                number.astype(result.dtype.numpy).item(), result.dtype
-            )
+            number = number.astype(result.dtype.numpy)
+            constant = result.fusion.constant(number.item(), result.dtype)
         return [ops.full(result.shape, constant)]
     kept = [x for at, x in op.operands if not fills[at]]
     if 0 < len(kept) < len(op.operands) and all(

@@ -50,6 +50,6 @@ def _laid_out_as(model: TensorView, tensor: TensorView) -> TensorView:
     """A host op relies on the layout that was set for its operand, so a replacement keeps it."""
     if model.allocation is None:
         return tensor
-    if tensor.allocation is not None or tensor.family[1:] or isinstance(tensor.op, HostOp):
+    if not tensor.is_layout_open:
         tensor = ops.segment_boundary(tensor)
     return tensor.set_allocation_domain(tensor.axes[at] for at in model.memory_order)

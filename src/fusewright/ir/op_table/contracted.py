@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from fusewright.ir.op_table.rows import library, opcode, row
+from fusewright.ir.op_table.rows import Emit, library, opcode, row
+
+
+def _contracted(name: str) -> dict[str, Emit]:
+    return {"f": opcode(f"f{name} contract"), "iu": opcode(name)}
+
 
 ROWS = [
     # These two, and no others, may be contracted into one instruction.
-    row(
-        "dot_multiply", 2, 1, {"f": opcode("fmul contract"), "iu": opcode("mul")}, None, np.multiply
-    ),
-    row("dot_add", 2, 1, {"f": opcode("fadd contract"), "iu": opcode("add")}, None, np.add),
-    row("softmax_weight", 1, 12, {"f": library("softmax_weight")}, None, np.exp),
+    row("dot_multiply", 2, 1, _contracted("mul"), reference=np.multiply),
+    row("dot_add", 2, 1, _contracted("add"), reference=np.add),
+    row("softmax_weight", 1, 12, {"f": library("softmax_weight")}, reference=np.exp),
     # For a divisor of at least 1. On a GPU it is within 3 ulp, but 0 for a divisor past 2^126.
-    row("rough_divide", 2, 6, {"f": opcode("fdiv")}, None, np.divide),
+    row("rough_divide", 2, 6, {"f": opcode("fdiv")}, reference=np.divide),
 ]
