@@ -62,6 +62,20 @@ def test_large_matmuls_in_each_form(rows, depth, columns, orders):
     np.testing.assert_array_equal(fw.jit(workloads.matmul, strict=True)(x, y), x @ y, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(3, 3, 20_001), (6, 131, 1001), (1, 13, 20_001), (7, 2001, 101), (5, 9001, 7), (3, 70_001, 2)],
+)
+def test_thin_matmuls_read_nothing_beside_their_operands(rows, depth, columns):
+    def framed(x):
+        return np.pad(x, 1, constant_values=np.nan)[1:-1, 1:-1]
+
+    x, y = framed(small_integers(rows, depth)), framed(small_integers(depth, columns, seed=1))
+    y[-1, -1] = np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(fw.jit(workloads.matmul, strict=True)(x, y), x @ y)
+
+
 def test_every_thread_count_gives_the_same_bits():
     rng, before = np.random.default_rng(0), fw.get_num_threads()
     x, y = (rng.standard_normal(shape, np.float32) for shape in [(70, 9001), (9001, 300)])

@@ -107,6 +107,34 @@ def test_attention_that_is_written_out_is_one_kernel():
     assert schedulers == ["attention"]
 
 
+@pytest.mark.parametrize("order", [(True, False), (False, True)])
+def test_causal_attention_skips_no_scores_that_another_needs(order):
+    def attend(q, k, v):
+        return tuple(F.scaled_dot_product_attention(q, k, v, is_causal=x) for x in order)
+
+    arguments = list(torch.randn(3, 1, 2, 200, 16))
+    torch.testing.assert_close(tuple(run(attend, arguments)[0]), attend(*arguments))
+
+
+def test_a_masked_row_still_meets_a_value_that_is_not_finite():
+    def attend(*arguments):
+        return (F.scaled_dot_product_attention(*arguments),)
+
+    arguments = [*torch.randn(3, 1, 2, 20, 16), torch.ones(20, 20).tril(-1) > 0]
+    arguments[2][0, 0, 3, 5] = torch.inf
+    results, _ = run(attend, arguments)
+    torch.testing.assert_close(tuple(results), attend(*arguments), equal_nan=True)
+
+
+def test_a_product_that_counts_for_nothing_is_not_looked_at():
+    def add(bias, x):
+        return torch.addmm(bias, x, x, alpha=0)
+
+    arguments = torch.randn(5, 5), torch.full((5, 5), torch.inf)
+    got = torch.compile(add, backend="fusewright")(*arguments)
+    torch.testing.assert_close(got, add(*arguments), equal_nan=True)
+
+
 def test_a_batch_of_sequences_keeps_its_epilogue():
     def layer(x, weight, bias):
         return (F.gelu(F.linear(x, weight, bias)) + x,)

@@ -30,8 +30,8 @@ def _matmul(call: Call, a: TensorView, b: TensorView) -> TensorView:
 def _add_matmul(
     call: Call, bias: TensorView, a: TensorView, b: TensorView, *, beta: Any, alpha: Any
 ) -> TensorView:
-    if isinstance(beta, Scalar) or isinstance(alpha, Scalar):
-        raise Decline
+    if isinstance(beta, Scalar) or isinstance(alpha, Scalar) or not alpha:
+        raise Decline  # With an `alpha` of 0, ATen's BLAS does not look at the matrices.
     total = _scaled(_wide_product(call, a, b), alpha)
     if beta:  # Otherwise, even a NaN in the bias is ignored.
         total = ops.elementwise("add", total, _scaled(_like(bias, total), beta))
@@ -60,7 +60,8 @@ def _attention(
     zero = call.fusion.constant(0, scores.dtype)
     peak, weight, total = attend(scores, value, is_causal)
     mean = ops.elementwise("divide", total, weight)
-    result = ops.elementwise("where", ops.elementwise("equal", weight, zero), zero, mean)
+    # With no weight, the total is 0, or NaN if a value is not finite.
+    result = ops.elementwise("where", ops.elementwise("equal", weight, zero), total, mean)
     peak, weight = (ops.select(x, 3, 0) for x in (peak, weight))
     log_sum = ops.elementwise("add", peak, ops.elementwise("log", weight))
     log_sum = ops.elementwise("where", ops.elementwise("equal", weight, zero), zero, log_sum)

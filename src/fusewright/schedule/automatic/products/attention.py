@@ -24,6 +24,7 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
+from fusewright.graph import topo_order
 from fusewright.ir import Fusion, IterDomain, Reduction, Scalar, TensorView, ops, replace_operand
 from fusewright.ir.products import (
     CAUSAL_SOFTMAX,
@@ -52,6 +53,7 @@ class _Block(NamedTuple):
     """What is computed for each block of keys."""
 
     scores: TensorView
+    peak: TensorView
     weights: TensorView
     weight: TensorView
     part: TensorView
@@ -82,7 +84,7 @@ def schedule_attention(
     keys = _loop_of(stages[block.scores], -2)
     if is_causal:
         copies = [copy for each in packs.values() for copy in each.copies]
-        _skip_later_keys(indexer, [x for x in stages if x not in copies], block.scores)
+        _skip_later_keys(indexer, [x for x in stages if x not in copies], block)
     for tensor, stage in stages.items():
         for axis in (axis for axis, variable in stage.loops.items() if variable == keys):
             tensor.split(tensor.loop_domain.index(axis), size)
@@ -165,7 +167,7 @@ def _by_blocks(total: TensorView, size: Scalar) -> _Block:
         tensor.inline_position = None
     for tensor in scores, peak, weights:
         stored(tensor)
-    return _Block(scores, weights, weight, part)
+    return _Block(scores, peak, weights, weight, part)
 
 
 def _matrix_axes(fusion: Fusion, block: _Block) -> list[IterDomain]:
@@ -175,11 +177,14 @@ def _matrix_axes(fusion: Fusion, block: _Block) -> list[IterDomain]:
     return [block.scores.axes[-2], *block.part.axes[-2:], *depths]
 
 
-def _skip_later_keys(indexer: Indexer, tensors: list[TensorView], scores: TensorView) -> None:
-    queries, keys = indexer.graph.groups(scores.axes[-3:-1])
+def _skip_later_keys(indexer: Indexer, tensors: list[TensorView], block: _Block) -> None:
+    """What a result needs by some other way than the softmax, it needs for all the keys."""
+    fusion, totals = block.scores.fusion, {block.peak, block.weight, block.part}
+    whole = set(topo_order(fusion, fusion.results, stop_at=totals)) - totals
+    queries, keys = indexer.graph.groups(block.scores.axes[-3:-1])
     for tensor in tensors:
         axes = {indexer.graph.group(axis): axis for axis in tensor.root_domain}
-        if queries in axes and keys in axes and tensor not in tensor.fusion.results:
+        if queries in axes and keys in axes and tensor not in whole:
             tensor.triangle = axes[queries], axes[keys]
 
 

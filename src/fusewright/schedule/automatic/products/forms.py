@@ -27,7 +27,7 @@ _LIGHT_WORK = 2**17
 _MAX_THIN = 8
 _MAX_NARROW_VECTORS = 16
 _MIN_DOT_VECTORS, _MAX_DOT_DEPTH = 4, 2**16
-_MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 256, 1024
+_MAX_SHALLOW_VECTOR, _MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 32, 256, 1024
 _FIRST_CACHE_ELEMENTS, _SECOND_CACHE_ELEMENTS = 2**12, 2**15
 _MIN_SHARED_DEPTH, _MAX_SHARED_RESULT = 2048, 2**18
 _MAX_SHARED_ROWS = 2**19
@@ -84,7 +84,7 @@ def choose_form(
     is_deep = not within(_MIN_DOT_VECTORS * lanes, DEPTH)
     if within(MAX_SHORT, COLUMNS) and is_deep and not within(_MAX_THIN, ROWS):
         product = product.transposed
-    if within(MAX_SHORT, COLUMNS) and within(MAX_SHORT, DEPTH):
+    if sum(within(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH)) > 1:
         return None
 
     along = {
@@ -96,9 +96,17 @@ def choose_form(
         if along[COLUMNS] is DEPTH and is_deep and within(_MAX_DOT_DEPTH, DEPTH):
             tile = Tile(4, 3, lanes) if len(sides) == 2 else Tile(1, 8, lanes)
             return Choice(product, Form.DOTS, tile, (ROWS,))
-        if along[COLUMNS] is COLUMNS and not is_narrow:
-            tile = Tile(4, 2, lanes) if len(sides) == 2 else Tile(1, 4, lanes)
-            return Choice(product, Form.STRIPS, tile, (ROWS,), shares_depth=True)
+        if along[COLUMNS] is COLUMNS:
+            tile = Tile(4, target.vector_registers // 8, lanes)
+            is_shallow = within(_MAX_SHALLOW if len(sides) == 2 else _MAX_SHALLOW_VECTOR, DEPTH)
+            if not is_narrow and is_shallow:
+                return Choice(product, Form.SHALLOW, tile, (ROWS,))
+            if not is_narrow:
+                tile = Tile(4, 2, lanes) if len(sides) == 2 else Tile(1, 4, lanes)
+                return Choice(product, Form.STRIPS, tile, (ROWS,), shares_depth=True)
+            if len(sides) == 2 and not is_shallow:
+                tile = tile._replace(width=1) if within(2 * lanes, COLUMNS) else tile
+                return Choice(product, Form.BLOCKS, tile, (ROWS,), shares_depth=True)
     if len(sides) == 1:
         return None
 
