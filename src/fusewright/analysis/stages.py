@@ -7,7 +7,7 @@ the outputs to the inputs hands indices backward, until they reach a stage or an
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -121,6 +121,24 @@ def edges_of(stages: Stages) -> list[tuple[Stage, Stage]]:
         for tensor in dict.fromkeys(read.tensor for read in stage.reads)
         if tensor in stages
     ]
+
+
+def widest(stages: Iterable[Stage]) -> list[Stage]:
+    """Those with the most loops, in which a kernel spends its time."""
+    stages = list(stages)
+    most = max(len(stage.loops) for stage in stages)
+    return [stage for stage in stages if len(stage.loops) == most]
+
+
+def spreads_a_total(stages: Stages) -> bool:
+    """Whether the result of a reduction is repeated along some axis again."""
+    totals = {stage for stage in stages.values() if stage.reduced}
+    for producer, consumer in edges_of(stages):
+        if producer in totals:
+            if len(consumer.loops) > len(producer.kept):
+                return True
+            totals.add(consumer)
+    return False
 
 
 def aligned_loops(indexer: Indexer, producer: Stage, consumer: Stage) -> frozenset[Variable]:

@@ -4,7 +4,8 @@
     short_axes  compiles in the size of an axis that is too short for a vector
     chains      gives costly functions that feed each other loops of their own
     dimensions  puts the loops in memory order, and merges those that run on into each other
-    problem     is what a scheduler is given, and how it writes down a tiling
+    problem     is what a scheduler is given
+    loops       is how it writes down a tiling, through the primitives of `by_axis`
     selection   picks one of these:
 
     pointwise   no reduction

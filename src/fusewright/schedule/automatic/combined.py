@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fusewright.ir import Parallel
+from fusewright.schedule.automatic import by_axis
 from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.inner import cut_row
 from fusewright.schedule.automatic.pointwise import tile_flat
@@ -40,4 +41,4 @@ def schedule_combined(problem: Problem, rows: Sequence[Dimension]) -> None:
         first_step = row if is_column_total else chunk
         loops.arrange([block], [*outer, row, *serial], [chunk] if chunk else [], lanes, first_step)
         if is_column_total and serial:
-            loops.tensor.parallelize(loops.tensor.loop_domain.index(serial[0]), Parallel.BLOCK_X)
+            by_axis.parallelize(loops.tensor, serial[0], Parallel.BLOCK_X)

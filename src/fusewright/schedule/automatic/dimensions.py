@@ -17,6 +17,7 @@ from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorView
 from fusewright.ir.axis import Domain
 from fusewright.ir.exprs import Iota
+from fusewright.schedule.automatic import by_axis
 
 Groups = Mapping[Variable, object]
 """Some loops, outermost first. Only those with equal values may be merged."""
@@ -79,10 +80,7 @@ def find_dimensions(
     for stage in runs:
         axes, found[stage] = {x: axis for axis, x in stage.loops.items()}, {}
         for run in runs[stage]:
-            axis = axes[run[0]]
-            for variable in run[1:]:
-                places = [stage.tensor.loop_domain.index(each) for each in (axis, axes[variable])]
-                axis = stage.tensor.merge(*places).loop_domain[min(places)]
+            axis = by_axis.merge(stage.tensor, [axes[variable] for variable in run])
             found[stage][dimensions.setdefault(run[0], Dimension(run, axis.extent))] = axis
     return found
 
@@ -132,9 +130,8 @@ def _layout(stage: Stage, rank: Mapping[Variable, int]) -> Domain:
     if tensor.allocation is not None:
         return tensor.allocation
     index = dict(zip(tensor.axes, stage.own.position, strict=True))
-    return tuple(
-        sorted(index, key=lambda x: max(map(rank.__getitem__, index[x].variables), default=0))
-    )
+    depths = {axis: max((rank[x] for x in index[axis].variables), default=0) for axis in index}
+    return tuple(sorted(index, key=depths.__getitem__))
 
 
 def _indices(

@@ -16,8 +16,9 @@ from collections.abc import Sequence
 
 from fusewright.ir import IterDomain
 from fusewright.schedule.automatic.dimensions import Dimension
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.pointwise import tile_flat
-from fusewright.schedule.automatic.problem import TASK_ELEMENTS, Loops, Problem
+from fusewright.schedule.automatic.problem import TASK_ELEMENTS, Problem
 
 _FEW_ROWS = 4
 _LONG_ROW = 2**16

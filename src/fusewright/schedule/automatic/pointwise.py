@@ -12,7 +12,8 @@ each mask, branch and broadcast operand is worked out once for the group.
 from __future__ import annotations
 
 from fusewright.ir import IterDomain, Pad
-from fusewright.schedule.automatic.problem import TASK_ELEMENTS, Loops, Problem
+from fusewright.schedule.automatic.loops import Loops
+from fusewright.schedule.automatic.problem import TASK_ELEMENTS, Problem
 
 # Main memory is slow to read in columns once rows are wider than two cache lines.
 _MAX_NARROW_ROW = 32

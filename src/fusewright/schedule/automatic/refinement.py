@@ -13,6 +13,7 @@ from fusewright.analysis.poly import Poly, Quotient, Variable
 from fusewright.analysis.stages import Stages, expand_stages
 from fusewright.ir import Fusion, IterDomain, Merge, Scalar, Split, TensorView, reshapes
 from fusewright.ir.products import is_tiled
+from fusewright.schedule.automatic import by_axis
 
 _MAX_ROUNDS = 4
 
@@ -31,7 +32,7 @@ def refine(
         for tensor, stage in stages.items():
             for loop, variable in stage.loops.items():
                 if variable in factors:
-                    tensor.split(tensor.loop_domain.index(loop), factors[variable])
+                    by_axis.split(tensor, loop, factors[variable])
         indexer = Indexer(indexer.tensors)
         stages = expand_stages(indexer, lambda tensor, _: tensor in stored)
     return indexer, stages

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.stages import Stage, Stages, edges_of
+from fusewright.analysis.stages import Stage, Stages, spreads_a_total, widest
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Parallel, Scalar
 from fusewright.ir.products import is_attention, is_product
@@ -15,9 +15,10 @@ from fusewright.schedule.automatic.chains import chain_cuts
 from fusewright.schedule.automatic.combined import schedule_combined
 from fusewright.schedule.automatic.dimensions import Dimension, find_dimensions, is_short
 from fusewright.schedule.automatic.inner import schedule_inner
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.outer import schedule_outer
 from fusewright.schedule.automatic.pointwise import schedule_pointwise
-from fusewright.schedule.automatic.problem import Loops, Problem
+from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.automatic.products.attention import schedule_attention
 from fusewright.schedule.automatic.products.matmul import schedule_matmul
 from fusewright.schedule.automatic.refinement import refine
@@ -51,9 +52,8 @@ def schedule_automatically(
     indexer, stages = refine(fusion, indexer, stages)
     if fix_short_sizes(fusion, indexer, stages, is_positive):
         indexer, stages = scheduled_stages(fusion)
-    copies = []
-    if not any(stage.reduced for stage in stages.values()):
-        copies = [tensor.cache_after() for tensor in crossing_tensors(stages)]
+    reduces = any(stage.reduced for stage in stages.values())
+    copies = [] if reduces else [tensor.cache_after() for tensor in crossing_tensors(stages)]
     fusion.staggered = set() if copies else set(chain_cuts(indexer, stages))
     if copies or fusion.staggered:
         for tensor in (*copies, *fusion.staggered):
@@ -78,7 +78,7 @@ def schedule_automatically(
     plan_for_memory(problem, target)
     if product and product.reduced:
         return "matmul"
-    if not any(stage.reduced for stage in stages.values()):
+    if not reduces:
         return "transpose" if copies else "pointwise"
     return "normalization" if spreads_a_total(stages) else "reduction"
 
@@ -90,8 +90,7 @@ def _problem(
     target: CpuTarget,
     is_positive: Callable[[Scalar], bool],
 ) -> Problem:
-    widest = max(len(stage.loops) for stage in stages.values())
-    busy = [stage for stage in stages.values() if len(stage.loops) == widest]
+    busy = widest(stages.values())
     cost = sum(map(cost_of_stage, busy))
 
     found = find_dimensions(fusion, indexer, stages)
@@ -115,9 +114,7 @@ def _problem(
     lanes = _lanes(busy, target)
     # Two vectors side by side hide each other's latency. With AVX-512, too many lanes would idle.
     is_slow = max(map(cost_of_stage, busy)) >= _MIN_DOUBLED_COST and cost <= _MAX_DOUBLED_COST
-    doubles = (
-        is_slow and target.vector_bytes < 64 and lanes * max(_sizes(busy)) <= target.vector_bytes
-    )
+    doubles = is_slow and lanes * max(_sizes(busy)) <= target.vector_bytes < 64
     return Problem(fusion, loops, 2 * lanes if doubles else lanes, lanes, cost, is_positive)
 
 
@@ -130,14 +127,3 @@ def _lanes(stages: list[Stage], target: CpuTarget) -> int:
     """Fill a register with the narrowest type, as long as the widest needs no more than two."""
     sizes = _sizes(stages)
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))
-
-
-def spreads_a_total(stages: Stages) -> bool:
-    """Whether the result of a reduction is repeated along some axis again."""
-    totals = {stage for stage in stages.values() if stage.reduced}
-    for producer, consumer in edges_of(stages):
-        if producer in totals:
-            if len(consumer.loops) > len(producer.kept):
-                return True
-            totals.add(consumer)
-    return False

@@ -17,8 +17,9 @@ from collections.abc import Sequence
 
 from fusewright.ir import IterDomain, Parallel
 from fusewright.schedule.automatic.dimensions import Dimension
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.pointwise import tile_flat
-from fusewright.schedule.automatic.problem import MAX_SIDE, TASK_ELEMENTS, Loops, Problem
+from fusewright.schedule.automatic.problem import MAX_SIDE, TASK_ELEMENTS, Problem
 
 # A row's vectors are added in order, and then its lanes. These keep that within a sum's bound.
 _MAX_VECTORS, _MAX_LENGTH = 16, 128

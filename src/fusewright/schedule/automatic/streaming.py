@@ -8,7 +8,8 @@ but it is slow unless whole lines are written one after another.
 from __future__ import annotations
 
 from fusewright.ir import Fusion, vector_width
-from fusewright.schedule.automatic.problem import Loops, Problem
+from fusewright.schedule.automatic.loops import Loops
+from fusewright.schedule.automatic.problem import Problem
 from fusewright.targets import CpuTarget
 
 _CACHE_BYTES = 2**25

@@ -17,7 +17,8 @@ from fusewright.analysis.poly import Variable
 from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import TensorView
 from fusewright.ir.kinds import viewed
-from fusewright.schedule.automatic.dimensions import is_short, memory_order, walk_order
+from fusewright.schedule.automatic.dimensions import Dimension, is_short, memory_order, walk_order
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import MAX_SIDE, Problem
 
@@ -59,12 +60,17 @@ def whole_views(stage: Stage) -> Iterator[tuple[Element, Element]]:
                 yield element, source
 
 
+def tile_sides(copy: Loops) -> tuple[Dimension | None, Dimension]:
+    """The dimension along which a crossing input is contiguous, if any, and the output's."""
+    *outer, columns = copy.kept
+    contiguous = walk_order(copy.stage.reads[0])[-1:]
+    return next((each for each in outer if each.variables[-1] in contiguous), None), columns
+
+
 def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
     """`copies` are those of the crossing tensors."""
     model = next(loops for loops in problem.stages if loops.tensor is copies[0])
-    *outer, columns = model.kept
-    contiguous = walk_order(model.stage.reads[0])[-1:]
-    rows = next((each for each in outer if each.variables[-1] in contiguous), None)
+    rows, columns = tile_sides(model)
     side = min(problem.few_lanes, MAX_SIDE)
     block_side = problem.count(model.kept) // _ELEMENTS_FOR_SIDE
     across = block_side.at_least(_MIN_BLOCK_SIDE).at_most(_MAX_BLOCK_SIDE) // side

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fusewright.ir import Parallel
-from fusewright.schedule.automatic.problem import Loops
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.cuda.tiling import Problem, Tiling, arrange
 
 _THREADS = 128

@@ -21,8 +21,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fusewright.ir import IterDomain, Memory, Parallel, Scalar
+from fusewright.schedule.automatic import by_axis
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, Dimension
-from fusewright.schedule.automatic.problem import Loops
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.cuda.pointwise import schedule_pointwise
 from fusewright.schedule.cuda.rows import (
     MAX_CHUNK_ELEMENTS,
@@ -153,9 +154,8 @@ def _in_pieces(problem: Problem, along: Tiling, vectors: Scalar, blocks: Scalar)
     """Cut the rows, if there are too few `blocks` of them and each has much to do."""
     count = problem.fusion.size(problem.target.multiprocessors)
     steps = vectors.ceil_div(along.threads * along.unroll)
-    if not problem.is_positive(
-        (count * _FEW_BLOCKS - blocks).at_most(steps - 2 * _MIN_PIECE_STEPS)
-    ):
+    missing_blocks = count * _FEW_BLOCKS - blocks
+    if not problem.is_positive(missing_blocks.at_most(steps - 2 * _MIN_PIECE_STEPS)):
         return along
     each = steps.ceil_div(count * _MANY_BLOCKS // blocks).at_least(_MIN_PIECE_STEPS)
     return replace(along, outer=_BLOCK, steps=each)
@@ -188,14 +188,14 @@ def _tile(
             partial = tensor.rfactor(places[len(kept) + 1 :])
             twins = [partial.loop_domain[at] for at in places]
             ordered = in_order(across.cut(partial, twins[: len(kept)]), twins[len(kept) :])
-            partial.reorder({partial.loop_domain.index(x): at for at, x in enumerate(ordered)})
+            by_axis.reorder(partial, ordered)
             # It is accumulated in registers, and stored once.
             caches = {member: member.cache_before() for member in partial.family}
             for member in (*caches, *caches.values()):
                 member.inline_position = None
             arrange(caches[partial], caches[partial].loop_domain)
             (piece,) = (x for x in tensor.loop_domain if x.is_reduction and x.parallel is _BLOCK)
-            tensor.parallelize(tensor.loop_domain.index(piece), _SERIAL)
+            by_axis.parallelize(tensor, piece, _SERIAL)
             row = last_along.cut(tensor, [piece])
         is_last = has_pieces and (loops.reduced or not row)
         arrange(tensor, in_order((last_across if is_last else across).cut(tensor, kept), row))

@@ -7,12 +7,11 @@ computed from it is computed again, since there is no room to keep that.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import ONE, Variable
+from fusewright.analysis.poly import Variable, iterations
 from fusewright.analysis.stages import Element, Stage, Stages, aligned_loops, edges_of
 from fusewright.ir import Memory, TensorView
 from fusewright.schedule.automatic.dimensions import memory_order
@@ -54,7 +53,7 @@ def rows_in_shared_memory(problem: Problem, indexer: Indexer, stages: Stages) ->
     if not first.kept or first.kept.issuperset(memory_order(stages)[-1:]):
         return []
     zero = problem.fusion.size(0)
-    length = math.prod((x.extent for x in first.reduced), start=ONE).as_scalar(zero)
+    length = iterations(first.reduced).as_scalar(zero)
     each = elements_in_registers(list(stages.values()), first.kept)
     if problem.fits(length, each * MAX_ROW_THREADS):
         return []

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from fusewright.analysis.stages import spreads_a_total
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Scalar, TensorView
 from fusewright.schedule.automatic.dimensions import find_dimensions
-from fusewright.schedule.automatic.problem import Loops
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.refinement import refine
-from fusewright.schedule.automatic.selection import spreads_a_total
 from fusewright.schedule.automatic.transpose import crossing_tensors
 from fusewright.schedule.cuda.pointwise import schedule_pointwise
 from fusewright.schedule.cuda.reductions import schedule_reductions

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fusewright.analysis.costs import cost_of_stage
-from fusewright.analysis.stages import Element, Stage
+from fusewright.analysis.poly import variables_of
+from fusewright.analysis.stages import Element, Stage, widest
 from fusewright.ir import Fusion, IterDomain, Parallel, Scalar, TensorView
+from fusewright.schedule.automatic import by_axis
 from fusewright.schedule.automatic.dimensions import Dimension
-from fusewright.schedule.automatic.problem import Loops
+from fusewright.schedule.automatic.loops import Loops
 from fusewright.targets import CudaTarget
 
 _MAX_LANES = 8
@@ -45,10 +47,9 @@ class Tiling:
         axes, loops = list(axes), list[IterDomain]()
 
         def split(factor: Scalar | int, parallel: Parallel, count: int | None = None) -> None:
-            at = tensor.loop_domain.index(axes[-1])
-            tensor.split(at, factor, count).parallelize(at + 1, parallel)
-            axes[-1] = tensor.loop_domain[at]
-            loops.insert(0, tensor.loop_domain[at + 1])
+            axes[-1], inner = by_axis.split(tensor, axes[-1], factor, count)
+            by_axis.parallelize(tensor, inner, parallel)
+            loops.insert(0, inner)
 
         if self.lanes > 1:
             split(self.lanes, Parallel.VECTOR)
@@ -57,11 +58,9 @@ class Tiling:
             columns = axes.pop()
             split(self.unroll, Parallel.UNROLL)
             for axis in (*axes, columns):
-                tensor.parallelize(tensor.loop_domain.index(axis), Parallel.BLOCK_X)
+                by_axis.parallelize(tensor, axis, Parallel.BLOCK_X)
             return [*axes, columns, *loops]
-        while axes[1:]:
-            places = [tensor.loop_domain.index(axis) for axis in axes[:2]]
-            axes[:2] = [tensor.merge(*places).loop_domain[min(places)]]
+        axes[:] = [by_axis.merge(tensor, axes)]
         if self.outer is None:
             split(self.threads, self.parallel, self.unroll)
         else:
@@ -70,7 +69,7 @@ class Tiling:
                     split(factor, parallel)
             if self.steps is not None:
                 split(self.steps, Parallel.SERIAL)
-        tensor.parallelize(tensor.loop_domain.index(axes[0]), self.outer or Parallel.UNROLL)
+        by_axis.parallelize(tensor, axes[0], self.outer or Parallel.UNROLL)
         return [*axes, *loops]
 
 
@@ -80,16 +79,14 @@ def arrange(tensor: TensorView, loops: Sequence[IterDomain]) -> None:
     It adds up a thread's unrolled vectors, then those totals along its serial loops, and last the
     threads'. So only the middle step needs the wide accumulator of a long sum.
     """
-    tensor.reorder({tensor.loop_domain.index(axis): at for at, axis in enumerate(loops)})
+    by_axis.reorder(tensor, loops)
 
     def step_of(axis: IterDomain) -> int | None:
         if not axis.is_reduction or axis.is_broadcast:
             return None
         return 2 if axis.parallel.is_thread else 1 if axis.parallel is Parallel.SERIAL else 0
 
-    for step in sorted({x for x in map(step_of, loops) if x is not None})[:-1]:
-        axes = [at for at, axis in enumerate(tensor.loop_domain) if step_of(axis) == step]
-        tensor.rfactor(axes).inline_position = None
+    by_axis.reduce_in_steps(tensor, list(map(step_of, loops)))
 
 
 @dataclass(eq=False, slots=True)
@@ -122,14 +119,13 @@ class Problem:
 
     def unroll(self, stages: Sequence[Loops], lanes: int) -> int:
         """Enough for a thread to have several loads in flight, if its registers allow that."""
-        widest = _widest([loops.stage for loops in stages])
-        cost = lanes * sum(map(cost_of_stage, widest))
-        reads = {x for stage in widest for x in stage.reads if x.tensor.op is None}
+        busy = widest(loops.stage for loops in stages)
+        cost = lanes * sum(map(cost_of_stage, busy))
+        reads = {x for stage in busy for x in stage.reads if x.tensor.op is None}
         words = sum(-(-lanes * x.tensor.dtype.itemsize // 4) for x in reads)
+        most = min(_MAX_LOADED_WORDS // max(words, 1), _MAX_UNROLLED_COST // max(cost, 1))
         unroll = 8 if lanes == 1 else 4
-        while unroll > 1 and (
-            unroll * words > _MAX_LOADED_WORDS or unroll * cost > _MAX_UNROLLED_COST
-        ):
+        while unroll > max(most, 1):
             unroll //= 2
         return unroll
 
@@ -143,35 +139,28 @@ class Problem:
         unroll = self.unroll(stages, tiling.lanes)
         is_stacked = (
             len(dimensions) > 1
-            and all(
-                self.is_positive(size + size // 8 + 1 - size.ceil_div(tile) * tile)  # Nearly full.
-                for size, tile in [
-                    (self.count(dimensions[-1:], tiling.lanes), tiling.threads),
-                    (self.count(dimensions[-2:-1]), unroll),
-                ]
-            )
+            and self._nearly_fills(self.count(dimensions[-1:], tiling.lanes), tiling.threads)
+            and self._nearly_fills(self.count(dimensions[-2:-1]), unroll)
         )
         return replace(tiling, unroll=unroll, is_stacked=is_stacked)
+
+    def _nearly_fills(self, size: Scalar, tile: int) -> bool:
+        return self.is_positive(size + size // 8 + 1 - size.ceil_div(tile) * tile)
 
 
 def large_arrays(fusion: Fusion, stages: Sequence[Stage]) -> list[TensorView]:
     """The inputs and results that the most loops go through."""
     arrays = {*fusion.inputs, *fusion.results}
-    elements = [x for stage in _widest(stages) for x in (stage.own, *stage.reads)]
+    elements = [x for stage in widest(stages) for x in (stage.own, *stage.reads)]
     counts = {x.tensor: loop_count(x) for x in elements if x.tensor in arrays}
     return [tensor for tensor, count in counts.items() if count == max(counts.values())]
 
 
 def is_broadcast_work(stages: Sequence[Stage]) -> bool:
     """Whether no input is read along all the loops, as in the distances between points."""
-    reads = [(x, stage) for stage in _widest(stages) for x in stage.reads if x.tensor.op is None]
+    reads = [(x, stage) for stage in widest(stages) for x in stage.reads if x.tensor.op is None]
     return all(loop_count(x) < len(stage.loops) for x, stage in reads)
 
 
 def loop_count(element: Element) -> int:
-    return len({variable for index in element.position for variable in index.variables})
-
-
-def _widest(stages: Sequence[Stage]) -> list[Stage]:
-    most = max(len(stage.loops) for stage in stages)
-    return [stage for stage in stages if len(stage.loops) == most]
+    return len(variables_of(element.position))

@@ -12,8 +12,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fusewright.ir import Memory, Parallel, TensorView
-from fusewright.schedule.automatic.dimensions import walk_order
-from fusewright.schedule.automatic.problem import Loops
+from fusewright.schedule.automatic.loops import Loops
+from fusewright.schedule.automatic.transpose import tile_sides
 from fusewright.schedule.cuda.pointwise import schedule_pointwise
 from fusewright.schedule.cuda.tiling import Problem, arrange
 from fusewright.targets.cuda import WARP
@@ -27,9 +27,7 @@ def schedule_transpose(
 ) -> bool:
     """`copies` are those of the crossing tensors. Returns whether tiles are worth it."""
     model = next(loops for loops in stages if loops.tensor is copies[0])
-    *outer, columns = model.kept
-    contiguous = walk_order(model.stage.reads[0])[-1:]
-    rows = next((each for each in outer if each.variables[-1] in contiguous), None)
+    rows, columns = tile_sides(model)
     if rows is None or problem.fits(rows.extent.at_most(columns.extent), _MIN_SIDE - 1):
         for copy in copies:
             copy.is_inlined = True

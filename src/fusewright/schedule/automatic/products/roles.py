@@ -17,7 +17,8 @@ from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorOp, TensorView, ops
 from fusewright.ir.rebuilding import replace_operands
 from fusewright.schedule.automatic.dimensions import Groups, find_dimensions, walk_order
-from fusewright.schedule.automatic.problem import Loops, Problem
+from fusewright.schedule.automatic.loops import Loops
+from fusewright.schedule.automatic.problem import Problem
 
 
 class Role(Enum):

@@ -21,7 +21,8 @@ from typing import NamedTuple
 
 from fusewright.ir import IterDomain, Scalar, TensorView
 from fusewright.schedule.automatic.dimensions import Dimension
-from fusewright.schedule.automatic.problem import MAX_SIDE, Loops
+from fusewright.schedule.automatic.loops import Loops
+from fusewright.schedule.automatic.problem import MAX_SIDE
 from fusewright.targets import CpuTarget
 
 TASKS_PER_CORE = 4

@@ -1,0 +1,49 @@
+"""The schedule primitives, for a caller that holds axes. Positions shift with every step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from fusewright.ir import IterDomain, Parallel, Scalar, TensorView
+
+
+def split(
+    tensor: TensorView, axis: IterDomain, factor: Scalar | int, count: int | None = None
+) -> tuple[IterDomain, IterDomain]:
+    """Returns the outer loop and the inner one."""
+    at = tensor.loop_domain.index(axis)
+    loops = tensor.split(at, factor, count).loop_domain
+    return loops[at], loops[at + 1]
+
+
+def merge(tensor: TensorView, axes: Iterable[IterDomain]) -> IterDomain:
+    """Make one loop of these, which come outermost first."""
+    whole, *rest = axes
+    for axis in rest:
+        places = [tensor.loop_domain.index(each) for each in (whole, axis)]
+        whole = tensor.merge(*places).loop_domain[min(places)]
+    return whole
+
+
+def reorder(tensor: TensorView, axes: Iterable[IterDomain]) -> None:
+    """Make these the first loops."""
+    tensor.reorder({tensor.loop_domain.index(axis): at for at, axis in enumerate(axes)})
+
+
+def parallelize(tensor: TensorView, axis: IterDomain, parallel: Parallel) -> None:
+    tensor.parallelize(tensor.loop_domain.index(axis), parallel)
+
+
+def reduce_in_steps(tensor: TensorView, steps: Sequence[int | None]) -> list[TensorView]:
+    """Reduce each loop in the step that `steps` gives it. Returns the partial results.
+
+    With the loops `[i, r1, r2, r3]`, the steps `[None, 1, 0, 2]` reduce `r2` and then `r1`, each in
+    a new tensor, and leave `r3` to this one.
+    """
+    partials = []
+    for step in sorted({step for step in steps if step is not None})[:-1]:
+        partial = tensor.rfactor([at for at, each in enumerate(steps) if each == step])
+        partial.inline_position = None
+        partials.append(partial)
+        steps = [each for each in steps if each != step]
+    return partials
