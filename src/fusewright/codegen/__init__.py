@@ -4,6 +4,7 @@ builder    LLVM IR as text
 scopes     loops and branches; computes each value once, outside the loops that it can be
 indices    index expressions and conditions
 memory     loads and stores
+slots      where a kernel finds its arguments
 kernel     puts those together
 cuda       what a GPU does otherwise
 machine    calls LLVM

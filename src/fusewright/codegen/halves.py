@@ -39,10 +39,8 @@ def narrow(builder: FunctionBuilder, value: Value, dtype: DType) -> Value:
     x = _as_single(Vector(builder, value))
     target = builder.module.target
     if target.converts_float16 if dtype is DType.FLOAT16 else isinstance(target, CudaTarget):
-        halves, result = (
-            half_type(dtype, value.lanes),
-            builder.constant(0, dtype, value.lanes).type,
-        )
+        halves = half_type(dtype, value.lanes)
+        result = builder.constant(0, dtype, value.lanes).type
         ref = builder.assign(f"fptrunc {_fenced(builder, x.value).typed} to {halves}")
         return builder.value(dtype, value.lanes, f"bitcast {halves} {ref} to {result}")
     bits = _to_bfloat16(x) if dtype is DType.BFLOAT16 else _to_float16(x)

@@ -100,9 +100,8 @@ class Indices:
         if (key := (poly, self.lane)) not in self._lines:
             step = poly.coefficient(self.lane)
             count = step.constant if step else None
-            self._lines[key] = (
-                None if count is None else (poly.substitute({self.lane: ZERO}), count)
-            )
+            line = None if count is None else (poly.substitute({self.lane: ZERO}), count)
+            self._lines[key] = line
         return self._lines[key]
 
     def test(self, conditions: Sequence[Poly]) -> Value:
@@ -112,6 +111,10 @@ class Indices:
         if result.lanes > 1 and len(lines) == len(conditions):
             self.prefixes[result] = [first // Poly.of(-step) + 1 for first, step in lines if step]
         return result
+
+    def within_mask(self, condition: Value) -> Value:
+        """The lanes that are on, and in which the condition holds."""
+        return self.chain("and", [self.mask, condition]) if self.mask else condition
 
     def chain(self, opcode: str, values: list[Value]) -> Value:
         """Combine the values, in the order that keeps the most outside loops and out of vectors."""
@@ -146,9 +149,8 @@ class Indices:
         limits = vector_of(range(0, -step * self.lanes, -step), DType.INT32)
 
         def compare() -> Value:  # Clamped to one vector's span, the lanes can do it in 32 bits.
-            near = builder.intrinsic(
-                "llvm.smax", builder.intrinsic("llvm.smin", first, span), -span
-            )
+            near = builder.intrinsic("llvm.smin", first, span)
+            near = builder.intrinsic("llvm.smax", near, -span)
             return builder.compare("sge", builder.cast(near, DType.INT32), limits)
 
         return self.scopes.once("holds", [first, limits], compare)

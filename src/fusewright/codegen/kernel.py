@@ -15,11 +15,11 @@ from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
 from fusewright.codegen.scopes import INDEX, Scopes
+from fusewright.codegen.slots import WORKSPACE_SLOT, Slots
 from fusewright.ir import DType, Scalar
 from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CpuTarget
 
-FIRST_ARRAY_SLOT = 2
 PARAMETERS = "ptr %params, i64 %begin, i64 %end, ptr %scratch"
 
 
@@ -40,19 +40,17 @@ def add_phases(
     module: Module, kernel: ir.Kernel, prefix: str = "", inlining: str = ""
 ) -> tuple[list[str], list[Scalar]]:
     """As in `Code`. Phases that are given an `inlining` attribute are the module's alone."""
-    slots: dict[ir.Buffer | Scalar, int] = {
-        array: slot for slot, array in enumerate(kernel.arrays, FIRST_ARRAY_SLOT)
-    }
+    slots = Slots(kernel)
     names = [f"{prefix}phase{number}" for number in range(len(kernel.phases))]
     for name, phase in zip(names, kernel.phases, strict=True):
         header = f"void @{name}({PARAMETERS})"
         builder = module.function(f"internal {header} {inlining}" if inlining else header)
         Emitter(builder, slots).phase(phase)
-    return names, [key for key in slots if isinstance(key, Scalar)]
+    return names, slots.scalars
 
 
 class Emitter:
-    def __init__(self, builder: FunctionBuilder, slots: dict[ir.Buffer | Scalar, int]) -> None:
+    def __init__(self, builder: FunctionBuilder, slots: Slots) -> None:
         self.builder = builder
         self._slots = slots
         self._pointers: dict[ir.Buffer, str] = {}
@@ -63,17 +61,21 @@ class Emitter:
         self._memory = Memory(builder, self._indices)
 
     def phase(self, phase: ir.Phase) -> None:
-        builder, indices, scopes = self.builder, self._indices, self._scopes
-        with scopes.loop(Value("%begin", INDEX), Value("%end", INDEX)) as task:
-            for variable in phase.variables[:0:-1]:
-                extent = indices.value(variable.extent)
-                indices.known[variable] = scopes.note(builder.instruction("urem", task, extent))
-                task = scopes.note(builder.instruction("udiv", task, extent))
-            indices.known.update(dict.fromkeys(phase.variables[:1], task))
-            self._block(phase.body)
+        with self._scopes.loop(Value("%begin", INDEX), Value("%end", INDEX)) as task:
+            self._task(phase, task)
         if any(buffer.is_streamed for buffer in self._pointers):
             self._memory.drain()
-        builder.line("ret void")
+        self.builder.line("ret void")
+
+    def _task(self, phase: ir.Phase, number: Value) -> None:
+        """The phase's variables are the digits of a task's number."""
+        builder, indices, note = self.builder, self._indices, self._scopes.note
+        for variable in phase.variables[:0:-1]:
+            extent = indices.value(variable.extent)
+            indices.known[variable] = note(builder.instruction("urem", number, extent))
+            number = note(builder.instruction("udiv", number, extent))
+        indices.known.update(dict.fromkeys(phase.variables[:1], number))
+        self._block(phase.body)
 
     def _read_slot(self, slot: int, type_text: str) -> str:
         pointer = self.builder.at_entry(f"getelementptr i64, ptr %params, i64 {slot}")
@@ -88,11 +90,6 @@ class Emitter:
     def _scalar(self, scalar: Scalar) -> Value:
         if scalar.value is not None:
             return self.builder.constant(scalar.value, scalar.dtype)
-        if scalar not in self._slots:
-            last, slot = next(reversed(self._slots.items()), (None, FIRST_ARRAY_SLOT - 1))
-            self._slots[scalar] = slot + (
-                2 if isinstance(last, Scalar) and last.dtype.bits > 64 else 1
-            )
         ref = self._read_slot(self._slots[scalar], llvm_type(stored_type(scalar.dtype)))
         if scalar.dtype is DType.BOOL:
             ref = self.builder.at_entry(f"trunc i8 {ref} to i1")
@@ -102,7 +99,8 @@ class Emitter:
         if buffer not in self._pointers and buffer.offset is None:
             self._pointers[buffer] = self._read_slot(self._slots[buffer], "ptr")
         elif buffer not in self._pointers and buffer.offset is not None:
-            base = "%scratch" if buffer.home is ir.Home.SCRATCH else self._read_slot(1, "ptr")
+            is_scratch = buffer.home is ir.Home.SCRATCH
+            base = "%scratch" if is_scratch else self._read_slot(WORKSPACE_SLOT, "ptr")
             place = f"getelementptr i8, ptr {base}, {self._operand(buffer.offset).typed}"
             self._pointers[buffer] = self.builder.at_entry(place)
         return self._pointers[buffer]
@@ -172,23 +170,26 @@ class Emitter:
         pointer, mask = self._pointer(buffer), None if load.is_padded else indices.mask
         make = functools.partial(self._memory.load, pointer, buffer.dtype, load.address, mask)
         if buffer.is_constant:
-            line = indices.along_lanes(load.address)
-            operands = [indices.value(line[0] if line else load.address), *([mask] if mask else [])]
-            key = buffer, line and line[1] and (line[1], indices.lanes)
-            return self._scopes.once(key, operands, make, traps=True)
+            return self._load_once(load, mask, make)
         # Padding may never have been written, and a branch on such a value is undefined.
         value = make()
         is_exposed = load.is_padded and value.lanes > 1
         return self.builder.instruction("freeze", value) if is_exposed else value
+
+    def _load_once(self, load: ir.Load, mask: Value | None, make: Callable[[], Value]) -> Value:
+        """Of a buffer that does not change, loads of the same elements share one value."""
+        indices = self._indices
+        line = indices.along_lanes(load.address)
+        operands = [indices.value(line[0] if line else load.address), *([mask] if mask else [])]
+        key = load.buffer, line and line[1] and (line[1], indices.lanes)
+        return self._scopes.once(key, operands, make, traps=True)
 
     @contextlib.contextmanager
     def _where(self, condition: Value) -> Iterator[str]:
         """Run the body for the lanes where `condition` holds. Yields the block that skips it."""
         builder, indices, outer = self.builder, self._indices, self._indices.mask
         if condition.lanes > 1:
-            condition = indices.mask = (
-                indices.chain("and", [outer, condition]) if outer else condition
-            )
+            condition = indices.mask = indices.within_mask(condition)
         body, done = map(builder.new_label, ("then", "endif"))
         is_any = self._scopes.once("any", [condition], lambda: builder.any(condition))
         builder.branch(is_any, body, done)

@@ -11,6 +11,7 @@ from fusewright.codegen.scopes import INDEX
 from fusewright.ir import DType
 
 _LINE_BYTES = 64
+_PAST_CACHE = "!nontemporal !{i32 1}"
 
 _MAX_SHUFFLED_STEP = 4
 """Up to this step, it is quicker to load the whole span and pick from it than to gather."""
@@ -65,10 +66,8 @@ class Memory:
         has_masks = builder.module.target.has("avx512bw")  # Elsewhere a masked store is slow.
         if line and line[1] not in (0, 1) and abs(line[1]) <= _MAX_SHUFFLED_STEP and has_masks:
             first, _, owners = self._span(*line)
-            span, pointer = (
-                builder.shuffle(value, value, owners),
-                self._at(base, value.dtype, first),
-            )
+            span = builder.shuffle(value, value, owners)
+            pointer = self._at(base, value.dtype, first)
             self._masked_store("store", pointer, span, self._spread(mask, owners))
         elif line is None or line[1] not in (0, 1):
             self._masked_store("scatter", self._at(base, value.dtype, address), value, mask)
@@ -92,9 +91,8 @@ class Memory:
             pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
             parts = [builder.shuffle(x, y, range(2 * x.lanes)) for x, y in pairs]
         picks = [at // count + at % count * lanes for at in range(count * lanes)]
-        self._plain_store(
-            self._at(base, dtype, line[0]), builder.shuffle(parts[0], parts[-1], picks)
-        )
+        pointer = self._at(base, dtype, line[0])
+        self._plain_store(pointer, builder.shuffle(parts[0], parts[-1], picks))
 
     def prefetch(self, base: str, dtype: DType, address: Poly) -> None:
         """The copies of an unrolled loop fetch each line only once."""
@@ -194,10 +192,8 @@ class Memory:
 
     def _at(self, base: str, dtype: DType, address: Poly) -> str:
         """A pointer, or one for each lane, with its type."""
-        offset = self.indices.value(address)
-        pointer = self.builder.assign(
-            f"getelementptr {llvm_type(dtype)}, ptr {base}, {offset.typed}"
-        )
+        offset, element = self.indices.value(address), llvm_type(dtype)
+        pointer = self.builder.assign(f"getelementptr {element}, ptr {base}, {offset.typed}")
         return f"ptr {pointer}" if offset.lanes == 1 else f"<{offset.lanes} x ptr> {pointer}"
 
     def _all_on(self) -> Value:
@@ -206,20 +202,15 @@ class Memory:
     def _plain_load(self, pointer: str, dtype: DType, lanes: int) -> Value:
         if dtype.is_complex:
             return self._paired(self._plain_load(pointer, dtype.part, 2 * lanes))
-        return self.builder.value(
-            dtype, lanes, f"load {llvm_type(dtype, lanes)}, {pointer}, align 1"
-        )
+        text = f"load {llvm_type(dtype, lanes)}, {pointer}, align 1"
+        return self.builder.value(dtype, lanes, text)
 
     def _plain_store(self, pointer: str, value: Value) -> None:
-        if value.dtype.is_complex:
-            value = self._alternated(*self.builder.parts(value))
-        self.builder.line(f"store {value.typed}, {pointer}, align 1")
+        self.builder.line(f"store {self._unpaired(value).typed}, {pointer}, align 1")
 
     def _stream(self, pointer: str, value: Value) -> None:
         """A vector can be streamed only to an aligned address. Elsewhere LLVM cuts it in words."""
-        builder = self.builder
-        if value.dtype.is_complex:
-            value = self._alternated(*builder.parts(value))
+        builder, value = self.builder, self._unpaired(value)
         width = min(value.lanes * value.dtype.itemsize, builder.module.target.vector_bytes)
         number = builder.value(INDEX, 1, f"ptrtoint {pointer} to i64")
         is_aligned = builder.compare("eq", builder.instruction("and", number, width - 1), 0)
@@ -227,9 +218,7 @@ class Memory:
         builder.branch(is_aligned, aligned, other)
         for label, alignment in (aligned, width), (other, 1):
             builder.start_block(label)
-            builder.line(
-                f"store {value.typed}, {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
-            )
+            builder.line(f"store {value.typed}, {pointer}, align {alignment}, {_PAST_CACHE}")
             builder.line(f"br label %{done}")
         builder.start_block(done)
 
@@ -243,9 +232,8 @@ class Memory:
             parts = (self._masked_load(kind, each, dtype.part, mask) for each in pointers)
             return self.builder.join(*parts)
         zeros = self.builder.constant(0, dtype, mask.lanes)
-        call = self._masked_call(
-            kind, zeros.type, zeros, [pointer, "i32 1", mask.typed, zeros.typed]
-        )
+        arguments = [pointer, "i32 1", mask.typed, zeros.typed]
+        call = self._masked_call(kind, zeros.type, zeros, arguments)
         return self.builder.value(dtype, mask.lanes, call)
 
     def _masked_store(self, kind: str, pointer: str, value: Value, mask: Value | None) -> None:
@@ -254,8 +242,7 @@ class Memory:
             arguments = [value.typed, pointer, "i32 1", mask.typed]
             builder.line(self._masked_call(kind, "void", value, arguments))
         elif kind == "store":
-            floats = self._alternated(*builder.parts(value))
-            self._masked_store(kind, pointer, floats, self._alternated(mask, mask))
+            self._masked_store(kind, pointer, self._unpaired(value), self._alternated(mask, mask))
         else:
             pointers = self._to_parts(pointer, value.dtype)
             for each, part in zip(pointers, builder.parts(value), strict=True):
@@ -269,6 +256,10 @@ class Memory:
     def _paired(self, floats: Value) -> Value:
         picks = (range(start, floats.lanes, 2) for start in range(2))
         return self.builder.join(*(self.builder.shuffle(floats, floats, each) for each in picks))
+
+    def _unpaired(self, value: Value) -> Value:
+        """As it lies in memory. Only a complex value differs."""
+        return self._alternated(*self.builder.parts(value)) if value.dtype.is_complex else value
 
     def _alternated(self, first: Value, second: Value) -> Value:
         lanes = max(first.lanes, 2)  # A scalar cannot be shuffled.

@@ -3,6 +3,9 @@
 LLVM has passes for both, but llvmlite offers them only in a pipeline that takes longer than all
 the rest of a compilation. While code is being written, loops and branches are still a stack of
 open *scopes*, and little work is needed: a value belongs in the scope of its deepest operand.
+
+Inside loops over `i` and then `j`, the address `i * n + j` is asked for all at once. The product
+has no operand of the inner scope, so it is written before that loop, and only the sum inside it.
 """
 
 from __future__ import annotations
@@ -84,9 +87,8 @@ class Scopes:
         before, enter, body, latch, done = map(
             builder.new_label, ("before", "enter", "loop", "latch", "done")
         )
-        builder.branch(
-            builder.compare("slt", start, limit), before, done, False if is_rare else None
-        )
+        runs = builder.compare("slt", start, limit)
+        builder.branch(runs, before, done, usually=False if is_rare else None)
         builder.start_block(before)
         self._open += [_Scope(), _Scope(builder.leave_room())]
         builder.continue_at(enter)

@@ -24,7 +24,8 @@ from fusewright.compile.nests import Call, Choices, Hosted, Step, Update, dense
 from fusewright.compile.placement import outputs_of
 from fusewright.ir import Layout, Scalar, TensorView
 from fusewright.ir.arrays import window_of
-from fusewright.ir.loops import Block, Loop, Number, Repeat, blocks_of, words_of
+from fusewright.ir.loops import Block, Loop, Number, Repeat, blocks_of
+from fusewright.ir.scalar import words_of
 from fusewright.targets import CpuTarget
 
 

@@ -21,7 +21,7 @@ from fusewright.ir.exprs import HostOp
 from fusewright.ir.fusion import Fusion
 from fusewright.ir.nodes import Val
 from fusewright.ir.ops import new_tensor
-from fusewright.ir.scalar import Scalar
+from fusewright.ir.scalar import Scalar, words_of
 from fusewright.ir.tensor import TensorView
 
 
@@ -86,10 +86,6 @@ class Nest:
 def blocks_of(repeat: Repeat) -> Iterator[Block]:
     for part in repeat.body:
         yield from [part] if isinstance(part, Block) else blocks_of(part)
-
-
-def words_of(dtype: DType) -> int:
-    return -(-dtype.itemsize // 8)
 
 
 class Loop(HostOp):

@@ -28,6 +28,10 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 }
 
 
+def words_of(dtype: DType) -> int:
+    return -(-dtype.itemsize // 8)
+
+
 def words(value: Number, dtype: DType) -> tuple[int, ...]:
     """A number as kernels are given it: in its own type, padded to whole 8-byte words."""
     if isinstance(value, int) and not dtype.is_inexact:

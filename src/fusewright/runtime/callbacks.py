@@ -18,7 +18,7 @@ from fusewright.compile.nests import Hosted
 from fusewright.ir import DType, Scalar, TensorView
 from fusewright.ir.dtypes import Array
 from fusewright.ir.exprs import HostCall
-from fusewright.ir.loops import words_of
+from fusewright.ir.scalar import words_of
 from fusewright.runtime import stats
 
 

@@ -80,16 +80,14 @@ def _hyperbolas(x: Vector) -> tuple[Vector, Vector, Parts]:
 
 def sinh(x: Vector, y: Vector) -> Parts:
     even, odd, factors = _hyperbolas(x)
-    return _grown(_cosine(x, y, real("cos", y)), factors, odd), _grown(
-        real("sin", y), factors, even
-    )
+    first = _grown(_cosine(x, y, real("cos", y)), factors, odd)
+    return first, _grown(real("sin", y), factors, even)
 
 
 def cosh(x: Vector, y: Vector) -> Parts:
     even, odd, factors = _hyperbolas(x)
-    return _grown(_cosine(x, y, real("cos", y)), factors, even), _grown(
-        real("sin", y), factors, odd
-    )
+    first = _grown(_cosine(x, y, real("cos", y)), factors, even)
+    return first, _grown(real("sin", y), factors, odd)
 
 
 def tanh(x: Vector, y: Vector) -> Parts:

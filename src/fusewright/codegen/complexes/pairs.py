@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fusewright.codegen.math.pairs import exact_product, exact_sum, ordered_sum
-from fusewright.codegen.math.vector import Vector, multiply_add, select
+from fusewright.codegen.math.pairs import exact_product, exact_sum, multiply, ordered_sum
+from fusewright.codegen.math.vector import Vector, select, sqrt
 
 PI = Fraction("3.1415926535897932384626433832795028841972")
 LOG_2 = Fraction("0.6931471805599453094172321214581765680755")
@@ -45,9 +45,8 @@ class Pair:
         return Pair(self.high * factor, self.low * factor)
 
     def unless(self, condition: Vector, other: Pair) -> Pair:
-        return Pair(
-            select(condition, other.high, self.high), select(condition, other.low, self.low)
-        )
+        high = select(condition, other.high, self.high)
+        return Pair(high, select(condition, other.low, self.low))
 
     def __neg__(self) -> Pair:
         return Pair(-self.high, -self.low)
@@ -62,17 +61,14 @@ class Pair:
 
     def __mul__(self, operand: Operand) -> Pair:
         other = self.like(operand)
-        high, low = exact_product(self.high, other.high)
-        return _rounded(
-            high, multiply_add(self.high, other.low, multiply_add(self.low, other.high, low))
-        )
+        return _rounded(*multiply((self.high, self.low), (other.high, other.low)))
 
     def __truediv__(self, other: Pair) -> Pair:
         quotient = self.high / other.high
         return _rounded(quotient, (self - other * quotient).high / other.high)
 
     def sqrt(self) -> Pair:
-        root = self.high.intrinsic("llvm.sqrt")
+        root = sqrt(self.high)
         step = (self - Pair.product(root, root)).high / (root + root)
         return _rounded(root, select(root > 0, step, 0))
 

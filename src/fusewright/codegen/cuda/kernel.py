@@ -11,17 +11,17 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from fusewright.analysis.poly import Lookup, Poly
+from fusewright.analysis.poly import Poly
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.cuda.arithmetic import GpuBuilder
 from fusewright.codegen.cuda.memory import WIDEST_BYTES, Region, ThreadMemory
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.indices import Indices
-from fusewright.codegen.kernel import FIRST_ARRAY_SLOT, Code, Emitter
+from fusewright.codegen.kernel import Code, Emitter
 from fusewright.codegen.memory import stored_type
 from fusewright.codegen.scopes import Scopes
+from fusewright.codegen.slots import WORKSPACE_SLOT, Slots
 from fusewright.ir import DType, Scalar
-from fusewright.ir.scalar import words
 from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CudaTarget
 
@@ -55,9 +55,7 @@ def generate(
     `scalars` get the first slots, so that two versions of a kernel can have the same parameter.
     """
     module, index = Module(target), sizes.index_type(kernel)
-    slots: dict[ir.Buffer | Scalar, int] = {
-        array: slot for slot, array in enumerate(kernel.arrays, FIRST_ARRAY_SLOT)
-    }
+    slots = Slots(kernel)
     builders = {f"phase{at}": module.function("", GpuBuilder) for at in range(len(kernel.phases))}
     steps = [x for phase in kernel.phases for x in ir.walk(phase.body)]
     inputs = set(kernel.arrays).difference(x.buffer for x in steps if isinstance(x, ir.Store))
@@ -65,20 +63,17 @@ def generate(
         emitter = _ThreadEmitter(builder, slots, sizes, index, inputs, is_aligned)
         emitter.reserve(scalars)
         emitter.phase(phase)
-    scalars = [key for key in slots if isinstance(key, Scalar)]
-    count = FIRST_ARRAY_SLOT + len(kernel.arrays) + sum(len(words(0, x.dtype)) for x in scalars)
-    for at, ((name, builder), phase) in enumerate(
-        zip(builders.items(), kernel.phases, strict=True)
-    ):
+    parameter = f"ptr byval([{slots.count} x i64]) align 8 %params"
+    for at, (name, phase) in enumerate(zip(builders, kernel.phases, strict=True)):
         assert phase.thread is not None
-        builder.header = f"ptx_kernel void @{name}(ptr byval([{count} x i64]) align 8 %params)"
+        builders[name].header = f"ptx_kernel void @{name}({parameter})"
         # With no least number of blocks too. Given one, the assembler uses every register that it
         # allows, and half as many threads fit a multiprocessor.
         limit = f'!{at} = !{{ptr @{name}, !"maxntidx", i32 {phase.thread.extent.constant}}}'
         module.declare(f"!nvvm.annotations = !{{!{at}}}\n{limit}")
     # LLVM 20 aborts if it has to pass such an integer to a function.
     text = re.sub(r"(define .*\bi192\b.*) noinline", r"\1 alwaysinline", module.text())
-    return Code(text, list(builders), scalars)
+    return Code(text, list(builders), slots.scalars)
 
 
 class _ThreadIndices(Indices):
@@ -109,7 +104,7 @@ class _ThreadEmitter(Emitter):
     def __init__(
         self,
         builder: FunctionBuilder,
-        slots: dict[ir.Buffer | Scalar, int],
+        slots: Slots,
         sizes: Sizes,
         index: DType,
         inputs: set[ir.Buffer],
@@ -132,13 +127,9 @@ class _ThreadEmitter(Emitter):
             note(self._as_index(builder.call(f"llvm.nvvm.read.ptx.sreg.{x}.x", DType.INT32, 1)))
             for x in ("ctaid", "tid")
         )
-        for variable in phase.variables[:0:-1]:
-            extent = indices.value(variable.extent)
-            indices.known[variable] = note(builder.instruction("urem", task, extent))
-            task = note(builder.instruction("udiv", task, extent))
         assert phase.thread is not None
-        indices.known.update({**dict.fromkeys(phase.variables[:1], task), phase.thread: thread})
-        self._block(phase.body)
+        indices.known[phase.thread] = thread
+        self._task(phase, task)
         builder.line("ret void")
 
     def _as_index(self, value: Value) -> Value:
@@ -156,7 +147,8 @@ class _ThreadEmitter(Emitter):
             start = builder.instruction("add", start, builder.cast(offset, DType.INT32))
             return Region(start, buffer.dtype, "shared", True)
         if buffer not in self._pointers:
-            self._pointers[buffer] = self._read_slot(1 if offset else self._slots[buffer], "i64")
+            slot = WORKSPACE_SLOT if offset else self._slots[buffer]
+            self._pointers[buffer] = self._read_slot(slot, "i64")
         start = Value(self._pointers[buffer], DType.INT64)
         start = builder.instruction("add", start, offset) if offset else start
         return Region(start, buffer.dtype, "global", self._is_aligned or bool(offset))
@@ -184,9 +176,8 @@ class _ThreadEmitter(Emitter):
             case ir.Bind(lookup, value):
                 indices.known[lookup] = self._as_index(self._operand(value))
             case ir.Store(buffer, address, is_padded, value) if buffer.home is ir.Home.STACK:
-                memory.write_private(
-                    self._pointer(buffer), address, self._operand(value), is_padded
-                )
+                pointer, stored = self._pointer(buffer), self._operand(value)
+                memory.write_private(pointer, address, stored, is_padded)
             case ir.Store(buffer, address, _, value):
                 memory.write(self._region(buffer), address, self._operand(value))
             case ir.AsyncCopy(buffer, address, source, start):
@@ -217,11 +208,11 @@ class _ThreadEmitter(Emitter):
                     self._instruction(instruction)
                 case ir.Masked(conditions, body) | ir.Choose(_, conditions, body):
                     is_masked = isinstance(instruction, ir.Masked) or _is_cheap(instruction)
-                    if is_masked and not any(map(_has_lookup, conditions)):
+                    if is_masked and not any(x.has_lookup for x in conditions):
                         with self._masked(indices.test(conditions) if conditions else None):
                             self._issue_loads(body)
                 case ir.Load(_, buffer, address):
-                    if buffer in self._inputs and not _has_lookup(address):
+                    if buffer in self._inputs and not address.has_lookup:
                         self._load(instruction)
 
     def _load(self, load: ir.Load) -> Value:
@@ -234,26 +225,19 @@ class _ThreadEmitter(Emitter):
         def read() -> Value:
             return self._memory.read(self._region(buffer), address, buffer.is_constant)
 
-        if buffer not in self._inputs:
-            return read()
-        line = indices.along_lanes(address)
-        operands = [indices.value(line[0] if line else address), *filter(None, [indices.mask])]
-        key = buffer, line and line[1] and (line[1], indices.lanes)
-        return self._scopes.once(key, operands, read, traps=True)
+        return self._load_once(load, indices.mask, read) if buffer in self._inputs else read()
 
     @contextlib.contextmanager
     def _masked(self, condition: Value | None) -> Iterator[None]:
         indices, outer = self._indices, self._indices.mask
         if condition:
-            indices.mask = indices.chain("and", [outer, condition]) if outer else condition
+            indices.mask = indices.within_mask(condition)
         yield
         indices.mask = outer
 
     @contextlib.contextmanager
     def _where(self, condition: Value) -> Iterator[str]:
-        if outer := self._indices.mask:
-            condition = self._indices.chain("and", [outer, condition])
-        with super()._where(condition) as skipping:
+        with super()._where(self._indices.within_mask(condition)) as skipping:
             yield skipping
 
     def _choose(self, choose: ir.Choose) -> Value:
@@ -271,7 +255,3 @@ class _ThreadEmitter(Emitter):
 def _is_cheap(choose: ir.Choose) -> bool:
     costs = (x.op.cost for x in ir.walk(choose.body) if isinstance(x, ir.Apply))
     return sum(costs) <= _MAX_BRANCHLESS_COST
-
-
-def _has_lookup(index: Poly) -> bool:
-    return any(isinstance(atom, Lookup) for atom in index.atoms())

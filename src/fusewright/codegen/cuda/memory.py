@@ -74,14 +74,12 @@ class ThreadMemory(Memory):
         count = min(self._width(region, address), self._width(source, source_address))
         if (size := count * region.dtype.itemsize) < 4:
             return self.write(region, address, self.read(source, source_address, True))
-        copy = (
-            f"cp.async.{'cg' if size == WIDEST_BYTES else 'ca'}.shared.global [$0], [$1], {size};"
-        )
+        caching = "cg" if size == WIDEST_BYTES else "ca"
+        copy = f"cp.async.{caching}.shared.global [$0], [$1], {size};"
         pairs = zip(self._pieces(address, count), self._pieces(source_address, count), strict=True)
         for (to, is_on), (start, _) in pairs:
-            self.assemble(
-                copy, [], [self._pointer(region, to), self._pointer(source, start)], is_on
-            )
+            pointers = [self._pointer(region, to), self._pointer(source, start)]
+            self.assemble(copy, [], pointers, is_on)
 
     def read_private(self, base: str, dtype: DType, address: Poly, is_padded: bool) -> Value:
         """Padding may never have been written, and a branch on such a value is undefined."""
@@ -168,9 +166,8 @@ class ThreadMemory(Memory):
         builder, dtype, size = self.builder, region.start.dtype, region.dtype.itemsize
         offset, constant = self.indices.constants.get(offset, (offset, 0))
         scaled = builder.instruction("mul", builder.cast(offset, dtype), size)
-        return builder.instruction(
-            "add", builder.instruction("add", region.start, scaled), constant * size
-        )
+        pointer = builder.instruction("add", region.start, scaled)
+        return builder.instruction("add", pointer, constant * size)
 
     def _private_parts(
         self, base: str, dtype: DType, address: Poly, is_padded: bool
@@ -191,9 +188,7 @@ class ThreadMemory(Memory):
 
     def _to_words(self, value: Value, word: DType) -> list[Value]:
         builder = self.builder
-        value = builder.cast(value, stored_type(value.dtype))
-        if value.dtype.is_complex:
-            value = self._alternated(*builder.parts(value))
+        value = self._unpaired(builder.cast(value, stored_type(value.dtype)))
         count = value.lanes * value.dtype.itemsize // word.itemsize
         words = builder.value(word, count, f"bitcast {value.typed} to {llvm_type(word, count)}")
         return [self._lane(words, at) for at in range(count)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
-from fusewright.analysis.poly import Atom, Lookup, Monomial, Poly, Quotient, Size, Variable
+from fusewright.analysis.poly import Atom, Monomial, Poly, Quotient, Size, Variable
 from fusewright.ir import DType, Fusion, Scalar, TensorView
 from fusewright.lower import kernel_ir as ir
 
@@ -33,7 +33,7 @@ class Sizes:
     def index_type(self, kernel: ir.Kernel) -> DType:
         """Sums and products may wrap, so only what is compared, divided or used has to fit."""
         indices = dict.fromkeys(x for phase in kernel.phases for x in _exact_indices(phase))
-        if any(isinstance(atom, Lookup) for index in indices for atom in index.atoms()):
+        if any(index.has_lookup for index in indices):
             return DType.INT64
         arrays = *self._fusion.inputs, *self._fusion.results
         bounds = dict.fromkeys([*map(self._bound, indices), *map(self._span, arrays)])

@@ -26,9 +26,10 @@ from fusewright.frontends.numpy.rolling.steps import Steps, has_computed_positio
 from fusewright.frontends.numpy.tape import VIEWS
 from fusewright.ir import DType, Fusion, Layout, TensorView, ops
 from fusewright.ir.dtypes import Array
-from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop, words_of
+from fusewright.ir.loops import Block, Carry, Export, Nest, Number, Repeat, add_loop
 from fusewright.ir.places import MoveTo
 from fusewright.ir.products import has_kernel, product
+from fusewright.ir.scalar import words_of
 
 
 class _Ref(str):
