@@ -89,17 +89,7 @@ class Body:
     def _new(self, dtype: DType) -> ir.Register:
         return ir.Register(f"v{next(self._numbers)}", dtype)
 
-    def _emit(
-        self,
-        step: ir.Apply
-        | ir.Convert
-        | ir.Index
-        | ir.Check
-        | ir.Mask
-        | ir.Load
-        | ir.Choose
-        | ir.Shuffle,
-    ) -> ir.Operand:
+    def _emit(self, step: ir.Computation) -> ir.Operand:
         self.instructions.append(step)
         return step.result
 

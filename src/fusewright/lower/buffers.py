@@ -61,31 +61,20 @@ class Buffers:
         """The scratch of each phase, and under None the workspace."""
 
         lent: set[TensorView] = set()
-        paths: dict[Statement, tuple[Nest, ...]] = {}
-        pending: list[tuple[Nest, ...]] = [(phase,) for phase in phases]
-        for path in pending:
-            pending += [(*path, child) for child in path[-1].children if isinstance(child, Nest)]
-            paths.update(
-                (child, path) for child in path[-1].children if isinstance(child, Statement)
-            )
+        paths = _paths(phases)
         times = {x: at for at, x in enumerate(x for phase in phases for x in phase.statements)}
         for statement in times:
-            if not statement.is_init and statement.tensor not in self.of:
-                columns = zip(
-                    *(paths[user] for user in (statement, *statement.readers)), strict=False
-                )
-                shared = [column[0] for column in columns if len(set(column)) == 1]
+            if statement.is_init or statement.tensor in self.of:
+                continue
+            around = _common_prefix([paths[user] for user in (statement, *statement.readers)])
+            lender = None if around else _lender(statement, times, paths)
+            if lender and lender not in lent:
+                lent.add(lender)
+                self.of[lender].buffers[0].is_streamed = False
+                self.of[statement.tensor] = Storage(self.of[lender].buffers, lender=lender)
+            else:
                 is_global = statement.tensor.memory.is_shared_across(Parallel.BLOCK_X)
-                if (
-                    not shared
-                    and (lender := _lender(statement, times, paths))
-                    and lender not in lent
-                ):
-                    lent.add(lender)
-                    self.of[lender].buffers[0].is_streamed = False
-                    self.of[statement.tensor] = Storage(self.of[lender].buffers, lender=lender)
-                else:
-                    self._place(statement, [] if is_global else shared)
+                self._place(statement, [] if is_global else around)
 
     def storages(self, statement: Statement) -> list[Storage]:
         """Where its results go: one storage, or one for each reducer."""
@@ -111,10 +100,11 @@ class Buffers:
             is_padded &= index[axis].atom == self._indexer.variable(axis)
         return address + gaps, is_padded
 
-    def _place(self, statement: Statement, shared: list[Nest]) -> None:
-        layout = self._layout(statement, shared)
-        layout.transposed_side = _transposed_side(statement, layout) if shared else 0
-        self._allot(statement, layout, statement.tensor.memory, shared)
+    def _place(self, statement: Statement, around: list[Nest]) -> None:
+        """`around` has the loops that it lives in. With none, it is in the workspace."""
+        layout = self._layout(statement, around)
+        layout.transposed_side = _transposed_side(statement, layout) if around else 0
+        self._allot(statement, layout, statement.tensor.memory, around)
 
     def _size(self, layout: Storage) -> Poly:
         assert layout.axes is not None
@@ -122,7 +112,7 @@ class Buffers:
         return math.prod(extents[:row], start=math.prod(extents[row:], start=ONE) + gap)
 
     def _allot(
-        self, statement: Statement, layout: Storage, memory: Memory, shared: list[Nest]
+        self, statement: Statement, layout: Storage, memory: Memory, around: list[Nest]
     ) -> None:
         size = self._size(layout)
         accumulators: Sequence[Accumulator | None] = accumulators_for(statement)
@@ -132,22 +122,22 @@ class Buffers:
             storage = replace(layout, buffers=[], accumulator=accumulator)
             for part, dtype in enumerate(dtypes):
                 name = tensors[part].name if part < len(tensors) else f"{tensors[0].name}.{part}"
-                storage.buffers.append(self._buffer(name, dtype, size, memory, shared))
+                storage.buffers.append(self._buffer(name, dtype, size, memory, around))
             self.of.update(dict.fromkeys(tensors, storage))
-        if shared:
-            self.residents.setdefault(shared[-1], []).append(statement)
+        if around:
+            self.residents.setdefault(around[-1], []).append(statement)
 
     def _buffer(
-        self, name: str, dtype: DType, size: Poly, memory: Memory, shared: list[Nest]
+        self, name: str, dtype: DType, size: Poly, memory: Memory, around: list[Nest]
     ) -> Buffer:
         is_private = memory.is_partitioned_across(Parallel.THREAD_X)
-        if shared and is_private and self._claim_stack(size * dtype.itemsize):
+        if around and is_private and self._claim_stack(size * dtype.itemsize):
             return Buffer(name, dtype, Home.STACK, size)
-        owner = shared[0] if shared else None
+        owner = around[0] if around else None
         offset = self.bytes_used[owner]
         lines = (size * dtype.itemsize).as_scalar(self._zero).ceil_div(_ALIGNMENT)
         self.bytes_used[owner] += lines * _ALIGNMENT
-        return Buffer(name, dtype, Home.SCRATCH if shared else Home.WORKSPACE, size, offset)
+        return Buffer(name, dtype, Home.SCRATCH if around else Home.WORKSPACE, size, offset)
 
     def _claim_stack(self, size: Poly) -> bool:
         room = min(_MAX_STACK_BUFFER_BYTES, _MAX_STACK_BYTES - self._stack_bytes)
@@ -184,6 +174,23 @@ class Buffers:
         return Storage([], axes)
 
 
+def _paths(phases: Sequence[Nest]) -> dict[Statement, tuple[Nest, ...]]:
+    """The loops around each statement, from its phase inward."""
+    paths = {}
+    pending: list[tuple[Nest, ...]] = [(phase,) for phase in phases]
+    for path in pending:
+        for child in path[-1].children:
+            if isinstance(child, Nest):
+                pending.append((*path, child))
+            else:
+                paths[child] = path
+    return paths
+
+
+def _common_prefix(paths: Sequence[Sequence[Nest]]) -> list[Nest]:
+    return [column[0] for column in zip(*paths, strict=False) if len(set(column)) == 1]
+
+
 def _lender(
     statement: Statement, times: Mapping[Statement, int], paths: Mapping[Statement, Sequence[Nest]]
 ) -> TensorView | None:
@@ -208,8 +215,9 @@ def _transposed_side(statement: Statement, storage: Storage) -> int:
         return 0
     rows, columns = (stage.loops[axis] for axis in storage.axes or ())
     side = rows.extent.constant or 0
-    is_square = (
-        columns == statement.lane and columns.extent == rows.extent and side.bit_count() == 1
+    is_square = columns.extent == rows.extent and side.bit_count() == 1
+    is_read_by_columns = all(
+        reader.lane == rows and aligned == stage.kept
+        for reader, aligned in statement.readers.items()
     )
-    readers = statement.readers.items()
-    return side if is_square and all(x.lane == rows and y == stage.kept for x, y in readers) else 0
+    return side if is_square and columns == statement.lane and is_read_by_columns else 0

@@ -290,6 +290,9 @@ Instruction = (
 )
 Block = list[Instruction]
 
+Computation = Apply | Convert | Index | Check | Mask | Load | Choose | Shuffle
+"""An instruction that has one `result`."""
+
 
 class AsyncKind(Enum):
     COPY = "copy"

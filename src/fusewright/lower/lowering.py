@@ -5,6 +5,14 @@ A guard that all of a loop's statements have becomes that loop's limit. What is 
 with no guard, and the last, partial one runs with its lanes masked. So does one that straddles the
 edge of a padded tensor, and the loop around it then goes in runs from one such edge to the next.
 
+With 100 elements split by 16 into `o` and `i`, every statement has the guard `16 * o + i < 100`:
+
+    for o < 7:                          the guard at i = 0, as a limit
+        if 16 * o + 15 < 100:           the guard at i = 15
+            lanes i < 16: ...
+        else:
+            lanes i < 16: if 16 * o + i < 100: ...
+
 A GPU masks its threads at no cost, so there a tile is written once.
 """
 
@@ -128,11 +136,9 @@ class _Writer:
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:
         """The body of a loop whose variables are bound."""
-        guards = [
-            guard for guard in _common_guards(nest, context) if guard.variables <= context.bound
-        ]
-        if self.has_threads and nest.level.is_unrolled:  # A branch would keep its loads apart.
-            guards = []
+        # On a GPU, a branch in each copy would keep their loads apart.
+        is_straight = self.has_threads and nest.level.is_unrolled
+        guards = [] if is_straight else _testable_guards(nest, context)
         context = replace(context, holding=context.holding.union(guards))
         residents = self.buffers.residents.get(nest, [])
         outliving: dict[Statement, None] = dict.fromkeys(residents)
@@ -142,8 +148,7 @@ class _Writer:
             members = {statement for node in run for statement in statements_in(node)}
             # Each version of a tile gets its own buffers. The whole one then has only constant
             # addresses in them, which is what lets them be registers.
-            local = [x for x in residents if x in members and members.issuperset(x.readers)]
-            local = [x for x in local if is_tile]
+            local = [x for x in residents if is_tile and members.issuperset([x, *x.readers])]
             for statement in local:
                 del outliving[statement]
             if is_tile and not context.is_in_tile:
@@ -183,9 +188,10 @@ class _Writer:
     ) -> ir.Block:
         block = self._allocate(local)
         for node in run:
-            block += (
-                self._loop(node, context) if isinstance(node, Nest) else self._leaf(node, context)
-            )
+            if isinstance(node, Nest):
+                block += self._loop(node, context)
+            else:
+                block += self._leaf(node, context)
             for statement in residents:
                 for storage in self.buffers.storages(statement):
                     if storage.transposed_side and statement in statements_in(node):
@@ -197,7 +203,7 @@ class _Writer:
         return [ir.Allocate(buffer) for storage in storages for buffer in storage.buffers]
 
     def _loop(self, nest: Nest, context: _Context) -> ir.Block:
-        guards = [x for x in _common_guards(nest, context) if x.variables <= context.bound]
+        guards = _testable_guards(nest, context)
         if guards and nest.level.is_unrolled and not self.has_threads:  # Once, not in each copy.
             known = replace(context, holding=context.holding.union(guards))
             return [ir.Guard(guards, self._loop(nest, known))]
@@ -238,6 +244,11 @@ def _common_guards(nest: Nest, context: _Context) -> list[Poly]:
         for guard in nest.statements[0].guards
         if guard not in context.holding and all(guard in each.guards for each in nest.statements)
     ]
+
+
+def _testable_guards(nest: Nest, context: _Context) -> list[Poly]:
+    """The common ones that depend on no loop further in."""
+    return [guard for guard in _common_guards(nest, context) if guard.variables <= context.bound]
 
 
 def _sums_in_registers(statement: Statement) -> bool:

@@ -7,6 +7,7 @@ and a GPU's `THREAD` axes go around it.
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -84,15 +85,11 @@ def make_statements(indexer: Indexer, stages: Stages, has_threads: bool = False)
 
 def _adopt_parallel(stage: Stage, model: Stage, count: int | None) -> None:
     """A shared loop runs one way, so it is enough to have parallelized it on either side."""
-    for (loop, variable), (other, same) in list(
-        zip(stage.loops.items(), model.loops.items(), strict=False)
-    )[:count]:
-        if variable != same or loop.is_reduction:
+    for loop, other in itertools.islice(zip(stage.loops, model.loops, strict=False), count):
+        if stage.loops[loop] != model.loops[other] or loop.is_reduction:
             return
         is_second_vector = other.parallel is Parallel.VECTOR and vector_width(stage.tensor) > 1
-        is_taken = other.parallel.is_thread and any(
-            x.parallel is other.parallel for x in stage.loops
-        )
+        is_taken = other.parallel.is_thread and other.parallel in [x.parallel for x in stage.loops]
         if loop.parallel is Parallel.SERIAL and not is_second_vector and not is_taken:
             loop.parallel = other.parallel
 

@@ -6,8 +6,6 @@ Apart, each is a scatter. Together they are a shuffle and a plain store.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from fusewright.analysis.poly import ONE
 from fusewright.lower import kernel_ir as ir
 
@@ -18,7 +16,7 @@ def weave_stores(loop: ir.Loop) -> None:
     allocations = sum(isinstance(x, ir.Allocate) for x in loop.body)
     if not loop.is_unrolled or len(bodies) + allocations < len(loop.body):
         return
-    read = {buffer for lanes in bodies for buffer in _read_by(lanes.body)}
+    read = {x.buffer for x in ir.walk(loop.body) if isinstance(x, ir.Load)}
     for lanes in bodies:
         lanes.body = [
             ir.Weave(x.buffer, x.address, loop.variable, x.value)
@@ -30,11 +28,3 @@ def weave_stores(loop: ir.Loop) -> None:
             else x
             for x in lanes.body
         ]
-
-
-def _read_by(block: ir.Block) -> Iterator[ir.Buffer]:
-    for instruction in block:
-        if isinstance(instruction, ir.Load):
-            yield instruction.buffer
-        elif isinstance(instruction, ir.Guard | ir.Choose):
-            yield from _read_by(instruction.body)

@@ -85,11 +85,10 @@ def _is_race(one: _Access, other: _Access) -> bool:
 
 
 def _accesses(instruction: ir.Instruction) -> Iterator[_Access]:
-    for masked in ir.walk([instruction]):
-        for step in ir.walk(masked.body) if isinstance(masked, ir.Masked) else ():
-            if isinstance(step, ir.Load | ir.Store | ir.AsyncCopy) and not (
-                step.buffer.is_constant or is_private(step.buffer)
-            ):
-                assert isinstance(masked, ir.Masked)
+    for masked in (x for x in ir.walk([instruction]) if isinstance(x, ir.Masked)):
+        for step in ir.walk(masked.body):
+            if not isinstance(step, ir.Load | ir.Store | ir.AsyncCopy):
+                continue
+            if not step.buffer.is_constant and not is_private(step.buffer):
                 is_write, is_async = not isinstance(step, ir.Load), ir.async_kind(step) is not None
                 yield _Access(step.buffer, step.address, masked.owner, is_write, is_async)

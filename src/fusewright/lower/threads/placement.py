@@ -44,19 +44,19 @@ class ThreadBuffers(Buffers):
         threads = {x for axis, x in stage.loops.items() if axis.parallel.is_thread}
         return address, is_padded and threads.isdisjoint(address.variables)
 
-    def _place(self, statement: Statement, shared: list[Nest]) -> None:
+    def _place(self, statement: Statement, around: list[Nest]) -> None:
         memory, kept = statement.tensor.memory, statement.stage.kept
         threads = {x: variable for x, variable in statement.threads.items() if variable in kept}
         stays = _stays_in_its_thread(statement, threads)
-        if shared and stays and memory.is_partitioned_across(Parallel.THREAD_X):
-            layout = self._layout(statement, shared, threads.values())
+        if around and stays and memory.is_partitioned_across(Parallel.THREAD_X):
+            layout = self._layout(statement, around, threads.values())
             if 0 < (self._size(layout).constant or 0) <= _MAX_PRIVATE_ELEMENTS:
-                return self._allot(statement, layout, Memory.LOCAL, shared)
-        layout = self._layout(statement, shared)
+                return self._allot(statement, layout, Memory.LOCAL, around)
+        layout = self._layout(statement, around)
         if not stays:
             layout.padding = _padding(statement, layout)
-        if shared and (memory is Memory.SHARED or self._claim_shared(statement, layout, shared[0])):
-            return self._allot(statement, layout, Memory.SHARED, shared)
+        if around and (memory is Memory.SHARED or self._claim_shared(statement, layout, around[0])):
+            return self._allot(statement, layout, Memory.SHARED, around)
         self._allot(statement, self._layout(statement, []), Memory.GLOBAL, [])
 
     def _claim_stack(self, size: Poly) -> bool:
