@@ -9,9 +9,11 @@ import pytest
 import fusewright as fw
 from benchmarks.simulations import SIMULATIONS
 from fusewright.frontends.numpy import capture, journal
+from fusewright.frontends.numpy.host_calls import HostFunction
 from fusewright.frontends.numpy.rolling import limits, waste
 from fusewright.ir import evaluate
 from tests.frontends.compare import (
+    arrays_in,
     assert_same,
     check,
     check_fallback,
@@ -279,6 +281,70 @@ def test_small_steps_that_do_not_roll_end_a_trace_early(function, most_ops, monk
     monkeypatch.setattr(limits, "MAX_TRACED_OPS", most_ops)
     with pytest.raises(fw.LimitError, match="does not roll"):
         fw.jit(function, strict=True)(uniform(50))
+
+
+def orthogonalized(a):
+    basis = []
+    for v in a:
+        for u in basis:
+            v = v - (u @ v) * u
+        basis.append(v / np.linalg.norm(v))
+    return np.array(basis)
+
+
+@pytest.mark.parametrize("rows", [30, 2000])
+def test_a_loop_that_would_compile_to_many_large_kernels_is_given_up(rows, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_TRACED_OPS", 200_000)
+    with pytest.raises(fw.LimitError, match="does not roll"):
+        fw.trace(orthogonalized, uniform(rows, 40))
+
+
+def test_an_unrolled_loop_is_kept_if_its_kernels_repeat_or_repay():
+    def forward_and_back(a):
+        states = [a[0]]
+        for row in a:
+            states.append(np.tanh(a[:4] @ states[-1] + row))
+        back = states[-1]
+        for state in reversed(states):
+            back = a[:4].T @ (back * (1 - state**2))
+        return back
+
+    assert len(fw.trace(forward_and_back, uniform(200, 4)).ops) > 800
+    assert len(fw.trace(orthogonalized, np.broadcast_to(uniform(10**6), (25, 10**6))).ops) > 1000
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u1"])
+def test_an_element_that_does_not_fit_raises_as_in_numpy(dtype):
+    def function(x, y):
+        for k in range(9):
+            x[k] = y[k] * 2
+
+    compiled, y = fw.jit(function, strict=True), integers(9, dtype=dtype)
+    compare(compiled, np.zeros(9, "i1"), y)
+    assert loop_count(function, np.zeros(9, "i1"), y) == 1
+    y[7], left = 64, []
+    for each in compiled, function:
+        left.append(np.zeros(9, "i1"))
+        with pytest.raises(OverflowError):
+            each(left[-1], y)
+    assert_same(*left)
+
+
+def test_an_interrupted_host_op_leaves_no_array_of_the_loop_in_the_traceback(monkeypatch):
+    def function(x):
+        for _ in range(9):
+            x = np.sort(x[::-1] * 0.5)
+        return x
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (compiled := fw.jit(function, strict=True))(x := uniform(9))
+    monkeypatch.setattr(HostFunction, "__call__", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        compiled(x)
+    frames = [dict(entry.frame.f_locals) for entry in caught.traceback[1:]]
+    assert frames and not arrays_in(frames)
 
 
 @pytest.mark.parametrize(

@@ -43,17 +43,20 @@ def callback(step: Hosted) -> Callable[[bytes], int]:
 
     has_several = len(op.outputs) > 1
 
+    def run(operands: list[Any], outputs: list[Array]) -> int:
+        returned = function(*operands)
+        for at, output in enumerate(outputs):
+            result = returned[at] if has_several else returned
+            if result.shape != output.shape or result.dtype != output.dtype:
+                return 1
+            output[...] = result
+        return 0
+
     def call(packed: bytes) -> int:
+        """It has no array in a variable, since a frame that is running cannot be cleared."""
         stats.count("host_op_runs")
         try:
-            operands, outputs = unpacked(packed)
-            returned = function(*operands)
-            for at, output in enumerate(outputs):
-                result = returned[at] if has_several else returned
-                if result.shape != output.shape or result.dtype != output.dtype:
-                    return 1
-                output[...] = result
-            return 0
+            return run(*unpacked(packed))
         except Exception:
             return 1
         except BaseException as error:  # Its frames hold arrays whose memory is about to go.

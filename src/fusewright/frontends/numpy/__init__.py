@@ -4,10 +4,12 @@ A call goes through these modules, from the outside in:
 
     dispatch    looks for a trace whose guards hold, and otherwise makes one
     recording   traces one call, and tells a user's error from a fallback and from a bug
+    abandon     is the signal that ends a trace early
     sandbox     runs a clone of the function, guarding all that it reads (`inspection` helps)
     standins    are what the clone holds in place of objects (with `instances` and `replacements`)
     call_sites  lets it call the classes that it holds as they are, such as `np.float32`
     proxies     are what the clone holds in place of arrays and scalar arguments
+    operators   are their special methods: `+`, `<`, `float` and the rest
     selections  puts off `x[mask]`, so that a masked update fuses
     library     says what each NumPy call does to the `trace` (`constants` holds its fixed arrays)
     arrays      turns views and mutation into immutable values (`views`, `strides`, `overlap`)

@@ -37,7 +37,14 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy import call_sites, inspection, instances, library, proxies
+from fusewright.frontends.numpy import (
+    call_sites,
+    inspection,
+    instances,
+    library,
+    operators,
+    proxies,
+)
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
 from fusewright.frontends.numpy.host_calls import Opaque
 from fusewright.frontends.numpy.inspection import (
@@ -57,7 +64,7 @@ from fusewright.runtime.cuda.cupy import is_cupy_array
 
 # If a class lacks one of these, Python tries the other operand, or the plain operator.
 _BINARY_METHODS = frozenset(
-    f"__{prefix}{name}__" for name in proxies.ARITHMETIC for prefix in ("", "r", "i")
+    f"__{prefix}{name}__" for name in operators.ARITHMETIC for prefix in ("", "r", "i")
 )
 _READING_METHODS = ("__len__", "__iter__", "__getitem__", "__contains__")
 

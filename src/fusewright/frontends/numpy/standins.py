@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.call_sites import as_read_by
-from fusewright.frontends.numpy.proxies import SPECIAL_METHODS
+from fusewright.frontends.numpy.operators import SPECIAL_METHODS
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.sandbox import Sandbox

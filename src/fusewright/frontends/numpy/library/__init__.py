@@ -4,6 +4,31 @@ A *recorder* takes the trace and the call's arguments, with an `Array` for each 
 for each scalar argument, and returns the call's result in the same terms. It raises some exception
 wherever NumPy would (the user sees NumPy's own, from a second, uncompiled run), and `Abandon` for
 what it does not model.
+
+What recorders are made of:
+
+    registry        the tables of recorders, and the decorator that fills them
+    operands        turns whatever NumPy accepts as an array into values of the tape
+    shortcuts       records a call again without its recorder
+    host            records a call that has no kernel
+    host_functions  says which functions may be such calls
+
+The recorders:
+
+    ufuncs          ufuncs and `where`, with `loops` for the ops of each inner loop
+    elementwise     functions that are made of several ufuncs
+    complexes       the parts of complex numbers
+    special         `scipy.special`, where it is no ufunc
+    reductions      sums, products, extremes and their positions
+    statistics      means, variances and norms
+    products        `matmul`, `einsum` and their cases, with `dots` for those that are ufuncs
+    indexing        `x[index]` and `x[index] = value`
+    shapes          rearranges arrays, or asks about them
+    joins           joins and splits them
+    repeats         repeats or shifts elements
+    diagonals       diagonals and triangles
+    creation        makes, copies or converts arrays
+    grids           arrays whose elements are functions of their positions
 """
 
 from fusewright.frontends.numpy.library import (

@@ -11,7 +11,7 @@ from fusewright.frontends.numpy.arrays import Array
 from fusewright.frontends.numpy.inspection import ABSENT as ABSENT
 from fusewright.frontends.numpy.inspection import is_scalar
 from fusewright.frontends.numpy.script import Symbol
-from fusewright.frontends.numpy.tape import Shape, Value, broadcast_shapes
+from fusewright.frontends.numpy.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.trace import Trace
 
 Operand = Any
@@ -116,7 +116,18 @@ def assignable(trace: Trace, source: Operand, dtype: DType) -> Value:
         element = np.empty(1, dtype)
         element[0] = trace.concrete(source)  # This checks the range, as a cast would not.
         source = element[0]
-    return load(trace, source, dtype)
+    value = load(trace, source, dtype)
+    if isinstance(source, Array) and source.is_scalar and dtype.kind == "i":
+        _require_unchanged(trace.tape, source.read(trace.tape), value)
+    return value
+
+
+def _require_unchanged(tape: Tape, number: Value, stored: Value) -> None:
+    """NumPy refuses a scalar that a signed type cannot hold, though it wraps an array around."""
+    if number.dtype.kind in "iu" and not np.can_cast(number.dtype, stored.dtype):
+        tape.forbid(tape.elementwise("not_equal", tape.cast(stored, number.dtype), number))
+        if number.dtype.kind == "u":
+            tape.forbid(tape.elementwise("less", stored, tape.scalar(0, stored.dtype)))
 
 
 def as_mask(trace: Trace, where: Operand, shape: Shape) -> Value | None:

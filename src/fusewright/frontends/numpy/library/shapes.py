@@ -1,4 +1,4 @@
-"""Functions that rearrange, join or split arrays, and those that only ask about them."""
+"""Functions that rearrange arrays, and those that only ask about them."""
 
 from __future__ import annotations
 

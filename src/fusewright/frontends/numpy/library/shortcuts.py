@@ -25,8 +25,8 @@ from fusewright.ir import ops
 NUMBERS = frozenset({int, float, np.float64})
 """The types of those that may change from one use of a model to the next."""
 
-# These have no effects, and their numbers are all given.
-_REPEATABLE = {ops.elementwise, ops.cast, ops.broadcast, ops.full, cut, put}
+# The numbers of these are all given, and recording one again changes nothing but the ops.
+_REPEATABLE = {ops.elementwise, ops.cast, ops.broadcast, ops.full, ops.forbid, cut, put}
 
 _SPELLED = {int, float, bool, str, type(None), np.int64, np.float64}
 

@@ -23,7 +23,7 @@ from fusewright.ir import DType, ops
 from fusewright.runtime.locking import compiling
 
 # A loop over an array such as `x[mask]` is traced again for each length, unless it is unrolled.
-_MAX_RESIZABLE_OPS = 1000
+_MAX_RESIZABLE_OPS = 400
 
 
 def roll(tape: Tape, script: Script, counts: Collection[int]) -> Tape:

@@ -2,9 +2,9 @@
 
 A view costs NumPy nothing, and a write only what it touches. Here a view is copied if it leaves a
 block of a loop. An argument is copied in and out if something that follows a write to it can fail.
-And a loop that is not rolled has each of its iterations compiled, and run as steps of their own.
+And a loop that is not rolled has each of its iterations compiled.
 
-Every cost is counted in elements.
+Work and copies are counted in elements.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
-from fusewright.frontends.numpy.cuts import cut, put
+from fusewright.frontends.numpy.cuts import put
 from fusewright.frontends.numpy.journal import Kind
 from fusewright.frontends.numpy.tape import VIEWS, Tape, is_barrier
 from fusewright.ir import Fusion, ops
@@ -23,10 +23,13 @@ _CALL_ELEMENTS = 1000
 _FEW_ELEMENTS = 10**6
 _SAMPLES = 5000
 
-MAX_UNROLLED_STEPS = 2000
-_MIN_TRIPS, _LAYER_OPS = 50, 100
-_FUSED_OPS = 30  # So many ops on whole arrays make a step.
-_REPAYING_ELEMENTS = 25_000  # An op of this size is compiled in thirty times as long as it takes.
+# A *step* is what it takes to compile an op among a few that come again, about half a millisecond.
+MAX_UNROLLED_STEPS = 4000
+_REPAYING_ELEMENTS = 25_000  # A step takes thirty times as long as NumPy does over so many.
+_MIN_TRIPS, _LAYER_STEPS, _PROBE_STEPS = 50, 100, 4
+
+# A longer stretch of ops that all fuse is cut into large kernels, of which no two are alike.
+_KERNEL_OPS, _FUSED_STEPS = 100, 8
 
 _FREE = {*VIEWS, list.__getitem__, Fusion.add_write, ops.iota}
 _RISKS = {ops.host_call, ops.index_select, ops.gather, ops.scatter, ops.forbid}
@@ -37,7 +40,7 @@ def check_copies(tape: Tape, in_loops: int) -> None:
     around = _copied_in_and_out(tape)
     if in_loops + around <= _FEW_ELEMENTS:
         return
-    work = _mean_work(tape, range(len(tape.tokens))) * len(tape.tokens)
+    work = _all_work(tape)
     if in_loops > work:
         raise Abandon("has a loop that would copy a large view in each iteration, unlike NumPy")
     if around > 4 * work and not tape.is_bare():
@@ -47,27 +50,31 @@ def check_copies(tape: Tape, in_loops: int) -> None:
 def check_unrolled(tape: Tape, places: Sequence[int]) -> None:
     """`places` are those of the ops that are in no rolled loop."""
     counts = Counter(map(tape.tokens.__getitem__, places))
-    repeated = {token: count for token, count in counts.items() if count >= _MIN_TRIPS}
-    steps = sum(count for token, count in repeated.items() if _is_step(tape.kinds[token]))
-    # Each of these has a token of its own, and is also run when it is traced.
-    kinds = map(tape.kinds.__getitem__, counts)
-    steps += 4 * sum(kind.pattern[0] is ops.host_call and is_barrier(kind) for kind in kinds)
-    # A model's layers do not roll either, but each has inputs of its own.
-    steps += max(sum(repeated.values()) - _LAYER_OPS * len(tape.inputs), 0) // _FUSED_OPS
-    if steps > MAX_UNROLLED_STEPS and _mean_work(tape, places) < _REPAYING_ELEMENTS:
+    steps = -_LAYER_STEPS * len(tape.inputs)  # A model's layers do not roll, but have inputs.
+    fused, before = 0, -1
+    for at in places:
+        kind = tape.kinds[token := tape.tokens[at]]
+        fused, before = 0 if at != before + 1 or _ends_kernel(kind) else fused + 1, at
+        if counts[token] >= _MIN_TRIPS:
+            steps += _FUSED_STEPS if fused > _KERNEL_OPS else 1
+        elif kind.pattern[0] is ops.host_call and is_barrier(kind):  # Each has a token of its own.
+            steps += _PROBE_STEPS
+    if (excess := steps - MAX_UNROLLED_STEPS) > 0 and excess > _all_work(tape) / _REPAYING_ELEMENTS:
         raise PastLimit(
             f"has a loop that does not roll, and is past the limit of {MAX_UNROLLED_STEPS:,} "
-            "small steps"
+            "steps to compile"
         )
 
 
-def _is_step(kind: Kind) -> bool:
-    return kind.pattern[0] is put or (kind.pattern[0] is cut and kind.result.units == ())
+def _ends_kernel(kind: Kind) -> bool:
+    is_matrix_product = kind.pattern[0] is ops.matmul and kind.result.units != ()
+    return is_matrix_product or kind.pattern[0] in (put, ops.host_call)
 
 
-def _mean_work(tape: Tape, places: Sequence[int]) -> float:
-    sample = places[:: len(places) // _SAMPLES * 2 + 1]
-    return sum(_work(tape, at) for at in sample) / max(len(sample), 1)
+def _all_work(tape: Tape) -> float:
+    count = len(tape.tokens)
+    sample = range(0, count, count // _SAMPLES * 2 + 1)
+    return sum(_work(tape, at) for at in sample) * count / len(sample)
 
 
 def _copied_in_and_out(tape: Tape) -> int:
