@@ -8,9 +8,11 @@ import scipy.special
 
 import fusewright as fw
 from benchmarks import workloads
+from fusewright import schedule
 from fusewright.codegen.machine import assembly
 from fusewright.compile import Planner
 from fusewright.frontends.numpy import capture
+from fusewright.ir import Parallel
 from fusewright.targets import cpu_target, host_target
 from tests.conftest import AARCH64
 from tests.frontends.compare import from_source
@@ -64,7 +66,15 @@ def test_large_matmuls_in_each_form(rows, depth, columns, orders):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns"),
-    [(3, 3, 20_001), (6, 131, 1001), (1, 13, 20_001), (7, 2001, 101), (5, 9001, 7), (3, 70_001, 2)],
+    [
+        (3, 3, 20_001),
+        (6, 131, 1001),
+        (3, 99, 128),
+        (1, 13, 20_001),
+        (7, 2001, 101),
+        (5, 9001, 7),
+        (3, 70_001, 2),
+    ],
 )
 def test_thin_matmuls_read_nothing_beside_their_operands(rows, depth, columns):
     def framed(x):
@@ -74,6 +84,19 @@ def test_thin_matmuls_read_nothing_beside_their_operands(rows, depth, columns):
     y[-1, -1] = np.inf
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(fw.jit(workloads.matmul, strict=True)(x, y), x @ y)
+
+
+@pytest.mark.parametrize("source", ["np.maximum(x @ y, 0)", "x @ x.T"])
+def test_a_matmul_can_be_scheduled_by_hand(source):
+    def by_hand(fusion):
+        (out,) = fusion.outputs
+        out.split(1, 8).parallelize(0, Parallel.BLOCK_X).parallelize(2, Parallel.VECTOR)
+        schedule.propagate(out)
+        schedule.inline_most(fusion)
+
+    function, arguments = from_source(source), (*small_integers(2, 37, 37), None)
+    got = fw.jit(function, schedule=by_hand, strict=True)(*arguments)
+    np.testing.assert_array_equal(got, function(*arguments), strict=True)
 
 
 def test_every_thread_count_gives_the_same_bits():

@@ -37,7 +37,7 @@ from fusewright.ir.kinds import read_by_host, viewed
 from fusewright.ir.layout import has_element_strides
 from fusewright.ir.loops import Loop, Nest
 from fusewright.ir.scalar import words
-from fusewright.passes import Assumptions, simplify
+from fusewright.passes import Assumptions, simplify, write_out_products
 from fusewright.passes.sharing import bits
 from fusewright.segment import Segment, segment
 from fusewright.targets import CpuTarget, Target
@@ -59,10 +59,12 @@ class Planner:
         if unsettled := dynamic_tensors(fusion):
             raise FusewrightError(f"cannot compile {unsettled[0]}: an axis is still symbolic")
         self._assumptions: Assumptions = {}
+        runs_products = isinstance(target, CpuTarget)
         if schedule is None:
             values = bind_symbols(fusion, example) if example else {}
-            runs_products = isinstance(target, CpuTarget)
             self._assumptions = simplify(fusion, values, runs_products=runs_products)
+        elif runs_products:
+            write_out_products(fusion)
         self.fusion = fusion
         self.steps = segment(fusion) if schedule is None else _as_one_kernel(fusion)
         self.placement = Placement(fusion, self.steps, isinstance(target, CpuTarget))

@@ -25,7 +25,7 @@ from fusewright.passes.products import write_out
 from fusewright.passes.sharing import Assumptions, Sharing
 from fusewright.passes.sweep import sweep
 
-__all__ = ["Assumptions", "simplify"]
+__all__ = ["Assumptions", "simplify", "write_out_products"]
 
 
 def simplify(fusion: Fusion, values: Symbols, runs_products: bool = False) -> Assumptions:
@@ -43,3 +43,10 @@ def simplify(fusion: Fusion, values: Symbols, runs_products: bool = False) -> As
     assign_in_place(fusion)
     alias_views(fusion)
     return sharing.assumptions
+
+
+def write_out_products(fusion: Fusion) -> None:
+    """The one pass that comes before a hand schedule. It leaves no size to a library."""
+    if ops_of(fusion, Matmul):
+        sweep(fusion, [functools.partial(write_out, is_positive=lambda _: False)])
+        remove_dead_code(fusion)

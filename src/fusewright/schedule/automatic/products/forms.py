@@ -21,8 +21,8 @@ from fusewright.schedule.automatic.products.roles import Product, Role
 from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, register_tile
 from fusewright.targets import CpuTarget
 
-_LIGHT_WORK = 2**17
-"""Up to so many terms, one kernel serves all shapes: another would not repay its compilation."""
+_LIGHT_WORK, _LIGHT_PACKING = 2**17, 2**13
+"""Up to so many terms and packed elements, a second kernel would not repay its compilation."""
 
 _MAX_THIN = 8
 _MAX_NARROW_VECTORS = 16
@@ -78,14 +78,18 @@ def choose_form(
         return None
     if COLUMNS not in sides or (ROWS in sides and _is_stored_across(stages, stage, product)):
         product = product.transposed
-    if is_positive(room(_LIGHT_WORK, *Role).at_most(room(_MAX_UNBLOCKED_DEPTH, DEPTH))):
+    light = room(_LIGHT_WORK, *Role).at_most(room(_MAX_UNBLOCKED_DEPTH, DEPTH))
+    if len(sides) == 2:
+        light = light.at_most(room(_LIGHT_PACKING, COLUMNS, DEPTH))
+    if is_positive(light):
         tile = register_tile(target, 2, lanes)
         return Choice(product, Form.SHALLOW, tile) if len(sides) == 2 else None
     is_deep = not within(_MIN_DOT_VECTORS * lanes, DEPTH)
     if within(MAX_SHORT, COLUMNS) and is_deep and not within(_MAX_THIN, ROWS):
         product = product.transposed
-    if sum(within(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH)) > 1:
-        return None
+    rows, columns, depth = (room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
+    if is_positive(rows.at_most(columns).at_least(rows.at_least(columns).at_most(depth))):
+        return None  # Two of the three are short. As one question, it makes the fewest kernels.
 
     along = {
         side: product.along(stage, side) if product.cost(stages, side) <= CHEAP else None
@@ -96,17 +100,17 @@ def choose_form(
         if along[COLUMNS] is DEPTH and is_deep and within(_MAX_DOT_DEPTH, DEPTH):
             tile = Tile(4, 3, lanes) if len(sides) == 2 else Tile(1, 8, lanes)
             return Choice(product, Form.DOTS, tile, (ROWS,))
-        if along[COLUMNS] is COLUMNS:
-            tile = Tile(4, target.vector_registers // 8, lanes)
-            is_shallow = within(_MAX_SHALLOW if len(sides) == 2 else _MAX_SHALLOW_VECTOR, DEPTH)
-            if not is_narrow and is_shallow:
-                return Choice(product, Form.SHALLOW, tile, (ROWS,))
-            if not is_narrow:
+        if along[COLUMNS] is COLUMNS and (len(sides) == 2 or not is_narrow):
+            is_wide = not within(2 * lanes, COLUMNS)
+            tile = Tile(4, target.vector_registers // 8 if is_wide else 1, lanes)
+            if within(_MAX_SHALLOW if len(sides) == 2 else _MAX_SHALLOW_VECTOR, DEPTH):
+                if not is_narrow or (is_wide and is_positive(one - rest(COLUMNS, tile.columns))):
+                    return Choice(product, Form.SHALLOW, tile, (ROWS,))
+            elif is_narrow:
+                return Choice(product, Form.BLOCKS, tile, (ROWS,), shares_depth=True)
+            else:
                 tile = Tile(4, 2, lanes) if len(sides) == 2 else Tile(1, 4, lanes)
                 return Choice(product, Form.STRIPS, tile, (ROWS,), shares_depth=True)
-            if len(sides) == 2 and not is_shallow:
-                tile = tile._replace(width=1) if within(2 * lanes, COLUMNS) else tile
-                return Choice(product, Form.BLOCKS, tile, (ROWS,), shares_depth=True)
     if len(sides) == 1:
         return None
 
