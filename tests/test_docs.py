@@ -72,7 +72,7 @@ def test_the_table_of_ops_is_what_the_code_gives():
     page = tool["OUTPUT"].read_text(encoding="utf-8")
     assert page == tool["page"](), "run `python tools/list_ops.py`"
     fused, hosted = page.split("## Host ops")
-    for name in ("`hypot`", "`nanmax`", "`roll`", "`scipy.special.expit`", "`mgrid[]`"):
+    for name in ("`hypot`", "`nanmax`", "`roll`", "`matmul`", "`scipy.special.expit`", "`mgrid[]`"):
         assert name in fused and name not in hosted
-    for name in ("`matmul`", "`dot`", "`sort`", "`r_[]`"):
+    for name in ("`cumsum`", "`sort`", "`r_[]`"):
         assert name in hosted and name not in fused

@@ -8,8 +8,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from fusewright import FallbackWarning, UnsupportedError
+from fusewright import FallbackWarning, UnsupportedError, trace
 from fusewright.frontends.numpy import jit
+from fusewright.ir import HostOp, Matmul, ops_of
+from fusewright.ir.products import has_kernel
 from fusewright.runtime.stats import stats
 
 
@@ -112,3 +114,9 @@ def from_source(source):
     body = "; ".join([*statements, f"return {result}"])
     exec(compile(f"def f(x, y=None, i=None): {body}", "<case>", "exec"), namespace)
     return namespace["f"]
+
+
+def host_ops(fn, *args):
+    """Those of its trace, less the matmuls that a pass will give kernels."""
+    hosted = ops_of(trace(fn, *args), HostOp)
+    return [op for op in hosted if not (isinstance(op, Matmul) and has_kernel(op.output.dtype))]

@@ -13,7 +13,7 @@ from fusewright import explain
 from fusewright.frontends.numpy import jit, trace
 from fusewright.ir.exprs import Gather, HostOp, Lookup, Matmul
 from fusewright.runtime.stats import stats
-from tests.frontends.compare import assert_same, check, compare, from_source, uniform
+from tests.frontends.compare import assert_same, check, compare, from_source, host_ops, uniform
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, of empty slices.
 
@@ -244,7 +244,7 @@ def ops_of(kind, fn, *args):
 @pytest.mark.parametrize("source", [line.removeprefix("* ") for line in cases(FUSED)])
 def test_fused(source, evaluator):
     check(function(source), *arguments())
-    assert not ops_of(HostOp, function(source), *arguments())
+    assert not host_ops(function(source), *arguments())
 
 
 @pytest.mark.parametrize("source", [line[2:] for line in cases(FUSED) if line[:1] == "*"])

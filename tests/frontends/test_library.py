@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from fusewright.frontends.numpy import jit, trace
-from fusewright.ir.exprs import HostOp, Matmul
+from fusewright.frontends.numpy import jit
 from tests.frontends.compare import (
     assert_same,
     check,
@@ -13,6 +12,7 @@ from tests.frontends.compare import (
     clone,
     compare,
     from_source,
+    host_ops,
     integers,
     uniform,
 )
@@ -163,11 +163,6 @@ FALLBACKS = {
 
 def arguments():
     return uniform(4, 6), uniform(6, seed=1), np.array([3, 1, 2])
-
-
-def host_ops(fn, *args):
-    """A `Matmul` is given its kernel later, by a pass."""
-    return [op for op in trace(fn, *args).ops if isinstance(op, HostOp) and type(op) is not Matmul]
 
 
 @pytest.mark.parametrize("source", FUSED.strip().splitlines())

@@ -39,9 +39,8 @@ u = i.astype(np.uint64); u > -1, -1 == u, i < 2**63, u >= -i, u**u
 np.pad(np.logaddexp(-x, -y), 2) + 1, np.logaddexp2(-x, -y).sum(0), np.pad(np.gcd(i, 6) ** i, 1)
 np.vecdot(x, y), np.vecdot(x, x, axis=0), np.vecdot(y, y), np.vecdot(x * 1j, x + 1j)
 np.vecdot(x, y, out=x[:, 0]), np.vecdot(x > 1, y > 1), np.vecdot(x[:, :0], y[:0])
+np.matvec(x * 1j, y), np.vecmat(y * 1j, x.T), np.matvec(x, x), np.vecmat(x.T, x)
 """
-if hasattr(np, "matvec"):
-    FUSED += "np.matvec(x * 1j, y), np.vecmat(y * 1j, x.T), np.matvec(x, x), np.vecmat(x.T, x)"
 
 ERRORS = """
 x += 1; i ** (i - 5)

@@ -19,19 +19,18 @@ def _vecdot(
     return _dot(trace, np.vecdot, left, right, out, conjugates=True)
 
 
-if hasattr(np, "matvec"):  # These two came with NumPy 2.2.
+@records(np.matvec, folds=True)
+def _matvec(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array:
+    matrix, vector = as_array(trace, x1), _as_row(as_array(trace, x2))
+    if matrix.ndim < 2:
+        raise ValueError(f"{matrix.shape} is not the shape of a matrix")
+    return _dot(trace, np.matvec, matrix, vector, out, conjugates=False)
 
-    @records(np.matvec, folds=True)
-    def _matvec(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array:
-        matrix, vector = as_array(trace, x1), _as_row(as_array(trace, x2))
-        if matrix.ndim < 2:
-            raise ValueError(f"{matrix.shape} is not the shape of a matrix")
-        return _dot(trace, np.matvec, matrix, vector, out, conjugates=False)
 
-    @records(np.vecmat, folds=True)
-    def _vecmat(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array:
-        vector, columns = _as_row(as_array(trace, x1)), _moved_last(as_array(trace, x2), -2)
-        return _dot(trace, np.vecmat, vector, columns, out, conjugates=True)
+@records(np.vecmat, folds=True)
+def _vecmat(trace: Trace, x1: Operand, x2: Operand, out: Operand = None) -> Array:
+    vector, columns = _as_row(as_array(trace, x1)), _moved_last(as_array(trace, x2), -2)
+    return _dot(trace, np.vecmat, vector, columns, out, conjugates=True)
 
 
 def _moved_last(x: Array, axis: int) -> Array:

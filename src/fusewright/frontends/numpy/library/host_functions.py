@@ -103,7 +103,7 @@ def _numpy_recorders() -> dict[int, Recorder]:
     recorders = {}
     for operand_count, names in _NUMPY.items():
         for name in names.split():
-            if function := getattr(np, name, None):  # Some are newer than NumPy 2.1.
+            if function := getattr(np, name, None):  # NumPy adds and removes a few.
                 hosted = recorder(function, function.__name__, operand_count)
                 recorders[id(function)] = folding(function, hosted)
     for name in _NUMPY_IN_PLACE.split():

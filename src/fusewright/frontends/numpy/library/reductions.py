@@ -239,8 +239,7 @@ def _ptp(
 @records(np.count_nonzero, folds=True)
 def _count_nonzero(trace: Trace, a: Operand, axis: Any = None, *, keepdims: Any = False) -> Array:
     x = as_array(trace, a)
-    if type(np.count_nonzero(miniature(x), axis, keepdims=keepdims)) is int:  # Before NumPy 2.3.
-        raise Abandon("counts the elements of an array into a Python int")
+    np.count_nonzero(miniature(x), axis, keepdims=keepdims)
     truths = Array.of(trace.tape.cast(x.read(trace.tape), np.dtype(bool)), [x])
     return reduce(trace, np.add, truths, axis, np.intp, keepdims=keepdims)
 
