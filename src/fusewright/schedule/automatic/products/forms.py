@@ -126,9 +126,11 @@ def choose_form(
         is_packed = is_packed or not (is_narrow or is_positive(rest(DEPTH, _CACHE_PERIOD)))
         packed = (ROWS, COLUMNS) if is_packed else (COLUMNS,)
         return Choice(product, Form.BLOCKS, tile, packed, shares_depth)
+    spare, vectors = room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH), size(COLUMNS).ceil_div(lanes)
+    if is_positive(spare.at_most(vectors - vectors // 2 * 2).at_most(one * _MAX_THIN - vectors)):
+        tile = register_tile(target, 1, lanes)  # Of a few vectors in pairs, an odd one wastes much.
     # A small operand is read in place, unless its vectors would be masked.
-    ragged = rest(COLUMNS, tile.columns)
-    is_tiny = is_positive(room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH).at_most(one - ragged))
+    is_tiny = is_positive(spare.at_most(one - rest(COLUMNS, tile.columns)))
     in_place = {
         ROWS: along[ROWS] is DEPTH and is_small,
         COLUMNS: along[COLUMNS] is COLUMNS and is_tiny,
