@@ -260,9 +260,9 @@ def test_a_long_trace_that_does_not_roll_ends_early(monkeypatch):
         fw.jit(function, strict=True)(uniform(3))
 
 
-def scrambled(x):
+def scrambled(x, steps=10**6):
     state = 1
-    for _ in range(10**6):
+    for _ in range(steps):
         state = (state * 1103515245 + 12345) % 2**31
         at = state % len(x)
         kind = (state >> 16) % 3
@@ -281,6 +281,11 @@ def test_small_steps_that_do_not_roll_end_a_trace_early(function, most_ops, monk
     monkeypatch.setattr(limits, "MAX_TRACED_OPS", most_ops)
     with pytest.raises(fw.LimitError, match="does not roll"):
         fw.jit(function, strict=True)(uniform(50))
+
+
+def test_the_short_runs_that_roll_by_chance_do_not_excuse_the_rest():
+    with pytest.raises(fw.LimitError, match="does not roll"):
+        fw.trace(scrambled, uniform(50), 2500)
 
 
 def orthogonalized(a):
@@ -328,6 +333,16 @@ def test_an_element_that_does_not_fit_raises_as_in_numpy(dtype):
         with pytest.raises(OverflowError):
             each(left[-1], y)
     assert_same(*left)
+
+
+@pytest.mark.parametrize(
+    "source", ["x[i[0] - 1] = 0; x", "x[i[0] - 1, 1] * 2", "x[i[0] - 1, :] * 2"]
+)
+def test_an_unsigned_position_below_zero_does_not_count_from_the_end(source):
+    compiled = fw.jit(from_source(source), strict=True)
+    compare(compiled, uniform(3, 3), None, np.ones(2, np.uint64))
+    with pytest.raises((IndexError, OverflowError)), np.errstate(all="ignore"):
+        compiled(uniform(3, 3), None, np.zeros(2, np.uint64))
 
 
 def test_an_interrupted_host_op_leaves_no_array_of_the_loop_in_the_traceback(monkeypatch):

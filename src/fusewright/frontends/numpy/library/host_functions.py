@@ -96,8 +96,6 @@ _IMPURE = """
     set_workers seterr skip_backend test
 """
 
-NUMPY_NAMES = sorted(" ".join([*_NUMPY.values(), _NUMPY_IN_PLACE, _NUMPY_TESTS]).split())
-
 
 def _numpy_recorders() -> dict[int, Recorder]:
     recorders = {}

@@ -154,7 +154,7 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     if is_plain and len(arrays) == 1 and arrays[0].is_scalar and slice in map(type, items):
         # The row is picked before it is sliced, so that a write to the view touches no other.
         axis = next(at for at, item in enumerate(items) if item is arrays[0])
-        (row := x.pick(axis, load(trace, arrays[0], _INDEX))).read(tape)
+        (row := x.pick(axis, _as_index(trace, arrays[0]))).read(tape)
         return _view(row, items[:axis] + items[axis + 1 :])[0]
     view, axes = _view(x, items)
     is_element = not any(item is ... for item in items)
@@ -165,10 +165,10 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
 
     if all(indices.is_scalar for indices in arrays) and (view.ndim > len(axes) or not is_element):
         for axis, position in reversed(list(zip(axes, arrays, strict=True))):
-            view = view.pick(axis, load(trace, position, _INDEX))
+            view = view.pick(axis, _as_index(trace, position))
         view.read(tape)  # Checks the positions.
         return view
-    value = _look_up(tape, view.read(tape), axes, [load(trace, a, _INDEX) for a in arrays])
+    value = _look_up(tape, view.read(tape), axes, [_as_index(trace, a) for a in arrays])
     if is_element and not value.shape:
         return Array.of(value).decayed()
     # Integers count as index arrays here. If a slice separates those, their axes come first.
@@ -180,6 +180,11 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
         a.storage.is_layout_known and a.is_contiguous for a in (x, *arrays)
     )
     return Array.of(value, is_known=is_known)
+
+
+def _as_index(trace: Trace, positions: Array) -> Value:
+    """As in an assignment, an unsigned scalar does not wrap around to count from the end."""
+    return assignable(trace, positions, _INDEX)
 
 
 def _is_constant(x: Array) -> bool:
@@ -272,7 +277,7 @@ def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> No
             continue
         dropped.append(len(ranges))
         if isinstance(item, Array):
-            ranges.append(tape.position(load(trace, item, _INDEX), extent))
+            ranges.append(tape.position(_as_index(trace, item), extent))
         else:
             ranges.append(range(at := range(extent)[item], at + 1))
     if len(value.shape) > len(shape):

@@ -45,7 +45,8 @@ def _review(tape: Tape) -> int:
         raise journal.too_long()
     # Fewer ops than this may yet turn out to be the first iterations of a loop.
     is_settled = len(unrolled) > 3 * MAX_BODY_OPS
-    check_unrolled(tape, [at for at in unrolled if is_settled or steps.tokens[at] == BARRIER])
+    settled = [at for at in unrolled if is_settled or steps.tokens[at] == BARRIER]
+    check_unrolled(tape, settled, len(tape.inputs))
     return _next_review(length) if length <= journal.MAX_OPS else length + 1
 
 

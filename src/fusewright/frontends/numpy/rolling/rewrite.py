@@ -28,7 +28,7 @@ _MAX_RESIZABLE_OPS = 400
 
 def roll(tape: Tape, script: Script, counts: Collection[int]) -> Tape:
     """A tape with the same results. `counts` are numbers that the next call may change."""
-    rolled, copied = tape, 0
+    rolled, copied, input_count = tape, 0, len(tape.inputs)
     is_due = len(tape.tokens) > journal.MAX_OPS
     is_due |= any(map(has_computed_position, tape.kinds))
     if is_due or max(Counter(tape.tokens).values(), default=0) >= 3:
@@ -37,7 +37,7 @@ def roll(tape: Tape, script: Script, counts: Collection[int]) -> Tape:
             writer = _Writer(steps, script)
             writer.write(find_runs(steps, counts))
         rolled, copied = writer.tape, writer.copied
-        check_unrolled(tape, writer.unrolled)
+        check_unrolled(tape, writer.unrolled, input_count)
     check_copies(tape, copied)
     return rolled
 

@@ -47,10 +47,10 @@ def check_copies(tape: Tape, in_loops: int) -> None:
         raise Abandon("would copy a large argument to change a few of its elements")
 
 
-def check_unrolled(tape: Tape, places: Sequence[int]) -> None:
-    """`places` are those of the ops that are in no rolled loop."""
+def check_unrolled(tape: Tape, places: Sequence[int], input_count: int) -> None:
+    """`places` are those of the ops in no rolled loop. The tables of loops count as no inputs."""
     counts = Counter(map(tape.tokens.__getitem__, places))
-    steps = -_LAYER_STEPS * len(tape.inputs)  # A model's layers do not roll, but have inputs.
+    steps = -_LAYER_STEPS * input_count  # A model's layers do not roll, but have inputs.
     fused, before = 0, -1
     for at in places:
         kind = tape.kinds[token := tape.tokens[at]]
