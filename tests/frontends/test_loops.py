@@ -280,12 +280,12 @@ def test_small_steps_that_do_not_roll_end_a_trace_early(function, most_ops, monk
     monkeypatch.setattr(waste, "MAX_UNROLLED_STEPS", 200)
     monkeypatch.setattr(limits, "MAX_TRACED_OPS", most_ops)
     with pytest.raises(fw.LimitError, match="does not roll"):
-        fw.jit(function, strict=True)(uniform(50))
+        fw.trace(fw.jit(function), uniform(50))
 
 
 def test_the_short_runs_that_roll_by_chance_do_not_excuse_the_rest():
     with pytest.raises(fw.LimitError, match="does not roll"):
-        fw.trace(scrambled, uniform(50), 2500)
+        fw.trace(fw.jit(scrambled), uniform(50), 2500)
 
 
 def orthogonalized(a):
@@ -301,7 +301,14 @@ def orthogonalized(a):
 def test_a_loop_that_would_compile_to_many_large_kernels_is_given_up(rows, monkeypatch):
     monkeypatch.setattr(limits, "MAX_TRACED_OPS", 200_000)
     with pytest.raises(fw.LimitError, match="does not roll"):
-        fw.trace(orthogonalized, uniform(rows, 40))
+        fw.trace(fw.jit(orthogonalized), uniform(rows, 40))
+
+
+def test_strict_compiles_a_loop_that_would_be_given_up(monkeypatch):
+    monkeypatch.setattr(waste, "MAX_UNROLLED_STEPS", 0)
+    with pytest.warns(fw.FallbackWarning, match="does not roll"):
+        compare(fw.jit(scrambled), uniform(50), 150)
+    compare(fw.jit(scrambled, strict=True), uniform(50), 150)
 
 
 def test_an_unrolled_loop_is_kept_if_its_kernels_repeat_or_repay():
@@ -314,8 +321,9 @@ def test_an_unrolled_loop_is_kept_if_its_kernels_repeat_or_repay():
             back = a[:4].T @ (back * (1 - state**2))
         return back
 
-    assert len(fw.trace(forward_and_back, uniform(200, 4)).ops) > 800
-    assert len(fw.trace(orthogonalized, np.broadcast_to(uniform(10**6), (25, 10**6))).ops) > 1000
+    assert len(fw.trace(fw.jit(forward_and_back), uniform(200, 4)).ops) > 800
+    large = np.broadcast_to(uniform(10**6), (25, 10**6))
+    assert len(fw.trace(fw.jit(orthogonalized), large).ops) > 1000
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u1"])

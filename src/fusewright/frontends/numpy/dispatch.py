@@ -114,7 +114,8 @@ def capture(
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
     schedule = fn._schedule if isinstance(fn, Jitted) else None
-    recording = record(fn, args, kwargs, rolls=rolls and schedule is None)
+    insists = not isinstance(fn, Jitted) or fn._strict
+    recording = record(fn, args, kwargs, rolls=rolls and schedule is None, insists=insists)
     if isinstance(recording.outcome, Failure):
         raise recording.outcome.error
     if isinstance(recording.outcome, Abandon):
@@ -212,7 +213,8 @@ class Jitted(Transparent):
         if self._fruitless_misses > _PATIENCE and self._fruitless_misses.bit_count() > 1:
             return Verdict.UNCOMPILED
         self._log_trace(args, kwargs)
-        recording = record(self.__wrapped__, args, kwargs, rolls=self._schedule is None)
+        rolls = self._schedule is None
+        recording = record(self.__wrapped__, args, kwargs, rolls=rolls, insists=self._strict)
         with contextlib.closing(recording):
             return self._finish(recording, args, kwargs)
 

@@ -42,23 +42,28 @@ class Recording:
 
 
 def record(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, rolls: bool
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    rolls: bool,
+    insists: bool,
 ) -> Recording:
     """With `rolls`, the stretches of the tape that repeat become loops."""
     stats.count("traces")
-    sandbox = Sandbox(Trace(rolls), proxies_scalars=True)
+    sandbox = Sandbox(Trace(rolls, insists), proxies_scalars=True)
     outcome = _run(sandbox, fn, args, kwargs)
     for _ in range(_MAX_SHELVINGS):
         if isinstance(outcome, TooManySymbols) and outcome.places:
             Recording(sandbox, outcome).close()
-            sandbox = Sandbox(Trace(rolls), proxies_scalars=True)
+            sandbox = Sandbox(Trace(rolls, insists), proxies_scalars=True)
             sandbox.trace.scalars.shelved = outcome.places
             outcome = _run(sandbox, fn, args, kwargs)
     # `fill is np.nan` is false of a proxy, and nothing sees the test being made.
     is_misled = sandbox.compares_identity and sandbox.has_scalar_proxies
     if is_misled or isinstance(outcome, TooManySymbols):
         Recording(sandbox, outcome).close()
-        sandbox = Sandbox(Trace(rolls), proxies_scalars=False)
+        sandbox = Sandbox(Trace(rolls, insists), proxies_scalars=False)
         outcome = _run(sandbox, fn, args, kwargs)
     return Recording(sandbox, outcome)
 
@@ -70,7 +75,7 @@ def _run(
     kwargs: dict[str, Any],
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
-    watch(trace.tape, lambda: trace.can_roll)
+    watch(trace.tape, lambda: trace.can_roll, trace.insists)
     try:
         result = sandbox.run(fn, args, kwargs)
         if trace.abandoned is None and trace.error is None:
@@ -79,7 +84,7 @@ def _run(
             expression = record_result(sandbox, result)
             trace.scalars.finish()
             if trace.can_roll:
-                trace.tape = roll(trace.tape, trace.script, trace.counts)
+                trace.tape = roll(trace.tape, trace.script, trace.counts, trace.insists)
             return expression
     except Abandon as signal:
         trace.abandon(signal)

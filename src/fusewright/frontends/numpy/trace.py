@@ -31,6 +31,7 @@ class Trace:
     """A tape of what the function does to arrays, and a script of all else that it depends on."""
 
     rolls: bool = False  # Whether the stretches of the tape that repeat are to become loops.
+    insists: bool = False  # Whether a loop that does not roll is compiled, however long that takes.
     tape: Tape = field(default_factory=Tape)
     script: Script = field(default_factory=Script)
     memory: CallerMemory = field(default_factory=CallerMemory)

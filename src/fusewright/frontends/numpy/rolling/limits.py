@@ -20,9 +20,9 @@ MAX_TRACED_OPS = 4_000_000
 _EARLY_REVIEWS, _INTERVAL = (5_000, 10_000, 40_000), 10_000
 
 
-def watch(tape: Tape, can_roll: Callable[[], bool]) -> None:
+def watch(tape: Tape, can_roll: Callable[[], bool], insists: bool) -> None:
     tape.due = _next_review(0)
-    tape.review = lambda tape: _review(tape) if can_roll() else _review_unrolled(tape)
+    tape.review = lambda tape: _review(tape, insists) if can_roll() else _review_unrolled(tape)
 
 
 def _review_unrolled(tape: Tape) -> int:
@@ -31,7 +31,7 @@ def _review_unrolled(tape: Tape) -> int:
     return journal.MAX_OPS
 
 
-def _review(tape: Tape) -> int:
+def _review(tape: Tape, insists: bool) -> int:
     """A tape may go past the limit on ops only if most of it rolls."""
     length = len(tape.tokens)
     if length + tape.surcharge > MAX_TRACED_OPS:
@@ -46,7 +46,8 @@ def _review(tape: Tape) -> int:
     # Fewer ops than this may yet turn out to be the first iterations of a loop.
     is_settled = len(unrolled) > 3 * MAX_BODY_OPS
     settled = [at for at in unrolled if is_settled or steps.tokens[at] == BARRIER]
-    check_unrolled(tape, settled, len(tape.inputs))
+    if not insists:
+        check_unrolled(tape, settled, len(tape.inputs))
     return _next_review(length) if length <= journal.MAX_OPS else length + 1
 
 

@@ -26,7 +26,7 @@ from fusewright.runtime.locking import compiling
 _MAX_RESIZABLE_OPS = 400
 
 
-def roll(tape: Tape, script: Script, counts: Collection[int]) -> Tape:
+def roll(tape: Tape, script: Script, counts: Collection[int], insists: bool) -> Tape:
     """A tape with the same results. `counts` are numbers that the next call may change."""
     rolled, copied, input_count = tape, 0, len(tape.inputs)
     is_due = len(tape.tokens) > journal.MAX_OPS
@@ -37,7 +37,8 @@ def roll(tape: Tape, script: Script, counts: Collection[int]) -> Tape:
             writer = _Writer(steps, script)
             writer.write(find_runs(steps, counts))
         rolled, copied = writer.tape, writer.copied
-        check_unrolled(tape, writer.unrolled, input_count)
+        if not insists:
+            check_unrolled(tape, writer.unrolled, input_count)
     check_copies(tape, copied)
     return rolled
 
