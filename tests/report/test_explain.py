@@ -112,3 +112,8 @@ def test_nothing_is_run_or_written():
 def test_errors(source, target, error, message):
     with pytest.raises(error, match=message):
         fw.explain(from_source(source), uniform(5, 7), target=target)
+
+
+def test_the_text_for_a_gpu_has_the_ptx():
+    text = str(fw.explain(np.sqrt, np.ones(1000, np.float32), target="cuda:sm_90"))
+    assert ".target sm_90" in text and "sqrt.rn.f32" in text

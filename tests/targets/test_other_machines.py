@@ -9,7 +9,7 @@ import pytest
 from fusewright.codegen.machine import assembly
 from fusewright.compile import Launch, Planner
 from fusewright.frontends.numpy import capture
-from fusewright.runtime import arrays, pool
+from fusewright.runtime import arrays, launch, pool
 from fusewright.runtime.native import native_text
 from fusewright.targets import CpuTarget
 from tests.conftest import AARCH64
@@ -62,7 +62,7 @@ def test_kernels_are_vector_code_on_aarch64(source, dtype):
 def test_the_runtime_asks_each_system_only_for_what_it_has(platform, target, expected):
     for text, wanted in [
         (pool.source(platform), {"fegetenv", "fesetenv", *expected}),
-        (native_text(["launcher.ll"]), {"take_block", "give_block"}),
+        (launch.source(platform), {"take_block", "give_block", *expected}),
         (native_text(["routine.ll"]), set()),
         (native_text(["arrays.ll"], arrays._CONSTANTS), {"memcmp"}),
     ]:

@@ -133,7 +133,7 @@ class Report:
         return text.summary(self._steps)
 
     def __str__(self) -> str:
-        return text.as_text(self._steps)
+        return text.as_text(self._steps, self._target)
 
     def _repr_html_(self) -> str:
         return self._html(False)

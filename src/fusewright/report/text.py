@@ -1,4 +1,4 @@
-"""A report as text: the steps, and then the loops of each kernel."""
+"""A report as text: the steps, and then the loops of each kernel, with its PTX for a GPU."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from fusewright.codegen.machine import assembly
 from fusewright.compile import CompiledKernel
 from fusewright.compile.kernels import known_value
 from fusewright.ir import DType
@@ -14,6 +15,7 @@ from fusewright.lower.printing import format_kernel
 from fusewright.report import wording
 from fusewright.report.folding import Fold, folded
 from fusewright.report.outline import Kind, Step, flattened, text_of
+from fusewright.targets import CudaTarget, Target
 
 _MAX_LOOP_LINES = 600
 _MAX_SOURCE_LINES = 8
@@ -33,12 +35,16 @@ def first_uses(steps: Sequence[Step]) -> dict[CompiledKernel, Step]:
     return found
 
 
-def as_text(steps: Sequence[Step]) -> str:
+def as_text(steps: Sequence[Step], target: Target) -> str:
     firsts = first_uses(steps)
     parts = [summary(steps), *(_item(item, firsts) for item in folded(steps))]
     nests = [f"The loops of step {x.label}:\n{_indented(loops(x))}" for x in firsts.values()]
     if nests[1:] and sum(nest.count("\n") for nest in nests) > _MAX_LOOP_LINES:
         nests = ["The loops are in `report.kernels[i].loops`, and in the HTML page."]
+    elif isinstance(target, CudaTarget):
+        for kernel, step in firsts.items():
+            ptx = assembly(kernel.code.text, target).strip()
+            nests.append(f"The PTX of step {step.label}:\n{_indented(ptx)}")
     return "\n\n".join([*parts, *nests])
 
 

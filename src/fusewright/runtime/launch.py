@@ -134,15 +134,19 @@ def _whole_pages(size: int) -> int:
     return -(-min(size, _IMPOSSIBLE_BYTES) // _PAGE_BYTES) * _PAGE_BYTES
 
 
-@functools.cache
-def _launcher() -> Library:
+def source(platform: str) -> str:
     works = {
         "chunk_work_ns": _CHUNK_WORK_NS,
         "warm_thread_work_ns": _WARM_THREAD_WORK_NS,
         "cold_thread_work_ns": _COLD_THREAD_WORK_NS,
     }
+    return text_with_system(["launcher.ll", "loops.ll"], works, platform)
+
+
+@functools.cache
+def _launcher() -> Library:
     library = load_native(
-        text_with_system(["launcher.ll", "loops.ll"], works, sys.platform),
+        source(sys.platform),
         ["method", "pool_threads", "run_in_pool", *_LOOP_FUNCTIONS],
         imports={
             "ndarray_type": id(np.ndarray),
