@@ -154,6 +154,21 @@ def test_arguments_that_overlap_only_in_a_later_call():
 
     whole, apart = torch.randn(40), [torch.randn(39), torch.randn(39)]
     check(fn, [*apart, 1.5], [*apart, 2.5], [whole[1:], whole[:-1], 3.5])
+    check(fn, *([whole[at:][:30], whole[:30], 1.5] for at in (1, 3)))
+
+
+def test_a_buffer_comes_back_as_an_argument():
+    class Recurrence(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.state = nn.Buffer(torch.arange(4000.0))
+
+        def forward(self, x):
+            self.state.add_(1)
+            return self.state[:], x * 2
+
+    fast, plain, x = compiled(Recurrence()), Recurrence(), torch.ones(4000)
+    torch.testing.assert_close(fast(fast(x)[0]), plain(plain(x)[0]))
 
 
 def test_writes_into_windows_with_gaps():
@@ -188,6 +203,14 @@ def test_a_cache_is_updated_without_a_copy():
     assert 0 < max(x.cpu_memory_usage for x in profile.events()) < 1000
 
 
+def test_a_cache_is_updated_from_a_clone_of_itself():
+    def fn(x, y, order):
+        x[order] = x.clone()
+        y.index_copy_(0, order[:3], y.clone()[:3])
+
+    check(fn, [torch.randn(900, 40), torch.randn(900, 40), torch.randperm(900)])
+
+
 def test_an_update_in_place_spoils_no_other_tensor():
     def fn(x, y, z, at):
         old, new = x * 2, torch.ones(2, 40)
@@ -215,6 +238,27 @@ def test_an_optimizer_step_writes_in_place(foreach):
     assert not [
         x for x in profile.events() if x.name[:6] == "aten::" and [30, 40] in x.input_shapes
     ]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x.t().contiguous().t(), torch.Tensor.double, lambda x: x.repeat(2, 1)]
+)
+def test_an_optimizer_step_follows_new_data(change):
+    def train(wrap):
+        torch.manual_seed(0)
+        weight = nn.Parameter(torch.randn(5, 6))
+        optimizer = torch.optim.SGD([weight], 0.125, momentum=0.5)
+        optimizer.state[weight]["momentum_buffer"] = torch.ones(5, 6)
+        step = wrap(optimizer.step)
+        for _ in range(2):
+            weight.grad = torch.randn(weight.shape, dtype=weight.dtype)
+            step()
+            average = optimizer.state[weight]["momentum_buffer"]
+            for x in (weight, average):
+                x.data = change(x.data)
+        return weight, average
+
+    torch.testing.assert_close(train(lambda x: compiled(x, fullgraph=False)), train(lambda x: x))
 
 
 def test_new_sizes_compile_nothing():
@@ -310,6 +354,34 @@ def test_wrong_metadata_is_repaired_or_refused():
         torch.testing.assert_close(fast(x, how), x.exp())
     with pytest.raises(fw.FusewrightError, match=r"misdescribed gave a tensor of shape \(2, 4\)"):
         fast(x, "shape")
+
+
+def test_gradients_that_autograd_leaves_lazy():
+    fast, x = compiled(lambda x: x.sin()), torch.randn((), requires_grad=True)
+    for loss in (torch.sgn, lambda y: (torch.complex(x.detach(), y).conj() * 2j).real):
+        torch.testing.assert_close(*(torch.autograd.grad(loss(y), x) for y in (fast(x), x.sin())))
+
+
+def test_a_graph_may_be_retained_after_one_that_was_not():
+    def fn(x):
+        return x.cumsum(0).sin().sum()
+
+    x, results = torch.randn(6, requires_grad=True), []
+    for each in (compiled(fn), fn):
+        first, second = each(x), each(x * 2)
+        steps = (first, False), (second, True), (second, False)
+        results.append([torch.autograd.grad(y, x, retain_graph=keep) for y, keep in steps])
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("changed", ["argument", "result"])
+def test_a_change_to_what_was_saved_as_a_view_raises(changed):
+    fast = compiled(lambda x, w: (y := x.cumsum(0), F.linear(y, w)))
+    x, w = torch.randn(2, 3, 4, requires_grad=True), torch.randn(4, 4, requires_grad=True)
+    y, z = fast(x, w)
+    (w if changed == "argument" else y).detach().mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        z.sum().backward()
 
 
 def test_saved_tensors_may_come_back_with_other_strides():

@@ -73,6 +73,8 @@ class Conversion:
         """What the graph returns. An `Operand` counts the fusion's inputs and then its outputs."""
         self.checked: list[Node] = []
         """The nodes for which a kernel can fail."""
+        self.is_forward = any(x.name.startswith("primals") for x in module.graph.nodes)
+        """Whether some of what it returns may be saved for a backward pass."""
         self._module, self._symbols, self._numbers, self._device = module, symbols, numbers, device
         self._sizes = Sizes(self.fusion, numbers)
         self._values: dict[Node, Any] = {}
@@ -312,7 +314,17 @@ class Conversion:
 
     def _update(self, node: Node, x: Value, args: Any, kwargs: Any, result: Value) -> None:
         """Have ATen change `x` into the result. Nothing reads `x` afterwards."""
-        args = map_leaves(lambda y: _dense(y) if type(y) is Value and y.remake else y, args)
+
+        def apart(y: Any) -> Any:
+            """A clone of `x` is held in the same memory, unless it is copied here."""
+            if type(y) is not Value or not y.geometry:
+                return y
+            y = _dense(y) if y.remake else y
+            if self._hold(y.base or y) is not x.held:
+                return y
+            return Value(_dense(y).geometry, tensor=ops.segment_boundary(self._read(y)))
+
+        args = map_leaves(apart, args)
         self._run_in_aten(node.target, [x, *args], kwargs, result, IN_PLACE[node.target])
 
     def _run_in_aten(

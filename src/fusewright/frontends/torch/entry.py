@@ -7,10 +7,11 @@ from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from fusewright.frontends.torch.graphs import CompiledGraph
-from fusewright.frontends.torch.guards import guard_shared_memory
+from fusewright.frontends.torch.guards import guard_attributes, guard_shared_memory
 from fusewright.frontends.torch.ops import decompositions
 from fusewright.runtime.locking import collector_at_rest
 
@@ -25,6 +26,10 @@ def backend(
     """`mode` and `options` tune Inductor. They are accepted, and change nothing here."""
     with collector_at_rest():
         compiled = through_aten(lambda graph, _: CompiledGraph(graph))(module, example_inputs)
+    if metadata := TracingContext.get().fw_metadata:
+        # No kernel overwrites a saved tensor. Unless told so, autograd may refuse `retain_graph`.
+        metadata.bw_donated_idxs = []
+    guard_attributes(module)
     guard_shared_memory(module, example_inputs)
     return compiled
 

@@ -46,12 +46,16 @@ class CompiledGraph:
         self._boxed_call = True  # Tells AOTAutograd so. Its wrappers copy only `__dict__`.
         self._module = module
         nodes = list(module.graph.nodes)
-        self._symbols = Symbols([x.meta.get("val") for x in nodes if x.op == "placeholder"])
+        inputs = module.graph.find_nodes(op="placeholder")
+        self._symbols = Symbols([x.meta.get("val") for x in inputs])
+        self._gradients = [at for at, x in enumerate(inputs) if x.name.startswith("tangents")]
         self._device = device_of([x.meta.get("val") for x in nodes])
         self._variants: list[_Variant] = []
         self._routines: dict[tuple[int, ...], _Bound] = {}
 
     def __call__(self, arguments: list[Any]) -> Any:
+        for at in self._gradients:
+            arguments[at] = _materialized(arguments[at])
         sizes = self._symbols.read(arguments)
         routine, constants, replay = self._routines.get(sizes) or self._bind(sizes)
         kept = [arguments[at] for at in replay.positions]
@@ -95,3 +99,9 @@ class CompiledGraph:
             _Variant(conversion, program, Replay(self._module, conversion.checked))
         )
         return self._variants[-1]
+
+
+def _materialized(x: Any) -> Any:
+    """No guard sees a gradient, and autograd may give zeros with no memory, or a lazy negation."""
+    is_lazy = torch.is_tensor(x) and (x._is_zerotensor() or x.is_neg() or x.is_conj())
+    return x.clone() if is_lazy else x

@@ -1,7 +1,8 @@
-"""Has Dynamo compile again when arguments that a graph changes come to share memory.
+"""Has Dynamo compile again after changes that its own guards miss.
 
 AOTAutograd handles arguments that overlap in the call that it traces. It does not notice those that
-overlap only in a later call, where a kernel would read what it has already overwritten.
+overlap only in a later call, where a kernel would read what it has already overwritten. Nor does it
+notice when those that did overlap have moved.
 """
 
 from __future__ import annotations
@@ -10,14 +11,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.guards import _get_closure_vars, install_guard
+from torch._dynamo.guards import GuardBuilder, _get_closure_vars, install_guard
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch.fx import GraphModule
 
 from fusewright.frontends.torch.sizes import is_plain
 
 
+def guard_attributes(module: GraphModule) -> None:
+    """An optimizer's tensors are known by identity, yet `model.float()` gives them new data."""
+    for source in module._param_name_to_source.values():
+        if source in InstructionTranslator.current_tx().output.input_source_to_sizes_strides:
+            install_guard(source.make_guard(GuardBuilder.TENSOR_MATCH))
+
+
 def guard_shared_memory(module: GraphModule, arguments: Sequence[Any]) -> None:
-    """A module's parameters and buffers are left out, as there are many and they stay in place."""
+    """Parameters and an optimizer's state are left out: there are many, and they stay in place."""
     metadata = torch._guards.TracingContext.get().fw_metadata
     if not (metadata and any(x.mutates_data for x in metadata.input_info)):
         return
@@ -26,7 +35,10 @@ def guard_shared_memory(module: GraphModule, arguments: Sequence[Any]) -> None:
         for node, x in zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True)
         if type(x) is torch.Tensor
         and is_plain(x)
-        and "_dynamo_static_input_type" not in node.meta.get("tensor_dict", ())
+        and (
+            "_dynamo_static_input_type" not in node.meta.get("tensor_dict", ())
+            or "._buffers[" in node._dynamo_source.name
+        )
         and node._dynamo_source.name.startswith(("L[", "G["))  # Locals and globals.
     }
     code = f"sharing({', '.join(x.name for x in tensors)}) == {_sharing(*tensors.values())}"
@@ -39,10 +51,21 @@ def guard_shared_memory(module: GraphModule, arguments: Sequence[Any]) -> None:
         install_guard(next(iter(tensors)).make_guard(shared_memory))
 
 
-def _sharing(*values: object) -> list[int]:
-    """For each, the position of the first that has its storage. Dynamo makes tensors of floats."""
-    first: dict[int, int] = {}
-    return [
-        first.setdefault(torch._C._storage_address(x), at) if torch.is_tensor(x) else at
-        for at, x in enumerate(values)
-    ]
+def _sharing(*values: Any) -> list[tuple[int, ...]]:
+    """The positions and offsets of each two that may overlap. Dynamo makes tensors of floats."""
+    storages: dict[int, list[int]] = {}
+    found: list[tuple[int, ...]] = []
+    for at, x in enumerate(values):
+        if torch.is_tensor(x):
+            earlier = storages.setdefault(torch._C._storage_address(x), [])
+            for other in earlier:
+                y = values[other]
+                if x.data_ptr() < _end(y) and y.data_ptr() < _end(x):
+                    found.append((at, other, x.storage_offset(), y.storage_offset()))
+            earlier.append(at)
+    return found
+
+
+def _end(x: torch.Tensor) -> int:
+    last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return int(x.data_ptr() + (last + 1) * x.itemsize)

@@ -18,7 +18,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,8 @@ class TensorWriter(Writer):
         device: Device,
     ) -> None:
         returned = [x.position for x in leaves(conversion.returned) if isinstance(x, Operand)]
+        inputs = range(plan.input_count)
+        self._shared = {x for x, count in Counter([*inputs, *returned]).items() if count > 1}
         super().__init__(_freeing_inputs(plan, returned), launch)
         self._conversion, self._numbers, self._device = conversion, numbers, device
         if device.device.type == "cuda":
@@ -77,7 +80,8 @@ class TensorWriter(Writer):
 
     def _results(self) -> str:
         slots = [*range(self._plan.input_count), *(x.slot for x in self._plan.outputs)]
-        return self._argument(self._conversion.returned, slots)
+        tied = self._shared if self._conversion.is_forward else ()
+        return self._argument(self._conversion.returned, slots, tied)
 
     def _data(self, slot: int) -> str:
         self._conform(slot)
@@ -144,7 +148,8 @@ class TensorWriter(Writer):
     def _form_of(self, geometry: Geometry) -> Form:
         return self._numbers.of(geometry.shape), self._numbers.of(geometry.strides)
 
-    def _argument(self, x: Any, slots: Sequence[int]) -> str:
+    def _argument(self, x: Any, slots: Sequence[int], tied: Container[int] = ()) -> str:
+        """A view of an operand whose position is `tied` shares its count of changes."""
         if isinstance(x, Operand):
             slot = slots[x.position]
             if x.geometry is None:
@@ -153,12 +158,13 @@ class TensorWriter(Writer):
             form, offset = self._form_of(x.geometry), int(self._numbers[x.geometry.offset])
             if not x.is_view and form == self._forms[slot]:  # An axis of one has any stride.
                 return f"a{slot}"
-            return f"view(a{slot}, {', '.join(map(self._constant, (*form, offset)))})"
+            view = f"view(a{slot}, {', '.join(map(self._constant, (*form, offset)))})"
+            return self._call(_tied, f"a{slot}", view) if x.position in tied else view
         if isinstance(x, dict):
             pairs = (f"{self._constant(key)}: {self._argument(y, slots)}" for key, y in x.items())
             return f"{{{', '.join(pairs)}}}"
         if isinstance(x, list | tuple):
-            items = "".join(f"{self._argument(item, slots)}, " for item in x)
+            items = "".join(f"{self._argument(item, slots, tied)}, " for item in x)
             return f"[{items}]" if isinstance(x, list) else f"({items})"
         return self._constant(self._numbers[expression_of(x)] if isinstance(x, SYMBOLIC) else x)
 
@@ -184,6 +190,16 @@ def _restrided(
     result = x.new_empty_strided(shape, strides)
     once = tuple(slice(None if stride else 1) for stride in strides)
     result[once] = x[once]
+    return result
+
+
+def _tied(base: torch.Tensor, view: torch.Tensor) -> torch.Tensor:
+    """`view`, such that a backward pass which saved it raises if `base` has been changed since.
+
+    A true view would do so too, but autograd would not let the caller change that in place.
+    """
+    result = base.detach()
+    result.data = view
     return result
 
 
