@@ -1,1 +1,5 @@
-"""Front ends: each turns a framework's code into a `Fusion`. Internal."""
+"""Front ends: each turns a framework's code into a `Fusion`. Internal.
+
+numpy  traces a Python function, for `fw.jit`
+torch  converts a graph of ATen ops, for `torch.compile`
+"""
