@@ -105,8 +105,10 @@ class Planner:
 
     def serves(self, arguments: Sequence[Any]) -> bool:
         """Whether the scalars that were taken to be equal are so in these arguments."""
-        values = bind_symbols(self.fusion, arguments) if self._assumptions else {}
-        return all(bits(one, values) == bits(other, values) for one, other in self._assumptions)
+        values = bind_symbols(self.fusion, arguments)
+        return self.fusion.shapes.holds(dict(values)) and all(
+            bits(one, values) == bits(other, values) for one, other in self._assumptions
+        )
 
     def plan(self, arguments: Sequence[Any]) -> Plan:
         """The plan for calls whose arguments have these shapes, strides and scalar values."""

@@ -3,6 +3,7 @@
 nodes         values and exprs
 dtypes        element types
 scalar        numbers, and arithmetic on sizes
+shapes        what is known of sizes, and what has been assumed of them
 axis          axes, and the split, merge and resize between them
 permutations  orders of axes
 tensor        tensors, and the schedule primitives of one

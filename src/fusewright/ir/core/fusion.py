@@ -18,6 +18,7 @@ from fusewright.ir.core.nodes import Expr, Val
 from fusewright.ir.core.permutations import allocation_order, normalize_permutation
 from fusewright.ir.core.places import Place
 from fusewright.ir.core.scalar import Scalar
+from fusewright.ir.core.shapes import ShapeEnv
 from fusewright.ir.core.tensor import TensorView
 
 V = TypeVar("V", bound=Val)
@@ -72,6 +73,7 @@ class Fusion:
         """The tensors whose ops can fail, and so run even if nothing reads them."""
         self.is_atomic = False
         """Whether an interrupt must find all of the writes done, or none."""
+        self.shapes = ShapeEnv()
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.overlapping: list[TensorView] = []  # ports whose array has other contents too
         self.bounds: dict[Scalar, int] = {}  # the most that some extents are; set by `bound`
