@@ -5,13 +5,14 @@ import numpy as np
 from fusewright import ir
 from fusewright.graph import find_cycle, is_dependency
 from fusewright.ir import DType, Fusion, Scalar, ops
+from fusewright.ir.core.nodes import Effect
 from tests.ir.fusions import blank, diamonds, for_arrays, unary
 
 
 class Clock(ir.Expr):
     """An expr with no inputs, whose value varies."""
 
-    is_pure = False
+    effect = Effect.ORDERED
 
 
 def read_clock(fusion):

@@ -9,6 +9,7 @@ import pytest
 from fusewright import ir
 from fusewright.ir import DType, evaluate, ops, verify
 from fusewright.ir.arrays import bind_symbols
+from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.fusion import Write
 from fusewright.ir.reshape import plan_reshape
 from fusewright.passes import simplify
@@ -41,10 +42,11 @@ def simplified(build, *arrays):
 def test_only_pure_host_calls_are_merged(is_pure):
     counter = itertools.count()
 
-    def draw(x):
-        return np.full_like(x, next(counter))
+    class Draw(Callee):
+        def __call__(self, x):
+            return np.full_like(x, next(counter))
 
-    draw.is_pure = is_pure
+    Draw.is_pure, draw = is_pure, Draw()
     fusion, x = for_arrays(X)
     (first,), (second,) = (
         ops.host_call(fusion, "draw", draw, [x], [(x.dtype, x.shape)]) for _ in "12"

@@ -15,7 +15,6 @@ from fusewright import budget
 from fusewright.analysis.indexing import Cuts, Indexer, Indices
 from fusewright.analysis.poly import ZERO, Lookup, Poly, Variable
 from fusewright.ir import (
-    HostOp,
     IterDomain,
     Scalar,
     Select,
@@ -94,7 +93,7 @@ def expand_stages(indexer: Indexer, is_stored: Callable[[TensorView, Demands], b
 
     for tensor in reversed(indexer.tensors):
         demands = list(pending.pop(tensor, ()))
-        is_given = not tensor.op or isinstance(tensor.op, HostOp) or tensor.op.output is not tensor
+        is_given = not tensor.op or not tensor.op.is_fusible or tensor.op.output is not tensor
         if not is_given and not is_stored(tensor, demands):
             for stage, element in demands:
                 logical = dict(zip(tensor.axes, element.position, strict=True))

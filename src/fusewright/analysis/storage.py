@@ -18,7 +18,6 @@ from fusewright.graph import topo_exprs
 from fusewright.ir import (
     Cast,
     Fusion,
-    HostOp,
     Memory,
     Reduction,
     Reshape,
@@ -29,13 +28,10 @@ from fusewright.ir import (
     cast_widths,
     tensors_of,
 )
-from fusewright.ir.core.exprs import Assign, CheckIndex, HostCall
-from fusewright.ir.program.loops import Loop
+from fusewright.ir.core.exprs import Assign, Check, HostCall, LibraryOp
 from fusewright.ir.queries.kinds import read_by_host, viewed
 
 _MAX_DIVISIONS = 4
-
-_ALWAYS_STORED = Reduction, CheckIndex, SegmentBoundary, HostOp
 
 
 def stored_results(fusion: Fusion) -> list[TensorView]:
@@ -43,21 +39,21 @@ def stored_results(fusion: Fusion) -> list[TensorView]:
     return [viewed(x)[0] if x in fusion.aliases else x for x in fusion.results]
 
 
-def host_reads(op: HostOp) -> list[TensorView]:
+def host_reads(op: TensorOp) -> list[TensorView]:
     """The arrays that a host op takes. NumPy makes its views, if it is NumPy that runs it."""
-    return [x if isinstance(op, Assign | Loop) else read_by_host(x)[0] for _, x in op.operands]
+    return [read_by_host(x)[0] if isinstance(op, LibraryOp) else x for _, x in op.operands]
 
 
 def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
     """The tensors that cannot be computed one element at a time, or are needed in memory."""
     stored = {*stored_results(fusion), *fusion.effects}
     for tensor in tensors:
-        if tensor.op is None or isinstance(tensor.op, _ALWAYS_STORED):
+        if (op := tensor.op) is None or isinstance(op, Reduction | SegmentBoundary | Check):
             stored.add(tensor)
         if tensor.memory is not Memory.LOCAL or tensor.allocation is not None:
             stored.add(tensor)
-        if isinstance(tensor.op, HostOp):
-            stored.update(host_reads(tensor.op))
+        if op and not op.is_fusible:
+            stored.update([tensor, *host_reads(op)])
     return stored
 
 

@@ -66,6 +66,10 @@ def apply_op(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:
             return result
         case exprs.CheckIndex():
             return np.arange(operands[1])[operands[0]]
+        case exprs.Forbid():
+            if operands[0].any():
+                raise IndexError("a forbidden condition holds")  # A kernel has one way to fail.
+            return operands[0]
         case exprs.IndexSelect():
             return operands[0][(slice(None),) * op.axis + (operands[1],)]
         case exprs.Gather():

@@ -297,9 +297,7 @@ def scatter(base: TensorView, indices: TensorView, values: TensorView, axis: int
     if indices.dtype.kind not in "iu" or indices.ndim != base.ndim or values.dtype != base.dtype:
         raise ValueError(f"cannot scatter {values} into {base} by {indices}")
     operands = [base, indices, values]
-    result = _add(exprs.Scatter, operands, base.dtype, _axes_like(base), parameter=axis)
-    base.fusion.effects.append(result)
-    return result
+    return _add(exprs.Scatter, operands, base.dtype, _axes_like(base), parameter=axis)
 
 
 def matmul(a: TensorView, b: TensorView, may_use_numpy: bool = True) -> TensorView:
@@ -350,7 +348,7 @@ def full(shape: Sequence[Size], value: Scalar) -> TensorView:
 
 def forbid(condition: TensorView) -> None:
     """Fail the run, as an index out of range does, if any element of `condition` is true."""
-    _checked(condition, condition.fusion.size(1))
+    _add(exprs.Forbid, [cast(condition, DType.BOOL)], DType.BOOL, _axes_like(condition))
 
 
 def host_call(
@@ -363,11 +361,10 @@ def host_call(
     """Call a function between kernels, with an array or a NumPy scalar for each operand.
 
     `results` holds the dtype and shape of each result. For several, it returns a sequence.
-    Equal calls may be merged, unless the function has an attribute `is_pure` that is false.
+    Equal calls may be merged, unless the function is a `Callee` that says it is not pure.
     """
     outputs = [new_tensor(fusion, dtype, shape) for dtype, shape in results]
-    exprs.HostCall(as_values(operands, fusion), outputs, (name, function))
-    fusion.effects.append(outputs[0])
+    fusion.keep_for_effect(exprs.HostCall(as_values(operands, fusion), outputs, (name, function)))
     return outputs
 
 
@@ -418,14 +415,8 @@ def _check_indices(table: TensorView, indices: TensorView, axis: int) -> TensorV
     _check_axes(table, [axis])
     if indices.dtype.kind not in "iu":
         raise ValueError(f"{indices} cannot be an index")
-    return _checked(indices, table.shape[axis])
-
-
-def _checked(indices: TensorView, extent: Scalar) -> TensorView:
-    operands: list[Operand] = [cast(indices, DType.INT64), extent]
-    checked = _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
-    extent.fusion.effects.append(checked)
-    return checked
+    operands: list[Operand] = [cast(indices, DType.INT64), table.shape[axis]]
+    return _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
 
 
 def _axes_like(x: TensorView) -> list[IterDomain]:
@@ -444,5 +435,5 @@ def _add(
     if any(operand.fusion is not fusion for operand in operands):
         raise ValueError("the operands belong to different fusions")
     result = TensorView(fusion, dtype, root, logical)
-    kind(operands, [result], parameter)
+    fusion.keep_for_effect(kind(operands, [result], parameter))
     return result

@@ -17,6 +17,7 @@ from fusewright.ir.core.permutations import find_permutation
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.tensor import TensorView
 from fusewright.ir.legality import Problems, schedule_problems
+from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.coverage import compare_domains
 from fusewright.ir.queries.domains import dropped_loops, loop_derives_from_logical
 from fusewright.ir.queries.kinds import reduction_init
@@ -50,6 +51,7 @@ def _problems(fusion: Fusion) -> Problems:
         if isinstance(node, exprs.TensorOp):
             yield from _check_ranks(node)
             yield from _check_dtypes(node)
+            yield from _check_reuses(node)
     yield from _check_writes(fusion, tensors)
     yield from schedule_problems(fusion)
 
@@ -176,7 +178,7 @@ def _check_dtypes(op: exprs.TensorOp) -> Problems:
 
 def _follows_type_rule(op: exprs.TensorOp, given: list[DType], result: DType) -> bool:
     match op:
-        case exprs.Cast() | exprs.HostCall():
+        case exprs.Cast() | exprs.HostCall() | Loop():
             return True
         case exprs.Elementwise():
             try:
@@ -193,7 +195,18 @@ def _follows_type_rule(op: exprs.TensorOp, given: list[DType], result: DType) ->
             return given == [output.dtype for output in op.output.family]
         case exprs.CheckIndex() | exprs.Iota():
             return {*given, result} == {DType.INT64}
+        case exprs.Forbid():
+            return {*given, result} == {DType.BOOL}
     return set(given) == {result}
+
+
+def _check_reuses(op: exprs.TensorOp) -> Problems:
+    bases = dict(op.operands)
+    for index, position in op.reuses.items():
+        base, output = bases.get(position), op.outputs[index]
+        assert isinstance(output, TensorView)
+        if base is None or (base.dtype, base.ndim) != (output.dtype, output.ndim):
+            yield f"`{op}` cannot make {output.name} in the buffer of {op.inputs[position].name}"
 
 
 def _check_writes(fusion: Fusion, tensors: Sequence[TensorView]) -> Problems:

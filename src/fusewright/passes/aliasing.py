@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from fusewright.ir import Expand, Fusion, HostOp, TensorView
-from fusewright.ir.core.exprs import Assign, Restride
+from fusewright.ir import Expand, Fusion, TensorView
+from fusewright.ir.core.exprs import LibraryOp, Restride
 from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.kinds import viewed
 
@@ -30,7 +30,7 @@ def alias_views(fusion: Fusion) -> None:
 
 
 def _is_new(tensor: TensorView) -> bool:
-    """Whether a host op makes it, in an array that cannot be one of the inputs'."""
-    if isinstance(op := tensor.op, Loop):
-        return op.outputs.index(tensor) not in op.nest.donations
-    return isinstance(op, HostOp) and not isinstance(op, Assign)
+    """Whether a library returns it, or another host op makes it in an array of its own."""
+    if (op := tensor.op) is None or op.is_fusible:
+        return False
+    return isinstance(op, LibraryOp) or op.outputs.index(tensor) not in op.reuses

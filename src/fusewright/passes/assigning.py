@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from fusewright.ir import Fusion, HostOp, Pad, TensorView, Val, ops_of
+from fusewright.ir import Fusion, Pad, TensorView, Val, ops_of
 from fusewright.ir.core.exprs import Assign, Part
 from fusewright.ir.program.loops import Loop
 
@@ -28,7 +28,7 @@ def assign_in_place(fusion: Fusion, in_loop: bool) -> None:
     ends = {
         end
         for loop in ops_of(fusion, Loop)
-        for output, position in loop.nest.donations.items()
+        for output, position in loop.reuses.items()
         for end in (loop.inputs[position], loop.outputs[output])
     }
     touching = {chains[pad.output] for pad in pads if ends & {pad.inputs[1], pad.output}}
@@ -58,4 +58,4 @@ def assign_in_place(fusion: Fusion, in_loop: bool) -> None:
 
 def _is_stored(base: Val) -> bool:
     """If not, a kernel has to go over all of it in any case, and a pad fuses with that."""
-    return isinstance(base, TensorView) and (base.op is None or isinstance(base.op, HostOp))
+    return isinstance(base, TensorView) and (base.op is None or not base.op.is_fusible)

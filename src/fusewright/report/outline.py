@@ -19,7 +19,7 @@ from fusewright.compile.kernels.kernels import Values, known_value
 from fusewright.compile.kernels.traffic import traffic_of
 from fusewright.ir import Cast, HostOp, TensorOp, TensorView, View
 from fusewright.ir.core.dtypes import Number
-from fusewright.ir.core.exprs import Assign, Full
+from fusewright.ir.core.exprs import Assign, Full, HostCall
 from fusewright.ir.core.places import Place
 from fusewright.ir.program.loops import Block, Loop, Repeat
 from fusewright.report import wording
@@ -362,9 +362,7 @@ def _reads(made_from: Segment | HostOp) -> list[TensorView]:
 
 
 def _is_token(tensor: TensorView) -> bool:
-    op = tensor.op
-    has_one = isinstance(op, HostOp) and getattr(op.run, "ends_with_token", False)
-    return bool(has_one and op and op.outputs[-1] is tensor)
+    return isinstance(tensor.op, HostCall) and tensor.op.token is tensor
 
 
 def _whole(tensor: TensorView, values: Values, maker: Step | None = None) -> Array:

@@ -7,8 +7,7 @@ import operator
 from fusewright.analysis.storage import choose_stages
 from fusewright.errors import ScheduleError
 from fusewright.graph import inputs_of
-from fusewright.ir import Fusion, HostOp, IterDomain, TensorView, producers, replace_operand
-from fusewright.ir.core.exprs import CheckIndex
+from fusewright.ir import Fusion, IterDomain, TensorView, producers, replace_operand
 from fusewright.ir.core.nodes import expect
 
 
@@ -79,13 +78,11 @@ def recompute(tensor: TensorView, consumer: TensorView) -> TensorView:
     The two can then be inlined at different places, and neither has to be kept for the other.
     """
     op, reader = expect(tensor, TensorView).op, expect(consumer, TensorView).op
-    if op is None or isinstance(op, HostOp):
+    if op is None or not op.is_fusible:
         raise ScheduleError(f"cannot recompute {tensor.name}: no kernel computes it")
     if reader is None or tensor not in producers(consumer):
         raise ScheduleError(f"cannot recompute {tensor.name} for {consumer.name}: it is not read")
     twins = tensor.twins()
-    type(op)(op.inputs, twins, op.parameter)
+    tensor.fusion.keep_for_effect(type(op)(op.inputs, twins, op.parameter))
     replace_operand(reader, tensor, twin := twins[op.outputs.index(tensor)])
-    if isinstance(op, CheckIndex):
-        tensor.fusion.effects.append(twin)
     return twin

@@ -4,6 +4,6 @@ summary     what is known of a group of stages, and whether two groups may be on
 segmenter   merges groups for as long as that is allowed
 """
 
-from fusewright.segment.segmenter import Segment, reads_of, segment
+from fusewright.segment.segmenter import Segment, may_stop_at, reads_of, segment
 
-__all__ = ["Segment", "reads_of", "segment"]
+__all__ = ["Segment", "may_stop_at", "reads_of", "segment"]

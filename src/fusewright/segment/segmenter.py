@@ -27,6 +27,7 @@ from fusewright.graph import FusionView
 from fusewright.graph.contraction import Contraction
 from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_segment_boundary
 from fusewright.ir.core.exprs import Assign, HostCall
+from fusewright.ir.core.nodes import Effect
 from fusewright.ir.program.loops import Loop
 from fusewright.schedule.automatic import as_if_refined
 from fusewright.segment.summary import LoopSet, Summary
@@ -48,9 +49,18 @@ class Segment:
     refusals: dict[int, str] = field(default_factory=dict)
     """Why it was not fused with an earlier step, by that step's position."""
 
+    @property
+    def effect(self) -> Effect:
+        return max(op.effect for op in self.ops)
+
 
 def reads_of(step: Segment | HostOp) -> list[TensorView]:
     return step.inputs if isinstance(step, Segment) else host_reads(step)
+
+
+def may_stop_at(step: Segment | HostOp) -> bool:
+    """Whether the call can end in this step: by its failure, or by an exception from Python."""
+    return step.effect is not Effect.PURE or (isinstance(step, HostOp) and step.runs_python)
 
 
 def segment(fusion: Fusion) -> list[Segment | HostOp]:
@@ -100,7 +110,7 @@ class _Groups:
         """For each pair, the groups that it was last refused for, and why."""
 
         nodes = dict.fromkeys(
-            x.op for x in indexer.tensors if x.op and (x in stages or isinstance(x.op, HostOp))
+            x.op for x in indexer.tensors if x.op and (x in stages or not x.op.is_fusible)
         )
         self._readers: dict[TensorView, list[TensorOp]] = {}
         for node in nodes:
@@ -127,14 +137,14 @@ class _Groups:
     def refusals(self) -> Iterator[tuple[Pair, str]]:
         """Each pair that might have been fused and was not, with the reason."""
         for pair in self._flow:
-            if isinstance(op := pair[0], HostOp):
+            if not (op := pair[0]).is_fusible:
                 yield pair, AFTER_LOOP if isinstance(op, Loop) else f"{op.name} has no kernel"
         for pair, (_, reason) in self._refused.items():
             if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
                 yield pair, reason
 
     def _reads(self, node: TensorOp) -> list[TensorView]:
-        if isinstance(node, HostOp):
+        if not node.is_fusible:
             return host_reads(node)
         return [read.tensor for read in self._stages[node.output].reads]
 

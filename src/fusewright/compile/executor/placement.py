@@ -16,12 +16,11 @@ from collections.abc import Sequence
 from typing import cast
 
 from fusewright.analysis.storage import stored_results
-from fusewright.ir import Fusion, HostOp, Matmul, TensorView, Val, is_pointwise, ops_of
-from fusewright.ir.core.exprs import Assign, CheckIndex, HostCall, MaskedCopy, Part
+from fusewright.ir import Fusion, HostOp, TensorView, Val, is_pointwise
+from fusewright.ir.core.exprs import Assign, HostCall, MaskedCopy, Part
 from fusewright.ir.core.fusion import Reach, Write
-from fusewright.ir.program.loops import Loop, blocks_of
 from fusewright.ir.queries.kinds import viewed
-from fusewright.segment import Segment, reads_of
+from fusewright.segment import Segment, may_stop_at, reads_of
 
 Step = Segment | HostOp
 
@@ -38,7 +37,7 @@ class Placement:
             for tensor in dict.fromkeys(reads_of(step)):
                 self._readers.setdefault(tensor, []).append(at)
         self._results = set(stored_results(fusion))
-        self._last_risk = max((at for at, step in enumerate(steps) if _can_fail(step)), default=-1)
+        self._last_risk = max((at for at, x in enumerate(steps) if may_stop_at(x)), default=-1)
         self._targets = Counter(viewed(destination)[0] for destination, _, _ in fusion.writes)
         self._values = Counter(value for _, value, _ in fusion.writes)
         self._replaced = {
@@ -52,11 +51,9 @@ class Placement:
                 self.slots[tensor] = len(self.slots)
             if isinstance(step, Assign):
                 self._place_assign(step, at)
-            elif isinstance(step, Loop):
-                for index, position in step.nest.donations.items():
+            elif isinstance(step, HostOp) and is_on_host:
+                for index, position in step.reuses.items():
                     self._reuse_buffer(step, at, position, index)
-            elif isinstance(step, HostCall) and step.in_place and is_on_host:
-                self._reuse_buffer(step, at, 0, 0)
         self.slot_count = len(self.slots)
         self._last_use = dict.fromkeys(range(len(fusion.inputs)), -1)
         for at, step in enumerate(steps):
@@ -175,11 +172,3 @@ class Placement:
 
 def outputs_of(step: Step) -> Sequence[TensorView]:
     return cast(Sequence[TensorView], step.outputs)
-
-
-def _can_fail(step: Step) -> bool:
-    if isinstance(step, Segment):
-        return any(isinstance(op, CheckIndex) for op in step.ops)
-    if isinstance(step, Loop):
-        return any(x.fusion.effects or ops_of(x.fusion, Matmul) for x in blocks_of(step.nest.root))
-    return not isinstance(step, Assign)

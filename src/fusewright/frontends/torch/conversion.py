@@ -50,7 +50,7 @@ from fusewright.frontends.torch.values import (
     map_leaves,
 )
 from fusewright.ir import DType, Fusion, HostOp, Layout, Scalar, TensorView, ops
-from fusewright.ir.core.exprs import CheckIndex
+from fusewright.ir.core.exprs import Check
 
 aten = torch.ops.aten
 
@@ -322,7 +322,7 @@ class Conversion:
         except Decline:
             del self.fusion.effects[effects:]
             return False
-        if any(isinstance(x.op, CheckIndex) for x in self.fusion.effects[effects:]):
+        if any(isinstance(x.op, Check) for x in self.fusion.effects[effects:]):
             if self._device.device.type == "cuda" and _is_checked_on_the_host(node):
                 del self.fusion.effects[effects:]
                 return False

@@ -11,6 +11,7 @@ import torch
 
 from fusewright.frontends.torch.sizes import Expression, Numbers, expression_of
 from fusewright.ir import DType, TensorView, arrays
+from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.dtypes import Array
 
 DTYPES = {getattr(torch, dtype.value): dtype for dtype in DType if not dtype.is_complex}
@@ -65,7 +66,7 @@ class Operand(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class AtenCall:
+class AtenCall(Callee):
     """The function of a host op. It is never called: the writer puts the call in the routine.
 
     Each is unlike any other, so two calls, which may be random, are never taken for one.

@@ -8,6 +8,7 @@ axis          axes, and the split, merge and resize between them
 permutations  orders of axes
 tensor        tensors, and the schedule primitives of one
 exprs         the classes of ops
+callee        what the function of a host call declares
 reducers      the ways to reduce an axis
 fusion        a whole program
 layout        how an input lies in memory

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from fusewright.ir.core.axis import IterDomain
-from fusewright.ir.core.nodes import Expr, Val
+from fusewright.ir.core.callee import Callee
+from fusewright.ir.core.nodes import Effect, Expr, Val
 from fusewright.ir.core.reducers import Reducer
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.op_table import ElementwiseOp
@@ -22,10 +23,14 @@ if TYPE_CHECKING:
 class TensorOp(Expr):
     """An op that makes tensors.
 
-    All that it knows besides its operands is in `parameter`.
+    All that it knows besides its operands is in `parameter`. Its class declares what a pass or a
+    planner may do with it: `is_fusible`, `effect`, `runs_python` and `reuses`.
     """
 
     __slots__ = ("parameter",)
+
+    is_fusible: ClassVar[bool] = True
+    """Whether it can be part of a kernel."""
 
     def __init__(
         self, inputs: Iterable[Val], outputs: Iterable[TensorView], parameter: Hashable = None
@@ -51,6 +56,16 @@ class TensorOp(Expr):
     def source(self) -> TensorView:
         """The first input, of an op that takes a tensor there."""
         return cast("TensorView", self.inputs[0])
+
+    @property
+    def runs_python(self) -> bool:
+        """If so, a signal's handler or a lack of memory can end the call here, pure op or not."""
+        return False
+
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        """For each output that may take over the buffer of an input, that input. By position."""
+        return {}
 
     @property
     def options(self) -> list[str]:
@@ -265,14 +280,31 @@ class Pad(TensorOp):
         return self.output.logical_domain if position else self.output.root_domain
 
 
-class CheckIndex(TensorOp):
+class Check(TensorOp):
+    """Fails the call unless every element passes. It is the only fusible op that has an effect."""
+
+    __slots__ = ()
+    effect = Effect.MAY_FAIL
+
+    @property
+    def always_passes(self) -> bool:
+        return False
+
+
+class Forbid(Check):
+    """An assertion: fails if any element of its source is true. The output is that source."""
+
+    __slots__ = ()
+
+
+class CheckIndex(Check):
     """Wraps negative indices by the second input, an extent, and fails if one is out of range."""
 
     __slots__ = ()
     name = "check_index"
 
     @property
-    def is_wrapped(self) -> bool:
+    def always_passes(self) -> bool:
         """Whether the indices are remainders by the extent, and so in range unless that is 0."""
         indices, extent = self.inputs
         op = indices.definition
@@ -334,9 +366,10 @@ class MaskedCopy(TensorOp):
 
 
 class HostOp(TensorOp):
-    """An op that has no kernel. It runs in Python between kernels, on whole arrays."""
+    """An op that has no kernel. It is a step of its own between kernels, on whole arrays."""
 
     __slots__ = ()
+    is_fusible = False
 
     def run(self, *operands: Any) -> Any:
         """The result, or a sequence of several, given an array or a NumPy scalar for each input."""
@@ -346,7 +379,14 @@ class HostOp(TensorOp):
         return [None] * cast("TensorView", self.inputs[position]).ndim
 
 
-class HostCall(HostOp):
+class LibraryOp(HostOp):
+    """Runs in the arrays' library, from Python. It takes views as they are, with no copy."""
+
+    __slots__ = ()
+    runs_python = True
+
+
+class HostCall(LibraryOp):
     """A Python function. The parameter is (name, function)."""
 
     __slots__ = ()
@@ -360,17 +400,25 @@ class HostCall(HostOp):
         return cast(tuple[str, Callable[..., Any]], self.parameter)[1]
 
     @property
-    def is_pure(self) -> bool:
-        """The function's attribute of this name. One that has none is taken to be pure."""
-        return getattr(self.run, "is_pure", True)
+    def callee(self) -> Callee:
+        return Callee.of(self.run)
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.MAY_FAIL if self.callee.is_pure else Effect.ORDERED
 
     @property
     def in_place(self) -> Callable[..., Any] | None:
-        """The function's attribute of this name, which makes the first operand itself the result.
+        return self.callee.in_place
 
-        If that raises, it has changed nothing.
-        """
-        return getattr(self.run, "in_place", None)
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return {0: 0} if self.in_place else {}
+
+    @property
+    def token(self) -> TensorView | None:
+        """The output that holds nothing, and only keeps a later call after this one."""
+        return cast("TensorView", self.outputs[-1]) if self.callee.ends_with_token else None
 
 
 class Assign(HostOp):
@@ -378,8 +426,12 @@ class Assign(HostOp):
 
     __slots__ = ()
 
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return {} if isinstance(self.inputs[1], Scalar) else {0: 1}
 
-class Matmul(HostOp):
+
+class Matmul(LibraryOp):
     """`np.matmul`. The last logical axis of the output is the one that is summed over."""
 
     __slots__ = ()
@@ -394,10 +446,11 @@ class Matmul(HostOp):
         return np.asarray(np.matmul(*operands))
 
 
-class Scatter(HostOp):
+class Scatter(LibraryOp):
     """The source after `np.put_along_axis` of the indices and the values, its other inputs."""
 
     __slots__ = ()
+    effect = Effect.MAY_FAIL
 
     @property
     def axis(self) -> int:

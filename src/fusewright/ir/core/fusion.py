@@ -12,9 +12,9 @@ import numpy as np
 from fusewright.graph import topo_exprs, topo_order
 from fusewright.ir.core.axis import IterDomain
 from fusewright.ir.core.dtypes import Constant, DType
-from fusewright.ir.core.exprs import Copy, HostOp, TensorOp
+from fusewright.ir.core.exprs import Copy, TensorOp
 from fusewright.ir.core.layout import Layout
-from fusewright.ir.core.nodes import Expr, Val
+from fusewright.ir.core.nodes import Effect, Expr, Val
 from fusewright.ir.core.permutations import allocation_order, normalize_permutation
 from fusewright.ir.core.places import Place
 from fusewright.ir.core.scalar import Scalar
@@ -206,6 +206,11 @@ class Fusion:
             value = self._copy(value)
         self.writes.append(Write(destination, value, reach))
 
+    def keep_for_effect(self, op: TensorOp) -> None:
+        """Have a new op run even if nothing reads it, if it has an effect."""
+        if op.effect is not Effect.PURE:
+            self.effects.append(op.output)
+
     def _copy(self, tensor: TensorView) -> TensorView:
         copy = TensorView(self, tensor.dtype, map(IterDomain, tensor.shape))
         Copy([tensor], [copy])
@@ -220,4 +225,4 @@ class Fusion:
 def _host_fixes_layout(tensor: TensorView) -> bool:
     """A host op chooses the layout of its result, and relies on one that is set for its operand."""
     readers = tensor.uses if tensor.allocation else ()
-    return any(isinstance(op, HostOp) for op in (tensor.definition, *readers))
+    return any(isinstance(op, TensorOp) and not op.is_fusible for op in (tensor.op, *readers))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from enum import IntEnum
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from fusewright.graph import topo_order
@@ -16,6 +17,17 @@ N = TypeVar("N")
 
 # Written out at each use, the text of stacked diamonds would double with every one.
 _MAX_REPEATED_NODES = 32
+
+
+class Effect(IntEnum):
+    """What running an expr does besides making its outputs. Of several, the greatest counts."""
+
+    PURE = 0
+    """Nothing. It can be dropped, repeated, or merged with an equal one."""
+    MAY_FAIL = 1
+    """It can fail the call, so it runs even if nothing reads it. Equal ones can still be merged."""
+    ORDERED = 2
+    """It also reads or changes something outside the graph, so it runs exactly once."""
 
 
 class Val:
@@ -104,9 +116,13 @@ class Expr:
         return type(self).__name__.lower()
 
     @property
+    def effect(self) -> Effect:
+        return Effect.PURE
+
+    @property
     def is_pure(self) -> bool:
-        """Whether equal inputs always give equal outputs, and it changes nothing."""
-        return True
+        """Whether equal inputs always give equal outputs, and it changes nothing. It may fail."""
+        return self.effect is not Effect.ORDERED
 
     def _words(self) -> list[str | Val]:
         """Its text as a call, with the values not yet written."""

@@ -9,7 +9,7 @@ and has a row for each time that its block or loop runs.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -18,7 +18,7 @@ import numpy as np
 from fusewright.ir.core.dtypes import Array, DType
 from fusewright.ir.core.exprs import HostOp
 from fusewright.ir.core.fusion import Fusion
-from fusewright.ir.core.nodes import Val
+from fusewright.ir.core.nodes import Effect, Val
 from fusewright.ir.core.scalar import Scalar, words_of
 from fusewright.ir.core.tensor import TensorView
 from fusewright.ir.evaluation import evaluate
@@ -101,6 +101,19 @@ class Loop(HostOp):
     def tables(self) -> list[TensorView]:
         return [tensor for at, tensor in self.operands if at >= self.nest.outer_count]
 
+    @property
+    def effect(self) -> Effect:
+        tensors = (x for block in blocks_of(self.nest.root) for x in block.fusion.effects)
+        return max((x.op.effect for x in tensors if x.op), default=Effect.PURE)
+
+    @property
+    def runs_python(self) -> bool:
+        return any(op.runs_python for block in blocks_of(self.nest.root) for op in block.fusion.ops)
+
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return self.nest.donations
+
     def run(self, *operands: Any) -> Any:
         variables, runs = dict(enumerate(operands)), Counter[int]()
         exported: list[list[Array]] = [[] for _ in self.outputs]
@@ -153,11 +166,10 @@ def add_loop(
 ) -> list[TensorView]:
     """`results` holds the dtype and the shape of each output."""
     outputs = [new_tensor(fusion, dtype, shape) for dtype, shape in results]
-    Loop(operands, outputs, nest)
-    for position in nest.donations.values():  # It can then be updated where it was made.
+    loop = Loop(operands, outputs, nest)
+    for position in loop.reuses.values():  # It can then be updated where it was made.
         base = cast(TensorView, operands[position])
         if base.is_layout_open:
             base.set_allocation_domain(base.axes)
-    if any(block.fusion.effects for block in blocks_of(nest.root)):
-        fusion.effects.append(outputs[0])
+    fusion.keep_for_effect(loop)
     return outputs

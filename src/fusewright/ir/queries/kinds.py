@@ -46,7 +46,7 @@ def reduction_init(tensor: TensorView) -> Scalar | None:
 
 def is_pointwise(expr: Expr | None) -> bool:
     """Whether each element is made from the operands' elements at the same index."""
-    kinds = exprs.Elementwise, exprs.Cast, exprs.CheckIndex, exprs.SegmentBoundary
+    kinds = exprs.Elementwise, exprs.Cast, exprs.Check, exprs.SegmentBoundary
     return is_plain_copy(expr) or isinstance(expr, (*kinds, exprs.MaskedCopy))
 
 

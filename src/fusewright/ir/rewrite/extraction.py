@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fusewright.ir.core.axis import transforms_between
 from fusewright.ir.core.dtypes import DType
-from fusewright.ir.core.exprs import CheckIndex, TensorOp
+from fusewright.ir.core.exprs import TensorOp
 from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.layout import Layout
 from fusewright.ir.core.nodes import Val
@@ -74,10 +74,9 @@ def extract(
         axes = clone_axes(old.root_domain, history, scalar).__getitem__
         root, logical = (list(map(axes, d)) for d in (old.root_domain, old.logical_domain))
         for member in old.family:
-            new = clones[member] = TensorView(fusion, member.dtype, root, logical)
-        type(op)(map(operand, op.inputs), map(clones.__getitem__, old.family), op.parameter)
-        if isinstance(op, CheckIndex):
-            fusion.effects.append(new)
+            clones[member] = TensorView(fusion, member.dtype, root, logical)
+        made = map(clones.__getitem__, old.family)
+        fusion.keep_for_effect(type(op)(map(operand, op.inputs), made, op.parameter))
 
     for old in outputs:
         layout = layouts.get(old) or (None if old.allocation is None else old.layout)

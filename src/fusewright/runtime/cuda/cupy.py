@@ -22,7 +22,7 @@ import numpy as np
 from fusewright.compile import HostStep, Launch, LoopStep, NewArray, Plan, Schedule
 from fusewright.ir import Fusion, Matmul
 from fusewright.ir.core.dtypes import Array
-from fusewright.ir.core.exprs import CheckIndex
+from fusewright.ir.core.exprs import Check
 from fusewright.runtime import stats
 from fusewright.runtime.cuda.capture import memory_for_capture
 from fusewright.runtime.cuda.program import CudaProgram, Library
@@ -68,7 +68,7 @@ class CupyProgram(CudaProgram):
             return (memory := cupy.cuda.alloc(size)), memory.ptr
 
         library = Library(device, lambda: cupy.cuda.get_current_stream().ptr, allocate)
-        self._can_fail = any(isinstance(op, CheckIndex) and not op.is_wrapped for op in fusion.ops)
+        self._can_fail = any(isinstance(op, Check) and not op.always_passes for op in fusion.ops)
         super().__init__(fusion, library, schedule, example)
 
     def launch(self, step: Launch | LoopStep, clock: object = None) -> Callable[..., int]:
@@ -80,7 +80,7 @@ class CupyProgram(CudaProgram):
             launch(*addresses, status=status.data.ptr)
             return int(status)
 
-        return launch_and_wait if self._can_fail and CheckIndex.name in step.kernel.ops else launch
+        return launch_and_wait if self._can_fail and step.kernel.fusion.effects else launch
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
         """The function takes a CuPy array for each shadow, and an ndarray for each other."""

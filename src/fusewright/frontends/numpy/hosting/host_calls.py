@@ -19,6 +19,7 @@ import numpy as np
 from fusewright.frontends.numpy.arrays.strides import memory_order, owner_of
 from fusewright.frontends.numpy.hosting.loans import Loan, differ
 from fusewright.frontends.numpy.python.inspection import is_plain, is_record
+from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.runtime.arrays import translated
 from fusewright.runtime.failures import UnexpectedResult
@@ -102,7 +103,7 @@ def _joined(kind: type, items: list[Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class HostFunction:
+class HostFunction(Callee):
     function: Callable[..., Any]
     arguments: Branch  # Of the positional ones and the keywords.
     written: tuple[int, ...] = ()  # The operands that it changes. They are its first results.
@@ -149,8 +150,12 @@ class HostFunction:
         return given, returned
 
     @property
+    def has_dynamic_shape(self) -> bool:
+        return self.serial is not None
+
+    @property
     def in_place(self) -> Callable[..., NDArray] | None:
-        """See `HostCall.in_place`. These check every index before they store anything."""
+        """These check every index before they store anything."""
         is_atomic = self.function is operator.setitem or self.function in _ACCUMULATIONS
         return self._update if is_atomic and self.written == (0,) else None
 

@@ -20,8 +20,8 @@ from fusewright.frontends.numpy.record.journal import Builder, Value
 from fusewright.frontends.numpy.record.tape import Tape
 from fusewright.graph import topo_exprs
 from fusewright.ir.core.dtypes import Array as NDArray
-from fusewright.ir.core.exprs import CheckIndex, HostOp, TensorOp
-from fusewright.ir.core.nodes import Val
+from fusewright.ir.core.exprs import TensorOp
+from fusewright.ir.core.nodes import Effect, Val
 from fusewright.ir.core.scalar import Scalar, Symbols
 from fusewright.ir.evaluation import apply_op
 from fusewright.runtime.interrupts import is_interrupt
@@ -72,7 +72,7 @@ class Samples:
             self._remember(node, array)
 
     def _run(self, op: TensorOp, operands: list[Any]) -> Sequence[Any]:
-        can_fail = (Exception,) if isinstance(op, HostOp | CheckIndex) else ()
+        can_fail = (Exception,) if op.effect is not Effect.PURE or op.runs_python else ()
         try:
             with np.errstate(all="ignore"):
                 result = apply_op(op, operands, self._symbols)

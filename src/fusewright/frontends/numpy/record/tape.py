@@ -24,6 +24,7 @@ from fusewright.frontends.numpy.record.journal import (
 from fusewright.frontends.numpy.record.journal import Shape as Shape
 from fusewright.frontends.numpy.record.journal import Value as Value
 from fusewright.ir import DType, TensorView, ops
+from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.exprs import Part
@@ -358,7 +359,7 @@ def _wrap(table: TensorView, indices: TensorView, axis: int) -> TensorView:
 def is_barrier(kind: Kind) -> bool:
     """Whether no loop can hold the op. A host op is such if its result's form depends on values."""
     if kind.pattern[0] is ops.host_call:
-        return getattr(kind.pattern[3], "serial", None) is not None
+        return Callee.of(kind.pattern[3]).has_dynamic_shape
     return kind.pattern[0] in (Fusion.add_output, Fusion.add_write)
 
 
