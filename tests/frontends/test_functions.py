@@ -27,6 +27,7 @@ np.select([x > 1.5, y > 1], [x, -y], 7), np.select([i > 1], [i.astype("i1")]),
 * x.round(), np.round(n, 2), np.around(x * 99, -1), (i * 25).round(-1), i.round(1), y[0].round(3)
 x.astype("f4").round(3), x.round(30), np.round(y, 1, out=y), x.round(out=x)
 * np.nan_to_num(n), np.nan_to_num(n.astype("f4"), nan=1, posinf=y[0], neginf=-2), np.nan_to_num(i)
+np.nan_to_num(n, nan=y[None, None, :1])
 np.nan_to_num(n[0, 0]), np.nan_to_num(n, copy=False), np.nan_to_num(i, False), n
 np.isclose(x, y, 0.3), np.isclose(n, n), np.isclose(n, n, equal_nan=True), np.isclose(i, 2, atol=1)
 np.isclose(1, x, atol=y / 4), np.isclose(y[0], y[0]), np.isclose(x.astype("f4"), 1.0, 0.2),

@@ -76,6 +76,15 @@ def test_sizes_may_be_symbolic():
     assert not outcome.failures and not outcome.declined
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_triangle_may_lie_far_outside_its_matrix(dynamic):
+    def function(x):
+        return [f(x, k) for f in (torch.tril, torch.triu) for k in (-(2**62), -4, 5, 2**62)]
+
+    outcome = check([case(function, normal(4, 5)), case(function, normal(1, 3))], dynamic)
+    assert not outcome.failures and not outcome.declined
+
+
 ROWS, ONE = torch.ones(2, 3), torch.tensor([1, 1])
 BAD_INPUT = {
     "embedding": (lambda i: functional.embedding(i, ROWS), -ONE),

@@ -8,22 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from fusewright.frontends.common import formulas
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library.creation import as_shape, in_order
 from fusewright.frontends.numpy.library.operands import Operand, as_array, assignable
 from fusewright.frontends.numpy.library.reductions import reduce
 from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.record.journal import Gap
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 
 
 def _diagonal_test(tape: Tape, comparison: str, rows: Any, columns: Any, offset: Any) -> Value:
     """A matrix of `row + offset` compared with `column`."""
-    rows, columns, offset = map(operator.index, (rows, columns, offset))
-    offset = max(-rows, min(offset, columns))  # Further out, the sum could wrap around.
-    shifted_rows = tape.unsqueeze(tape.arange(range(offset, offset + rows)), (1,))
-    return tape.elementwise(comparison, shifted_rows, tape.arange(range(columns)))
+    rows, columns = (max(operator.index(n), 0) for n in (rows, columns))
+    offset = max(-rows, min(operator.index(offset), columns))  # Or the sum could wrap around.
+    sizes = tape.extent(rows), tape.extent(columns), tape.lift(offset)
+    entry = formulas.diagonal_test, Gap.FUSION, comparison, *sizes
+    return tape.formula((rows, columns), np.dtype(bool), *entry)
 
 
 def _check_offset(columns: int, k: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.common import formulas
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library import ufuncs
@@ -125,13 +126,12 @@ def _round(trace: Trace, a: Operand, decimals: Any = 0, out: Operand = None) -> 
         is_itself = x is a and sample.round() is sample  # Before NumPy 2.4.
         return deliver(trace, x, out) if is_itself else finish(x.read(tape))
     dtype = x.dtype if x.dtype.kind == "f" else _DOUBLE
-    apply = functools.partial(ufuncs.call, trace)
     if not digits:
-        return apply(np.rint, x, out=out)
+        return ufuncs.call(trace, np.rint, x, out=out)
     scale = math.prod([10.0] * abs(digits))  # Past 1e22 this is not `10.0 ** n`, but is NumPy's.
-    there, back = (np.multiply, np.divide) if digits > 0 else (np.divide, np.multiply)
-    rounded = apply(back, apply(np.rint, apply(there, x, scale, dtype=dtype)), scale)
-    return finish(load(trace, rounded, x.dtype))
+    operands = tape.tensor(load(trace, x, dtype)), load(trace, scale, dtype)
+    rounded = tape.formula(x.shape, dtype, formulas.round_decimals, *operands, digits > 0)
+    return finish(tape.cast(rounded, x.dtype))
 
 
 @records(np.nan_to_num, folds=True)
@@ -151,23 +151,23 @@ def _nan_to_num(
             trace, a, lambda part: _nan_to_num(trace, part, copy, nan, posinf, neginf)
         )
         return a if a.shape and not copy else in_order(value, "K", a).decayed()
-    value = before = a.read(tape)
+    value = a.read(tape)
     if a.dtype.kind == "f":
         limits = np.finfo(a.dtype)
-        tests = [tape.elementwise("isnan", before)] + [
-            tape.elementwise("equal", before, tape.scalar(infinity, a.dtype))
-            for infinity in (np.inf, -np.inf)
-        ]
         fills = (
             nan,
             limits.max if posinf is None else posinf,
             limits.min if neginf is None else neginf,
         )
-        for test, fill in zip(tests, fills, strict=True):
-            operand = as_operand(trace, fill)
-            np.copyto(miniature(a), miniature(operand))
-            value = tape.where(test, load(trace, operand, a.dtype), value)
-        value = tape.broadcast_to(value, a.shape)
+        loaded = [tape.tensor(value)]
+        for fill in fills:
+            np.copyto(miniature(a), miniature(operand := as_operand(trace, fill)))
+            given = load(trace, operand, a.dtype)
+            if given.shape:  # As in an assignment, it may have more axes in front, of size 1.
+                extra = tuple(range(len(given.shape) - a.ndim))
+                given = tape.squeeze(tape.broadcast_to(given, (1,) * len(extra) + a.shape), extra)
+            loaded.append(given)
+        value = tape.formula(a.shape, a.dtype, formulas.replace_nonfinite, *loaded)
         if not copy:
             a.write(tape, value)
     return a if a.shape and not copy else in_order(value, "K", a).decayed()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.arrays.arrays import Array, Storage
 from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.library.registry import Recorder
@@ -26,7 +27,7 @@ NUMBERS = frozenset({int, float, np.float64})
 """The types of those that may change from one use of a model to the next."""
 
 # The numbers of these are all given, and recording one again changes nothing but the ops.
-_REPEATABLE = {ops.elementwise, ops.cast, ops.broadcast, ops.full, ops.forbid, cut, put}
+_REPEATABLE = {ops.elementwise, ops.cast, ops.broadcast, ops.full, ops.forbid, on_tensors, cut, put}
 
 _SPELLED = {int, float, bool, str, type(None), np.int64, np.float64}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.record.cuts import cut, put
 from fusewright.frontends.numpy.record.extents import Extent
 from fusewright.frontends.numpy.record.journal import (
@@ -183,6 +184,10 @@ class Tape(Journal):
             operands = (self.tensor(operands[0]), *operands[1:])
         ranked = [x if x.is_lifted else self._with_rank(x, len(shape)) for x in operands]
         return self.record(shape, dtype, ops.elementwise, name, *ranked)
+
+    def formula(self, shape: Shape, dtype: np.dtype[Any], *entry: Any) -> Value:
+        """An elementwise one of `common.formulas`, and its arguments. It must not decline."""
+        return self.record(shape, dtype, on_tensors, *entry)
 
     def where(self, condition: Value, if_true: Value, if_false: Value) -> Value:
         return self.elementwise("where", condition, if_true, if_false)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusewright import budget
+from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.rolling.steps import BARRIER, Steps
 from fusewright.ir import ops
 from fusewright.ir.core.dtypes import Array
@@ -24,7 +25,7 @@ _MIN_TRIPS = 5
 # Unrolled, a loop that only accumulates is a single pass over its arrays. That is not worth a
 # kernel for each number of steps if an argument counts them, and the arrays stay in the cache.
 _MAX_FUSED_TRIPS, _MAX_FUSED_OPS, _MAX_CACHED = 32, 400, 2**15
-_ELEMENTWISE = ops.elementwise, ops.cast
+_ELEMENTWISE = ops.elementwise, ops.cast, on_tensors
 
 _CODEC = "utf-32-le", "surrogatepass"
 _MAX_PERIODS = 256

@@ -1,7 +1,6 @@
 """The lowerings of ATen ops to the IR, and the choice of decompositions.
 
 registry        says how a lowering is written
-terms           tensors with operators, which formulas are written in
 promotion       the types in which an elementwise op works
 elementwise     arithmetic, functions, comparisons and choices
 activations     and their gradients

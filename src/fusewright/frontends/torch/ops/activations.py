@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from fusewright.frontends.common.terms import Term, apply, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.joins import concatenate
 from fusewright.frontends.torch.ops.promotion import pointwise
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Term, apply, where
 
 # Made of straight lines.
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from fusewright.frontends.common import formulas
+from fusewright.frontends.common.terms import Operand, Term, arange
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Operand, Term, arange, as_term
 from fusewright.ir import DType, Scalar
 
 
@@ -47,5 +48,5 @@ def _arange(call: Call, *bounds: Any, **options: Any) -> Any:
 @formula("eye")
 def _eye(call: Call, *sizes: Any, **options: Any) -> Term:
     check_options(**options)
-    grid = as_term(call, 0, DType.INT64).expand(call.shape)
-    return grid.positions(0).equals(grid.positions(1))  # type: ignore[no-any-return]
+    rows, columns = call.shape
+    return formulas.diagonal_test(call, "equal", rows, columns, 0)

@@ -8,10 +8,8 @@ from typing import Any
 
 import torch._inductor.inductor_prims  # noqa: F401  It defines `prims.fma`.
 
-from fusewright.frontends.torch.lowering import Call, Decline
-from fusewright.frontends.torch.ops.promotion import in_common_type, pointwise
-from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import (
+from fusewright.frontends.common import formulas
+from fusewright.frontends.common.terms import (
     Operand,
     Term,
     apply,
@@ -20,6 +18,9 @@ from fusewright.frontends.torch.ops.terms import (
     limits_of,
     where,
 )
+from fusewright.frontends.torch.lowering import Call, Decline, call_of
+from fusewright.frontends.torch.ops.promotion import in_common_type, pointwise
+from fusewright.frontends.torch.ops.registry import formula
 from fusewright.frontends.torch.values import leaves
 from fusewright.ir import DType, Scalar
 
@@ -109,7 +110,7 @@ def _lerp(start: Term, end: Term, weight: Any) -> Term:
 
 def _divisor(x: Any, y: Any) -> Term:
     divisor: Term = y if isinstance(y, Term) else x.like(y)
-    is_on_gpu = any(result.is_cuda for result in leaves(divisor.call.node.meta["val"]))
+    is_on_gpu = any(result.is_cuda for result in leaves(call_of(divisor).node.meta["val"]))
     if not (divisor.dtype.is_float or is_on_gpu) and (divisor is y or not y):
         forbid(divisor.equals(0))
     return divisor
@@ -148,7 +149,7 @@ def _divide(x: Any, y: Any, rounding_mode: str | None) -> Any:
         return apply("floor_divide", x - apply("fmod", x, divisor), divisor)
     quotient = x / divisor
     is_number = divisor.count(divisor.axes()) == 1  # If not, ATen divides in the result's type.
-    return apply("trunc", quotient if is_number else _rounded(quotient.call, quotient))
+    return apply("trunc", quotient if is_number else _rounded(call_of(quotient), quotient))
 
 
 # Powers.
@@ -198,8 +199,7 @@ def sign(x: Term) -> Term:
 def _round(x: Term, decimals: int = 0) -> Any:
     if not decimals:
         return apply("rint", x) if x.dtype.is_float else x
-    scale = 10.0 ** abs(decimals)
-    return apply("rint", x * scale) / scale if decimals > 0 else apply("rint", x / scale) * scale
+    return formulas.round_decimals(x, 10.0 ** abs(decimals), decimals > 0)
 
 
 @formula("nan_to_num")
@@ -207,9 +207,8 @@ def _nan_to_num(call: Call, x: Term, nan: Any, highest: Any, lowest: Any) -> Ter
     if not x.dtype.is_float:
         return x
     limits = limits_of(x.dtype)
-    y = where(x.equals(math.inf), limits.max if highest is None else highest, x)
-    y = where(x.equals(-math.inf), limits.min if lowest is None else lowest, y)
-    return where(apply("isnan", x), 0 if nan is None else nan, y)
+    fills = zip((nan, highest, lowest), (0, limits.max, limits.min), strict=True)
+    return formulas.replace_nonfinite(x, *(usual if y is None else y for y, usual in fills))
 
 
 pointwise("frac")(lambda x: x - apply("trunc", x))

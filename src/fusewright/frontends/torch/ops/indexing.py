@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fusewright.frontends.common.terms import Operand, Term, forbid, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Operand, Term, forbid, where
 from fusewright.ir import DType, ops
 
 _OUT_OF_RANGE = 2**63 - 1
@@ -26,11 +26,11 @@ def _unwrapped(index: Term) -> Term:
 
 
 def take(x: Term, axis: int, index: Term) -> Term:
-    return Term(x.call, ops.index_select(x.tensor, _unwrapped(index).tensor, axis))
+    return Term(x.context, ops.index_select(x.tensor, _unwrapped(index).tensor, axis))
 
 
 def gather(x: Term, axis: int, index: Term) -> Term:
-    return Term(x.call, ops.gather(x.tensor, _unwrapped(index).tensor, axis))
+    return Term(x.context, ops.gather(x.tensor, _unwrapped(index).tensor, axis))
 
 
 formula("embedding")(lambda call, table, index, *options: take(table, 0, index))
@@ -100,7 +100,7 @@ def _hits(x: Term, dim: int, index: Term, source: Any) -> Term:
     axis = x.axis(dim)
     shape = [1 if at == axis else size for at, size in enumerate(x.shape)]
     for each in (index, source) if isinstance(source, Term) else (index,):
-        if not x.ndim or each.ndim != x.ndim or not all(map(x.call.is_equal, each.shape, shape)):
+        if not x.ndim or each.ndim != x.ndim or not all(map(x.context.is_equal, each.shape, shape)):
             raise Decline
     index = _unwrapped(index)
     forbid(index >= x.shape[axis])

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fusewright.frontends.common import formulas
+from fusewright.frontends.common.terms import Operand, Term, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Operand, Term, where
 from fusewright.frontends.torch.ops.views import position
 from fusewright.ir import ops
 from fusewright.ir.ops import Size
@@ -21,7 +22,7 @@ def concatenate(pieces: Sequence[Term], axis: int, extent: Size) -> Term:
         raise Decline
     if len(pieces) == 1:
         return pieces[0]
-    return Term(pieces[0].call, ops.concatenate([x.tensor for x in pieces], axis, extent))
+    return Term(pieces[0].context, ops.concatenate([x.tensor for x in pieces], axis, extent))
 
 
 def _padded(x: Term, axis: int, start: Size, size: Size, fill: Operand = 0, step: Size = 1) -> Term:
@@ -149,9 +150,11 @@ def _copying_pad_backward(call: Call, grad: Term, x: Term, widths: Sequence[Size
 # Triangles.
 
 
-def _diagonals(x: Term) -> Any:
-    return x.positions(x.ndim - 1) - x.positions(x.ndim - 2)
+def _triangle(call: Call, x: Term, comparison: str, offset: Size) -> Term:
+    rows, columns = x.shape[-2:]
+    offset = call.fusion.size(offset).at_least(rows * -1).at_most(columns)
+    return where(formulas.diagonal_test(call, comparison, rows, columns, offset), x, 0)
 
 
-formula("tril")(lambda call, x, offset: where(_diagonals(x) <= offset, x, 0))
-formula("triu")(lambda call, x, offset: where(_diagonals(x) >= offset, x, 0))
+formula("tril")(lambda call, x, offset: _triangle(call, x, "greater_equal", offset))
+formula("triu")(lambda call, x, offset: _triangle(call, x, "less_equal", offset))

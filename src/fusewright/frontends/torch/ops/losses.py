@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from fusewright.frontends.common.terms import Term, forbid, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.activations import log_sigmoid
 from fusewright.frontends.torch.ops.indexing import gather, take
 from fusewright.frontends.torch.ops.promotion import pointwise
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Term, forbid, where
 from fusewright.ir import DType
 
 _NONE, _MEAN = 0, 1  # The values of `reduction`; 2 is a sum.
@@ -66,7 +66,7 @@ def _weighted(x: Term, weight: Term | None) -> Any:
 
 @pointwise("binary_cross_entropy")
 def _binary(p: Term, target: Term, weight: Term | None, reduction: int) -> Term:
-    if not all(map(p.call.is_equal, p.shape, target.shape)) or p.ndim != target.ndim:
+    if not all(map(p.context.is_equal, p.shape, target.shape)) or p.ndim != target.ndim:
         raise Decline
     forbid(~((p >= 0) & (p <= 1) & (target >= 0) & (target <= 1)))
     losses = (target - 1) * (-p).log1p().at_least(-100) - target * p.log().at_least(-100)

@@ -11,41 +11,30 @@ from typing import Any
 
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from fusewright.frontends.common import formulas
+from fusewright.frontends.common.terms import Term, limits_of, settled, where
 from fusewright.frontends.torch.lowering import Call, Decline
-from fusewright.frontends.torch.ops.reductions import moments
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Term, limits_of, settled, where
 from fusewright.ir import ops
 
 # Softmax.
 
 
-def _shifted(call: Call, x: Term, dim: int) -> tuple[Term, Term]:
-    """`x` less its peak, which then has no exponential that overflows, and the peak."""
-    x = x.to(call.dtype).wide
-    peak = x.reduce("max", x.axes(dim))
-    return x - peak, peak
-
-
-def _shares(shifted: Term, dim: int) -> Any:
-    weights = shifted.exp()
-    return weights * (1 / weights.sum(weights.axes(dim)))
-
-
-formula("_softmax")(lambda call, x, dim, to_float: _shares(_shifted(call, x, dim)[0], dim))
+@formula("_softmax")
+def _softmax(call: Call, x: Term, dim: int, to_float: bool) -> Term:
+    return formulas.softmax(x.to(call.dtype).wide, x.axes(dim))[0]
 
 
 @formula("_safe_softmax")
 def _safe_softmax(call: Call, x: Term, dim: int, dtype: Any) -> Term:
     """A row that is all masked gives zeros."""
-    shifted, peak = _shifted(call, x, dim)
-    return where(peak.equals(-math.inf), 0, _shares(shifted, dim))
+    shares, peak = formulas.softmax(x.to(call.dtype).wide, x.axes(dim))
+    return where(peak.equals(-math.inf), 0, shares)
 
 
 @formula("_log_softmax")
 def _log_softmax(call: Call, x: Term, dim: int, to_float: bool) -> Any:
-    shifted, _ = _shifted(call, x, dim)
-    return shifted - shifted.exp().sum(x.axes(dim)).log()
+    return formulas.log_softmax(x.to(call.dtype).wide, x.axes(dim))
 
 
 @formula("_softmax_backward_data")
@@ -61,13 +50,6 @@ def _log_softmax_backward(call: Call, grad: Term, y: Term, dim: int, dtype: Any)
 
 
 # What the norms share. The *scale* is the reciprocal of the standard deviation.
-
-
-def _standardized(x: Term, axes: Sequence[int], eps: Any) -> tuple[Term, Term, Term, Term]:
-    """The result, the mean, the scale, and the sum of squared deviations."""
-    mean, deviations, squares = moments(x.wide, axes)
-    scale = 1 / (squares / x.count(axes) + eps).sqrt()
-    return deviations * scale, mean, scale, squares
 
 
 def _affine(x: Term, weight: Term | None, bias: Term | None = None) -> Any:
@@ -109,7 +91,7 @@ def _gradients(
 
 @formula("native_layer_norm")
 def _layer_norm(call: Call, x: Term, shape: Any, weight: Any, bias: Any, eps: Any) -> list[Term]:
-    y, mean, scale, _ = _standardized(x, x.axes()[-len(shape) :], eps)
+    y, mean, scale, _ = formulas.standardized(x.wide, x.axes()[-len(shape) :], eps)
     return [_affine(y, weight, bias), mean, scale]
 
 
@@ -144,7 +126,7 @@ def _rms_norm_backward(
 
 def _grouped(x: Term, groups: int) -> Term:
     batch, channels, *rest = x.shape
-    return x.reshape([batch, groups, settled(x.call, channels // groups), *rest])
+    return x.reshape([batch, groups, settled(x.context, channels // groups), *rest])
 
 
 def _by_group(x: Term, vector: Term | None) -> Term | None:
@@ -157,7 +139,7 @@ def _group_norm(call: Call, x: Term, weight: Any, bias: Any, *options: Any) -> l
     if _has_channels_last(call):
         return _group_norm_by_channel(x.wide, groups, eps, *_by_channel(x, weight, bias))
     z = _grouped(x, groups)
-    y, mean, scale, _ = _standardized(z, z.axes()[2:], eps)
+    y, mean, scale, _ = formulas.standardized(z.wide, z.axes()[2:], eps)
     return [_affine(y, _by_group(z, weight), _by_group(z, bias)).reshape(x.shape), mean, scale]
 
 
@@ -193,10 +175,10 @@ def _group_mean(x: Term, sums: Term, groups: int) -> Any:
 def _for_channels(x: Term, of_groups: Term) -> Term:
     """Stored, so that no kernel has to work out the group of each lane."""
     (batch, channels), groups = x.shape[:2], of_groups.shape[1]
-    shape = batch, groups, settled(x.call, channels // groups)
+    shape = batch, groups, settled(x.context, channels // groups)
     spread = of_groups.reshape([batch, groups, 1]).expand(shape)
     spread = spread.reshape([batch, channels, *[1] * (x.ndim - 2)])
-    return Term(x.call, ops.segment_boundary(spread.tensor))
+    return Term(x.context, ops.segment_boundary(spread.tensor))
 
 
 def _group_norm_by_channel(x: Term, groups: int, eps: Any, *affine: Any) -> list[Term]:
@@ -228,7 +210,7 @@ def _batch_norm(call: Call, x: Term, *options: Any) -> list[Term]:
         raise Decline
     weight, bias, *running = _by_channel(x, *vectors)
     axes = [0, *x.axes()[2:]]
-    y, mean, scale, squares = _standardized(x, axes, eps)
+    y, mean, scale, squares = formulas.standardized(x.wide, axes, eps)
     momentum, variance = mean.like(momentum), squares / (mean.like(x.count(axes)) - 1)
     pairs = zip(running, (mean, variance), strict=False)
     updated = [new * momentum + old * (1 - momentum) for old, new in pairs]

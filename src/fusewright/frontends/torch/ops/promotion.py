@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
+from fusewright.frontends.common.terms import Operand, Term, as_term
 from fusewright.frontends.torch.lowering import Call
 from fusewright.frontends.torch.ops.registry import Lowering, formula
-from fusewright.frontends.torch.ops.terms import Operand, Term, as_term
 from fusewright.frontends.torch.values import DTYPES
 from fusewright.ir import DType, Scalar
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from fusewright.frontends.common.terms import Term, apply, as_term, forbid, limits_of, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.creation import check_options
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Term, apply, as_term, forbid, limits_of, where
 from fusewright.ir import DType
 
 

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from fusewright.frontends.common.terms import Operand, Term, as_term
 from fusewright.frontends.torch.lowering import Call, Result
-from fusewright.frontends.torch.ops.terms import Operand, Term, as_term
 from fusewright.frontends.torch.values import leaves, map_leaves
 from fusewright.ir import TensorView
 

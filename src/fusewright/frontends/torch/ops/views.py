@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fusewright.frontends.common.terms import Term
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.frontends.torch.ops.terms import Term
 from fusewright.ir import ops
 from fusewright.ir.ops import Size
 
 
 def position(x: Term, axis: int, index: Size | None) -> Size:
     """Where a slice starts: a negative index counts from the end, and stops at 0."""
-    if index is None or not x.call.is_less(index, 0):
+    if index is None or not x.context.is_less(index, 0):
         return index or 0
     return (x.shape[axis] + (max(index, -(2**62)) if isinstance(index, int) else index)).at_least(0)
 

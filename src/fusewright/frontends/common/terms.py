@@ -1,21 +1,22 @@
-"""Tensors with operators, so that a lowering looks like its formula.
+"""Tensors with operators, so that code looks like its formula.
 
-Operands broadcast as in PyTorch, but nothing is promoted: a number takes the type of the tensor
+Operands broadcast as in NumPy, but nothing is promoted: a number takes the type of the tensor
 next to it, and tensors must have one type. What the IR cannot compute raises `Decline`.
 """
 
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 
-from fusewright.frontends.torch.lowering import Call, Decline
+from fusewright.frontends.common.context import Context, Decline
 from fusewright.ir import DType, Scalar, TensorView, ops
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.op_table import OPS
@@ -35,7 +36,7 @@ def _reflected(name: str) -> Any:
 class Term:
     """A tensor of the fusion. Each operator adds one op; `==` is left alone, so use `equals`."""
 
-    call: Call
+    context: Context
     tensor: TensorView
 
     __add__, __radd__ = _forward("add"), _reflected("add")
@@ -52,7 +53,7 @@ class Term:
     tanh, sigmoid = _forward("tanh"), _forward("expit")
 
     def __bool__(self) -> bool:
-        """A formula has branched on a number that, in this graph, only a run can tell."""
+        """A formula has branched on a number that, in this fusion, only a run can tell."""
         raise Decline
 
     @property
@@ -72,13 +73,13 @@ class Term:
 
     @property
     def wide(self) -> Term:
-        """In the type that PyTorch calls opmath: float32 for a 16-bit float."""
+        """In the type that arithmetic is done in: float32 for a 16-bit float."""
         return self.to(self.dtype.working)
 
     def like(self, value: Operand) -> Term:
-        return as_term(self.call, value, self.dtype)
+        return as_term(self.context, value, self.dtype)
 
-    # Axes. Only `axis` and `axes` take the negative positions of PyTorch's arguments.
+    # Axes. Only `axis` and `axes` take negative positions.
 
     def axis(self, dim: int) -> int:
         return dim % max(self.ndim, 1)
@@ -93,16 +94,16 @@ class Term:
 
     def count(self, axes: Iterable[int]) -> Size:
         sizes = (self.shape[axis] for axis in axes)
-        product = functools.reduce(operator.mul, sizes, self.call.fusion.size(1))
+        product = functools.reduce(operator.mul, sizes, self.context.fusion.size(1))
         return product if product.value is None else int(product.value)
 
     def positions(self, axis: int) -> Term:
         """Each element's index along `axis`. The other axes have size 1."""
-        return arange(self.call, self.shape[axis]).along(axis, self.ndim)
+        return arange(self.context, self.shape[axis]).along(axis, self.ndim)
 
     def flat_positions(self, axes: Sequence[int]) -> Term:
         """Each element's index, if these axes were flattened."""
-        index = as_term(self.call, 0, DType.INT64)
+        index = as_term(self.context, 0, DType.INT64)
         for axis in axes:
             index = index * self.shape[axis] + self.positions(axis)
         return index.with_rank(self.ndim)
@@ -123,13 +124,13 @@ class Term:
         return self if list(order) == sorted(order) else self._made(ops.permute(self.tensor, order))
 
     def expand(self, shape: Sequence[Size]) -> Term:
-        x, sizes = self.with_rank(len(shape)), list(map(self.call.fusion.size, shape))
+        x, sizes = self.with_rank(len(shape)), list(map(self.context.fusion.size, shape))
         grows = any(x.is_unit(at) and size.value != 1 for at, size in enumerate(sizes))
         return self._made(ops.expand(x.tensor, sizes)) if grows else x
 
     def reshape(self, shape: Sequence[Size]) -> Term:
-        sizes = tuple(map(self.call.fusion.size, shape))
-        return self if sizes == self.shape else self._made(self.call.reshape(self.tensor, sizes))
+        sizes = tuple(map(self.context.fusion.size, shape))
+        return self if sizes == self.shape else self._made(self.context.reshape(self.tensor, sizes))
 
     def select(self, axis: int, index: Size) -> Term:
         if self.is_unit(axis):
@@ -154,10 +155,10 @@ class Term:
         return self._made(ops.update_slice(self.tensor, windows, part.tensor))
 
     def _is_whole(self, axis: int, extent: Size) -> bool:
-        return self.is_unit(axis) or self.call.fusion.size(extent) is self.shape[axis]
+        return self.is_unit(axis) or self.context.fusion.size(extent) is self.shape[axis]
 
     def _windows(self, axis: int, start: Size, extent: Size, step: Size) -> list[Window | None]:
-        extent = settled(self.call, extent)
+        extent = settled(self.context, extent)
         window = Window(start, 1 if extent == 1 else step, extent)
         return [window if at == axis else None for at in range(self.ndim)]
 
@@ -174,7 +175,7 @@ class Term:
         return apply("divide", self.sum(axes), self.count(axes))
 
     def _made(self, tensor: TensorView) -> Term:
-        return self if tensor is self.tensor else Term(self.call, tensor)
+        return self if tensor is self.tensor else Term(self.context, tensor)
 
 
 Operand = Term | Scalar | Number
@@ -183,7 +184,7 @@ Operand = Term | Scalar | Number
 def apply(name: str, *operands: Operand) -> Term:
     """A row of the op table. At least one operand is a tensor."""
     first = next(x for x in operands if isinstance(x, Term))
-    return _elementwise(name, first.call, [_operand(first, x) for x in operands])
+    return _elementwise(name, first.context, [_operand(first, x) for x in operands])
 
 
 def where(condition: Term | bool, if_true: Operand, if_false: Operand) -> Term:
@@ -192,39 +193,39 @@ def where(condition: Term | bool, if_true: Operand, if_false: Operand) -> Term:
     if not isinstance(condition, Term):
         return first.like(if_true if condition else if_false)
     operands = [condition, _operand(first, if_true), _operand(first, if_false)]
-    return _elementwise("where", first.call, operands)
+    return _elementwise("where", first.context, operands)
 
 
 def forbid(condition: Term) -> None:
-    """If any element is true, the call raises what the op raises in eager PyTorch."""
+    """If any element is true, the call fails, and raises what the framework would."""
     ops.forbid(condition.tensor)
 
 
-def as_term(call: Call, value: Operand, dtype: DType) -> Term:
+def as_term(context: Context, value: Operand, dtype: DType) -> Term:
     if isinstance(value, Term):
         return value.to(dtype)
-    scalar = value if isinstance(value, Scalar) else _constant(call, value, dtype)
-    return Term(call, ops.full([], scalar)).to(dtype)
+    scalar = value if isinstance(value, Scalar) else _constant(context, value, dtype)
+    return Term(context, ops.full([], scalar)).to(dtype)
 
 
-def arange(call: Call, extent: Size) -> Term:
-    if call.fusion.size(extent).value == 1:
-        return as_term(call, 0, DType.INT64).with_rank(1)
-    return Term(call, ops.iota(call.fusion, extent))
+def arange(context: Context, extent: Size) -> Term:
+    if context.fusion.size(extent).value == 1:
+        return as_term(context, 0, DType.INT64).with_rank(1)
+    return Term(context, ops.iota(context.fusion, extent))
 
 
-def settled(call: Call, size: Size) -> Size:
+def settled(context: Context, size: Size) -> Size:
     """A size that was worked out from others, as an `int` if it is 1: that makes a broadcast."""
-    return 1 if call.is_equal(size, 1) else size
+    return 1 if context.is_equal(size, 1) else size
 
 
 def _operand(model: Term, value: Operand) -> Term | Scalar:
     if isinstance(value, Scalar):
         return value if value.dtype is model.dtype else model.like(value)
-    return value if isinstance(value, Term) else _constant(model.call, value, model.dtype)
+    return value if isinstance(value, Term) else _constant(model.context, value, model.dtype)
 
 
-def _elementwise(name: str, call: Call, operands: list[Term | Scalar]) -> Term:
+def _elementwise(name: str, context: Context, operands: list[Term | Scalar]) -> Term:
     try:
         OPS[name].result_type(*(x.dtype for x in operands))
     except ValueError as error:
@@ -233,20 +234,33 @@ def _elementwise(name: str, call: Call, operands: list[Term | Scalar]) -> Term:
         raise Decline from None
     rank = max(x.ndim for x in operands if isinstance(x, Term))
     aligned = (x.with_rank(rank).tensor if isinstance(x, Term) else x for x in operands)
-    return Term(call, ops.elementwise(name, *aligned))
+    return Term(context, ops.elementwise(name, *aligned))
 
 
-def _constant(call: Call, number: Number, dtype: DType) -> Scalar:
-    """Some ops wrap a number that does not fit and others raise, so ATen gets all those calls."""
+def _constant(context: Context, number: Number, dtype: DType) -> Scalar:
+    """Some ops wrap a number that does not fit and others raise, so all those are declined."""
     if isinstance(number, complex):
         raise Decline
     if dtype is not DType.BOOL and (math.isfinite(number) or not dtype.is_float):
         limits = limits_of(dtype)
         if not limits.min <= number <= limits.max:
             raise Decline
-    return call.fusion.constant(number, dtype)
+    return context.fusion.constant(number, dtype)
+
+
+class Limits(NamedTuple):
+    """The least and the greatest finite number, and the gap between 1 and the next."""
+
+    min: float
+    max: float
+    eps: float
 
 
 @functools.cache
-def limits_of(dtype: DType) -> Any:
-    return (torch.finfo if dtype.is_float else torch.iinfo)(getattr(torch, dtype.value))
+def limits_of(dtype: DType) -> Limits:
+    if not dtype.is_float:
+        integers = np.iinfo(dtype.numpy)
+        return Limits(integers.min, integers.max, 1)
+    library = importlib.import_module("ml_dtypes") if dtype is DType.BFLOAT16 else np
+    floats = library.finfo(dtype.numpy)
+    return Limits(float(floats.min), float(floats.max), float(floats.eps))

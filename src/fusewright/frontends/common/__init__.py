@@ -1,0 +1,8 @@
+"""Tensor formulas that belong to no framework. Internal.
+
+A front end settles types and arguments by its framework's rules, and then calls a formula.
+
+context   the fusion that is being built, and questions about its sizes
+terms     tensors with operators, which formulas are written in
+formulas  softmax, moments, norms, rounding, triangles and the like
+"""
