@@ -5,6 +5,6 @@ import pytest
 from tests.fuzz.products import check
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(90))
 def test_they_match_numpy_with_no_host_op(seed):
     check(seed)

@@ -5,12 +5,14 @@ python -m tests.fuzz SEED          that seed's program, schedules and tracebacks
 """
 
 import argparse
+import collections
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from tests.fuzz.check import Mode
-from tests.fuzz.worker import failure_of
+from tests.fuzz.tally import summary
+from tests.fuzz.worker import outcome_of
 
 
 def main():
@@ -26,22 +28,23 @@ def main():
     seeds = range(options.first, (options.first if is_verbose else options.last) + 1)
     modes = [Mode(options.mode)] if options.mode else list(Mode)
 
-    failures = 0
+    tally = collections.Counter(cases=len(seeds) * len(modes), failed=0)
     worker = ProcessPoolExecutor(1)  # A wrong kernel can crash its process.
     for seed in seeds:
         for mode in modes:
             try:
-                failure = worker.submit(
-                    failure_of, seed, mode, is_verbose, options.emulator
+                failure, counts = worker.submit(
+                    outcome_of, seed, mode, is_verbose, options.emulator
                 ).result()
+                tally.update(counts)
             except BrokenProcessPool:
                 failure, worker = "the process crashed or hung", ProcessPoolExecutor(1)
             if failure:
-                failures += 1
+                tally["failed"] += 1
                 print(f"{seed} {mode.value}: {failure}", flush=True)
     worker.shutdown()
-    print(f"{failures} of {len(seeds) * len(modes)} cases failed")
-    return 1 if failures else 0
+    print(summary(tally))
+    return 1 if tally["failed"] else 0
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""Random arguments, each with a shape for the first call and another for the second."""
+"""Random arguments, each with a shape for every call."""
 
 import math
+import random
 from dataclasses import dataclass
 
 import numpy as np
 
-CALLS = (0, 1)
 DTYPES = ("float32", "float64", "int32", "int64", "bool")
 MAX_ELEMENTS = 100_000
 
@@ -53,22 +53,22 @@ class Argument:
         return view(memory, shape), memory
 
     def __str__(self):
-        return f"{self.name}: {self.dtype}, {self.layout}, {self.shapes[0]} then {self.shapes[1]}"
+        return f"{self.name}: {self.dtype}, {self.layout}, {' then '.join(map(str, self.shapes))}"
 
 
 def weighted(rng, weights):
     return rng.choices(list(weights), list(weights.values()))[0]
 
 
-def random_arguments(rng):
+def random_arguments(rng, calls=2):
     """Arrays whose axes come from one small pool, so that they line up with each other."""
-    pool = _random_axes(rng)
+    pool = _with_more_calls(_random_axes(rng), calls)
     arguments = []
     for number in range(rng.choice([1, 2, 2, 3])):
         axes = pool if number == 0 else [axis for axis in pool if rng.random() < 0.75]
         if rng.random() < 0.25:
             axes = rng.sample(axes, len(axes))
-        shapes = tuple(tuple(axis[call] for axis in axes) for call in CALLS)
+        shapes = tuple(tuple(axis[call] for axis in axes) for call in range(calls))
         layout = rng.choice(list(LAYOUTS)) if axes and rng.random() < 0.6 else "C"
         dtype = rng.choices(DTYPES, [5, 3, 2, 2, 1])[0]
         arguments.append(Argument(f"v{number}", dtype, layout, shapes, rng.getrandbits(32)))
@@ -82,8 +82,21 @@ def _random_axes(rng):
         if rank > 1 and rng.random() < 0.2:
             axes[-1] = axes[-2]
         # A size of 0 counts as 1, since a reduction can remove that axis.
-        if all(math.prod(axis[call] or 1 for axis in axes) <= MAX_ELEMENTS for call in CALLS):
+        if all(math.prod(axis[call] or 1 for axis in axes) <= MAX_ELEMENTS for call in (0, 1)):
             return axes
+
+
+def _with_more_calls(axes, calls):
+    """Later sizes are near those of an earlier call. In the last, one axis may go to or from 1."""
+    rng, sizes = random.Random(str(axes)), {axis: list(axis) for axis in axes}
+    for call in range(2, calls):
+        for each in sizes.values():
+            size = each[call % 2]
+            each.append(size if size < 2 else rng.randint(max(2, size * 3 // 4), size + 1))
+    if calls > 2 and rng.random() < 0.4:
+        each = sizes[rng.choice(axes)]
+        each[-1] = 3 if each[0] == 1 else rng.choice([0, 1, 1])
+    return [tuple(sizes[axis]) for axis in axes]
 
 
 def _random_axis(rng):

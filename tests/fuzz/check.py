@@ -1,5 +1,6 @@
 """The property: a compiled program, the evaluator and NumPy agree, under any schedule."""
 
+import collections
 import functools
 import itertools
 import math
@@ -11,10 +12,13 @@ import numpy as np
 import fusewright as fw
 from fusewright.frontends.numpy import capture
 from fusewright.ir import evaluate, verify
-from tests.fuzz.arguments import CALLS, random_arguments
+from tests.fuzz.arguments import random_arguments
 from tests.fuzz.programs import quietly, random_program
 from tests.fuzz.schedules import RandomSchedule
+from tests.fuzz.tally import counted
 
+CALLS = 4
+CALLS_ON_GPU = 2  # The emulator is slow.
 MAX_SERIAL_ELEMENTS = 150
 
 
@@ -25,7 +29,7 @@ class Mode(Enum):
     TUNED = "tuned"  # A legal one, and then whatever the internal primitives do not refuse.
 
 
-def check(seed, mode, log=None, gpu=None):
+def check(seed, mode, log=None, gpu=None, tally=None):
     """Check one program. Returns whether an inline position was guessed, and then honoured.
 
     The program and its schedule go to `log` as they are made, or else into the notes of a failure.
@@ -33,22 +37,23 @@ def check(seed, mode, log=None, gpu=None):
     lines = []
     log = log or lines.append
     try:
-        return _check(seed, mode, log, gpu)
+        return _check(seed, mode, log, gpu, collections.Counter() if tally is None else tally)
     except Exception as error:
         error.add_note("\n".join([f"seed {seed}, {mode.value} schedule", *lines]))
         raise
 
 
-def _check(seed, mode, log, gpu):
+def _check(seed, mode, log, gpu, tally):
     is_by_hand = mode is not Mode.AUTOMATIC
-    program = small_program(seed) if gpu and is_by_hand else random_program(seed)
+    calls = CALLS_ON_GPU if gpu else CALLS
+    program = small_program(seed) if gpu and is_by_hand else random_program(seed, calls)
     log(str(program))
     function = program.function()
     options = mode is Mode.GUESSED, bool(gpu), mode is Mode.TUNED
     schedule = RandomSchedule(seed, log, *options) if is_by_hand else None
     compiled = fw.jit(function, strict=True, schedule=schedule)
-    compiled = functools.partial(gpu.run, compiled) if gpu else compiled
-    for call in CALLS:
+    compiled = counted(tally, functools.partial(gpu.run, compiled) if gpu else compiled)
+    for call in range(calls):
         log(f"# call {call}")
         expected, evaluated = run(program, function, call), run_evaluator(program, call)
         assert_agree(program, "the evaluator and NumPy", evaluated, expected)

@@ -4,15 +4,18 @@
 
 Every result must have NumPy's bits. Half of the programs compute with integers, which wrap. The
 others use floats, and only the statements that have one order of rounding. A failure is shrunk.
+Each program is called at several sizes and trip counts.
 """
 
 import argparse
+import collections
 import random
 import sys
 
 import numpy as np
 
 import fusewright as fw
+from tests.fuzz.tally import counted, summary
 
 SIZE = 12
 MATRICES, VECTORS, SCALARS = ["a", "b"], ["u", "v", "w"], ["s", "t"]
@@ -28,7 +31,7 @@ STATEMENTS = """
 {M}[::2, 1::3] = {M}[1::2, ::3] * {N}
 {M}[{I}, :] = {N}
 a[:, None][{I}, 0, 2:] += {V}[2:]
-old = b.copy(); old.reshape(4, -1)[1, {I}] = {S}; a += old.reshape(12, 12)
+old = b.copy(); old.reshape(-1)[size:][{I}] = {S}; a += old.reshape(size, -1)
 k = {I}; {M}[k:, k:] -= {M}[k:, k, None] * {V}[k:]
 k = {I}; {M}[{I}, k] += {M}[{I}, :k] @ {M}[:k, {I}]
 {M}[...] = np.minimum({M}, {V}[:, None] + {M}[{I}])
@@ -43,7 +46,7 @@ old = {M}.copy(); {M}[{I}] += 1; {M}[{I}] -= old[{I}]
 {V} = {V} * 3 + {V}[::-1]
 {V} = np.roll({V}, 1) + {M}.sum(0)
 {V} = np.concatenate([{V}[5:], {V}[:5]]) - {S}
-{V} = {V}[{V} % 12] + np.arange(12)
+{V} = {V}[{V} % size] + np.arange(size)
 {V} = {M}[{I}]
 {V} = np.zeros_like({V}); u[{I}] = {S}
 u, v, w = v, w, u + {V}
@@ -77,7 +80,7 @@ rows.append({V} + {N})
 {V} = np.where({V} > {S}, np.roll({V}, {N}), np.flip({M}[{I}])).copy()
 """.strip().splitlines()
 
-INTEGER_ONLY = "^", "@", "sum(0)", ".sum()", "% 12]"
+INTEGER_ONLY = "^", "@", "sum(0)", ".sum()", "% size]"
 FLOAT_STATEMENTS = [x for x in STATEMENTS if not any(each in x for each in INTEGER_ONLY)] + [
     "{M}[{I}, {I}] /= np.sqrt(abs({S}) + 0.5 * {N} * {N} + 1)",
     "{V}[{I}] = 0.1 * {N} - {S} / 3",
@@ -92,15 +95,23 @@ def dtype_of(seed):
 def random_source(seed):
     rng, lines = random.Random(seed), []
     statements = STATEMENTS if dtype_of(seed) is np.int64 else FLOAT_STATEMENTS
+    fixed = ["4", "n - 4", "size // 3"][seed % 3]
+    trips = "size - 5" if seed % 5 == 4 else "6"
 
     def fill(text, counters):
         def position():
             counter = rng.choice(counters or ["3"])
-            forms = ["{} % 12", "({} + 1) % 12", "11 - {} % 12", "{0} * {0} % 12", "4"]
+            forms = [
+                "{} % size",
+                "({} + 1) % size",
+                "size - 1 - {} % size",
+                "{0} * {0} % size",
+                fixed,
+            ]
             return f"({rng.choice(forms).format(counter)})"
 
         draws = {"M": MATRICES, "V": VECTORS, "S": SCALARS, "N": ["2", "-3", "n", *counters]}
-        draws["P"] = ["u.argmax()", "(v.argmin() - 12)"]
+        draws["P"] = ["u.argmax()", "(v.argmin() - size)"]
         first, *pieces = text.split("{")
         for piece in pieces:
             first += (position() if piece[0] == "I" else rng.choice(draws[piece[0]])) + piece[2:]
@@ -110,7 +121,7 @@ def random_source(seed):
         indent = "    " * (len(counters) + 1)
         for at in range(count):
             if len(counters) < 2 and (rng.random() < 0.25 or (at == 1 and not counters)):
-                limits = ["6", "n", *(x.format(c) for c in counters for x in ("{}", "{} % 4, 9"))]
+                limits = [trips, "n", *(x.format(c) for c in counters for x in ("{}", "{} % 4, 9"))]
                 lines.append(
                     f"{indent}for {(name := 'ij'[len(counters)])} in range({rng.choice(limits)}):"
                 )
@@ -125,34 +136,56 @@ def random_source(seed):
     return "\n".join(
         [
             "def program(a, b, u, v, n):",
-            "    w, s, t, kept, rows = u * 2, u[0], v[1], [], [u + 1]",
+            "    size, w, s, t, kept, rows = len(u), u * 2, u[0], v[1], [], [u + 1]",
             *lines,
             f"    return [x + 0 for x in ({', '.join(results)}, np.array(rows), *kept)]",
         ]
     )
 
 
-def arguments(seed, trips):
+def arguments(seed, trips, size=SIZE):
     rng = np.random.default_rng(seed)
-    a, b = (rng.integers(-99, 99, (SIZE, SIZE)) for _ in range(2))
-    u, v = rng.integers(-99, 99, SIZE), rng.integers(-99, 99, 2 * SIZE)
+    a, b = (rng.integers(-99, 99, (size, size)) for _ in range(2))
+    u, v = rng.integers(-99, 99, size), rng.integers(-99, 99, 2 * size)
     if (dtype := dtype_of(seed)) is not np.int64:
         a, b, u, v = (x.astype(dtype) / 97 for x in (a, b, u, v))
-    return a, b.T if seed % 3 == 0 else b, u, v[::-2] if seed % 2 else v[:SIZE], trips
+    return a, b.T if seed % 3 == 0 else b, u, v[::-2] if seed % 2 else v[:size], trips
 
 
-def run(source, seed):
+def calls(seed):
+    """The trips and the size of each. At most one is unlike the first, since that compiles."""
+    rng = random.Random(f"calls {seed}")
+    sizes = rng.sample([10, 11, 13, 14, 15, 16], 2)
+    found = [(7, SIZE), (9, SIZE), (7, sizes[0]), (9, sizes[1])]
+    odd = [(7, size) for size in (0, 0, 1, 1, 2, 5, 7, 40)]
+    odd += [(trips, SIZE) for trips in (-1, 0, 1, 2, SIZE, 17)]
+    if rng.random() < 0.7:
+        found.insert(rng.randint(2, 3), rng.choice(odd))
+    return found
+
+
+def outcome(function, arguments):
+    """The type of the exception; the results, and then the arguments."""
+    try:
+        with np.errstate(all="ignore"):
+            return None, [*function(*arguments), *arguments]
+    except (IndexError, ValueError, ZeroDivisionError) as error:
+        return type(error), arguments
+
+
+def run(source, seed, tally):
     """Returns whether a loop was rolled."""
     namespace = {"np": np}
     exec(source, namespace)
-    compiled = fw.jit(program := namespace["program"], strict=True)
-    for trips in (7, 9):
-        ours, theirs = arguments(seed, trips), arguments(seed, trips)
-        with np.errstate(all="ignore"):
-            expected = [*program(*theirs), *theirs]
-            for x, y in zip([*compiled(*ours), *ours], expected, strict=True):
-                np.testing.assert_array_equal(x, y, strict=True)
-    return "loop" in [op.name for op in fw.trace(program, *ours).ops]
+    compiled = counted(tally, fw.jit(program := namespace["program"], strict=True))
+    for trips, size in calls(seed):
+        note = f"{trips} trips at size {size}"
+        refusal, expected = outcome(program, arguments(seed, trips, size))
+        error, got = outcome(compiled, arguments(seed, trips, size))
+        assert error is refusal, f"{error} where NumPy has {refusal}, in {note}"
+        for x, y in zip(got, expected, strict=True):
+            np.testing.assert_array_equal(x, y, note, strict=True)
+    return "loop" in [op.name for op in fw.trace(program, *arguments(seed, 9)).ops]
 
 
 def shrink(source, fails):
@@ -168,16 +201,16 @@ def shrink(source, fails):
     return "\n".join(lines)
 
 
-def check(seed):
+def check(seed, tally=None):
     """Returns whether a loop was rolled."""
     try:
-        return run(random_source(seed), seed)
+        return run(random_source(seed), seed, collections.Counter() if tally is None else tally)
     except Exception as error:
         kind = type(error)
 
         def fails(source):
             try:
-                run(source, seed)
+                run(source, seed, collections.Counter())
             except Exception as other:
                 return type(other) is kind
             return False
@@ -191,15 +224,16 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int)
     options = parser.parse_args()
-    seeds, rolled, failed = range(options.first, options.last + 1), 0, 0
-    for seed in seeds:
+    tally = collections.Counter(failed=0)
+    for seed in range(options.first, options.last + 1):
+        tally["programs"] += 1
         try:
-            rolled += check(seed)
+            tally["programs, with a loop rolled"] += check(seed, tally)
         except Exception as error:
-            failed += 1
+            tally["failed"] += 1
             print(repr(error)[:300], *error.__notes__, sep="\n", flush=True)
-    print(f"{failed} of {len(seeds)} programs failed, and {rolled} had a loop rolled")
-    return int(failed > 0)
+    print(summary(tally))
+    return int(tally["failed"] > 0)
 
 
 if __name__ == "__main__":

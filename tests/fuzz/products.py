@@ -3,15 +3,18 @@
 python -m tests.fuzz.products FIRST LAST    one line for each failure among these seeds
 
 The operands of a matmul are small integers, so every order of summation gives the same bits.
+Each function is called three times, at different sizes.
 """
 
 import argparse
+import collections
 import faulthandler
 
 import ml_dtypes
 import numpy as np
 
 import fusewright as fw
+from tests.fuzz.tally import counted, summary
 
 SIZES = [
     0,
@@ -136,14 +139,14 @@ def random_matmul(rng):
         if rng.random() < 0.1:
             dtypes = rng.permutation(["f4", "f8"])
     a, b = (
-        laid_out(rng, rng.integers(-2, 3, shape).astype(dtype))
+        rng.integers(-2, 3, shape).astype(dtype)
         for shape, dtype in zip(shapes, dtypes, strict=True)
     )
     product = call.format(*(pick(rng, PROLOGUES).format(name) for name in "ab"))
     result = eval(product, {"np": np, "a": a, "b": b})
     epilogue = pick(rng, EPILOGUES) if result.ndim else "{}"
     shape = result.shape[0 if "c.__" in epilogue or "=c" in epilogue else -pick(rng, [1, 2, 4]) :]
-    c = laid_out(rng, rng.integers(-9, 9, shape).astype(result.dtype))
+    c = rng.integers(-9, 9, shape).astype(result.dtype)
     return f"lambda a, b, c: ({epilogue.format(product)},)", [a, b, c]
 
 
@@ -152,35 +155,51 @@ def random_attention(rng):
     dtype = pick(rng, ["f4"] * 3 + ["f8"])
     own, shared = pick(rng, [("", ""), ("b", "b"), ("bg", "bg"), ("bg", "b1"), ("b", "")])
     q, k, v, bias = (
-        laid_out(rng, rng.standard_normal([n.get(x, 1) for x in letters]).astype(dtype))
+        rng.standard_normal([n.get(x, 1) for x in letters]).astype(dtype)
         for letters in (own + "id", shared + "jd", shared + "je", "ij")
     )
-    keep = laid_out(rng, rng.random(bias.shape) < rng.random((n["i"], 1)) * 2 - 0.5)
+    keep = rng.random(bias.shape) < rng.random((n["i"], 1)) * 2 - 0.5
     scores = pick(rng, ["q @ k.mT", "(k @ q.mT).mT", "(q * 0.5) @ k.mT"])
-    scores = pick(rng, MASKS).format(f"({scores}) / {n['d'] ** 0.5}")
+    scores = pick(rng, MASKS).format(f"({scores}) / q.shape[-1] ** 0.5")
     steps = f"s := {scores}, e := np.exp(s - s.max(-1, keepdims=True)), {pick(rng, SOFTMAXES)}"
     layout = pick(rng, ["", ".mT.copy()", " * 2", ".swapaxes(0, -2).reshape(-1)"])
     return f"lambda q, k, v, bias, keep: (({steps})[-1]{layout},)", [q, k, v, bias, keep]
 
 
-def check(seed):
-    """Returns the schedulers of the kernels."""
+def resized(rng, arrays, edges):
+    """Equal sizes stay equal, and 0 and 1 stay. With `edges`, one size may become one of those."""
+    old = sorted({size for x in arrays for size in x.shape} - {0, 1})
+    new = {size: max(size - rng.integers(-2, 3 + size // 16), 2) for size in old}
+    if old and edges and rng.random() < 0.25:
+        new[pick(rng, old)] = pick(rng, edges)
+    return [np.resize(x, [new.get(size, size) for size in x.shape]) for x in arrays]
+
+
+def check(seed, tally=None):
+    """Returns the schedulers of the first call's kernels."""
     rng = np.random.default_rng(seed)
     is_attention = seed % 4 == 0
-    source, arguments = (random_attention if is_attention else random_matmul)(rng)
-    function, copies = eval(source, {"np": np}), [x.copy() for x in arguments]
-    note = f"{source} on {[(x.dtype.name, x.shape, x.strides) for x in arguments]}"
-    with np.errstate(all="ignore"):
-        expected = function(*copies)
-        report = fw.explain(function, *arguments)
-        results = fw.jit(function, strict=True)(*arguments)
-    assert not report.host_ops, note
-    for got, want in zip([*results, *arguments], [*expected, *copies], strict=True):
-        if is_attention:
-            tolerance = 2**10 * np.finfo(expected[0].dtype).eps
-            np.testing.assert_allclose(got, want, 0, tolerance, err_msg=note, strict=True)
-        else:
-            np.testing.assert_array_equal(got, want, note, strict=True)
+    source, first = (random_attention if is_attention else random_matmul)(rng)
+    function = eval(source, {"np": np})
+    tally = collections.Counter() if tally is None else tally
+    compiled = counted(tally, fw.jit(function, strict=True))
+    edges = [1] if is_attention else [0, 1]
+    for arrays in first, resized(rng, first, []), resized(rng, first, edges):
+        layouts = np.random.default_rng([seed, 1])
+        arguments, copies = [laid_out(layouts, x) for x in arrays], [x.copy() for x in arrays]
+        note = f"{source} on {[(x.dtype.name, x.shape, x.strides) for x in arguments]}"
+        with np.errstate(all="ignore"):
+            expected = function(*copies)
+            if arrays is first:
+                report = fw.explain(function, *arguments)
+                assert not report.host_ops, note
+            results = compiled(*arguments)
+        for got, want in zip([*results, *arguments], [*expected, *copies], strict=True):
+            if is_attention:
+                tolerance = 2**10 * np.finfo(expected[0].dtype).eps
+                np.testing.assert_allclose(got, want, 0, tolerance, err_msg=note, strict=True)
+            else:
+                np.testing.assert_array_equal(got, want, note, strict=True)
     return {kernel.scheduler for kernel in report.kernels}
 
 
@@ -190,8 +209,12 @@ if __name__ == "__main__":
     parser.add_argument("last", type=int)
     options = parser.parse_args()
     faulthandler.enable()
+    tally = collections.Counter(failed=0)
     for seed in range(options.first, options.last + 1):
+        tally["programs"] += 1
         try:
-            check(seed)
+            check(seed, tally)
         except Exception as error:
+            tally["failed"] += 1
             print(seed, repr(error)[:600], flush=True)
+    print(summary(tally))

@@ -1,7 +1,7 @@
 """Random NumPy functions.
 
-A program grows line by line. Each new line is run by NumPy at the sizes of both calls, and is
-kept only if it works at both and leaves results that can be compared sharply.
+A program grows line by line. Each new line is run by NumPy at the sizes of every call, and is
+kept only if it works at all of them and leaves results that can be compared sharply.
 """
 
 import random
@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.fuzz.arguments import CALLS, DTYPES, MAX_ELEMENTS, random_arguments, weighted
+from tests.fuzz.arguments import DTYPES, MAX_ELEMENTS, random_arguments, weighted
 from tests.fuzz.statements import RECIPES, Unfit, Variable, require
 
 MAX_RANK = 4
 MAX_MAGNITUDE = 2**22  # Casts to int32 stay defined.
 MAX_RELATIVE_ERROR = 1e-3  # A looser bound could hide a wrong answer.
-SCALARS = (3, -2)  # The argument `s`, in each call.
+SCALARS = (3, -2, 2, -3)  # The argument `s`, in each call.
 
 
 @contextmanager
@@ -49,9 +49,9 @@ class Program:
         return "\n".join([*(f"# {argument}" for argument in self.arguments), self.source])
 
 
-def random_program(seed):
+def random_program(seed, calls=2):
     rng = random.Random(seed)
-    draft = _Draft(rng)
+    draft = _Draft(rng, calls)
     length = rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 8])
     while len(draft.lines) < length:
         with suppress(Unfit), quietly():
@@ -60,9 +60,9 @@ def random_program(seed):
 
 
 class _Draft:
-    def __init__(self, rng):
-        self.rng = rng
-        self.arguments = random_arguments(rng)
+    def __init__(self, rng, calls):
+        self.rng, self.calls = rng, calls
+        self.arguments = random_arguments(rng, calls)
         self.lines, self.recipes = [], []
         scopes = self._run([])
         self.variables = [
@@ -117,7 +117,7 @@ class _Draft:
     def _run(self, lines):
         """Each call's variables after `lines`. It starts afresh, since a line may write."""
         scopes = []
-        for call in CALLS:
+        for call in range(self.calls):
             scope = {argument.name: argument.make(call)[0] for argument in self.arguments}
             try:
                 exec("\n".join(lines), {"np": np, "s": SCALARS[call]}, scope)

@@ -1,4 +1,4 @@
-"""Recipes for one line of a random program. A line never names a size, so it suits both calls.
+"""Recipes for one line of a random program. A line never names a size, so it suits every call.
 
 A value is *exact* if every correct compiler gives NumPy's bits for it. Any other value carries a
 bound on its absolute error, and never reaches a comparison, an integer, an index or a write.

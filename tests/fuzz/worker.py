@@ -1,5 +1,6 @@
 """Runs one case in a process that may die. A new process can import this, unlike `__main__`."""
 
+import collections
 import contextlib
 import faulthandler
 import functools
@@ -12,21 +13,24 @@ from tests.fuzz.check import check
 SECONDS_PER_CASE = 60
 
 
-def failure_of(seed, mode, is_verbose, on_emulator):
-    """One line about what went wrong, or None."""
+def outcome_of(seed, mode, is_verbose, on_emulator):
+    """One line about what went wrong, or None; and the counts of its calls."""
+    tally = collections.Counter()
     faulthandler.dump_traceback_later(SECONDS_PER_CASE, exit=True)
     if is_verbose:
         faulthandler.enable()
         print(f"\n# seed {seed}, {mode.value} schedule", flush=True)
     try:
         with emulated() if on_emulator else contextlib.nullcontext() as gpu:
-            check(seed, mode, functools.partial(print, flush=True) if is_verbose else None, gpu)
+            log = functools.partial(print, flush=True) if is_verbose else None
+            check(seed, mode, log, gpu, tally)
     except Exception as error:
         if is_verbose:
             traceback.print_exc()
         frame = traceback.extract_tb(error.__traceback__)[-1]
         message = str(error).strip().partition("\n")[0][:200]
-        return f"{Path(frame.filename).name}:{frame.lineno}: {type(error).__name__}: {message}"
+        place = f"{Path(frame.filename).name}:{frame.lineno}"
+        return f"{place}: {type(error).__name__}: {message}", tally
     finally:
         faulthandler.cancel_dump_traceback_later()
-    return None
+    return None, tally

@@ -8,6 +8,7 @@ from pathlib import Path
 import fusewright as fw
 from tests.fuzz.differential.campaign import Campaign
 from tests.fuzz.differential.on_gpu import jit_on
+from tests.fuzz.tally import summary
 
 
 def main():
@@ -27,8 +28,7 @@ def main():
         for seed in range(options.first, (options.last or options.first) + 1):
             if found := campaign.run(seed, not options.no_shrink):
                 print(f"{found[1]}: {found[0][:300]}", flush=True)
-    for name, count in sorted(campaign.tally.items()):
-        print(f"{count:>10}  {name}")
+    print(summary(campaign.tally))
     return 1 if campaign.tally["failed"] else 0
 
 

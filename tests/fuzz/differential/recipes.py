@@ -3,6 +3,7 @@
 A recipe need not know what NumPy accepts: each statement is tried before it is kept.
 """
 
+import math
 from dataclasses import dataclass
 
 from tests.fuzz import statements
@@ -35,6 +36,7 @@ class Line:
     text: str  # An expression, or with `target` a statement.
     bound: str | None = None  # A call of a function of bounds.py, made before the statement.
     target: str | None = None  # The array that is written.
+    is_number: bool = False  # Whether it gives a Python value, which is only returned.
 
 
 def pick(rng, variables, kinds=ANY, rank=0):
@@ -51,7 +53,7 @@ def partner(rng, variables, a, kinds=ANY):
 
 
 def scalar(rng):
-    return rng.choice(["s0", "s1", *numbers(rng, 3)])
+    return rng.choice(["s0", "s1", rng.choice(["g1", "state.rate"]), *numbers(rng, 3)])
 
 
 def operand(rng, variables, a):
@@ -98,7 +100,7 @@ def invoke(rng, name, a, options):
 # Elementwise.
 
 
-def _ufunc(rng, variables, name, operands):
+def ufunc(rng, variables, name, operands):
     function = f"{'special' if name in FUNCTIONS[-5:] else 'np'}.{name}"
     listed = ", ".join(operands)
     dtype = maybe(rng, f", dtype={weighted(rng, DTYPES)}", 0.1)
@@ -114,15 +116,15 @@ def _ufunc(rng, variables, name, operands):
 def binary(rng, variables):
     a = pick(rng, variables)
     operands = rng.sample([a.name, operand(rng, variables, a)], 2)
-    return _ufunc(rng, variables, rng.choice(BINARY), operands)
+    return ufunc(rng, variables, rng.choice(BINARY), operands)
 
 
 def unary(rng, variables):
-    return _ufunc(rng, variables, rng.choice(UNARY), [pick(rng, variables).name])
+    return ufunc(rng, variables, rng.choice(UNARY), [pick(rng, variables).name])
 
 
 def function(rng, variables):
-    return _ufunc(rng, variables, rng.choice(FUNCTIONS), [pick(rng, variables).name])
+    return ufunc(rng, variables, rng.choice(FUNCTIONS), [pick(rng, variables).name])
 
 
 def two_results(rng, variables):
@@ -260,20 +262,17 @@ def average(rng, variables):
 
 def einsum(rng, variables):
     arrays = [pick(rng, variables) for _ in range(rng.choice([1, 2, 2, 2, 2, 3]))]
-    letters, terms = {}, []
+    letters, extents, terms = {}, {}, []
     for a in arrays:
         term = ""
-        for size in a.sizes:
+        for axis, size in enumerate(a.sizes):
             known = [
                 x for x in letters if letters[x] == size and (x not in term or rng.random() < 0.3)
             ]
             term += known[0] if known and rng.random() < 0.85 else chr(ord("a") + len(letters))
-            letters[term[-1]] = size
+            letters[term[-1]], extents[term[-1]] = size, a.count([axis])
         terms.append(term)
-    work = 1
-    for size in letters.values():
-        work *= max(*size, 1)
-    require(work < 100_000)
+    require(math.prod(extents.values()) < 100_000)
     kept = "".join(rng.sample(list(letters), rng.randint(0, min(len(letters), 3))))
     subscripts = repr(",".join(terms) + rng.choice([f"->{kept}"] * 5 + [""]))
     listed, optimize = ", ".join(map(str, arrays)), maybe(rng, ", optimize=True", 0.15)
@@ -417,7 +416,7 @@ def rearrange(rng, variables):
         f"np.tile({a}, {rng.choice([2, (2, 1), (1, 3), (2, 1, 2), 0])})",
         f"np.repeat({a}, {rng.randint(0, 3)}, {either})",
         f"np.diff({a}, {rng.choice([1, 1, 2])}, {axis}{maybe(rng, ', prepend=1')})",
-        f"np.{rng.choice(['tril', 'triu'])}({a}, {rng.randint(-2, 2)})",
+        f"np.{rng.choice(['tril', 'triu'])}({a}[:400], {rng.randint(-2, 2)})",
         f"np.diag({a}[:40], {rng.randint(-1, 1)})",
         f"np.delete({a}, {rng.choice([0, -1])}, {axis})",
     ]

@@ -16,6 +16,8 @@ def shrink(program, smaller_than, fails):
 def simplifications(program):
     if len(program.calls) > 1:
         yield from (replace(program, calls=(call,)) for call in program.calls)
+        for dropped in program.calls:
+            yield replace(program, calls=tuple(x for x in program.calls if x != dropped))
     for at in reversed(range(len(program.statements))):
         yield _without_statement(program, at)
     for result in program.results:
@@ -34,20 +36,20 @@ def simplifications(program):
 
 def _without_statement(program, at):
     """What needs the statement goes with it, and what it needed is returned in its place."""
-    known, kept, results = set(program.parameters), [], list(program.results)
+    known, kept, results = {*program.parameters, *program.scalars}, [], list(program.results)
     for position, each in enumerate(program.statements):
         needed = names_in(each.text.removeprefix(f"{each.target} = "))
         if position != at and needed <= known:
             known.add(each.target)
             kept.append(each)
         else:
-            results += sorted(needed.difference(program.parameters))
+            results += sorted(needed.difference(program.parameters, program.scalars))
     results = tuple(name for name in dict.fromkeys(results) if name in known)
     return replace(program, statements=tuple(kept), results=results)
 
 
 def _without_unused_arguments(program):
-    used = set(program.results).union(*(names_in(each.text) for each in program.statements))
+    used = set(program.results).union(*(each.names for each in program.statements))
     used |= {each.owner for each in program.inputs if each.name in used}
     inputs = tuple(each for each in program.inputs if each.name in used)
     scalars = {name: texts for name, texts in program.scalars.items() if name in used}
@@ -58,13 +60,15 @@ def _with_smaller_axes(program):
     """Axes of equal sizes shrink together, since statements may have lined them up."""
     axes = {axis for each in program.inputs for axis in zip(*each.shapes, strict=True)}
     for axis in sorted(axes, reverse=True):
-        for size in sorted({1, 2, 3, min(axis) // 2, min(axis) * 7 // 8}):
-            if 0 < size < min(axis):
-                smaller = tuple(n - min(axis) + size for n in axis)
+        least = min(axis[call] for call in program.calls)
+        for size in sorted({1, 2, 3, least // 2, least * 7 // 8}):
+            if 0 < size < least:
+                smaller = tuple(max(n - least + size, 0) for n in axis)
                 inputs = tuple(_resized(each, axis, smaller) for each in program.inputs)
                 yield replace(program, inputs=inputs)
 
 
 def _resized(each, old, new):
     axes = [new if axis == old else axis for axis in zip(*each.shapes, strict=True)]
-    return replace(each, shapes=tuple(tuple(axis[call] for axis in axes) for call in (0, 1)))
+    calls = range(len(each.shapes))
+    return replace(each, shapes=tuple(tuple(axis[call] for axis in axes) for call in calls))

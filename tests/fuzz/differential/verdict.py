@@ -27,13 +27,27 @@ def check(program, reference, calls, jit=fw.jit):
     with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", fw.FallbackWarning)
-        for call in calls:
-            _check_call(program, compiled, reference, call, tally)
+        valid, kept = [], []
+        for at, call in enumerate(calls):
+            try:
+                results, is_traced = _check_call(program, compiled, reference, call, tally)
+            except Difference as difference:
+                raise Difference(f"{difference}, in {call.__name__}") from difference
+            if results is not None:
+                valid.append(call)
+                kept += [(x, x.tobytes()) for x in results if isinstance(x, np.ndarray)]
+            if at:
+                tally["later calls"] += 1
+                tally["later calls, valid"] += results is not None
+                is_served = results is not None and not is_traced and not caught
+                tally["later calls, valid, with no new trace"] += is_served
+        if any(x.tobytes() != before for x, before in kept):
+            raise Difference("values: a later call has changed the result of an earlier one")
         if caught:
             cause = str(caught[0].message).partition(": it ")[2].partition(". It runs")[0]
             tally[f"fell back: it {cause}"] = 1
-        elif not tally["raised"] and _enters(program, compiled, calls[-1]()[0]):
-            kernels = fw.explain(program, *calls[-1]()[0]).kernels
+        elif valid and _enters(program, compiled, valid[-1]()[0]):
+            kernels = fw.explain(program, *valid[-1]()[0]).kernels
             is_bare = all(kernel.ops == ["copy"] for kernel in kernels)  # Best run as it is.
             tally["fell back: with no warning"] = int(not is_bare)
     return tally
@@ -51,8 +65,11 @@ def _enters(program, compiled, arguments):
 
 
 def _check_call(program, compiled, reference, call, tally):
+    """Returns the results, or None if NumPy raises; and whether the call was traced."""
     (ours, our_memory), (theirs, their_memory) = call(), call()
+    traces = fw.stats().traces
     got, error = _attempt(compiled, ours)
+    is_traced = fw.stats().traces > traces
     plain, refusal = _attempt(program, theirs)
     if type(error) is not type(refusal):
         raise Difference(f"exception: {error!r} where NumPy has {refusal!r}") from error
@@ -68,6 +85,7 @@ def _check_call(program, compiled, reference, call, tally):
             raise Difference(f"views: {one} where NumPy has {other}")
     for at, pair in enumerate(zip(our_memory, their_memory, strict=True)):
         _compare(f"memory {at}", *pair)
+    return got, is_traced
 
 
 def _attempt(function, arguments):
@@ -99,9 +117,17 @@ def _form(x):
     return type(x).__name__, str(np.asarray(x).dtype), np.shape(x), is_writable
 
 
+def _is_sizes(x):
+    return type(x) is int or (type(x) is tuple and all(type(item) is int for item in x))
+
+
 def _compare(name, got, expected, bound=None):
     if _form(got) != _form(expected):
         raise Difference(f"form: {name} is {_form(got)} where NumPy has {_form(expected)}")
+    if _is_sizes(expected):
+        if repr(got) != repr(expected):
+            raise Difference(f"values: {name} is {got!r} where NumPy has {expected!r}")
+        return
     got, expected = np.asarray(got), np.asarray(expected)
     if got.tobytes() == expected.tobytes():
         return

@@ -21,6 +21,8 @@ COMMON = _table(
         DEFAULT ;; RECORD ;; FROZEN ;; VECTOR ;; SPACE ;; <maker>(<count>) ;; <maker>(<count>)
         Config() ;; Record()""",
     count="0 ;; 1 ;; 2 ;; 3",
+    position="0 ;; 1 ;; 2 ;; 2 ;; 3 ;; 3 ;; 4 ;; 5 ;; 9 ;; (-1) ;; (-2) ;; (-3) ;; (-9)",
+    length="0 ;; 1 ;; 2 ;; 3 ;; 3 ;; 4 ;; 4 ;; 5 ;; 5 ;; 6 ;; 6 ;; 7 ;; 8 ;; 9",
     maker="""Base ;; Base ;; Derived ;; Derived ;; Other ;; Unequal ;; Lenient ;; Slotted ;; Config
         Vector ;; Record ;; Frozen""",
     kind="""<maker> ;; <maker> ;; <maker> ;; Abstract ;; Abstract ;; Hooked ;; Applier ;; Extended
@@ -45,13 +47,27 @@ COMMON = _table(
 )
 
 PARAMETERS = {"o": "object", "p": "object", "v": "value", "w": "value", "n": "number"}
-PARAMETERS |= {"k": "count", "items": "list", "table": "dict", "pair": "tuple"}
+PARAMETERS |= {"k": "count", "at": "position", "items": "list", "table": "dict", "pair": "tuple"}
 
 # What the function may write besides. `x` is an array, and `own` and `alias` are its own list.
 INSIDE = _table(
     number="""n ;; n ;; n ;; n ;; k ;; k ;; n + 1 ;; len(x) ;; x.argmax() ;; <object>.<field>
-        <maker>.rate""",
-    count="k ;; k ;; k",
+        <maker>.rate ;; <size> ;; <size> ;; <size> ;; <size> ;; <size> / 2""",
+    count="k ;; k ;; k ;; len(x) % 4 ;; at % 3",
+    position="at ;; at ;; at ;; START ;; CURSOR.weight ;; k ;; len(x) - 1 ;; at - k",
+    size="""len(x) ;; len(x) ;; x.size ;; x.shape[0] ;; at ;; at ;; START ;; CURSOR.weight
+        len(x[<position>:]) ;; x[:<position>].size ;; len(x[x > 2]) ;; len(ARRAY) ;; -at
+        <size> + <size> ;; <size> - <size> ;; <size> // 2 ;; <size> % 3 ;; min(<size>, <size>)""",
+    sized="""x[<position>] ;; x[<position>:] * 2 ;; x[:<position>] ;; ARRAY[<position>] + x
+        x.shape ;; TEXT[<size>:]
+        x[<position>:<position>].sum() ;; np.arange(<size>) ;; np.zeros(<size>).shape ;; x * <size>
+        x.reshape(<size>, -1) ;; x + ARRAY ;; <size> ;; <size> ;; hash(<size>) ;; repr(x.shape)
+        {<size>: 1, 3: 2} ;; {<size>, <size>} ;; <container>[<size>] ;; <list>[:<size>]
+        range(<size>) == range(3) ;; [*range(<size>)] ;; [0] * <size> ;; divmod(<size>, <size>)
+        <size>.bit_length() ;; <size> ** <count> ;; 2 ** <size> ;; <size> << 62 ;; round(<size> / 2)
+        sorted([<size>, <size>, 3]) ;; '%d' % <size> ;; Mode(<size>) ;; Record(<size>) ;; x.strides
+        slice(<size>).indices(<size>) ;; <size> or <size> ;; x.shape == (<size>,) ;; np.int8(<size>)
+        [each for each, _ in enumerate(x)] ;; type(<size>) ;; countdown(<size>) ;; x[::<size>]""",
     object="o ;; o ;; o ;; o ;; o ;; p ;; p ;; p ;; made ;; made ;; Derived.make()",
     list="items ;; items ;; items ;; own ;; own ;; alias",
     dict="table ;; table ;; table",
@@ -59,7 +75,8 @@ INSIDE = _table(
     kind="type(<value>) ;; type(<object>) ;; <object>.__class__",
     classes="""<kind> ;; <kind> ;; <kind> ;; <kind> ;; (<kind>, <kind>) ;; NUMBER ;; int | None
         typing.Sequence""",
-    value="v ;; v ;; v ;; v ;; v ;; v ;; v ;; w ;; w ;; w ;; w ;; x ;; x.sum() ;; x[0, ...]",
+    value="""v ;; v ;; v ;; v ;; v ;; v ;; v ;; w ;; w ;; w ;; w ;; x ;; x.sum() ;; x[0, ...]
+        <size> ;; <size>""",
     same="is ;; is ;; is ;; is not ;; == ;; !=",
     test="""<value> is <value> ;; v is w ;; v is not <value> ;; <object> <same> <object>
         o <same> p ;; o <same> <object> ;; <tuple> <same> <tuple> ;; <list> <same> <list>
@@ -69,6 +86,7 @@ INSIDE = _table(
         isinstance(<value>, <classes>) ;; isinstance(<object>, <classes>) ;; isinstance(o, <kind>)
         issubclass(<kind>, <classes>) ;; hasattr(<value>, "<attribute>") ;; callable(<value>)
         hasattr(<object>, "<field>") ;; bool(<object>) ;; not <value> ;; id(v) == id(w)
+        <size> < <size> ;; <size> == <size> ;; <size> >= 4 ;; <size> in range(<size>) ;; not <size>
         <test> and <test> ;; all(each is not <value> for each in <container>)""",
     expression="""<test> ;; <test> ;; <test> ;; <test> ;; <test> ;; <value> ;; <object>.<field>
         <object>.<field> ;; <object>.apply(<number>) ;; <object>.apply(x) ;; <function>(<number>)
@@ -83,10 +101,12 @@ INSIDE = _table(
         <value> == <value> ;; <value> + <value> ;; <value> * <value> ;; <value> in <value>
         getattr(<value>, "<attribute>", None) is None ;; [*<value>] ;; str(<number>) ;; <function>()
         np.asarray(<number>) is x ;; np.asarray(ARRAY) is <value> ;; float(<value>) ;; -<value>
+        <sized> ;; <sized> ;; <sized> ;; <sized> ;; <sized> ;; <sized> ;; <sized> ;; <sized>
         next(iter(<value>), None) ;; x * <number> ;; <number> if <test> else <number>""",
     caught="""<error> ;; <error> ;; TypeError ;; AttributeError ;; Exception ;; BaseException
         (<error>, <error>)""",
     risky="""out.append(<expression>) ;; out.append(<expression>) ;; out.append(<expression>)
+        out.append(<sized>) ;; out.append(<sized>) ;; raise <error>(<size>)
         <simple> ;; raise <error> ;; raise <error>(<count>) ;; assert <test>, "no"
         first, second = <value> ;; out.append(len(<value>)) ;; out.append(<value>[<count>])""",
     simple="""out.append(<expression>) ;; out.append(<expression>) ;; x += <count> ;; own *= <count>
@@ -95,6 +115,7 @@ INSIDE = _table(
         pair += <tuple> ;; made.<field> = <number> ;; made.weight += <count> ;; n += 1
         own += <value> ;; own *= <value> ;; mine[<value>] = 1 ;; made += <object> ;; own.sort()
         own.append(<value>) ;; own.remove(<value>) ;; v, w = w, <value> ;; made = <object>
+        x[<position>] = <size> ;; x[<position>:] += 1 ;; x = x[<position>:] ;; at += 1
         <effect>""",
     effect="""noisy(1) ;; <object>.<field> = <number> ;; <list>.append(1) ;; <kind>.rate = <count>
         <dict>["a"] = <value> ;; write_level(<count>) ;; del <object>.weight ;; QUEUE.append(1)
@@ -105,6 +126,7 @@ INSIDE = _table(
         None ;; True ;; 2 ;; [first, *_] ;; {"a": first} ;; Applier()""",
     statement=r"""out.append(<expression>) ;; out.append(<expression>) ;; out.append(<test>)
         out.append(<test>) ;; <simple> ;; <simple> ;; <simple>
+        out.append(<sized>) ;; out.append(<sized>) ;; out.append(<sized>) ;; out.append(<sized>)
         if <test>:\n <simple>\nelse:\n x *= 2
         for each in <container>:\n out.append(each is <value>)
         for _ in range(<count>):\n <simple>
@@ -151,4 +173,7 @@ CHANGES = _table(
         abs = double ;; len = lambda value: 4 ;; NUMBER = <kind> ;; Mode.UP._value_ = 5
         v = w ;; v = w ;; p = o ;; p = o ;; v = copy.copy(v) ;; o = copy.copy(o) ;; w = copy.copy(w)
         pair = (*pair,) ;; items = items[:] ;; n = n * 1 ;; v = x ;; x = x.copy()""",
+    move="""x = np.arange(<length>) + 1.0 ;; x = np.arange(<length>) + 1.0 ;; at = <position>
+        x = np.arange(<length>) + 1.0 ;; at = <position> ;; START = <position> ;; k = <count>
+        CURSOR.weight = <position> ;; CURSOR.weight += 1 ;; ARRAY = np.arange(<length>) * 1.0""",
 )

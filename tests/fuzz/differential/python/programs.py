@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tests.fuzz.differential.python import verdict, world
 from tests.fuzz.differential.python.grammar import CHANGES, COMMON, INSIDE, PARAMETERS
 
-CALLS = 6
+CALLS = 8
 _HOLE = re.compile(r"<([a-z]+)>")
 _NAME = re.compile(r"[A-Za-z_]+")
 _FUNCTION = {sort: COMMON.get(sort, []) + INSIDE.get(sort, []) for sort in COMMON | INSIDE}
@@ -29,7 +29,7 @@ class Program:
         setup += ["made = Base(2)"] * ("made" in text)
         body = [*setup, *text.splitlines(), "return x * 2, out, own, alias, mine"]
         lines = [re.sub("^ *", lambda m: "    " + 4 * m[0], line, count=1) for line in body]
-        return "\n".join([f"def program({_SIGNATURE}):", *lines, "x = np.ones(3)", *self.arguments])
+        return "\n".join([f"def program({_SIGNATURE}):", *lines, *self.arguments])
 
     def check(self, jit):
         return verdict.check((_WORLD, self.source()), self.changes, jit)
@@ -72,11 +72,11 @@ def _draw(rng):
     values = {name: _fill(rng, _MODULE, sort) for name, sort in PARAMETERS.items()}
     used = set(_NAME.findall(" ".join(statements)))
     used |= set(_NAME.findall(" ".join(values[name] for name in values if name in used)))
-    changes = [
-        tuple(_change(rng, used) for _ in range(rng.randint(1, 2))) for _ in range(CALLS - 1)
-    ]
-    arguments = tuple(f"{name} = {value}" for name, value in values.items())
-    return Program(statements, arguments, ((), *changes))
+    kinds = rng.sample([_change] * 4 + [_move] * 3, CALLS - 1)
+    changes = [tuple(kind(rng, used) for _ in range(rng.randint(1, 2))) for kind in kinds]
+    arguments = [f"{name} = {value}" for name, value in values.items()]
+    arguments.append(f"x = np.arange({_fill(rng, _MODULE, 'length')}) + 1.0")
+    return Program(statements, tuple(arguments), ((), *changes))
 
 
 def _change(rng, used):
@@ -87,13 +87,20 @@ def _change(rng, used):
     return max(candidates, key=lambda text: len(used.intersection(_NAME.findall(text)[:3])))
 
 
+def _move(rng, used):
+    """A new size, or a new integer that the program reads. The trace may well serve it."""
+    while _NAME.match(move := _fill(rng, _MODULE, "move"))[0] not in used | {"x"}:
+        pass
+    return move
+
+
 def _fill(rng, table, sort, depth=0):
     lines = table[sort]
     if depth > 4:
         lines = [line for line in lines if not _HOLE.search(line)] or lines
     line = rng.choice(lines)
     text = _HOLE.sub(lambda hole: _fill(rng, table, hole[1], depth + 1), line)
-    is_operand = sort in ("number", "test", "classes") and " " in line
+    is_operand = sort in ("number", "size", "position", "test", "classes") and " " in line
     return (
         f"({text})" if is_operand or (sort in ("number", "count") and text[0].isdigit()) else text
     )

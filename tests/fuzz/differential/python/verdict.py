@@ -17,6 +17,7 @@ import numpy as np
 import fusewright as fw
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
+_LONGEST = 1000  # Items. A list that each call multiplies would soon take all time and memory.
 
 
 class Difference(AssertionError):
@@ -30,15 +31,21 @@ def check(sources, changes, jit=fw.jit):
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", fw.FallbackWarning)
         expected = list(_run(sources, changes, lambda function: function))
-        runs = fw.stats().kernel_runs
+        now = fw.stats()
         for at, got in enumerate(_run(sources, changes, jit)):
             for (name, ours), (_, theirs) in zip(got, expected[at], strict=True):
                 if ours != theirs:
                     kind = name if name in ("exception", "result") else "state"
                     raise Difference(f"{kind}: call {at}, {name}: {ours} where Python has {theirs}")
-            runs, before = fw.stats().kernel_runs, runs
-            ending = "compiled" if runs > before else "raised" if got[0][1] else "fell back"
+            now, before = fw.stats(), now
+            has_run, has_raised = now.kernel_runs > before.kernel_runs, bool(got[0][1])
+            ending = "compiled" if has_run else "raised" if has_raised else "fell back"
             tally[f"calls that {ending}"] += 1
+            if at:
+                tally["later calls"] += 1
+                tally["later calls, valid"] += not has_raised
+                is_served = has_run and not has_raised and now.traces == before.traces
+                tally["later calls, valid, with no new trace"] += is_served
     tally["programs with a call that compiled"] = int(tally["calls that compiled"] > 0)
     for cause in {re.search(r": it (\w+)", str(each.message))[1] for each in caught}:
         tally[f"fell back: it {cause} ..."] = 1
@@ -52,7 +59,7 @@ def raises_at_once(sources):
 
 
 def _run(sources, changes, jit):
-    """Yields what there is to see after each call."""
+    """Yields what there is to see after each call, until a container has grown too long."""
     module = sys.modules["world"] = types.ModuleType("world")  # `dataclass` looks for it there.
     world = vars(module)
     try:
@@ -73,11 +80,17 @@ def _run(sources, changes, jit):
         seen = {}
         state = [(name, _picture(x, seen)) for name, x in world.items() if name[:2] != "__"]
         yield [("exception", error), ("result", _picture(result, seen)), *state]
+        if any(_is_too_long(value) for _, value in seen.values()):
+            return
 
 
 @functools.lru_cache(256)
 def _compiled(source):
     return compile(source, "<world>", "exec")
+
+
+def _is_too_long(value):
+    return type(value) in (list, tuple, collections.deque) and len(value) > _LONGEST
 
 
 def _picture(value, seen):
@@ -88,12 +101,18 @@ def _picture(value, seen):
     if kind is types.MethodType:
         return "method", _picture(value.__func__, seen), _picture(value.__self__, seen)
     # Python itself may or may not share a tuple of constants.
-    if kind is not tuple or not all(type(item) in (int, float, str) for item in value):
+    if (
+        kind is not tuple
+        or _is_too_long(value)
+        or not all(type(item) in (int, float, str) for item in value)
+    ):
         if id(value) in seen:
             return "object", seen[id(value)][0]
         seen[id(value)] = len(seen), value
     if kind is np.ndarray:
         return str(value.dtype), value.shape, repr(value.tolist())
+    if _is_too_long(value):
+        return kind.__name__, len(value)
     if issubclass(kind, type):
         members = vars(value).items() if value.__module__ == "world" else ()
         own = [(name, _picture(member, seen)) for name, member in members if name[0] != "_"]

@@ -230,6 +230,7 @@ def make_reader():
 
 
 read_level, write_level = make_reader()
+START, CURSOR = 1, Record(2)  # These two move between calls.
 SCALE, NAN, SENTINEL, TEXT = 3, float("nan"), object(), "".join(["te", "xt"])
 BASE, DERIVED, UNEQUAL, LENIENT, SLOTTED = Base(1), Derived(2), Unequal(2), Lenient(3), Slotted(4)
 DEFAULT, RECORD, FROZEN, VECTOR = Config(), Record(), Frozen(), Vector(1)
