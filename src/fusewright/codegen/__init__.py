@@ -1,6 +1,7 @@
 """Kernel IR becomes LLVM IR, and that becomes machine code. Internal.
 
-builder    LLVM IR as text
+emitter    LLVM instructions as text
+builder    adds the math library and the casts to it, and gathers functions in a module
 scopes     loops and branches; computes each value once, outside the loops that it can be
 indices    index expressions and conditions
 memory     loads and stores

@@ -6,14 +6,10 @@ Python process does not have it. x86's instruction for bfloat16 flushes subnorma
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from fusewright.codegen.emitter import Emitter, Value
 from fusewright.codegen.math.vector import Vector, select
 from fusewright.ir.core.dtypes import DType
 from fusewright.targets import CudaTarget
-
-if TYPE_CHECKING:
-    from fusewright.codegen.builder import FunctionBuilder, Value
 
 _SINGLE = DType.FLOAT32
 _DROPPED = 13  # The fraction bits that float32 has and float16 lacks.
@@ -22,7 +18,7 @@ _SMALLEST_NORMAL = 2.0**-14
 _INFINITY, _NAN = 0x7C00, 0x7E00
 
 
-def widen(builder: FunctionBuilder, half: Value) -> Value:
+def widen(builder: Emitter, half: Value) -> Value:
     """The equal float32."""
     if half.dtype is DType.FLOAT16 and builder.module.target.converts_float16:
         halves = half_type(half.dtype, half.lanes)
@@ -34,7 +30,7 @@ def widen(builder: FunctionBuilder, half: Value) -> Value:
     return (bits << 16 if half.dtype is DType.BFLOAT16 else _from_float16(bits)).as_float().value
 
 
-def narrow(builder: FunctionBuilder, value: Value, dtype: DType) -> Value:
+def narrow(builder: Emitter, value: Value, dtype: DType) -> Value:
     """The 16-bit float that is nearest to a real number of any type, with ties to even."""
     x = _as_single(Vector(builder, value))
     target = builder.module.target
@@ -53,7 +49,7 @@ def half_type(dtype: DType, lanes: int) -> str:
     return name if lanes == 1 else f"<{lanes} x {name}>"
 
 
-def _fenced(builder: FunctionBuilder, single: Value) -> Value:
+def _fenced(builder: Emitter, single: Value) -> Value:
     """Keeps LLVM from merging a conversion with its neighbour into an op that needs a library."""
     return builder.intrinsic("llvm.arithmetic.fence", single)
 

@@ -14,7 +14,8 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fusewright.codegen.builder import FunctionBuilder, Place, Value
+from fusewright.codegen.builder import FunctionBuilder, Value
+from fusewright.codegen.emitter import Place
 from fusewright.ir import DType
 
 INDEX = DType.INT64

@@ -20,7 +20,6 @@ Working on one:
 
 Looking at the whole:
 
-    printing      as text
     legality      the rules of packing, streaming, staggering, masks and bounds
     verification  checks the invariants
     evaluation    runs it in NumPy

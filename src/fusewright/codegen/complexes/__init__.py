@@ -16,15 +16,12 @@ power        exp(w log(z))
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from fusewright.codegen.complexes import arithmetic, exponential, inverse, logarithm, power
 from fusewright.codegen.complexes.parts import Parts
+from fusewright.codegen.emitter import Emitter, Value
 from fusewright.codegen.math.vector import Vector
 from fusewright.ir.core.dtypes import DType
-
-if TYPE_CHECKING:
-    from fusewright.codegen.builder import FunctionBuilder, Value
 
 Function = Callable[..., Parts]
 
@@ -73,7 +70,7 @@ _IN_DOUBLE_PRECISION: dict[str, Function] = {
 FUNCTIONS = _IN_OWN_PRECISION | _IN_DOUBLE_PRECISION
 
 
-def emit_function(builder: FunctionBuilder, name: str, *operands: Value) -> Value:
+def emit_function(builder: Emitter, name: str, *operands: Value) -> Value:
     """Emit the function `name` of complex operands that have one type."""
     dtype = operands[0].dtype
     working = dtype if name in _IN_OWN_PRECISION else DType.COMPLEX128

@@ -29,8 +29,8 @@ The functions, of which `exponential` is the one to read first:
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from fusewright.codegen.emitter import Emitter, Value
 from fusewright.codegen.math import (
     exact,
     exponential,
@@ -45,9 +45,6 @@ from fusewright.codegen.math import (
     trigonometric,
 )
 from fusewright.codegen.math.vector import Vector
-
-if TYPE_CHECKING:
-    from fusewright.codegen.builder import FunctionBuilder, Value
 
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "exp": exponential.exp,
@@ -94,6 +91,6 @@ _OTHER_FUNCTIONS: dict[str, Callable[..., Vector]] = {
 }
 
 
-def emit_function(builder: FunctionBuilder, name: str, *operands: Value) -> Value:
+def emit_function(builder: Emitter, name: str, *operands: Value) -> Value:
     function = FUNCTIONS.get(name) or _OTHER_FUNCTIONS[name]
     return function(*(Vector(builder, operand) for operand in operands)).value

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
+from fusewright.codegen.emitter import Value
 from fusewright.codegen.math.vector import Vector, select
 from fusewright.ir.core.dtypes import DType
-
-if TYPE_CHECKING:
-    from fusewright.codegen.builder import Value
 
 Vectors = Sequence[Vector]
 

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from fusewright.codegen.emitter import Emitter, Value
 from fusewright.codegen.math.vector import Vector, from_exponent, round_product, select
 from fusewright.ir.core.dtypes import DType
-
-if TYPE_CHECKING:
-    from fusewright.codegen.builder import FunctionBuilder, Value
 
 # `vfixupimm` sorts its operand into eight classes, and each takes its result from a hex digit.
 # From the right: NaN, NaN, zero, one, -inf, +inf, negative, positive. The digit 0 keeps the
@@ -71,7 +68,7 @@ def _avx512(name: str, *operands: Vector, immediates: tuple[int, ...] = ()) -> V
     return first.wrap(_window(builder, results[0], 0, lanes))
 
 
-def _window(builder: FunctionBuilder, value: Value, start: int, lanes: int) -> Value:
+def _window(builder: Emitter, value: Value, start: int, lanes: int) -> Value:
     """`lanes` lanes of `value` from `start` on. Past its end, they wrap around."""
     if value.lanes in (1, lanes):
         return builder.splat(value, lanes)
@@ -80,7 +77,7 @@ def _window(builder: FunctionBuilder, value: Value, start: int, lanes: int) -> V
     return _shuffle(builder, value, value, [(start + i) % value.lanes for i in range(lanes)])
 
 
-def _shuffle(builder: FunctionBuilder, left: Value, right: Value, picks: list[int]) -> Value:
+def _shuffle(builder: Emitter, left: Value, right: Value, picks: list[int]) -> Value:
     mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
     ref = builder.assign(f"shufflevector {left.typed}, {right.typed}, {mask}")
     return replace(left, ref=ref, lanes=len(picks))

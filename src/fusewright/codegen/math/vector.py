@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from fusewright.codegen.emitter import Emitter, Value
 from fusewright.ir.core.dtypes import DType, Number
-
-if TYPE_CHECKING:
-    from fusewright.codegen.builder import FunctionBuilder, Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +33,7 @@ _FORMATS = {
 class Vector:
     """A value with any number of lanes. Each operator emits one instruction."""
 
-    builder: FunctionBuilder
+    builder: Emitter
     value: Value
 
     @property

@@ -10,7 +10,11 @@ tensor        tensors, and the schedule primitives of one
 exprs         the classes of ops
 callee        what the function of a host call declares
 reducers      the ways to reduce an axis
+printing      ops and their schedules as text
 fusion        a whole program
 layout        how an input lies in memory
 places        the user's lines
+
+A value names its fusion, and an op its tensors, though those are built from values and ops. Such an
+import is for annotations only.
 """

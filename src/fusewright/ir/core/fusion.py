@@ -17,6 +17,7 @@ from fusewright.ir.core.layout import Layout
 from fusewright.ir.core.nodes import Effect, Expr, Val
 from fusewright.ir.core.permutations import allocation_order, normalize_permutation
 from fusewright.ir.core.places import Place
+from fusewright.ir.core.printing import format_argument, format_op
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.shapes import ShapeEnv
 from fusewright.ir.core.tensor import TensorView
@@ -217,9 +218,12 @@ class Fusion:
         return copy
 
     def __str__(self) -> str:
-        from fusewright.ir.printing import format_fusion  # It asks queries, which need this class.
-
-        return format_fusion(self)
+        arguments = [f"    {format_argument(value)}" for value in self.arguments]
+        body = [f"assume {extent} <= {most}" for extent, most in self.bounds.items()]
+        body += [line for op in self.ops for line in format_op(op)]
+        body += [f"{to.name}[{reach.value}] = {value.name}" for to, value, reach in self.writes]
+        body.append(f"return {', '.join(tensor.name for tensor in self.outputs)}".rstrip())
+        return "\n".join(["fusion(", *arguments, "):", *(f"    {line}" for line in body)])
 
 
 def _host_fixes_layout(tensor: TensorView) -> bool:

@@ -154,6 +154,11 @@ class TensorView(Val):
         return tuple(map(self.axes.index, self.allocation_domain))
 
     @property
+    def has_default_layout(self) -> bool:
+        stored = [axis for axis in self.allocation_domain if not axis.is_broadcast]
+        return stored == [axis for axis in self.axes if not axis.is_broadcast]
+
+    @property
     def is_layout_open(self) -> bool:
         """Whether a kernel makes it, and may still be told in what order to store it alone."""
         return self.allocation is None and len(self.family) <= 1 and not isinstance(self.op, HostOp)

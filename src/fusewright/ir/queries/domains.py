@@ -26,8 +26,7 @@ def dynamic_tensors(fusion: Fusion) -> list[TensorView]:
 
 def has_default_layout(tensor: TensorView) -> bool:
     """Whether it is stored in the order of its logical axes, broadcasts aside."""
-    stored = [a for a in expect(tensor, TensorView).allocation_domain if not a.is_broadcast]
-    return stored == [axis for axis in tensor.axes if not axis.is_broadcast]
+    return expect(tensor, TensorView).has_default_layout
 
 
 def dropped_loops(tensor: TensorView) -> Domain:

@@ -1,37 +1,28 @@
-"""A fusion as text."""
+"""The lines of a printed fusion."""
 
 from __future__ import annotations
 
 from typing import cast
 
 from fusewright.ir.core.axis import Domain, transforms_between
-from fusewright.ir.core.fusion import Fusion
+from fusewright.ir.core.exprs import TensorOp
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.tensor import Memory, TensorView
-from fusewright.ir.queries.domains import has_default_layout
 
 
-def format_fusion(fusion: Fusion) -> str:
-    """One line for each op, and under it the transforms and schedule of its output."""
-    lines = ["fusion("]
-    for value in fusion.arguments:
-        if isinstance(value, Scalar):
-            lines.append(f"    {value.name}: {value.dtype},")
-        else:
-            lines.append(f"    {_declaration(value)},{_comment(_storage(value))}")
-    lines.append("):")
-    lines += [f"    assume {extent} <= {most}" for extent, most in fusion.bounds.items()]
-    for op in fusion.ops:
-        outputs = ", ".join(_declaration(cast(TensorView, value)) for value in op.outputs)
-        operands = ", ".join(
-            [*(str(x) if isinstance(x, Scalar) else x.name for x in op.inputs), *op.options]
-        )
-        notes = _storage(op.output) + _inlining(op.output) + _tuning(op.output)
-        lines.append(f"    {outputs} = {op.name}({operands}){_comment(notes)}")
-        lines += [f"        {line}" for line in _history(op.output)]
-    lines += [f"    {to.name}[{reach.value}] = {value.name}" for to, value, reach in fusion.writes]
-    lines.append(f"    return {', '.join(tensor.name for tensor in fusion.outputs)}".rstrip())
-    return "\n".join(lines)
+def format_argument(value: TensorView | Scalar) -> str:
+    if isinstance(value, Scalar):
+        return f"{value.name}: {value.dtype},"
+    return f"{_declaration(value)},{_comment(_storage(value))}"
+
+
+def format_op(op: TensorOp) -> list[str]:
+    """One line, and under it the transforms and the schedule of its output."""
+    outputs = ", ".join(_declaration(cast(TensorView, value)) for value in op.outputs)
+    operands = [str(x) if isinstance(x, Scalar) else x.name for x in op.inputs]
+    notes = _storage(op.output) + _inlining(op.output) + _tuning(op.output)
+    first = f"{outputs} = {op.name}({', '.join(operands + op.options)}){_comment(notes)}"
+    return [first, *(f"    {line}" for line in _history(op.output))]
 
 
 def _domain(axes: Domain) -> str:
@@ -48,7 +39,7 @@ def _comment(notes: list[str]) -> str:
 
 def _storage(tensor: TensorView) -> list[str]:
     notes = [f"stride of {axis.name} is {stride}" for axis, stride in tensor.strides.items()]
-    if not has_default_layout(tensor):
+    if not tensor.has_default_layout:
         notes.append(f"stored as {[x for x in tensor.allocation_domain if not x.is_broadcast]}")
     if tensor in tensor.fusion.aliases:
         notes.append("returned as a view")
