@@ -10,8 +10,10 @@ import random
 import sys
 import warnings
 
+import numpy as np
 import torch
 from torch.testing._internal import common_methods_invocations as databases
+from torch.testing._internal.common_utils import SEED
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fusewright.frontends.torch.ops import LOWERINGS, decompositions
@@ -51,6 +53,18 @@ class Recorder(TorchDispatchMode):
         return overload(*args, **kwargs or {})
 
 
+def samples_of(info, dtype, requires_grad, **options):
+    """Seeded as `info.sample_inputs` does it, but that takes several tracebacks for each sample."""
+    torch.default_generator.manual_seed(0)
+    samples = iter(info.sample_inputs_func(info, "cpu", dtype, requires_grad, **options))
+    while True:
+        for seed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+            seed(SEED)
+        if (sample := next(samples, None)) is None:
+            return
+        yield sample
+
+
 def cases_of(info, dtype):
     """The samples whose forward pass in eager is made of our ops alone."""
     if not info.supports_dtype(dtype, "cpu") or info.name.startswith("jiterator"):
@@ -58,8 +72,7 @@ def cases_of(info, dtype):
     has_gradient = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
     is_foreach = info.name.startswith("_foreach")
     options = {"num_input_tensors": [2]} if is_foreach else {}
-    torch.manual_seed(0)
-    samples = info.sample_inputs("cpu", dtype, has_gradient and dtype.is_floating_point, **options)
+    samples = samples_of(info, dtype, has_gradient and dtype.is_floating_point, **options)
     function = info.method_variant if is_foreach else info.op
     patience = PATIENCE
     for sample in samples:
