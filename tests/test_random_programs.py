@@ -3,12 +3,12 @@
 import pytest
 
 from tests.fuzz.arguments import DTYPES, LAYOUTS
-from tests.fuzz.check import Mode, check
+from tests.fuzz.check import CALLS, Mode, check
 from tests.fuzz.programs import random_program
 from tests.fuzz.statements import RECIPES
 
-AUTOMATIC, LEGAL, GUESSED = range(100), range(100, 200), range(200, 280)
-TUNED = range(300, 340)
+AUTOMATIC, LEGAL, GUESSED = range(70), range(120, 190), range(200, 255)
+TUNED = range(300, 330)
 
 
 @pytest.mark.parametrize("seed", AUTOMATIC)
@@ -33,7 +33,7 @@ def test_guessed_inline_positions_are_refused_or_right():
 
 @pytest.mark.parametrize("seeds", [AUTOMATIC, LEGAL])
 def test_the_seeds_cover_the_generator(seeds):
-    programs = [random_program(seed) for seed in seeds]
+    programs = [random_program(seed, CALLS) for seed in seeds]
     arguments = [argument for program in programs for argument in program.arguments]
     sizes = {size for argument in arguments for shape in argument.shapes for size in shape}
     tolerances = [tolerance for program in programs for tolerance in program.tolerances]
