@@ -14,6 +14,8 @@ import pytest
 
 import fusewright as fw
 from fusewright.runtime.cuda import driver as calls
+from fusewright.runtime.cuda.cupy import CupyLibrary, shadow_of
+from fusewright.runtime.executable import Executable
 
 
 class Gpu:
@@ -102,3 +104,9 @@ def _ptxas():
         for file in importlib.metadata.files("nvidia-cuda-nvcc-cu12")
         if file.stem == "ptxas"
     )
+
+
+def run_fusion(fusion, arrays):
+    """Its outputs, for some CuPy arrays."""
+    shadows = list(map(shadow_of, arrays))
+    return Executable(fusion, shadows, library=CupyLibrary(0, fusion)).bind(shadows)(b"", *arrays)

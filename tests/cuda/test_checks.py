@@ -5,11 +5,12 @@ import pytest
 
 import fusewright as fw
 from fusewright.ir import DType, Fusion, Layout, ops
-from fusewright.runtime.cuda import CudaProgram, Library
-from fusewright.runtime.cuda.cupy import CupyProgram, shadow_of
+from fusewright.runtime.cuda import CudaLoader, Device
+from fusewright.runtime.cuda.cupy import CupyLibrary
 from fusewright.runtime.failures import RunFailure
 from tests.cuda.emulator.driver import CudaError
 from tests.cuda.emulator.threads import DeviceAssertion
+from tests.cuda.gpus import run_fusion
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
 INSIDE, OUTSIDE = np.array([0, -1, 2, 1]), np.array([7, -13, 2**32 + 2, -(2**63)])
@@ -194,21 +195,20 @@ def lookup(x, at):
 def test_a_failed_check_is_reported_and_touches_no_memory_out_of_bounds(gpu, rows):
     arrays = [gpu.cupy.asarray(x) for x in (X[:rows], OUTSIDE)]
     with pytest.raises(RunFailure):
-        CupyProgram(0, lookup(X[:rows], OUTSIDE)).bind(list(map(shadow_of, arrays)))(*arrays)
+        run_fusion(lookup(X[:rows], OUTSIDE), arrays)
     np.testing.assert_array_equal(arrays[1].get(), OUTSIDE)
 
 
-def test_with_nowhere_to_report_it_a_failed_check_ends_the_context(emulator):
+def test_with_nowhere_to_report_it_a_failed_check_ends_the_context(emulator, monkeypatch):
     """That is how PyTorch's kernels are launched, since its own fail an assertion too."""
-    arrays = [emulator.cupy.asarray(x) for x in (X, OUTSIDE, X)]
-    workspace = emulator.cupy.cuda.alloc(1024)
-    library = Library(0, lambda: 0, lambda size: (workspace, workspace.ptr))
-    program = CudaProgram(lookup(X, OUTSIDE), library)
-    (step,) = program.plan([X, OUTSIDE]).steps
-    addresses = [arrays[min(slot, 2)].data.ptr for slot, _ in step.arrays]
+    arrays = [emulator.cupy.asarray(x) for x in (X, OUTSIDE)]
+    memory = [emulator.cupy.cuda.alloc(1024) for _ in range(2)]
+    device = Device(0, lambda: 0, lambda size: (memory[0], memory[0].ptr))
+    monkeypatch.setattr(CupyLibrary, "loader", lambda self: CudaLoader(device))
+    monkeypatch.setattr(emulator.cupy.cuda, "alloc", lambda size: memory[1])
     with pytest.raises(DeviceAssertion, match="index or operand is out of range"):
-        program.launch(step)(*addresses)
+        run_fusion(lookup(X, OUTSIDE), arrays)
     with pytest.raises(CudaError, match="cudaErrorAssert"):
         arrays[0].get()
     with pytest.raises(fw.FusewrightError, match="CUDA_ERROR_ASSERT"):
-        program.launch(step)(*addresses)
+        run_fusion(lookup(X, OUTSIDE), arrays)

@@ -10,7 +10,6 @@ import pytest
 from fusewright.codegen.math import FUNCTIONS
 from fusewright.ir import DType, Fusion, Layout, ops
 from fusewright.ir.op_table import OPS
-from fusewright.runtime.cuda.cupy import CupyProgram, shadow_of
 from tests.codegen.elementwise import (
     all_combinations,
     applying,
@@ -20,7 +19,7 @@ from tests.codegen.elementwise import (
     run,
 )
 from tests.codegen.math.accuracy import sample, ulp_errors
-from tests.cuda.gpus import emulated
+from tests.cuda.gpus import emulated, run_fusion
 
 ONLY_ON_A_CPU = "dot_add", "dot_multiply", "softmax_weight"  # In its matmul and attention kernels.
 WITH_A_LOGARITHM = [x for x in FUNCTIONS if x.startswith(("log", "arc"))]  # It has `rough_divide`.
@@ -33,7 +32,7 @@ def on_gpu(gpu, build, *operands):
     for output in build(*inputs):
         fusion.add_output(output)
     arrays = [gpu.cupy.asarray(np.resize(x, -(-count // 8) * 8)) for x in operands]
-    results = CupyProgram(0, fusion).bind(list(map(shadow_of, arrays)))(*arrays)
+    results = run_fusion(fusion, arrays)
     return [result.get()[:count] for result in results]
 
 
@@ -143,7 +142,7 @@ def test_welford_gives_every_thread_the_same_mean(gpu):
     fusion.add_output(ops.elementwise("subtract", tensor, ops.broadcast(mean, [1])))
     fusion.add_output(squares)
     array = gpu.cupy.asarray(x)
-    centred, squares = gpu.fetch(CupyProgram(0, fusion).bind([shadow_of(array)])(array))
+    centred, squares = gpu.fetch(run_fusion(fusion, [array]))
     assert not np.ptp(x - centred, axis=1).any()
     np.testing.assert_allclose((x - centred)[:, 0], x.mean(1, dtype=np.float64), 3e-7)
     np.testing.assert_allclose(squares, x.var(1, dtype=np.float64) * 3000, 1e-5)

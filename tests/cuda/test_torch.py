@@ -38,9 +38,9 @@ def device(gpu, monkeypatch):
         gpu.driver.memory.adopt(storage.data_ptr(), np.frombuffer(memory, np.uint8))
         return storage.data_ptr() + tensor.storage_offset() * tensor.element_size()
 
-    library, cpu = cuda.library_of, torch.device("cpu")
+    library, cpu = cuda.launching_on, torch.device("cpu")
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: STREAM, raising=False)
-    monkeypatch.setattr(cuda, "library_of", lambda device: library(device)._replace(device=0))
+    monkeypatch.setattr(cuda, "launching_on", lambda device: library(device)._replace(number=0))
     monkeypatch.setattr(graphs, "device_of", lambda examples: devices.gpu_device(cpu))
     monkeypatch.setattr(torch.Tensor, "data_ptr", address)
     return cpu
@@ -188,9 +188,9 @@ def test_a_cpu_number_splits_no_kernel(emulator, request, monkeypatch):
 
     cpu, empty = request.getfixturevalue("device"), cuda.empty
     monkeypatch.setattr(graphs, "device_of", devices.device_of)
-    monkeypatch.setattr(cuda, "empty", lambda _, *form: empty(cpu, *form))
-    library = cuda.library_of
-    monkeypatch.setattr(cuda, "library_of", lambda _: library(cpu))
+    monkeypatch.setattr(cuda, "empty", lambda _, *form, **dtype: empty(cpu, *form, **dtype))
+    library = cuda.launching_on
+    monkeypatch.setattr(cuda, "launching_on", lambda _: library(cpu))
     with FakeTensorMode():
         fakes = torch.empty(300, device="cuda:0"), torch.empty((), dtype=torch.float64)
     graph = graphs.CompiledGraph(make_fx(fn, tracing_mode="fake")(*fakes))

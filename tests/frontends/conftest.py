@@ -7,14 +7,14 @@ from fusewright.runtime.failures import RunFailure
 
 
 class EvaluatedProgram:
-    def __init__(self, fusion, schedule=None, example=None):
-        self.fusion = fusion
+    def __init__(self, fusion, *options):
+        self.fusion, self.program = fusion, self
 
     def serves(self, values):
         return True
 
     def bind(self, values):
-        def call(*arrays, resumed=None):
+        def call(numbers, *arrays):
             given = iter(arrays)
             pairs = zip(self.fusion.arguments, values, strict=True)
             inputs = [value if isinstance(port, Scalar) else next(given) for port, value in pairs]
@@ -29,4 +29,4 @@ class EvaluatedProgram:
 @pytest.fixture
 def evaluator(monkeypatch):
     """Run fusions on the reference evaluator, for sweeps that are too large to compile."""
-    monkeypatch.setattr(dispatch, "Program", EvaluatedProgram)
+    monkeypatch.setattr(dispatch, "Executable", EvaluatedProgram)

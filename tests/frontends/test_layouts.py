@@ -118,8 +118,8 @@ class OrderedProgram(EvaluatedProgram):
     def bind(self, values):
         evaluate = super().bind(values)
 
-        def call(*arrays):
-            pairs = zip(evaluate(*arrays), self.fusion.outputs, strict=True)
+        def call(*arguments):
+            pairs = zip(evaluate(*arguments), self.fusion.outputs, strict=True)
             return [
                 x.transpose(y.memory_order).copy().transpose(np.argsort(y.memory_order))
                 for x, y in pairs

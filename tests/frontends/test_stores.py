@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from fusewright import jit
-from fusewright.compile.executor import planner
-from fusewright.runtime.program import Program
+from fusewright.compile.planning import planner
+from fusewright.compile.program import steps as ir
+from fusewright.runtime.libraries import NUMPY
 
 
 def twice(x):
@@ -207,20 +208,17 @@ def grid(columns):
 
 def run_beside_a_neighbour(monkeypatch, call, poke):
     """The neighbour stores before and after every kernel, as another thread could."""
-    launch = Program.launch
+    lower, neighbour = NUMPY.lower, ir.HostCall(poke, (), ())
 
-    def beside(self, *args):
-        kernel = launch(self, *args)
+    def beside(step):
+        return [neighbour, step, neighbour] if isinstance(step, ir.Launch | ir.Arena) else [step]
 
-        def poking(*arrays):
-            poke()
-            status = kernel(*arrays)
-            poke()
-            return status
+    def poking(program):
+        program = lower(program)
+        program.steps = [x for step in program.steps for x in beside(step)]
+        return program
 
-        return poking
-
-    monkeypatch.setattr(Program, "launch", beside)
+    monkeypatch.setattr(NUMPY, "lower", poking)
     call()
 
 
@@ -251,7 +249,7 @@ def test_a_few_elements_of_a_row_are_stored_with_no_copy_of_the_array(function, 
         x[SPOT] += 1
         expected[SPOT] += 1
 
-    monkeypatch.delattr(planner._Call, "_copy_input")
+    monkeypatch.delattr(planner._CallPlanner, "_copy_input")
     run_beside_a_neighbour(monkeypatch, lambda: jit(function, strict=True)(x), poke)
     np.testing.assert_array_equal(x, expected)
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fusewright.compile import plan
+from fusewright.compile.program.steps import Launch
 from fusewright.ir import DType, Fusion, Scalar, ops
 from fusewright.ir.core.layout import Layout
-from fusewright.runtime.program import Program
+from fusewright.runtime.executable import Executable, pack
 
 
 def add_input(fusion, rank, dtype=DType.FLOAT32):
@@ -49,4 +51,15 @@ def for_arrays(*arrays):
 def run(fusion, *arguments, schedule=None):
     """The outputs of the compiled fusion."""
     arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
-    return Program(fusion, schedule).bind(arguments)(*arrays)
+    return Executable(fusion, arguments, schedule).bind(arguments)(pack(fusion, arguments), *arrays)
+
+
+def launches(fusion, arguments, target):
+    return [step for step in plan(fusion, arguments, target).steps if isinstance(step, Launch)]
+
+
+def room_of(launch):
+    """The bytes of its workspace, and of one thread's scratch."""
+    loops, shapes = launch.kernel.loops, launch.kernel.fusion.shapes
+    scratch = max(shapes.example(phase.scratch_bytes) for phase in loops.phases)
+    return shapes.example(loops.workspace_bytes) + scratch

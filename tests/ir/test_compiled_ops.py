@@ -6,8 +6,8 @@ import pytest
 import fusewright as fw
 from fusewright import ir
 from fusewright.ir import DType, Fusion, Layout, Memory, Parallel, Scalar, evaluate, ops, verify
+from fusewright.runtime.executable import Executable
 from fusewright.runtime.failures import RunFailure
-from fusewright.runtime.program import Program
 from fusewright.schedule import inline_at, inline_most, propagate, recompute
 from tests.frontends.compare import assert_same, check, from_source, integers, uniform
 from tests.ir.fusions import add_input, blank, for_arrays, run
@@ -23,8 +23,8 @@ def agrees(build, reference, *calls, schedule=None):
     verify(fusion)
     expected = [list(map(np.array, reference(*arrays))) for arrays in calls]
     assert_same([evaluate(fusion, arrays) for arrays in calls], expected)
-    program = Program(fusion, schedule)
-    assert_same([program.bind(arrays)(*arrays) for arrays in calls], expected)
+    program = Executable(fusion, calls[0], schedule).bind(calls[0])
+    assert_same([program(b"", *arrays) for arrays in calls], expected)
 
 
 def moments(x, axes):
@@ -255,7 +255,7 @@ def test_a_symbolic_axis_has_to_be_settled(rows):
     x = fusion.add_tensor_input(DType.FLOAT32, Layout.dense([None, False]))
     fusion.add_output(ops.elementwise("add", ops.elementwise("negative", x), y))
     with pytest.raises(fw.FusewrightError, match="still symbolic"):
-        Program(fusion)
+        Executable(fusion, [])
     ir.substitute(
         fusion, {x.shape[0]: fusion.size(1) if rows == 1 else Scalar(fusion, DType.INT64)}
     )

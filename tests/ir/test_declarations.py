@@ -8,8 +8,8 @@ from fusewright import ir
 from fusewright.ir import DType, evaluate, ops, verify
 from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.nodes import Effect
+from fusewright.runtime.executable import Executable
 from fusewright.runtime.failures import RunFailure
-from fusewright.runtime.program import Program
 from tests.ir.fusions import add_input, blank, for_arrays
 
 PURE, MAY_FAIL, ORDERED = Effect
@@ -100,8 +100,8 @@ def test_a_kernel_asserts_of_every_element_and_of_no_other(size):
     fusion, x = for_arrays(data := np.ones(size, np.float32))
     ops.forbid(ops.elementwise("less_equal", x, fusion.constant(0, x.dtype)))  # Also of padding.
     fusion.add_output(ops.elementwise("negative", x))
-    run = Program(fusion, None).bind([data])
-    np.testing.assert_array_equal(run(data)[0], -data)
+    run = Executable(fusion, [data]).bind([data])
+    np.testing.assert_array_equal(run(b"", data)[0], -data)
     for at in (0, size // 2, size - 1):
         with pytest.raises(RunFailure):
-            run(np.float32(np.arange(size) != at))
+            run(b"", np.float32(np.arange(size) != at))

@@ -6,9 +6,9 @@ import pytest
 import fusewright as fw
 from fusewright.ir import DType, Fusion, Parallel, evaluate, ops
 from fusewright.ir.op_table import OPS, random
-from fusewright.runtime.program import Program
 from fusewright.schedule import inline_most, propagate
 from tests.codegen.elementwise import applying, run, runnable_targets
+from tests.ir import fusions
 
 # The vectors for philox4x32-10 that are published with Random123: counter, key, result.
 KNOWN = [
@@ -69,7 +69,7 @@ def test_a_stream_does_not_depend_on_threads_or_schedule(threads, schedule):
     arguments, before = [2**63 + 12345, 100_003], fw.get_num_threads()
     fw.set_num_threads(threads)
     try:
-        (actual,) = Program(stream(), schedule).bind(arguments)()
+        (actual,) = fusions.run(stream(), *arguments, schedule=schedule)
     finally:
         fw.set_num_threads(before)
     np.testing.assert_array_equal(actual, evaluate(stream(), arguments)[0])

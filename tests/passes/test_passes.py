@@ -32,7 +32,8 @@ def simplified(build, *arrays):
     for tensor in made if isinstance(made, list) else [made]:
         fusion.add_output(tensor)
     before = results()
-    assert simplify(fusion, {}) == {}
+    simplify(fusion)
+    assert not fusion.shapes.equalities
     assert results() == before
     assert len(set(fusion.outputs)) == len(fusion.outputs)
     return " ".join(op.name for op in fusion.ops)
@@ -52,7 +53,7 @@ def test_only_pure_host_calls_are_merged(is_pure):
         ops.host_call(fusion, "draw", draw, [x], [(x.dtype, x.shape)]) for _ in "12"
     )
     fusion.add_output(apply("subtract", second, first))
-    simplify(fusion, {})
+    simplify(fusion)
     assert ir.is_pure(fusion.outputs[0]) == is_pure
     np.testing.assert_array_equal(abs(evaluate(fusion, [X])[0]), 0 if is_pure else 1)
 
@@ -259,7 +260,9 @@ def test_scalars_are_taken_to_be_equal_only_to_save_costly_work(op, numbers, is_
     fusion, x = for_arrays(X)
     scalars = tuple(fusion.add_scalar_input(x.dtype) for _ in numbers)
     fusion.add_output(apply("add", *(apply(op, apply("multiply", x, s)) for s in scalars)))
-    assumptions = simplify(fusion, bind_symbols(fusion, [X, *numbers]))
+    fusion.shapes.examples = bind_symbols(fusion, [X, *numbers])
+    simplify(fusion)
+    assumptions = fusion.shapes.equalities
     assert (list(assumptions), len(fusion.ops)) == (([scalars], 3) if is_shared else ([], 5))
 
 
@@ -269,7 +272,7 @@ def test_dead_code_leaves_the_uses_but_what_can_fail_or_is_written_stays():
     ops.index_select(x, i, 0)
     ops.matmul(x, x)
     fusion.add_write(destination := window(x, 0), value := filled(x, 1, [2, 1]))
-    simplify(fusion, {})
+    simplify(fusion)
     verify(fusion)
     assert [op.name for op in fusion.ops] == ["full", "check_index"]
     assert (ir.consumers(x), fusion.writes) == ([destination], [Write(destination, value)])
@@ -279,7 +282,7 @@ def test_a_write_of_an_input_still_sees_it_as_it_was():
     fusion, x, y = for_arrays(X, Y)
     fusion.add_write(x, ops.copy(y))
     fusion.add_write(y, ops.copy(x))
-    simplify(fusion, {})
+    simplify(fusion)
     assert [op.name for op in fusion.ops] == ["copy", "copy"]
 
 
@@ -287,7 +290,7 @@ def test_equal_outputs_keep_their_own_layouts():
     fusion, x = blank(2)
     for order in ([1, 0], [0, 1], None):
         fusion.add_output(apply("exp", x), order)
-    simplify(fusion, {})
+    simplify(fusion)
     assert [out.memory_order for out in fusion.outputs] == [(1, 0), (0, 1), (0, 1)]
     assert [op.name for op in fusion.ops] == ["exp", "copy", "copy"]
 

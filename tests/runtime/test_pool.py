@@ -32,7 +32,7 @@ def test_every_task_runs_once(threads, work_ns):
         runs = np.zeros(tasks + 1, np.int64)
         launch = increment(tasks, work_ns)
         for _ in range(20):
-            assert launch(runs) == 0
+            launch(runs)
         assert runs.tolist() == [20] * tasks + [0]
 
 

@@ -10,12 +10,12 @@ import fusewright as fw
 from benchmarks import workloads
 from fusewright import schedule
 from fusewright.codegen.machine import assembly
-from fusewright.compile import Planner
 from fusewright.frontends.numpy import capture
 from fusewright.ir import Parallel
 from fusewright.targets import cpu_target, host_target
 from tests.conftest import AARCH64
 from tests.frontends.compare import from_source
+from tests.ir import fusions
 
 
 def small_integers(*shape, seed=0):
@@ -25,7 +25,7 @@ def small_integers(*shape, seed=0):
 
 def launches(function, *arguments, target=None):
     fusion, values, _ = capture(function, arguments, {})
-    return Planner(fusion, target or host_target(), None, values).plan(values).steps
+    return fusions.launches(fusion, values, target or host_target())
 
 
 def schedulers(function, *arguments):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.compile import Launch, Planner
 from fusewright.schedule.automatic import short_axes
 from fusewright.targets import host_target
 from tests.fuzz.check import Mode, check
+from tests.ir.fusions import launches, room_of
 
 
 def softmax(x, axis):
@@ -54,7 +54,4 @@ def test_random_programs_with_short_sizes_compiled_in(seed, monkeypatch):
 def test_a_kernel_needs_little_more_room_than_its_input(shape, axis):
     x = np.empty(shape, np.float32)
     fusion = fw.trace(softmax, x, axis)
-    for step in Planner(fusion, host_target()).plan([x]).steps:
-        assert isinstance(step, Launch)
-        scratch = max(phase.scratch_bytes for phase in step.phases)
-        assert step.workspace_bytes + scratch <= 4 * x.nbytes
+    assert max(map(room_of, launches(fusion, [x], host_target()))) <= 4 * x.nbytes

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.compile import Planner
 from fusewright.schedule.automatic import problem, streaming
 from fusewright.targets import host_target
 from tests.frontends.compare import compare, from_source, uniform
 from tests.fuzz.check import Mode, check
+from tests.ir.fusions import launches, room_of
 
 ROW_PROGRAMS = [
     "e = np.exp(x - x.max(1, keepdims=True)); e / e.sum(1, keepdims=True)",
@@ -89,8 +89,8 @@ def test_what_a_later_phase_needs_waits_in_the_result(shape, axis):
 
     x = uniform(*shape)
     compare(fw.jit(softmax, strict=True), x)
-    (step,) = Planner(fw.trace(softmax, x), host_target()).plan([x]).steps
-    assert step.workspace_bytes + max(each.scratch_bytes for each in step.phases) < x.nbytes // 8
+    (step,) = launches(fw.trace(softmax, x), [x], host_target())
+    assert room_of(step) < x.nbytes // 8
 
 
 def test_only_the_edges_of_a_pad_are_masked():

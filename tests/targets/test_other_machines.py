@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import Launch, Planner
 from fusewright.frontends.numpy import capture
-from fusewright.runtime import arrays, launch, pool
+from fusewright.runtime import arrays, engine, pool
 from fusewright.runtime.native import native_text
 from fusewright.targets import CpuTarget
 from tests.conftest import AARCH64
 from tests.frontends.compare import from_source, uniform
+from tests.ir.fusions import launches
 
 APPLE = CpuTarget("arm64-apple-macosx11.0.0", "apple-m1", "")
 WINDOWS = CpuTarget("x86_64-pc-windows-msvc", "x86-64", "")
@@ -22,8 +22,7 @@ WINDOWS = CpuTarget("x86_64-pc-windows-msvc", "x86-64", "")
 
 def kernels(source, args, target):
     fusion, values, _ = capture(from_source(source), args, {})
-    steps = Planner(fusion, target, None, values).plan(values).steps
-    return [assembly(step.kernel.code.text, target) for step in steps if type(step) is Launch]
+    return [assembly(step.kernel.code.text, target) for step in launches(fusion, values, target)]
 
 
 def called(text):
@@ -79,7 +78,7 @@ def test_a_matmul_keeps_24_totals_in_neon_registers(target, dtype):
 def test_the_runtime_asks_each_system_only_for_what_it_has(platform, target, expected):
     for text, wanted in [
         (pool.source(platform), {"fegetenv", "fesetenv", *expected}),
-        (launch.source(platform), {"take_block", "give_block", *expected}),
+        (engine.source(platform), {"new_array", "take_block", "give_block", *expected}),
         (native_text(["routine.ll"]), set()),
         (native_text(["arrays.ll"], arrays._CONSTANTS), {"memcmp"}),
     ]:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fusewright.compile import HostStep, Launch
+import fusewright as fw
 from fusewright.frontends.torch.graphs import CompiledGraph
 from fusewright.frontends.torch.ops import decompositions
 from tests.fuzz.products import SIZES, laid_out, pick, sizes
@@ -18,9 +18,11 @@ def run(function, arguments, is_dynamic=False):
     """Its results, and the scheduler of each kernel. Nothing may stay in ATen."""
     mode = "symbolic" if is_dynamic else "fake"
     graph = CompiledGraph(make_fx(function, decompositions(), tracing_mode=mode)(*arguments))
-    steps = graph.plan(list(arguments)).steps
-    assert not [step.name for step in steps if isinstance(step, HostStep)]
-    return graph(list(arguments)), [x.kernel.scheduler for x in steps if isinstance(x, Launch)]
+    with fw.profile() as profile:
+        results = graph(list(arguments))
+    names = [row.name.partition(":")[0] for row in profile.rows]
+    assert "host op" not in names
+    return results, names
 
 
 def tensor(rng, x):

@@ -35,6 +35,13 @@ class Module(Declarations):
         ]
         return "\n\n".join(parts)
 
+    def joined_to(self, text: str) -> str:
+        """The `text` of another module for the same target, with all of this one added."""
+        declarations = [x for x in self._declarations if f"\n{x}\n" not in text]
+        return "\n\n".join(
+            [text, *(function.text() for function in self._functions), *declarations]
+        )
+
 
 class FunctionBuilder(Emitter):
     module: Module

@@ -1,4 +1,4 @@
-"""Kernel IR as LLVM IR. `fusewright.runtime.launch` describes how a phase is called.
+"""Kernel IR as LLVM IR. `fusewright.runtime.kernels` describes how a phase is called.
 
 A value that is the same in every lane stays a scalar until it meets one that is not.
 """

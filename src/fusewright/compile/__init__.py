@@ -1,30 +1,13 @@
-"""A fusion and its sizes become a plan. Nothing runs here. Internal.
+"""A fusion becomes a program, and the program one native function. Nothing runs here. Internal.
 
 kernels   compiles each segment
-executor  decides all that happens around the kernels: their arrays, their numbers and their order
+program   is the IR above `Fusion`: launches, host calls, copies, loops, branches and exits
+planning  decides all that happens around the kernels: their arrays, their sizes and their order
+emitting  writes a program as native code
 """
 
-from fusewright.compile.executor.plan import (
-    CopyStep,
-    HostStep,
-    Launch,
-    LoopStep,
-    NewArray,
-    Plan,
-    Source,
-)
-from fusewright.compile.executor.planner import Planner
 from fusewright.compile.kernels.kernels import CompiledKernel, Schedule
+from fusewright.compile.planning.planner import plan
+from fusewright.compile.program.program import Program
 
-__all__ = [
-    "CompiledKernel",
-    "CopyStep",
-    "HostStep",
-    "Launch",
-    "LoopStep",
-    "NewArray",
-    "Plan",
-    "Planner",
-    "Schedule",
-    "Source",
-]
+__all__ = ["CompiledKernel", "Program", "Schedule", "plan"]

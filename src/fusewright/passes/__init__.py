@@ -14,7 +14,6 @@ aliasing    results that are views, and need no kernel
 import functools
 
 from fusewright.ir import Fusion, Matmul, ops_of
-from fusewright.ir.core.scalar import Symbols
 from fusewright.passes.aliasing import alias_views
 from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.attention import fuse_attention
@@ -22,29 +21,28 @@ from fusewright.passes.cancelling import cancel
 from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.folding import fold
 from fusewright.passes.products import write_out
-from fusewright.passes.sharing import Assumptions, Sharing
+from fusewright.passes.sharing import Sharing
 from fusewright.passes.sweep import sweep
 
-__all__ = ["Assumptions", "simplify", "write_out_products"]
+__all__ = ["simplify", "write_out_products"]
 
 
 def simplify(
-    fusion: Fusion, values: Symbols, runs_products: bool = False, in_loop: bool = False
-) -> Assumptions:
-    """Run every pass. Returns the pairs of scalars that now have to be equal, as in `values`.
+    fusion: Fusion, runs_products: bool = False, in_loop: bool = False, shares_numbers: bool = True
+) -> None:
+    """Run every pass. What they take for granted joins the assumptions of `fusion.shapes`.
 
     Matmuls stay host ops unless the target `runs_products`. The body of a loop is `in_loop`.
     """
-    sharing = Sharing(values)
+    sharing, is_positive = Sharing(fusion.shapes, shares_numbers), fusion.shapes.is_positive
     sweep(fusion, [fold, cancel, sharing.earlier_twin])
     remove_dead_code(fusion)
     if runs_products and ops_of(fusion, Matmul):
-        for rule in fuse_attention, functools.partial(write_out, is_positive=sharing.is_positive):
+        for rule in fuse_attention, functools.partial(write_out, is_positive=is_positive):
             sweep(fusion, [rule])
             remove_dead_code(fusion)
     assign_in_place(fusion, in_loop)
     alias_views(fusion)
-    return sharing.assumptions
 
 
 def write_out_products(fusion: Fusion) -> None:

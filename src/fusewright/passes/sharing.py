@@ -13,39 +13,41 @@ from typing import NamedTuple, cast
 from fusewright import ir
 from fusewright.analysis.costs import CHEAP, cost_of
 from fusewright.ir import Scalar, TensorOp, TensorView, Val
-from fusewright.ir.core.scalar import Symbols
+from fusewright.ir.core.shapes import ShapeEnv, bits
 from fusewright.ir.queries.signature import signature
 
-Assumptions = dict[tuple[Scalar, Scalar], None]
+_Pairs = dict[tuple[Scalar, Scalar], None]
 
 
 class _Number(NamedTuple):
     """A value equals `first`, the earliest of its kind, if the `needs` hold."""
 
     first: Val
-    needs: Assumptions
+    needs: _Pairs
     waste: int
     """The cost of what is computed twice on the way to it."""
 
 
 class Sharing:
-    def __init__(self, values: Symbols) -> None:
-        self.assumptions: Assumptions = {}
-        self._values = values
+    def __init__(self, shapes: ShapeEnv, shares_numbers: bool) -> None:
+        self._shapes, self._shares_numbers = shapes, shares_numbers
         self._numbers: dict[Val, _Number] = {}
         self._scalars: dict[Hashable, Scalar] = {}
-        self._ops: dict[Hashable, tuple[TensorOp, Assumptions]] = {}
+        self._ops: dict[Hashable, tuple[TensorOp, _Pairs]] = {}
 
     def earlier_twin(self, op: TensorOp) -> list[TensorView] | None:
         """The outputs of an earlier op that computes the same."""
         if not op.is_pure or ir.is_segment_boundary(op):  # A host op may change that copy.
+            return None
+        if isinstance(op, ir.HostOp) and self._measures(op):
             return None
         exact = signature(op), op.inputs
         twin, _ = self._ops.setdefault(exact, (op, {}))
         if twin is not op:
             return cast(list[TensorView], list(twin.outputs))
 
-        may_assume = isinstance(op, ir.Elementwise | ir.HostOp)  # Never of sizes or positions.
+        # Never of sizes or positions.
+        may_assume = self._shares_numbers and isinstance(op, ir.Elementwise | ir.HostOp)
         numbers = [self._number(value, may_assume) for value in op.inputs]
         needs = {pair: None for number in numbers for pair in number.needs}
         key = "assuming", exact[0], tuple(number.first for number in numbers)
@@ -55,28 +57,23 @@ class Sharing:
         needs = needs | twin_needs
         waste = sum(number.waste for number in numbers) + cost_of(op)
         if waste > CHEAP or ir.is_reduction(op) or isinstance(op, ir.HostOp):
-            self.assumptions |= needs
+            self._shapes.equalities |= needs
             self._ops[exact] = twin, {}
             return cast(list[TensorView], list(twin.outputs))
         self._numbers[op.output] = _Number(twin.output, needs, waste)
         return None
 
-    def is_positive(self, size: Scalar) -> bool:
-        """Whether it is in this call, which is then assumed. With no call to go by, no."""
-        if size.value is not None or not self._values:
-            return (size.value or 0) > 0
-        sign = size.at_least(0).at_most(1)
-        answer = int(sign.evaluate(dict(self._values)))
-        self.assumptions[sign, size.fusion.size(answer)] = None
-        return bool(answer)
+    def _measures(self, op: TensorOp) -> bool:
+        """Such an op stays, as later ones use the symbols that it gives values to."""
+        outputs = cast(list[TensorView], op.outputs)
+        return any(size in self._shapes.measured for output in outputs for size in output.shape)
 
     def _number(self, value: Val, may_assume: bool) -> _Number:
-        if isinstance(value, Scalar) and value in self._values and may_assume:
-            first = self._scalars.setdefault(bits(value, self._values), value)
+        if isinstance(value, Scalar) and may_assume and self._is_given(value):
+            first = self._scalars.setdefault(bits(value, self._shapes.examples[value]), value)
             return _Number(first, {} if first is value else {(first, value): None}, 0)
         return self._numbers.get(value) or _Number(value, {}, 0)
 
-
-def bits(scalar: Scalar, values: Symbols) -> Hashable:
-    """Equal only for scalars that no op can tell apart, which 0.0 and -0.0 are not."""
-    return scalar.dtype, scalar.dtype.numpy.type(scalar.evaluate(values)).tobytes()
+    def _is_given(self, scalar: Scalar) -> bool:
+        is_symbol = scalar.value is None and scalar.definition is None
+        return is_symbol and scalar in self._shapes.examples and scalar not in self._shapes.measured

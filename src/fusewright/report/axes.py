@@ -7,16 +7,17 @@ from collections.abc import Hashable
 
 import graphviz
 
-from fusewright.compile.kernels.kernels import Values, known_value
 from fusewright.ir import Fusion, IterDomain, Parallel, Resize, TensorView
 from fusewright.ir.core.axis import Transform, transforms_between
+from fusewright.ir.core.scalar import Symbols
+from fusewright.ir.core.shapes import known_value
 from fusewright.report.drawing import GREY, label, new_graph
 
 _FILLS = {Parallel.SERIAL: "white", Parallel.UNROLL: "#fff1dc", Parallel.VECTOR: "#dff5e7"}
 _PARALLEL_FILL = "#e6f0fd"
 
 
-def alike_tensors(fusion: Fusion, values: Values) -> list[list[TensorView]]:
+def alike_tensors(fusion: Fusion, values: Symbols) -> list[list[TensorView]]:
     """The tensors that have loops or transforms, in groups whose pictures differ only in names."""
     groups: dict[Hashable, list[TensorView]] = {}
     for tensor in fusion.tensors:
@@ -30,7 +31,7 @@ def alike_tensors(fusion: Fusion, values: Values) -> list[list[TensorView]]:
     return list(groups.values())
 
 
-def draw_axes(tensor: TensorView, values: Values) -> graphviz.Digraph:
+def draw_axes(tensor: TensorView, values: Symbols) -> graphviz.Digraph:
     """The top row is the root domain, and the bottom row the loops, outermost on the left."""
     graph = new_graph("axes", ranksep="0.16", nodesep="0.12", ordering="out", bgcolor="transparent")
     steps = _transforms(tensor)
@@ -79,12 +80,12 @@ def _axes(tensor: TensorView) -> list[IterDomain]:
     return list(dict.fromkeys([*tensor.root_domain, *made, *tensor.loop_domain]))
 
 
-def _extent(axis: IterDomain, values: Values) -> str:
+def _extent(axis: IterDomain, values: Symbols) -> str:
     value = known_value(axis.extent, values)
     return axis.extent.name if value is None else f"{value:,}"
 
 
-def _verb(step: Transform, values: Values) -> str:
+def _verb(step: Transform, values: Symbols) -> str:
     if not isinstance(step, Resize):
         return step.name
     start, stride = (known_value(x, values) for x in (step.start, step.step))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import Plan, Planner
+from fusewright.compile import Program, plan
 from fusewright.frontends.numpy import capture
 from fusewright.frontends.numpy.recording import name_of
 from fusewright.ir import Fusion
@@ -42,14 +42,13 @@ def report_on(
 
         graphs = reporting.capture(fn, args, kwargs, not isinstance(machine, CpuTarget))
         with compiling():
-            plans = [Planner(fusion, machine).plan(values) for fusion, values in graphs]
-            return Report(name_of(fn), graphs[0][0] if graphs else Fusion(), plans, machine)
+            programs = [plan(fusion, x, machine, shares_numbers=False) for fusion, x in graphs]
+            return Report(name_of(fn), graphs[0][0] if graphs else Fusion(), programs, machine)
     fusion, values, schedule = capture(
         fn, tuple(args), kwargs, rolls=isinstance(machine, CpuTarget)
     )
     with compiling():
-        plan = Planner(fusion, machine, schedule, values).plan(values)
-        return Report(name_of(fn), fusion, [plan], machine)
+        return Report(name_of(fn), fusion, [plan(fusion, values, machine, schedule)], machine)
 
 
 def _is_for_torch(fn: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -102,10 +101,13 @@ class Report:
     `print` gives it as text, and a notebook shows the page that `save` writes.
     """
 
-    def __init__(self, name: str, fusion: Fusion, plans: Sequence[Plan], target: Target) -> None:
+    def __init__(
+        self, name: str, fusion: Fusion, programs: Sequence[Program], target: Target
+    ) -> None:
         self.fusion = fusion
         """The IR, after the passes. Of PyTorch code, that of the first graph."""
-        self._name, self._steps, self._target = name, outline(plans), target
+        self._name, self._target = name, target
+        self._steps = outline((x, dict(x.fusion.shapes.examples)) for x in programs)
         steps = list(flattened(self._steps))
         self.kernels = [KernelReport(step, target) for step in steps if step.kernel]
         """In the order that they run. One in a rolled loop is listed once."""

@@ -1,4 +1,4 @@
-"""Turns plans into a tree of steps. Every form of a report is written from that tree."""
+"""Turns programs into a tree of steps. Every form of a report is written from that tree."""
 
 from __future__ import annotations
 
@@ -6,27 +6,32 @@ import itertools
 import linecache
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from fusewright.analysis.storage import stored_results
-from fusewright.compile import CompiledKernel, CopyStep, Launch, LoopStep, Plan
-from fusewright.compile.executor.nests import Call, Hosted, Update, calls_of, typical_values
-from fusewright.compile.executor.placement import outputs_of
-from fusewright.compile.kernels.kernels import Values, known_value
+from fusewright.compile import CompiledKernel, Program
 from fusewright.compile.kernels.traffic import traffic_of
-from fusewright.ir import Cast, HostOp, TensorOp, TensorView, View
+from fusewright.compile.planning.placement import outputs_of
+from fusewright.compile.program.program import Outline, Part
+from fusewright.compile.program.steps import Copy, Launch
+from fusewright.compile.program.views import Translation
+from fusewright.ir import Cast, HostOp, Scalar, TensorOp, TensorView, View
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.exprs import Assign, Full, HostCall
 from fusewright.ir.core.places import Place
+from fusewright.ir.core.scalar import Symbols, translate
+from fusewright.ir.core.shapes import known_value
 from fusewright.ir.program.loops import Block, Loop, Repeat
 from fusewright.report import wording
 from fusewright.segment import Segment, reads_of
 from fusewright.segment.segmenter import AFTER_LOOP
 
 _MAX_LISTED_OPS = 10
+
+_Sizes = Callable[[Scalar], int]
 
 _COMMIT = "what has changed, into an argument"
 _NEW_GRAPH = "PyTorch broke its graph between them"
@@ -89,11 +94,11 @@ class Step:
     """Why it was not fused with other steps."""
     body: list[Step] = field(default_factory=list)
     kernel: CompiledKernel | None = None
-    values: Values = field(default_factory=dict)
+    values: Symbols = field(default_factory=dict)
     """Of the kernel's symbols."""
     names: dict[TensorView, str] = field(default_factory=dict)
     """What the kernel's loops call its arrays."""
-    key: Hashable = None
+    key: object = None
     """What `runtime.timing` knows it by."""
 
     @property
@@ -136,11 +141,11 @@ def text_of(place: Place) -> str:
     return linecache.getline(place.filename, place.line).rstrip()
 
 
-def outline(plans: Iterable[Plan]) -> list[Step]:
-    """PyTorch code has a plan for each graph."""
+def outline(calls: Iterable[tuple[Program, Symbols]]) -> list[Step]:
+    """PyTorch code has a program for each graph. Each comes with its symbols' values in a call."""
     steps: list[Step] = []
-    for plan in plans:
-        more = _Outliner(plan).steps(len(steps) + 1)
+    for program, values in calls:
+        more = _Outliner(program, values).steps(len(steps) + 1)
         if steps and more:
             more[0].cuts[steps[-1]] = _NEW_GRAPH
         steps += more
@@ -148,147 +153,148 @@ def outline(plans: Iterable[Plan]) -> list[Step]:
 
 
 class _Outliner:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, program: Program, values: Symbols) -> None:
+        self._program, self._values = program, values
         self._arrays: dict[TensorView, Array] = {}
 
+    def value(self, scalar: Scalar) -> Number | None:
+        """Of one of the program's. A size that changes in a loop has its mean."""
+        mean = translate(scalar, self._program.typical, self._program.fusion)
+        return known_value(mean, self._values)
+
+    def sizes(self, size: Translation) -> _Sizes:
+        return lambda scalar: int(self.value(size(scalar)) or 0)
+
     def steps(self, first: int) -> list[Step]:
-        plan, steps = self._plan, list[Step]()
-        for number, planned, made_from in zip(itertools.count(first), plan.steps, plan.segments):
-            step = _step(str(number), made_from, plan.values)
-            step.key = number - first
-            step.reads = [Read(x, self._array(x)) for x in _reads(made_from)]
+        (parts, size), steps = self._program.outline, list[Step]()
+        sizes = self.sizes(size)
+        for number, part in enumerate(parts, first):
+            step = _step(str(number), origin := part.origin, sizes)
+            step.reads = [Read(x, self._array(x, sizes)) for x in _reads(origin)]
             self._arrays.update((array.tensor, array) for array in step.writes)
-            if isinstance(planned, Launch):
-                assert isinstance(made_from, Segment)
-                _add_kernel(step, planned.kernel, planned.symbols, made_from)
-            elif isinstance(planned, LoopStep):
-                assert isinstance(made_from, Loop)
-                made = _LoopOutliner(planned, made_from, step).exports
-                self._arrays.update(made)
-            elif isinstance(planned, CopyStep):
-                step.kind, transfers = Kind.ASSIGN, len(planned.transfers)
+            if isinstance(origin, Segment):
+                self.add_kernel(step, _launches(part)[-1])
+            elif isinstance(origin, Loop):
+                self._arrays.update(_LoopOutliner(self, part, origin, step).exports)
+            elif isinstance(origin, Assign):
+                step.kind, transfers = Kind.ASSIGN, sum(isinstance(x, Copy) for x in part.steps)
                 step.name = f"{wording.count(transfers, 'transfer')} between arrays"
                 moved = [step.reads[0].array.nbytes, step.writes[0].nbytes][:transfers]
                 step.bytes_read = step.bytes_written = sum(moved)
             else:
                 _count_whole_arrays(step)
             steps.append(step)
-        _add_cuts(plan.segments, [[step] for step in steps])
-        for key, commit in enumerate(plan.commits, len(steps)):
-            steps.append(step := Step(str(first + key), Kind.ASSIGN, _COMMIT, key=key))
-            values = dict(zip(commit.kernel.symbols, commit.symbols, strict=True))
-            step.bytes_read = int(traffic_of(commit.kernel.fusion)[0].evaluate(values))
-        for fusion in {tensor.fusion for tensor in self._arrays}:
-            for array in filter(None, map(self._arrays.get, stored_results(fusion))):
-                array.is_result = True
+        _add_cuts([part.origin for part in parts], [[step] for step in steps])
+        for number, commit in enumerate(self._program.commits, first + len(steps)):
+            steps.append(step := Step(str(number), Kind.ASSIGN, _COMMIT))
+            self.add_kernel(step, commit)
+            step.kernel, step.name, step.bytes_written = None, _COMMIT, 0
+        for array in filter(None, map(self._arrays.get, stored_results(self._program.fusion))):
+            array.is_result = True
         return steps
 
-    def _array(self, tensor: TensorView) -> Array:
+    def add_kernel(self, step: Step, launch: Launch) -> None:
+        numbers = list(map(self.value, launch.symbols))
+        kernel = launch.kernel if launch.is_fixed else launch.family.kernel(numbers)
+        step.kernel, step.name, step.key = kernel, kernel.scheduler, launch
+        step.values = {x: n for x, n in zip(kernel.symbols, numbers, strict=True) if n is not None}
+        step.bytes_read, step.bytes_written = (
+            int(part.evaluate(step.values)) for part in traffic_of(kernel.fusion)
+        )
+        own = [tensor.name for tensor in (*kernel.fusion.inputs, *kernel.fusion.results)]
+        step.names = dict(zip([*launch.segment.inputs, *launch.segment.outputs], own, strict=True))
+
+    def _array(self, tensor: TensorView, sizes: _Sizes) -> Array:
         if tensor not in self._arrays:
-            label = tensor.fusion.labels.get(tensor, "")
-            self._arrays[tensor] = Array(tensor, _shape(tensor, self._plan.values), label=label)
+            self._arrays[tensor] = _whole(tensor, sizes)
+            self._arrays[tensor].label = tensor.fusion.labels.get(tensor, "")
         return self._arrays[tensor]
 
 
 class _LoopOutliner:
     """Fills in the body of a loop's step."""
 
-    def __init__(self, planned: LoopStep, op: Loop, step: Step) -> None:
-        self._given, self._op = planned.given, op
-        choices = planned.driver.choices
-        self._blocks = zip(choices.steps, choices.segments, strict=True)
-        outer = {read.tensor: read.array for read in step.reads}
-        self._made = {at: outer[x] for at, x in op.operands if at < op.nest.outer_count}
+    def __init__(self, outer: _Outliner, part: Part, op: Loop, step: Step) -> None:
+        self._outer, self._op = outer, op
+        self._blocks, self._trips = iter(part.blocks), iter(part.trips)
+        arrays = {read.tensor: read.array for read in step.reads}
+        self._made = {at: arrays[x] for at, x in op.operands if at < op.nest.outer_count}
         self._carries: dict[int, tuple[int | None, int, Step]] = {}
         self._pending: list[tuple[Step, TensorView, int]] = []
         self.exports: dict[TensorView, Array] = {}
         """For each output of the loop, the array in its body that it is made of."""
-        for at, call in choices.imports:
-            copy = self._child(step, call.segment, {}, 1)
-            copy.reads = [Read(call.inputs[0], self._made[at])]
+        for at, launch in part.imports:
+            copy = _child(step, launch.segment, lambda _: 0, 1)
+            copy.reads = [Read(launch.segment.inputs[0], self._made[at])]
             copy.writes[0].shape = self._made[at].shape
-            sizes: Values = dict(zip(call.inputs[0].shape, self._made[at].shape, strict=True))
-            self._add_call(copy, call, sizes)
+            outer.add_kernel(copy, launch)
             copy.cuts = dict.fromkeys(filter(None, [self._made[at].maker]), _NEW_ORDER)
             self._made[at] = copy.writes[0]
         step.reads = []
-        self._repeat(step, op.nest.root, 1)
+        self._repeat(step, op.nest.root)
         for reader, tensor, variable in self._pending:
             self._connect(reader, tensor, variable)
 
-    def _child(self, parent: Step, made_from: Segment | HostOp, values: Values, runs: int) -> Step:
-        parent.body.append(step := _step(_next_label(parent), made_from, values))
-        step.runs = runs
-        return step
-
-    def _repeat(self, step: Step, repeat: Repeat, runs: int) -> None:
-        given = self._given[repeat.trips.position]
-        if repeat.trips.column is None:
-            step.name, runs = f"{given} trip{'s' * (given != 1)}", runs * given
-        else:
-            trips = given[:-2]
-            step.name, runs = f"{trips.min()} to {trips.max()} trips", int(trips.sum())
+    def _repeat(self, step: Step, repeat: Repeat) -> None:
+        fewest, most, runs = map(self._outer.sizes(lambda x: x), next(self._trips))
+        is_steady = repeat.trips.column is None
+        step.name = f"{most} trip{'s' * (most != 1)}" if is_steady else f"{fewest} to {most} trips"
         self._carries.update(
             (x, (initial, following, step)) for x, initial, following in repeat.carries
         )
         for part in repeat.body:
             if isinstance(part, Block):
-                self._block(step, part, runs)
+                self._block(step, part, next(self._blocks), runs)
             else:
                 step.body.append(inner := Step(_next_label(step), Kind.LOOP, "", runs=runs))
-                self._repeat(inner, part, runs)
+                self._repeat(inner, part)
 
-    def _block(self, loop: Step, block: Block, runs: int) -> None:
-        chosen, segments = next(self._blocks)
-        values = typical_values(block, self._given)
+    def _block(self, loop: Step, block: Block, planned: Outline, runs: int) -> None:
+        sizes = self._outer.sizes(planned.size)
         variables = dict(zip(block.fusion.inputs, block.inputs, strict=True))
         arrays: dict[TensorView, Array] = {}
         steps: dict[Segment | HostOp, list[Step]] = defaultdict(list)
 
-        def add(made_from: Segment | HostOp, reads: Iterable[TensorView]) -> Step:
-            steps[made_from].append(step := self._child(loop, made_from, values, runs))
-            for tensor in dict.fromkeys(reads):
+        def add_reads(step: Step, tensors: Iterable[TensorView]) -> None:
+            for tensor in dict.fromkeys(tensors):
                 if tensor in variables:
                     self._pending.append((step, tensor, variables[tensor]))
                 elif tensor in arrays:
                     step.reads.append(Read(tensor, arrays[tensor]))
+
+        def add(origin: Segment | HostOp) -> Step:
+            steps[origin].append(step := _child(loop, origin, sizes, runs))
+            add_reads(step, reads_of(origin))
             arrays.update((array.tensor, array) for array in step.writes)
             return step
 
-        for each in chosen:
-            if isinstance(each, Hosted):
-                step = add(each.op, reads_of(each.op))
-                step.key = each
-                step.bytes_read = sum(_whole(x, values).nbytes for x in reads_of(each.op))
+        def update(op: Assign, step: Step, stored: TensorView) -> None:
+            """The step's kernel stores the tensor into the op's window."""
+            add_reads(step, [base for _, base in op.operands[1:]])
+            arrays[op.output] = _whole(op.output, sizes, step)
+            step.writes = [arrays[op.output] if x.tensor is stored else x for x in step.writes]
+            step.ops, step.names[op.output] = [*step.ops, op], step.names[stored]
+            steps[op].append(step)
+            makers = (read.array.maker for read in step.reads)
+            step.cuts.update(dict.fromkeys(filter(None, makers), _IN_PLACE))
+
+        for part in planned.parts:
+            for launch in _launches(part):
+                self._outer.add_kernel(add(launch.segment), launch)
+            if isinstance(op := part.origin, Assign):
+                copies = [x.segment for x in _launches(part) if x.segment.inputs == [op.source]]
+                stored = copies[-1].outputs[0] if copies else op.source
+                update(op, cast(Step, arrays[stored].maker), stored)
+            elif isinstance(op, HostOp):
+                step = add(op)
+                step.bytes_read = sum(_whole(x, sizes).nbytes for x in reads_of(op))
                 step.bytes_written = sum(array.nbytes for array in step.writes)
-            for call in calls_of(each):
-                is_window = isinstance(each, Update) and call is each.window
-                bases = [x for _, x in each.op.operands[1:]] if isinstance(each, Update) else []
-                step = add(call.segment, [*call.inputs, *(bases if is_window else [])])
-                self._add_call(step, call, values)
-                if isinstance(each, Update):
-                    step.ops = [*step.ops, each.op]
-                    step.writes = [_whole(each.op.output, values, step)]
-                    step.names[each.op.output] = step.names[call.outputs[0][0]]
-                    arrays[each.op.output] = step.writes[0]
-                    steps[each.op].append(step)
-                    makers = (read.array.maker for read in step.reads)
-                    step.cuts.update(dict.fromkeys(filter(None, makers), _IN_PLACE))
-        _add_cuts(segments, [steps[x] for x in segments])
+        origins = [part.origin for part in planned.parts]
+        _add_cuts(origins, [steps[x] for x in origins])
         for variable, tensor in zip(block.outputs, block.fusion.outputs, strict=True):
             self._made[variable] = arrays[tensor]
         for variable, output, _ in block.exports:
             self.exports[outputs_of(self._op)[output]] = self._made[variable]
-
-    def _add_call(self, step: Step, call: Call, values: Values) -> None:
-        step.key = call
-        # A stride is not known here. Any but 0 gives the same count of bytes.
-        symbols = [known_value(origin, values) for origin in call.origins]
-        _add_kernel(step, call.kernel, [1 if x is None else x for x in symbols], call.segment)
-        step.values = {
-            x: n for x, n in zip(call.kernel.symbols, symbols, strict=True) if n is not None
-        }
 
     def _connect(self, reader: Step, tensor: TensorView, variable: int) -> None:
         """A carried variable has what it started as, or what an iteration has left in it."""
@@ -320,27 +326,25 @@ def _next_label(loop: Step) -> str:
     return f"{loop.label}.{len(loop.body) + 1}"
 
 
-def _step(label: str, made_from: Segment | HostOp, values: Values) -> Step:
-    if isinstance(made_from, Segment):
-        step = Step(label, Kind.KERNEL, "", made_from.ops)
-    elif isinstance(made_from, Loop):
-        step = Step(label, Kind.LOOP, "")
-    else:
-        step = Step(label, Kind.HOST, made_from.name, [made_from])
-    step.writes = [_whole(x, values, step) for x in outputs_of(made_from) if not _is_token(x)]
+def _launches(part: Part) -> list[Launch]:
+    return [step for step in part.steps if isinstance(step, Launch)]
+
+
+def _child(loop: Step, origin: Segment | HostOp, sizes: _Sizes, runs: int) -> Step:
+    loop.body.append(step := _step(_next_label(loop), origin, sizes))
+    step.runs = runs
     return step
 
 
-def _add_kernel(
-    step: Step, kernel: CompiledKernel, symbols: Sequence[Number], segment: Segment
-) -> None:
-    step.kernel, step.name = kernel, kernel.scheduler
-    step.values = dict(zip(kernel.symbols, symbols, strict=True))
-    step.bytes_read, step.bytes_written = (
-        int(part.evaluate(step.values)) for part in traffic_of(kernel.fusion)
-    )
-    own = [tensor.name for tensor in (*kernel.fusion.inputs, *kernel.fusion.results)]
-    step.names = dict(zip([*segment.inputs, *segment.outputs], own, strict=True))
+def _step(label: str, origin: Segment | HostOp, sizes: _Sizes) -> Step:
+    if isinstance(origin, Segment):
+        step = Step(label, Kind.KERNEL, "", origin.ops)
+    elif isinstance(origin, Loop):
+        step = Step(label, Kind.LOOP, "", key=origin)
+    else:
+        step = Step(label, Kind.HOST, origin.name, [origin], key=origin)
+    step.writes = [_whole(x, sizes, step) for x in outputs_of(origin) if not _is_token(x)]
+    return step
 
 
 def _count_whole_arrays(step: Step) -> None:
@@ -365,9 +369,5 @@ def _is_token(tensor: TensorView) -> bool:
     return isinstance(tensor.op, HostCall) and tensor.op.token is tensor
 
 
-def _whole(tensor: TensorView, values: Values, maker: Step | None = None) -> Array:
-    return Array(tensor, _shape(tensor, values), maker)
-
-
-def _shape(tensor: TensorView, values: Values) -> tuple[int, ...]:
-    return tuple(int(known_value(extent, values) or 0) for extent in tensor.shape)
+def _whole(tensor: TensorView, sizes: _Sizes, maker: Step | None = None) -> Array:
+    return Array(tensor, tuple(map(sizes, tensor.shape)), maker)

@@ -10,11 +10,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from fusewright.compile import Plan
 from fusewright.report import wording
 from fusewright.report.outline import Kind, Step, flattened, outline
 from fusewright.runtime.locking import compiling
-from fusewright.runtime.timing import Timings, recording
+from fusewright.runtime.timing import Call, Timings, recording
 
 _MAX_NAME = 46
 
@@ -64,15 +63,15 @@ class Profile:
     @property
     def rows(self) -> list[Row]:
         """The slowest first."""
-        by_plan: dict[Plan, tuple[Counter[Hashable], Counter[Hashable]]]
-        by_plan = defaultdict(lambda: (Counter(), Counter()))
-        for (plan, key, _), totals in self._timings.copy().items():
-            for counter, amount in zip(by_plan[plan], totals, strict=True):
+        by_call: dict[Call, tuple[Counter[object], Counter[object]]]
+        by_call = defaultdict(lambda: (Counter(), Counter()))
+        for (call, key, _), totals in self._timings.copy().items():
+            for counter, amount in zip(by_call[call], totals, strict=True):
                 counter[key] += amount
         alike: dict[Hashable, list[Row]] = defaultdict(list)
-        for plan, (calls, nanoseconds) in by_plan.items():
+        for (program, symbols), (calls, nanoseconds) in by_call.items():
             with compiling():
-                steps = outline([plan])
+                steps = outline([(program, dict(symbols))])
             for step in (step for step in steps if calls[step.key]):
                 for part, row in _rows_of(step, calls[step.key], nanoseconds):
                     alike[part.kernel, row.name, row.seconds is None, *part.places].append(row)
@@ -117,13 +116,13 @@ class Profile:
         return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), ending])
 
 
-def _rows_of(step: Step, calls: int, nanoseconds: Counter[Hashable]) -> Iterator[tuple[Step, Row]]:
+def _rows_of(step: Step, calls: int, nanoseconds: Counter[object]) -> Iterator[tuple[Step, Row]]:
     """A loop's own row has what is left of its time, and the bytes of its small kernels."""
     own_time, own_bytes = nanoseconds[step.key], calls * step.bytes_moved
     for part in flattened(step.body):
         if part.kind is Kind.LOOP or not part.runs:
             continue
-        spent, moved = nanoseconds.get((step.key, part.key)), calls * part.bytes_moved
+        spent, moved = nanoseconds.get(part.key), calls * part.bytes_moved
         if spent is not None:
             own_time, own_bytes = own_time - spent, own_bytes - moved
         yield part, _row(part, calls * part.runs, spent, moved)

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from fusewright.codegen.machine import assembly
 from fusewright.compile import CompiledKernel
-from fusewright.compile.kernels.kernels import known_value
 from fusewright.ir import DType
+from fusewright.ir.core.shapes import known_value
 from fusewright.lower.printing import format_kernel
 from fusewright.report import wording
 from fusewright.report.folding import Fold, folded

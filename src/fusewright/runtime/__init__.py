@@ -1,15 +1,14 @@
-"""Runs plans. Internal.
+"""Runs programs. Internal.
 
-program    loads a plan's kernels, while `locking` lets one thread compile at a time
-writer     writes the plan out as a routine, which may stop with one of the `failures`
-interrupts tells Ctrl-C or a timeout from such a failure
-resizing   finishes a call in which a host op gave new sizes
-routine    runs such a function without the Python interpreter, with the steps in `arrays`
-launch     calls one kernel (`launcher.ll`), on the `pool`, with as many `threads` as are allowed
-callbacks  runs the host ops of a rolled loop, whose driver has `loops.ll` for all else
-cuda       does all this for a GPU
+executable  a fusion as a native function, made while `locking` lets one thread compile at a time
+libraries   what a program does with the arrays of NumPy, or of another library
+kernels     loads the kernels that a launch chooses from
+engine      the native code that all programs call, on the `pool`, with the allowed `threads`
+failures    how a run stops early, and `interrupts` tells Ctrl-C or a timeout from that
+routine     runs guards and other short functions without the interpreter, with those in `arrays`
+cuda        the same programs on a GPU
 
-cache      keeps machine code on disk, and `loader` makes it callable
-native     holds and loads the `.ll` files, with `system_posix.ll` or `system_windows.ll`
-stats      counts what happened, and `timing` times it for a profile
+cache       keeps machine code on disk, and `loader` makes it callable
+native      holds and loads the `.ll` files, with `system_posix.ll` or `system_windows.ll`
+stats       counts what happened, and `timing` times it for a profile
 """

@@ -24,10 +24,20 @@ from fusewright.runtime.routine import Primitive, Routine
 DEFAULT_POOL_LIMIT = 2**29
 MIN_POOLED_BYTES = 2**14
 _MAX_BLOCKS = 128
-_CONSTANTS = {"max_blocks": _MAX_BLOCKS, "handler_name": "fusewright" + r"\00" * 117}
+_CONSTANTS = {
+    "max_blocks": _MAX_BLOCKS,
+    "min_pooled_bytes": MIN_POOLED_BYTES,
+    "handler_name": "fusewright" + r"\00" * 117,
+}
 
 # Positions in the table of NumPy's C API, which its ABI fixes.
-_NEW_FROM_DESCR, _SET_HANDLER, _DEFAULT_HANDLER = 94, 304, 306
+_NUMPY_API = {
+    "PyArray_Scalar": 60,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+    "PyDataMem_SetHandler": 304,
+    "PyDataMem_DefaultHandler": 306,
+}
 _CAPSULE_NAME = b"mem_handler"
 
 _limit = ctypes.c_int64(DEFAULT_POOL_LIMIT)
@@ -72,11 +82,6 @@ _PRIMITIVES = {
     "are_apart": Primitive(functools.partial(address_of, "are_apart"), is_test=True),
     # data_address(x): that of its first element.
     "data_address": Primitive(functools.partial(address_of, "data_address")),
-    # is_set(x): the value of an ndarray of one bool.
-    "is_set": Primitive(functools.partial(address_of, "is_set"), is_test=True),
-    # new_array(form, dtype), and the same from the pool.
-    "new_array": Primitive(functools.partial(address_of, "new_array")),
-    "new_pooled_array": Primitive(functools.partial(address_of, "new_pooled_array")),
 }
 
 
@@ -89,7 +94,7 @@ def translated(source: str) -> Routine:
 @functools.cache
 def load_routines() -> None:
     """Load the code that all routines need. Raises `PlatformError` if this machine cannot."""
-    translated("def probe(form, dtype): return new_array(form, dtype)")
+    translated("def probe(x): return data_address(x)")
 
 
 @functools.cache
@@ -102,20 +107,25 @@ def guard_primitives() -> dict[str, Callable[..., object]]:
     }
 
 
-@functools.cache
-def _library() -> Library:
+def numpy_function(name: str) -> int:
+    """The address of an entry of NumPy's C API."""
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     api = ctypes.cast(_pointer_of(capsule, None), ctypes.POINTER(ctypes.c_void_p))
-    default_handler = ctypes.py_object.from_address(api[_DEFAULT_HANDLER]).value
+    return int(api[_NUMPY_API[name]])
+
+
+@functools.cache
+def _library() -> Library:
+    default_handler = ctypes.py_object.from_address(numpy_function("PyDataMem_DefaultHandler"))
+    names = ["new_array", "take", "give", "try_shrink", "kept_bytes", "handler", "handler_capsule"]
     library = load_native(
         native_text(["arrays.ll"], _CONSTANTS),
-        [*_PRIMITIVES, "take", "give", "try_shrink", "kept_bytes", "handler", "handler_capsule"],
+        [*_PRIMITIVES, *names],
         imports={
             "ndarray_type": id(np.ndarray),
             "limit": ctypes.addressof(_limit),
-            "default_handler": _pointer_of(default_handler, _CAPSULE_NAME),
-            "PyArray_NewFromDescr": api[_NEW_FROM_DESCR],
-            "PyDataMem_SetHandler": api[_SET_HANDLER],
+            "default_handler": _pointer_of(default_handler.value, _CAPSULE_NAME),
+            **{x: numpy_function(x) for x in ("PyArray_NewFromDescr", "PyDataMem_SetHandler")},
         },
     )
     handler = _new_capsule(library.address("handler"), _CAPSULE_NAME, None)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from fusewright.codegen import sizes
+from fusewright.codegen.builder import Module
 from fusewright.codegen.cuda import kernel as cuda
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.kernel import Code, generate
@@ -12,9 +15,8 @@ from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import Fusion, Scalar, Split, TensorView, verify
 from fusewright.ir.core.axis import transforms_between
 from fusewright.ir.core.dtypes import Number
-from fusewright.ir.core.scalar import Formula
+from fusewright.ir.core.scalar import Symbols
 from fusewright.ir.core.tensor import MAX_FACTOR
-from fusewright.ir.rewrite.extraction import Origin
 from fusewright.lower import lower
 from fusewright.lower.kernel_ir import Kernel
 from fusewright.schedule.automatic import schedule_automatically
@@ -23,7 +25,14 @@ from fusewright.schedule.options import KernelOptions
 from fusewright.targets import CudaTarget, Target
 
 Schedule = Callable[[Fusion], object]
-Values = dict[Scalar, Number]
+
+
+class Requirement(NamedTuple):
+    """A size that a hand schedule needs to be positive. `error` is given the parts' values."""
+
+    size: Scalar
+    error: Callable[..., str]
+    parts: Sequence[Scalar]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -32,59 +41,41 @@ class CompiledKernel:
     ops: list[str]
     """The names of its ops, less those that the schedule added."""
     fusion: Fusion
+    """Its assumptions are the scheduler's, and say which class of sizes the kernel is for."""
     loops: Kernel
     code: Code
-    decisions: dict[Scalar, bool]
-    """For each scalar that the scheduler asked about, whether it was positive."""
-    splits: dict[Split, TensorView]
-    """The splits of a hand schedule that suit only some sizes."""
+    requirements: list[Requirement]
     symbols: list[Scalar]
-    formula: Formula
 
     def suits(self, numbers: Sequence[Number | None]) -> bool:
         """Whether it is the kernel for these values of the symbols, some of which may be open."""
-        known = _known(self.symbols, numbers)
-        return all(
-            _is_positive(scalar, known) == answer for scalar, answer in self.decisions.items()
-        )
+        return self.fusion.shapes.holds(_known(self.symbols, numbers))
 
-    def evaluate(self, numbers: Sequence[Number]) -> Values:
-        """All the numbers of a launch, given the symbols'."""
-        values = self.formula(numbers)
-        for split, tensor in self.splits.items():
-            whole, count, factor = (values[axis.extent] for axis in split.parts)
-            if not (0 < factor <= max(MAX_FACTOR, whole) or factor == whole):
-                raise ScheduleError(f"cannot split {split.parts[0]} of {tensor.name} by {factor}")
-            if count * factor < whole:
-                raise ScheduleError(
-                    f"{count} pieces of {factor} do not cover {split.parts[0]} of {tensor.name}, "
-                    f"which has {whole} elements"
-                )
-        return values
+    def check(self, numbers: Sequence[Number | None]) -> None:
+        """Raise if a hand schedule's splits do not fit these sizes."""
+        values = _known(self.symbols, numbers)
+        for size, error, parts in self.requirements:
+            if size.evaluate(values) <= 0:
+                raise ScheduleError(error(*(part.evaluate(values) for part in parts)))
+
+    def add_description(self, module: Module) -> None:
+        """Write the functions with which a launch chooses this kernel, and finds its numbers."""
+        signs = [*self.fusion.shapes.signs.items(), *((x.size, True) for x in self.requirements)]
+        sizes.add_description(
+            module, self.symbols, signs, sizes.launch_sizes(self.loops), self.code.scalars
+        )
 
     def for_unaligned_arrays(self, target: CudaTarget) -> Code:
         """A GPU's `code` takes each array to start on 16 bytes. This has the same parameter."""
-        sizes = Sizes(self.fusion, lambda scalar: self.decisions.get(scalar, False))
-        code = cuda.generate(self.loops, target, sizes, False, self.code.scalars)
+        shapes = self.fusion.shapes
+        known = Sizes(self.fusion, lambda scalar: shapes.signs.get(scalar, False))
+        code = cuda.generate(self.loops, target, known, False, self.code.scalars)
         assert code.scalars == self.code.scalars
         return code
 
 
-def _known(symbols: Sequence[Scalar], numbers: Sequence[Number | None]) -> Values:
+def _known(symbols: Sequence[Scalar], numbers: Sequence[Number | None]) -> Symbols:
     return {x: number for x, number in zip(symbols, numbers, strict=True) if number is not None}
-
-
-def known_value(origin: Origin, known: Values) -> Number | None:
-    """None for a stride, and for a scalar that depends on a symbol that is not `known`."""
-    try:
-        return origin.evaluate(known) if isinstance(origin, Scalar) else None
-    except KeyError:
-        return None
-
-
-def _is_positive(scalar: Scalar, known: Values) -> bool:
-    """Of a scalar that is not known, no: every scheduler then makes a kernel for all sizes."""
-    return (known_value(scalar, known) or 0) > 0
 
 
 def compile_kernel(
@@ -96,35 +87,24 @@ def compile_kernel(
 ) -> CompiledKernel:
     """Schedule `fusion`, whose symbols have the values `numbers`, and write its LLVM IR."""
     symbols = fusion.symbols  # The schedule may turn some into constants.
-    known = _known(symbols, numbers)
-    ops = [op.name for op in fusion.ops]
-    decisions: dict[Scalar, bool] = {}
-
-    def is_positive(scalar: Scalar) -> bool:
-        return decisions.setdefault(scalar, _is_positive(scalar, known))
-
+    fusion.shapes.examples = _known(symbols, numbers)
+    ops, is_positive = [op.name for op in fusion.ops], fusion.shapes.is_positive
+    requirements = []
     if schedule is not None:
-        options, splits = KernelOptions("manual"), _schedule_by_hand(fusion, schedule)
+        options, requirements = KernelOptions("manual"), _schedule_by_hand(fusion, schedule)
     elif isinstance(target, CudaTarget):
-        options, splits = schedule_for_gpu(fusion, target, is_positive), {}
+        options = schedule_for_gpu(fusion, target, is_positive)
     else:
-        options, splits = schedule_automatically(fusion, target, is_positive, in_loop), {}
+        options = schedule_automatically(fusion, target, is_positive, in_loop)
     loops = lower(fusion, options, has_threads=isinstance(target, CudaTarget))
     if isinstance(target, CudaTarget):
         code = cuda.generate(loops, target, Sizes(fusion, is_positive))
     else:
         code = generate(loops, target)
-    wanted: list[Iterable[Scalar]] = [code.scalars, [loops.workspace_bytes]]
-    wanted += [(phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in loops.phases]
-    wanted += [[axis.extent for axis in split.parts] for split in splits]
-    wanted += [result.shape for result in fusion.results]
-    formula = Formula(fusion, symbols, [scalar for part in wanted for scalar in part])
-    return CompiledKernel(
-        options.scheduler, ops, fusion, loops, code, decisions, splits, symbols, formula
-    )
+    return CompiledKernel(options.scheduler, ops, fusion, loops, code, requirements, symbols)
 
 
-def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> dict[Split, TensorView]:
+def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> list[Requirement]:
     ports = [*fusion.arguments, *fusion.results]
     schedule(fusion)
     if [*fusion.arguments, *fusion.results] != ports:
@@ -133,10 +113,29 @@ def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> dict[Split, TensorV
         verify(fusion)
     except FusewrightError as error:
         raise ScheduleError(f"the schedule left an {error}") from None
-    return {
-        cut: tensor
+    return [
+        requirement
         for tensor in fusion.tensors
         for cut in transforms_between(tensor.root_domain, tensor.loop_domain)
         if isinstance(cut, Split) and not cut.exact
         if cut.is_counted or cut.parts[2].extent.value is None
-    }
+        for requirement in _requirements(cut, tensor)
+    ]
+
+
+def _requirements(split: Split, tensor: TensorView) -> Iterator[Requirement]:
+    """The factor is positive and not absurd, or else the whole extent. And the pieces cover it."""
+    whole, count, factor = (axis.extent for axis in split.parts)
+    axis = f"{split.parts[0]} of {tensor.name}"
+    is_in_range = factor.at_most(whole.at_least(MAX_FACTOR) - factor + 1)
+    is_whole = (factor - whole).at_most(whole - factor) + 1
+    yield Requirement(
+        is_in_range.at_least(is_whole), lambda by: f"cannot split {axis} by {by}", [factor]
+    )
+    yield Requirement(
+        count * factor - whole + 1,
+        lambda n, each, size: (
+            f"{n} pieces of {each} do not cover {axis}, which has {size} elements"
+        ),
+        [count, factor, whole],
+    )

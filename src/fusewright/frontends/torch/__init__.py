@@ -15,7 +15,7 @@ ops             the lowerings, and the choice of decompositions
 lowering        what a lowering is given
 values          what a conversion knows of a tensor, and a host op of its arguments
 sizes           PyTorch's symbolic sizes, as numbers and as the IR's scalars
-writer          writes a plan out as a routine on tensors
+tensors         what a program does with tensors, and the routine that runs each ATen op
 failures        raises what eager would, when a kernel finds a bad index
 places          finds the user's line behind a node
 reporting       plans the graphs of a call, for `fw.explain`

@@ -26,6 +26,7 @@ from fusewright.frontends.torch.devices import Device
 from fusewright.frontends.torch.lowering import Call, Decline, Result
 from fusewright.frontends.torch.places import places_of
 from fusewright.frontends.torch.sizes import (
+    SYMBOL_TYPES,
     SYMBOLIC,
     Numbers,
     Sizes,
@@ -57,7 +58,6 @@ aten = torch.ops.aten
 _OPAQUE = Geometry(DType.BOOL, (), (), 0)  # What the IR takes an opaque value for.
 # These stand for a write into a window, and their results keep its strides.
 _KEEP_GAPS = aten.copy.default, aten.slice_scatter.default, aten.select_scatter.default
-_SYMBOL_TYPES = {torch.SymFloat: DType.FLOAT64, torch.SymBool: DType.BOOL}
 
 
 class Conversion:
@@ -77,7 +77,7 @@ class Conversion:
         self.is_forward = any(x.name.startswith("primals") for x in module.graph.nodes)
         """Whether some of what it returns may be saved for a backward pass."""
         self._module, self._symbols, self._numbers, self._device = module, symbols, numbers, device
-        self._sizes = Sizes(self.fusion, numbers)
+        self.sizes = Sizes(self.fusion, symbols, numbers)
         self._values: dict[Node, Any] = {}
         self._layouts: dict[Geometry, Layout] = {}
         self._owners: dict[TensorView, Value] = {}
@@ -91,17 +91,11 @@ class Conversion:
             self.fusion.places = places_of(node.meta.get("stack_trace") or "")
             self._values[node] = getattr(self, f"_{node.op}")(node)
 
-    def suits(self, numbers: Numbers) -> bool:
-        return self._sizes.suit(numbers) and all(
-            Layout.of(geometry.hollow(numbers)) == layout
-            for geometry, layout in self._layouts.items()
-        )
-
-    def arguments(self, numbers: Numbers) -> list[Any]:
+    def example(self) -> list[Any]:
         """What the planner needs of the fusion's arguments."""
-        hollow = functools.cache(lambda geometry: geometry.hollow(numbers))
+        hollow = functools.cache(lambda geometry: geometry.hollow(self._numbers))
         known: dict[Any, Any] = {x.held: hollow(x.geometry or _OPAQUE) for x in self.inputs}
-        known |= {scalar: numbers[expression] for expression, scalar in self._sizes.scalars.items()}
+        known |= self.fusion.shapes.examples
         return [known[argument] for argument in self.fusion.arguments]
 
     # The kinds of node.
@@ -212,11 +206,18 @@ class Conversion:
         return None if 0 in self._shape(geometry) else geometry
 
     def _shape(self, geometry: Geometry) -> tuple[Scalar | int, ...]:
-        return tuple(map(self._sizes.size, geometry.shape))
+        return tuple(map(self.sizes.size, geometry.shape))
 
     def _layout(self, geometry: Geometry) -> Layout:
         if (geometry := geometry._replace(offset=0)) not in self._layouts:
-            self._layouts[geometry] = Layout.of(geometry.hollow(self._numbers))
+            self._layouts[geometry] = layout = Layout.of(geometry.hollow(self._numbers))
+            dense: Any = 1
+            for at, is_contiguous in zip(layout.order[::-1], layout.contiguous[::-1], strict=True):
+                if is_contiguous and geometry.strides[at] != dense:  # So it may be by chance.
+                    self.fusion.shapes.are_equal(
+                        *map(self.sizes.integer, (geometry.strides[at], dense))
+                    )
+                dense = geometry.strides[at] * geometry.shape[at]
         return self._layouts[geometry]
 
     def _order(self, geometry: Geometry | None) -> tuple[int, ...] | None:
@@ -239,6 +240,9 @@ class Conversion:
     def _input(self, geometry: Geometry | None) -> Value:
         form = geometry or _OPAQUE
         held = self.fusion.add_tensor_input(form.dtype, self._layout(form), self._shape(form))
+        for axis, stride in zip(held.axes, form.strides, strict=True):
+            if axis in held.strides:
+                held.strides[axis] = self.sizes.integer(stride)
         self.inputs.append(value := Value(geometry, held, held if geometry else None))
         self._owners[held] = value
         return value
@@ -307,15 +311,15 @@ class Conversion:
 
         def operand(x: Any) -> Any:
             if isinstance(x, torch.SymInt):
-                return self._sizes.size(expression_of(x))
+                return self.sizes.size(expression_of(x))
             if isinstance(x, SYMBOLIC):
-                return self._sizes.scalar(expression_of(x), _SYMBOL_TYPES[type(x)])
+                return self.sizes.scalar(expression_of(x), SYMBOL_TYPES[type(x)])
             return self._read(x) if isinstance(x, Value) else x
 
         given = args, kwargs
         args, kwargs = map_leaves(operand, _with_defaults(node.target, *given))
         expected = [x and Result(x.geometry.dtype, self._shape(x.geometry)) for x in values]
-        call = Call(self.fusion, node, expected, self._sizes, self._random_stream)
+        call = Call(self.fusion, node, expected, self._random_stream)
         effects = len(self.fusion.effects)
         try:
             tensors = leaves(lowering(call, *args, **kwargs))

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import torch
 
-from fusewright.runtime.cuda import Library
+from fusewright.runtime.cuda import Device
 
 
-def library_of(device: torch.device) -> Library:
+def launching_on(device: torch.device) -> Device:
     def allocate(size: int) -> tuple[object, int]:
         memory = torch.empty(size, dtype=torch.uint8, device=device)
         return memory, memory.data_ptr()
 
     stream = functools.partial(torch._C._cuda_getCurrentRawStream, device.index)
-    return Library(device.index, stream, allocate)
+    return Device(device.index, stream, allocate)
 
 
 def empty(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import mmap
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,45 +15,46 @@ from torch._C._dynamo.guards import _empty_strided_cpu
 
 from fusewright.frontends.torch import cuda
 from fusewright.frontends.torch.ops import LOWERINGS, products
-from fusewright.frontends.torch.threads import TEAM
-from fusewright.ir import Fusion
-from fusewright.runtime.cuda import CudaProgram
-from fusewright.runtime.program import Program
+from fusewright.runtime.arrays import translated
 
 _HUGE_BYTES = 2**22
+
+_EMPTY = """def allocate(shape, strides):
+  tensor = empty(shape, strides, dtype){}
+  return tensor"""
+_ADVICE = """
+  if at_least(tensor.nbytes, huge): advise(tensor)"""
 
 
 class Device(NamedTuple):
     """Kernels read the tensors that are on this device. Any others stay in ATen."""
 
     device: torch.device
-    program: Callable[[Fusion], Program]
-    """What compiles a fusion. Its launches take the addresses of tensors."""
-    allocator: Callable[[int], Callable[..., torch.Tensor]]
-    """For a size in bytes, what makes a tensor from its shape, strides and dtype."""
-    has_pool: bool
-    """Whether what only kernels see can be an ndarray from our pool."""
+    allocator: Callable[[torch.dtype, int | None], Callable[..., torch.Tensor]]
+    """For a dtype, and the bytes if they are known, makes a tensor from its shape and strides."""
+    is_gpu: bool
     lowerings: Mapping[Any, Callable[..., Any]]
 
 
-def _allocator(size: int) -> Callable[..., torch.Tensor]:
+def _allocator(dtype: torch.dtype, size: int | None) -> Callable[..., torch.Tensor]:
+    may_be_huge = sys.platform == "linux" and (size is None or size >= _HUGE_BYTES)
+    names = {"empty": _empty_strided_cpu, "dtype": dtype, "advise": _advise}
+    names |= {"at_least": operator.ge, "huge": _HUGE_BYTES}
+    return translated(_EMPTY.format(_ADVICE if may_be_huge else "")).bind(names)
+
+
+def _advise(tensor: torch.Tensor) -> None:
     """Faults on the small pages of a large tensor cost several times the kernel that fills it."""
-    if sys.platform != "linux" or size < _HUGE_BYTES:
-        return _empty_strided_cpu  # type: ignore[no-any-return]
-    advise = ctypes.CDLL(None).madvise
-    advise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-
-    def empty(*form: Any) -> torch.Tensor:
-        tensor = _empty_strided_cpu(*form)
-        advise(tensor.data_ptr() & -mmap.PAGESIZE, size, mmap.MADV_HUGEPAGE)
-        return tensor
-
-    return empty
+    start, size = (
+        ctypes.c_void_p(tensor.data_ptr() & -mmap.PAGESIZE),
+        ctypes.c_size_t(tensor.nbytes),
+    )
+    _c_library().madvise(start, size, mmap.MADV_HUGEPAGE)
 
 
-CPU = Device(
-    torch.device("cpu"), functools.partial(Program, team=TEAM), _allocator, True, LOWERINGS
-)
+_c_library = functools.cache(functools.partial(ctypes.CDLL, None))
+
+CPU = Device(torch.device("cpu"), _allocator, False, LOWERINGS)
 
 
 def device_of(examples: Sequence[Any]) -> Device:
@@ -66,10 +68,10 @@ def device_of(examples: Sequence[Any]) -> Device:
 def gpu_device(device: torch.device) -> Device:
     """Matmuls and attention are left to the libraries that ATen calls."""
 
-    def program(fusion: Fusion) -> Program:
-        return CudaProgram(fusion, cuda.library_of(device))
-
     lowerings = {op: x for op, x in LOWERINGS.items() if x.__module__ != products.__name__}
     return Device(
-        device, program, lambda _: functools.partial(cuda.empty, device), False, lowerings
+        device,
+        lambda dtype, _: functools.partial(cuda.empty, device, dtype=dtype),
+        True,
+        lowerings,
     )

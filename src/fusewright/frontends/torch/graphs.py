@@ -1,7 +1,7 @@
 """Runs one graph of ATen ops.
 
 Nothing is compiled until the first call, whose sizes the fusion is made for. A later call with new
-sizes needs only a new plan, unless they break something that the fusion assumed.
+sizes runs the same program, unless they break something that the fusion assumed.
 """
 
 from __future__ import annotations
@@ -9,34 +9,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
 from torch.fx import GraphModule
 
-from fusewright.compile import Plan
 from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.devices import device_of
 from fusewright.frontends.torch.failures import Replay
 from fusewright.frontends.torch.sizes import Numbers, Symbols
 from fusewright.frontends.torch.storage import make_readable
+from fusewright.frontends.torch.tensors import TorchLibrary
 from fusewright.frontends.torch.threads import follow_torch
-from fusewright.frontends.torch.writer import TensorWriter
 from fusewright.runtime import stats
+from fusewright.runtime.executable import Executable
 from fusewright.runtime.failures import RunFailure
 from fusewright.runtime.locking import compiling
-from fusewright.runtime.program import Program
-
-_MAX_ROUTINES = 256
 
 
 class _Variant(NamedTuple):
-    conversion: Conversion
-    program: Program
-    replay: Replay
-
-
-class _Bound(NamedTuple):
-    routine: Callable[[list[Any]], Any]
-    constants: list[torch.Tensor]
+    run: Callable[[bytes, list[Any]], list[Any] | None]
+    numbers: Callable[..., bytes]
     replay: Replay
 
 
@@ -51,8 +41,7 @@ class CompiledGraph:
         self._symbols = Symbols([x.meta.get("val") for x in inputs])
         self._is_backward = any(x.name.startswith("tangents") for x in inputs)
         self._device = device_of([x.meta.get("val") for x in nodes])
-        self._variants: list[_Variant] = []
-        self._routines: dict[tuple[int, ...], _Bound] = {}
+        self._variants: tuple[_Variant, ...] = ()
 
     def __call__(self, arguments: list[Any]) -> Any:
         if self._is_backward and not make_readable(arguments):
@@ -60,45 +49,40 @@ class CompiledGraph:
             arguments.clear()
             return self._module.forward(*given)
         sizes = self._symbols.read(arguments)
-        routine, constants, replay = self._routines.get(sizes) or self._bind(sizes)
-        kept = [arguments[at] for at in replay.positions]
-        inputs = arguments + constants
-        arguments.clear()
         follow_torch()
-        try:
-            return routine(inputs)
-        except RunFailure:
-            pass
-        replay.raise_error(kept)
-
-    def plan(self, arguments: list[Any]) -> Plan:
-        """What a call would do. Nothing runs."""
-        numbers = Numbers(self._symbols, self._symbols.read(arguments))
-        with compiling():
-            conversion, program, _ = self._variant(numbers)
-            return program.plan(conversion.arguments(numbers))
-
-    def _bind(self, sizes: tuple[int, ...]) -> _Bound:
-        numbers = Numbers(self._symbols, sizes)
-        with compiling():
-            conversion, program, replay = self._variant(numbers)
-            plan = program.plan(conversion.arguments(numbers))
-            writer = TensorWriter(plan, program.launch, conversion, numbers, self._device)
-            if len(self._routines) >= _MAX_ROUTINES:
-                del self._routines[next(iter(self._routines))]
-            self._routines[sizes] = _Bound(writer.routine(0, []), conversion.constants, replay)
-            return self._routines[sizes]
-
-    def _variant(self, numbers: Numbers) -> _Variant:
         for variant in self._variants:
-            if variant.conversion.suits(numbers):
-                return variant
-        stats.count("traces")
-        if self._variants and (log := stats.logger()):
-            log.info("converting a PyTorch graph again: its sizes or strides need other kernels")
-        conversion = Conversion(self._module, self._symbols, numbers, self._device)
-        program = self._device.program(conversion.fusion)
-        self._variants.append(
-            _Variant(conversion, program, Replay(self._module, conversion.checked))
-        )
-        return self._variants[-1]
+            if (results := _run(variant, sizes, arguments)) is not None:
+                return results[0]
+        results = _run(self._convert(sizes), sizes, arguments)
+        assert results is not None, "a program serves the call that it was made for"
+        return results[0]
+
+    def _convert(self, sizes: tuple[int, ...]) -> _Variant:
+        with compiling():
+            stats.count("traces")
+            if self._variants and (log := stats.logger()):
+                log.info(
+                    "converting a PyTorch graph again: its sizes or strides need other kernels"
+                )
+            numbers = Numbers(self._symbols, sizes)
+            conversion = Conversion(self._module, self._symbols, numbers, self._device)
+            example, library = conversion.example(), TorchLibrary(conversion, self._device)
+            executable = Executable(conversion.fusion, example, None, library, shares_numbers=False)
+            variant = _Variant(
+                executable.bind(example),
+                conversion.sizes.packer(),
+                Replay(self._module, conversion.checked),
+            )
+            self._variants = variant, *self._variants
+            return variant
+
+
+def _run(variant: _Variant, sizes: tuple[int, ...], arguments: list[Any]) -> list[Any] | None:
+    """None if the variant does not serve the call. Otherwise it has emptied the arguments."""
+    run, numbers, replay = variant
+    kept = [arguments[at] for at in replay.positions]
+    try:
+        return run(numbers(*sizes), arguments)
+    except RunFailure:
+        pass
+    replay.raise_error(kept)

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from fusewright.frontends.common.context import Context
 from fusewright.frontends.common.context import Decline as Decline
 from fusewright.frontends.common.terms import Term
-from fusewright.frontends.torch.sizes import Sizes
-from fusewright.ir import DType, Scalar, TensorView
+from fusewright.ir import DType, TensorView
 from fusewright.ir.ops import Size
 
 
@@ -29,7 +28,6 @@ class Call(Context):
     """The `torch.fx.Node`. Never compare its symbolic sizes, or take their `int`."""
     results: list[Result | None]
     """One for each tensor that the op returns. None for one that is absent, or empty and unused."""
-    sizes: Sizes
     random_stream: Callable[[], tuple[TensorView, int]]
     """Gives a seed, an int64 with no axes that each run draws from PyTorch's generator, and a
     number that no other random op of the graph has."""
@@ -45,9 +43,6 @@ class Call(Context):
         """Of the first result."""
         assert self.results[0]
         return self.results[0].shape
-
-    def is_positive(self, size: Scalar) -> bool:
-        return self.sizes.is_positive(size)
 
 
 def call_of(x: Term) -> Call:

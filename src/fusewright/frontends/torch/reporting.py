@@ -55,7 +55,7 @@ def capture(
             numbers = Numbers(symbols, symbols.read(arguments))
             conversion = Conversion(module, symbols, numbers, device)
             conversion.fusion.labels = dict(zip(conversion.fusion.inputs, names, strict=False))
-            found.append((conversion.fusion, conversion.arguments(numbers)))
+            found.append((conversion.fusion, conversion.example()))
             pairs = zip(placeholders, arguments, strict=True)
             return module(*(x.clone() if node in written else x for node, x in pairs))
 

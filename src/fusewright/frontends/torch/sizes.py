@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from torch.utils._sympy.printers import PythonPrinter
 from fusewright.ir import DType, Fusion, Scalar
 from fusewright.ir.core.dtypes import Number
 
+SYMBOL_TYPES = {torch.SymInt: DType.INT64, torch.SymFloat: DType.FLOAT64, torch.SymBool: DType.BOOL}
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 
 Expression = Any
@@ -78,47 +80,49 @@ class Numbers(dict[Expression, Any]):
 
 @functools.lru_cache(maxsize=4096)
 def _code(expression: Expression) -> Any:
-    return compile(PythonPrinter().doprint(expression), "<size>", "eval")
+    return compile(_source(expression), "<size>", "eval")
+
+
+def _source(expression: Expression) -> str:
+    return str(PythonPrinter().doprint(expression))
 
 
 class Sizes:
-    """Makes each expression a scalar input of a fusion, and notes what the fusion assumes of them.
+    """Makes each expression a scalar argument of a fusion, whose shape environment knows its value.
 
-    A fusion is built from one call's numbers, and serves every call in which the same is true.
-    PyTorch is never asked, because it would answer by adding a guard or by fixing the size.
+    PyTorch is never asked about a size, because it would answer by adding a guard or by fixing it.
     """
 
-    def __init__(self, fusion: Fusion, numbers: Numbers) -> None:
-        self._fusion, self._numbers = fusion, numbers
+    def __init__(self, fusion: Fusion, symbols: Symbols, numbers: Numbers) -> None:
+        self._fusion, self._symbols, self._numbers = fusion, symbols, numbers
         self.scalars: dict[Expression, Scalar] = {}
-        self._values: dict[Scalar, Number] = {}
-        self._classes: dict[Expression, int] = {}
-        self._answers: dict[Scalar, bool] = {}
+        self._sizes: dict[Expression, Scalar | int] = {}
 
     def size(self, expression: Expression) -> Scalar | int:
         """An integer. 0 and 1 are constants, since they change what an axis is."""
         if isinstance(expression, int):
             return expression
-        kind = self._classes[expression] = _class_of(self._numbers[expression])
-        return kind if kind in (0, 1) else self.scalar(expression, DType.INT64)
+        if expression not in self._sizes:
+            scalar, is_positive = self.integer(expression), self._fusion.shapes.is_positive
+            is_general = is_positive((scalar - 1).at_least(scalar * -1))
+            self._sizes[expression] = scalar if is_general else int(is_positive(scalar))
+        return self._sizes[expression]
+
+    def integer(self, expression: Expression) -> Scalar:
+        """As `size`, with nothing assumed."""
+        if isinstance(expression := expression_of(expression), int):
+            return self._fusion.size(expression)
+        return self.scalar(expression, DType.INT64)
 
     def scalar(self, expression: Expression, dtype: DType) -> Scalar:
         if expression not in self.scalars:
             scalar = self.scalars[expression] = self._fusion.add_scalar_input(dtype)
-            self._values[scalar] = self._numbers[expression]
+            self._fusion.shapes.examples[scalar] = self._numbers[expression]
         return self.scalars[expression]
 
-    def is_positive(self, size: Scalar | int) -> bool:
-        scalar = self._fusion.size(size)
-        answer = scalar.evaluate(self._values) > 0
-        return answer if scalar.value is not None else self._answers.setdefault(scalar, answer)
-
-    def suit(self, numbers: Numbers) -> bool:
-        values = {scalar: numbers[expression] for expression, scalar in self.scalars.items()}
-        return all(_class_of(numbers[x]) == kind for x, kind in self._classes.items()) and all(
-            (scalar.evaluate(values) > 0) == answer for scalar, answer in self._answers.items()
-        )
-
-
-def _class_of(size: int) -> int:
-    return size if size in (0, 1) else 2
+    def packer(self) -> Callable[..., bytes]:
+        """Gives a program its numbers, from the values of the graph's symbols."""
+        codes = ("d" if scalar.dtype.is_float else "q" for scalar in self.scalars.values())
+        names = {"math": math, "torch": torch, "pack": struct.Struct("".join(codes)).pack}
+        sources = ", ".join(map(_source, self.scalars))
+        return eval(f"lambda {', '.join(self._symbols.names)}: pack({sources})", names)  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ import ctypes
 
 import torch
 
-from fusewright.runtime.launch import Team
+from fusewright.runtime.engine import Team
 
 
 def _openmp() -> "ctypes.Array[ctypes.c_void_p] | None":

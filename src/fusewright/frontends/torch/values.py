@@ -67,7 +67,7 @@ class Operand(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class AtenCall(Callee):
-    """The function of a host op. It is never called: the writer puts the call in the routine.
+    """The function of a host op. It is never called: `tensors` makes a routine of it.
 
     Each is unlike any other, so two calls, which may be random, are never taken for one.
     """

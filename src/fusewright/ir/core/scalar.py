@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import operator
 import struct
-from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping
 from typing import TYPE_CHECKING, cast
 
 from fusewright.errors import ScheduleError
-from fusewright.graph import topo_order
 from fusewright.ir.core.dtypes import DType, Number
 from fusewright.ir.core.nodes import Expr, Val
 
@@ -164,23 +163,16 @@ class ScalarOp(Expr):
         return ["(", self.left, f" {self.symbol} ", self.right, ")"]
 
 
-class Formula:
-    """Some scalars as a function of some symbols, put in order once to be evaluated often."""
-
-    def __init__(self, fusion: Fusion, symbols: Sequence[Scalar], wanted: Iterable[Scalar]) -> None:
-        self._symbols = symbols
-        self._constants: dict[Scalar, Number] = {}
-        self._steps: list[tuple[Scalar, Callable[..., int], Scalar, Scalar]] = []
-        for node in topo_order(fusion, wanted):
-            if isinstance(node, Scalar) and node.value is not None:
-                self._constants[node] = node.value
-            elif isinstance(node, Scalar) and isinstance(op := node.definition, ScalarOp):
-                self._steps.append((node, ARITHMETIC[op.symbol], op.left, op.right))
-
-    def __call__(self, numbers: Iterable[Number]) -> dict[Scalar, Number]:
-        """The values of the wanted scalars and of their parts, given those of the symbols."""
-        values = self._constants.copy()
-        values.update(zip(self._symbols, numbers, strict=True))
-        for result, function, left, right in self._steps:
-            values[result] = function(values[left], values[right])
-        return values
+def translate(scalar: Scalar, known: dict[Scalar, Scalar], fusion: Fusion) -> Scalar:
+    """The same arithmetic in `fusion`, on what some symbols stand for. `known` remembers parts."""
+    pending = [scalar]
+    while pending:
+        if (each := pending.pop()) in known:
+            continue
+        if not isinstance(op := each.definition, ScalarOp):
+            known[each] = each if each.value is None else fusion.constant(each.value, each.dtype)
+        elif op.left in known and op.right in known:
+            known[each] = known[op.left].combine(op.symbol, known[op.right])
+        else:
+            pending += [each, op.left, op.right]
+    return known[scalar]

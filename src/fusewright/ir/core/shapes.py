@@ -27,7 +27,7 @@ class ShapeEnv:
 
     def example(self, scalar: Scalar) -> Number | None:
         """Its value in the example, or None if it is open. Nothing is assumed."""
-        return _value(scalar, self.examples)
+        return known_value(scalar, self.examples)
 
     def is_positive(self, size: Scalar) -> bool:
         """Of an open size, no. So the choice that follows from no must be right for any size."""
@@ -56,7 +56,8 @@ def bits(scalar: Scalar, value: Number) -> Hashable:
     return scalar.dtype, scalar.dtype.numpy.type(value).tobytes()
 
 
-def _value(scalar: Scalar, values: Symbols) -> Number | None:
+def known_value(scalar: Scalar, values: Symbols) -> Number | None:
+    """None if it depends on a symbol that has no value."""
     try:
         return scalar.evaluate(values)
     except KeyError:
@@ -64,9 +65,9 @@ def _value(scalar: Scalar, values: Symbols) -> Number | None:
 
 
 def _is_positive(size: Scalar, values: Symbols) -> bool:
-    return (_value(size, values) or 0) > 0
+    return (known_value(size, values) or 0) > 0
 
 
 def _are_equal(one: Scalar, other: Scalar, values: Symbols) -> bool:
-    left, right = _value(one, values), _value(other, values)
+    left, right = known_value(one, values), known_value(other, values)
     return left is not None and right is not None and bits(one, left) == bits(other, right)

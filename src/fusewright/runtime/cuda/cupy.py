@@ -1,4 +1,4 @@
-"""A plan as a function of CuPy arrays. CuPy is never imported here: its arrays show that it is.
+"""What a program does with CuPy arrays. CuPy is never imported here: its arrays show that it is.
 
 Tracing and planning look only at an array's form and address, so they are given its *shadow*: an
 ndarray with the same, whose elements must not be read.
@@ -10,25 +10,30 @@ cannot fail. A launch with any other is waited for, and fails the run as it does
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import functools
 import math
+import operator
 import sys
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
-from fusewright.compile import HostStep, Launch, LoopStep, NewArray, Plan, Schedule
-from fusewright.ir import Fusion, Matmul
+from fusewright.compile import CompiledKernel, Program
+from fusewright.compile.program import steps as ir
+from fusewright.compile.program.views import View
+from fusewright.ir import Fusion, Matmul, TensorView
 from fusewright.ir.core.dtypes import Array
 from fusewright.ir.core.exprs import Check
 from fusewright.runtime import stats
 from fusewright.runtime.cuda.capture import memory_for_capture
-from fusewright.runtime.cuda.program import CudaProgram, Library
-from fusewright.runtime.failures import UnexpectedResult
-from fusewright.runtime.locking import compiling
-from fusewright.runtime.writer import Writer, run_host
+from fusewright.runtime.cuda.driver import gpu_numbered
+from fusewright.runtime.cuda.kernels import CudaLoader, Device
+from fusewright.runtime.failures import RunFailure, UnexpectedResult
+from fusewright.runtime.libraries import ArrayLibrary, ForeignLowering, Run, run_host
+from fusewright.targets import Target
 
 
 def is_cupy_array(value: object) -> bool:
@@ -54,48 +59,52 @@ def shadow_of(array: Any) -> Shadow:
     return made
 
 
-class CupyProgram(CudaProgram):
-    def __init__(
-        self,
-        device: int,
-        fusion: Fusion,
-        schedule: Schedule | None = None,
-        example: Sequence[Any] | None = None,
-    ) -> None:
+class CupyLibrary(ArrayLibrary):
+    """For one fusion, on the GPU that has this number."""
+
+    def __init__(self, device: int, fusion: Fusion) -> None:
+        self._device, self.wait = device, _wait
+        self._can_fail = any(isinstance(op, Check) and not op.always_passes for op in fusion.ops)
+
+    @property
+    def target(self) -> Target:
+        return gpu_numbered(self._device).target
+
+    def loader(self) -> CudaLoader:
         cupy = sys.modules["cupy"]
 
         def allocate(size: int) -> tuple[object, int]:
             return (memory := cupy.cuda.alloc(size)), memory.ptr
 
-        library = Library(device, lambda: cupy.cuda.get_current_stream().ptr, allocate)
-        self._can_fail = any(isinstance(op, Check) and not op.always_passes for op in fusion.ops)
-        super().__init__(fusion, library, schedule, example)
+        device = Device(self._device, lambda: cupy.cuda.get_current_stream().ptr, allocate)
+        return _WaitingLoader(device) if self._can_fail else CudaLoader(device)
 
-    def launch(self, step: Launch | LoopStep, clock: object = None) -> Callable[..., int]:
-        assert isinstance(step, Launch)
-        launch, cupy = super().launch(step), sys.modules["cupy"]
+    def lower(self, program: Program) -> Program:
+        return _CupyLowering(program, operator.attrgetter("data.ptr")).lowered()
 
-        def launch_and_wait(*addresses: int) -> int:
-            status = cupy.full((), 0, np.int32)
-            launch(*addresses, status=status.data.ptr)
-            return int(status)
-
-        return launch_and_wait if self._can_fail and step.kernel.fusion.effects else launch
-
-    def bind(self, values: Sequence[Any]) -> Callable[..., list[Array]]:
+    def wrap(self, run: Run, values: Sequence[Any]) -> Run:
         """The function takes a CuPy array for each shadow, and an ndarray for each other."""
         arrays = [value for value in values if isinstance(value, np.ndarray)]
         uploads = {at: _Upload(x) for at, x in enumerate(arrays) if not isinstance(x, Shadow)}
-        with compiling():
-            routine = _CupyWriter(self.plan(values), self.launch, uploads).routine(0, [])
-        cupy, device = sys.modules["cupy"], self._library_of_arrays.device
+        cupy, device = sys.modules["cupy"], self._device
 
-        def call(*arguments: Any) -> list[Array]:
+        def call(numbers: bytes, *arguments: Any) -> Any:
             constants = (upload.constant for upload in uploads.values())
             with cupy.cuda.Device(device), memory_for_capture(constants):
-                return routine(*arguments)
+                given = (uploads[at](x) if at in uploads else x for at, x in enumerate(arguments))
+                return run(numbers, *given)
 
         return call
+
+
+class _WaitingLoader(CudaLoader):
+    def launch(self, kernel: CompiledKernel, packed: bytes, status: int = 0) -> None:
+        if not kernel.fusion.effects:
+            return super().launch(kernel, packed)
+        word = sys.modules["cupy"].full((), 0, np.int32)
+        super().launch(kernel, packed, word.data.ptr)
+        if int(word):
+            raise RunFailure
 
 
 class _Upload:
@@ -115,41 +124,44 @@ class _Upload:
         return self.constant
 
 
-class _CupyWriter(Writer):
-    def __init__(self, plan: Plan, launch: Callable[..., Any], uploads: dict[int, _Upload]) -> None:
-        super().__init__(plan, launch)
-        self._uploads, self._wait = uploads, _wait
+class _CupyLowering(ForeignLowering):
+    def allocator(self, view: View) -> Callable[..., Any]:
+        return functools.partial(_empty, view.dtype.numpy)
 
-    def _begin(self, given: list[int]) -> str:
-        for slot, upload in self._uploads.items():
-            self._lines.append(f"a{slot} = {self._call(upload, f'a{slot}')}")
-        return super()._begin(given)
+    def viewer(self, view: View) -> Callable[..., Any]:
+        return functools.partial(_view, view.unit)
 
-    def _data(self, slot: int) -> str:
-        return f"a{slot}.data.ptr"
+    def _measure(self, step: ir.Measure) -> Iterable[ir.Step]:
+        self._located.add(step.view.buffer)
+        form = functools.partial(_form, step.view.unit)
+        return [dataclasses.replace(step, function=form if step.view.shape else self._address)]
 
-    def _allocate(self, arrays: list[NewArray]) -> None:
-        for array in arrays:
-            self._lines.append(f"a{array.slot} = {self._call(functools.partial(_empty, array))}")
-            self._made[array.slot] = None
-
-    def _host(self, step: HostStep, position: int, has_run: bool) -> None:
-        results = "".join(f"a{output.slot}, " for output in step.outputs)
-        call = self._run(
-            position, functools.partial(_run_host, step), *map(self._read, step.operands)
-        )
-        self._lines.append(f"({results}) = {call}")
-        self._made.update(dict.fromkeys(output.slot for output in step.outputs))
+    def _host_call(self, step: ir.HostCall) -> Iterable[ir.Step]:
+        assert step.op
+        steps: list[ir.Step] = []
+        operands = self._arrays(step.operands, steps)
+        forms = [(x.dtype.numpy, x.ndim) for x in cast(Sequence[TensorView], step.op.outputs)]
+        function = functools.partial(_run_host, step.function, isinstance(step.op, Matmul), forms)
+        return [*steps, dataclasses.replace(step, function=function, operands=operands)]
 
 
 def _wait() -> None:
     sys.modules["cupy"].cuda.get_current_stream().synchronize()
 
 
-def _empty(array: NewArray) -> Any:
+def _empty(dtype: np.dtype[Any], shape: tuple[int, ...], strides: Sequence[int]) -> Any:
     cupy = sys.modules["cupy"]
-    memory = cupy.cuda.alloc(math.prod(array.shape) * array.dtype.itemsize)
-    return cupy.ndarray(array.shape, array.dtype, memory, array.strides)
+    memory = cupy.cuda.alloc(math.prod(shape) * dtype.itemsize)
+    return cupy.ndarray(shape, dtype, memory, tuple(n * dtype.itemsize for n in strides))
+
+
+def _view(unit: int, array: Any, shape: Any, strides: Sequence[int], offset: Sequence[int]) -> Any:
+    start, steps = array.data + offset[0] * unit, tuple(n * unit for n in strides)
+    return sys.modules["cupy"].ndarray(shape, array.dtype, start, steps)
+
+
+def _form(unit: int, array: Any) -> tuple[int, ...]:
+    return array.data.ptr, *array.shape, *(stride // unit for stride in array.strides)
 
 
 def _upload(array: Array) -> Any:
@@ -164,22 +176,25 @@ def _upload(array: Array) -> Any:
     return cupy.ndarray(array.shape, array.dtype, start, array.strides)
 
 
-def _run_host(step: HostStep, *operands: Any) -> list[Any]:
+def _run_host(
+    function: Run, is_product: bool, forms: Sequence[tuple[np.dtype[Any], int]], *operands: Any
+) -> list[Any]:
     """A matrix product is CuPy's. Any other call runs on the CPU, and so waits for the GPU."""
     cupy = sys.modules["cupy"]
-    if isinstance(getattr(step.function, "__self__", None), Matmul):
+    if is_product:
         stats.count("host_op_runs")
-        results = [cupy.matmul(*operands)]
+        results = [_in_c_order(cupy.matmul(*operands))]
     else:
         fetched = [x.get(order="A") if is_cupy_array(x) else x for x in operands]
-        results = [_upload(np.asarray(x)) for x in run_host(step, *fetched)]
-    return list(map(_conformed, results, step.outputs))
-
-
-def _conformed(result: Any, planned: NewArray) -> Any:
-    if (result.shape, result.dtype) != (planned.shape, planned.dtype):
+        results = [_upload(np.asarray(x)) for x in run_host(function, len(forms), False, *fetched)]
+    if [(result.dtype, len(result.shape)) for result in results] != forms:
         raise UnexpectedResult
-    if result.strides == planned.strides:
-        return result
-    (copy := _empty(planned))[...] = result
+    return results
+
+
+def _in_c_order(array: Any) -> Any:
+    strides = [math.prod(array.shape[at + 1 :]) for at in range(len(array.shape))]
+    if array.strides == tuple(n * array.itemsize for n in strides):
+        return array
+    (copy := _empty(array.dtype, array.shape, strides))[...] = array
     return copy

@@ -130,41 +130,27 @@ define ptr @data_address(ptr %array) nounwind {
     ret ptr %number
 }
 
-define ptr @is_set(ptr %array) nounwind {
-    %data_at = getelementptr i8, ptr %array, i64 $data_offset
-    %data = load ptr, ptr %data_at
-    %byte = load atomic i8, ptr %data monotonic, align 1
-    %number = zext i8 %byte to i64
-    %answer = call ptr @PyBool_FromLong(i64 %number)
-    ret ptr %answer
-}
-
-define ptr @new_array(ptr %form_object, ptr %dtype) nounwind {
-    %form = getelementptr i8, ptr %form_object, i64 $bytes_data
-    %rank = load i64, ptr %form
-    %short_rank = trunc i64 %rank to i32
-    %shape = getelementptr %Form, ptr %form, i64 1
-    %strides = getelementptr i64, ptr %shape, i64 %rank
-    %owned_dtype = call ptr @Py_NewRef(ptr %dtype)
-    %array = call ptr @PyArray_NewFromDescr(
-        ptr @ndarray_type, ptr %owned_dtype, i32 %short_rank, ptr %shape, ptr %strides,
-        ptr null, i32 0, ptr null)
-    ret ptr %array
-}
-
-; An array remembers the handler that it was made under, and gives its memory back to that.
-define ptr @new_pooled_array(ptr %form_object, ptr %dtype) nounwind {
+; A large array is made under our handler. It remembers that, and gives its memory back to it.
+define ptr @new_array(ptr %dtype, i64 %rank, ptr %shape, ptr %strides, i64 %bytes) nounwind {
 entry:
     %class_at = alloca ptr
     %error_at = alloca ptr
     %traceback_at = alloca ptr
+    %is_large = icmp uge i64 %bytes, $min_pooled_bytes
+    br i1 %is_large, label %switch, label %small
+
+small:
+    %plain = call ptr @make_array(ptr %dtype, i64 %rank, ptr %shape, ptr %strides)
+    ret ptr %plain
+
+switch:
     %capsule = load ptr, ptr @handler_capsule
     %previous = call ptr @PyDataMem_SetHandler(ptr %capsule)
     %has_failed = icmp eq ptr %previous, null
     br i1 %has_failed, label %error, label %make
 
 make:
-    %array = call ptr @new_array(ptr %form_object, ptr %dtype)
+    %array = call ptr @make_array(ptr %dtype, i64 %rank, ptr %shape, ptr %strides)
     call void @PyErr_Fetch(ptr %class_at, ptr %error_at, ptr %traceback_at)
     %ours = call ptr @PyDataMem_SetHandler(ptr %previous)
     call void @Py_DecRef(ptr %ours)
@@ -177,6 +163,15 @@ make:
 
 error:
     ret ptr null
+}
+
+define internal ptr @make_array(ptr %dtype, i64 %rank, ptr %shape, ptr %strides) nounwind {
+    %short_rank = trunc i64 %rank to i32
+    %owned_dtype = call ptr @Py_NewRef(ptr %dtype)
+    %array = call ptr @PyArray_NewFromDescr(
+        ptr @ndarray_type, ptr %owned_dtype, i32 %short_rank, ptr %shape, ptr %strides,
+        ptr null, i32 0, ptr null)
+    ret ptr %array
 }
 
 ; The block that was given back last among those that are at most an eighth too large, as it may
@@ -215,7 +210,16 @@ give_up:
     br label %allocate
 
 allocate:
-    %fresh = call ptr @allocate(i64 %bytes)
+    ; It is rounded up by less than an eighth, so that a size which keeps growing seldom needs more.
+    %spare = lshr i64 %bytes, 4
+    %zeros = call i64 @llvm.ctlz.i64(i64 %spare, i1 false)
+    %bits = sub i64 64, %zeros
+    %step = shl i64 1, %bits
+    %mask = sub i64 0, %step
+    %negated = sub i64 0, %bytes
+    %floor = and i64 %negated, %mask
+    %rounded = sub i64 0, %floor
+    %fresh = call ptr @allocate(i64 %rounded)
     %has_failed = icmp eq ptr %fresh, null
     br i1 %has_failed, label %retry, label %done
 

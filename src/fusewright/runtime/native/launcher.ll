@@ -1,247 +1,303 @@
-; The launcher: one Python builtin that runs any kernel, as told by a descriptor.
-; `launch.py` packs the descriptors, and says what a phase and its parameters are.
-; It also fills in the names that start with a dollar sign.
+; The launch of a kernel. `kernels.py` packs families and variants, and says what a phase is.
 
-; A descriptor is a %Header, then one %Phase for each phase, then the arrays' offsets and the
-; scalar slots.
-%Header = type {
-    i64,  ; 0: arrays
-    i64,  ; 1: scalar slots
-    i64,  ; 2: phases
-    i64,  ; 3: bytes of workspace, in whole pages
-    i64,  ; 4: bytes of scratch for each thread, in whole pages
-    i64,  ; 5: the most threads that any phase can use
-    i64,  ; 6: nonzero if the kernel is long enough to release the GIL for
-    ptr,  ; 7: where the limit on threads is kept
-    i64   ; 8: the most threads that any phase can use of our own pool
+%Family = type {
+    ptr,  ; 0: its newest variant
+    ptr   ; 1: the Python function that adds the variant for some symbols
+}
+; The function of each phase follows this. `codegen/sizes.py` has the two functions of symbols.
+%Variant = type {
+    ptr,  ; 0: the next variant
+    ptr,  ; 1: suits, or null if it always does
+    ptr,  ; 2: describe
+    i64,  ; 3: phases
+    i64,  ; 4: scalar slots
+    ptr   ; 5: for a GPU, the Python function that is given the sizes and the parameters
 }
 %Phase = type {
-    ptr,  ; 0: its function
-    i64,  ; 1: tasks, at least one
-    i64,  ; 2: an estimate of the nanoseconds that they take on one thread
-    ptr   ; 3: the %OpenMP of pool.ll whose threads run it, or null for our own
+    i64,  ; 0: tasks
+    i64,  ; 1: an estimate of the nanoseconds that they take on one thread
+    i64   ; 2: bytes of scratch for each thread
 }
 
-; CPython's PyMethodDef. 128 is METH_FASTCALL.
-@method = global { ptr, ptr, i32, ptr } { ptr @name, ptr @launch, i32 128, ptr null }
-@name = private constant [7 x i8] c"launch\00"
-@bad_arguments = private constant [36 x i8] c"a kernel takes exactly %zd ndarrays\00"
-
 ; Set from Python by @grow_pool.
-@pool_threads = global i64 1     ; a launch on more threads than this must grow the pool first
+@pool_threads = global i64 0     ; a parallel launch that needs more must grow the pool first
 @run_in_pool = global ptr null   ; in pool.ll
 
-; Given by `launch.py` when it loads this code: two Python objects and two integers.
-@ndarray_type = external global i8
 @grow_pool = external global i8
 @kernel_runs = external global i64
-@thread_limit = external global i64
 
-; The memory pool of arrays.ll. A block starts half a page before a page boundary.
-declare ptr @take_block(ptr, i64)
-declare void @give_block(ptr, ptr, i64)
-
-@PyExc_TypeError = external global ptr
-@PyLong_Type = external global i8
-declare ptr @PyBytes_AsString(ptr)
-declare ptr @PyErr_Format(ptr, ptr, ...)
-declare ptr @PyErr_NoMemory()
-declare ptr @PyErr_Occurred()
-declare void @PyEval_RestoreThread(ptr)
-declare ptr @PyEval_SaveThread()
-declare ptr @PyLong_AsVoidPtr(ptr)
-declare ptr @PyLong_FromLongLong(i64)
-declare ptr @PyObject_CallOneArg(ptr, ptr)
-declare i32 @PyObject_IsInstance(ptr, ptr)
-declare ptr @PyTuple_GetItem(ptr, i64)
-declare void @Py_DecRef(ptr)
-
-; launch(*arrays) -> status. `self` is a tuple whose first item is the descriptor.
-; All that a call changes is on its own stack or in its own block, so calls may overlap.
-define internal ptr @launch(ptr %self, ptr %arguments, i64 %argument_count) nounwind {
+; family, [whether only to get ready], [words of symbols], each of those,
+; and the address and the offset of each array
+define internal i64 @launch(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
-    %descriptor = call ptr @PyTuple_GetItem(ptr %self, i64 0)
-    %header_at = call ptr @PyBytes_AsString(ptr %descriptor)
-    %header = load %Header, ptr %header_at
-    %array_count = extractvalue %Header %header, 0
-    %scalar_count = extractvalue %Header %header, 1
-    %phase_count = extractvalue %Header %header, 2
-    %workspace_bytes = extractvalue %Header %header, 3
-    %scratch_bytes = extractvalue %Header %header, 4
-    %useful_threads = extractvalue %Header %header, 5
-    %is_long = extractvalue %Header %header, 6
-    %phases = getelementptr %Header, ptr %header_at, i64 1
-    %given = getelementptr %Phase, ptr %phases, i64 %phase_count
+    %symbol_count = call i64 @immediate(ptr %operands, i64 2)
+    %symbols = alloca i64, i64 %symbol_count
+    call void @gather(ptr %symbols, ptr %words, ptr %operands, i64 3, i64 %symbol_count, i64 1)
+    %family = call ptr @pointer(ptr %words, ptr %operands, i64 0)
+    %variant_at = call ptr @choose(ptr %frame, ptr %family, ptr %symbols, i64 %symbol_count)
+    %has_raised = icmp eq ptr %variant_at, null
+    br i1 %has_raised, label %raised, label %describe
 
-    %given_slots = add i64 %array_count, %scalar_count
-    %slot_count = add i64 %given_slots, 2
-    %params = alloca i64, i64 %slot_count
-    %workspace_slot = getelementptr i64, ptr %params, i64 1
-    %array_slots = getelementptr i64, ptr %params, i64 2
-    store i64 0, ptr %params
-    %given_bytes = mul i64 %given_slots, 8
-    call void @llvm.memcpy.p0.p0.i64(ptr %array_slots, ptr %given, i64 %given_bytes, i1 false)
-    %count_is_right = icmp eq i64 %argument_count, %array_count
-    br i1 %count_is_right, label %read_arrays, label %type_error
+describe:
+    %variant = load %Variant, ptr %variant_at
+    %phase_count = extractvalue %Variant %variant, 3
+    %scalar_count = extractvalue %Variant %variant, 4
+    %first_array = add i64 %symbol_count, 3
+    %array_operands = sub i64 %count, %first_array
+    %array_count = lshr i64 %array_operands, 1
+    %phase_words = mul i64 %phase_count, 3
+    %size_words = add i64 %phase_words, 1
+    %before_arrays = add i64 %size_words, 2
+    %before_scalars = add i64 %before_arrays, %array_count
+    %word_count = add i64 %before_scalars, %scalar_count
+    %sizes = alloca i64, i64 %word_count
+    %params = getelementptr i64, ptr %sizes, i64 %size_words
+    %arrays = getelementptr i64, ptr %sizes, i64 %before_arrays
+    %scalars = getelementptr i64, ptr %sizes, i64 %before_scalars
+    store [2 x i64] zeroinitializer, ptr %params
+    %describe_function = extractvalue %Variant %variant, 2
+    call void %describe_function(ptr %symbols, ptr %sizes, ptr %scalars)
+    %pairs = getelementptr i64, ptr %operands, i64 %first_array
+    br label %next_array
 
-read_arrays:
-    %are_arrays = call i1 @read_data_pointers(ptr %array_slots, ptr %arguments, i64 %array_count)
-    br i1 %are_arrays, label %find_threads, label %type_error
+next_array:
+    %index = phi i64 [ 0, %describe ], [ %following, %add_array ]
+    %all_added = icmp eq i64 %index, %array_count
+    br i1 %all_added, label %find_device, label %add_array
 
-find_threads:
-    %limit_at = extractvalue %Header %header, 7
-    %limit = load i64, ptr %limit_at
-    %threads = call i64 @llvm.smin.i64(i64 %useful_threads, i64 %limit)
-    %useful_own_threads = extractvalue %Header %header, 8
-    %own_threads = call i64 @llvm.smin.i64(i64 %useful_own_threads, i64 %limit)
-    %have_threads = call i1 @ensure_threads(i64 %own_threads)
-    br i1 %have_threads, label %find_memory, label %error
+add_array:
+    %pair = getelementptr [2 x i64], ptr %pairs, i64 %index
+    %address = call i64 @word(ptr %words, ptr %pair, i64 0)
+    %offset = call i64 @word(ptr %words, ptr %pair, i64 1)
+    %start = add i64 %address, %offset
+    %slot = getelementptr i64, ptr %arrays, i64 %index
+    store i64 %start, ptr %slot
+    %following = add i64 %index, 1
+    br label %next_array
 
-find_memory:
-    ; One block holds the workspace, then the scratch of each thread.
-    %all_scratch_bytes = mul i64 %scratch_bytes, %threads
-    %bytes = add i64 %workspace_bytes, %all_scratch_bytes
-    %needs_memory = icmp ne i64 %bytes, 0
-    br i1 %needs_memory, label %take_memory, label %prepared
+find_device:
+    %dry = call i64 @immediate(ptr %operands, i64 1)
+    %is_dry = icmp ne i64 %dry, 0
+    %device = extractvalue %Variant %variant, 5
+    %is_on_host = icmp eq ptr %device, null
+    br i1 %is_on_host, label %on_host, label %on_device
 
-take_memory:
-    %padded_bytes = add i64 %bytes, 2048
-    %taken = call ptr @take_block(ptr null, i64 %padded_bytes)
-    %no_block = icmp eq ptr %taken, null
-    br i1 %no_block, label %memory_error, label %prepared
+on_host:
+    %functions = getelementptr %Variant, ptr %variant_at, i64 1
+    %status = call i64 @run_kernel(
+        ptr %frame, ptr %functions, i64 %phase_count, ptr %sizes, ptr %params, i1 %is_dry)
+    ret i64 %status
 
-prepared:
-    %block = phi ptr [ null, %find_memory ], [ %taken, %take_memory ]
-    %workspace = getelementptr i8, ptr %block, i64 2048
-    store ptr %workspace, ptr %workspace_slot
-    %scratch = getelementptr i8, ptr %workspace, i64 %workspace_bytes
-    atomicrmw add ptr @kernel_runs, i64 1 monotonic
-    %releases_gil = icmp ne i64 %is_long, 0
-    br i1 %releases_gil, label %release_gil, label %run
+on_device:
+    br i1 %is_dry, label %done, label %hand_over
 
-release_gil:
-    %saved_state = call ptr @PyEval_SaveThread()
-    br label %run
+hand_over:
+    %answer = call ptr @call_with_words(ptr %device, ptr %sizes, i64 %word_count)
+    call void @Py_DecRef(ptr %answer)
+    %has_failed = icmp eq ptr %answer, null
+    br i1 %has_failed, label %raised, label %done
 
-run:
-    %thread_state = phi ptr [ null, %prepared ], [ %saved_state, %release_gil ]
-    call void @run_phases(
-        ptr %phases, i64 %phase_count, ptr %params, i64 %threads, ptr %scratch, i64 %scratch_bytes)
-    br i1 %releases_gil, label %take_gil, label %finish
+done:
+    ret i64 0
 
-take_gil:
-    call void @PyEval_RestoreThread(ptr %thread_state)
-    %raised = call ptr @PyErr_Occurred()  ; A loop's driver may have.
-    %has_raised = icmp ne ptr %raised, null
-    br label %finish
+raised:
+    ret i64 $RAISED
+}
 
-finish:
-    %is_interrupted = phi i1 [ false, %run ], [ %has_raised, %take_gil ]
-    call void @give_block(ptr null, ptr %block, i64 0)
-    br i1 %is_interrupted, label %error, label %report
+; The variant that suits the symbols. Python adds it if there is none. Null if that raised.
+define internal ptr @choose(ptr %frame, ptr %family, ptr %symbols, i64 %count) alwaysinline nounwind {
+entry:
+    br label %search
 
-report:
-    %status = load i64, ptr %params
-    %result = call ptr @PyLong_FromLongLong(i64 %status)
-    ret ptr %result
+search:
+    %newest = load atomic ptr, ptr %family acquire, align 8
+    br label %next
 
-type_error:
-    %exception = load ptr, ptr @PyExc_TypeError
-    call ptr (ptr, ptr, ...) @PyErr_Format(ptr %exception, ptr @bad_arguments, i64 %array_count)
-    br label %error
+next:
+    %variant = phi ptr [ %newest, %search ], [ %older, %ask ]
+    %none_left = icmp eq ptr %variant, null
+    br i1 %none_left, label %add, label %try
 
-memory_error:
-    call ptr @PyErr_NoMemory()
-    br label %error
+try:
+    %fields = load %Variant, ptr %variant
+    %older = extractvalue %Variant %fields, 0
+    %suits = extractvalue %Variant %fields, 1
+    %is_fixed = icmp eq ptr %suits, null
+    br i1 %is_fixed, label %found, label %ask
 
-error:
+ask:
+    %is_suited = call zeroext i1 %suits(ptr %symbols)
+    br i1 %is_suited, label %found, label %next
+
+found:
+    ret ptr %variant
+
+add:
+    %was_detached = call i1 @attach(ptr %frame)
+    %function_at = getelementptr %Family, ptr %family, i64 0, i32 1
+    %function = load ptr, ptr %function_at
+    %answer = call ptr @call_with_words(ptr %function, ptr %symbols, i64 %count)
+    call void @Py_DecRef(ptr %answer)
+    call i1 @detach_if(ptr %frame, i1 %was_detached)
+    %has_raised = icmp eq ptr %answer, null
+    br i1 %has_raised, label %raised, label %search
+
+raised:
     ret ptr null
 }
 
-; Add the data pointer of each array to the offset in its slot. An int is an address itself.
-; False if one is neither.
-define internal i1 @read_data_pointers(ptr %slots, ptr %arrays, i64 %count) nounwind {
+; Run the phases in order. A phase returns only when all its tasks are done: that is the barrier.
+define internal i64 @run_kernel(
+    ptr %frame, ptr %functions, i64 %phase_count, ptr %sizes, ptr %params, i1 %is_dry
+) alwaysinline nounwind {
 entry:
+    %phases = getelementptr i64, ptr %sizes, i64 1
+    br label %survey
+
+survey:
+    %seen = phi i64 [ 0, %entry ], [ %next_seen, %survey_one ]
+    %work_ns = phi i64 [ 0, %entry ], [ %more_work_ns, %survey_one ]
+    %most_scratch = phi i64 [ 0, %entry ], [ %more_scratch, %survey_one ]
+    %useful = phi i64 [ 1, %entry ], [ %more_useful, %survey_one ]
+    %all_seen = icmp eq i64 %seen, %phase_count
+    br i1 %all_seen, label %find_threads, label %survey_one
+
+survey_one:
+    %seen_at = getelementptr %Phase, ptr %phases, i64 %seen
+    %phase = load %Phase, ptr %seen_at
+    %tasks = extractvalue %Phase %phase, 0
+    %own_work_ns = extractvalue %Phase %phase, 1
+    %own_scratch = extractvalue %Phase %phase, 2
+    %has_tasks = icmp sgt i64 %tasks, 0
+    %needed_scratch = select i1 %has_tasks, i64 %own_scratch, i64 0
+    %own_useful = call i64 @shares(i64 %tasks, i64 %own_work_ns, i64 $warm_thread_work_ns)
+    %more_work_ns = call i64 @llvm.uadd.sat.i64(i64 %work_ns, i64 %own_work_ns)
+    %more_scratch = call i64 @llvm.umax.i64(i64 %most_scratch, i64 %needed_scratch)
+    %more_useful = call i64 @llvm.umax.i64(i64 %useful, i64 %own_useful)
+    %next_seen = add i64 %seen, 1
+    br label %survey
+
+find_threads:
+    %threads = call i64 @find_threads(ptr %frame, i64 %useful)
+    %has_raised = icmp slt i64 %threads, 0
+    br i1 %has_raised, label %raised, label %ready
+
+ready:
+    br i1 %is_dry, label %done, label %find_memory
+
+find_memory:
+    ; One block holds the workspace, then the scratch of each thread.
+    %wanted = load i64, ptr %sizes
+    %shared_bytes = call i64 @whole_pages(i64 %wanted)
+    %scratch_bytes = call i64 @whole_pages(i64 %most_scratch)
+    %all_scratch_bytes = mul i64 %scratch_bytes, %threads
+    %bytes = add i64 %shared_bytes, %all_scratch_bytes
+    %workspace = call ptr @workspace(ptr %frame, i64 %bytes)
+    %no_memory = icmp eq ptr %workspace, null
+    br i1 %no_memory, label %raised, label %start
+
+start:
+    %workspace_slot = getelementptr i64, ptr %params, i64 1
+    store ptr %workspace, ptr %workspace_slot
+    %scratch = getelementptr i8, ptr %workspace, i64 %shared_bytes
+    %is_outside_loops = call i1 @is_attached(ptr %frame)
+    %is_long = icmp uge i64 %work_ns, $long_kernel_ns
+    call i1 @detach_if(ptr %frame, i1 %is_long)
     br label %next
 
 next:
-    %index = phi i64 [ 0, %entry ], [ %following, %add ]
-    %all_read = icmp eq i64 %index, %count
-    br i1 %all_read, label %done, label %check
+    %index = phi i64 [ 0, %start ], [ %following, %run_one ]
+    %all_run = icmp eq i64 %index, %phase_count
+    br i1 %all_run, label %account, label %run_one
 
-check:
-    %array_at = getelementptr ptr, ptr %arrays, i64 %index
-    %array = load ptr, ptr %array_at
-    %type_at = getelementptr i8, ptr %array, i64 $type_offset
-    %type = load ptr, ptr %type_at
-    %is_address = icmp eq ptr %type, @PyLong_Type
-    br i1 %is_address, label %convert, label %check_array
-
-convert:
-    %address = call ptr @PyLong_AsVoidPtr(ptr %array)
-    br label %add
-
-check_array:
-    %answer = call i32 @PyObject_IsInstance(ptr %array, ptr @ndarray_type)
-    %is_array = icmp eq i32 %answer, 1
-    br i1 %is_array, label %read, label %done
-
-read:
-    %data_at = getelementptr i8, ptr %array, i64 $data_offset
-    %array_data = load ptr, ptr %data_at
-    br label %add
-
-add:
-    %data = phi ptr [ %address, %convert ], [ %array_data, %read ]
-    %slot = getelementptr ptr, ptr %slots, i64 %index
-    %offset = load i64, ptr %slot
-    %first = getelementptr i8, ptr %data, i64 %offset
-    store ptr %first, ptr %slot
+run_one:
+    %function_at = getelementptr ptr, ptr %functions, i64 %index
+    %function = load ptr, ptr %function_at
+    %phase_at = getelementptr %Phase, ptr %phases, i64 %index
+    call void @run_phase(
+        ptr %frame, ptr %function, ptr %phase_at, ptr %params, i64 %threads,
+        ptr %scratch, i64 %scratch_bytes)
     %following = add i64 %index, 1
     br label %next
 
+account:
+    %spent_at = getelementptr %Frame, ptr %frame, i64 0, i32 4
+    call void @add(ptr %spent_at, i64 %work_ns)
+    br i1 %is_outside_loops, label %tidy, label %report
+
+tidy:
+    call i1 @attach(ptr %frame)
+    call void @drop_workspace(ptr %frame)
+    atomicrmw add ptr @kernel_runs, i64 1 monotonic
+    br label %report
+
+report:
+    %status = load i64, ptr %params
+    %has_failed = icmp ne i64 %status, 0
+    %ending = select i1 %has_failed, i64 $FAILED, i64 0
+    ret i64 %ending
+
 done:
-    ret i1 %all_read
+    ret i64 0
+
+raised:
+    ret i64 $RAISED
 }
 
-; Have Python grow the pool if it is too small. False if that raised.
-define internal i1 @ensure_threads(i64 %threads) nounwind {
+; Each thread's scratch is whole pages, or one core's prefetcher would run on into another's. No
+; machine has 2**52 bytes, and below that the sum of the sizes cannot overflow.
+define internal i64 @whole_pages(i64 %bytes) alwaysinline nounwind {
+    %bounded = call i64 @llvm.umin.i64(i64 %bytes, i64 u0x10000000000000)
+    %padded = add i64 %bounded, 4095
+    %pages = and i64 %padded, -4096
+    ret i64 %pages
+}
+
+; How many of so many threads are allowed. Python starts those that the pool lacks. -1 if it raised.
+define internal i64 @find_threads(ptr %frame, i64 %useful) alwaysinline nounwind {
 entry:
-    %pool_threads = load i64, ptr @pool_threads
-    %enough = icmp sle i64 %threads, %pool_threads
+    %program = call %Program @program_of(ptr %frame)
+    %limit_at = extractvalue %Program %program, 7
+    %limit = load i64, ptr %limit_at
+    %allowed = call i64 @llvm.umin.i64(i64 %useful, i64 %limit)
+    %threads = call i64 @llvm.umin.i64(i64 %allowed, i64 $max_threads)
+    %is_parallel = icmp sgt i64 %threads, 1
+    br i1 %is_parallel, label %look, label %done
+
+look:
+    %openmp = extractvalue %Program %program, 8
+    %is_own_team = icmp eq ptr %openmp, null
+    %own_threads = select i1 %is_own_team, i64 %threads, i64 1
+    %pool_threads = load atomic i64, ptr @pool_threads acquire, align 8
+    %enough = icmp sle i64 %own_threads, %pool_threads
     br i1 %enough, label %done, label %grow
 
 grow:
-    %argument = call ptr @PyLong_FromLongLong(i64 %threads)
+    %was_detached = call i1 @attach(ptr %frame)
+    %argument = call ptr @PyLong_FromLongLong(i64 %own_threads)
     %result = call ptr @PyObject_CallOneArg(ptr @grow_pool, ptr %argument)
     call void @Py_DecRef(ptr %argument)
     call void @Py_DecRef(ptr %result)
-    %returned = icmp ne ptr %result, null
-    ret i1 %returned
+    call i1 @detach_if(ptr %frame, i1 %was_detached)
+    %has_raised = icmp eq ptr %result, null
+    %answer = select i1 %has_raised, i64 -1, i64 %threads
+    ret i64 %answer
 
 done:
-    ret i1 true
+    ret i64 %threads
 }
 
-; Run the phases in order. A phase returns only when all its tasks are done: that is the barrier.
-define internal void @run_phases(
-    ptr %phases, i64 %count, ptr %params, i64 %limit, ptr %scratch, i64 %scratch_bytes
-) nounwind {
+define internal void @run_phase(
+    ptr %frame, ptr %function, ptr %phase_at, ptr %params, i64 %limit, ptr %scratch, i64 %each
+) alwaysinline nounwind {
 entry:
-    br label %next
-
-next:
-    %index = phi i64 [ 0, %entry ], [ %following, %alone ], [ %following, %together ]
-    %following = add i64 %index, 1
-    %all_run = icmp eq i64 %index, %count
-    br i1 %all_run, label %done, label %read
-
-read:
-    %phase_at = getelementptr %Phase, ptr %phases, i64 %index
     %phase = load %Phase, ptr %phase_at
-    %function = extractvalue %Phase %phase, 0
-    %tasks = extractvalue %Phase %phase, 1
-    %work_ns = extractvalue %Phase %phase, 2
+    %tasks = extractvalue %Phase %phase, 0
+    %work_ns = extractvalue %Phase %phase, 1
+    %has_tasks = icmp sgt i64 %tasks, 0
+    br i1 %has_tasks, label %divide, label %done
+
+divide:
     %useful_threads = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $warm_thread_work_ns)
     %threads = call i64 @llvm.smin.i64(i64 %useful_threads, i64 %limit)
     %is_parallel = icmp sgt i64 %threads, 1
@@ -251,16 +307,17 @@ together:
     %cold_threads = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $cold_thread_work_ns)
     %chunks = call i64 @shares(i64 %tasks, i64 %work_ns, i64 $chunk_work_ns)
     %grain = udiv i64 %tasks, %chunks
-    %openmp = extractvalue %Phase %phase, 3
+    %program = call %Program @program_of(ptr %frame)
+    %openmp = extractvalue %Program %program, 8
     %run_in_pool = load ptr, ptr @run_in_pool
     %has_run = call i1 %run_in_pool(
-        ptr %function, ptr %params, ptr %scratch, i64 %scratch_bytes,
+        ptr %function, ptr %params, ptr %scratch, i64 %each,
         i64 %tasks, i64 %grain, i64 %threads, i64 %cold_threads, ptr %openmp)
-    br i1 %has_run, label %next, label %alone
+    br i1 %has_run, label %done, label %alone
 
 alone:
     call void %function(ptr %params, i64 0, i64 %tasks, ptr %scratch)
-    br label %next
+    br label %done
 
 done:
     ret void

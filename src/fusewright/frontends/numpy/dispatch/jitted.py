@@ -21,11 +21,10 @@ from fusewright.frontends.numpy.arrays.gpu import device_of
 from fusewright.frontends.numpy.dispatch import autoreload, recursion
 from fusewright.frontends.numpy.dispatch.payback import Payback
 from fusewright.frontends.numpy.dispatch.variants import RECENT, Replays, Variants
-from fusewright.frontends.numpy.effort import numpy_time, thrashing, too_changeable
+from fusewright.frontends.numpy.effort import thrashing, too_changeable
 from fusewright.frontends.numpy.guards import errstate
 from fusewright.frontends.numpy.guards.script import Replay, Script, Verdict
 from fusewright.frontends.numpy.python.inspection import Transparent
-from fusewright.frontends.numpy.record.extents import LEAST, free_groups
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.frontends.numpy.recording import (
     Recording,
@@ -37,12 +36,12 @@ from fusewright.frontends.numpy.recording import (
 from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines, translated
-from fusewright.runtime.cuda.cupy import CupyProgram
+from fusewright.runtime.cuda.cupy import CupyLibrary
+from fusewright.runtime.executable import Executable, pack
+from fusewright.runtime.libraries import NUMPY
 from fusewright.runtime.loader import warn_of
 from fusewright.runtime.locking import compiling
 from fusewright.runtime.native import as_method
-from fusewright.runtime.program import Program
-from fusewright.runtime.resizing import Upkeep, bind_resizable
 
 MAX_VARIANTS = 64
 """The most programs that one function may have."""
@@ -59,7 +58,7 @@ _GET = """def get(*args, **kwargs):
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-_INHERITED: dict[Hashable, Program] = {}
+_INHERITED: dict[Hashable, Executable] = {}
 """The last programs of unpickled functions. A Dask worker gets a new copy with every task."""
 
 
@@ -159,7 +158,7 @@ class Jitted(Transparent):
         self._uncompiled = recursion.uncompiled(fn)
         self._strict = strict
         self._schedule = schedule
-        self._programs: dict[Hashable, Program] = {}
+        self._programs: dict[Hashable, Executable] = {}
         self._inherits = False
         self._variants = Variants()
         self._payback = Payback(self._variants.calls)
@@ -291,38 +290,33 @@ class Jitted(Transparent):
         self._fruitless_misses = misses
         return result
 
-    def _kernels(self, trace: Trace, device: int | None) -> Callable[..., list[Any]]:
+    def _kernels(self, trace: Trace, device: int | None) -> Callable[..., Any]:
         """The program for the tape, bound to its sizes. It is kept only if that succeeds."""
         tape = trace.tape
         if not tape.has_effects:
             return lambda *arrays: []
         key, values = (tape.key(), device), tape.input_values
-        make: Callable[..., Program] = (
-            Program if device is None else functools.partial(CupyProgram, device)
-        )
+
+        def make(shares_numbers: bool) -> Executable:
+            fusion = tape.build()
+            library = NUMPY if device is None else CupyLibrary(device, fusion)
+            return Executable(fusion, values, self._schedule, library, shares_numbers)
+
         with compiling():
             program = self._programs.get(key) or (_INHERITED.get(key) if self._inherits else None)
             if program is None:
                 if len(self._programs) >= MAX_VARIANTS:
                     raise PastLimit(f"is past the limit of {MAX_VARIANTS} compiled variants")
-                program = make(tape.build(), self._schedule, values)
+                program = make(True)
             elif not program.serves(values):
-                program = make(tape.build(), self._schedule)
-            if device is None and (groups := free_groups(tape.followed, len(tape.arrays))):
-                kernels = bind_resizable(program, values, groups, LEAST, self._upkeep(trace))
-            else:
-                kernels = program.bind(values)
+                program = make(False)
+            kernels = functools.partial(program.bind(values), pack(program.program.fusion, values))
             self._programs[key] = program
             if self._inherits:
                 _INHERITED[key] = program
                 if len(_INHERITED) > MAX_VARIANTS:
                     del _INHERITED[next(iter(_INHERITED))]
         return kernels
-
-    def _upkeep(self, trace: Trace) -> Upkeep | None:
-        if self._strict:
-            return None
-        return Upkeep(numpy_time(trace.unrolled), lambda: self._report(too_changeable()))
 
     def _report(self, signal: Abandon) -> None:
         text = message(signal, self.__wrapped__)

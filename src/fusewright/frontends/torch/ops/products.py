@@ -142,7 +142,7 @@ def _wide_product(call: Call, a: TensorView, b: TensorView) -> TensorView:
     """16-bit floats are rounded only once, after the bias."""
     _require_kernel(a)
     a, b = (ops.cast(x, x.dtype.working) for x in (a, b))
-    if is_huge(a, b, call.sizes.is_positive):
+    if is_huge(a, b, call.is_positive):
         raise Decline
     return _product(a, b)
 

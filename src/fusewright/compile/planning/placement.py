@@ -26,10 +26,13 @@ Step = Segment | HostOp
 
 
 class Placement:
-    def __init__(self, fusion: Fusion, steps: Sequence[Step], is_on_host: bool = True) -> None:
+    def __init__(
+        self, fusion: Fusion, steps: Sequence[Step], is_on_host: bool = True, in_loop: bool = False
+    ) -> None:
+        """The inputs of a body `in_loop` are variables, which are copied if others hold them."""
         self.slots = {tensor: slot for slot, tensor in enumerate(fusion.inputs)}
         self.destinations: dict[TensorView, Assign | Write] = {}
-        self._fusion, self._steps = fusion, steps
+        self.fusion, self.steps, self.in_loop = fusion, steps, in_loop
         self._made = dict.fromkeys(fusion.inputs, -1)
         self._readers: dict[TensorView, list[int]] = {}
         for at, step in enumerate(steps):
@@ -54,30 +57,20 @@ class Placement:
             elif isinstance(step, HostOp) and is_on_host:
                 for index, position in step.reuses.items():
                     self._reuse_buffer(step, at, position, index)
-        self.slot_count = len(self.slots)
         self._last_use = dict.fromkeys(range(len(fusion.inputs)), -1)
         for at, step in enumerate(steps):
             for tensor in (*reads_of(step), *outputs_of(step)):
                 self._last_use[self.slots[tensor]] = at
         self._place_writes()
 
-    def dead_slots(self) -> list[list[int]]:
-        """For each step, the slots that nothing needs after it."""
-        kept = {self.slots[tensor] for tensor in (*self._fusion.inputs, *self._results)}
-        dead: list[list[int]] = [[] for _ in self._steps]
-        for slot, at in self._last_use.items():
-            if slot not in kept:
-                dead[at].append(slot)
-        return dead
-
     def stores_into_inputs(self) -> dict[int, int]:
         """For each input that some step stores into, by its slot, the position of the first."""
         firsts: dict[int, int] = {}
-        for at, step in enumerate(self._steps):
+        for at, step in enumerate(self.steps):
             for tensor in outputs_of(step):
                 if to := self.destinations.get(tensor):
                     tensor = to.output if isinstance(to, Assign) else viewed(to.destination)[0]
-                if (slot := self.slots[tensor]) < len(self._fusion.inputs):
+                if (slot := self.slots[tensor]) < len(self.fusion.inputs):
                     firsts.setdefault(slot, at)
         return firsts
 
@@ -89,7 +82,7 @@ class Placement:
     def _place_assign(self, op: Assign, at: int) -> None:
         value, base = op.source, op.inputs[1]
         made = self._made[value]
-        is_free = made >= 0 and isinstance(self._steps[made], Segment)
+        is_free = made >= 0 and isinstance(self.steps[made], Segment)
         is_free = is_free and self._readers[value] == [at] and value not in self._results
         if isinstance(base, TensorView):
             if not self._can_overwrite(base, op.output, at):
@@ -98,7 +91,7 @@ class Placement:
             # Pieces do not overlap, and can come in any order.
             if op.parameter is not Part.PIECE or self.slots[base] not in self._pieced:
                 others = [self._made[base], *self._readers[base][:-1]]
-                is_input = self.slots[base] < len(self._fusion.inputs)
+                is_input = self.slots[base] < len(self.fusion.inputs) and not self.in_loop
                 is_free = is_free and made > max(*others, self._last_risk if is_input else -1)
         elif op.parameter is Part.PIECE:
             self._pieced.add(self.slots[op.output])
@@ -119,25 +112,27 @@ class Placement:
             return False
         if base.layout.order != output.layout.order:
             return False
-        if self.slots[base] >= len(self._fusion.inputs):
+        if self.slots[base] >= len(self.fusion.inputs):
             return base.allocation is not None or isinstance(base.op, HostOp)
+        if self.in_loop:
+            return True
         last = self._replaced.get(self.slots[base])
         is_private = self._values[output] == (output is last)
-        is_private &= output not in self._fusion.outputs
+        is_private &= output not in self.fusion.outputs
         # An interrupt may end the call right after a host call, with no other input written yet.
         is_alone = isinstance(output.op, HostCall) and len(self._targets) == 1
         is_safe = at > self._last_risk or (at == self._last_risk and is_alone)
         return last is not None and is_private and is_safe
 
     def _place_writes(self) -> None:
-        outputs = set(self._fusion.outputs)
+        outputs = set(self.fusion.outputs)
         busy_until = dict(self._last_use)
         for tensor in self._results:  # What is left in an input's array is read at the very end.
-            busy_until[self.slots[tensor]] = len(self._steps)
-        for write in self._fusion.writes:
+            busy_until[self.slots[tensor]] = len(self.steps)
+        for write in self.fusion.writes:
             destination, value, reach = write
             target, made = viewed(destination)[0], self._made.get(value, -1)
-            slot, step = self.slots[target], self._steps[made] if made >= 0 else None
+            slot, step = self.slots[target], self.steps[made] if made >= 0 else None
             is_free = (
                 self._values[value] == 1 and value not in self._readers and value not in outputs
             )
@@ -150,7 +145,7 @@ class Placement:
                 and self._only_updates(step, write)
             ):
                 self.destinations[value] = write
-            busy_until[slot] = made + 1 if value in self.destinations else len(self._steps)
+            busy_until[slot] = made + 1 if value in self.destinations else len(self.steps)
 
     def _only_updates(self, step: Segment, write: Write) -> bool:
         """Whether the step reads the destination's array only as `x += y` does, if at all."""

@@ -14,19 +14,11 @@ Storing straight into an input is quicker, but two promises can rule it out.
 from __future__ import annotations
 
 import functools
-import math
-import sys
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
-import numpy as np
-
-from fusewright.compile.executor.placement import Placement, outputs_of
-from fusewright.ir import DType, Fusion, Layout, ops
-from fusewright.ir.arrays import hollow
-from fusewright.ir.core.dtypes import Array
+from fusewright.compile.planning.placement import Placement, outputs_of
+from fusewright.ir import DType, Fusion, Layout, Scalar, ops
 from fusewright.ir.core.fusion import Reach
-from fusewright.ir.core.layout import has_element_strides
 from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.kinds import viewed
 from fusewright.segment import Segment
@@ -37,20 +29,18 @@ _BRIEF_NS_PER_BYTE = 10
 
 
 class Staging:
-    """For one call's sizes. A plan is made again for as long as `slots` grows."""
+    """A program is planned again for as long as `slots` grows."""
 
     def __init__(
         self,
         fusion: Fusion,
         placement: Placement,
-        stores: Mapping[int, int],
-        arguments: Sequence[Any],
+        sizes: Sequence[Scalar],
+        unaligned: Collection[int],
     ) -> None:
-        """`stores` is what `placement.stores_into_inputs` gives."""
-        self._placement, self._stores = placement, stores
-        self._is_atomic = fusion.is_atomic
-        arrays = [x for x in arguments if isinstance(x, np.ndarray)]
-        self._bytes = [array.nbytes for array in arrays]
+        """`sizes` has the bytes of each input. A kernel cannot store into the `unaligned`."""
+        self._fusion, self._placement, self._bytes = fusion, placement, sizes
+        self._stores = placement.stores_into_inputs()
         writes = [(placement.slots[viewed(x.destination)[0]], x) for x in fusion.writes]
         self._written = {slot for slot, _ in writes}
         self._partly_written = {slot for slot, write in writes if write.reach is not Reach.ALL}
@@ -59,22 +49,15 @@ class Staging:
             for slot, write in writes
             if write.reach is Reach.CHANGES
             or (write.reach is Reach.UPDATES and not placement.is_in_place(write))
-            or not has_element_strides(arrays[slot])
+            or slot in unaligned
         }
-
-    @property
-    def first_store(self) -> int:
-        """The position of the first step that stores into an input itself."""
-        return min(
-            (at for x, at in self._stores.items() if x not in self.slots), default=sys.maxsize
-        )
 
     def needs_two_copies(self, slot: int) -> bool:
         """Whether the steps change the copy that they are given, and a snapshot is wanted too."""
         return slot in self._stores and slot in self._partly_written
 
     def admit_loop(
-        self, op: Loop, position: int, in_place: Collection[int], work_ns: float
+        self, op: Loop, position: int, in_place: Collection[int], work_ns: Scalar
     ) -> bool:
         """Stage what this loop calls for. Returns whether a signal may then end it.
 
@@ -86,22 +69,13 @@ class Staging:
                 self.slots.add(slot)
         stored = {x for x, at in self._stores.items() if at <= position and x not in self.slots}
         updates_all = stored.intersection(slots[at] for at in in_place) == self._written
-        if not stored or (updates_all and not self._is_atomic):
+        if not stored or (updates_all and not self._fusion.is_atomic):
             return True
-        if work_ns > max(_BRIEF_NS, _BRIEF_NS_PER_BYTE * sum(self._bytes[x] for x in stored)):
+        copied = sum((self._bytes[x] for x in sorted(stored)), self._fusion.size(0))
+        brief = (copied * _BRIEF_NS_PER_BYTE).at_least(_BRIEF_NS)
+        if self._fusion.shapes.is_positive(work_ns - brief):
             self.slots |= stored
         return False
-
-
-def as_words(arrays: Sequence[Array]) -> list[Array]:
-    """The forms of some arrays of one dtype as unsigned words, with a last axis for an element's.
-
-    Words tell zeros apart, and NaNs, and the two parts of a complex number.
-    """
-    dtype = DType.of(arrays[0].dtype)
-    size = math.gcd(dtype.part.itemsize, *(stride for x in arrays for stride in x.strides))
-    count, word = dtype.itemsize // size, np.dtype(f"u{size}")
-    return [hollow((*x.shape, count), (*x.strides, size), word) for x in arrays]
 
 
 @functools.cache

@@ -1,0 +1,7 @@
+"""The program IR: all that one call does, for every size. Sizes are `Scalar`s of one fusion.
+
+views     buffers, and the strided views of them that steps are given
+steps     the kinds of step, each with its effect and the buffers that it reads, stores and makes
+program   a sequence of steps as a `Graph`, and what each was planned from
+printing  a program as text
+"""

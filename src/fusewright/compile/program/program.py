@@ -1,0 +1,105 @@
+"""A whole program, and its steps as a `Graph` whose values are buffers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusewright.compile.program.steps import Compound, For, Launch, Step, flattened
+from fusewright.compile.program.views import Buffer, Translation
+from fusewright.ir import Fusion, HostOp, Scalar
+from fusewright.ir.arrays import bind_symbols
+from fusewright.ir.core.layout import has_element_strides
+from fusewright.ir.core.scalar import Symbols
+from fusewright.segment import Segment
+
+
+class StepGraph:
+    """The steps at every depth. A buffer is defined by those that make it or store into it.
+
+    Here a step with a body stands only for what it does itself: a loop hands on its variables.
+    """
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._definitions: dict[Buffer, list[Step]] = defaultdict(list)
+        self._uses: dict[Buffer, list[Step]] = defaultdict(list)
+        for step in flattened(steps):
+            for buffer in self.inputs(step):
+                self._uses[buffer].append(step)
+            for buffer in self.outputs(step):
+                self._definitions[buffer].append(step)
+
+    def definitions(self, value: Buffer) -> Sequence[Step]:
+        return self._definitions.get(value, ())
+
+    def uses(self, value: Buffer) -> Sequence[Step]:
+        return self._uses.get(value, ())
+
+    def inputs(self, expr: Step) -> Sequence[Buffer]:
+        if isinstance(expr, For):
+            return [*expr.takes, *(carry.following for carry in expr.carries)]
+        return () if isinstance(expr, Compound) else expr.reads
+
+    def outputs(self, expr: Step) -> Sequence[Buffer]:
+        return expr.makes if isinstance(expr, Compound) else [*expr.makes, *expr.stores]
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    """The steps that a segment or an op with no kernel has become. Only reports read this."""
+
+    origin: Segment | HostOp
+    steps: list[Step]
+    imports: list[tuple[int, Launch]] = field(default_factory=list)
+    """For a loop, the inputs that it first copies into C order, by their positions."""
+    blocks: list[Outline] = field(default_factory=list)
+    """For a loop, those of its body."""
+    trips: list[Trips] = field(default_factory=list)
+    """For a loop, its own and then those of the loops in it."""
+
+
+class Trips(NamedTuple):
+    fewest: Scalar
+    most: Scalar
+    total: Scalar
+
+
+class Outline(NamedTuple):
+    parts: list[Part]
+    size: Translation
+
+
+@dataclass(eq=False, slots=True)
+class Program:
+    """All that a call of a fusion does. It serves the calls that meet the fusion's assumptions."""
+
+    fusion: Fusion
+    inputs: list[Buffer]
+    steps: list[Step]
+    unaligned: set[int]
+    """The positions of the inputs whose strides are not whole elements."""
+    derived: dict[Scalar, Callable[[Sequence[Any]], int]]
+    """Symbols that the planner has added, each as a function of the fusion's arguments."""
+    typical: dict[Scalar, Scalar]
+    """For each symbol that changes within a loop, one that has its mean."""
+    outline: Outline
+    commits: list[Launch]
+    """The last kernels, which store what has changed in the staged inputs."""
+
+    def symbols(self, arguments: Sequence[Any]) -> Symbols:
+        """Their values in a call."""
+        derived = {symbol: value_of(arguments) for symbol, value_of in self.derived.items()}
+        return {**bind_symbols(self.fusion, arguments), **derived}
+
+    def serves(self, arguments: Sequence[Any]) -> bool:
+        is_alike = unaligned_among(arguments) == self.unaligned
+        return is_alike and self.fusion.shapes.holds(self.symbols(arguments))
+
+
+def unaligned_among(arguments: Sequence[Any]) -> set[int]:
+    arrays = (x for x in arguments if isinstance(x, np.ndarray))
+    return {at for at, array in enumerate(arrays) if not has_element_strides(array)}

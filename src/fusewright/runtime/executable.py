@@ -1,0 +1,121 @@
+"""A fusion as one native function, which serves every size that meets its assumptions."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import functools
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from fusewright import budget
+from fusewright.compile import CompiledKernel, Schedule, plan
+from fusewright.compile.emitting.emitter import emit
+from fusewright.compile.emitting.frame import Constant, Python
+from fusewright.compile.kernels.families import Family
+from fusewright.compile.planning.assumptions import with_checks
+from fusewright.compile.planning.lifetimes import with_lifetimes
+from fusewright.compile.program.steps import Launch, flattened
+from fusewright.ir import Fusion, Scalar
+from fusewright.ir.core.dtypes import Number
+from fusewright.ir.core.scalar import words
+from fusewright.runtime import engine, timing
+from fusewright.runtime.cache import object_code
+from fusewright.runtime.kernels import Variants, built
+from fusewright.runtime.libraries import NUMPY, ArrayLibrary
+from fusewright.runtime.loader import Library, load
+from fusewright.runtime.locking import compiling
+from fusewright.runtime.native import new_builtin
+from fusewright.runtime.threads import get_num_threads
+from fusewright.targets import host_target
+
+
+class Executable:
+    """The arguments are those of `plan`. Only the kernels that the example needs are compiled."""
+
+    def __init__(
+        self,
+        fusion: Fusion,
+        example: Sequence[Any],
+        schedule: Schedule | None = None,
+        library: ArrayLibrary = NUMPY,
+        shares_numbers: bool = True,
+    ) -> None:
+        self._library = library
+        self._variants: dict[Family | CompiledKernel, Variants] = {}
+        with compiling():
+            self.program = plan(fusion, example, library.target, schedule, shares_numbers)
+            lowered = library.lower(self.program)
+            steps = with_lifetimes(with_checks(lowered.steps, fusion), lowered.inputs)
+            self._code = code = emit(dataclasses.replace(lowered, steps=steps), host_target())
+            budget.spend(budget.CODE_LINE * code.text.count("\n"))
+            self._load_kernels(x for x in flattened(steps) if isinstance(x, Launch))
+            self._function = (
+                _load(built(code.text, host_target())) if code.has_kernels else _shared(code.text)
+            )
+        self._argument_count = len(lowered.inputs)
+        self._table = (ctypes.c_int64 * len(table := code.frame.table()))(*table)
+        self._record = timing.recorder(self.program, code)
+        self.serves = self.program.serves
+
+    def bind(self, values: Sequence[Any]) -> Callable[..., list[Any] | None]:
+        """Returns `run(numbers, *arrays)`, for calls that are laid out as these arguments are.
+
+        `numbers` is what `pack` gives. It returns the outputs, or None if the program does not
+        serve the call, in which case nothing has run. It may raise a `RunFailure`. Several threads
+        may call it at once.
+        """
+        get_num_threads()  # Settles the default, before a launch reads the limit.
+        frame, team, wait = self._code.frame, self._library.team, self._library.wait
+        header = (
+            self._function.address("program"),
+            ctypes.addressof(self._table),
+            self._argument_count,
+            frame.object_count,
+            frame.number_words,
+            len(frame.constants),
+            len(self._code.clocks),
+            ctypes.addressof(team.limit),
+            ctypes.addressof(team.openmp) if team.openmp else 0,
+            id(self._record),
+            id(wait) if wait else 0,
+        )
+        all_words = [*header, *(self._word(constant, values) for constant in frame.constants)]
+        packed = struct.pack(f"{len(all_words)}q", *all_words)
+        return self._library.wrap(
+            new_builtin(engine.address("method"), (packed, self, wait)), values
+        )
+
+    def _word(self, constant: Constant, values: Sequence[Any]) -> int:
+        if isinstance(constant, Python):
+            return id(constant.value)
+        if isinstance(constant, Scalar):
+            return self.program.derived[constant](values)
+        return constant if isinstance(constant, int) else self._variants[constant].address
+
+    def _load_kernels(self, launches: Iterable[Launch]) -> None:
+        loader = self._library.loader()
+        for launch in launches:
+            if not launch.is_inlined:
+                family = None if launch.is_fixed else launch.family
+                if (key := family or launch.kernel) not in self._variants:
+                    self._variants[key] = Variants(family, loader)
+                self._variants[key].add(launch.kernel)
+
+
+def pack(fusion: Fusion, values: Sequence[Any]) -> bytes:
+    """The words of each scalar among the arguments."""
+    pairs: Iterable[tuple[Any, Number]] = zip(fusion.arguments, values, strict=True)
+    packed = [word for x, value in pairs if isinstance(x, Scalar) for word in words(value, x.dtype)]
+    return struct.pack(f"{len(packed)}q", *packed)
+
+
+def _load(machine_code: bytes) -> Library:
+    return load(machine_code, ["program"], engine.exports())
+
+
+@functools.lru_cache(256)
+def _shared(text: str) -> Library:
+    """Code with no kernel in it is often the same for many programs."""
+    return _load(object_code(text, host_target())[0])
