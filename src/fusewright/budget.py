@@ -20,6 +20,7 @@ BYTECODE = 10  # An instruction of a function that is cloned.
 ITEM = 4  # Of a list or a tuple that is given to NumPy.
 IDLE_CALL = 3  # A call of the tracer's that records nothing.
 GUARD = 70  # With its translation.
+AXIS = 50  # Of an array from outside: its size, and the assumptions on that.
 WRITTEN_ARRAY = 120  # The search for those that it overlaps.
 SAMPLED_OP = 40
 NUMPY_CALL = 0.7
@@ -38,7 +39,6 @@ CODE_LINE = 65  # Of LLVM IR, written and compiled.
 # Binding a program to the sizes of a call.
 ARGUMENT = 8
 STEP = 170  # Planned, written and translated.
-REPLANNED_PAIR = 400  # Of host ops: when one changes a length, the other's steps are planned.
 NAME = 3  # Of an array that a routine keeps at hand for a host op.
 
 ALLOWANCE = 5e6

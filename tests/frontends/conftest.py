@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 from fusewright.frontends.numpy.dispatch import jitted as dispatch
 from fusewright.ir import evaluate
-from fusewright.ir.core.scalar import Scalar
+from fusewright.ir.core.scalar import Scalar, words_of
 from fusewright.runtime.failures import RunFailure
 
 
@@ -15,9 +16,13 @@ class EvaluatedProgram:
 
     def bind(self, values):
         def call(numbers, *arrays):
-            given = iter(arrays)
-            pairs = zip(self.fusion.arguments, values, strict=True)
-            inputs = [value if isinstance(port, Scalar) else next(given) for port, value in pairs]
+            given, start, inputs = iter(arrays), 0, []
+            for port in self.fusion.arguments:
+                if isinstance(port, Scalar):
+                    inputs.append(np.frombuffer(numbers, port.dtype.numpy, 1, start).item())
+                    start += 8 * words_of(port.dtype)
+                else:
+                    inputs.append(next(given))
             try:
                 return evaluate(self.fusion, inputs)
             except IndexError as error:

@@ -1,7 +1,6 @@
 """No call makes the compiler work without bound. The budget is counted, so nothing is timed."""
 
 import functools
-import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import fusewright as fw
 from fusewright import budget
 from fusewright.frontends.numpy.dispatch import payback
 from fusewright.frontends.numpy.guards import script
-from fusewright.runtime import routine, writer
+from fusewright.runtime import routine
 from tests.frontends.compare import assert_same, from_source, uniform
 
 
@@ -101,48 +100,34 @@ def test_a_bare_except_does_not_hide_the_end_of_the_budget(tight):
 
 def test_a_thousand_masked_means_are_given_up_early():
     before, (x, labels, count) = fw.stats(), labelled(0, 1000, 10_000)
-    with pytest.warns(fw.FallbackWarning, match="depend on data"):
+    with pytest.warns(fw.FallbackWarning, match="does not roll"):
         assert_same(fw.jit(group_sums)(x, labels, count), group_sums(x, labels, count))
     assert fw.stats().compilations == before.compilations
 
 
 def specialized(x, labels, count):
-    return np.arange(len(x[labels == 0])) * 2.0 + len(x[labels == 1])
+    return x * 2.0 + len(range(len(x[labels == 0]))) + len(range(len(x[labels == 1])))
 
 
-@pytest.mark.parametrize("function", [group_sums, specialized])
-def test_lengths_that_change_in_every_call_are_followed_for_a_while(function, monkeypatch):
+def test_specialized_lengths_that_change_in_every_call_are_traced_for_a_while(monkeypatch):
     monkeypatch.setattr(payback, "_LEAST_LIMIT", 2e4)
-    compiled = fw.jit(function)
+    compiled = fw.jit(specialized)
     compiled(*labelled(0, 3))
     monkeypatch.setattr(budget, "ALLOWANCE", 2e4)
     with pytest.warns(fw.FallbackWarning, match="depend on data") as caught:
         for seed in range(60):
-            assert_same(compiled(*labelled(seed, 3)), function(*labelled(seed, 3)))
+            assert_same(compiled(*labelled(seed, 3)), specialized(*labelled(seed, 3)))
     before = fw.stats()
-    assert_same(compiled(*labelled(99, 3)), function(*labelled(99, 3)))
+    assert_same(compiled(*labelled(99, 3)), specialized(*labelled(99, 3)))
     assert len(caught) == 1
     assert (fw.stats().traces, fw.stats().kernel_runs) == (before.traces, before.kernel_runs)
 
 
-def test_lengths_that_seldom_change_are_followed_for_ever(monkeypatch):
-    compiled = fw.jit(group_sums)
-    compiled(*labelled(0, 3))
-    monkeypatch.setattr(budget, "ALLOWANCE", 2e4)
-    with warnings.catch_warnings(action="error"):
-        for seed in range(16):
-            given = labelled(seed, 3)
-            for _ in range(40):
-                result = compiled(*given)
-            assert_same(result, group_sums(*given))
-
-
-def test_a_routine_grows_linearly_with_the_results_of_host_ops(monkeypatch):
-    lengths, translated = [], writer.translated
-    monkeypatch.setattr(writer, "translated", lambda x: lengths.append(len(x)) or translated(x))
-    for count in (20, 80):
-        fw.jit(lambda xs: [np.sort(x * 2) for x in xs], strict=True)(arrays(count))
-    assert lengths[1] < 4.5 * lengths[0]
+def test_lengths_that_are_only_measured_may_change_in_every_call():
+    compiled, before = fw.jit(group_sums), fw.stats()
+    for seed in range(30):
+        assert_same(compiled(*labelled(seed, 3)), group_sums(*labelled(seed, 3)))
+    assert fw.stats().traces == before.traces + 1
 
 
 def test_a_routine_that_is_parsed_in_pieces_keeps_every_guard(monkeypatch):

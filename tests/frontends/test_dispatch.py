@@ -134,15 +134,24 @@ def test_trace_writes_nothing():
         "half = x.shape[1] // 2; np.concatenate([-x[:, half:], x[:, :half]], -1) / half",
         "x[1:-1, 1:-1] += x[2:, 1:-1] * len(x); x[-1] * 2",
         "np.tril(x @ x.T) + np.arange(len(x)), x.reshape(len(x), 2, -1).sum(2), np.pad(x, len(x))",
-        "np.roll(x, len(x)) + np.zeros(x.shape), x[range(len(x))]",
+        "np.roll(x, len(x)) + np.zeros(x.shape), x[np.arange(len(x))]",
     ],
 )
-def test_a_new_shape_traces_but_compiles_nothing(source):
+def test_a_new_shape_traces_and_compiles_nothing(source):
     compiled = jit(from_source(source), strict=True)
     compare(compiled, uniform(4, 6))
     before = stats()
     for shape in [(6, 6), (5, 8), (4, 10), (6, 6), (4, 6)]:
         compare(compiled, uniform(*shape))
+    assert stats().traces == before.traces
+    assert len(compiled._programs) == 1
+
+
+def test_a_size_that_is_specialized_traces_again_but_shares_the_program():
+    compiled = jit(lambda x: x * sum(range(len(x))), strict=True)
+    before = stats()
+    for size in (4, 6, 5, 6):
+        compare(compiled, uniform(size))
     assert stats().traces == before.traces + 3
     assert len(compiled._programs) == 1
 
@@ -180,9 +189,9 @@ def test_an_integer_argument_that_overflows_is_an_error():
         compiled(x, 256)
 
 
-def test_the_shape_cache_is_bounded(monkeypatch):
+def test_the_cache_of_traces_is_bounded(monkeypatch):
     monkeypatch.setattr(variants, "MAX_REPLAYS", 4)
-    compiled = jit(lambda x: x + 1, strict=True)
+    compiled = jit(lambda x: x + sum(range(len(x))), strict=True)
     for size in [*range(2, 12), 2]:
         compare(compiled, uniform(size))
     assert len(compiled._variants) == 4

@@ -29,15 +29,20 @@ def scaled(x, n=1, extra=()):
 @pytest.mark.parametrize(
     ("first", "second", "reason"),
     [
-        ([X], [X[1:]], "x has the shape (2, 4), and had (3, 4)"),
+        ([X[:1]], [X], "x.shape[0] is 3, and was 1"),
+        ([X], [X[0]], "x has the rank 1, and had 2"),
         ([X], [X.astype("f4")], "x has the dtype float32, and had float64"),
-        ([X], [X.T.copy().T], "x has the strides (8, 24), and had (32, 8)"),
+        ([X], [X.T.copy().T], "x is no longer C-contiguous"),
         ([X], [2.0], "x has the type float, and was an array"),
         ([X], [X, 2], "the call has 2 positional arguments, and had 1"),
         ([X, 2], [X, 3], "n is 3, and was 2"),
         ([X, 2], [X, np.int64(2)], "n has the type numpy.int64, and had int"),
         ([X, 2, [X + 1]], [X, 2, [X + 1, X + 2]], "extra has 2 items, and had 1"),
-        ([X, 2, [X + 1]], [X, 2, [X[:1]]], "extra[0] has the shape (1, 4), and had (3, 4)"),
+        (
+            [X, 2, [X + 1]],
+            [X, 2, [X[:1]]],
+            "extra[0].shape[0] is 1, and was taken to be at least 2",
+        ),
         ([X, 2, [X]], [X, 2, [X + 1]], "extra[0] is no longer the same object as x"),
     ],
 )
@@ -54,6 +59,8 @@ def test_keywords_and_captured_state(messages):
     compiled(X)
     config.rate = 0.25
     compiled(X)
+    config.rate = 2
+    compiled(X)
     config.activate = np.exp
     compiled(X)
     compiled(X, axis=0)
@@ -62,12 +69,32 @@ def test_keywords_and_captured_state(messages):
     with pytest.raises(AttributeError):
         compiled(X, axis=1)
     assert messages() == [
-        "config.rate is 0.25, and was 0.5",
+        "config.rate has the type int, and had float",
         "config.activate is another object",
         "the call has other keyword arguments",
         "axis is 1, and was 0",
         "reading config.rate now raises AttributeError",
     ]
+
+
+@pytest.mark.parametrize(
+    ("second", "reason"),
+    [
+        ((9, 9, 0.5), "n - x.shape[0] is 0, and was taken to be at most -1"),
+        ((9, 4, 0.5), "n is 4, and was taken to be at least 5"),
+        ((12, 7, 0.5), "x.shape[0] is 12 and 2 * n is 14, and they were equal"),
+        ((10, 5, -1.0), "rate is -1.0, and a test of it has another answer"),
+    ],
+)
+def test_an_assumption_that_fails(messages, second, reason):
+    def choose(x, n, rate):
+        is_usual = rate > 0 and n < len(x) and n > 4 and 2 * n == len(x)
+        return x * (2 if is_usual else 3)
+
+    compiled = fw.jit(choose, strict=True)
+    for size, n, rate in ((10, 5, 0.5), (14, 7, 0.25), second):
+        compiled(np.ones(size), n, rate)
+    assert messages() == [reason]
 
 
 def test_arrays_that_come_to_overlap(messages):

@@ -17,10 +17,15 @@ def softmax(x):
     return e / e.sum()
 
 
+def by_rows(x):
+    """Its size is specialized."""
+    return softmax(x) * len(range(len(x)))
+
+
 def test_many_variants_are_found_with_no_search(monkeypatch):
     config = types.SimpleNamespace(mode="")
-    compiled = fw.jit(lambda x, at: x[at] * len(config.mode), strict=True)
-    calls = [(uniform(9, n), at, "m" * m) for n in (3, 4) for at in range(9) for m in range(3)]
+    compiled = fw.jit(lambda x, at: x[range(9)[at]] * len(config.mode), strict=True)
+    calls = [(uniform(9, n), at, "m" * m) for n in (1, 4) for at in range(9) for m in range(3)]
 
     def call_all():
         for x, at, config.mode in calls:
@@ -29,18 +34,19 @@ def test_many_variants_are_found_with_no_search(monkeypatch):
     call_all()
     call_all()
     monkeypatch.setattr(Jitted, "_search", lambda *_: pytest.fail("it searched"))
+    calls += [(uniform(9, 7), at, mode) for _, at, mode in calls]
     call_all()
 
 
 @pytest.mark.parametrize("kind", [float, int, np.float32])
-def test_a_captured_number_that_keeps_changing_becomes_an_input(kind):
+def test_a_captured_number_is_an_input(kind):
     state = types.SimpleNamespace(t=kind(0))
     compiled = fw.jit(lambda u: (u + np.sin(u) * (state.t + 1), state.t), strict=True)
     before = fw.stats().traces
     for step in range(100):
         state.t = kind(step)
         compare(compiled, uniform(5))
-    assert fw.stats().traces - before <= 33
+    assert fw.stats().traces - before == 1
 
 
 def test_such_a_number_is_still_specialized_where_python_needs_it():
@@ -50,11 +56,11 @@ def test_such_a_number_is_still_specialized_where_python_needs_it():
         compare(compiled, uniform(50))
 
 
-def test_endless_new_sizes_stop_the_tracing_with_one_warning():
-    compiled, x, before = fw.jit(softmax), uniform(3000), fw.stats()
-    with pytest.warns(fw.FallbackWarning, match=r"too often.*x has the shape") as caught:
+def test_endless_specialized_sizes_stop_the_tracing_with_one_warning():
+    compiled, x, before = fw.jit(by_rows), uniform(3000), fw.stats()
+    with pytest.warns(fw.FallbackWarning, match=r"too often.*x.shape.0. is") as caught:
         for size in range(2, 1500):
-            np.testing.assert_allclose(compiled(x[:size]), softmax(x[:size]))
+            np.testing.assert_allclose(compiled(x[:size]), by_rows(x[:size]))
     assert len(caught) == 1
     assert fw.stats().traces - before.traces < 250
 
@@ -65,7 +71,7 @@ def test_endless_new_sizes_stop_the_tracing_with_one_warning():
 
 
 def test_traces_that_pay_never_stop():
-    compiled, x = fw.jit(softmax), uniform(3000)
+    compiled, x = fw.jit(by_rows), uniform(3000)
     with warnings.catch_warnings(action="error"):
         for size in range(2780, 3000):
             for _ in range(150):
@@ -82,7 +88,7 @@ def test_a_trace_keeps_no_more_constants_than_it_has():
     compare(spin, uniform(2, 2))
     tracemalloc.start()
     try:
-        compare(spin, uniform(3, 2))
+        compare(spin, uniform(3, 2, 2))
         assert tracemalloc.get_traced_memory()[0] < 2**20
     finally:
         tracemalloc.stop()

@@ -66,10 +66,10 @@ def test_the_tests_of_arrays():
     views = [memory[:2], memory[2:4], memory[3:0:-2], memory[:2, ::2], memory[5, 7, ...], memory.T]
     is_like = translated("def f(x, form, dtype): return is_like(x, form, dtype)").bind({})
     are_apart = translated("def f(x, a, y, b): return are_apart(x, a, y, b)").bind({})
-    forms = [form_of(x.shape, x.strides, x.itemsize) for x in views]
-    for (x, form), (y, other) in itertools.product(zip(views, forms, strict=True), repeat=2):
+    forms = [form_of(x.shape, x.strides) for x in views]
+    for (x, form), y in itertools.product(zip(views, forms, strict=True), views):
         assert is_like(y, form, x.dtype) == ((x.shape, x.strides) == (y.shape, y.strides))
-        assert are_apart(x, form, y, other) != np.may_share_memory(x, y)
+        assert are_apart(x, x.itemsize, y, y.itemsize) != np.may_share_memory(x, y)
     for stranger in (views[0].view(np.int64), views[0].view(np.ma.MaskedArray), [0.0], None):
         assert not is_like(stranger, forms[0], memory.dtype)
 

@@ -6,6 +6,7 @@ kernels     loads the kernels that a launch chooses from
 engine      the native code that all programs call, on the `pool`, with the allowed `threads`
 failures    how a run stops early, and `interrupts` tells Ctrl-C or a timeout from that
 routine     runs guards and other short functions without the interpreter, with those in `arrays`
+calculator  does the integer work of those guards, as data
 cuda        the same programs on a GPU
 
 cache       keeps machine code on disk, and `loader` makes it callable

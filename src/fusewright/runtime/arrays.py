@@ -17,6 +17,7 @@ import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.errors import PlatformError
+from fusewright.runtime.calculator import OPCODES
 from fusewright.runtime.loader import Library
 from fusewright.runtime.native import load_native, native_text
 from fusewright.runtime.routine import Primitive, Routine
@@ -63,11 +64,9 @@ def set_pool_limit(nbytes: int) -> None:
             time.sleep(0)
 
 
-def form_of(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bytes:
-    """A shape and its strides, as the primitives take them."""
-    reaches = [stride * max(size - 1, 0) for size, stride in zip(shape, strides, strict=True)]
-    low, high = (sum(bound(reach, 0) for reach in reaches) for bound in (min, max))
-    return struct.pack(f"{3 + 2 * len(shape)}q", len(shape), low, high + itemsize, *shape, *strides)
+def form_of(shape: Sequence[int], strides: Sequence[int]) -> bytes:
+    """A shape and its strides, as `is_like` takes them."""
+    return struct.pack(f"{1 + 2 * len(shape)}q", len(shape), *shape, *strides)
 
 
 def address_of(name: str) -> int:
@@ -78,10 +77,14 @@ def address_of(name: str) -> int:
 _PRIMITIVES = {
     # is_like(x, form, dtype): whether x is an ndarray, and no subclass, of this form and dtype.
     "is_like": Primitive(functools.partial(address_of, "is_like"), is_test=True),
-    # are_apart(x, form of x, y, form of y): whether one ends before the other begins.
+    # is_array(x, rank, dtype): the same, for any shape and strides.
+    "is_array": Primitive(functools.partial(address_of, "is_array"), is_test=True),
+    # evaluate(code, constants, *objects): see `calculator`.
+    "evaluate": Primitive(functools.partial(address_of, "evaluate")),
+    # byte_bounds(x, itemsize): two words, with the addresses at which x begins and ends.
+    "byte_bounds": Primitive(functools.partial(address_of, "byte_bounds")),
+    # are_apart(x, itemsize of x, y, itemsize of y): whether one ends before the other begins.
     "are_apart": Primitive(functools.partial(address_of, "are_apart"), is_test=True),
-    # data_address(x): that of its first element.
-    "data_address": Primitive(functools.partial(address_of, "data_address")),
 }
 
 
@@ -94,17 +97,18 @@ def translated(source: str) -> Routine:
 @functools.cache
 def load_routines() -> None:
     """Load the code that all routines need. Raises `PlatformError` if this machine cannot."""
-    translated("def probe(x): return data_address(x)")
+    translated("def probe(x, dtype): return is_array(x, 0, dtype)")
 
 
-@functools.cache
 def guard_primitives() -> dict[str, Callable[..., object]]:
     """The primitives that have no effects, as functions that Python can call."""
-    parameters = {"is_like": "x, form, dtype", "are_apart": "x, a, y, b", "data_address": "x"}
-    return {
-        name: translated(f"def call({each}): return {name}({each})").bind({})
-        for name, each in parameters.items()
-    }
+    names = "is_like", "is_array", "evaluate", "byte_bounds", "are_apart"
+    return {name: functools.partial(_call_primitive, name) for name in names}
+
+
+def _call_primitive(name: str, *operands: object) -> object:
+    parameters = ", ".join(f"x{at}" for at in range(len(operands)))
+    return translated(f"def call({parameters}): return {name}({parameters})").bind({})(*operands)
 
 
 def numpy_function(name: str) -> int:
@@ -119,7 +123,7 @@ def _library() -> Library:
     default_handler = ctypes.py_object.from_address(numpy_function("PyDataMem_DefaultHandler"))
     names = ["new_array", "take", "give", "try_shrink", "kept_bytes", "handler", "handler_capsule"]
     library = load_native(
-        native_text(["arrays.ll"], _CONSTANTS),
+        native_text(["arrays.ll", "calculator.ll"], _CONSTANTS | OPCODES),
         [*_PRIMITIVES, *names],
         imports={
             "ndarray_type": id(np.ndarray),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from types import FrameType
 
 from fusewright.errors import FusewrightError, LimitError, UnsupportedError
@@ -45,6 +45,21 @@ class PastLimit(Abandon):
     """The function could be traced, but is too large or too changeable."""
 
     error_type = LimitError
+
+
+class Wasteful(Abandon):
+    """At the sizes of this call, NumPy would be faster."""
+
+
+class Retrace(Abandon):
+    """A loop makes too many symbols, and is to be traced again.
+
+    Then some `places` in the user's code are known to be in a loop. With none, numbers are plain.
+    """
+
+    def __init__(self, places: frozenset[Hashable] = frozenset()) -> None:
+        super().__init__("computes too many numbers from its scalar arguments")
+        self.places = places
 
 
 def unknown_values() -> Abandon:

@@ -74,7 +74,3 @@ def too_changeable() -> PastLimit:
 
 def thrashing(difference: str) -> Abandon:
     return Abandon(f"is traced again too often for that to pay ({difference})")
-
-
-def too_many_lengths() -> PastLimit:
-    return PastLimit("has a loop that does not roll, since its arrays' lengths depend on data")

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from fusewright import budget
-from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure
+from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure, Retrace
 from fusewright.frontends.numpy.effort import first_call_budget
 from fusewright.frontends.numpy.guards.results import record_result, record_writes
 from fusewright.frontends.numpy.hosting.lending import settle_loans
 from fusewright.frontends.numpy.python import caught
 from fusewright.frontends.numpy.python.sandbox import Sandbox
-from fusewright.frontends.numpy.record.constants import TooManySymbols
-from fusewright.frontends.numpy.record.trace import Trace
+from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.frontends.numpy.rolling import roll, watch
 from fusewright.runtime import stats
 
-_MAX_POOLINGS = 2
+_MAX_RETRACES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,25 +51,25 @@ def record(
     *,
     rolls: bool,
     strict: bool,
-    changing: frozenset[str] = frozenset(),
 ) -> Recording:
     """With `rolls`, the stretches of the tape that repeat become loops."""
     stats.count("traces")
     funds = None if strict else first_call_budget(lambda: sandbox.trace.unrolled)
-    sandbox = Sandbox(Trace(rolls, strict, changing), proxies_scalars=True)
-    outcome = _run(sandbox, funds, fn, args, kwargs)
-    for _ in range(_MAX_POOLINGS):
-        if isinstance(outcome, TooManySymbols) and outcome.places:
-            Recording(sandbox, outcome).close()
-            sandbox = Sandbox(Trace(rolls, strict, changing), proxies_scalars=True)
-            sandbox.trace.scalars.pooled = outcome.places
-            outcome = _run(sandbox, funds, fn, args, kwargs)
-    is_misled = sandbox.is_misled and sandbox.has_scalar_proxies
-    if is_misled or isinstance(outcome, TooManySymbols):
+    symbolic, looped, retraces = Symbolic.ALL, frozenset[Hashable](), 0
+    while True:
+        sandbox = Sandbox(Trace(rolls, strict, symbolic, looped))
+        outcome, proxied = _run(sandbox, funds, fn, args, kwargs), sandbox.trace.proxied
+        # A builtin may have refused a proxy where it takes a number.
+        is_refused = isinstance(outcome, TypeError) and Symbolic.ALL in proxied
+        if isinstance(outcome, Retrace) and outcome.places and retraces < _MAX_RETRACES:
+            looped, retraces = outcome.places, retraces + 1
+        elif isinstance(outcome, Retrace) and symbolic:
+            symbolic, looped = Symbolic.NONE, frozenset()
+        elif proxied and (sandbox.is_misled or is_refused):
+            symbolic = Symbolic(max(proxied) - 1)
+        else:
+            return Recording(sandbox, outcome, funds)
         Recording(sandbox, outcome).close()
-        sandbox = Sandbox(Trace(rolls, strict, changing), proxies_scalars=False)
-        outcome = _run(sandbox, funds, fn, args, kwargs)
-    return Recording(sandbox, outcome, funds)
 
 
 def _run(
@@ -96,9 +95,11 @@ def _run(
                 trace.constants.finish()
                 trace.script.drops_imaginary = trace.tape.drops_imaginary
                 if trace.can_roll:
-                    trace.tape = roll(trace.tape, trace.script, trace.counts, trace.strict)
+                    trace.tape = roll(trace.tape, trace.script, trace.numbers, trace.strict)
                 # An interrupt passes the handlers by, so it must leave them nothing to clean up.
                 trace.tape.is_atomic = sandbox.has_handlers
+                trace.tape.finish(trace.numbers.table)
+                trace.numbers.finish()
                 return expression
     except BaseException as error:
         # An interrupt comes once, so it must not be taken for a reason to run the function again.

@@ -9,14 +9,11 @@
     ptr,  ; 2: shape
     ptr,  ; 3: strides
     ptr,  ; 4: base
-    ptr   ; 5: dtype
+    ptr,  ; 5: dtype
+    i32   ; 6: flags
 }
-; A form is a bytes object: this, then the shape, then the strides.
-%Form = type {
-    i64,  ; 0: rank
-    i64,  ; 1: the offset of the lowest byte from the first element
-    i64   ; 2: and that of the byte after the highest
-}
+; The address of an array's lowest byte, and that of the byte after its highest.
+%Bounds = type { i64, i64 }
 ; NumPy's PyDataMem_Handler: a name, a version, a context, malloc, calloc, realloc and free.
 %Handler = type { [127 x i8], i8, ptr, ptr, ptr, ptr, ptr }
 
@@ -43,12 +40,13 @@ declare ptr @PyDataMem_SetHandler(ptr)
 declare ptr @PyBool_FromLong(i64)
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare void @PyErr_Restore(ptr, ptr, ptr)
-declare ptr @PyLong_FromVoidPtr(ptr)
+declare i64 @PyLong_AsSsize_t(ptr)
 declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 declare void @Py_DecRef(ptr)
 declare ptr @Py_NewRef(ptr)
 declare i32 @memcmp(ptr, ptr, i64)
 
+; A form is a bytes object: the rank, then the shape, then the strides.
 define ptr @is_like(ptr %object, ptr %form_object, ptr %dtype) nounwind {
 entry:
     %type_at = getelementptr i8, ptr %object, i64 $type_offset
@@ -68,7 +66,7 @@ compare_rank:
 
 compare_axes:
     %bytes = mul i64 %rank, 8
-    %shape = getelementptr %Form, ptr %form, i64 1
+    %shape = getelementptr i64, ptr %form, i64 1
     %strides = getelementptr i64, ptr %shape, i64 %rank
     %actual_shape = extractvalue %Array %array, 2
     %actual_strides = extractvalue %Array %array, 3
@@ -95,39 +93,102 @@ error:
     ret ptr null
 }
 
-define ptr @are_apart(ptr %one, ptr %one_form, ptr %other, ptr %operands) nounwind {
-    %other_form_at = getelementptr ptr, ptr %operands, i64 3
-    %other_form = load ptr, ptr %other_form_at
-    %is_before = call i1 @ends_before(ptr %one, ptr %one_form, ptr %other, ptr %other_form)
-    %is_after = call i1 @ends_before(ptr %other, ptr %other_form, ptr %one, ptr %one_form)
+define ptr @is_array(ptr %object, ptr %rank_object, ptr %dtype) nounwind {
+entry:
+    %type_at = getelementptr i8, ptr %object, i64 $type_offset
+    %type = load ptr, ptr %type_at
+    %is_array = icmp eq ptr %type, @ndarray_type
+    br i1 %is_array, label %compare_rank, label %done
+
+compare_rank:
+    %fields = getelementptr i8, ptr %object, i64 $data_offset
+    %array = load %Array, ptr %fields
+    %rank = call i64 @PyLong_AsSsize_t(ptr %rank_object)
+    %short_rank = extractvalue %Array %array, 1
+    %actual_rank = sext i32 %short_rank to i64
+    %same_rank = icmp eq i64 %rank, %actual_rank
+    br i1 %same_rank, label %compare_dtype, label %done
+
+compare_dtype:
+    %actual_dtype = extractvalue %Array %array, 5
+    %same_dtype = call i32 @PyObject_RichCompareBool(ptr %dtype, ptr %actual_dtype, i32 2)  ; Py_EQ
+    %has_failed = icmp slt i32 %same_dtype, 0
+    br i1 %has_failed, label %error, label %done
+
+done:
+    %short_number = phi i32 [ 0, %entry ], [ 0, %compare_rank ], [ %same_dtype, %compare_dtype ]
+    %number = zext i32 %short_number to i64
+    %answer = call ptr @PyBool_FromLong(i64 %number)
+    ret ptr %answer
+
+error:
+    ret ptr null
+}
+
+define ptr @are_apart(ptr %one, ptr %one_itemsize, ptr %other, ptr %operands) nounwind {
+    %other_itemsize_at = getelementptr ptr, ptr %operands, i64 3
+    %other_itemsize = load ptr, ptr %other_itemsize_at
+    %first = call %Bounds @bounds(ptr %one, ptr %one_itemsize)
+    %second = call %Bounds @bounds(ptr %other, ptr %other_itemsize)
+    %first_start = extractvalue %Bounds %first, 0
+    %first_end = extractvalue %Bounds %first, 1
+    %second_start = extractvalue %Bounds %second, 0
+    %second_end = extractvalue %Bounds %second, 1
+    %is_before = icmp ule i64 %first_end, %second_start
+    %is_after = icmp ule i64 %second_end, %first_start
     %either = or i1 %is_before, %is_after
     %number = zext i1 %either to i64
     %answer = call ptr @PyBool_FromLong(i64 %number)
     ret ptr %answer
 }
 
-define internal i1 @ends_before(ptr %one, ptr %one_form, ptr %other, ptr %other_form) nounwind {
-    %end = call ptr @bound(ptr %one, ptr %one_form, i64 2)
-    %start = call ptr @bound(ptr %other, ptr %other_form, i64 1)
-    %answer = icmp ule ptr %end, %start
-    ret i1 %answer
+define ptr @byte_bounds(ptr %array, ptr %itemsize) nounwind {
+    %bounds_at = alloca %Bounds
+    %bounds = call %Bounds @bounds(ptr %array, ptr %itemsize)
+    store %Bounds %bounds, ptr %bounds_at
+    %bytes = call ptr @PyBytes_FromStringAndSize(ptr %bounds_at, i64 16)
+    ret ptr %bytes
 }
 
-define internal ptr @bound(ptr %array, ptr %form_object, i64 %field) nounwind {
-    %data_at = getelementptr i8, ptr %array, i64 $data_offset
-    %data = load ptr, ptr %data_at
-    %form = getelementptr i8, ptr %form_object, i64 $bytes_data
-    %offset_at = getelementptr i64, ptr %form, i64 %field
-    %offset = load i64, ptr %offset_at
-    %address = getelementptr i8, ptr %data, i64 %offset
-    ret ptr %address
-}
+; An empty axis counts as one of a single element.
+define internal %Bounds @bounds(ptr %object, ptr %itemsize_object) nounwind {
+entry:
+    %fields = getelementptr i8, ptr %object, i64 $data_offset
+    %array = load %Array, ptr %fields
+    %data = extractvalue %Array %array, 0
+    %rank = extractvalue %Array %array, 1
+    %shape = extractvalue %Array %array, 2
+    %strides = extractvalue %Array %array, 3
+    %address = ptrtoint ptr %data to i64
+    %itemsize = call i64 @PyLong_AsSsize_t(ptr %itemsize_object)
+    %first_end = add i64 %address, %itemsize
+    br label %next
 
-define ptr @data_address(ptr %array) nounwind {
-    %data_at = getelementptr i8, ptr %array, i64 $data_offset
-    %data = load ptr, ptr %data_at
-    %number = call ptr @PyLong_FromVoidPtr(ptr %data)
-    ret ptr %number
+next:
+    %axis = phi i32 [ 0, %entry ], [ %following, %extend ]
+    %start = phi i64 [ %address, %entry ], [ %lower, %extend ]
+    %end = phi i64 [ %first_end, %entry ], [ %higher, %extend ]
+    %is_over = icmp eq i32 %axis, %rank
+    br i1 %is_over, label %done, label %extend
+
+extend:
+    %size_at = getelementptr i64, ptr %shape, i32 %axis
+    %stride_at = getelementptr i64, ptr %strides, i32 %axis
+    %size = load i64, ptr %size_at
+    %stride = load i64, ptr %stride_at
+    %steps = call i64 @llvm.usub.sat.i64(i64 %size, i64 1)
+    %reach = mul i64 %steps, %stride
+    %down = call i64 @llvm.smin.i64(i64 %reach, i64 0)
+    %up = call i64 @llvm.smax.i64(i64 %reach, i64 0)
+    %lower = add i64 %start, %down
+    %higher = add i64 %end, %up
+    %following = add i32 %axis, 1
+    br label %next
+
+done:
+    %half = insertvalue %Bounds poison, i64 %start, 0
+    %both = insertvalue %Bounds %half, i64 %end, 1
+    ret %Bounds %both
 }
 
 ; A large array is made under our handler. It remembers that, and gives its memory back to it.

@@ -24,9 +24,9 @@ from fusewright.frontends.numpy.arrays.overlap import CallerMemory
 from fusewright.frontends.numpy.arrays.stores import Mask, StoreLog
 from fusewright.frontends.numpy.arrays.strides import Order, Strides
 from fusewright.frontends.numpy.arrays.views import Step
-from fusewright.frontends.numpy.guards.script import Symbol
-from fusewright.frontends.numpy.record.extents import examples, is_free
 from fusewright.frontends.numpy.record.journal import is_small_part
+from fusewright.frontends.numpy.record.spans import Span
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Ranges, Shape, Tape, Value
 from fusewright.ir.arrays import summed_strides
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -44,6 +44,7 @@ class Input:
     is_external: bool  # The caller's. If not, the function made it from scalars alone.
     symbols: Sequence[Symbol] = ()  # Those that it was made from.
     load: Callable[[], Value] | None = None  # For one that is no input of the tape.
+    form: tuple[Shape, Strides] | None = None  # If it is symbolic.
     value: Value | None = None  # It joins the tape when first read.
 
 
@@ -55,7 +56,7 @@ class Storage:
     is_layout_known: bool = True
     input: Input | None = None
     version: int = 0  # The number of writes so far.
-    series: range | None = None  # What it started with, if `np.arange` made it.
+    series: Span | None = None  # What it started with, if `np.arange` made it.
     # Storages that NumPy may have made one, this among them: see `Array.maybe_alias`.
     maybe_aliases: list[Storage] | None = None
     is_stale: bool = False
@@ -109,7 +110,8 @@ class Array:
     def of_input(source: Input) -> Array:
         array = source.array
         storage = Storage(source.is_external or array.flags.c_contiguous, source)
-        return Array(storage, array.shape, array.dtype, array.strides)
+        shape, strides = source.form or (array.shape, array.strides)
+        return Array(storage, shape, array.dtype, strides)
 
     @staticmethod
     def of(value: Value, operands: Sequence[Array] = ()) -> Array:
@@ -128,7 +130,7 @@ class Array:
     def in_order(value: Value, order: Order | None, sources: Sequence[Array] = ()) -> Array:
         """A new array with no gaps. Its `order`, by default C's, follows from the `sources`."""
         shape = value.shape
-        if math.prod(examples(shape)) * value.dtype.itemsize > _ADDRESS_SPACE:
+        if math.prod(shape) * value.dtype.itemsize > _ADDRESS_SPACE:
             raise ValueError(f"an array of shape {shape} is too big")
         is_known = len(shape) - shape.count(1) < 2 or all(
             x.storage.is_layout_known for x in sources
@@ -177,7 +179,7 @@ class Array:
         shape, strides = [], []
         for axis, kept in enumerate(ranges):
             if axis not in dropped:
-                shape.append(self.shape[axis] if kept is None else len(kept))
+                shape.append(self.shape[axis] if kept is None else kept.length)
                 strides.append(self.strides[axis] * (1 if kept is None else kept.step))
         return self._view(views.Slice(ranges, dropped), tuple(shape), tuple(strides))
 
@@ -189,7 +191,7 @@ class Array:
         if type(step) is views.Part:
             return parent.slice(ranges, dropped).part(step.name)
         if type(step) is views.Unsqueeze and all(
-            ranges[at] in (None, range(1)) for at in step.axes
+            ranges[at] in (None, Span(0, 1)) for at in step.axes
         ):
             old = [axis for axis in range(self.ndim) if axis not in step.axes]
             gone = [old.index(axis) for axis in dropped if axis in old]
@@ -229,7 +231,7 @@ class Array:
 
     def restride(self, terms: tuple[tuple[int, ...], ...], shape: Shape) -> Array:
         strides = summed_strides(self.strides, terms, len(shape))
-        return self._view(views.Restride(terms, tuple(map(int, shape))), shape, strides)
+        return self._view(views.Restride(terms, shape), shape, strides)
 
     def part(self, name: str) -> Array:
         view = self._view(views.Part(name), self.shape, self.strides)
@@ -307,7 +309,9 @@ class Array:
             assert source is not None
             if source.value is None:
                 source.value = (
-                    source.load() if source.load else tape.input(source.array, source.name)
+                    source.load()
+                    if source.load
+                    else tape.input(source.array, source.name, array.shape)
                 )
             array._value = source.value
         value = array._value
@@ -322,9 +326,9 @@ class Array:
         if self.origin or storage.version or storage.is_stale:
             return None
         if storage.series is not None:
-            return cast(np.generic, self.dtype.type(storage.series[positions[0]]))
+            return cast(np.generic, self.dtype.type(int(storage.series.at(positions[0]))))
         source = storage.known_input
-        return source.array[tuple(positions)] if source and not source.symbols else None
+        return source.array[tuple(map(int, positions))] if source and not source.symbols else None
 
     def locate(self, positions: list[int]) -> tuple[Array, list[int]]:
         """The same element in the array of which this is a slice, if it is one."""
@@ -333,7 +337,7 @@ class Array:
             return self, positions
         given = iter(positions)
         return parent, [
-            next(given) if kept is None else kept[0 if axis in step.dropped else next(given)]
+            next(given) if kept is None else kept.at(0 if axis in step.dropped else next(given))
             for axis, kept in enumerate(step.ranges)
         ]
 
@@ -416,8 +420,7 @@ def _may_be_reused(operand: Array, result: Array) -> bool:
     """
     if operand.origin or operand.storage.is_external or operand.dtype != result.dtype:
         return False
-    shape = examples(result.shape)
-    nbytes = math.prod(shape) * result.dtype.itemsize
-    is_large = is_free(result.shape) or nbytes >= _MIN_REUSED_BYTES
-    order = layout.memory_order(shape, result.strides)
-    return is_large and examples(operand.shape) == shape and not orders.is_dense(operand, order)
+    order = layout.memory_order(result.shape, result.strides)
+    if operand.shape != result.shape or orders.is_dense(operand, order):
+        return False
+    return result.size * result.dtype.itemsize >= _MIN_REUSED_BYTES

@@ -14,13 +14,11 @@ from fusewright.runtime.cuda.cupy import Shadow, shadow_of
 
 def enter(script: Script, array: Any, name: str) -> Shadow:
     """Guard on the form and the device of a CuPy array, and return its shadow."""
-    form = array.dtype, array.shape, array.strides
-    facts = zip(
-        ("dtype", "shape", "strides", "data.device_id"), (*form, array.data.device_id), strict=True
-    )
+    parts = {".dtype": array.dtype, ".shape": array.shape, ".strides": array.strides}
+    facts = {**parts, ".data.device_id": array.data.device_id}.items()
     tests = [f"type({name}) is {script.constant(type(array))}"]
-    tests += [f"{name}.{attribute} == {script.constant(value)}" for attribute, value in facts]
-    script.add(IsArray(name, " and ".join(tests), type(array), *form))
+    tests += [f"{name}{part} == {script.constant(value)}" for part, value in facts]
+    script.add(IsArray(name, " and ".join(tests), type(array), parts))
     return shadow_of(array)
 
 

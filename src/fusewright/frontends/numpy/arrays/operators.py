@@ -21,14 +21,17 @@ from fusewright.frontends.numpy.arrays.proxies import (
     invoke,
     repeated_element,
     specialized,
+    to_proxy,
 )
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.hosting import host
 from fusewright.frontends.numpy.library import Recorder, products, shortcuts, ufuncs
 from fusewright.frontends.numpy.library import ufunc_loops as loops
 from fusewright.frontends.numpy.library.operands import common_type, example, is_number
 from fusewright.frontends.numpy.python.inspection import is_scalar
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.quantities import LIMIT
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
 
 ARITHMETIC: dict[str, np.ufunc] = {
@@ -60,6 +63,10 @@ _UNARY: dict[str, np.ufunc] = {
     "pos": np.positive,
     "abs": np.absolute,
     "invert": np.invert,
+}
+_ON_SIZES: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg")},
+    "abs": lambda size: sizes.greatest(size, -size),
 }
 # Each of these needs the value itself.
 _CONVERSIONS: dict[str, Callable[..., Any]] = {
@@ -191,10 +198,11 @@ def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
         frame = sys._getframe(1)
         key = id(frame.f_code), frame.f_lasti, general, self._form, form
         if model := trace.models.get(key):
-            kept = numbers and [model.number(numbers[0])]
-            return (
-                general(self, other) if None in kept else repeated_element(trace, model, refs, kept)
-            )
+            if not numbers:
+                return repeated_element(trace, model, refs, model.numbers)
+            if (kept := model.number(numbers[0])) is None:
+                return general(self, other)
+            return repeated_element(trace, model, refs, [kept])
         start = shortcuts.mark(trace.tape)
         element = general(self, other)
         can_vary = not numbers or form in shortcuts.NUMBERS
@@ -229,7 +237,20 @@ def _define_scalar_operator(name: str) -> None:
             return plain(*values)
         if (result := trace.models.get(known := tuple(key))) is not None:
             return result
-        if not all(key) or name in _COMPARISONS:
+        if not all(key):
+            if name in ("eq", "ne") and type(operands[1]) in (str, type(None)):
+                return plain(*values)  # No number equals those.
+            return plain(*map(specialized, operands))
+        integers = [x._traced.size if type(x) is ScalarProxy else x for x in operands]
+        if all(type(x) is int or type(x) is sizes.Size for x in integers):
+            if name in _COMPARISONS:
+                function(*integers)
+                return plain(*values)
+            if name in _ON_SIZES and _stays_small(function, values):
+                return to_proxy(trace, _ON_SIZES[name](*integers))
+        if name in _COMPARISONS:
+            return invoke(trace, _compare, function, *operands)
+        if len(operands) > 2:
             return plain(*map(specialized, operands))
         result = invoke(trace, record, *operands)
         if type(result) is ScalarProxy and not result._traced.computed:
@@ -251,6 +272,21 @@ def _define_scalar_operator(name: str) -> None:
         setattr(ScalarProxy, f"__r{name}__", reflected)
 
 
+def _stays_small(function: Callable[..., Any], values: list[Any]) -> bool:
+    """Whether they are Python's integers, whose result the guards can compute."""
+    if any(type(x) is not int or abs(x) >= LIMIT for x in values):
+        return False
+    is_division = function is operator.floordiv or function is operator.mod
+    return bool(values[1] if is_division else abs(function(*values)) < LIMIT)
+
+
+def _compare(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
+    if function is operator.eq:  # A container takes a NaN to equal itself, and does not ask.
+        for x in operands:
+            trace.evaluate(operator.eq, x, x)
+    return trace.evaluate(function, *operands)
+
+
 def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
     is_text = f"__{name}__" in TEXT_METHODS
 
@@ -260,9 +296,14 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
         cause = "branches on" if name == "bool" else "needs"
         raise self._trace.abandon(Abandon(f"{cause} the values in an array", needs_values=True))
 
-    def of_scalar(self: Proxy, *args: Any) -> Any:
+    def of_scalar(self: Any, *args: Any) -> Any:
         if is_text and is_onlooking():
             return _glimpse(self)
+        if name == "bool" and not self._traced.computed:
+            return bool(self != 0)
+        if name in ("divmod", "rdivmod") and self.__class__ is args[0].__class__ is int:
+            left, right = (self, *args) if name == "divmod" else (*args, self)
+            return left // right, left % right
         return convert(specialized(self), *map(specialized, args))
 
     if f"__{name}__" not in vars(TensorProxy):

@@ -14,7 +14,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.arrays import strides
 from fusewright.frontends.numpy.arrays.strides import Order, Strides
-from fusewright.frontends.numpy.record.extents import examples
+from fusewright.frontends.numpy.record.sizes import examples
 from fusewright.frontends.numpy.record.tape import Shape
 from fusewright.ir.core.dtypes import Array as NDArray
 
@@ -112,7 +112,7 @@ def model(x: Strided) -> NDArray:
 
     It is contiguous just where `x` is.
     """
-    shape, itemsize = examples(x.shape), x.dtype.itemsize
+    shape, itemsize = x.shape, x.dtype.itemsize
     moving = [axis for axis, n in enumerate(shape) if n > 1 and x.strides[axis]]
     moving.sort(key=lambda axis: abs(x.strides[axis]))
     steps, step, dense = [0] * len(shape), itemsize, itemsize
@@ -122,4 +122,4 @@ def model(x: Strided) -> NDArray:
             steps[axis] = step if x.strides[axis] > 0 else -step
             dense = stride * shape[axis]
         step *= 2
-    return strides.zeros(tuple(min(n, 2) for n in shape), tuple(steps), x.dtype)
+    return strides.zeros(tuple(min(n, 2) for n in examples(shape)), tuple(steps), x.dtype)

@@ -20,8 +20,9 @@ from fusewright.frontends.memory import Footprint, span
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.arrays import strides
 from fusewright.frontends.numpy.arrays.footprints import FootprintIndex
-from fusewright.frontends.numpy.guards.guards import Overlaps
+from fusewright.frontends.numpy.guards.guards import Overlaps, tuple_of
 from fusewright.frontends.numpy.guards.script import Script
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.runtime.cuda.cupy import Shadow, shadow_of
@@ -105,8 +106,10 @@ class CallerMemory:
         self.written[root] = root.storage.seen = self.clock
 
     def _entangle(self, root: Array, others: list[int]) -> None:
-        for other in others:
-            root.storage.is_entangled = self.roots[other].storage.is_entangled = True
+        """Which elements they share is known only for these very shapes and strides."""
+        for each in [root, *map(self.roots.__getitem__, others)] * bool(others):
+            each.storage.is_entangled = True
+            sizes.specialize((*each.shape, *each.strides))
 
     def refresh(self, tape: Tape, root: Array) -> Value | None:
         """The value of `root` after the writes to others that it has not seen, if any reach it."""
@@ -134,61 +137,82 @@ class CallerMemory:
                         script, inputs[target], inputs[other], distances.get((target, other))
                     )
         else:
-            footprints = [self._overlaps.footprints[number] for number in numbers]
-            addresses = (
-                f"{x.name}.data.ptr" if isinstance(x.array, Shadow) else f"data_address({x.name})"
-                for x in inputs
+            arrays = [_on_host(script, x) for x in inputs]
+            bounds = (
+                script.call(_bounds, array)
+                if isinstance(x.array, Shadow)
+                else f"byte_bounds({array}, {x.array.itemsize})"
+                for x, array in zip(inputs, arrays, strict=True)
             )
-            test = script.call(_Placement(footprints, written, distances), *addresses)
+            for at in self._interleaved(numbers):
+                sizes.specialize((*used[at].shape, *used[at].strides))
+            fixed = [not sizes.is_symbolic((*x.shape, *x.strides)) for x in used]
+            placement = _Placement(written, distances, fixed)
+            test = script.call(placement, tuple_of(arrays), *bounds)
             script.add(Overlaps(inputs[0].name, tuple(x.name for x in inputs[1:]), test))
         return {used[position] for position, _ in distances if used[position] in self.written}
 
+    def _interleaved(self, numbers: list[int]) -> list[int]:
+        """Those that lie among others, as columns do. It is slow to compare them at each call."""
+        spans = [self._overlaps.footprints[number].span() for number in numbers]
+        found, end, last = list[int](), 0, 0
+        for at in sorted(range(len(spans)), key=lambda at: spans[at].start):
+            if spans[at].start < end:
+                found += at, last
+            if spans[at].stop > end:
+                end, last = spans[at].stop, at
+        return found
+
+
+def _on_host(script: Script, x: Input) -> str:
+    return script.call(shadow_of, x.name) if isinstance(x.array, Shadow) else x.name
+
+
+def _bounds(array: NDArray) -> bytes:
+    """As the primitive `byte_bounds`, which takes no subclass."""
+    return np.array(np.lib.array_utils.byte_bounds(array), np.int64).tobytes()
+
 
 def _guard_pair(script: Script, target: Input, other: Input, traced: int | None) -> None:
-    names = [
-        script.call(shadow_of, x.name) if isinstance(x.array, Shadow) else x.name
-        for x in (target, other)
-    ]
+    names = [_on_host(script, x) for x in (target, other)]
     if traced is not None:
         test = f"{script.call(distance, *names)} == {script.constant(traced)}"
     else:
         test = f"not {script.call(strides.may_overlap, *names)}"
         if names == [target.name, other.name]:  # They are on the CPU.
-            both = ", ".join(f"{each.name}, {script.form(each.array)}" for each in (target, other))
+            both = ", ".join(f"{each.name}, {each.array.itemsize}" for each in (target, other))
             test = f"are_apart({both}) or {test}"
     script.add(Overlaps(target.name, (other.name,), test))
 
 
 class _Placement:
-    """One guard for many arrays: whether, at these addresses, they overlap as they did."""
+    """One guard for many arrays: whether they overlap as they did."""
 
     def __init__(
-        self, footprints: list[Footprint], written: list[int], distances: dict[tuple[int, int], int]
+        self, written: list[int], distances: dict[tuple[int, int], int], is_fixed: list[bool]
     ) -> None:
-        self._footprints, self._written, self._distances = footprints, written, distances
-        self._passed = tuple(each.address for each in footprints)
-        spans = [span(x.shape, x.strides, x.itemsize) for x in footprints]
-        self._bounds = np.array([[x.start for x in spans], [x.stop for x in spans]])
-        self._is_written = np.zeros(len(footprints), bool)
+        """An array `is_fixed` if other guards fix its shape and its strides."""
+        self._written, self._distances, self._is_fixed = written, distances, np.array(is_fixed)
+        self._is_written = np.zeros(len(is_fixed), bool)
         self._is_written[written] = True
-        self._clustering = self._clusters(self._passed)
+        self._passed: tuple[bytes, ...] = ()
+        self._clustering: bytes | None = None if distances else b""
 
-    def __call__(self, *addresses: int) -> bool:
-        if addresses != self._passed:
-            if (now := self._clusters(addresses)) != self._clustering and not self._holds(
-                addresses
-            ):
+    def __call__(self, arrays: tuple[NDArray, ...], *bounds: bytes) -> bool:
+        if bounds != self._passed:
+            now = self._clusters(np.frombuffer(b"".join(bounds), np.int64).reshape(-1, 2).T)
+            if (now is None or now != self._clustering) and not self._holds(arrays):
                 return False
-            self._passed, self._clustering = addresses, now
+            if now is not None:
+                self._passed, self._clustering = bounds, now
         return True
 
-    def _clusters(self, addresses: tuple[int, ...]) -> bytes:
-        """Equal for placements that surely overlap alike.
+    def _clusters(self, bounds: NDArray) -> bytes | None:
+        """Equal for placements that surely overlap alike. None if the bounds cannot tell.
 
         Arrays whose spans meet are a cluster. This has each array's place in its cluster, if the
         cluster is written.
         """
-        bounds = self._bounds + np.array(addresses)
         order = bounds[0].argsort(kind="stable")
         starts, stops = bounds[:, order]
         is_first = np.concatenate([[True], starts[1:] >= np.maximum.accumulate(stops)[:-1]])
@@ -198,18 +222,20 @@ class _Placement:
         matters = np.logical_or.reduceat(self._is_written[order], firsts)[cluster] & ~is_first
         places = np.stack([order, order[firsts][cluster], starts - starts[firsts][cluster]])
         places = places[:, matters]
+        if not self._is_fixed[places[:2]].all():
+            return None
         return places[:, places[0].argsort()].tobytes()
 
-    def _holds(self, addresses: tuple[int, ...]) -> bool:
+    def _holds(self, arrays: tuple[NDArray, ...]) -> bool:
         overlaps = _Overlaps()
         try:
-            for footprint, address in zip(self._footprints, addresses, strict=True):
-                overlaps.add(footprint._replace(address=address))
+            for array in arrays:
+                overlaps.add(Footprint.of(array))
             for number in self._written:
                 overlaps.write(number)
         except PastLimit:
             return False
-        return overlaps.distances(range(len(addresses))) == self._distances
+        return overlaps.distances(range(len(arrays))) == self._distances
 
 
 def _input(root: Array) -> Input:

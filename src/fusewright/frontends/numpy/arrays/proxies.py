@@ -1,4 +1,4 @@
-"""The objects that the user's code holds in place of arrays and scalar arguments.
+"""The objects that the user's code holds in place of arrays and of numbers that may change.
 
 They are plain classes. A subclass of `ndarray`, `int` or `float` would hand its contents to C code
 unseen; these see every use, and record it, guard it or abandon the trace. `operators` gives
@@ -23,7 +23,6 @@ from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.abandon import CLONE_MARK, MAX_NESTING, Abandon, too_nested
 from fusewright.frontends.numpy.arrays import selections
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
 from fusewright.frontends.numpy.library import Recorder, indexing, shortcuts, ufuncs
@@ -36,9 +35,11 @@ from fusewright.frontends.numpy.python.inspection import (
     is_record,
 )
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
-from fusewright.frontends.numpy.record.extents import Extent
 from fusewright.frontends.numpy.record.journal import Form, Value
-from fusewright.frontends.numpy.record.trace import Trace
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.spans import position_in
+from fusewright.frontends.numpy.record.symbols import Symbol
+from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.ir.core.dtypes import kind_of
 
 _SHORT = 64  # A list of no more items, such as a shape or an index, is free.
@@ -71,7 +72,8 @@ def _is_elementwise(recorder: Recorder, args: tuple[Any, ...]) -> bool:
     """Whether it may be applied to elements that the user has not selected."""
     ufunc = ufuncs.ELEMENTWISE.get(recorder)
     if ufunc is np.power:  # An integer to a negative power is an error.
-        return type(args[-1]) in (int, float) and (args[-1] >= 0 or type(args[-1]) is float)
+        kind = args[-1].__class__ if type(args[-1]) is ScalarProxy else type(args[-1])
+        return kind is float or (kind is int and args[-1] >= 0)
     return ufunc is not None and len(args) == ufunc.nin
 
 
@@ -122,6 +124,11 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
         return proxy
     if tree is None:
         return None
+    if type(tree) is Size:
+        if not trace.symbolic or (trace.symbolic is Symbolic.ARGUMENTS and tree.has_extent):
+            return int(tree)
+        if type(tree := trace.numbers.of_size(tree)) is Symbol:
+            trace.proxied.add(trace.symbolic)
     if isinstance(tree, Symbol):
         return ScalarProxy(trace, tree)
     if isinstance(tree, tuple):
@@ -133,7 +140,7 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         names = [field.name for field in dataclasses.fields(tree)]
         return type(tree)(**{name: to_proxy(trace, getattr(tree, name)) for name in names})
-    return int(tree) if isinstance(tree, Extent) else tree
+    return tree
 
 
 _read = host.preferring(indexing.getitem, host.recorder(operator.getitem, "getitem"))
@@ -250,7 +257,7 @@ class ElementProxy(TensorProxy):
 
 def repeated_element(trace: Trace, model: shortcuts.Model, refs: Any, numbers: Any) -> Any:
     """The element that the ops of `model` give."""
-    tokens, shapes, arrange, _, form = model
+    tokens, shapes, arrange, _, form, _ = model
     tape, element = trace.tape, object.__new__(ElementProxy)
     element._trace, element._form = trace, form
     try:
@@ -259,6 +266,14 @@ def repeated_element(trace: Trace, model: shortcuts.Model, refs: Any, numbers: A
     except Abandon as signal:
         raise trace.abandon(signal) from None
     return element
+
+
+def integer(value: Any) -> Any:
+    """A `Size` or an `int` for an integer or its proxy, if it has one. Otherwise None."""
+    if (kind := type(value)) is int or kind is np.int64:
+        return int(value)
+    size = value._traced.size if kind is ScalarProxy else None
+    return None if size is None else size.current()
 
 
 def _positions(index: Any, shape: tuple[int, ...]) -> list[int] | None:
@@ -270,11 +285,19 @@ def _positions(index: Any, shape: tuple[int, ...]) -> list[int] | None:
     positions = [*index]
     for axis, position in enumerate(index):
         extent = shape[axis]
-        if type(position) is not int or not 0 <= position < extent:
-            if type(position) not in (int, np.int64) or not -extent <= position < extent:
+        if type(position) is not int or position < 0 or not extent > position:
+            if (position := integer(position)) is None:
                 return None
-            positions[axis] = int(position) % extent
+            if (position := position_in(extent, position)) is None:
+                return None
+            positions[axis] = position
     return positions
+
+
+def length(proxy: ArrayProxy) -> Any:
+    """`len`, with nothing specialized."""
+    shape = proxy._traced.shape
+    return to_proxy(proxy._trace, shape[0]) if shape else len(proxy)
 
 
 class ArrayProxy(TensorProxy):
@@ -305,7 +328,7 @@ class ArrayProxy(TensorProxy):
         if type(x) is not Array or x.dtype.kind not in "biufc":
             return invoke(trace, _getitem, self, index)
         if not (positions := _positions(index, x.shape)):
-            view = indexing.plain_view(x, index)
+            view = indexing.plain_view(x, index, integer)
             return to_proxy(trace, view) if view else invoke(trace, _getitem, self, index)
         if x.origin:
             x, positions = x.locate(positions)
@@ -324,10 +347,14 @@ class ArrayProxy(TensorProxy):
 
     def __setitem__(self, index: Any, source: Any) -> None:
         trace, x, kind = self._trace, self._traced, type(source)
-        numbers = type(x) is Array and _positions(index, x.shape)
+        numbers: Any = type(x) is Array and _positions(index, x.shape)
         if numbers and x.origin:
             x, numbers = x.locate(numbers)
+        if kind is ScalarProxy and source._traced.is_specialized:
+            kind = type(source := source._traced.value)
         form: Any = source._form if kind is ElementProxy else kind if kind in (int, float) else None
+        if kind is ScalarProxy and not source._traced.computed:
+            form = source._traced
         if not (numbers and form and (value := x.plain_value()) and x.is_replaceable):
             invoke(trace, functools.partial(_setitem, source), self, index)
             return
@@ -336,7 +363,9 @@ class ArrayProxy(TensorProxy):
         model = trace.models.get(
             key := (id(frame.f_code), frame.f_lasti, value.form, x.shape, form)
         )
-        if kind is not ElementProxy:
+        if kind is ScalarProxy:
+            numbers.insert(0, model.numbers[0] if model else None)
+        elif kind is not ElementProxy:
             numbers.insert(0, model.number(source) if model else source)
         if model and numbers[0] is not None:
             x.replace(
@@ -345,6 +374,8 @@ class ArrayProxy(TensorProxy):
             return
         start = shortcuts.mark(trace.tape)
         invoke(trace, functools.partial(_setitem, source), self, index)
+        if kind is ScalarProxy:
+            numbers[:1] = trace.tape.numbers[start[2] : start[2] + 1]
         trace.models[key] = model or shortcuts.learn(
             trace.tape, start, x.plain_value(), refs, numbers
         )
@@ -354,8 +385,8 @@ class ArrayProxy(TensorProxy):
 
 
 class ScalarProxy(Proxy):
-    """A scalar argument. It is an input while it meets only arrays and arithmetic; any other use
-    specializes it, so that the trace holds for that value alone."""
+    """A number that may change from call to call: see `Symbol`. A comparison adds an assumption.
+    Any use that needs the number itself specializes it, so that the trace holds for it alone."""
 
     __slots__ = ()
 

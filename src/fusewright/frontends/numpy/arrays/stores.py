@@ -21,8 +21,8 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import views
-from fusewright.frontends.numpy.record.extents import examples
 from fusewright.frontends.numpy.record.journal import is_small_part
+from fusewright.frontends.numpy.record.spans import Span
 from fusewright.frontends.numpy.record.tape import Shape, Tape, Value
 from fusewright.ir.core.fusion import Reach
 
@@ -146,24 +146,29 @@ def _are_apart(one: Region, other: Region) -> bool:
     if not (one and other and type(one[0]) is views.Slice and type(other[0]) is views.Slice):
         return False
     return any(
-        a and b and (max(a[0], a[-1]) < min(b[0], b[-1]) or max(b[0], b[-1]) < min(a[0], a[-1]))
+        a and b and a.length and b.length and (_is_before(a, b) or _is_before(b, a))
         for a, b in zip(one[0].ranges, other[0].ranges, strict=True)
     )
 
 
+def _is_before(one: Span, other: Span) -> bool:
+    return max(one.start, one.last) < min(other.start, other.last)
+
+
 def _cover(regions: Collection[Region], shape: Shape) -> bool:
     """Whether plain slices, such as the inside of a grid and its edges, leave no element out."""
-    sizes = examples(shape)
     boxes = [
-        [range(size) if kept is None else kept for kept, size in zip(x.ranges, sizes, strict=True)]
+        [
+            (0, size) if kept is None else (kept.start, kept.start + kept.length)
+            for kept, size in zip(x.ranges, shape, strict=True)
+        ]
         for x, *later in regions
         if type(x) is views.Slice and not any(isinstance(step, _SELECTING) for step in later)
         if all(kept is None or kept.step == 1 for kept in x.ranges)
     ]
     # The edges of the boxes cut the array into cells, and each cell is in a box or out of it.
     edges = [
-        sorted({0, size}.union(*((box[axis].start, box[axis].stop) for box in boxes)))
-        for axis, size in enumerate(sizes)
+        sorted({0, size}.union(*(box[axis] for box in boxes))) for axis, size in enumerate(shape)
     ]
     counts = [len(each) - 1 for each in edges]
     if np.prod(counts) > _MAX_CELLS:
@@ -171,5 +176,5 @@ def _cover(regions: Collection[Region], shape: Shape) -> bool:
     is_covered = np.zeros(counts, bool)
     for box in boxes:
         pairs = zip(box, edges, strict=True)
-        is_covered[tuple(slice(at.index(x.start), at.index(x.stop)) for x, at in pairs)] = True
+        is_covered[tuple(slice(*map(at.index, x)) for x, at in pairs)] = True
     return bool(is_covered.all())

@@ -1,4 +1,7 @@
-"""NumPy's rules for strides. They matter because they decide whether a reshape is a view."""
+"""NumPy's rules for strides. They matter because they decide whether a reshape is a view.
+
+Sizes and strides may be symbolic, so each comparison here holds in every call of the trace.
+"""
 
 from __future__ import annotations
 
@@ -9,18 +12,15 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.memory import span
-from fusewright.frontends.numpy.record.extents import examples
 from fusewright.frontends.numpy.record.tape import Shape
-from fusewright.ir.arrays import hollow
 from fusewright.ir.core.dtypes import Array as NDArray
-from fusewright.runtime import interrupts
 
 Strides = tuple[int, ...]
 Order = tuple[int, ...]  # Axes, from the outermost in memory to the innermost.
 
 
 def dense_strides(shape: Shape, itemsize: int, order: Order | None = None) -> Strides:
-    strides, shape = [0] * len(shape), examples(shape)
+    strides = [0] * len(shape)
     for axis in reversed(order or range(len(shape))):
         strides[axis] = itemsize
         itemsize *= shape[axis] or 1
@@ -53,9 +53,21 @@ def reshaped_strides(shape: Shape, strides: Strides, itemsize: int, new: Shape) 
     """The strides of a reshaped view, or None if NumPy would copy."""
     if is_contiguous(shape, strides, itemsize):
         return dense_strides(new, itemsize)
-    with interrupts.suppress(ValueError):  # `copy=False` keeps NumPy from reading any element.
-        return hollow(shape, strides, np.dtype(f"V{itemsize}")).reshape(new, copy=False).strides
-    return None
+    # The axes are taken in the shortest runs that have as many elements before as after.
+    old = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
+    axes, result = [axis for axis, size in enumerate(new) if size != 1], [0] * len(new)
+    while axes:
+        size, stride = old.pop()
+        covered = 1
+        while covered != size:
+            if covered < size:
+                result[axis := axes.pop()] = stride * covered
+                covered *= new[axis]
+            elif old[-1][1] == stride * size:
+                size *= old.pop()[0]
+            else:
+                return None
+    return tuple(result)
 
 
 def zeros(shape: Shape, strides: Strides, dtype: np.dtype[Any]) -> NDArray:

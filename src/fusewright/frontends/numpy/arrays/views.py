@@ -12,6 +12,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon, unknown_values
+from fusewright.frontends.numpy.record.spans import EMPTY, Span
 from fusewright.frontends.numpy.record.tape import Ranges, Shape, Tape, Value
 from fusewright.ir.arrays import restrided
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -45,13 +46,11 @@ class Slice:
         for axis, inner in zip(kept, ranges, strict=True):
             if (outer := whole[axis]) is None or inner is None:
                 whole[axis] = outer if inner is None else inner
-            elif inner:
-                step = outer.step * inner.step if len(inner) > 1 else 1
-                whole[axis] = range(
-                    outer[inner[0]], outer[inner[-1]] + (1 if step > 0 else -1), step
-                )
+            elif inner.length:
+                step = outer.step * inner.step if inner.length > 1 else 1
+                whole[axis] = Span(outer.at(inner.start), inner.length, step)
             else:
-                whole[axis] = range(0)
+                whole[axis] = EMPTY
         return tuple(whole), tuple(sorted([*self.dropped, *(kept[axis] for axis in dropped)]))
 
     def read(self, tape: Tape, base: Value) -> Value:
@@ -60,13 +59,20 @@ class Slice:
     def write(self, tape: Tape, base: Value, view: Value) -> Value:
         return tape.update_slice(base, view, self.ranges, self.dropped)
 
+    def index(self) -> tuple[Any, ...]:
+        """What NumPy is indexed by to give this view."""
+        items: list[Any] = []
+        for axis, kept in enumerate(self.ranges):
+            if kept is None or axis in self.dropped:
+                items.append(slice(None) if kept is None else kept.start)
+                continue
+            stop = kept.at(kept.length)  # A slice would count a negative one from the end.
+            items.append(slice(kept.start, stop if stop >= 0 else None, kept.step))
+        return *items, ...
+
     def apply(self, base: NDArray) -> NDArray:
-        # A range that runs down to 0 stops at -1, which a slice would count from the end.
-        index = [
-            slice(None) if r is None else slice(r.start, r.stop if r.stop >= 0 else None, r.step)
-            for r in self.ranges
-        ]
-        return base[(*index, ...)].squeeze(self.dropped)
+        view: NDArray = base[self.index()]
+        return view
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,7 +171,7 @@ class Restride:
         order = tuple(sorted(range(len(firsts)), key=firsts.__getitem__))
         value = tape.unsqueeze(tape.permute(view, order), others)
         for axis in others:
-            count = tape.arange(range(base.shape[axis]))
+            count = tape.arange(Span(0, base.shape[axis]))
             one, other = (
                 tape.unsqueeze(count, tuple(range(1, rank - at)))
                 for at in (axis, firsts[self.terms[axis][0]])

@@ -16,7 +16,7 @@ from fusewright import budget
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.compile import Schedule
 from fusewright.errors import FallbackWarning, PlatformError, UnsupportedError
-from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
+from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit, Wasteful
 from fusewright.frontends.numpy.arrays.gpu import device_of
 from fusewright.frontends.numpy.dispatch import autoreload, recursion
 from fusewright.frontends.numpy.dispatch.payback import Payback
@@ -37,7 +37,7 @@ from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines, translated
 from fusewright.runtime.cuda.cupy import CupyLibrary
-from fusewright.runtime.executable import Executable, pack
+from fusewright.runtime.executable import Executable
 from fusewright.runtime.libraries import NUMPY
 from fusewright.runtime.loader import warn_of
 from fusewright.runtime.locking import compiling
@@ -58,7 +58,7 @@ _GET = """def get(*args, **kwargs):
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-_INHERITED: dict[Hashable, Executable] = {}
+_INHERITED: dict[Hashable, tuple[Executable, ...]] = {}
 """The last programs of unpickled functions. A Dask worker gets a new copy with every task."""
 
 
@@ -133,8 +133,8 @@ def _of_wrapped(name: str) -> Any:
 class Jitted(Transparent):
     """A compiled function.
 
-    It has two caches. A *replay* serves the calls that pass its guards, which fix every shape. A
-    *program* serves every trace whose tape has its key, whatever the sizes and scalars. Reading
+    It has two caches. A *replay* serves the calls that pass its guards. A *program* serves the
+    traces whose tapes have its key, and whose numbers its own assumptions hold for. Reading
     them needs no lock. Changes are made under `LLVM_LOCK`, which a fork never leaves taken.
 
     Each object has a `__call__` of its own: a routine that tries the replays that served last.
@@ -158,7 +158,7 @@ class Jitted(Transparent):
         self._uncompiled = recursion.uncompiled(fn)
         self._strict = strict
         self._schedule = schedule
-        self._programs: dict[Hashable, Executable] = {}
+        self._programs: dict[Hashable, tuple[Executable, ...]] = {}
         self._inherits = False
         self._variants = Variants()
         self._payback = Payback(self._variants.calls)
@@ -235,14 +235,8 @@ class Jitted(Transparent):
         nearest = self._variants.nearest(args, kwargs)
         if nearest and (log := stats.logger()):
             log.info("tracing %s again: %s", name_of(self), nearest.first_difference(args, kwargs))
-        recording = record(
-            self.__wrapped__,
-            args,
-            kwargs,
-            rolls=self._schedule is None,
-            strict=self._strict,
-            changing=self._variants.changing_values,
-        )
+        rolls = self._schedule is None
+        recording = record(self.__wrapped__, args, kwargs, rolls=rolls, strict=self._strict)
         with contextlib.closing(recording):
             if nearest and not self._is_worth_it(recording):
                 if late_misses:  # Each has run part of a call, so they must not be tried again.
@@ -259,42 +253,48 @@ class Jitted(Transparent):
 
     def _finish(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         misses, self._fruitless_misses = self._fruitless_misses, 0
-        tape, script, outcome = recording.trace.tape, recording.trace.script, recording.outcome
+        trace, outcome = recording.trace, recording.outcome
+        tape, script, assumptions = trace.tape, trace.script, trace.numbers.assumptions
         result = Verdict.UNCOMPILED
         if isinstance(outcome, Failure):
             self._fruitless_misses = misses
             return result
         if isinstance(outcome, str):
-            device = device_of(recording.trace.memory.roots)
+            device = device_of(trace.memory.roots)
             is_bare = device is None and not self._schedule and tape.is_bare()
             if is_bare and not script.is_profiled():  # A profile has to see its host ops.
+                assumptions.guard()
                 replay = script.compile_plain(tape.host_op_count())
                 self._remember(script, replay, args, kwargs)
                 return replay(args, kwargs)
             try:
                 with budget.charging(recording.funds):
-                    kernels = self._kernels(recording.trace, device)
+                    kernels = self._kernels(trace, device)
             except PastLimit as signal:
                 outcome = signal.with_traceback(None)
             else:
-                replay = script.compile(outcome, kernels, tape.input_names)
+                numbers = assumptions.guard_and_pack(tape.scalars())
+                replay = script.compile(outcome, kernels, [numbers, *tape.input_names])
                 self._remember(script, replay, args, kwargs)
                 return replay(args, kwargs)
         elif isinstance(outcome, Exception):
             # If the mistake is the user's, the real function now raises it: in NumPy's words, and
             # after the writes that come before it.
             result = self._uncompiled(*args, **kwargs)
-            outcome = explain_divergence(outcome, recording.trace.is_on_gpu)
+            outcome = explain_divergence(outcome, trace.is_on_gpu)
         self._report(outcome)
+        if isinstance(outcome, PastLimit | Wasteful):
+            trace.specialize_shapes()
+        assumptions.guard()
         self._remember(script, script.compile_fallback(), args, kwargs)
         self._fruitless_misses = misses
         return result
 
-    def _kernels(self, trace: Trace, device: int | None) -> Callable[..., Any]:
-        """The program for the tape, bound to its sizes. It is kept only if that succeeds."""
+    def _kernels(self, trace: Trace, device: int | None) -> Callable[..., list[Any] | None]:
+        """A program for the tape, as a function of its numbers and its arrays."""
         tape = trace.tape
         if not tape.has_effects:
-            return lambda *arrays: []
+            return lambda numbers, *arrays: []
         key, values = (tape.key(), device), tape.input_values
 
         def make(shares_numbers: bool) -> Executable:
@@ -303,17 +303,17 @@ class Jitted(Transparent):
             return Executable(fusion, values, self._schedule, library, shares_numbers)
 
         with compiling():
-            program = self._programs.get(key) or (_INHERITED.get(key) if self._inherits else None)
+            known = self._programs.get(key) or (_INHERITED.get(key, ()) if self._inherits else ())
+            program = next((each for each in known if each.serves(values)), None)
             if program is None:
-                if len(self._programs) >= MAX_VARIANTS:
+                if sum(map(len, self._programs.values())) >= MAX_VARIANTS:
                     raise PastLimit(f"is past the limit of {MAX_VARIANTS} compiled variants")
-                program = make(True)
-            elif not program.serves(values):
-                program = make(False)
-            kernels = functools.partial(program.bind(values), pack(program.program.fusion, values))
-            self._programs[key] = program
+                # Numbers that have once been equal by chance are not taken for one again.
+                known = (*known, program := make(shares_numbers=not known))
+            kernels = program.bind(values)
+            self._programs[key] = known
             if self._inherits:
-                _INHERITED[key] = program
+                _INHERITED[key] = known
                 if len(_INHERITED) > MAX_VARIANTS:
                     del _INHERITED[next(iter(_INHERITED))]
         return kernels

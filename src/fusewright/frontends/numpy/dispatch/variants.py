@@ -1,12 +1,14 @@
 """The traces that one function remembers, and the routine that finds the one for a call.
 
-A *variant* is a trace, specialized to the shapes and values that its guards fix. A call tries those
-that served last. Once there are more, the things that have differed between them are hashed, and
-the hash names one more to try. Only the guards decide, so a wrong name costs no more than a search.
+A *variant* is a trace, with the layouts, the kinds of size and the values that its guards fix. A
+call tries those that served last. Once there are more, the specialized values that have differed
+between them are hashed, and the hash names a few more to try. Only the guards decide, so a wrong
+name costs no more than a search.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -22,14 +24,18 @@ MAX_REPLAYS = 256
 
 RECENT = 4
 
-# A number that becomes an input makes another program, which costs about so many traces.
-_TRACES_PER_COMPILATION = 32
+_MAX_WITH_ONE_HASH = 16
 
 _ATTEMPT = """
   result = {replay}(args, kwargs)
   if not type(result) is Verdict: return result
   if result is UNCOMPILED: return uncompiled(*args, **kwargs)
   if result is LATE_MISS: return miss({tried}, args, kwargs)"""
+
+_EITHER = """def either(args, kwargs):
+  result = first(args, kwargs)
+  if result is MISS: return second(args, kwargs)
+  return result"""
 
 _LOOK_UP = """
   hashed = by_hash(key(args, kwargs))
@@ -54,23 +60,17 @@ class Variants:
         self._recent: Replays = ()
         self._changing: set[tuple[str, str]] = set()  # As the keys of `Script.specialized`.
         self._key: Replay | None = None
-        self._by_hash: dict[Any, Replay] = {}
+        self._groups: dict[Any, Replays] = {}  # By their hash.
+        self._by_hash: dict[Any, Replay] = {}  # Each tries one of those groups.
 
     def __len__(self) -> int:
         return len(self._ages)
-
-    @property
-    def changing_values(self) -> frozenset[str]:
-        """The labels of the Python values that keep changing, and so are best not specialized."""
-        if self.added < _TRACES_PER_COMPILATION:
-            return frozenset()
-        return frozenset(label for label, part in self._changing.copy() if not part)
 
     def candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Replays:
         return self._replays.get(_outline(args, kwargs), ())
 
     def nearest(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Script | None:
-        """The last script for the same shapes, or else the very last."""
+        """The last script for the same ranks, or else the very last."""
         scripts = self._scripts.copy()
         return scripts.get(_outline(args, kwargs)) or next(reversed(scripts.values()), None)
 
@@ -102,8 +102,9 @@ class Variants:
             self._replays[outline] = tuple(kept)
         else:
             del self._scripts[outline]
-        for key, replay in self._by_hash.copy().items():
-            if replay is oldest:
+        for key, group in self._groups.copy().items():
+            if oldest in group:
+                self._groups.pop(key, None)
                 self._by_hash.pop(key, None)
 
     def prefer(self, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -112,7 +113,10 @@ class Variants:
         if self._key and (key := self._key(args, kwargs)) is not Verdict.MISS:
             if len(self._by_hash) > 4 * MAX_REPLAYS:  # A variant may serve any number of keys.
                 self._by_hash.clear()
-            self._by_hash[key] = replay
+                self._groups.clear()
+            others = [x for x in self._groups.get(key, ()) if x is not replay]
+            self._groups[key] = group = (replay, *others)[:_MAX_WITH_ONE_HASH]
+            self._by_hash[key] = functools.reduce(_either, group)
 
     def routine(self, miss: Miss, uncompiled: Callable[..., Any]) -> Callable[..., Any]:
         """The function's `__call__`, until the next `prefer`."""
@@ -131,9 +135,13 @@ class Variants:
         return translated(f"def call(*args, **kwargs):{body}\n  {ending}").bind(names)
 
 
+def _either(first: Replay, second: Replay) -> Replay:
+    return translated(_EITHER).bind({"first": first, "second": second, "MISS": Verdict.MISS})
+
+
 def _outline(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
     """A cheap summary of a call, which narrows the search for a replay."""
     return tuple(
-        x.shape if type(x) is np.ndarray else len(x) if type(x) is list else None
+        x.ndim if type(x) is np.ndarray else len(x) if type(x) is list else None
         for x in (*args, *kwargs.values())
     )

@@ -11,8 +11,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fusewright.frontends.numpy.python.inspection import describe, is_plain
 
 
@@ -43,6 +41,11 @@ class Guard:
         """The parts of the subject that it fixes: `.shape` and the like, or "" for its value."""
         return {}
 
+    @property
+    def tells_variants_apart(self) -> bool:
+        """Whether it may be all that differs between two traces, and fixes nothing to hash."""
+        return False
+
     def emit(self) -> str:
         return f"if not ({self.condition}): return MISS"
 
@@ -71,6 +74,15 @@ class Read(Guard):
 
     def check(self, scope: Scope) -> bool:
         exec(self.emit(), scope.values)
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluate(Read):
+    """The source is a calculation: see `runtime.calculator`."""
+
+    @property
+    def tells_variants_apart(self) -> bool:
         return True
 
 
@@ -105,6 +117,25 @@ class Holds(Guard):
 
 
 @dataclass(frozen=True, slots=True)
+class Compares(Guard):
+    """A test of numbers, one of which comes from the subject, has the same answer."""
+
+    call: str
+    answer: str
+
+    @property
+    def condition(self) -> str:
+        return f"{self.call} is {self.answer}"
+
+    @property
+    def tells_variants_apart(self) -> bool:
+        return True
+
+    def _change(self, scope: Scope) -> str:
+        return f"is {reprlib.repr(scope.value(self.subject))}, and a test of it has another answer"
+
+
+@dataclass(frozen=True, slots=True)
 class HasType(Guard):
     constant: str
 
@@ -115,6 +146,11 @@ class HasType(Guard):
     def _change(self, scope: Scope) -> str:
         new, old = type(scope.value(self.subject)), scope.value(self.constant)
         return f"has the type {describe(new)}, and had {describe(old)}"
+
+
+@dataclass(frozen=True, slots=True)
+class IsNumber(HasType):
+    """Other guards may fix its value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,13 +218,11 @@ class HasKeys(Guard):
 
 @dataclass(frozen=True, slots=True)
 class IsArray(Guard):
-    """The subject is an array of this type and form. `test` says so in the quickest way."""
+    """The subject is an array of this type, with these `parts`. `test` says so most quickly."""
 
     test: str
     kind: type
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    parts: Mapping[str, Any]
 
     @property
     def condition(self) -> str:
@@ -196,14 +230,16 @@ class IsArray(Guard):
 
     @property
     def specialized(self) -> Mapping[str, Any]:
-        return {".dtype": self.dtype, ".shape": self.shape, ".strides": self.strides}
+        return self.parts
 
     def _change(self, scope: Scope) -> str:
         if type(array := scope.value(self.subject)) is not self.kind:
             return f"has the type {describe(type(array))}, and was an array"
         for part, old in self.specialized.items():
             if (new := scope.value(self.subject + part)) != old:
-                return f"has the {part.removeprefix('.')} {new}, and had {old}"
+                return (
+                    f"has the {part.removeprefix('.').replace('ndim', 'rank')} {new}, and had {old}"
+                )
         return "has another alignment or device"
 
 

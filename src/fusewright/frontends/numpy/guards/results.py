@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 from fusewright.frontends.memory import Footprint
 from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, PastLimit, too_nested
-from fusewright.frontends.numpy.arrays import gpu, stores, strides
+from fusewright.frontends.numpy.arrays import gpu, stores, strides, views
 from fusewright.frontends.numpy.arrays.arrays import Array, Storage
 from fusewright.frontends.numpy.arrays.proxies import Proxy, ScalarProxy
-from fusewright.frontends.numpy.arrays.views import Pick, apply_steps, picked
+from fusewright.frontends.numpy.arrays.views import Pick, picked
 from fusewright.frontends.numpy.guards.guards import tuple_of
 from fusewright.frontends.numpy.python import instances
 from fusewright.frontends.numpy.python.inspection import describe, is_plain, is_pure, is_record
 from fusewright.frontends.numpy.python.sandbox import Sandbox
 from fusewright.frontends.numpy.python.standins import StandIn, source_of
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Trace
 
 MAX_RETURNED = 50_000
@@ -36,7 +36,8 @@ def record_writes(trace: Trace) -> None:
         assert target is not None and target.value is not None
         test = f"{gpu.as_ndarray(script, target)}.flags.writeable"
         script.require(test, target.name, "is read-only")
-        if Footprint(0, root.shape, root.strides, root.dtype.itemsize).may_overlap_itself():
+        footprint = Footprint(0, root.shape, root.strides, root.dtype.itemsize)
+        if not root.is_contiguous and footprint.may_overlap_itself():
             raise Abandon("writes to an array whose elements overlap")
         assert root.storage.log is not None
         if root not in overlapping:
@@ -44,9 +45,31 @@ def record_writes(trace: Trace) -> None:
                 tape.write(stores.read(tape, target.value, region), value, reach)
             continue
         for region, value in root.storage.log.last_values(tape, root.last_value(tape)):
-            view = script.read(script.call(apply_steps, target.name, script.constant(region)))
+            view = target.name
+            for step in region:
+                view = script.read(_spell_step(trace, step, view))
             output = f"outputs[{tape.output(value, None)}]"
             script.compute(script.call(operator.setitem, view, "...", output))
+
+
+def _spell_step(trace: Trace, step: views.Step, base: str) -> str:
+    """The script's expression for a view of `base`."""
+    script = trace.script
+
+    def spell(part: Any) -> str:
+        if type(part) is slice and not is_plain(part):
+            return script.call(slice, *map(spell, (part.start, part.stop, part.step)))
+        if type(part) is tuple and not is_plain(part):
+            return tuple_of(map(spell, part))
+        return trace.numbers.spell(part)
+
+    if type(step) is views.Slice:
+        return f"{base}[{spell(step.index())}]"
+    if type(step) is views.Reshape:
+        return f"{base}.reshape({spell(step.shape)})"
+    fields = [getattr(step, field.name) for field in dataclasses.fields(step)]
+    made = script.constant(step) if is_plain(tuple(fields)) else None
+    return f"{made or script.call(type(step), *map(spell, fields))}.apply({base})"
 
 
 def record_result(sandbox: Sandbox, result: Any) -> str:
@@ -76,6 +99,8 @@ class _ResultBuilder:
             raise too_nested()
         if self._is_callers(node):
             return
+        if type(node) in (slice, frozenset) and not is_plain(node):
+            self.sandbox.is_misled = True
         if issubclass(type(node), Proxy):
             if isinstance(node._traced, Array):
                 self.returned.setdefault(node._traced.storage, set()).add(node._traced)
@@ -93,10 +118,12 @@ class _ResultBuilder:
             return source.name
         kind = type(node)
         if kind is ScalarProxy:
-            value = node._traced.computed
-            return (
-                f"outputs[{self.tape.output(value, None)}].item()" if value else node._traced.name
-            )
+            value, size = node._traced.computed, node._traced.size
+            if sizes.is_measured([size]):
+                value = self.tape.lift(size)
+            if value:
+                return f"outputs[{self.tape.output(value, None)}].item()"
+            return self.sandbox.trace.numbers.name_of(node._traced)
         if issubclass(kind, Proxy):
             return self._array(node._traced)
         if is_plain(node) or is_pure(node):
@@ -148,20 +175,20 @@ class _ResultBuilder:
             output = f"outputs[{self.tape.output(array.read(self.tape), order)}]"
             return f"{output}[()]" if array.is_scalar else output
         script = self.script
-        hash(steps)  # Specializes any `Extent` in them, since the script holds them as constants.
-        for is_pick, run in itertools.groupby(steps, lambda step: isinstance(step, Pick)):
-            if not is_pick:
-                base = script.compute(script.call(apply_steps, base, script.constant(tuple(run))))
-                continue
-            for pick in cast(Iterator[Pick], run):
-                index = f"outputs[{self.tape.output(pick.index, None)}]"
-                base = script.compute(script.call(picked, base, str(pick.axis), index))
+        for step in steps:
+            if isinstance(step, Pick):
+                index = f"outputs[{self.tape.output(step.index, None)}]"
+                base = script.compute(script.call(picked, base, str(step.axis), index))
+            else:
+                base = script.compute(_spell_step(self.sandbox.trace, step, base))
         return base
 
     def _needs_root(self, view: Array, root: Array) -> bool:
         """Whether to return a real view of the whole, which a host op makes in any case."""
         if view.is_broadcast or len(self.returned.get(view.storage, ())) > 1:
             return True
+        if sizes.is_measured(view.shape):  # The script could not take that view.
+            return False
         return root.is_contiguous and self.tape.is_host_result(root.read(self.tape))
 
 

@@ -5,13 +5,15 @@ the read, and a guard on what was found. For `lambda x, s: np.exp(x) * s` the sc
 
     def replay(args, kwargs):
         x, s = args
-        if not is_like(x, shape_and_strides, float32): return MISS
+        if not is_array(x, rank, float32): return MISS
         if not (type(s) is float): return MISS
         if not (module_globals["np"] is numpy and numpy.exp is exp): return MISS
-        (result,) = kernels(x, asarray(s, float32))
+        numbers = evaluate(calculation, constants, x, s)
+        if numbers is None: return MISS
+        (result,) = kernels(numbers, x)
         return result
 
-Values never appear in the text, only names bound to them, so all shapes share one translation.
+Values never appear in the text, only names bound to them, so like traces share one translation.
 """
 
 from __future__ import annotations
@@ -20,7 +22,6 @@ import keyword
 import struct
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -30,7 +31,6 @@ from fusewright import budget
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.guards import errstate, guards
 from fusewright.frontends.numpy.guards.guards import Guard, tuple_of
-from fusewright.frontends.numpy.record.tape import Value
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.runtime import stats, timing
 from fusewright.runtime.arrays import form_of, guard_primitives, translated
@@ -54,17 +54,6 @@ class Verdict(Enum):
     UNCOMPILED = "the function itself must run"
 
 
-@dataclass(slots=True, eq=False)
-class Symbol:
-    """A scalar argument, or arithmetic on some, whose value the trace need not depend on."""
-
-    name: str  # Its variable in the script.
-    value: Any
-    operands: tuple[Symbol, ...] = ()
-    is_specialized: bool = False
-    computed: Value | None = None  # For a number from a host op, which has no variable.
-
-
 class Script:
     """The text of a replay so far. Methods take and return Python expressions."""
 
@@ -74,6 +63,7 @@ class Script:
         self._actions: list[str] = []
         self.drops_imaginary = False
         self._variable_count = 0
+        self._specialized: dict[tuple[str, str], Any] = {}  # See `note_specialized`.
         self.labels = {"args": "the call", "kwargs": "the call"}
         """What the user's code calls the value of a variable."""
 
@@ -84,9 +74,14 @@ class Script:
     def rebind(self, constant: str, value: object) -> None:
         self._constants[constant] = value
 
-    def form(self, array: NDArray) -> str:
-        """The shape and the strides, for `is_like` and `are_apart`."""
-        return self.constant(form_of(array.shape, array.strides, array.itemsize))
+    def fold(self, values: dict[str, Any]) -> None:
+        """Make constants of some variables that hold numbers, and drop the lines that read them."""
+        if values:
+            self._constants |= values
+            kinds = guards.Read, guards.IsNumber
+            self.guards = [
+                x for x in self.guards if x.subject not in values or type(x) not in kinds
+            ]
 
     def variable(self) -> str:
         self._variable_count += 1
@@ -132,9 +127,25 @@ class Script:
     def require_same(self, name: str, value: object) -> None:
         self.add(guards.HasValue(name, self.constant(value), value))
 
+    def require_number(self, name: str, kind: type) -> None:
+        self.add(guards.IsNumber(name, self.constant(kind)))
+
+    def require_array(self, name: str, array: NDArray) -> None:
+        """Of this rank and dtype."""
+        test = f"is_array({name}, {array.ndim}, {self.constant(array.dtype)})"
+        parts = {".dtype": array.dtype, ".ndim": array.ndim}
+        self.add(guards.IsArray(name, test, np.ndarray, parts))
+
     def require_like(self, name: str, array: NDArray) -> None:
-        test = f"is_like({name}, {self.form(array)}, {self.constant(array.dtype)})"
-        self.add(guards.IsArray(name, test, np.ndarray, array.dtype, array.shape, array.strides))
+        """Of this very shape, with these strides and this dtype."""
+        form = self.constant(form_of(array.shape, array.strides))
+        test = f"is_like({name}, {form}, {self.constant(array.dtype)})"
+        parts = {".dtype": array.dtype, ".shape": array.shape, ".strides": array.strides}
+        self.add(guards.IsArray(name, test, np.ndarray, parts))
+
+    def note_specialized(self, name: str, part: str, value: int) -> None:
+        """A calculation holds for few values of this part, or for only the one."""
+        self._specialized[self.labels.get(name, name), part] = value
 
     def is_profiled(self) -> bool:
         """Whether a profile is open, on which the trace depends from now on."""
@@ -167,6 +178,7 @@ class Script:
             f"try: outputs = kernels({', '.join(inputs)})",
             "except UnexpectedResult: return LATE_MISS",
             "except RunFailure: return UNCOMPILED",
+            "if outputs is None: return MISS",
         ]
         return self._compile([*run, *self._actions, f"return {result}"], kernels)
 
@@ -186,15 +198,23 @@ class Script:
     def compile_key(self, changing: Collection[tuple[str, str]]) -> Replay:
         """Hashes some of what it has `specialized`, in any call that is otherwise like this one."""
         lines, parts, needed = [], [], 0
+        by_label: dict[str, list[str]] = {}
+        for label, part in sorted(changing):
+            by_label.setdefault(label, []).append(part)
         for guard in self.guards:
-            label = self.labels.get(guard.subject, guard.subject)
-            if found := [guard.subject + x for x in guard.specialized if (label, x) in changing]:
-                if isinstance(guard, guards.IsArray):
-                    lines.append(guards.HasType(guard.subject, self.constant(guard.kind)).emit())
-                parts += found
-                needed = len(lines)
+            wanted = by_label.get(self.labels.get(guard.subject, guard.subject), [])
+            if isinstance(guard, guards.IsArray):
+                found = [x for x in wanted if x in guard.parts or x.endswith("]")]
+                line = guards.HasType(guard.subject, self.constant(guard.kind)) if found else guard
+                lines.append(line.emit())
             else:
-                lines.append(guard.emit())
+                is_value = isinstance(guard, guards.IsNumber | guards.HasValue)
+                found = [""] if is_value and "" in wanted else []
+                if not (guard.tells_variants_apart or (found and guard.specialized)):
+                    lines.append(guard.emit())
+            if found:
+                parts += [guard.subject + part for part in found]
+                needed = len(lines)
         return self._routine(_tried([*lines[:needed], f"return hash({tuple_of(parts)})"]), None)
 
     def _compile(self, ending: list[str], kernels: Callable[..., Any] | None) -> Replay:
@@ -210,7 +230,7 @@ class Script:
 
     def specialized(self) -> dict[tuple[str, str], Any]:
         """By the label of a guard's subject and one of the parts that it fixes, that part."""
-        return {
+        return self._specialized | {
             (self.labels.get(guard.subject, guard.subject), part): value
             for guard in self.guards
             for part, value in guard.specialized.items()
@@ -227,7 +247,7 @@ class Script:
             except Exception as error:
                 _miss_after(error)
                 return guard.describe(scope, error)
-        return Verdict.LATE_MISS.value
+        return "its sizes or numbers call for another program, or a host op's result does"
 
 
 def _tried(lines: list[str]) -> Iterator[str]:

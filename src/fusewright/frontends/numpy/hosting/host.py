@@ -2,7 +2,7 @@
 
 Any pure function can. To learn the form of its result (the structure, dtypes and shapes), `probe`
 makes the call while it is traced, on the values that its operands have then. Every later call
-checks that form. Where only sizes differ the program adapts (see `extents`), and otherwise the
+checks that form. Where only sizes differ the program adapts (see `shapes`), and otherwise the
 function is traced again.
 """
 
@@ -17,12 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from fusewright import budget
 from fusewright.frontends.numpy.abandon import Abandon, Failure
 from fusewright.frontends.numpy.arrays import orders, strides
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.effort import too_many_lengths
-from fusewright.frontends.numpy.guards.script import Symbol
+from fusewright.frontends.numpy.hosting import shapes
 from fusewright.frontends.numpy.hosting.host_calls import (
     Branch,
     Constant,
@@ -44,7 +42,9 @@ from fusewright.frontends.numpy.library.operands import (
 )
 from fusewright.frontends.numpy.library.registry import Recorder
 from fusewright.frontends.numpy.python.inspection import describe
-from fusewright.frontends.numpy.record.extents import Extent, examples, free_shape, is_free
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.sizes import Size, examples
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Shape, Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -78,6 +78,7 @@ class _Operands:
     arrays: dict[int, Array] = field(default_factory=dict)  # By position among the values.
     written: list[int] = field(default_factory=list)
     objects: list[Any] = field(default_factory=list)  # Those that are passed as they are.
+    rank: int = 0  # An integer that may be an axis is specialized, as a layout follows from it.
     merges: bool = False  # Whether an array that is passed twice is one operand.
     _holes: dict[Array, Hole] = field(default_factory=dict)
 
@@ -99,12 +100,13 @@ class _Operands:
             assert self.trace is not None
             if kind is np.ndarray:
                 return self.leaf(as_array(self.trace, argument))
-            if isinstance(argument.value, int | np.integer):  # It may be an axis or a size.
+            size, is_integer = argument.size, isinstance(argument.value, int | np.integer)
+            if is_integer and (size is None or -self.rank <= size < self.rank):
                 return self.leaf(self.trace.specialize(argument))
             number_type = type(argument.value)
             return self._add(load(self.trace, argument, np.dtype(number_type)), number_type)
-        if kind is Extent:
-            return self.leaf(int(argument))
+        if kind is Size:
+            return self._add(self.tape.lift(argument), int)
         if isinstance(argument, np.number):
             return self._add(self.tape.scalar(argument.item(), argument.dtype), kind)
         if kind is float or (kind is int and fits(argument, _INT)):
@@ -157,7 +159,11 @@ def probe(
     `is_static` says that the elements of the arrays cannot affect the form of the result. Made-up
     ones then stand in for them, which saves computing them.
     """
-    operands = _Operands(trace.tape, trace, merges=is_users)
+    given_arrays = arrays_in(
+        [x.array if type(x) is Written else x for x in (*args, *kwargs.values())]
+    )
+    rank = max((x.ndim for x in given_arrays), default=0)
+    operands = _Operands(trace.tape, trace, rank=rank + bool(rank), merges=is_users)
     arguments = template((list(args), kwargs), operands.leaf)
     starts = function, *operands.objects
     if is_users:
@@ -178,15 +184,19 @@ def probe(
     except OpaqueResult as error:
         raise Abandon(f"calls {name} for an object of type {describe(*error.args)}") from None
 
-    may_vary = not is_static or any(is_free(x.shape) for x in operands.values)
-    shapes = [operands.values[index].shape for index in operands.written]
-    shapes += [free_shape(x.shape) if may_vary else x.shape for x in found[len(shapes) :]]
-    if not is_static:
-        _charge_new_length(trace, name, operands.values, found)
-    # If two calls were merged, nothing would bring the sizes of the second up to date.
-    serial = len(trace.tape.extents) if may_vary else None
+    if _holds_integer(result) or not given_arrays:  # A guard then fails before anything has run.
+        sizes.specialize(shapes.integers_in(operands.values))
+    table, count = trace.numbers.table, len(operands.written)
+    measured_before, examples_found = table.measured_count, [x.shape for x in found[count:]]
+    expected = [operands.values[index].shape for index in operands.written] + (
+        shapes.of_shapes(trace, operands.values, examples_found)
+        if is_static
+        else shapes.of_values(trace, examples_found)
+    )
+    # If two calls were merged, nothing would measure the results of the second.
+    serial = measured_before if table.measured_count > measured_before or not is_static else None
     host_function = dataclasses.replace(host_function, result=result, serial=serial)
-    forms = [(shape, array.dtype) for shape, array in zip(shapes, found, strict=True)]
+    forms = [(shape, array.dtype) for shape, array in zip(expected, found, strict=True)]
     values = trace.tape.host_call(name, host_function, operands.values, forms)
     if not is_static:
         trace.samples.provide(values, [x.copy("K") for x in found] if is_users else found)
@@ -230,19 +240,10 @@ def _marks(x: NDArray, index: Any, *_: Any) -> NDArray:
     return marks
 
 
-def _charge_new_length(
-    trace: Trace, name: str, operands: list[Value], results: list[NDArray]
-) -> None:
-    """A length that no operand has comes from the data, if it changes or a mask decides it.
-
-    A call with other data is planned again after each op like that, at a quadratic cost.
-    """
-    lengths = {size for result in results for size in result.shape}
-    lengths -= {size for x in operands for size in examples(x.shape)}
-    before, trace.lengths[name] = trace.lengths.get(name, lengths), lengths
-    if lengths - before or (lengths and any(x.dtype == bool for x in operands)):
-        trace.varying_count += 1
-        budget.foresee(budget.REPLANNED_PAIR * trace.varying_count**2, too_many_lengths)
+def _holds_integer(result: Any) -> bool:
+    if type(result) is Branch:
+        return any(map(_holds_integer, result.items))
+    return type(result) is Constant and result.kind is int
 
 
 def _try_out(
@@ -260,7 +261,9 @@ def _try_out(
         given[loan.index] = loan.copy(given)
     if not function.loans:
         for index, array in arrays.items():
-            given[index] = strides.zeros(examples(array.shape), array.strides, array.dtype)
+            given[index] = strides.zeros(
+                examples(array.shape), examples(array.strides), array.dtype
+            )
             if index in real:
                 given[index][...] = real[index]
             elif array.ndim > 1 and "linalg" in name:  # A full matrix, which has an inverse.

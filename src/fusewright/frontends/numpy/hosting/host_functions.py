@@ -11,10 +11,10 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.hosting.host import preferring, recorder
 from fusewright.frontends.numpy.library.registry import METHODS, SUBSCRIPTS, Recorder, folding
 from fusewright.frontends.numpy.library.shortcuts import remembering
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
 
 # The key is how many leading operands affect the form of the result by their shapes and dtypes

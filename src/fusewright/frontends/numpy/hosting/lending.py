@@ -11,7 +11,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 
-from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.abandon import Wasteful
 from fusewright.frontends.numpy.hosting.host_calls import HostFunction
 from fusewright.frontends.numpy.hosting.loans import Loan, is_large
 from fusewright.frontends.numpy.record.journal import Kind
@@ -45,7 +45,7 @@ def settle_loans(tape: Tape, strict: bool) -> None:
             tape.kinds[token] = _with_copy(tape.kinds[token], loan.index)
             copies[ref] += is_large(tape.size_of(ref) * tape.value(ref).dtype.itemsize)
     if not strict and max(copies.values(), default=0) > _MAX_COPIES:
-        raise Abandon("would copy a large array for each of many calls of a host function")
+        raise Wasteful("would copy a large array for each of many calls of a host function")
 
 
 def _loans(kind: Kind) -> tuple[Loan, ...]:

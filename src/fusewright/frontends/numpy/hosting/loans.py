@@ -15,10 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fusewright.frontends import memory
 from fusewright.frontends.numpy.arrays import orders, strides
 from fusewright.frontends.numpy.arrays.strides import Order
-from fusewright.frontends.numpy.record.extents import examples
 from fusewright.ir.core.dtypes import Array as NDArray
 
 if TYPE_CHECKING:
@@ -43,18 +41,22 @@ class Loan:
     @staticmethod
     def of(array: Array, index: int, lift: Callable[[int], int], *, is_trusted: bool) -> Loan:
         """`lift` adds an operand and gives its position. A trusted function changes nothing."""
-        shape, steps, itemsize = examples(array.shape), array.strides, array.dtype.itemsize
-        order, span = strides.memory_order(shape, steps), len(memory.span(shape, steps, itemsize))
-        is_callers = is_large(span) and array.storage.is_external and not array.storage.version
+        shape, steps, itemsize = array.shape, array.strides, array.dtype.itemsize
+        order = strides.memory_order(shape, steps)
+        reaches = (abs(step) * (size - 1) for size, step in zip(shape, steps, strict=True))
+        span = 0 if 0 in shape else sum(reaches) + itemsize
+        is_callers = array.storage.is_external and not array.storage.version and is_large(span)
         is_shared = is_trusted or is_callers
         first_stride = None
         if not orders.is_dense(array, order):
-            shape = tuple(map(int, array.shape))  # The strides hold for these sizes alone.
-            is_sparse = span > _MAX_SPREAD * math.prod(shape) * itemsize
-            if is_sparse and is_large(span) and not is_shared:
+            if (
+                not is_shared
+                and is_large(span)
+                and span > _MAX_SPREAD * math.prod(shape) * itemsize
+            ):
                 # A column of a large matrix keeps its gaps, but not their width.
                 narrow = strides.dense_strides(shape, 2 * itemsize, order)
-                steps = tuple(int(np.sign(x)) * y for x, y in zip(steps, narrow, strict=True))
+                steps = tuple(((x > 0) - (x < 0)) * y for x, y in zip(steps, narrow, strict=True))
             first_stride, *_ = map(lift, steps)
         kept = None if order == orders.by_rows(array.ndim) else order
         return Loan(index, kept, first_stride, not array.is_broadcast, is_callers, is_shared)

@@ -9,7 +9,6 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import orders
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -18,10 +17,14 @@ from fusewright.frontends.numpy.library.operands import (
     load,
 )
 from fusewright.frontends.numpy.library.registry import (
+    Integers,
     records,
     require_default,
 )
 from fusewright.frontends.numpy.python.inspection import is_scalar
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Shape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -29,7 +32,14 @@ _SCALAR_TYPES = "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16"
 
 
 def as_shape(shape: Any) -> Shape:
-    return tuple(np.empty(shape, []).shape)
+    given = shape if type(shape) in (tuple, list) else (shape,)
+    if Size not in map(type, given):
+        return tuple(np.empty(shape, []).shape)
+    if any(size < 0 for size in given):
+        raise ValueError("a size cannot be negative")
+    checked = np.empty(sizes.examples(given), []).shape
+    pairs = zip(given, checked, strict=True)
+    return tuple(sizes.extent(size) if type(size) is Size else n for size, n in pairs)
 
 
 def in_order(value: Value, order: Any, model: Array | None = None) -> Array:
@@ -183,17 +193,33 @@ def _filled(trace: Trace, shape: Shape, fill_value: Operand, dtype: DType | None
     elif is_scalar(fill_value):
         element = np.full((), fill_value, dtype)
         return trace.tape.full(shape, element.item(), element.dtype)
+    elif type(fill_value) is Symbol and _is_loadable(fill_value.value, dtype):
+        own = np.asarray(fill_value.value).dtype if dtype is None else dtype
+        return trace.tape.broadcast_to(load(trace, fill_value, own), shape)
     else:
-        filler = trace.evaluate(np.full, np.shape(fill_value), fill_value, dtype)
+        filler = trace.evaluate(np.full, _shape_of(fill_value), fill_value, dtype)
     if filler.ndim > len(shape):
         raise Abandon("fills an array with one that has more axes")
     return trace.tape.broadcast_to(load(trace, filler, dtype or filler.dtype), shape)
 
 
+def _is_loadable(number: Any, dtype: DType | None) -> bool:
+    """Whether `np.full` converts it as an operand of a ufunc is converted."""
+    if isinstance(number, float):
+        return dtype is None or dtype.kind == "f"
+    return type(number) is int and abs(number) < 2**53 and dtype in (None, np.int64, np.float64)
+
+
+def _shape_of(nested: Operand) -> Shape:
+    if type(nested) in (list, tuple) and nested:
+        return len(nested), *_shape_of(nested[0])
+    return () if type(nested) is Symbol else np.shape(nested)
+
+
 @records(np.full)
 def _full(
     trace: Trace,
-    shape: Any,
+    shape: Integers,
     fill_value: Operand,
     dtype: Any = None,
     order: Any = "C",
@@ -213,7 +239,7 @@ def _full_like(
     dtype: Any = None,
     order: Any = "K",
     subok: Any = True,
-    shape: Any = None,
+    shape: Integers = None,
     *,
     device: Any = None,
 ) -> Array:
@@ -227,7 +253,7 @@ def _full_like(
 def _register_constant(number: int, function: Any, function_like: Any) -> None:
     @records(function)
     def record(
-        trace: Trace, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
+        trace: Trace, shape: Integers, dtype: Any = None, order: Any = "C", *, device: Any = None
     ) -> Array:
         return _full(trace, shape, number, np.dtype(dtype), order, device=device)
 
@@ -238,7 +264,7 @@ def _register_constant(number: int, function: Any, function_like: Any) -> None:
         dtype: Any = None,
         order: Any = "K",
         subok: Any = True,
-        shape: Any = None,
+        shape: Integers = None,
         *,
         device: Any = None,
     ) -> Array:
@@ -251,7 +277,7 @@ _register_constant(0, np.empty, np.empty_like)
 
 
 @records(np.ndarray)
-def _ndarray(trace: Trace, shape: Any, dtype: Any = None, *, order: Any = "C") -> Array:
+def _ndarray(trace: Trace, shape: Integers, dtype: Any = None, *, order: Any = "C") -> Array:
     return _full(trace, shape, 0, np.dtype(dtype), order)
 
 

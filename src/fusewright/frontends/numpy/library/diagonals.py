@@ -14,43 +14,55 @@ from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library.creation import as_shape, in_order
 from fusewright.frontends.numpy.library.operands import Operand, as_array, assignable
 from fusewright.frontends.numpy.library.reductions import reduce
-from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.library.registry import Integers, records, require_default
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.journal import Gap
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.spans import EMPTY, Span
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
+
+_FAR = 2**61
 
 
 def _diagonal_test(tape: Tape, comparison: str, rows: Any, columns: Any, offset: Any) -> Value:
     """A matrix of `row + offset` compared with `column`."""
-    rows, columns = (max(operator.index(n), 0) for n in (rows, columns))
-    offset = max(-rows, min(operator.index(offset), columns))  # Or the sum could wrap around.
-    sizes = tape.extent(rows), tape.extent(columns), tape.lift(offset)
-    entry = formulas.diagonal_test, Gap.FUSION, comparison, *sizes
+    offset = offset if type(offset) is Size else operator.index(offset)
+    if not -_FAR < offset < _FAR:  # The sum could wrap around.
+        offset = max(-rows, min(offset, columns))
+    numbers = tape.extent(rows), tape.extent(columns), tape.lift(offset)
+    entry = formulas.diagonal_test, Gap.FUSION, comparison, *numbers
     return tape.formula((rows, columns), np.dtype(bool), *entry)
 
 
 def _check_offset(columns: int, k: Any) -> None:
     """NumPy counts from `-k` in int64."""
-    if not isinstance(k, int | np.integer) or not -(2**63) <= -int(k) <= 2**63 - 1 - columns:
+    if isinstance(k, int | np.integer | Size) and -_FAR < k < _FAR:
+        return
+    if not isinstance(k, int | np.integer) or not -(2**63) <= -int(k) <= 2**63 - 1 - int(columns):
         raise Abandon("takes a triangle at an offset that is not an integer, or that overflows")
 
 
 @records(np.tri)
-def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    if not all(isinstance(number, int | np.integer | None) for number in (N, M, k)):
+def _tri(trace: Trace, N: Integers, M: Integers = None, k: Integers = 0, dtype: Any = float) -> Any:
+    if not all(isinstance(number, int | np.integer | Size | None) for number in (N, M, k)):
         return trace.evaluate(np.tri, N, M, k, dtype)
-    columns = N if M is None else M
-    _check_offset(int(columns), k)
-    lower = _diagonal_test(trace.tape, "greater_equal", N, columns, k)
+    rows, columns = (_count(n) for n in (N, N if M is None else M))
+    _check_offset(columns, k)
+    lower = _diagonal_test(trace.tape, "greater_equal", rows, columns, k)
     return Array.of(trace.tape.cast(lower, np.dtype(dtype)))
+
+
+def _count(n: Any) -> int:
+    return Span.of(0, n if type(n) is Size else operator.index(n)).length
 
 
 @records(np.eye)
 def _eye(
     trace: Trace,
-    N: Any,
-    M: Any = None,
-    k: Any = 0,
+    N: Integers,
+    M: Integers = None,
+    k: Integers = 0,
     dtype: Any = float,
     order: Any = "C",
     *,
@@ -63,7 +75,7 @@ def _eye(
 
 
 @records(np.identity)
-def _identity(trace: Trace, n: Any, dtype: Any = None) -> Array:
+def _identity(trace: Trace, n: Integers, dtype: Any = None) -> Array:
     return _eye(trace, n, dtype=dtype)
 
 
@@ -77,24 +89,23 @@ def _triangle(trace: Trace, m: Operand, comparison: str, k: Any) -> Array:
 
 
 @records(np.tril)
-def _tril(trace: Trace, m: Operand, k: Any = 0) -> Array:
+def _tril(trace: Trace, m: Operand, k: Integers = 0) -> Array:
     return _triangle(trace, m, "greater_equal", k)
 
 
 @records(np.triu)
-def _triu(trace: Trace, m: Operand, k: Any = 0) -> Array:
+def _triu(trace: Trace, m: Operand, k: Integers = 0) -> Array:
     return _triangle(trace, m, "less_equal", k)
 
 
 @records(np.diagonal, method="diagonal")
 def _diagonal(trace: Trace, a: Operand, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
     x = as_array(trace, a)
-    length = np.empty(x.shape, []).diagonal(offset, axis1, axis2).shape[-1]
+    np.empty(sizes.examples(x.shape), []).diagonal(offset, axis1, axis2)
     axes = normalize_axis_tuple((axis1, axis2), x.ndim)
     starts = dict(zip(axes, (max(-int(offset), 0), max(int(offset), 0)), strict=True))
-    windows = {
-        axis: range(start, start + length) if length else range(0) for axis, start in starts.items()
-    }
+    length = _count(min(x.shape[axis] - start for axis, start in starts.items()))
+    windows = {axis: Span(start, length) if length else EMPTY for axis, start in starts.items()}
     square = x.slice(tuple(map(windows.get, range(x.ndim))))
     others = [axis for axis in range(x.ndim) if axis not in axes]
     terms = tuple((len(others) if axis in axes else others.index(axis),) for axis in range(x.ndim))

@@ -19,11 +19,19 @@ from fusewright.frontends.numpy.library.operands import (
     as_array,
     as_operand,
     common_type,
+    example,
     load,
 )
-from fusewright.frontends.numpy.library.registry import SUBSCRIPTS, records, require_default
+from fusewright.frontends.numpy.library.registry import (
+    SUBSCRIPTS,
+    Integers,
+    records,
+    require_default,
+)
 from fusewright.frontends.numpy.library.shapes import broadcast_arrays, moveaxis, reshape
-from fusewright.frontends.numpy.record.tape import Shape, Tape, Value
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.spans import Span
+from fusewright.frontends.numpy.record.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
 
 _INDEX = np.dtype(np.int64)
@@ -32,8 +40,8 @@ _INDEX = np.dtype(np.int64)
 @records(np.arange)
 def _arange(
     trace: Trace,
-    start: Any,
-    stop: Any = None,
+    start: Operand,
+    stop: Operand = None,
     step: Any = None,
     dtype: Any = None,
     *,
@@ -41,21 +49,26 @@ def _arange(
 ) -> Any:
     require_default("device", device, None, "cpu")
     bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
-    if all(isinstance(bound, int | np.signedinteger) for bound in bounds):
-        positions = range(*bounds)
+    if arrays_in(bounds):
+        start, stop, bounds = trace.concrete((start, stop, bounds))
+    if all(isinstance(example(bound), int | np.signedinteger) for bound in bounds):
+        ends: list[Any] = [x if type(x) is Size else int(x) for x in trace.integers(bounds)]
+        first, last, stride = *ends[:2], int(ends[2])
         result_type = np.dtype(_INDEX if dtype is None else dtype)
-        if _holds_exactly(result_type, max(abs(int(bound)) for bound in bounds)):
+        if all(_holds_exactly(result_type, bound) for bound in (first, last, stride)):
+            positions = Span.of(first, last, stride)
             array = Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
             array.storage.series = positions
             return array
     return trace.evaluate(np.arange, start, stop, step, dtype)
 
 
-def _holds_exactly(dtype: DType, magnitude: int) -> bool:
+def _holds_exactly(dtype: DType, bound: int) -> bool:
     """Whether NumPy, which counts in `dtype` itself, gets what counting in int64 gives."""
-    if dtype.kind == "f":
-        return bool(magnitude <= 2 ** np.finfo(dtype).nmant)
-    return dtype.kind == "i" and magnitude <= np.iinfo(dtype).max // 2
+    if dtype.kind not in "fi":
+        return False
+    limit = int(2 ** np.finfo(dtype).nmant if dtype.kind == "f" else np.iinfo(dtype).max // 2)
+    return -limit <= bound <= limit
 
 
 @records(np.linspace)
@@ -63,7 +76,7 @@ def _linspace(
     trace: Trace,
     start: Operand,
     stop: Operand,
-    num: Any = 50,
+    num: Integers = 50,
     endpoint: Any = True,
     retstep: Any = False,
     dtype: Any = None,
@@ -73,22 +86,26 @@ def _linspace(
 ) -> Any:
     require_default("device", device, None, "cpu")
     tape, ends = trace.tape, [as_operand(trace, end) for end in (start, stop)]
-    apply, (count,) = functools.partial(ufuncs.call, trace), as_shape(operator.index(num))
+    apply, (count,) = functools.partial(ufuncs.call, trace), as_shape([num])
     wide = common_type(*ends, 0.0)
     first, last = (Array.of(tape.tensor(load(trace, x, wide)), arrays_in(x)) for x in ends)
     span, intervals = apply(np.subtract, last, first), count - bool(endpoint)
     if _equal_ends_span_nothing():  # That span is a new array, in C order.
         span = ufuncs.where(trace, apply(np.equal, first, last), wide.type(0), span)
         span = Array.of(span.read(tape))
-    positions = Array.of(tape.unsqueeze(tape.arange(range(count)), tuple(range(1, span.ndim + 1))))
+    positions = Array.of(
+        tape.unsqueeze(tape.arange(Span(0, count)), tuple(range(1, span.ndim + 1)))
+    )
     steps = Array.of(load(trace, positions, wide))
     step: Any = np.nan
     if intervals > 0:
+        intervals = trace.numbers.of_size(intervals)
         # If a step underflows, NumPy divides the positions instead of the span.
         step = apply(np.divide, span, intervals)
         is_zero = apply(np.equal, step, 0).read(tape)
         vanishes = Array.of(tape.reduce("max", is_zero, tuple(range(step.ndim))))
-        steps = apply(np.divide, steps, ufuncs.where(trace, vanishes, wide.type(intervals), 1))
+        divisor = Array.of(tape.tensor(load(trace, intervals, wide)))
+        steps = apply(np.divide, steps, ufuncs.where(trace, vanishes, divisor, 1))
         span = ufuncs.where(trace, vanishes, span, step)
     result = apply(np.add, apply(np.multiply, steps, span), first)
     if endpoint and count > 1:
@@ -116,17 +133,31 @@ def _dense(tape: Tape, lines: Sequence[Value], shape: Shape) -> Array:
 
 
 @records(np.indices)
-def _indices(trace: Trace, dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def _indices(trace: Trace, dimensions: Integers, dtype: Any = int, sparse: Any = False) -> Any:
     tape, shape = trace.tape, as_shape(tuple(dimensions))
-    if not shape or not _holds_exactly(np.dtype(dtype), max(shape)):
+    if not shape or not all(_holds_exactly(np.dtype(dtype), n) for n in shape):
         return trace.evaluate(np.indices, shape, dtype, sparse)
-    vectors = [tape.cast(tape.arange(range(extent)), np.dtype(dtype)) for extent in shape]
+    vectors = [tape.cast(tape.arange(Span(0, extent)), np.dtype(dtype)) for extent in shape]
     lines = [_along(tape, vector, axis, len(shape)) for axis, vector in enumerate(vectors)]
     return tuple(map(Array.of, lines)) if sparse else _dense(tape, lines, shape)
 
 
+def _is_counting(item: Operand) -> bool:
+    if type(item) is not slice or item.step is not None:
+        return False
+    bounds = map(example, (item.start or 0, item.stop))
+    return all(type(x) is int and abs(x) < 2**53 for x in bounds)
+
+
 def _ogrid(trace: Trace, key: Operand) -> Any:
-    """NumPy makes the vectors, which are short beside the grid that they span."""
+    """But for plain counts, NumPy makes the vectors, which are short beside their grid."""
+    if type(key) is tuple and len(key) > 1 and all(map(_is_counting, key)):
+        bounds = [trace.integers((item.start or 0, item.stop)) for item in key]
+        if any(Size in map(type, pair) for pair in bounds) and all(a <= b for a, b in bounds):
+            lines = (trace.tape.arange(Span.of(*pair)) for pair in bounds)
+            return tuple(
+                Array.of(_along(trace.tape, x, at, len(key))) for at, x in enumerate(lines)
+            )
     return trace.evaluate(operator.getitem, np.ogrid, trace.concrete(key))
 
 
@@ -134,7 +165,7 @@ def _mgrid(trace: Trace, key: Operand) -> Any:
     tape, lines = trace.tape, _ogrid(trace, key)
     if isinstance(lines, Array):
         return lines
-    shape = np.broadcast_shapes(*(line.shape for line in lines))
+    shape = broadcast_shapes([line.shape for line in lines])
     return _dense(tape, [line.read(tape) for line in lines], shape)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.arrays.views import Pick
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.library.operands import (
     Operand,
     as_array,
@@ -23,6 +23,9 @@ from fusewright.frontends.numpy.library.operands import (
     load,
 )
 from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.spans import Span, position_in
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -30,16 +33,15 @@ from fusewright.ir.core.dtypes import Array as NDArray
 _INDEX = np.dtype(np.int64)
 _MAX_LISTED = 4
 _WHOLE = slice(None)
-_PLAIN = {int, np.int64, type(None)}
 
-Item = int | slice | Array | Any  # The last is None or an ellipsis.
+Item = int | Size | slice | Array | Any  # The last is None or an ellipsis.
 
 
 def _items(trace: Trace, index: Operand) -> list[Item]:
     items: list[Item] = []
     for item in index if type(index) is tuple else (index,):
         if type(item) is range and max(map(abs, (item.start, item.stop, item.step))) < 2**62:
-            item = Array.of(trace.tape.arange(item))
+            item = Array.of(trace.tape.arange(Span.of(item.start, item.stop, item.step)))
         elif _is_short_list(item) and all(map(_is_fixed, item)):  # Each iteration may have others.
             numbers = [trace.tape.full((1,), trace.concrete(each), _INDEX) for each in item]
             item = Array.of(trace.tape.concatenate(numbers, 0))
@@ -47,12 +49,12 @@ def _items(trace: Trace, index: Operand) -> list[Item]:
             item = as_array(trace, item)
             item = item if item.size else Array.of(trace.tape.full(item.shape, 0, _INDEX))
         elif not isinstance(item, Array | int):
-            item = trace.concrete(item)
+            item = trace.integers(item)
         if isinstance(item, bool | np.bool_):
             raise Abandon("indexes by a boolean")
         if isinstance(item, Array) and item.dtype.kind not in "biu":
             raise IndexError("an index array must hold integers or booleans")
-        is_integer = not (item is None or item is ... or isinstance(item, slice | Array))
+        is_integer = not (item is None or item is ... or isinstance(item, slice | Array | Size))
         items.append(operator.index(item) if is_integer else item)
     return items
 
@@ -73,14 +75,15 @@ def _is_fixed(item: Operand) -> bool:
     return item.is_specialized if isinstance(item, Symbol) else not isinstance(item, Array)
 
 
-def _range(extent: int, item: slice) -> range | None:
+def _range(extent: int, item: slice) -> Span | None:
     """The positions that `item` selects, or None if it is `:`, which selects all at any size."""
-    if item == _WHOLE:
-        return None
-    positions = range(extent)[item]
-    if len(positions) > 1:
-        return positions
-    return range(positions[0], positions[0] + 1) if positions else range(0)
+    return None if item.start is item.stop is item.step is None else Span.of_slice(extent, item)
+
+
+def _single(extent: int, index: Any) -> Span:
+    if (position := position_in(extent, index)) is None:
+        raise IndexError(f"the index {index} is out of range")
+    return Span(position, 1)
 
 
 def slice_axis(x: Array, axis: int, item: slice) -> Array:
@@ -95,14 +98,13 @@ def _view(x: Array, items: list[Item]) -> tuple[Array, list[int]]:
         raise IndexError("too many indices")
     gap = ellipses[0] if ellipses else len(items)
 
-    ranges: list[range | None] = []
+    ranges: list[Span | None] = []
     dropped, inserted, looked_up = [], [], []
     rank = 0
     for item in [*items[:gap], *[_WHOLE] * unnamed, *items[gap + 1 :]]:
         axis = len(ranges)
-        if isinstance(item, int):
-            position = range(x.shape[axis])[item]
-            ranges.append(range(position, position + 1))
+        if isinstance(item, int | Size):
+            ranges.append(_single(x.shape[axis], item))
             dropped.append(axis)
             continue
         if item is None:
@@ -125,28 +127,40 @@ def _index_arrays(items: list[Item]) -> list[Array]:
     return arrays
 
 
-def plain_view(x: Array, index: Any) -> Array | None:
-    """A quicker `_view`, for integers and slices of them. None unless it has an axis."""
+def plain_view(x: Array, index: Any, integer: Callable[[Any], Any]) -> Array | None:
+    """A quicker `_view`, for integers and slices of them. None unless it has an axis.
+
+    `integer` gives an `int` or a `Size` for one, and None for anything else.
+    """
     items, shape = index if type(index) is tuple else (index,), x.shape
     if len(items) > len(shape):
         return None
-    ranges: list[range | None] = [None] * len(shape)
+    ranges: list[Span | None] = [None] * len(shape)
     dropped = []
     for axis, item in enumerate(items):
-        kind, extent = type(item), shape[axis]
-        if kind is slice:
+        if type(item) is slice:
             start, stop, step = item.start, item.stop, item.step
-            if not (type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN):
+            if start is stop is step is None:
+                continue
+            if start is not None and type(start) is not int and (start := integer(start)) is None:
                 return None
-            if not start is stop is step is None:
-                kept = range(extent)[item]
-                ranges[axis] = kept if len(kept) > 1 else _range(extent, item)
-        elif (kind is int or kind is np.int64) and -extent <= item < extent:
-            ranges[axis] = range(at := int(item) % extent, at + 1)
-            dropped.append(axis)
-        else:
+            if stop is not None and type(stop) is not int and (stop := integer(stop)) is None:
+                return None
+            if step is not None and (type(step) is not int or not step):
+                return None
+            ranges[axis] = Span.of_slice(shape[axis], slice(start, stop, step))
+        elif (item := integer(item)) is None or (at := position_in(shape[axis], item)) is None:
             return None
+        else:
+            ranges[axis] = Span(at, 1)
+            dropped.append(axis)
     return x.slice(tuple(ranges), tuple(dropped)) if len(dropped) < len(shape) else None
+
+
+def _integer(item: Operand) -> Any:
+    if type(item) is Symbol:
+        return None if item.size is None else item.size.current()
+    return int(item) if type(item) in (int, np.int64) else None
 
 
 def getitem(trace: Trace, x: Array, index: Operand) -> Any:
@@ -178,7 +192,9 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     if is_element and not value.shape:
         return Array.of(value).decayed()
     # Integers count as index arrays here. If a slice separates those, their axes come first.
-    advanced = [position for position, item in enumerate(items) if isinstance(item, int | Array)]
+    advanced = [
+        position for position, item in enumerate(items) if isinstance(item, int | Size | Array)
+    ]
     if advanced[-1] - advanced[0] >= len(advanced):
         front = range(axes[0], axes[0] + max(indices.ndim for indices in arrays))
         value = tape.permute(value, (*front, *range(axes[0]), *range(front.stop, len(value.shape))))
@@ -203,7 +219,7 @@ def _index_model(items: list[Item], model: NDArray, *indices: NDArray) -> Any:
     def small(item: Item) -> Any:
         if isinstance(item, Array):
             return next(given)
-        return _WHOLE if isinstance(item, slice) else 0 if isinstance(item, int) else item
+        return _WHOLE if isinstance(item, slice) else 0 if isinstance(item, int | Size) else item
 
     return model[tuple(map(small, items))]
 
@@ -216,7 +232,7 @@ def _as_index(trace: Trace, positions: Array) -> Value:
 def _is_constant(x: Array) -> bool:
     source = x.storage.known_input
     is_picked = any(isinstance(step, Pick) for step in x.recipe()[1])
-    return source is not None and not source.symbols and not is_picked
+    return source is not None and not any(x.is_argument for x in source.symbols) and not is_picked
 
 
 def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) -> Value:
@@ -259,7 +275,8 @@ def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) ->
 
 
 def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
-    if type(source) is Array and (target := plain_view(x, index)) and source.shape == target.shape:
+    target = plain_view(x, index, _integer) if type(source) is Array else None
+    if target and source.shape == target.shape:
         if not _is_written_back(target, source):
             target.write(trace.tape, load(trace, source, x.dtype))
         return
@@ -292,18 +309,18 @@ def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> No
     if any(item is None or item is ... for item in items) or len(items) > x.ndim:
         raise Abandon("assigns at a computed position, with a new axis or an ellipsis")
     tape, value = trace.tape, assignable(trace, source, x.dtype)
-    ranges: list[range | Value | None] = []
+    ranges: list[Span | Value | None] = []
     dropped, shape = [], []
     for extent, item in zip(x.shape, [*items, *[_WHOLE] * x.ndim], strict=False):
         if isinstance(item, slice):
             ranges.append(kept := _range(extent, item))
-            shape.append(extent if kept is None else len(kept))
+            shape.append(extent if kept is None else kept.length)
             continue
         dropped.append(len(ranges))
         if isinstance(item, Array):
             ranges.append(tape.position(x.read(tape), len(ranges), _as_index(trace, item)))
         else:
-            ranges.append(range(at := range(extent)[item], at + 1))
+            ranges.append(_single(extent, item))
     if len(value.shape) > len(shape):
         raise Abandon("assigns a value that has more axes than its destination")
     value = tape.broadcast_to(value, tuple(shape))
@@ -324,9 +341,9 @@ def _assign_in_turn(
     if trace.tape.is_on_gpu(whole := x.read(trace.tape)):  # A list is an array to CuPy.
         listed = Array.of(trace.tape.wrap(whole, axis, positions.read(trace.tape)))
     for at in range(positions.size):
-        position = Array.of(listed.slice((range(at, at + 1),), (0,)).read(trace.tape))
+        position = Array.of(listed.slice((Span(at, 1),), (0,)).read(trace.tape))
         row = values.slice(
-            tuple(range(at, at + 1) if a == axis else None for a in range(x.ndim)), (axis,)
+            tuple(Span(at, 1) if a == axis else None for a in range(x.ndim)), (axis,)
         )
         _assign_at(trace, x, [position if item is positions else item for item in items], row)
 

@@ -14,14 +14,14 @@ from fusewright.frontends.numpy.arrays import orders
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library.indexing import getitem, slice_axis
 from fusewright.frontends.numpy.library.operands import Operand, as_array, deliver, is_number
-from fusewright.frontends.numpy.library.registry import records
+from fusewright.frontends.numpy.library.registry import Integers, records
 from fusewright.frontends.numpy.library.shapes import (
     at_least,
     expand_dims,
     flatten,
-    hollow,
     moveaxis,
 )
+from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.trace import Trace
 
 
@@ -103,42 +103,50 @@ def _append(trace: Trace, arr: Operand, values: Operand, axis: Any = None) -> Ar
     return concatenate(trace, [as_array(trace, arr), as_array(trace, values)], axis)
 
 
+def _are_positions(indices_or_sections: Any) -> bool:
+    return type(indices_or_sections) in (list, tuple) or (
+        type(indices_or_sections) is not Size and np.ndim(indices_or_sections) > 0
+    )
+
+
 @records(np.array_split)
 def _array_split(
-    trace: Trace, ary: Operand, indices_or_sections: Any, axis: Any = 0
+    trace: Trace, ary: Operand, indices_or_sections: Integers, axis: Any = 0
 ) -> list[Array]:
     if not isinstance(ary, Array) or ary.is_scalar:
         raise Abandon("splits something that is not an array")
     axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(indices_or_sections):
+    if _are_positions(indices_or_sections):
         bounds = [0, *indices_or_sections, None]
     else:
-        pieces = np.array_split(hollow(ary), indices_or_sections, axis)
-        bounds = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
+        if (count := int(indices_or_sections)) <= 0:
+            raise ValueError("the number of sections must be positive")
+        length, longer = divmod(ary.shape[axis], count)
+        bounds = [at * length + min(at, longer) for at in range(count + 1)]
     return [slice_axis(ary, axis, slice(*pair)) for pair in itertools.pairwise(bounds)]
 
 
 @records(np.split)
-def _split(trace: Trace, ary: Operand, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def _split(trace: Trace, ary: Operand, indices_or_sections: Integers, axis: Any = 0) -> list[Array]:
     pieces = _array_split(trace, ary, indices_or_sections, axis)
-    if not np.ndim(indices_or_sections) and ary.shape[axis] % indices_or_sections:
+    if not _are_positions(indices_or_sections) and ary.shape[axis] % indices_or_sections:
         raise ValueError("the axis does not divide into equal parts")
     return pieces
 
 
 @records(np.hsplit)
-def _hsplit(trace: Trace, ary: Operand, indices_or_sections: Any) -> list[Array]:
+def _hsplit(trace: Trace, ary: Operand, indices_or_sections: Integers) -> list[Array]:
     return _split(trace, ary, indices_or_sections, int(as_array(trace, ary).ndim > 1))
 
 
 @records(np.vsplit)
-def _vsplit(trace: Trace, ary: Operand, indices_or_sections: Any) -> list[Array]:
+def _vsplit(trace: Trace, ary: Operand, indices_or_sections: Integers) -> list[Array]:
     normalize_axis_index(1, as_array(trace, ary).ndim)  # A vector cannot be split into rows.
     return _split(trace, ary, indices_or_sections)
 
 
 @records(np.dsplit)
-def _dsplit(trace: Trace, ary: Operand, indices_or_sections: Any) -> list[Array]:
+def _dsplit(trace: Trace, ary: Operand, indices_or_sections: Integers) -> list[Array]:
     return _split(trace, ary, indices_or_sections, 2)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.python.inspection import ABSENT as ABSENT
 from fusewright.frontends.numpy.python.inspection import is_scalar
+from fusewright.frontends.numpy.record.sizes import examples
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Shape, Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import kind_of
@@ -58,6 +59,8 @@ def _as_item(trace: Trace, item: Operand, dtype: DType | None) -> Array:
     """A number among arrays is lifted, so that it may change from one iteration to the next."""
     if type(item) in (int, float) and (number := np.asarray(item, dtype)).dtype.kind in "iuf":
         return Array.of(trace.tape.full((), number.item(), number.dtype))
+    if type(item) is Symbol and type(item.value) is float and dtype in (None, _FLOAT):
+        return Array.of(trace.tape.tensor(load(trace, item, _FLOAT)))
     if isinstance(item, Array) and item.is_scalar and dtype is not None:
         return Array.of(assignable(trace, item, dtype))
     return as_array(trace, item, dtype)
@@ -161,7 +164,7 @@ def miniature(x: Operand) -> Any:
     """A real operand like `x` with at most one element, to ask NumPy for types and errors."""
     if not isinstance(x, Array):
         return example(x)
-    return np.ones([min(extent, 1) for extent in x.shape], x.dtype)
+    return np.ones([min(extent, 1) for extent in examples(x.shape)], x.dtype)
 
 
 def deliver(trace: Trace, result: Array, out: Operand, *, casts: bool = False) -> Array:

@@ -134,7 +134,7 @@ def _sum_of_products(
     factors = []
     for view, labels in views:
         for label, extent in zip(labels, view.shape, strict=True):
-            (extents[label],) = np.broadcast_shapes(extents.get(label, 1), extent)
+            (extents[label],) = broadcast_shapes([(extents.get(label, 1),), (extent,)])
         units = tuple(at for at, extent in enumerate(view.shape) if extent == 1)
         value = tape.squeeze(tape.cast(load(trace, view, loop_type), working), units)
         factors.append(_Factor(value, [x for at, x in enumerate(labels) if at not in units]))

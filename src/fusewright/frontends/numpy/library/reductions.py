@@ -61,7 +61,7 @@ def axes_of(x: Array, axis: Any) -> Axes:
 
 
 def count_along(x: Array, axes: Axes) -> int:
-    return math.prod(int(x.shape[axis]) for axis in axes)
+    return math.prod(x.shape[axis] for axis in axes)
 
 
 def finish(

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.guards.script import Symbol
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
 
 Recorder = Callable[..., Any]  # (trace, *args, **kwargs) -> result
+Integers = Any  # Such as a shape, a count or a shift.
 _Function = TypeVar("_Function", bound=Recorder)
 
 FUNCTIONS: dict[int, Recorder] = {}  # By the `id` of NumPy's function.
@@ -27,7 +28,8 @@ def records(
     """Register a recorder for NumPy's `functions`, and for the `ndarray` method `method`.
 
     Its parameters have NumPy's names, and a call that passes any other is abandoned. Those that are
-    annotated `Operand` or `Array` arrive as traced; the rest are made concrete.
+    annotated `Operand` or `Array` arrive as traced. In one that is annotated `Integers`, an integer
+    that may change is a `Size`. The rest are made concrete.
 
     With `folds`, a call with no array in it, such as `np.prod(x.shape)`, is made at once, so that
     Python can use the result.
@@ -65,6 +67,7 @@ def adapt(implementation: Recorder, title: str) -> Recorder:
     """`implementation`, with its arguments checked and prepared as `records` describes."""
     _, *parameters = inspect.signature(implementation).parameters.values()
     traced = {p.name for p in parameters if p.annotation in ("Operand", "Array")}
+    integral = {p.name for p in parameters if p.annotation == "Integers"}
     names = {p.name for p in parameters if p.kind is not p.VAR_POSITIONAL}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     required = {p.name for p in parameters if p.default is p.empty} & names
@@ -78,7 +81,9 @@ def adapt(implementation: Recorder, title: str) -> Recorder:
             raise Abandon(f"calls {title} with {unknown or 'arguments that are not modelled'}")
 
         def prepare(name: str | None, value: Any) -> Any:
-            return value if name in traced else trace.concrete(value)
+            if name in traced:
+                return value
+            return trace.integers(value) if name in integral else trace.concrete(value)
 
         keywords = {name: prepare(name, value) for name, value in kwargs.items()}
         return implementation(trace, *map(prepare, given, args), **keywords)

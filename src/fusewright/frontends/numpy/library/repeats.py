@@ -14,8 +14,11 @@ from fusewright.frontends.numpy.library.creation import in_order
 from fusewright.frontends.numpy.library.indexing import slice_axis
 from fusewright.frontends.numpy.library.joins import concatenate
 from fusewright.frontends.numpy.library.operands import ABSENT, Operand, as_array, assignable
-from fusewright.frontends.numpy.library.registry import records
+from fusewright.frontends.numpy.library.registry import Integers, records
 from fusewright.frontends.numpy.library.shapes import flatten
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.spans import Span
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -23,7 +26,7 @@ from fusewright.ir.core.dtypes import Array as NDArray
 _COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
 
 
-def _part(tape: Tape, x: Value, axis: int, positions: range) -> Value:
+def _part(tape: Tape, x: Value, axis: int, positions: Span) -> Value:
     return tape.slice(x, tuple(positions if at == axis else None for at in range(len(x.shape))))
 
 
@@ -31,20 +34,39 @@ def _resized(x: Value, axis: int, *extents: int) -> tuple[int, ...]:
     return (*x.shape[:axis], *extents, *x.shape[axis + 1 :])
 
 
+def _examples(nested: Any) -> Any:
+    return list(map(_examples, nested)) if type(nested) in (list, tuple) else sizes.example(nested)
+
+
+def _objects(nested: Any) -> NDArray:
+    """An array of Python's numbers, in which a `Size` stays one."""
+
+    def leaves(part: Any) -> list[Any]:
+        if type(part) in (list, tuple):
+            return [leaf for item in part for leaf in leaves(item)]
+        return [part] if type(part) is Size else list(np.ravel(part).tolist())
+
+    return np.fromiter(leaves(nested), object).reshape(np.shape(_examples(nested)))
+
+
 @records(np.roll, folds=True)
-def _roll(trace: Trace, a: Operand, shift: Any, axis: Any = None) -> Array:
+def _roll(trace: Trace, a: Operand, shift: Integers, axis: Any = None) -> Array:
     tape, x = trace.tape, as_array(trace, a)
     value = tape.reshape(x.read(tape), (x.size,)) if axis is None else x.read(tape)
     axes = normalize_axis_tuple(0 if axis is None else axis, len(value.shape), allow_duplicate=True)
-    if np.ndim(shift) > 1 or not value.shape:
+    distances = _objects(shift)
+    if distances.ndim > 1 or not value.shape:
         raise ValueError("roll takes an array with axes, and a number or a sequence of shifts")
     shifts = dict.fromkeys(axes, 0)
-    for distance, at in np.broadcast(shift, axes):
-        shifts[at] += int(distance)
+    for distance, at in np.broadcast(distances, axes):
+        shifts[at] += distance if type(distance) is Size else int(distance)
     for at, distance in shifts.items():
         extent = value.shape[at]
-        if cut := -distance % max(extent, 1):
-            pieces = [_part(tape, value, at, half) for half in (range(cut, extent), range(cut))]
+        if not -extent < distance < extent:
+            distance %= max(extent, 1)
+        if cut := extent - distance if distance > 0 else -distance:
+            halves = Span.of(cut, extent), Span.of(0, cut)
+            pieces = [_part(tape, value, at, half) for half in halves]
             value = tape.concatenate(pieces, at)
     return Array.of(tape.reshape(value, x.shape)) if axis is None else in_order(value, "K", x)
 
@@ -57,14 +79,15 @@ def _repeated(tape: Tape, x: Value, axis: int, outer: int, inner: int) -> Value:
 
 
 def _counts(given: Any) -> list[int]:
-    counts = np.asarray(given)
-    if counts.ndim > 1 or (counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)):
+    examples, counts = np.asarray(_examples(given)), list(_objects(given).flat)
+    is_integral = examples.ndim <= 1 and (not counts or examples.dtype.kind in "iu")
+    if not is_integral or any(count < 0 for count in counts):
         raise Abandon("repeats by something other than natural numbers")
-    return list(map(int, counts.flat))
+    return list(map(sizes.extent, counts))
 
 
 @records(np.tile, folds=True)
-def _tile(trace: Trace, A: Operand, reps: Any) -> Array:
+def _tile(trace: Trace, A: Operand, reps: Integers) -> Array:
     tape, x = trace.tape, as_array(trace, A)
     counts = _counts(reps)
     value = tape.unsqueeze(x.read(tape), tuple(range(len(counts) - x.ndim)))
@@ -73,7 +96,9 @@ def _tile(trace: Trace, A: Operand, reps: Any) -> Array:
     is_view = not x.size and any(count != 1 for count in counts)  # So it may be read-only.
     if is_view:
         return x.reshape(tape, value.shape)
-    return Array.as_made_by(value, lambda model: np.tile(model, np.minimum(counts, 2)), x)
+    return Array.as_made_by(
+        value, lambda model: np.tile(model, np.minimum(sizes.examples(counts), 2)), x
+    )
 
 
 def _repeated_positions(extent: int, counts: Any) -> NDArray:
@@ -81,12 +106,12 @@ def _repeated_positions(extent: int, counts: Any) -> NDArray:
 
 
 @records(np.repeat, method="repeat", folds=True)
-def _repeat(trace: Trace, a: Operand, repeats: Any, axis: Any = None) -> Array:
+def _repeat(trace: Trace, a: Operand, repeats: Integers, axis: Any = None) -> Array:
     tape, x = trace.tape, as_array(trace, a)
     if axis is None or not x.shape:
         x = flatten(trace, x)
     axis = normalize_axis_index(0 if axis is None else axis, x.ndim)
-    if np.size(repeats) != 1:
+    if np.size(_examples(repeats)) != 1:
         positions = trace.evaluate(_repeated_positions, x.shape[axis], repeats)
         return Array.of(tape.lookup(x.read(tape), axis, positions.read(tape)))
     (count,) = _counts(repeats)
@@ -122,7 +147,7 @@ def _diff(
 def _pad(
     trace: Trace,
     array: Operand,
-    pad_width: Any,
+    pad_width: Integers,
     mode: Any = "constant",
     *,
     constant_values: Operand = ABSENT,
@@ -130,12 +155,12 @@ def _pad(
     end_values: Any = ABSENT,
     stat_length: Any = ABSENT,
 ) -> Array:
-    tape, x, widths = trace.tape, as_array(trace, array), np.asarray(pad_width)
+    tape, x, widths = trace.tape, as_array(trace, array), np.asarray(_examples(pad_width))
     if not x.shape or widths.ndim > 2:
         raise Abandon("pads a scalar, or by widths in an unusual form")
-    if widths.dtype.kind != "i" or (widths < 0).any():
+    if widths.dtype.kind != "i" or any(width < 0 for width in _objects(pad_width).flat):
         raise ValueError("the widths must be integers, and not negative")
-    pairs = np.broadcast_to(widths, (x.ndim, 2)).tolist()
+    pairs = np.broadcast_to(_objects(pad_width), (x.ndim, 2)).tolist()
     is_plain = end_values is ABSENT and stat_length is ABSENT
     if is_plain and mode == "constant" and reflect_type is ABSENT:
         fills = 0 if constant_values is ABSENT else constant_values
@@ -160,7 +185,7 @@ def _pad_with_constants(trace: Trace, x: Array, pairs: list[list[int]], fills: O
         and not fills.shape
         and (x.dtype.kind == "f" or fills.dtype == x.dtype)
     ):
-        shape = tuple(n + sum(pair) for n, pair in zip(x.shape, pairs, strict=True))
+        shape = tuple(sizes.extent(n + sum(pair)) for n, pair in zip(x.shape, pairs, strict=True))
         return tape.pad(value, pairs, tape.broadcast_to(assignable(trace, fills, x.dtype), shape))
     fills = trace.concrete(fills)
     # The centre of each face of a padded point shows what NumPy makes of that side's value.
@@ -185,16 +210,17 @@ def _pad_with_copies(
     trace: Trace, x: Value, axis: int, before: int, after: int, mode: str
 ) -> Value:
     tape, extent = trace.tape, x.shape[axis]
+    before, after = sizes.extent(before), sizes.extent(after)
     skip = int(mode == "reflect")  # It does not repeat the edge.
     if mode == "edge":
-        sides = range(1), range(extent - 1, extent)
-    elif max(before, after) > extent - skip:  # More than one period.
+        sides = Span(0, 1), Span(extent - 1, 1)
+    elif before > extent - skip or after > extent - skip:  # More than one period.
         positions = trace.evaluate(_padded_positions, extent, before, after, mode)
         return tape.lookup(x, axis, positions.read(tape))
     elif mode == "wrap":
-        sides = range(extent - before, extent), range(after)
+        sides = Span(extent - before, before), Span(0, after)
     else:
-        sides = range(skip, skip + before)[::-1], range(extent - skip - after, extent - skip)[::-1]
+        sides = Span(skip, before).reversed(), Span(extent - skip - after, after).reversed()
     head, tail = (
         [tape.broadcast_to(_part(tape, x, axis, side), _resized(x, axis, width))] if width else []
         for side, width in zip(sides, (before, after), strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -12,16 +13,28 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import orders
 from fusewright.frontends.numpy.arrays.arrays import Array
+from fusewright.frontends.numpy.library.creation import as_shape
 from fusewright.frontends.numpy.library.indexing import slice_axis
 from fusewright.frontends.numpy.library.operands import Operand, as_array, example
-from fusewright.frontends.numpy.library.registry import ATTRIBUTES, records, require_default
+from fusewright.frontends.numpy.library.registry import (
+    ATTRIBUTES,
+    Integers,
+    records,
+    require_default,
+)
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.tape import Shape, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import Array as NDArray
 
 
 def hollow(x: Array) -> NDArray:
-    """A real array with the shape of `x` and elements of no size, on which to ask NumPy."""
-    return np.empty(x.shape, [])
+    """A real array with the shape of `x` and elements of no size, on which to ask NumPy.
+
+    The answer may depend on the rank, and on which sizes are 0 or 1, but on no other.
+    """
+    return np.empty(sizes.examples(x.shape), [])
 
 
 def _viewable(trace: Trace, a: Operand) -> Array:
@@ -57,7 +70,10 @@ def _ndim(trace: Trace, a: Operand) -> int:
 
 @records(np.size)
 def _size(trace: Trace, a: Operand, axis: Any = None) -> int:
-    return np.size(hollow(as_array(trace, a)), axis)
+    x = as_array(trace, a)
+    np.size(hollow(x), axis)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    return math.prod(x.shape[at] for at in axes)
 
 
 @records(np.isscalar)
@@ -75,20 +91,37 @@ def _result_type(trace: Trace, *operands: Operand) -> np.dtype[Any]:
 # Views.
 
 
+def _new_shape(x: Array, shape: Any) -> Shape:
+    """That of a reshape. Any negative size stands for what the others leave."""
+    given = list(shape) if type(shape) in (tuple, list) else [shape]
+    if Size in map(type, given):
+        checked = hollow(x).reshape(sizes.examples(given)).shape
+    else:
+        checked = hollow(x).reshape(shape).shape
+        given = list(checked if shape is None else np.ravel(shape).tolist())
+    new = [size if type(size) is Size else operator.index(size) for size in given]
+    for axis in [axis for axis, size in enumerate(new) if size < 0]:
+        new[axis] = x.size // math.prod(new[:axis] + new[axis + 1 :])
+    sizes.assume(math.prod(new) == x.size and sizes.examples(new) == checked)
+    return tuple(sizes.extent(sizes.current(size)) for size in new)
+
+
 @records(np.reshape)
-def reshape(trace: Trace, a: Operand, shape: Any, order: Any = "C") -> Array:
+def reshape(trace: Trace, a: Operand, shape: Integers, order: Any = "C") -> Array:
     require_default("order", order, "C", "F", "A")
     x = as_array(trace, a)
     order = _rows_or_columns(x) if order == "A" else order
-    shape = hollow(x).reshape(shape).shape
+    shape = _new_shape(x, shape)
     if order == "F" and x.shape:
         return transpose(trace, transpose(trace, x).reshape(trace.tape, shape[::-1]))
     return (x if shape else _viewable(trace, a)).reshape(trace.tape, shape)
 
 
 @records(method="reshape")
-def _reshape_method(trace: Trace, a: Array, *shape: Any, order: Any = "C") -> Array:
-    return reshape(trace, a, hollow(a).reshape(*shape).shape, order)
+def _reshape_method(trace: Trace, a: Array, *shape: Integers, order: Any = "C") -> Array:
+    if not shape:
+        raise TypeError("reshape takes a shape")
+    return reshape(trace, a, shape[0] if len(shape) == 1 else shape, order)
 
 
 @records(np.ravel, method="ravel")
@@ -183,15 +216,18 @@ def expand_dims(trace: Trace, a: Operand, axis: Any) -> Array:
 
 
 @records(np.broadcast_to)
-def broadcast_to(trace: Trace, array: Operand, shape: Any) -> Array:
+def broadcast_to(trace: Trace, array: Operand, shape: Integers) -> Array:
     x = as_array(trace, array)
-    return x.broadcast_to(np.broadcast_to(hollow(x), shape).shape)
+    shape = as_shape(shape)
+    if broadcast_shapes([x.shape, shape]) != shape:
+        raise ValueError(f"cannot broadcast {x.shape} to {shape}")
+    return x.broadcast_to(shape)
 
 
 @records(np.broadcast_arrays)
 def broadcast_arrays(trace: Trace, *args: Operand) -> tuple[Array, ...]:
     arrays = [as_array(trace, x) for x in args]
-    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    shape = broadcast_shapes([(), *(x.shape for x in arrays)])
     return tuple(x if x.shape == shape else x.broadcast_to(shape, is_writable=True) for x in arrays)
 
 
@@ -244,14 +280,17 @@ _register_at_least(3, np.atleast_3d)
 
 @records(sliding_window_view)
 def _sliding_window_view(
-    trace: Trace, x: Operand, window_shape: Any, axis: Any = None, *, writeable: Any = False
+    trace: Trace, x: Operand, window_shape: Integers, axis: Any = None, *, writeable: Any = False
 ) -> Array:
     view = as_array(trace, x)
-    widths = sliding_window_view(hollow(view), window_shape, axis).shape[view.ndim :]
+    widths = as_shape(window_shape)
+    sliding_window_view(hollow(view), sizes.examples(widths), axis)
     given = range(view.ndim) if axis is None else axis
     axes = normalize_axis_tuple(given, view.ndim, allow_duplicate=True)
     for at, width in zip(axes, widths, strict=True):
         terms = tuple((at, view.ndim) if other == at else (other,) for other in range(view.ndim))
-        starts = (n - width + 1 if other == at else n for other, n in enumerate(view.shape))
+        sizes.assume(view.shape[at] >= width)
+        count = sizes.extent(view.shape[at] - width + 1)
+        starts = (count if other == at else n for other, n in enumerate(view.shape))
         view = view.restride(terms, (*starts, width))
     return view if writeable else view.broadcast_to(view.shape)

@@ -15,10 +15,11 @@ import numpy as np
 
 from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.arrays.arrays import Array, Storage
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.library.registry import Recorder
 from fusewright.frontends.numpy.record.cuts import cut, put
 from fusewright.frontends.numpy.record.journal import Form, Shape, Value
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape, is_barrier
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import ops
@@ -42,6 +43,8 @@ class Model(NamedTuple):
     number: Callable[[Any], Any]
     """Makes the call's number what the tape keeps, or gives None if the model does not hold."""
     form: Form
+    numbers: list[Any]
+    """Those that it was learnt with."""
 
 
 def mark(tape: Tape) -> Mark:
@@ -72,7 +75,8 @@ def learn(
     if numbers is not None:
         if any(kind.pattern[0] not in _REPEATABLE for kind in kinds):
             return None
-        if [*map(number, numbers[:1]), *numbers[1:]] != tape.numbers[start[2] :]:
+        given = [number(x) if type(x) in NUMBERS else x for x in numbers[:1]] + [*numbers[1:]]
+        if given and not _are_same(given, tape.numbers[start[2] :]):
             return None
     arrange = None
     if len(kinds) > 1 or operands != list(refs):
@@ -82,7 +86,17 @@ def learn(
         places = [*refs, *range(first, len(tape.tokens)), *fixed]
         picks = {x: at for at, x in reversed(list(enumerate(places)))}
         arrange = functools.partial(_arranged, [picks[x] for x in operands], len(kinds), fixed)
-    return Model(tokens, tape.shapes[first:], arrange, number, result.form)
+    return Model(
+        tokens, tape.shapes[first:], arrange, number, result.form, tape.numbers[start[2] :]
+    )
+
+
+def _are_same(ones: list[Any], others: list[Any]) -> bool:
+    """With nothing assumed of a `Size`."""
+    return len(ones) == len(others) and all(
+        one is other if Size in (type(one), type(other)) else one == other
+        for one, other in zip(ones, others, strict=True)
+    )
 
 
 def _arranged(
@@ -109,13 +123,12 @@ class _Call(NamedTuple):
     """The model of a call that makes a new array, and what else there is to know of that."""
 
     model: Model
-    numbers: list[Any]
     strides: tuple[int, ...]
     is_layout_known: bool
     is_scalar: bool
 
     def record(self, tape: Tape, refs: Sequence[int], numbers: Sequence[Any]) -> Array:
-        (tokens, shapes, arrange, _, form), _, strides, is_layout_known, is_scalar = self
+        (tokens, shapes, arrange, _, form, _), strides, is_layout_known, is_scalar = self
         operands = arrange(refs, len(tape.tokens)) if arrange else refs
         value = Value(tape.repeat(tokens, shapes, operands, numbers), shapes[-1], form)
         storage = Storage(is_layout_known)
@@ -123,8 +136,8 @@ class _Call(NamedTuple):
         return Array(storage, value.shape, form.dtype, strides, is_scalar, _value=value)
 
 
-def _call_of(model: Model | None, numbers: list[Any], x: Array) -> _Call | None:
-    return model and _Call(model, numbers, x.strides, x.storage.is_layout_known, x.is_scalar)
+def _call_of(model: Model | None, x: Array) -> _Call | None:
+    return model and _Call(model, x.strides, x.storage.is_layout_known, x.is_scalar)
 
 
 def remembering_ufunc(ufunc: np.ufunc, general: Recorder) -> Recorder:
@@ -133,9 +146,7 @@ def remembering_ufunc(ufunc: np.ufunc, general: Recorder) -> Recorder:
 
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         tape = trace.tape
-        if (
-            kwargs or len(args) != count or not tape.site or tape.extents
-        ):  # A hash specializes those.
+        if kwargs or len(args) != count or not tape.site:
             return general(trace, *args, **kwargs)
         forms: list[Any] = [general, id(tape.site[0]), tape.site[1]]
         arrays, numbers = [], []
@@ -155,13 +166,15 @@ def remembering_ufunc(ufunc: np.ufunc, general: Recorder) -> Recorder:
             return general(trace, *args)
         refs = [x.read(tape).ref for x in arrays]
         if known := trace.models.get(key := tuple(forms)):
-            kept = [known.model.number(numbers[0])] if numbers else numbers
-            return general(trace, *args) if None in kept else known.record(tape, refs, kept)
+            if not numbers:
+                return known.record(tape, refs, known.model.numbers)
+            kept = known.model.number(numbers[0])
+            return general(trace, *args) if kept is None else known.record(tape, refs, [kept])
         start = mark(tape)
         result = general(trace, *args)
         # Most calls are made once, so only the second is learnt from.
         model = known is False and learn(tape, start, result.plain_value(), refs, numbers)
-        trace.models[key] = _call_of(model or None, [], result) or False
+        trace.models[key] = _call_of(model or None, result) or False
         return result
 
     return record
@@ -172,19 +185,19 @@ def remembering(general: Recorder) -> Recorder:
 
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         tape, arrays = trace.tape, list[Array]()
-        if not tape.site or tape.extents:
+        if not tape.site:
             return general(trace, *args, **kwargs)
         forms: list[Any] = [general, id(tape.site[0]), tape.site[1], *kwargs]
         if not _describe((*args, *kwargs.values()), forms, arrays) or not arrays:
             return general(trace, *args, **kwargs)
         if known := trace.models.get(key := tuple(forms)):
-            return known.record(tape, [x.read(tape).ref for x in arrays], known.numbers)
+            return known.record(tape, [x.read(tape).ref for x in arrays], known.model.numbers)
         if known is not False:  # This is the first such call, or the second was not learnt from.
             trace.models.setdefault(key, False)
             return general(trace, *args, **kwargs)
         start, versions = mark(tape), [x.storage.version for x in arrays]
         result = general(trace, *args, **kwargs)
-        is_pure = versions == [x.storage.version for x in arrays] and not tape.extents
+        is_pure = versions == [x.storage.version for x in arrays]
         call = is_pure and _is_new(result) and _learn_call(tape, start, result, arrays)
         trace.models[key] = call or ()
         return result
@@ -239,4 +252,4 @@ def _learn_call(tape: Tape, start: Mark, result: Array, arrays: list[Array]) -> 
         return None
     value = result.plain_value()
     model = None if value and value.counts else learn(tape, start, value, refs, None)
-    return _call_of(model, tape.numbers[start[2] :], result)
+    return _call_of(model, result)

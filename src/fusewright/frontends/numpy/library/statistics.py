@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,9 @@ from fusewright.frontends.numpy.library.reductions import (
     working_type,
 )
 from fusewright.frontends.numpy.library.registry import records
-from fusewright.frontends.numpy.record.extents import examples, is_free
-from fusewright.frontends.numpy.record.tape import Tape, Value
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
 
 # A reduction of more elements than this, spread over more memory than this, leaves the cache.
@@ -62,15 +62,11 @@ class _Sample:
             self.mask = apply("bitwise_and", self.mask, is_number) if self.mask else is_number
         # Not a `cached_property`, whose lock a fork could leave taken for ever.
         self.count = functools.cache(self._count)
-        self.is_count_fixed = self.mask is None and not is_free(x.shape[a] for a in self.axes)
 
     def _count(self) -> Value:
         tape = self.tape
-        if self.is_count_fixed:
-            return tape.scalar(float(count_along(self.x, self.axes)), _DOUBLE)
         if self.mask is None:
-            sizes = [tape.size(self.x.shape[axis], _DOUBLE) for axis in self.axes]
-            return functools.reduce(functools.partial(tape.elementwise, "multiply"), sizes)
+            return _as_double(tape, count_along(self.x, self.axes))
         ones = tape.broadcast_to(tape.cast(self.mask, _INDEX), self.x.shape)
         return tape.cast(tape.reduce("sum", ones, self.axes), _DOUBLE)
 
@@ -92,10 +88,9 @@ class _Sample:
         Where the second would miss the cache, Welford's one pass in float64 is as accurate.
         """
         tape, x, axes = self.tape, self.x, self.axes
-        shape = examples(x.shape)
-        span = max((abs(x.strides[axis]) * shape[axis] for axis in axes), default=0)
-        is_large = span > _CACHE_BYTES and math.prod(shape[axis] for axis in axes) > _MANY
-        if is_large and x.dtype == dtype == _SINGLE and self.mask is None and centre is None:
+        may_stream = x.dtype == dtype == _SINGLE and self.mask is None and centre is None
+        spans = (abs(x.strides[axis]) * x.shape[axis] for axis in axes)
+        if may_stream and any(n > _CACHE_BYTES for n in spans) and count_along(x, axes) > _MANY:
             _, total, _ = tape.welford(tape.cast(x.read(tape), _DOUBLE), axes)
             return tape.cast(total, dtype)
         centre = centre or tape.unsqueeze(self.mean(dtype), axes)
@@ -111,6 +106,10 @@ class _Sample:
         squares = (tape.elementwise("square", part) for part in parts)
         square = functools.reduce(functools.partial(tape.elementwise, "add"), squares)
         return self.total(square, np.finfo(_widened(dtype)).dtype)
+
+
+def _as_double(tape: Tape, count: Any) -> Value:
+    return tape.scalar(count if type(count) is Size else float(count), _DOUBLE)
 
 
 def _ratio(tape: Tape, total: Value, count: Value) -> Value:
@@ -180,8 +179,8 @@ def _register_spread(function: Any, method: str | None = None) -> None:
         total = sample.squared_deviations(_given_mean(trace, x, mean), of_mean)
 
         lost = float(ddof if correction is ABSENT else correction)
-        if sample.is_count_fixed:
-            freedom = tape.scalar(max(count_along(x, sample.axes) - lost, 0.0), _DOUBLE)
+        if sample.mask is None and lost.is_integer():
+            freedom = _as_double(tape, sizes.greatest(count_along(x, sample.axes) - int(lost), 0))
         else:
             zero = tape.scalar(0.0, _DOUBLE)
             freedom = tape.elementwise("subtract", sample.count(), tape.scalar(lost, _DOUBLE))
@@ -199,7 +198,7 @@ def _given_mean(trace: Trace, x: Array, mean: Operand) -> Value | None:
         return None
     mean = as_operand(trace, mean)
     centre = load(trace, mean, common_type(x, mean))
-    if centre.dtype.kind in "biu" or np.broadcast_shapes(centre.shape, x.shape) != x.shape:
+    if centre.dtype.kind in "biu" or broadcast_shapes([centre.shape, x.shape]) != x.shape:
         raise Abandon("passes a mean= that is not a float, or is larger than the array")
     return centre
 
@@ -226,7 +225,7 @@ def _average(
     axis = None if axis is None else normalize_axis_tuple(axis, x.ndim)
     if weights is None:
         mean = _mean(trace, _Sample(trace, x, axis, True, False), None, keepdims=keepdims)
-        scale = tape.full((), x.size / mean.size, mean.dtype)
+        scale = tape.cast(_as_double(tape, x.size // mean.size), mean.dtype)
     else:
         weight = _aligned_weights(trace, x, as_array(trace, weights), axis)
         dtype = np.result_type(x.dtype, weight.dtype, *[_DOUBLE] * (x.dtype.kind in "biu"))

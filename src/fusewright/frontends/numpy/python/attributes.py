@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from fusewright.frontends.numpy.python import caught, inspection, special_methods
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
 from fusewright.frontends.numpy.python.standins import Source
+from fusewright.frontends.numpy.record.trace import Symbolic
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
@@ -78,7 +79,9 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
         test = f"not hasattr({source.name}, {attribute!r})"
         sandbox.script.require(test, source.name, f"now has the attribute {attribute}")
         return ABSENT
-    return sandbox.wrap(value, sandbox.script.read_attribute(source.name, attribute), label)
+    name = sandbox.script.read_attribute(source.name, attribute)
+    is_constant = inspection.is_library_module(owner) or is_a(owner, Enum)  # Such as `np.pi`.
+    return sandbox.wrap(value, name, label, Symbolic.NONE if is_constant else Symbolic.ALL)
 
 
 def is_stored(sandbox: Sandbox, source: Source, attribute: str) -> bool:

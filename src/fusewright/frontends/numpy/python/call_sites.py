@@ -3,17 +3,20 @@
 `is`, `match` and NumPy itself need the real `np.float32`, whose constructor cannot give a proxy.
 So a call of such a class goes to the class's recorder. A call of a stand-in for a Python function
 goes straight to the clone, so that recursion takes no more of any stack than it does untraced.
+`len`, `int` and the functions of `math` would have to specialize a number, and here give a proxy.
 """
 
 from __future__ import annotations
 
+import cmath
 import functools
+import math
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays import proxies
-from fusewright.frontends.numpy.python import inspection
+from fusewright.frontends.numpy.python import caught, inspection
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, source_of
 from fusewright.frontends.numpy.record.trace import Trace
@@ -22,6 +25,9 @@ if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
 
 _INQUIRIES = frozenset(map(id, inspection.PURE_NUMPY))
+_NUMERIC = frozenset(
+    map(id, (int, round, *filter(callable, (*vars(math).values(), *vars(cmath).values()))))
+)
 
 
 def resolve(sandbox: Sandbox, callee: Any) -> Any:
@@ -33,7 +39,9 @@ def resolve(sandbox: Sandbox, callee: Any) -> Any:
         return functools.partial(_construct, sandbox.trace, callee)
     if id(callee) in _INQUIRIES:
         return functools.partial(_inquire, callee)
-    return callee
+    if id(callee) in _NUMERIC:
+        return functools.partial(_compute, callee)
+    return _length if callee is len else callee
 
 
 def _is_python(value: Any) -> bool:
@@ -47,6 +55,27 @@ def _construct(trace: Trace, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     return proxies.invoke(trace, library.FUNCTIONS[id(kind)], *args, **kwargs)
 
 
+def _length(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is proxies.ArrayProxy and not kwargs:
+        return proxies.length(args[0])
+    return caught.call_builtin(len, *args, **kwargs)
+
+
+def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    symbolic = [x for x in args if type(x) is proxies.ScalarProxy]
+    are_numbers = all(type(x) is proxies.ScalarProxy or inspection.is_scalar(x) for x in args)
+    if kwargs or not are_numbers or all(x._traced.is_specialized for x in symbolic):
+        return caught.call_builtin(function, *args, **kwargs)
+    trace, size = symbolic[0]._trace, symbolic[0]._traced.size
+    if function is int and len(args) == 1 and size is not None:
+        return proxies.to_proxy(trace, size)
+    return proxies.invoke(trace, Trace.evaluate, function, *args)
+
+
 def _inquire(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Functions such as `np.finfo` look at the type of a number."""
-    return function(*map(proxies.specialized, args), **kwargs)
+    return function(*map(_specialized, args), **kwargs)
+
+
+def _specialized(tree: Any) -> Any:
+    return tuple(map(_specialized, tree)) if type(tree) is tuple else proxies.specialized(tree)

@@ -28,6 +28,14 @@ def get_attribute(owner: object, name: str) -> Any:
     return getattr(owner, name)
 
 
+def call_builtin(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Its errors are judged as if the clone had made the call itself."""
+    return function(*args, **kwargs)
+
+
+_ON_BEHALF = get_attribute.__code__, call_builtin.__code__
+
+
 def admit(sandbox: Sandbox, error: BaseException) -> None:
     """Raise `error` again, unless the clone may handle it.
 
@@ -77,7 +85,7 @@ def _is_faithful(error: BaseException) -> bool:
     if isinstance(error, TypeError | AttributeError):
         text = str(error)
         is_about_real_types = _NAMES_A_TYPE.search(text) and not _NAMES_A_WRAPPER.search(text)
-        is_direct = CLONE_MARK in frame.f_globals or frame.f_code is get_attribute.__code__
+        is_direct = CLONE_MARK in frame.f_globals or frame.f_code in _ON_BEHALF
         return is_direct and bool(is_about_real_types)
     return not isinstance(error, RecursionError | MemoryError | AssertionError)
 

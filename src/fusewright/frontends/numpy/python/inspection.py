@@ -161,6 +161,12 @@ def is_library_function(value: object) -> bool:
     )
 
 
+def is_library_module(value: object) -> bool:
+    if not is_a(value, types.ModuleType):
+        return False
+    return str(vars(value).get("__name__")).partition(".")[0] in LIBRARIES
+
+
 def is_user_function(value: object) -> bool:
     return type(value) is types.FunctionType and not is_library_function(value)
 
@@ -256,9 +262,8 @@ def is_stored(owner: Any, name: str) -> bool:
 
 def _is_lazy_module(owner: object) -> bool:
     """Whether it is a module of the user's that has a `__getattr__`. Libraries' only import."""
-    if not is_a(owner, types.ModuleType) or "__getattr__" not in vars(owner):
-        return False
-    return str(vars(owner).get("__name__")).partition(".")[0] not in LIBRARIES
+    is_lazy = is_a(owner, types.ModuleType) and "__getattr__" in vars(owner)
+    return is_lazy and not is_library_module(owner)
 
 
 def describe(value: object) -> str:

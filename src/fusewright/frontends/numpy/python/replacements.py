@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.python import caught, instances, subtyping
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
 from fusewright.frontends.numpy.python.standins import class_of
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Trace
 
 if TYPE_CHECKING:
@@ -56,13 +57,21 @@ def _setattr(sandbox: Sandbox, value: Any, name: str, item: Any, /) -> None:
 
 def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
     """From Python 3.12, real floats are summed with compensation."""
-    return sum(map(proxies.specialized, items), proxies.specialized(start))
+    return sum(map(_addend, items), _addend(start))
+
+
+def _addend(value: Any) -> Any:
+    return value if class_of(value) is int else proxies.specialized(value)
 
 
 def _extreme(function: Any, beats: Any, sandbox: Sandbox, /, *args: Any, **kwargs: Any) -> Any:
-    """`max` or `min`. Of elements of one type, the winner can be chosen without a branch."""
+    """`max` or `min`. Of integers, or elements of one type, the winner needs no branch."""
     if len(args) == 1 and type(args[0]) in (list, tuple) and len(args[0]) > 1 and not kwargs:
         args = tuple(args[0])
+    integers = [proxies.integer(x) for x in args if class_of(x) is int]
+    if len(integers) == len(args) > 1 and not kwargs and not any(x is None for x in integers):
+        choose = sizes.greatest if function is max else sizes.least
+        return proxies.to_proxy(sandbox.trace, functools.reduce(choose, integers))
     are_elements = len(args) > 1 and all(type(x) is proxies.ElementProxy for x in args)
     if kwargs or not are_elements or len({x.__class__ for x in args}) > 1:
         return function(*args, **kwargs)

@@ -43,7 +43,6 @@ from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.abandon import CLONE_MARK, MAX_NESTING, Abandon, too_nested
 from fusewright.frontends.numpy.arrays import proxies
 from fusewright.frontends.numpy.guards.guards import Aliases, HasKeys
-from fusewright.frontends.numpy.guards.script import Symbol
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
 from fusewright.frontends.numpy.hosting.host_functions import is_declared
 from fusewright.frontends.numpy.python import (
@@ -65,18 +64,18 @@ from fusewright.frontends.numpy.python.inspection import (
 from fusewright.frontends.numpy.python.probes import PROBES, LoopWatch
 from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.python.standins import Source, StandIn, real, source_of
-from fusewright.frontends.numpy.record.trace import Trace
+from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.runtime.cuda.cupy import is_cupy_array
+
+_MAX_SYMBOLIC_ITEMS = 16  # A longer list of numbers is a table, and is best a constant.
 
 
 class Sandbox:
     """The wrappers of one trace."""
 
-    def __init__(self, trace: Trace, *, proxies_scalars: bool) -> None:
+    def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.script = trace.script
-        self.proxies_scalars = proxies_scalars
-        self.has_scalar_proxies = False
         self.is_misled = False  # Whether plain numbers in place of their proxies may do better.
         self.has_handlers = False  # Whether any clone has an `except`, a `finally` or a `with`.
         self.is_closed = False
@@ -94,11 +93,11 @@ class Sandbox:
         """Call the clone of `function`. The result may hold wrappers."""
         names = self.script.unpack("args", len(args))
         positional = [
-            self.wrap(value, name, label, is_argument=True)
+            self.wrap(value, name, label, Symbolic.ARGUMENTS)
             for value, name, label in zip(args, names, _parameters(function), strict=False)
         ]
         if kwargs:
-            keywords = self.wrap(kwargs, "kwargs", "kwargs", is_argument=True)
+            keywords = self.wrap(kwargs, "kwargs", "kwargs", Symbolic.ARGUMENTS)
         else:
             keywords = {}
             self.script.require("not kwargs", "kwargs", "has other keyword arguments")
@@ -133,28 +132,32 @@ class Sandbox:
 
     # Wrapping.
 
-    def wrap(self, value: Any, name: str, label: str, *, is_argument: bool = False) -> Any:
-        """What the clone sees for `value`, which the script holds in the variable `name`."""
+    def wrap(self, value: Any, name: str, label: str, role: Symbolic = Symbolic.ALL) -> Any:
+        """What the clone sees for `value`, which the script holds in the variable `name`.
+
+        A number gets a proxy if the trace makes them for its `role`: `NONE` for a constant.
+        """
         try:
-            return self._wrap(value, name, label, is_argument)
+            return self._wrap(value, name, label, role)
         except Abandon as signal:
             raise self.trace.abandon(signal) from None
 
     def wrap_constant(self, value: Any) -> Any:
         if id(value) not in self._constants:  # The script keeps it alive.
             name = self.script.constant(value)
-            self._constants[id(value)] = self.wrap(value, name, describe(value))
+            self._constants[id(value)] = self.wrap(value, name, describe(value), Symbolic.NONE)
         return self._constants[id(value)]
 
-    def _wrap(self, value: Any, name: str, label: str, is_argument: bool) -> Any:
+    def _wrap(self, value: Any, name: str, label: str, role: Symbolic) -> Any:
         script, kind = self.script, type(value)
         script.labels[name] = label
+        trace, is_argument = self.trace, role is Symbolic.ARGUMENTS
+        may_change = role and role <= trace.symbolic and (is_argument or not trace.is_on_gpu)
         # To `in`, a NaN equals only itself, which its proxy is not.
-        may_change = is_argument or label in self.trace.changing
-        if may_change and self.proxies_scalars and is_scalar(value) and value == value:
-            self.has_scalar_proxies = True
-            script.require_type(name, kind)
-            return proxies.to_proxy(self.trace, Symbol(name, value))
+        if may_change and is_scalar(value) and value == value:
+            trace.proxied.add(role)
+            symbol = trace.numbers.enter(value, name, is_argument=is_argument)
+            return proxies.ScalarProxy(trace, symbol)
         if kind is tuple or kind is frozenset:
             budget.spend(budget.ITEM * len(value))
         if is_plain(value) and not (is_argument and kind is tuple):
@@ -166,7 +169,7 @@ class Sandbox:
             return value
         if kind is tuple or (issubclass(kind, tuple) and inspection.is_record(kind)):
             self.classes.freeze(kind)
-            copy = tuple.__new__(kind, self._wrap_items(value, name, label, is_argument))
+            copy = tuple.__new__(kind, self._wrap_items(value, name, label, role))
             # Equal tuples need not stay one, so each read gets a copy of its own.
             self._by_wrapper[id(copy)] = Source(value, name, label, copy)
             return copy
@@ -180,7 +183,7 @@ class Sandbox:
                 source, proxies.to_proxy(self.trace, self.trace.external(value, name))
             )
         if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
-            return self._copy(source, is_argument)
+            return self._copy(source, role)
         is_known = library.recorder_of(value) or id(value) in REPLACEMENTS or is_declared(value)
         if is_known:
             script.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
@@ -200,10 +203,10 @@ class Sandbox:
         self._by_value[id(source.value)] = self._by_wrapper[id(wrapper)] = source
         return wrapper
 
-    def _copy(self, source: Source, is_argument: bool) -> Any:
+    def _copy(self, source: Source, role: Symbolic) -> Any:
         value = source.value.copy()  # Another thread may be changing it.
         copy = self._enter(source, type(value)())  # Entered while empty, since it may hold itself.
-        items = self._wrap_items(value, source.name, source.label, is_argument)
+        items = self._wrap_items(value, source.name, source.label, role)
         if type(copy) is OrderedDict:
             # `==` goes by the order of insertion, which `move_to_end` does not change.
             inserted = self.script.call(_inserted_keys, source.name)
@@ -217,8 +220,10 @@ class Sandbox:
         source.items = _contents(copy)
         return copy
 
-    def _wrap_items(self, container: Any, name: str, label: str, is_argument: bool) -> list[Any]:
+    def _wrap_items(self, container: Any, name: str, label: str, role: Symbolic) -> list[Any]:
         self.script.require_type(name, type(container))
+        if role is Symbolic.ALL and len(container) > _MAX_SYMBOLIC_ITEMS:
+            role = role if isinstance(container, dict) else Symbolic.NONE
         keys: Sequence[Any] = range(len(container))
         if isinstance(container, dict):
             keys = tuple(container)
@@ -230,7 +235,7 @@ class Sandbox:
         names = self.script.unpack(name, len(container), values=is_dict)
         labels = (key if name == "kwargs" else f"{label}[{key!r}]" for key in keys)
         items = zip(container.values() if is_dict else container, names, labels, strict=True)
-        return list(self._nested(lambda: [self._wrap(*item, is_argument) for item in items]))
+        return list(self._nested(lambda: [self._wrap(*item, role) for item in items]))
 
     def _nested(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if self._nesting == MAX_NESTING:

@@ -1,8 +1,8 @@
-"""The inputs that a function makes for itself: fixed arrays, and numbers from scalar arguments.
+"""The inputs that a function makes for itself: fixed arrays, and numbers from symbols.
 
-`np.array([cos(t), sin(t)])` is an input of the tape, and so is `step * dt` if `dt` is an argument.
-But a loop cannot take another input in each iteration. So where one place in the user's code makes
-many, they are parts of one input, a *constant pool*.
+`np.array([cos(t), sin(t)])` is an input of the tape, and `step * dt` is a scalar argument if `dt`
+may change. But a loop cannot take another of those in each iteration. So where one place in the
+user's code makes many, they are parts of one input, a *constant pool*.
 """
 
 from __future__ import annotations
@@ -14,17 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.abandon import Retrace
 from fusewright.frontends.numpy.arrays.arrays import Input
 from fusewright.frontends.numpy.guards.guards import tuple_of
-from fusewright.frontends.numpy.guards.script import Script, Symbol
+from fusewright.frontends.numpy.guards.script import Script
+from fusewright.frontends.numpy.record.numbers import MAX_SYMBOLS, Numbers
+from fusewright.frontends.numpy.record.spans import Span
+from fusewright.frontends.numpy.record.symbols import Symbol, Variable
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.ir.core.dtypes import Array as NDArray
 
 _MAX_SEPARATE = 2
 _POOL_SIZE = 2**21  # Only the pages that are filled take memory.
 _MAX_SEPARATE_SCALARS = 4
-MAX_SYMBOLS = 4096
+_INDEX = np.dtype(np.int64)
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Constants:
@@ -35,7 +39,7 @@ class Constants:
         self._pools: dict[np.dtype[Any], tuple[Value, int]] = {}  # With how much is filled.
 
     def input(self, array: NDArray) -> Input:
-        place = self._tape.site and self._tape.span_of(*self._tape.site)
+        place = self._tape.place
         if self._counts[place] > _MAX_SEPARATE and array.size:
             return Input(
                 array, "", is_external=False, load=functools.partial(self._add_to_pool, array)
@@ -62,51 +66,52 @@ class Constants:
         stop = start + array.size
         tape.arrays[~pool.ref][start:stop] = array.ravel()
         self._pools[array.dtype] = pool, stop
-        window = tape.slice(pool, (range(start, stop),))
+        window = tape.slice(pool, (Span(start, array.size),))
         return window if array.ndim == 1 else tape.reshape(window, array.shape)
-
-
-class TooManySymbols(Abandon):
-    """A loop computes with scalar arguments, and is to be traced again.
-
-    Then the symbols of some `places` are pooled. With none, the arguments are plain numbers.
-    """
-
-    def __init__(self, places: frozenset[Hashable] = frozenset()) -> None:
-        super().__init__("computes too many numbers from its scalar arguments")
-        self.places = places
 
 
 class Scalars:
     """Symbols as values of the tape. One that its dtype cannot hold makes the script miss."""
 
-    def __init__(self, tape: Tape, script: Script) -> None:
-        self.pooled = frozenset[Hashable]()
-        self._tape, self._script = tape, script
-        self._inputs: dict[tuple[Symbol, np.dtype[Any]], Value] = {}
+    def __init__(
+        self, tape: Tape, script: Script, numbers: Numbers, looped: frozenset[Hashable]
+    ) -> None:
+        self._tape, self._script, self._numbers, self._looped = tape, script, numbers, looped
+        self._variables: dict[tuple[Symbol, np.dtype[Any]], Variable] = {}
         self._counts = Counter[Hashable]()
         self._pools: dict[np.dtype[Any], tuple[Value, dict[Symbol, int]]] = {}
 
     def load(self, symbol: Symbol, dtype: np.dtype[Any], can_roll: bool) -> Value:
-        tape, script = self._tape, self._script
+        tape = self._tape
         if symbol.computed:
             return tape.cast(symbol.computed, dtype)
-        if (place := tape.site and tape.span_of(*tape.site)) in self.pooled:
+        if symbol.size is not None and (dtype.kind in "iu" or dtype in _FLOATS):
+            return tape.scalar(_within(symbol.size.current(), dtype), dtype)
+        if (place := tape.place) in self._looped:
             return self._add_to_pool(symbol, dtype)
-        if (symbol, dtype) not in self._inputs:
-            array = np.asarray(symbol.value, dtype)
-            name = script.read(script.call(np.asarray, symbol.name, script.constant(dtype)))
-            self._inputs[symbol, dtype] = tape.input(array, name)
-            self._counts[place] += can_roll and bool(symbol.operands)
+        if (symbol, dtype) not in self._variables:
+            self._variables[symbol, dtype] = self._variable(symbol, dtype)
+            self._counts[place] += can_roll and symbol.is_argument and bool(symbol.operands)
             if self._counts[place] > _MAX_SEPARATE_SCALARS:
-                raise TooManySymbols(self.pooled | {x for x, n in self._counts.items() if n > 2})
-        return self._inputs[symbol, dtype]
+                raise Retrace(self._looped | {x for x, n in self._counts.items() if n > 2})
+        return tape.scalar(self._variables[symbol, dtype], dtype)
+
+    def _variable(self, symbol: Symbol, dtype: np.dtype[Any]) -> Variable:
+        script, name = self._script, self._numbers.name_of(symbol)
+        example = np.asarray(symbol.value, dtype).item()
+        if dtype in _FLOATS and isinstance(symbol.value, float | np.float32):
+            return Variable(symbol, example, name, is_float=True)
+        element = script.call(np.asarray, name, script.constant(dtype))
+        if dtype.kind in "iu" and dtype.itemsize < 8:
+            element = script.call(np.asarray, element, script.constant(_INDEX))
+        return Variable(symbol, example, script.read(element), is_float=False)
 
     def finish(self) -> None:
         """Have the script fill the pools."""
         script = self._script
         for dtype, (pool, symbols) in self._pools.items():
-            filled = script.call(_filled, tuple_of(x.name for x in symbols), script.constant(dtype))
+            names = map(self._numbers.name_of, symbols)
+            filled = script.call(_filled, tuple_of(names), script.constant(dtype))
             self._tape.input_names[~pool.ref] = script.read(filled)
 
     def _add_to_pool(self, symbol: Symbol, dtype: np.dtype[Any]) -> Value:
@@ -115,9 +120,18 @@ class Scalars:
             self._pools[dtype] = tape.input(np.zeros(MAX_SYMBOLS, dtype), ""), {}
         pool, symbols = self._pools[dtype]
         if (at := symbols.setdefault(symbol, len(symbols))) == MAX_SYMBOLS:
-            raise TooManySymbols
+            raise Retrace
         tape.arrays[~pool.ref][at] = np.asarray(symbol.value, dtype)
-        return tape.slice(pool, (range(at, at + 1),), (0,))
+        return tape.slice(pool, (Span(at, 1),), (0,))
+
+
+def _within(size: Any, dtype: np.dtype[Any]) -> Any:
+    """The guards compute in int64, and fail where that overflows."""
+    if dtype.kind in "iu" and dtype != _INDEX:
+        limits = np.iinfo(dtype)
+        if not limits.min <= size <= limits.max:
+            raise OverflowError(f"{size} is out of bounds for {dtype}")
+    return size
 
 
 def _filled(numbers: Sequence[Any], dtype: np.dtype[Any]) -> NDArray:

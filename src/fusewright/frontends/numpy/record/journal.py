@@ -11,6 +11,7 @@ An operand is the position of an op, or `~i` for input `i`. Each pattern is stor
 place in the user's code that records it, and an op has only its *token*. The patterns and the
 operands are the same for all bounds, sizes and factors, and are the key under which the compiled
 program is cached. What stays in them is axes, small steps, layouts, and which extents are 1.
+A number may be a `Size` or a `Variable`, whose value the script gives at each call.
 """
 
 from __future__ import annotations
@@ -28,7 +29,10 @@ import numpy as np
 
 from fusewright import budget
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
-from fusewright.frontends.numpy.record.extents import Extent, examples
+from fusewright.frontends.numpy.record.measures import Measures
+from fusewright.frontends.numpy.record.quantities import Quantities
+from fusewright.frontends.numpy.record.sizes import Size, examples
+from fusewright.frontends.numpy.record.symbols import example_number
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.dtypes import DType, Number
 from fusewright.ir.core.exprs import Part
@@ -73,7 +77,7 @@ RESULTS = Form(np.dtype(object), ())
 
 
 class Value:
-    """An immutable tensor, or a lifted scalar, with its shape in this call."""
+    """An immutable tensor, or a lifted scalar, with its shape."""
 
     __slots__ = ("counts", "dtype", "form", "is_lifted", "ref", "shape")
 
@@ -133,14 +137,15 @@ class Journal:
         self._last_site: Site = None
         self._span: Hashable = None
         self._in_call: dict[int, int] = {}
+        self._hints: tuple[bool, ...] = ()
+        self._measures = Measures(Quantities(), [])
         self._clear()
 
     def _clear(self) -> None:
         self.tokens: list[int] = []
         self.shapes: list[Shape] = []
         self.operands: list[int] = []
-        self.numbers: list[Number] = []
-        self.followed: dict[int, Extent] = {}  # By the position of its example among the numbers.
+        self.numbers: list[Any] = []
         self.extra_cost = 0  # For ops that take longer to record than those on single elements.
         self.next_check_at = MAX_OPS
         self._starts = [(0, 0)]
@@ -155,10 +160,11 @@ class Journal:
 
     # Writing.
 
-    def input(self, array: NDArray, name: str) -> Value:
+    def input(self, array: NDArray, name: str, shape: Shape | None = None) -> Value:
         element_type(array.dtype)
         form = form_of(array.dtype, tuple([n == 1 for n in array.shape]))
-        self.inputs.append((value := Value(~len(self.arrays), array.shape, form), Layout.of(array)))
+        value = Value(~len(self.arrays), shape or array.shape, form)
+        self.inputs.append((value, Layout.of(array)))
         self.arrays.append(array)
         self.input_names.append(name)
         return value
@@ -175,7 +181,7 @@ class Journal:
         tokens: Sequence[int],
         shapes: Sequence[Shape],
         operands: Sequence[int],
-        numbers: Sequence[Number],
+        numbers: Sequence[Any],
     ) -> int:
         """Record ops like some earlier ones. Returns the position of the last."""
         self.operands += operands
@@ -206,8 +212,21 @@ class Journal:
 
     def _append(self, shape: Shape, form: Form, entry: tuple[Any, ...]) -> Value:
         operands: list[int] = []
-        numbers: list[Number] = []
+        numbers: list[Any] = []
         return self.add(shape, form, self._strip(entry, operands, numbers), operands, numbers)
+
+    def finish(self, table: Quantities) -> None:
+        """Make the last assumptions. Hints count only if there are enough updates to matter."""
+        is_hinted = [kind.pattern[-1] is Gap.HINT for kind in self.kinds]
+        hinted = [at for at, token in enumerate(self.tokens) if is_hinted[token]]
+        if len(hinted) > LONGEST_FUSED[Part.SMALL]:
+            self._hints = tuple(is_small_part(*self._updated(self.op(at))) for at in hinted)
+        self._measures = Measures(table, self.numbers)
+
+    @property
+    def place(self) -> Hashable:
+        """That of the `site` in the source."""
+        return self.site and self.span_of(*self.site)
 
     def span_of(self, code: CodeType, offset: int) -> Hashable:
         """In the source. The offset itself moves once Python has specialized the instruction."""
@@ -215,20 +234,16 @@ class Journal:
             self._spans[id(code)] = [(id(code), *span) for span in code.co_positions()]
         return self._spans[id(code)][offset // 2]
 
-    def _strip(self, parts: tuple[Any, ...], operands: list[int], numbers: list[Number]) -> Pattern:
+    def _strip(self, parts: tuple[Any, ...], operands: list[int], numbers: list[Any]) -> Pattern:
         found = []
         for part in parts:
             if type(part) is Value:
-                if not part.is_lifted:
-                    operands.append(part.ref)
-                elif type(part.ref) is Extent:
-                    self.followed[len(self.numbers) + len(numbers)] = part.ref
-                    numbers.append(part.ref.example)
-                else:
-                    numbers.append(part.ref)
+                (numbers if part.is_lifted else operands).append(part.ref)
                 part = part.form
             elif isinstance(part, tuple):
                 part = self._strip(part, operands, numbers)
+            elif type(part) is Size:
+                part = int(part)
             found.append(part)
         return tuple.__new__(type(parts), found)
 
@@ -262,43 +277,54 @@ class Journal:
     def size_of(self, ref: int) -> int:
         return math.prod(examples(self.value(ref).shape))
 
+    def scalars(self) -> list[tuple[Any, DType]]:
+        """The number and the type of each scalar argument of the fusion."""
+        by_token = {token: _lifted_types(self.kinds[token].pattern) for token in set(self.tokens)}
+        dtypes = (dtype for token in self.tokens for dtype in by_token[token])
+        lifted = enumerate(zip(self.numbers, dtypes, strict=True))
+        return [
+            *((number, DType.INT64) for number in self._measures.arguments),
+            *(pair for at, pair in lifted if at not in self._measures.places),
+        ]
+
     @property
     def input_values(self) -> list[Any]:
-        """An array or a number for each argument of the fusion."""
-        return [*self.arrays, *self.numbers]
+        """For each argument of the fusion, its array or its number in the call that was traced."""
+        return [*self.arrays, *(_example_as(*pair) for pair in self.scalars())]
 
     def key(self) -> Hashable:
-        """The hints of updates count only if there are enough updates for them to matter."""
         patterns = tuple([self.kinds[token].pattern for token in self.tokens])
-        hinted = [at for at, pattern in enumerate(patterns) if pattern[-1] is Gap.HINT]
-        hints = (
-            map(self._hint, map(self.op, hinted)) if len(hinted) > LONGEST_FUSED[Part.SMALL] else ()
-        )
         inputs = tuple((value.dtype, layout) for value, layout in self.inputs)
-        return inputs, patterns, tuple(self.operands), tuple(hints), self.is_atomic
+        operands = tuple(self.operands)
+        return inputs, patterns, operands, self._hints, self._measures.key(), self.is_atomic
 
-    def _hint(self, op: Op) -> bool:
-        whole, part = map(self.value, op.operands[:2])
-        return is_small_part(part.shape, whole.shape)
+    def _updated(self, op: Op) -> tuple[Shape, Shape]:
+        """The shapes of the part and of the whole."""
+        return self.value(op.operands[1]).shape, self.value(op.operands[0]).shape
 
     def build(self) -> Fusion:
         budget.spend(budget.OP * len(self.tokens))
-        return self.extend(Builder())
+        return self.extend(Builder(), self._measures)
 
-    def extend(self, builder: Builder) -> Fusion:
+    def extend(self, builder: Builder, measures: Measures | None = None) -> Fusion:
         """Add to a fusion the inputs and the ops that it lacks."""
         fusion, known = builder.fusion, len(builder.inputs)
         for (value, layout), array in zip(self.inputs[known:], self.arrays[known:], strict=True):
             builder.inputs.append(fusion.add_tensor_input(element_type(value.dtype), layout))
             builder.given[builder.inputs[-1]] = array
+        computed = measures.build(fusion) if measures else {}
 
         def lift(positions: Iterator[int], dtype: DType) -> Val:
-            builder.given[scalar := fusion.add_scalar_input(dtype)] = self.numbers[next(positions)]
+            if (at := next(positions)) in computed:
+                return computed[at]
+            scalar = fusion.add_scalar_input(dtype)
+            builder.given[scalar] = _example_as(self.numbers[at], dtype)
             return scalar
 
         for op in map(self.op, range(len(builder.results), len(self.tokens))):
             pattern, fusion.places = op.kind.pattern, self.places(len(builder.results))
-            gaps = {Gap.FUSION: fusion, Gap.HINT: pattern[-1] is Gap.HINT and self._hint(op)}
+            hint = pattern[-1] is Gap.HINT and is_small_part(*map(examples, self._updated(op)))
+            gaps = {Gap.FUSION: fusion, Gap.HINT: hint}
             operands = map(builder.node, op.operands)
             function, *rest = fill(
                 pattern, operands, functools.partial(lift, iter(op.numbers)), gaps
@@ -323,8 +349,24 @@ def fill(
     return tuple.__new__(type(pattern), map(filled, pattern))
 
 
+def _lifted_types(pattern: Pattern) -> list[DType]:
+    found = []
+    for part in pattern:
+        if type(part) is Form and part.units is None:
+            found.append(element_type(part.dtype))
+        elif isinstance(part, tuple):
+            found += _lifted_types(part)
+    return found
+
+
+def _example_as(number: Any, dtype: DType) -> Number:
+    if type(number) is Size and dtype.is_float:
+        return float(dtype.numpy.type(float(number.example)))
+    return cast(Number, example_number(number))
+
+
 def is_small_part(part: Shape, whole: Shape) -> bool:
-    return math.prod(examples(whole)) > max(LARGE, 4 * math.prod(examples(part)))
+    return math.prod(whole) > LARGE and math.prod(whole) > 4 * math.prod(part)
 
 
 def too_long() -> PastLimit:

@@ -15,8 +15,8 @@ import numpy as np
 from fusewright import budget
 from fusewright.frontends.numpy.abandon import Failure
 from fusewright.frontends.numpy.arrays.gpu import with_elements
-from fusewright.frontends.numpy.record.extents import examples
 from fusewright.frontends.numpy.record.journal import Builder, Value
+from fusewright.frontends.numpy.record.symbols import example_number
 from fusewright.frontends.numpy.record.tape import Tape
 from fusewright.graph import topo_exprs
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -65,7 +65,9 @@ class Samples:
             needed.update(zip(op.outputs, map(np.asarray, results), strict=True))
             budget.spend(budget.ELEMENT * needed[op.output].size)
         arrays = map(read, targets)
-        return [x.dtype.type(*examples([x.ref])) if x.is_lifted else next(arrays) for x in values]
+        return [
+            x.dtype.type(example_number(x.ref)) if x.is_lifted else next(arrays) for x in values
+        ]
 
     def provide(self, values: Sequence[Value], arrays: Sequence[NDArray]) -> None:
         for node, array in zip(self._nodes(values), arrays, strict=True):

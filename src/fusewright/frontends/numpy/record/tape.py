@@ -12,7 +12,6 @@ import numpy as np
 
 from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.record.cuts import cut, put
-from fusewright.frontends.numpy.record.extents import Extent
 from fusewright.frontends.numpy.record.journal import (
     LARGE,
     Gap,
@@ -24,6 +23,9 @@ from fusewright.frontends.numpy.record.journal import (
 )
 from fusewright.frontends.numpy.record.journal import Shape as Shape
 from fusewright.frontends.numpy.record.journal import Value as Value
+from fusewright.frontends.numpy.record.sizes import Size, current, extent
+from fusewright.frontends.numpy.record.spans import Span
+from fusewright.frontends.numpy.record.symbols import Variable, current_number
 from fusewright.ir import DType, TensorView, ops
 from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -45,7 +47,7 @@ WHOLE_VIEWS = {ops.reshape, ops.permute, ops.squeeze, ops.broadcast}
 VIEWS = {*WHOLE_VIEWS, cut, ops.expand, ops.restride}
 _BARE = {*VIEWS, ops.host_call, list.__getitem__, Fusion.add_output, Fusion.add_write}
 
-Ranges = tuple[range | None, ...]  # For each axis, the positions kept, or None for all of them.
+Ranges = tuple[Span | None, ...]  # For each axis, the positions kept, or None for all of them.
 
 
 class Tape(Journal):
@@ -55,16 +57,15 @@ class Tape(Journal):
         super().__init__()
         self.has_effects = False  # Whether anything is returned, written or checked.
         self.drops_imaginary = False  # Whether it has a cast that NumPy warns of.
-        self.extents: list[Extent] = []  # Those of the results of host ops.
         self.written_size = 0  # The elements that are stored into inputs.
         self.compared_size = 0  # Those of them that are stored only if they have changed.
         self._output_count = 0
         self._is_on_gpu: list[bool] = []  # For the first so many ops.
         self._has_gpu_inputs = False
 
-    def input(self, array: NDArray, name: str) -> Value:
+    def input(self, array: NDArray, name: str, shape: Shape | None = None) -> Value:
         self._has_gpu_inputs |= isinstance(array, Shadow)
-        return super().input(array, name)
+        return super().input(array, name, shape)
 
     def is_on_gpu(self, x: Value) -> bool:
         """Whether `x` comes from a CuPy array. Uncompiled, CuPy would then compute with it."""
@@ -79,11 +80,11 @@ class Tape(Journal):
             known.append(any(map(is_so, self.op(at).operands)))
         return is_so(x.ref)
 
-    def lift(self, number: int) -> Value:
-        return Value(int(number), (), _SIZE)
+    def lift(self, number: int | Size) -> Value:
+        return Value(number if type(number) is Size else int(number), (), _SIZE)
 
-    def extent(self, extent: int) -> Value | int:
-        return 1 if extent == 1 else Value(int(extent), (), _SIZE)
+    def extent(self, size: int) -> Value | int:
+        return 1 if size == 1 else self.lift(size)
 
     def are_equal(self, one: Value, other: Value) -> bool:
         """Whether the two are made by the same few ops from the same values."""
@@ -96,11 +97,10 @@ class Tape(Journal):
             if min(pair) < 0:
                 return False
             left, right = map(self.op, pair)
-            numbers = (
-                [self.followed.get(at, self.numbers[at]) for at in x.numbers] for x in (left, right)
-            )
-            is_alike = left.kind == right.kind and left.kind.pattern[0] is not ops.host_call
-            if not is_alike or len(set(map(repr, numbers))) > 1:
+            if left.kind != right.kind or left.kind.pattern[0] is ops.host_call:
+                return False
+            ones, others = (map(self.numbers.__getitem__, x.numbers) for x in (left, right))
+            if not all(map(_are_same, ones, others)):
                 return False
             pending += zip(left.operands, right.operands, strict=True)
         return len(pending) <= _MAX_COMPARED
@@ -122,15 +122,12 @@ class Tape(Journal):
 
     # Inputs and outputs.
 
-    def scalar(self, number: Number | Extent, dtype: np.dtype[Any]) -> Value:
+    def scalar(self, number: Number | Size | Variable, dtype: np.dtype[Any]) -> Value:
+        """A `Size` is taken as a float32, a float64 or an integer type that must hold it."""
         element_type(dtype)
-        return Value(int(number) if type(number) is Extent else number, (), form_of(dtype, None))
-
-    def size(self, extent: int, dtype: np.dtype[Any] = _INDEX) -> Value:
-        """An entry of a shape as a number, which does not specialize it if it is an `Extent`."""
-        if isinstance(extent, Extent):
-            self.extents.append(extent)
-        return Value(extent, (), form_of(dtype, None))
+        if isinstance(number, Size) and dtype != _INDEX and number.is_measured:
+            return self.cast(self.lift(number), dtype)
+        return Value(number, (), form_of(dtype, None))
 
     def tensor(self, x: Value) -> Value:
         return self.record((), x.dtype, ops.full, (), x) if x.is_lifted else x
@@ -168,12 +165,13 @@ class Tape(Journal):
     def iota(self, count: int) -> Value:
         return self.record((count,), _INDEX, ops.iota, Gap.FUSION, self.extent(count))
 
-    def arange(self, positions: range) -> Value:
-        result = self.iota(len(positions))
-        if positions.step != 1:
-            result = self.elementwise("multiply", result, self.scalar(positions.step, _INDEX))
-        result = self.elementwise("add", result, self.scalar(positions.start, _INDEX))
-        result.counts = (positions.start, positions.step) == (0, 1)
+    def arange(self, positions: Span) -> Value:
+        start, length, step = positions
+        result = self.iota(length)
+        if step != 1:
+            result = self.elementwise("multiply", result, self.scalar(step, _INDEX))
+        result = self.elementwise("add", result, self.scalar(start, _INDEX))
+        result.counts = type(start) is int and (start, step) == (0, 1)
         return result
 
     def elementwise(self, name: str, *operands: Value) -> Value:
@@ -229,8 +227,7 @@ class Tape(Journal):
         """`function` is part of the key, so it must compare by value."""
         self.has_effects = True
         forms = tuple(
-            (element_type(dtype), tuple(1 if n == 1 else self.size(n) for n in shape))
-            for shape, dtype in results
+            (element_type(dtype), tuple(map(self.extent, shape))) for shape, dtype in results
         )
         return self.unpack(
             (ops.host_call, Gap.FUSION, name, function, tuple(operands), forms), results
@@ -293,11 +290,11 @@ class Tape(Journal):
 
     def restride(self, x: Value, terms: tuple[tuple[int, ...], ...], shape: Shape) -> Value:
         kept = {at[0] for at in terms if len(at) == terms.count(at) == 1}
-        sizes = tuple(self.extent(extent) for at, extent in enumerate(shape) if at not in kept)
+        sizes = tuple(self.extent(size) for at, size in enumerate(shape) if at not in kept)
         return self.record(shape, x.dtype, ops.restride, x, terms, sizes)
 
     def update_slice(
-        self, base: Value, x: Value, ranges: Sequence[range | Value | None], dropped: Sequence[int]
+        self, base: Value, x: Value, ranges: Sequence[Span | Value | None], dropped: Sequence[int]
     ) -> Value:
         """The inverse of `slice`. The position of a dropped axis may be a checked value."""
         cuts, numbers, _ = _cuts(base.shape, ranges, dropped)
@@ -308,20 +305,20 @@ class Tape(Journal):
         return self.add(base.shape, base.form, pattern, operands, numbers)
 
     def pad(self, x: Value, widths: Sequence[Sequence[int]], fill: Value) -> Value:
-        shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True))
+        shape = tuple(extent(n + sum(pair)) for n, pair in zip(x.shape, widths, strict=True))
         placement = tuple(
-            (self.lift(before), self.extent(extent)) if before or after else None
-            for (before, after), extent in zip(widths, shape, strict=True)
+            (self.lift(before), self.extent(size)) if before or after else None
+            for (before, after), size in zip(widths, shape, strict=True)
         )
         return self.record(shape, x.dtype, ops.pad, x, placement, fill)
 
     def concatenate(self, pieces: Sequence[Value], axis: int) -> Value:
-        first, extent = pieces[0], sum(piece.shape[axis] for piece in pieces)
-        if extent == 1 or len(pieces) == 1:
+        first, size = pieces[0], sum(piece.shape[axis] for piece in pieces)
+        if size == 1 or len(pieces) == 1:
             return max(pieces, key=lambda piece: piece.shape[axis])
-        shape = (*first.shape[:axis], extent, *first.shape[axis + 1 :])
+        shape = (*first.shape[:axis], size, *first.shape[axis + 1 :])
         is_large = len(pieces) > LONGEST_FUSED[Part.PIECE] and math.prod(shape) > LARGE
-        entry = ops.concatenate, tuple(pieces), axis, self.lift(extent), is_large
+        entry = ops.concatenate, tuple(pieces), axis, self.lift(size), is_large
         return self.record(shape, first.dtype, *entry)
 
     def lookup(self, table: Value, axis: int, indices: Value, owner: Value | None = None) -> Value:
@@ -357,6 +354,14 @@ class Tape(Journal):
         return self.record(base.shape, base.dtype, ops.scatter, base, indices, self.tensor(x), axis)
 
 
+def _are_same(one: Any, other: Any) -> bool:
+    """Whether two numbers of a tape have the same bits in every call."""
+    one, other = current_number(one), current_number(other)
+    if Variable in (type(one), type(other)):
+        return one is other
+    return bool(one == other) if Size in (type(one), type(other)) else repr(one) == repr(other)
+
+
 def _wrap(table: TensorView, indices: TensorView, axis: int) -> TensorView:
     return ops.elementwise("remainder", ops.cast(indices, DType.INT64), table.shape[axis])
 
@@ -369,7 +374,7 @@ def is_barrier(kind: Kind) -> bool:
 
 
 def _cuts(
-    shape: Shape, ranges: Sequence[range | Value | None], dropped: Sequence[int]
+    shape: Shape, ranges: Sequence[Span | Value | None], dropped: Sequence[int]
 ) -> tuple[Pattern, list[int], Shape]:
     """The pattern and the numbers of an index, and the shape that it leaves."""
     cuts: list[Any] = []
@@ -377,10 +382,10 @@ def _cuts(
     for axis, kept in enumerate(ranges):
         if type(kept) is Value:
             cuts.append(kept.form)
-        elif type(kept) is range and axis in dropped:
+        elif type(kept) is Span and axis in dropped:
             cuts.append(_SIZE)
             numbers.append(kept.start)
-        elif type(kept) is not range or shape[axis] == (count := len(kept)) == 1:
+        elif type(kept) is not Span or ((count := kept.length) == 1 and shape[axis] == 1):
             cuts.append(None)
             left.append(shape[axis])
         else:
@@ -407,12 +412,12 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
         return longest
     result = list(longest)
     for shape in shapes:
-        for axis, extent in enumerate(shape, len(longest) - len(shape)):
+        for axis, size in enumerate(shape, len(longest) - len(shape)):
             if result[axis] == 1:
-                result[axis] = extent
-            elif extent != 1 and extent != result[axis]:
+                result[axis] = size
+            elif size != 1 and size != result[axis]:
                 raise ValueError(f"cannot broadcast the shapes {shapes}")
-    return tuple(result)
+    return tuple(map(current, result))
 
 
 def has_kernel(name: str, dtypes: tuple[np.dtype[Any], ...]) -> bool:
@@ -428,8 +433,8 @@ def _result_type(name: str, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype[Any] 
 
 
 def _without(shape: Shape, axes: tuple[int, ...]) -> Shape:
-    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
-def _with(shape: Shape, axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
+def _with(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])

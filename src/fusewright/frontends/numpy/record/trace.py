@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -17,24 +20,30 @@ from fusewright.frontends.numpy.arrays.arrays import Array, Input
 from fusewright.frontends.numpy.arrays.overlap import CallerMemory
 from fusewright.frontends.numpy.arrays.stores import StoreLog
 from fusewright.frontends.numpy.arrays.views import apply_steps
-from fusewright.frontends.numpy.guards.guards import tuple_of
-from fusewright.frontends.numpy.guards.script import Script, Symbol
+from fusewright.frontends.numpy.guards import layouts
+from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.hosting.reach import HostFunctions
 from fusewright.frontends.numpy.python.inspection import describe, is_plain, is_record, is_scalar
 from fusewright.frontends.numpy.python.onlookers import Unavailable, is_onlooking
-from fusewright.frontends.numpy.record.constants import (
-    MAX_SYMBOLS,
-    Constants,
-    Scalars,
-    TooManySymbols,
-)
-from fusewright.frontends.numpy.record.extents import Extent
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.constants import Constants, Scalars
+from fusewright.frontends.numpy.record.numbers import Numbers
 from fusewright.frontends.numpy.record.samples import Samples
+from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape
 from fusewright.ir.core.dtypes import Array as NDArray
 
 _CALLS_PER_CHARGE = 4096
 _MAX_KEPT_BYTES = 1 << 16
+
+
+class Symbolic(IntEnum):
+    """Which numbers the user's code gets proxies for. The rest are specialized."""
+
+    NONE = 0
+    ARGUMENTS = 1
+    ALL = 2  # With captured numbers, and sizes.
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +52,8 @@ class Trace:
 
     rolls: bool = False  # Whether the stretches of the tape that repeat are to become loops.
     strict: bool = False  # Whether a loop that does not roll is compiled, however long that takes.
-    changing: frozenset[str] = frozenset()  # The labels of captured numbers to treat as arguments.
+    symbolic: Symbolic = Symbolic.ALL
+    looped: frozenset[Hashable] = frozenset()  # The places that a `Retrace` has named.
     tape: Tape = field(default_factory=Tape)
     unrolled: Tape = field(init=False)  # The same, until rolling gives a new `tape`.
     script: Script = field(default_factory=Script)
@@ -57,20 +67,20 @@ class Trace:
     selections: dict[Array, Any] = field(default_factory=dict)
     """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
     models: dict[Hashable, Any] = field(default_factory=dict)  # See `library.shortcuts`.
-    counts: set[int] = field(default_factory=set)  # The integer arguments that are specialized.
-    lengths: dict[str, set[int]] = field(default_factory=dict)  # That each host op last made.
-    varying_count: int = 0  # Of the host ops that made other lengths than before.
+    proxied: set[Symbolic] = field(default_factory=set)  # The kinds that it has made proxies for.
+    measuring: Counter[Hashable] = field(default_factory=Counter)  # See `hosting.shapes`.
     _call_count: int = 0
     _charged_length: int = 0  # That of the tape, when calls were last paid for.
-    _derived: dict[Hashable, Symbol] = field(default_factory=dict)
-    _made: dict[Hashable, Input] = field(default_factory=dict)  # Equal calls give one input.
+    _repeated: dict[Hashable, Any] = field(default_factory=dict)  # Equal calls give one result.
+    numbers: Numbers = field(init=False)
     scalars: Scalars = field(init=False)
     constants: Constants = field(init=False)
 
     def __post_init__(self) -> None:
         self.unrolled = self.tape
         self.constants = Constants(self.tape, self.script)
-        self.scalars = Scalars(self.tape, self.script)
+        self.numbers = Numbers(self.tape, self.script)
+        self.scalars = Scalars(self.tape, self.script, self.numbers, self.looped)
         self.samples = Samples(self.tape)
         self.host_functions = HostFunctions(self.script, self.memory)
 
@@ -106,31 +116,38 @@ class Trace:
     def external(self, array: NDArray, name: str) -> Array:
         """An argument or a captured array, which each call reads from the variable `name`."""
         if type(array) is np.ndarray:
-            self.script.require_like(name, array)
+            form = layouts.enter(self.script, self.numbers.table, array, name)
         else:
-            array, self.is_on_gpu = gpu.enter(self.script, array, name), True
-        root = Array.of_input(Input(array, name, is_external=True))
+            array, form, self.is_on_gpu = gpu.enter(self.script, array, name), None, True
+        root = Array.of_input(Input(array, name, is_external=True, form=form))
         root.storage.memory, root.storage.root, root.storage.log = self.memory, root, StoreLog()
         self.memory.add(root)
         return root
 
     def specialize(self, symbol: Symbol) -> Any:
-        """The value of `symbol`, on which the trace depends from now on."""
-        pending = [symbol]
-        while pending:
-            if (each := pending.pop()).computed:
-                cause = "needs a number that is computed from the values in an array"
-                raise Abandon(cause, needs_values=True)
-            if not each.is_specialized:
-                each.is_specialized = True
-                pending += reversed(each.operands)
-                if not each.operands:
-                    self.script.require_same(each.name, each.value)
-                    self.counts.update([each.value] if type(each.value) is int else [])
-        return symbol.value
+        return self.numbers.specialize(symbol)
+
+    def specialize_shapes(self) -> None:
+        """For a decision that has gone by the sizes of this call."""
+        for root in self.memory.roots:
+            sizes.specialize(root.shape)
+        for symbol in self.numbers.entered:
+            if symbol.size is not None:
+                self.specialize(symbol)
+
+    def integers(self, tree: Any) -> Any:
+        """As `concrete`, but with a `Size` for each integer that may change."""
+        if type(tree) is Symbol and tree.size is not None:
+            return tree.size.current()
+        if type(tree) in (tuple, list):
+            return type(tree)(map(self.integers, tree))
+        if type(tree) is slice:
+            start, stop = self.integers((tree.start, tree.stop))
+            return slice(start, stop, self.concrete(tree.step))
+        return self.concrete(tree)
 
     def concrete(self, tree: Any) -> Any:
-        """`tree` with real values in it, for a use such as an axis, a shape or a branch."""
+        """`tree` with real values in it, for a use such as an axis or a branch."""
         if isinstance(tree, Symbol):
             return self.specialize(tree)
         if type(tree) in (tuple, list):
@@ -149,30 +166,47 @@ class Trace:
     def evaluate(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call a pure function whose arguments hold no arrays.
 
-        If they hold symbols, the script repeats the call, so that `x * (1 - rate)` need not be
-        traced for each rate. Large arrays are made again too, rather than kept in the cache.
+        If they hold symbols, the script repeats the call. Large arrays are made again too, rather
+        than kept in the cache.
         """
         symbols: list[Symbol] = []
         values = self._substitute(args, symbols)
-        result = function(*values, **kwargs)
-        is_array = type(result) is np.ndarray
-        if is_array and (symbols or result.nbytes > _MAX_KEPT_BYTES):
-            if (key := _call_key(function, args, kwargs)) not in self._made:
-                name = self._repeat(function, args, kwargs)
-                self.script.require_like(name, result)
-                self._made[key] = Input(result, name, is_external=False, symbols=symbols)
-            return Array.of_input(self._made[key])
-        if symbols and is_scalar(result):
-            if (key := _call_key(function, args, kwargs)) not in self._derived:
-                if len(self._derived) == MAX_SYMBOLS:
-                    raise TooManySymbols
-                name = self._repeat(function, args, kwargs)
-                self.script.require_type(name, type(result))
-                self._derived[key] = Symbol(name, result, tuple(symbols))
-            return self._derived[key]
-        for symbol in symbols:
-            self.specialize(symbol)
-        return self._adopt(result)
+        key = _call_key(function, args, kwargs) if symbols else None
+        if key not in self._repeated:
+            result = function(*values, **kwargs)
+            is_test = type(result) in (bool, np.bool_)
+            if symbols:
+                self.numbers.count_call(symbols, is_test)
+                symbols = [symbol for symbol in symbols if not symbol.is_specialized]
+            is_array = type(result) is np.ndarray
+            is_large = is_array and result.nbytes > _MAX_KEPT_BYTES
+            if not (is_large or (symbols and (is_array or is_test or is_scalar(result)))):
+                self.concrete(symbols)
+                return self._adopt(result)
+            if (key := key or _call_key(function, args, kwargs)) not in self._repeated:
+                may_keep = not is_large and function is not np.asarray and _is_hashable(values)
+                call = self.numbers.spell_call(
+                    function, args, kwargs, symbols if may_keep else None
+                )
+                self._repeated[key] = self._repeat(call, result, symbols, may_keep)
+        known = self._repeated[key]
+        return Array.of_input(known) if type(known) is Input else known
+
+    def _repeat(self, call: str, result: Any, symbols: list[Symbol], is_kept: bool) -> Any:
+        if type(result) in (bool, np.bool_):
+            self.numbers.assume(result, call, symbols)
+            return result
+        if type(result) is not np.ndarray:
+            return self.numbers.derive(result, call, symbols)
+        name, form = self.script.read(call), None
+        self.script.labels[name] = "a new array"
+        if symbols and not self.is_on_gpu:
+            form = layouts.enter(self.script, self.numbers.table, result, name)
+            if is_kept:
+                sizes.assume(math.prod(form[0]) * result.itemsize <= _MAX_KEPT_BYTES)
+        else:
+            self.script.require_like(name, result)
+        return Input(result, name, is_external=False, symbols=symbols, form=form)
 
     def _adopt(self, result: Any) -> Any:
         if type(result) is np.ndarray:
@@ -190,25 +224,18 @@ class Trace:
         if type(tree) in (tuple, list):
             return type(tree)([self._substitute(item, unspecialized) for item in tree])
         if not isinstance(tree, Symbol):
-            return int(tree) if type(tree) is Extent else tree
-        if tree.computed:
+            return int(tree) if type(tree) is Size else tree
+        if tree.computed or sizes.is_measured([tree.size]):
             return self.specialize(tree)
         if not tree.is_specialized:
             unspecialized.append(tree)
         return tree.value
 
-    def _repeat(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> str:
-        keywords = [f"**{self.script.constant(kwargs)}"] if kwargs else []
-        return self.script.read(self.script.call(function, *map(self._spell, args), *keywords))
 
-    def _spell(self, tree: Any) -> str:
-        if type(tree) in (tuple, list) and all(map(is_plain, tree)):
-            return self.script.constant(tree)
-        if type(tree) is list:
-            return f"[{', '.join(map(self._spell, tree))}]"
-        if type(tree) is tuple:
-            return tuple_of(map(self._spell, tree))
-        return tree.name if isinstance(tree, Symbol) else self.script.constant(tree)
+def _is_hashable(tree: Any) -> bool:
+    if type(tree) is tuple:
+        return all(map(_is_hashable, tree))
+    return is_plain(tree) and type(tree) is not slice
 
 
 def _call_key(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Hashable:

@@ -4,6 +4,7 @@ steps     the tape as arrays
 repeats   finds where the tokens repeat
 flow      finds where each operand comes from: this iteration, an earlier one, or outside
 drafts    makes a loop op of one run
+columns   says which of its numbers change, and specializes those
 waste     gives up where NumPy would be faster
 rewrite   writes the tape again, with those in it
 limits    gives up while the tape is recorded, if it is too long

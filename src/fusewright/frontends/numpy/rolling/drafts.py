@@ -12,7 +12,9 @@ import numpy as np
 
 from fusewright.frontends.numpy.record.cuts import put
 from fusewright.frontends.numpy.record.journal import RESULTS, Form, Gap, fill
+from fusewright.frontends.numpy.record.numbers import Numbers
 from fusewright.frontends.numpy.record.tape import VIEWS
+from fusewright.frontends.numpy.rolling.columns import Column, column_of
 from fusewright.frontends.numpy.rolling.flow import (
     Carried,
     Irregular,
@@ -78,8 +80,10 @@ def add_draft(fusion: Fusion, draft: Draft, operands: Any, results: Any) -> list
 class Drafter:
     """Raises `Irregular`, or makes the `draft`, its inputs in order, and its `results`."""
 
-    def __init__(self, steps: Steps, root: Level, escaping: Sequence[int]) -> None:
-        self._steps = steps
+    def __init__(
+        self, steps: Steps, root: Level, escaping: Sequence[int], numbers: Numbers
+    ) -> None:
+        self._steps, self._numbers = steps, numbers
         self._stretches, self._sources = list(root.stretches()), sources_of(steps, root)
         self._small_updates = set(filter(self._is_small_update, self._sources))
         if root.trips.tolist() == [1]:  # An update is in place only if its base is carried.
@@ -166,7 +170,7 @@ class Drafter:
         made = [Made(stretch, offset) for offset in range(stretch.length)]
         refs: dict[Source, _Ref] = {}
         inputs: dict[int, _Ref] = {}
-        symbols: list[tuple[Array, DType]] = []  # In the order of the fusion's.
+        symbols: list[Column] = []  # In the order of the fusion's.
         lifted: dict[tuple[DType, bytes], _Ref] = {}
 
         def append(*entry: Any) -> _Ref:
@@ -187,15 +191,17 @@ class Drafter:
                 inputs[variable] = append(*entry)
                 if layout.order:
                     shapes = steps.shapes(places)
-                    symbols.extend((shapes[:, axis], DType.INT64) for axis in layout.order)
+                    for axis in layout.order:
+                        extents = [shape[axis] for shape in shapes]
+                        symbols.append(column_of(extents, DType.INT64, self._numbers))
             return inputs[variable]
 
         def lift(op: Made, slots: Iterator[int], dtype: DType) -> _Ref:
-            column = steps.numbers(op.places, next(slots), dtype.numpy)
-            key = dtype, column.tobytes()
-            if key not in lifted or _is_constant(column):  # Constants may be equal by chance.
+            column = column_of(steps.numbers(op.places, next(slots)), dtype, self._numbers)
+            key = column.key
+            if key not in lifted or column.values is None:  # Constants may be equal by chance.
                 lifted[key] = append(Fusion.add_scalar_input, Gap.FUSION, dtype)
-                symbols.append((column, dtype))
+                symbols.append(column)
             return lifted[key]
 
         is_computed = has_computed_position(steps.kind(made[0].first))
@@ -229,20 +235,20 @@ class Drafter:
         variables = tuple(inputs), tuple(map(self._variables.__getitem__, outputs))
         return Block(cast(Any, tuple(entries)), *variables, positions, numbers, width, exports)
 
-    def _tabulate(self, symbols: list[tuple[Array, DType]]) -> tuple[tuple[Number, ...], int]:
+    def _tabulate(self, symbols: list[Column]) -> tuple[tuple[Number, ...], int]:
         offsets: dict[tuple[DType, bytes], int] = {}
         table: list[Array] = []
-        for column, dtype in symbols:
-            if not _is_constant(column) and (key := (dtype, column.tobytes())) not in offsets:
-                offsets[key] = sum(words.shape[1] for words in table)
-                table.append(np.zeros((len(column), words_of(dtype)), np.int64))
-                table[-1].view(dtype.numpy)[:, 0] = column
+        for column in symbols:
+            if column.values is not None and column.key not in offsets:
+                offsets[column.key] = sum(words.shape[1] for words in table)
+                table.append(np.zeros((len(column.values), words_of(column.dtype)), np.int64))
+                table[-1].view(column.dtype.numpy)[:, 0] = column.values
         position = self._give(np.hstack(table)) if table else 0
         numbers = tuple(
-            Number(self._give((column[0].item(), dtype)))
-            if _is_constant(column)
-            else Number(position, offsets[dtype, column.tobytes()])
-            for column, dtype in symbols
+            Number(self._give((column.steady, column.dtype)))
+            if column.values is None
+            else Number(position, offsets[column.key])
+            for column in symbols
         )
         return numbers, sum(words.shape[1] for words in table)
 
@@ -308,7 +314,3 @@ def _sample(op: Made) -> Array:
 
 def _runs(op: Made, places: list[int]) -> Array:
     return np.asarray(np.searchsorted(op.stretch.starts, np.array(places) - op.offset))
-
-
-def _is_constant(column: Array) -> bool:
-    return column.tobytes() == column[:1].tobytes() * len(column)

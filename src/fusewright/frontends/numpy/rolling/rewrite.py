@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusewright.frontends.numpy.guards.script import Script
-from fusewright.frontends.numpy.record import journal
+from fusewright.frontends.numpy.record import journal, sizes
 from fusewright.frontends.numpy.record.journal import LARGE, Gap, Value
+from fusewright.frontends.numpy.record.numbers import Numbers
+from fusewright.frontends.numpy.record.spans import Span
 from fusewright.frontends.numpy.record.tape import VIEWS, WHOLE_VIEWS, Tape
 from fusewright.frontends.numpy.rolling.drafts import Draft, Drafter, add_draft
 from fusewright.frontends.numpy.rolling.flow import Irregular, Level, nests_of
@@ -26,16 +28,16 @@ from fusewright.runtime.locking import compiling
 _MAX_RESIZABLE_OPS = 400
 
 
-def roll(tape: Tape, script: Script, counts: Collection[int], strict: bool) -> Tape:
-    """A tape with the same results. `counts` are numbers that the next call may change."""
+def roll(tape: Tape, script: Script, numbers: Numbers, strict: bool) -> Tape:
+    """A tape with the same results."""
     rolled, copied, input_count = tape, 0, len(tape.inputs)
     is_due = len(tape.tokens) > journal.MAX_OPS
     is_due |= any(map(has_computed_position, tape.kinds))
     if is_due or max(Counter(tape.tokens).values(), default=0) >= 3:
         with compiling():
             steps = Steps(tape)
-            writer = _Writer(steps, script)
-            writer.write(find_runs(steps, counts))
+            writer = _Writer(steps, script, numbers)
+            writer.write(find_runs(steps, numbers.counts))
         rolled, copied = writer.tape, writer.copied
         if not strict:
             check_unrolled(tape, writer.unrolled, input_count)
@@ -52,12 +54,12 @@ class _Row(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, steps: Steps, script: Script) -> None:
+    def __init__(self, steps: Steps, script: Script, numbers: Numbers) -> None:
         self.tape = steps.tape.without_ops()
         self.copied = 0
         """The elements of the views that its loops copy."""
         self.unrolled: list[int] = []
-        self._steps, self._script = steps, script
+        self._steps, self._script, self._numbers = steps, script, numbers
         self._drafts: dict[Hashable, Draft] = {}
         self._refs: dict[int, int] = {}
         self._rows: dict[int, _Row] = {}
@@ -91,7 +93,7 @@ class _Writer:
         return self._refs.get(place, place)
 
     def _cut(self, array: Value, start: int, stop: int, has_axis: bool = True) -> Value:
-        ranges = (range(start, stop), *[None] * (len(array.shape) - 1))
+        ranges = (Span.of(start, stop), *[None] * (len(array.shape) - 1))
         return self.tape.slice(array, ranges, () if has_axis else (0,))
 
     def _op(self, at: int) -> None:
@@ -107,9 +109,6 @@ class _Writer:
                 self._refs[at] = tape.concatenate(self._pieces(operands), 0).ref
                 return
         refs = list(map(self._ref, operands))
-        for new, position in enumerate(numbers, len(tape.numbers)):
-            if position in old.followed:
-                tape.followed[new] = old.followed[position]
         given = old.numbers[numbers.start : numbers.stop]
         self._refs[at] = tape.repeat([old.tokens[at]], [old.shapes[at]], refs, given)
 
@@ -132,8 +131,8 @@ class _Writer:
 
     def _loop(self, run: Run, root: Level) -> None:
         steps, tape, start, stop = self._steps, self.tape, start_of(run), stop_of(run)
-        sized = range(start, stop) if any(not x.is_specialized for x in tape.extents) else ()
-        free = [x for at in sized for x in steps.extents(at) if not x.is_specialized]
+        sized = range(start, stop) if self._numbers.table.measured_count else ()
+        free = [size for at in sized for size in steps.measured(at)]
         if free and stop - start <= _MAX_RESIZABLE_OPS:
             raise Irregular
         escaping = set((start + np.flatnonzero(steps.last_uses[start:stop] >= stop)).tolist())
@@ -147,9 +146,8 @@ class _Writer:
         if not escaping:  # It is given a result all the same, and then is one dead op and not many.
             computed = (x for x in reversed(range(start, stop)) if steps.function(x) not in VIEWS)
             escaping.update(itertools.islice(computed, 1))
-        drafter = Drafter(steps, root, sorted(escaping))
-        for extent in free:  # A loop has the sizes of this call in its tables.
-            extent.is_specialized = True
+        sizes.specialize(free)
+        drafter = Drafter(steps, root, sorted(escaping), self._numbers)
         operands = [tape.value(self._ref(place)) for place in drafter.tensors]
         for given in drafter.given:
             operands.append(

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.numpy.record.cuts import put
-from fusewright.frontends.numpy.record.extents import Extent, examples
 from fusewright.frontends.numpy.record.journal import RESULTS, Kind, Op
+from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.tape import Tape, is_barrier
 from fusewright.ir import DType, ops
 from fusewright.ir.core.dtypes import Array
@@ -73,14 +73,15 @@ class Steps:
         return self.kind(at).pattern[0]
 
     def shape(self, place: int) -> tuple[int, ...]:
-        return examples(self.tape.value(place).shape)
+        return self.tape.value(place).shape
 
     def is_large_product(self, at: int) -> bool:
         """Of a matmul: whether it has two matrices, and enough terms to repay tiling."""
         left, right = map(self.shape, self.op(at).operands)
         if min(len(left), len(right)) == 1 or 1 in (left[-2], right[-1]):
             return False
-        return max(math.prod(left) * right[-1], math.prod(right) * left[-2]) > _MAX_PRODUCT_TERMS
+        terms = math.prod(left) * right[-1], math.prod(right) * left[-2]
+        return any(count > _MAX_PRODUCT_TERMS for count in terms)
 
     def is_hosted(self, at: int) -> bool:
         """Whether it runs in Python, or names a result of an op that does."""
@@ -96,26 +97,25 @@ class Steps:
             return False
         return has_computed_position(self.kind(at)) or self.is_hosted(at) or self.is_hosted(at - 1)
 
-    def extents(self, at: int) -> list[Extent]:
-        """Those that an op's numbers and shapes hold."""
+    def measured(self, at: int) -> list[Size]:
+        """The measured sizes among an op's numbers and shapes."""
         tape, op = self.tape, self.op(at)
-        sizes = [size for place in (at, *op.operands) for size in tape.value(place).shape]
-        return [x for x in (*sizes, *map(tape.followed.get, op.numbers)) if isinstance(x, Extent)]
+        given: list[Any] = [
+            size for place in (at, *op.operands) for size in tape.value(place).shape
+        ]
+        given += map(tape.numbers.__getitem__, op.numbers)
+        return [x for x in given if isinstance(x, Size) and x.is_measured]
 
     # Many ops of one kind.
 
     def operands(self, places: Array, slot: int) -> Array:
         return np.asarray(self._operands[self._first_operands[places] + slot], np.int64)
 
-    def numbers(self, places: Array, slot: int, dtype: np.dtype[Any]) -> Array:
-        return np.array(self._numbers[self._first_numbers[places] + slot].tolist(), dtype)
+    def numbers(self, places: Array, slot: int) -> list[Any]:
+        return list(self._numbers[self._first_numbers[places] + slot].tolist())
 
-    def shapes(self, places: Array) -> Array:
-        """A row for each."""
-        shapes = self._shapes[places].tolist()
-        if shapes.count(shapes[0]) == len(shapes):
-            return np.tile(np.array(shapes[0], np.int64), (len(shapes), 1))
-        return np.array(shapes, np.int64)
+    def shapes(self, places: Array) -> list[tuple[int, ...]]:
+        return list(self._shapes[places].tolist())
 
     @functools.cached_property
     def _numbers(self) -> Array:
@@ -124,7 +124,7 @@ class Steps:
     @functools.cached_property
     def _shapes(self) -> Array:
         shapes = [*self.tape.shapes, *(value.shape for value, _ in reversed(self.tape.inputs))]
-        return np.fromiter(map(examples, shapes) if self.tape.extents else shapes, object)
+        return np.fromiter(shapes, object)
 
 
 def has_computed_position(kind: Kind) -> bool:

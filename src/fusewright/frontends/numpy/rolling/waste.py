@@ -9,11 +9,13 @@ Work and copies are counted in elements.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
-from fusewright.frontends.numpy.abandon import Abandon, PastLimit
+from fusewright.frontends.numpy.abandon import PastLimit, Wasteful
 from fusewright.frontends.numpy.effort import is_update, numpy_work
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.cuts import put
 from fusewright.frontends.numpy.record.journal import Kind
 from fusewright.frontends.numpy.record.tape import Tape, is_barrier
@@ -22,6 +24,7 @@ from fusewright.ir import ops
 # A call of NumPy takes about as long as copying so many elements.
 _CALL_ELEMENTS = 1000
 _FEW_ELEMENTS = 10**6
+_MAX_GROWTH = 8
 
 # A *step* is what it takes to compile an op among a few that come again, about half a millisecond.
 MAX_UNROLLED_STEPS = 4000
@@ -37,13 +40,22 @@ _RISKS = {ops.host_call, ops.index_select, ops.gather, ops.scatter, ops.forbid}
 def check_copies(tape: Tape, in_loops: int) -> None:
     """`in_loops` is what the loops copy."""
     around = _copied_in_and_out(tape)
+    if in_loops + around:
+        _limit_growth(tape, max(_FEW_ELEMENTS // (in_loops + around), _MAX_GROWTH))
     if in_loops + around <= _FEW_ELEMENTS:
         return
     work = _all_work(tape)
     if in_loops > work:
-        raise Abandon("has a loop that would copy a large view in each iteration, unlike NumPy")
+        raise Wasteful("has a loop that would copy a large view in each iteration, unlike NumPy")
     if around > 4 * work and not tape.is_bare():
-        raise Abandon("would copy a large argument to change a few of its elements")
+        raise Wasteful("would copy a large argument to change a few of its elements")
+
+
+def _limit_growth(tape: Tape, factor: int) -> None:
+    """The verdict on copies is for arrays of about these sizes."""
+    for value, _ in tape.inputs:
+        size = math.prod(value.shape)
+        sizes.assume(size <= factor * sizes.example(size))
 
 
 def check_unrolled(tape: Tape, places: Sequence[int], input_count: int) -> None:

@@ -1,0 +1,236 @@
+"""One trace serves many sizes, indices and numbers, and gives NumPy's result for each."""
+
+import math
+import types
+
+import numpy as np
+import pytest
+
+from fusewright import stats
+from fusewright.frontends.numpy import jit
+from tests.frontends.compare import compare, from_source, uniform
+
+
+def traces_of(fn, calls):
+    """Compares each call with NumPy. Returns how many traces they took."""
+    compiled, before = jit(fn, strict=True), stats().traces
+    for args in calls:
+        compare(compiled, *args)
+    return stats().traces - before
+
+
+def function(source):
+    fn = from_source(source)
+    fn.__globals__["math"] = math
+    return fn
+
+
+def agrees_or_raises(fn, calls):
+    compiled = jit(fn)
+    for args in calls:
+        try:
+            with np.errstate(all="ignore"):
+                fn(*[x.copy() if isinstance(x, np.ndarray) else x for x in args])
+        except Exception as error:
+            with pytest.raises(type(error)):
+                compiled(*args)
+        else:
+            compare(compiled, *args)
+
+
+ANY_SHAPE = """
+    e = np.exp(x - x.max(-1, keepdims=True)); e / e.sum(-1, keepdims=True)
+    (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    x.std(0, ddof=1), x.mean(), x.argmax(), x.argmin(1), np.average(x, 0, returned=True)
+    x[1:] - x[:-1], x[::2, ::-1] + 1, x[-1] * x[0], x[-2:, -1] * 2, x[-1, -1]
+    x[1:-1, 1:-1] += x[2:, 1:-1] - x[1:-1, :-2]; x
+    x[0] = 1; x[-1] = 2; x[1:-1, 0] = 3; x[1:-1, -1] = x.shape[0]; None
+    n, d = x.shape; x.reshape(n, 2, d // 2).sum(1), x.reshape(-1, 2) * 2, x.T.reshape(-1) + 1
+    x.sum() / len(x), x / x.size, x * np.sqrt(x.shape[-1]), x * (1 / math.sqrt(x.shape[1]))
+    x[: min(len(x), 9)] * 2, x[: int(len(x) * 0.7)] + max(x.shape), x[len(x) // 2 :] + 1
+    x + np.zeros(x.shape[1]), np.ones(x.shape) * x, np.full_like(x, len(x)), np.zeros_like(x[0])
+    x * np.arange(x.shape[1]), x[np.arange(len(x)), 1] + np.linspace(0, 1, len(x))
+    n, d = x.shape; np.eye(n) @ x, np.tri(n, d) * x, np.tril(x), np.triu(x, d - n)
+    x @ x.T, np.einsum("ij,kj->ik", x, x), np.outer(x[0], x[:, 0]), np.trace(x @ x.T)
+    np.concatenate([x, x[1:]]), np.stack([x, -x], 1), [p + 1 for p in np.split(x, 2, 1)]
+    np.pad(x, 1), np.pad(x, ((0, len(x)), (1, 2)), "edge"), np.roll(x, 1, 0), np.roll(x, -2)
+    np.where(x > 1, x, len(x)), np.take(x, [0, -1], 1), np.tile(x[0], (len(x), 1)), np.diff(x)
+    np.sort(x + 1, 1) * x, np.cumsum(x * 2, 0) + x, np.cumsum(x + 1) - x.ravel()
+    x * 2, x.shape, len(x) - 1, x.size / 2, x[1:, ::-1], x.reshape(-1), x.T[-1]
+    np.broadcast_to(x[0], x.shape) + x, np.broadcast_to(x, (len(x), *x.shape)), x + 1
+    np.lib.stride_tricks.sliding_window_view(x, 3, 0).sum(-1), x * np.hanning(x.shape[1])
+    i, j = np.ogrid[: len(x), : x.shape[1]]; x * (i - j) / np.prod(x.shape)
+    x * 2 if len(x) > 3 and x.ndim == 2 and x.size else x
+""".strip().split("\n    ")
+
+
+@pytest.mark.parametrize("source", ANY_SHAPE)
+def test_one_trace_serves_any_shape(source, evaluator):
+    shapes = (7, 10), (5, 8), (12, 14), (11, 24)
+    assert traces_of(function(source), [(uniform(*shape),) for shape in shapes]) == 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("source", ANY_SHAPE)
+def test_a_trace_is_not_used_for_sizes_that_it_does_not_fit(source, evaluator):
+    shapes = (7, 10), (4, 4), (2, 2), (3, 5), (1, 6), (6, 1), (0, 4), (2, 6), (6, 4)
+    arrays = [uniform(*shape) for shape in shapes]
+    strided = uniform(8, 12)[:, ::2], uniform(5, 9)[:, 1:], uniform(6, 8).T, uniform(4, 6).T
+    agrees_or_raises(function(source), [(x,) for x in (*arrays, *strided)])
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, np.int32])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x[i : i + 5].sum(0)",
+        "np.exp(x[i]), x[i, 1]",
+        "x[:i].sum(0), x[i:] * 2",
+        "x[i] = y; x[: i + 1] @ y",
+        "x[i, i % 3] += 1; np.roll(x, i, 0)",
+    ],
+)
+def test_one_trace_serves_any_index(source, kind, evaluator):
+    def calls(*indices):
+        return [(uniform(30, 4), uniform(4), kind(i)) for i in indices]
+
+    assert traces_of(function(source), calls(3, 9, 20, 4)) == 1
+    agrees_or_raises(function(source), calls(3, 0, 1, 29, 30, 31, -1, -2, -7, -30, -31, 27))
+
+
+def test_kernels_get_the_sizes_and_the_indices_of_each_call():
+    def attend(keys, values, position, q):
+        keys[position], values[position] = q, -q
+        scores = keys[: position + 1] @ q / math.sqrt(len(q))
+        weights = np.exp(scores - scores.max())
+        return weights @ values[: position + 1] / weights.sum()
+
+    calls = [
+        (uniform(40, d), uniform(40, d), at, uniform(d)) for at, d in ((5, 8), (30, 6), (9, 9))
+    ]
+    assert traces_of(attend, calls) == 1
+
+
+RATE = 0.5
+
+
+def test_captured_numbers_are_not_specialized(monkeypatch):
+    state, options, scale = types.SimpleNamespace(t=0.5, position=3), {"rate": 0.1}, 2
+
+    def step(x):
+        gain = math.cos(state.t) if state.t > 0 else 0.0
+        return x[: state.position] * gain * RATE + options["rate"] * scale
+
+    compiled, before = jit(step, strict=True), stats().traces
+    for at in range(3, 9):
+        state.t, state.position, options["rate"], scale = at / 3, at, 1 / at, at
+        monkeypatch.setitem(globals(), "RATE", at / 7)
+        compare(compiled, uniform(20))
+    assert stats().traces == before + 1
+    state.t = -1.0
+    compare(compiled, uniform(20))
+
+
+def test_a_constant_and_an_argument_share_a_program():
+    compiled = jit(lambda x, a: x * (3.0 if a is None else a), strict=True)
+    compare(compiled, uniform(5), None)
+    before = stats().compilations
+    compare(compiled, uniform(9), 0.25)
+    assert stats().compilations == before
+
+
+@pytest.mark.parametrize(
+    "dtype", [bool, np.int8, np.uint8, np.uint64, np.float16, np.float32, np.complex64, complex]
+)
+def test_a_number_is_converted_as_numpy_converts_it(dtype, evaluator):
+    numbers = 3, -5, 127, 200, 300, 2**24 + 1, 2**63, 2**70, 2.5, -0.0, np.float32(0.1), 1j
+    x = np.arange(4).astype(dtype)
+    for source in ("x + y", "x * (y + 1)"):
+        agrees_or_raises(function(source), [(x, y) for y in numbers])
+
+
+def test_integers_past_64_bits_are_pythons(evaluator):
+    fn = function("x * (y * y * y // (y * y) % 7), y * y")
+    agrees_or_raises(fn, [(uniform(3), y) for y in (5, 2**25, 2**40, -(2**62), 2**90, 0, 6)])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x + {4: 1, 5: 2}.get(len(x), 3)",
+        "x + (len(x) in {4, 9}) + (len(x) in (5, 7))",
+        "x + len(str(x.shape) + f'{len(x) * 2}')",
+        "x + sum(range(len(x))) + len([0] * len(x))",
+        "x + isinstance(len(x), int), type(x.size) is int",
+        "n = len(x); x + (n is len(x))",
+        "x + 1, slice(len(x)), frozenset(x.shape)",
+        "x + int(np.array(x.shape)[0]) + divmod(len(x), 3)[1] + round(len(x) / 3)",
+        "x + 2 ** len(x) + (len(x) & 3) + abs(5 - len(x)) + -len(x) // -2",
+        "x + sorted([len(x), 5, 6])[1]",
+    ],
+)
+def test_python_sees_a_size_as_an_int(source, evaluator):
+    traces_of(function(source), [(uniform(n),) for n in (4, 5, 6, 7, 9, 12, 4)])
+
+
+def test_a_special_method_may_return_a_captured_number(evaluator):
+    class Count:
+        def __index__(self):
+            return self.value
+
+    count = Count()
+    compiled = jit(lambda x: x * sum(range(count)), strict=True)
+    for count.value in (3, 4):
+        compare(compiled, uniform(3))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "v = x[x > 1]; v.mean(), v.std(), len(v), v.sum() / len(v)",
+        "v = x[x > 1]; v[1:] - v[:-1], v[: len(v) // 2] * 2, v[-1], v[1:]",
+        "u = np.unique(x.round(1)); u * np.arange(len(u))",
+        "np.convolve(x + 1, x[:3]) * 2, np.abs(np.fft.rfft(x + 1))",
+    ],
+)
+def test_one_trace_serves_any_length_that_a_host_op_gives(source):
+    calls = [(uniform(n, seed=n),) for n in (30, 41, 23, 64)]
+    assert traces_of(function(source), calls) == 1
+    few = [(np.array([0.5] * 6 + [1.5, 1.7, 1.9, 1.2][:n]),) for n in (4, 3, 2, 1)]
+    agrees_or_raises(function(source), calls + few)
+
+
+def test_a_rolled_loop_serves_any_size_and_step():
+    def diffuse(u, rate):
+        for _ in range(40):
+            u[1:-1] += rate * (u[2:] - 2 * u[1:-1] + u[:-2])
+        return u[-1]
+
+    assert traces_of(diffuse, [(uniform(n), 1 / n) for n in (20, 33, 9)]) == 1
+
+
+def test_a_loop_specializes_the_numbers_that_change_in_it():
+    def sweep(x, first):
+        for at in range(8):
+            x[first + at] += x[len(x) - 1 - at] * (at * RATE)
+
+    calls = [(uniform(n), first) for n, first in ((30, 2), (30, 5), (24, 5), (30, 2))]
+    assert traces_of(sweep, calls) == 3
+
+
+def test_arguments_that_overlap_only_at_another_size_are_noticed():
+    def shift(target, source):
+        target[...] = 0
+        return source + 1
+
+    compiled = jit(shift, strict=True)
+    for stop in (4, 8, 5, 10):
+        ours, theirs = uniform(16), uniform(16)
+        got, expected = compiled(ours[:stop], ours[6:]), shift(theirs[:stop], theirs[6:])
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_a_reshape_is_a_view_at_just_the_strides_where_numpys_is(evaluator):
+    fn = function("flat = x.reshape(-1); flat += 1; x + 0")
+    arrays = [uniform(4, width)[:, :6:2] for width in (6, 7, 9, 6)]
+    traces_of(fn, [(x,) for x in (*arrays, uniform(5, 8)[:, ::2], uniform(3, 4)[::-1, ::-1])])
