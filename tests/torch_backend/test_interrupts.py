@@ -5,7 +5,7 @@ import signal
 import pytest
 import torch
 
-from fusewright.frontends.torch.ops import terms
+from fusewright.frontends.common import terms
 
 RUNS = []
 

@@ -7,7 +7,7 @@ emitting  writes a program as native code
 """
 
 from fusewright.compile.kernels.kernels import CompiledKernel, Schedule
-from fusewright.compile.planning.planner import plan
+from fusewright.compile.planning.planner import completed, plan
 from fusewright.compile.program.program import Program
 
-__all__ = ["CompiledKernel", "Program", "Schedule", "plan"]
+__all__ = ["CompiledKernel", "Program", "Schedule", "completed", "plan"]

@@ -2,7 +2,7 @@
 
 explain    plans a call, and holds the `Report`
 profile    times the steps that run in a `with` block
-outline    turns plans into a tree of steps: what each reads, moves, and was not fused with
+outline    turns programs into a tree of steps: what each reads, moves, and was not fused with
 folding    finds the steps that repeat earlier ones, as a model's layers do
 text       the steps as text
 page       the steps as HTML, from `page.html` and `page.css`

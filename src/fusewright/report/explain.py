@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import Program, plan
+from fusewright.compile import Program, completed, plan
+from fusewright.compile.program.printing import format_program
 from fusewright.frontends.numpy import capture
 from fusewright.frontends.numpy.recording import name_of
 from fusewright.ir import Fusion
@@ -106,13 +107,18 @@ class Report:
     ) -> None:
         self.fusion = fusion
         """The IR, after the passes. Of PyTorch code, that of the first graph."""
-        self._name, self._target = name, target
+        self._name, self._programs, self._target = name, programs, target
         self._steps = outline((x, dict(x.fusion.shapes.examples)) for x in programs)
         steps = list(flattened(self._steps))
         self.kernels = [KernelReport(step, target) for step in steps if step.kernel]
         """In the order that they run. One in a rolled loop is listed once."""
         self.host_ops = [step.name for step in steps if step.kind is Kind.HOST]
         """The names of the calls that run outside kernels."""
+
+    @property
+    def program(self) -> str:
+        """All that a call does around its kernels, at any size. A PyTorch graph has its own."""
+        return "\n\n".join(format_program(completed(program)) for program in self._programs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained `.html` page, or the graph alone as `.svg` or `.dot`.

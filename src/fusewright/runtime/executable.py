@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import dataclasses
 import functools
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fusewright import budget
-from fusewright.compile import CompiledKernel, Schedule, plan
+from fusewright.compile import CompiledKernel, Schedule, completed, plan
 from fusewright.compile.emitting.emitter import emit
 from fusewright.compile.emitting.frame import Constant, Python
 from fusewright.compile.kernels.families import Family
-from fusewright.compile.planning.assumptions import with_checks
-from fusewright.compile.planning.lifetimes import with_lifetimes
 from fusewright.compile.program.steps import Launch, flattened
 from fusewright.ir import Fusion, Scalar
 from fusewright.ir.core.dtypes import Number
@@ -46,11 +43,10 @@ class Executable:
         self._variants: dict[Family | CompiledKernel, Variants] = {}
         with compiling():
             self.program = plan(fusion, example, library.target, schedule, shares_numbers)
-            lowered = library.lower(self.program)
-            steps = with_lifetimes(with_checks(lowered.steps, fusion), lowered.inputs)
-            self._code = code = emit(dataclasses.replace(lowered, steps=steps), host_target())
+            lowered = completed(library.lower(self.program))
+            self._code = code = emit(lowered, host_target())
             budget.spend(budget.CODE_LINE * code.text.count("\n"))
-            self._load_kernels(x for x in flattened(steps) if isinstance(x, Launch))
+            self._load_kernels(x for x in flattened(lowered.steps) if isinstance(x, Launch))
             self._function = (
                 _load(built(code.text, host_target())) if code.has_kernels else _shared(code.text)
             )

@@ -257,7 +257,7 @@ def _stays(graph: StepGraph, start: Buffer, latest: Buffer, exports: set[ir.Step
     """
     chain = [start]
     for buffer in chain:
-        for step in (*graph.definitions(buffer), *graph.uses(buffer)):
+        for step in graph.touching(buffer):
             if isinstance(step, ir.Hold) and step not in exports:
                 return False
             if isinstance(step, ir.Allocate | ir.Borrow) and buffer is not start:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, cast
@@ -9,7 +10,9 @@ from typing import Any, cast
 from fusewright import budget
 from fusewright.compile.kernels.families import Families, foresee_kernels
 from fusewright.compile.kernels.kernels import Schedule
+from fusewright.compile.planning.assumptions import with_checks
 from fusewright.compile.planning.blocks import Array, BlockPlanner, Context
+from fusewright.compile.planning.lifetimes import with_lifetimes
 from fusewright.compile.planning.loops import LoopPlanner
 from fusewright.compile.planning.placement import Placement, Step
 from fusewright.compile.planning.staging import Staging, store_changes
@@ -64,6 +67,12 @@ def plan(
         program = _CallPlanner(context, placement, inputs, staging, automatic).plan_call(unaligned)
         if len(staging.slots) == count:
             return program
+
+
+def completed(program: Program) -> Program:
+    """With its checks and its lifetimes. That waits until an array library has added its steps."""
+    steps = with_lifetimes(with_checks(program.steps, program.fusion), program.inputs)
+    return dataclasses.replace(program, steps=steps)
 
 
 def _input(context: Context, slot: int, is_unaligned: bool) -> Array:

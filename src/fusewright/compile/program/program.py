@@ -19,7 +19,8 @@ from fusewright.segment import Segment
 
 
 class StepGraph:
-    """The steps at every depth. A buffer is defined by those that make it or store into it.
+    """The steps at every depth. A buffer is defined by those that make it or store into it, and is
+    used by the others that read it.
 
     Here a step with a body stands only for what it does itself: a loop hands on its variables.
     """
@@ -39,10 +40,13 @@ class StepGraph:
     def uses(self, value: Buffer) -> Sequence[Step]:
         return self._uses.get(value, ())
 
+    def touching(self, value: Buffer) -> list[Step]:
+        return [*self.definitions(value), *self.uses(value)]
+
     def inputs(self, expr: Step) -> Sequence[Buffer]:
         if isinstance(expr, For):
             return [*expr.takes, *(carry.following for carry in expr.carries)]
-        return () if isinstance(expr, Compound) else expr.reads
+        return () if isinstance(expr, Compound) else [x for x in expr.reads if x not in expr.stores]
 
     def outputs(self, expr: Step) -> Sequence[Buffer]:
         return expr.makes if isinstance(expr, Compound) else [*expr.makes, *expr.stores]

@@ -130,9 +130,10 @@ class _TensorLowering(ForeignLowering):
     def _allocate(self, step: ir.Allocate) -> Iterable[ir.Step]:
         """On a CPU, what only kernels see is an ndarray from our pool."""
         buffer = step.view.buffer
-        if not self._device.is_gpu and all(
-            isinstance(x, ir.Launch) for x in self._graph.uses(buffer)
-        ):
+        is_seen = any(
+            x is not step and type(x) is not ir.Launch for x in self._graph.touching(buffer)
+        )
+        if not (is_seen or self._device.is_gpu):
             self._located.add(buffer)
             return [step]
         self._forms[buffer] = *step.view.shape, *step.strides
