@@ -162,3 +162,42 @@ def test_a_loop_is_printed_with_its_body():
     inside = [line.split() for line in lines[loop + 1 :] if line.startswith(" " * 6)]
     assert any("own" in words for words in inside) and any("inline" in words for words in inside)
     assert inside[-1][0] == "carry"
+
+
+def test_a_write_through_a_reshape_of_a_packed_field():
+    def clear(x):
+        flat = x.T.reshape(-1)
+        flat[flat > 4] = 0
+
+    ours, theirs = (np.zeros((6, 5), [("tag", np.int8), ("value", np.int64)]) for _ in range(2))
+    ours["value"] = theirs["value"] = integers(6, 5)
+    fw.jit(clear, strict=True)(ours["value"].T)
+    clear(theirs["value"].T)
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_loop_needs_few_programs_for_all_sizes():
+    def relax(x, y):
+        for _ in range(30):
+            x, y = x - x.sum(0) // 3, y - y.sum(1, keepdims=True) % 5
+        return x, y
+
+    compiled, rng = fw.jit(relax, strict=True), np.random.default_rng(0)
+    before = fw.stats().traces
+    for _ in range(40):
+        x, y = (integers(*2 ** rng.integers(1, 7, 2)) for _ in range(2))
+        np.testing.assert_equal(compiled(x, y), relax(x, y))
+    assert fw.stats().traces - before <= 6
+
+
+def test_a_loop_after_a_store_has_its_kernels_and_threads_first():
+    def update(a, x):
+        a += 1
+        for at in range(30):
+            x = np.tanh(x) + x[: 50_000 + at].sum()
+        return x
+
+    lines = fw.explain(update, np.ones(9), np.ones(10**5)).program.splitlines()
+    store = next(at for at, line in enumerate(lines) if line.endswith("into b0"))
+    before = {line.split()[0] for line in lines[:store]}
+    assert {"prepare", "startthreads"} <= before and "in" not in before

@@ -8,7 +8,7 @@ from fusewright.runtime.failures import RunFailure
 
 
 class EvaluatedProgram:
-    def __init__(self, fusion, *options):
+    def __init__(self, fusion, *arguments, **options):
         self.fusion, self.program = fusion, self
 
     def serves(self, values):

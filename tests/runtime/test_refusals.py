@@ -1,5 +1,6 @@
 """A machine that cannot run generated code runs functions uncompiled, and says why once."""
 
+import inspect
 import subprocess
 import sys
 
@@ -80,3 +81,45 @@ def test_a_kernel_is_refused_after_others_were_loaded(monkeypatch):
     with pytest.warns(fw.FallbackWarning, match="out of address space") as caught:
         results = [update(x).tolist() for _ in range(3)]
     assert len(caught) == 1 and results == [[2] * 3, [4] * 3, [6] * 3]
+
+
+def doubled_sums():
+    """Jitted, and compiled for one class of sizes."""
+    compiled = fw.jit(lambda x: (x * 2).sum(1), strict=True)
+    compiled(np.ones((30, 300)))
+    return compiled
+
+
+def test_a_kernel_for_a_new_class_of_sizes_is_refused(monkeypatch):
+    def refuse(*args):
+        raise RuntimeError("out of address space")
+
+    compiled, traces = doubled_sums(), fw.stats().traces
+    monkeypatch.setattr(loader.llvm.JITLibraryBuilder, "link", refuse)
+    with pytest.warns(fw.FallbackWarning, match="out of address space"):
+        assert compiled(np.ones((5000, 2))).tolist() == [4] * 5000
+    assert fw.stats().traces == traces
+
+
+def test_a_new_class_of_sizes_near_the_recursion_limit():
+    compiled, x = doubled_sums(), np.ones((5000, 2))
+
+    def deep(levels):
+        return deep(levels - 1) if levels else compiled(x)
+
+    room = sys.getrecursionlimit() - len(inspect.stack(0))
+    assert deep(room - 30).tolist() == [4] * 5000
+
+
+def test_a_new_class_of_sizes_at_exit():
+    program = """
+import os, numpy as np, fusewright as fw
+class Last:
+    compiled, x = staticmethod(fw.jit(lambda x: (x * 2).sum(1))), np.ones((5000, 2))
+    def __del__(self, write=os.write):
+        write(1, b"%d" % self.compiled(self.x)[-1])
+Last.compiled(np.ones((30, 300))).sum()  # NumPy imports what `sum` needs when it is first called.
+last = Last()
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("4", "")

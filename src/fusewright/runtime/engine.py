@@ -14,8 +14,9 @@ from fusewright.compile.emitting.frame import CALLS
 from fusewright.compile.program.steps import Ending
 from fusewright.runtime import pool, timing
 from fusewright.runtime.arrays import address_of, numpy_function
-from fusewright.runtime.failures import RunFailure, UnexpectedResult
+from fusewright.runtime.failures import CannotPrepare, RunFailure, UnexpectedResult
 from fusewright.runtime.loader import Library
+from fusewright.runtime.locking import preparing
 from fusewright.runtime.native import after_fork, load_native, text_with_system
 from fusewright.runtime.stats import kernel_runs
 from fusewright.runtime.threads import thread_limit
@@ -96,11 +97,19 @@ def _library() -> Library:
     return library
 
 
-def _grow_pool(threads: int) -> None:
-    """Called by a launch, so that a process whose kernels are all small has no pool."""
-    _store(_library(), "run_in_pool", pool.grow(threads))
-    with LLVM_LOCK:  # Which also keeps these two stores in order.
+def _grow_pool(threads: int) -> int | None:
+    """Called by a launch, so that a process whose kernels are all small has no pool.
+
+    Returns None if the launch has to do without one.
+    """
+    try:
+        with preparing():
+            _store(_library(), "run_in_pool", pool.grow(threads))
+    except CannotPrepare:
+        return None
+    with LLVM_LOCK:  # Which keeps the two stores in order.
         _store(_library(), "pool_threads", threads)
+    return threads
 
 
 def _store(library: Library, name: str, value: int) -> None:

@@ -19,7 +19,7 @@ from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.scalar import words
 from fusewright.runtime import engine, timing
 from fusewright.runtime.cache import object_code
-from fusewright.runtime.kernels import Variants, built
+from fusewright.runtime.kernels import KernelList, built
 from fusewright.runtime.libraries import NUMPY, ArrayLibrary
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.locking import compiling
@@ -37,12 +37,12 @@ class Executable:
         example: Sequence[Any],
         schedule: Schedule | None = None,
         library: ArrayLibrary = NUMPY,
-        shares_numbers: bool = True,
+        **options: bool,
     ) -> None:
         self._library = library
-        self._variants: dict[Family | CompiledKernel, Variants] = {}
+        self._lists: dict[Family | CompiledKernel, KernelList] = {}
         with compiling():
-            self.program = plan(fusion, example, library.target, schedule, shares_numbers)
+            self.program = plan(fusion, example, library.target, schedule, **options)
             lowered = completed(library.lower(self.program))
             self._code = code = emit(lowered, host_target())
             budget.spend(budget.CODE_LINE * code.text.count("\n"))
@@ -88,16 +88,16 @@ class Executable:
             return id(constant.value)
         if isinstance(constant, Scalar):
             return self.program.derived[constant](values)
-        return constant if isinstance(constant, int) else self._variants[constant].address
+        return constant if isinstance(constant, int) else self._lists[constant].address
 
     def _load_kernels(self, launches: Iterable[Launch]) -> None:
         loader = self._library.loader()
         for launch in launches:
             if not launch.is_inlined:
                 family = None if launch.is_fixed else launch.family
-                if (key := family or launch.kernel) not in self._variants:
-                    self._variants[key] = Variants(family, loader)
-                self._variants[key].add(launch.kernel)
+                if (key := family or launch.kernel) not in self._lists:
+                    self._lists[key] = KernelList(family, loader)
+                self._lists[key].add(launch.kernel)
 
 
 def pack(fusion: Fusion, values: Sequence[Any]) -> bytes:

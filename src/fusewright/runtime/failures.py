@@ -7,3 +7,7 @@ class RunFailure(Exception):
 
 class UnexpectedResult(RunFailure):
     """A host op's result has a structure, a dtype or a shape that the program is not for."""
+
+
+class CannotPrepare(RunFailure):
+    """A launch needs a new kernel or threads, which cannot be had now. The cause says why."""

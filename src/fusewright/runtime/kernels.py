@@ -22,7 +22,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusewright import budget
 from fusewright.codegen.builder import Module
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.codegen.sizes import places_of
@@ -33,7 +32,7 @@ from fusewright.ir.core.scalar import words_of
 from fusewright.runtime import stats
 from fusewright.runtime.cache import object_code
 from fusewright.runtime.loader import Library, load
-from fusewright.runtime.locking import compiling
+from fusewright.runtime.locking import preparing
 from fusewright.targets import Target, host_target
 
 
@@ -91,7 +90,7 @@ def variant_of(
     return Variant(*functions, phases, slot_count, device, library)
 
 
-class Variants:
+class KernelList:
     """A `%Family` of `launcher.ll`: a list that only grows, and that launches read with no lock."""
 
     def __init__(self, family: Family | None, loader: Loader) -> None:
@@ -117,7 +116,7 @@ class Variants:
     def __call__(self, packed: bytes) -> None:
         """A launch has found no kernel for the symbols whose words these are."""
         assert self._family
-        with compiling(), budget.charging(None):
+        with preparing():
             numbers = [
                 np.frombuffer(packed, symbol.dtype.numpy, 1, 8 * place.start).item()
                 for symbol, place in places_of(next(iter(self._entries)).symbols).items()

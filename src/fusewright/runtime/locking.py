@@ -8,8 +8,12 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from fusewright import budget
 from fusewright.codegen.machine import LLVM_LOCK
+from fusewright.errors import PlatformError
+from fusewright.runtime.failures import CannotPrepare
 from fusewright.runtime.interrupts import is_interrupt
+from fusewright.runtime.loader import warn_of
 from fusewright.runtime.native import after_fork
 
 _resting: set[int] = set()  # The threads that have turned the collector off.
@@ -20,6 +24,20 @@ def compiling() -> Iterator[None]:
     """Threads compile one at a time, and a fork waits for them."""
     with LLVM_LOCK, collector_at_rest(), _interrupts_recovered():
         yield
+
+
+@contextlib.contextmanager
+def preparing() -> Iterator[None]:
+    """As `compiling`, in the middle of a run. The caller may still be able to do without it."""
+    if sys.is_finalizing():
+        raise CannotPrepare from PlatformError("cannot compile while Python is shutting down")
+    try:
+        with compiling(), budget.charging(None):
+            yield
+    except (PlatformError, RecursionError) as error:
+        if isinstance(error, PlatformError):
+            warn_of(error)
+        raise CannotPrepare from error
 
 
 @contextlib.contextmanager

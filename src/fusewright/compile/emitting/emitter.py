@@ -243,6 +243,9 @@ class _Emitter:
     def _prepare_step(self, step: ir.Prepare) -> None:
         self._frame.add("launch", *self._choice(step.launch, is_dry=True))
 
+    def _startthreads_step(self, step: ir.StartThreads) -> None:
+        self._frame.add("start_threads")
+
     def _choice(self, step: ir.Launch, is_dry: bool) -> list[int]:
         family = self._frame.constant(step.kernel if step.is_fixed else step.family)
         return [family, is_dry, len(symbols := self._words(step.symbols)), *symbols]
@@ -356,9 +359,8 @@ class _Emitter:
         builder.continue_at(done)
 
     def _arena_step(self, step: ir.Arena) -> None:
-        launches = (x for x in ir.flattened(step.body) if isinstance(x, ir.Launch))
         self._tick(step.op, -1)
-        self._frame.add("open_arena", not all(launch.is_inlined for launch in launches))
+        self._frame.add("open_arena")
         self._flush()
         self._steps(step.body)
         self._frame.add("close_arena")

@@ -35,6 +35,7 @@ CALLS = (
     "poll",
     "release",
     "scalar",
+    "start_threads",
     "tick",
     "view",
 )

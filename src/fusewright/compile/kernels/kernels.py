@@ -60,6 +60,7 @@ class CompiledKernel:
 
     def add_description(self, module: Module) -> None:
         """Write the functions with which a launch chooses this kernel, and finds its numbers."""
+        assert not self.fusion.shapes.equalities, "a scheduler asks only for signs"
         signs = [*self.fusion.shapes.signs.items(), *((x.size, True) for x in self.requirements)]
         sizes.add_description(
             module, self.symbols, signs, sizes.launch_sizes(self.loops), self.code.scalars

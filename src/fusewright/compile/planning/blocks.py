@@ -28,14 +28,18 @@ from fusewright.compile.program.steps import (
 from fusewright.compile.program.views import Buffer, Home, Translation, View
 from fusewright.ir import DType, Fusion, Layout, Scalar, TensorView, Val, ops
 from fusewright.ir.core import exprs
+from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.fusion import Write
 from fusewright.ir.core.scalar import translate
+from fusewright.ir.core.shapes import known_value
 from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.kinds import read_by_host, viewed
 from fusewright.segment import Segment
 
 # In a loop, a kernel with less work than this, on average, becomes part of the loop's own code.
 _SMALL_WORK_NS = 1000
+# Either choice then stands for work within this factor of that, so that few sizes need another.
+_LEEWAY = 4
 
 
 class Array(NamedTuple):
@@ -53,6 +57,7 @@ class Context:
     families: Families
     arguments: Sequence[Any]
     """Of the example."""
+    specializes_loops: bool
     derived: dict[Scalar, Callable[[Sequence[Any]], int]] = field(default_factory=dict)
     typical: dict[Scalar, Scalar] = field(default_factory=dict)
     """Both as in `Program`."""
@@ -201,7 +206,9 @@ class BlockPlanner:
         if self.placement.slots[target] in self.copied:
             return None
         array = self.array(target)
-        return self.with_layout(self.through(array.view, chain), tensor) if chain else array
+        view = self.through(array.view, chain)
+        assert view.buffer is array.view.buffer, "a front end writes only to what is truly a view"
+        return self.with_layout(view, tensor) if chain else array
 
     def launch(
         self,
@@ -221,7 +228,10 @@ class BlockPlanner:
             size(x) if isinstance(x, Scalar) else arrays[x.tensor].view.strides[x.axis]
             for x in origins
         )
-        kernel = family.kernel(numbers := list(map(shapes.example, symbols)))
+        numbers = list(map(shapes.example, symbols))
+        if None in numbers and not self.context.specializes_loops:
+            numbers = [None] * len(numbers)
+        kernel = family.kernel(numbers)
         kernel.check(numbers)
         outputs = tuple(
             (arrays.get(tensor) or self.allocate(tensor, result.memory_order)).view
@@ -229,22 +239,31 @@ class BlockPlanner:
         )
         inputs = tuple(arrays[tensor].view for tensor in segment.inputs)
         launch = Launch(family, kernel, symbols, inputs, outputs, segment)
-        self.steps.append(launch := self._fixed(launch) if self._in_loop else launch)
+        self.steps.append(launch := self._repeated(launch, numbers) if self._in_loop else launch)
         return launch
 
-    def _fixed(self, launch: Launch) -> Launch:
-        """A loop must not stop to compile, so the kernel's assumptions become the program's.
+    def _repeated(self, launch: Launch, numbers: Sequence[Number | None]) -> Launch:
+        """A loop must not stop to compile, so its kernels are chosen before it starts.
 
-        A size that changes from one iteration to the next is open, and any kernel that has been
-        told so suits all its values.
+        One that is inlined is chosen now, and its assumptions become the program's. So is one with
+        a size that changes in the loop: that is open, and the kernel suits all its values.
         """
+        is_inlined = self.context.specializes_loops and self._is_small(launch)
+        if not is_inlined and None not in numbers:
+            return launch
         fusion, kernel = self.context.fusion, launch.kernel
         known = dict(zip(kernel.symbols, launch.symbols, strict=True))
+        given = {x: n for x, n in zip(kernel.symbols, numbers, strict=True) if n is not None}
         for size in kernel.fusion.shapes.signs:
-            if fusion.shapes.example(asked := translate(size, known, fusion)) is not None:
-                fusion.shapes.is_positive(asked)
-        is_large = fusion.shapes.is_positive(work_of(launch, self.context) - (_SMALL_WORK_NS - 1))
-        return dataclasses.replace(launch, is_fixed=True, is_inlined=not is_large)
+            if known_value(size, given) is not None:
+                fusion.shapes.is_positive(translate(size, known, fusion))
+        return dataclasses.replace(launch, is_fixed=True, is_inlined=is_inlined)
+
+    def _is_small(self, launch: Launch) -> bool:
+        work = work_of(launch, self.context)
+        is_small = self.context.example(work) < _SMALL_WORK_NS
+        bound = _SMALL_WORK_NS * _LEEWAY if is_small else _SMALL_WORK_NS // _LEEWAY
+        return not self.context.fusion.shapes.is_positive(work - bound)
 
     # Steps that are not kernels.
 

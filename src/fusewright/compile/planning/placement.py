@@ -6,7 +6,8 @@ a kernel stores a value straight at its *destination*, the window or the view of
 would be copied to, if nothing reads what lay there before.
 
 No input is changed until all that can fail has run, so a failed call leaves them as they were.
-That includes all that runs in Python, which a signal's handler can interrupt.
+That includes all that runs in Python, which a signal's handler can interrupt. It does not include
+the allocation of an array, which can fail between two stores in NumPy too.
 """
 
 from __future__ import annotations
@@ -22,12 +23,14 @@ from fusewright.ir.core.fusion import Reach, Write
 from fusewright.ir.queries.kinds import viewed
 from fusewright.segment import Segment, may_stop_at, reads_of
 
-Step = Segment | HostOp
-
 
 class Placement:
     def __init__(
-        self, fusion: Fusion, steps: Sequence[Step], is_on_host: bool = True, in_loop: bool = False
+        self,
+        fusion: Fusion,
+        steps: Sequence[Segment | HostOp],
+        is_on_host: bool = True,
+        in_loop: bool = False,
     ) -> None:
         """The inputs of a body `in_loop` are variables, which are copied if others hold them."""
         self.slots = {tensor: slot for slot, tensor in enumerate(fusion.inputs)}
@@ -165,5 +168,5 @@ class Placement:
         return (tainted | on_the_way).isdisjoint(step.outputs)
 
 
-def outputs_of(step: Step) -> Sequence[TensorView]:
+def outputs_of(step: Segment | HostOp) -> Sequence[TensorView]:
     return cast(Sequence[TensorView], step.outputs)

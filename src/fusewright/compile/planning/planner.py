@@ -14,13 +14,14 @@ from fusewright.compile.planning.assumptions import with_checks
 from fusewright.compile.planning.blocks import Array, BlockPlanner, Context
 from fusewright.compile.planning.lifetimes import with_lifetimes
 from fusewright.compile.planning.loops import LoopPlanner
-from fusewright.compile.planning.placement import Placement, Step
+from fusewright.compile.planning.placement import Placement
 from fusewright.compile.planning.staging import Staging, store_changes
 from fusewright.compile.program import steps as ir
 from fusewright.compile.program.program import Part, Program, unaligned_among
+from fusewright.compile.program.verification import first_store, verify_stores
 from fusewright.compile.program.views import Buffer, Home, View, as_words, laid_out, layout_of
 from fusewright.errors import FusewrightError, ScheduleError
-from fusewright.ir import DType, Fusion, TensorView, dynamic_tensors
+from fusewright.ir import DType, Fusion, HostOp, TensorView, dynamic_tensors
 from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.core import exprs
 from fusewright.ir.core.fusion import Reach
@@ -37,11 +38,13 @@ def plan(
     target: Target,
     schedule: Schedule | None = None,
     shares_numbers: bool = True,
+    specializes_loops: bool = True,
 ) -> Program:
     """Takes over `fusion`, and simplifies it unless there is a hand `schedule`.
 
     `example` has an array or a number for each argument. If the program `shares_numbers`, it may
-    assume that those which are equal there always are.
+    assume that those which are equal there always are. If it `specializes_loops`, their bodies may
+    have code for one class of sizes alone.
     """
     if unsettled := dynamic_tensors(fusion):
         raise FusewrightError(f"cannot compile {unsettled[0]}: an axis is still symbolic")
@@ -56,7 +59,7 @@ def plan(
     placement = Placement(fusion, segments, is_on_cpu)
     if schedule:  # It decides for itself when each element is read, and how it is laid out.
         placement.destinations.clear()
-    context = Context(fusion, Families(target, schedule), example)
+    context = Context(fusion, Families(target, schedule), example, specializes_loops)
     automatic = Families(target, None) if schedule else context.families
     unaligned = unaligned_among(example)
     inputs = [_input(context, at, at in unaligned) for at in range(len(fusion.inputs))]
@@ -130,6 +133,7 @@ class _CallPlanner(BlockPlanner):
         buffers = [array.view.buffer for array in self._inputs]
         steps: list[ir.Step] = list(map(_measure, fusion.inputs, self._inputs))
         steps += [*_interruptible(self.steps, buffers), ir.Exit(ir.Ending.DONE, results)]
+        verify_stores(steps, buffers)
         parts = unaligned, context.derived, context.typical, outline, commits
         return Program(fusion, buffers, steps, *parts)
 
@@ -161,8 +165,8 @@ class _CallPlanner(BlockPlanner):
             if reach is Reach.ALL:
                 copies.append(ir.Copy(self._view(whole, chain), source))
             elif slot in self._snapshots:
-                old, to = (self._view(x, chain) for x in (self._snapshots[slot], whole))
-                changed.append((source, old, to))
+                old = self.through(self._snapshots[slot], chain)
+                changed.append((source, old, self._view(whole, chain)))
             else:
                 self._staging.slots.add(slot)
         self.steps += copies
@@ -195,19 +199,18 @@ class _CallPlanner(BlockPlanner):
 
 def _interruptible(steps: list[ir.Step], inputs: list[Buffer]) -> list[ir.Step]:
     """Signals are heeded up to the first store into an input, and no Python runs after it."""
-    given = set(inputs)
-    stores = (at for at, step in enumerate(steps) if not given.isdisjoint(step.stores))
-    first = next(stores, len(steps))
+    first = first_store(steps, inputs)
     result: list[ir.Step] = []
     for at, step in enumerate(steps[:first], 1):
         result += [step, ir.Poll()] if isinstance(step, ir.Launch) and at < len(steps) else [step]
-    later = ir.flattened(steps[first:])
-    next(later, None)
-    result += [ir.Prepare(x) for x in later if isinstance(x, ir.Launch) and not x.is_fixed]
+    later = [x for x in list(ir.flattened(steps[first:]))[1:] if isinstance(x, ir.Launch)]
+    result += [ir.Prepare(launch) for launch in later if not launch.is_fixed]
+    if any(launch.is_fixed and not launch.is_inlined for launch in later):
+        result.append(ir.StartThreads())
     return result + steps[first:]
 
 
-def _as_one_kernel(fusion: Fusion) -> list[Step]:
+def _as_one_kernel(fusion: Fusion) -> list[Segment | HostOp]:
     for op in fusion.ops:
         if not op.is_fusible:
             raise ScheduleError(

@@ -64,7 +64,7 @@ class Launch(Step):
     outputs: tuple[View, ...]
     segment: Segment
     is_fixed: bool = False
-    """Whether it always runs `kernel`, as in a loop. The program has assumed that it suits."""
+    """Whether it always runs `kernel`, as some in loops do. The program assumes that it suits."""
     is_inlined: bool = False
     """Whether that kernel is so small that its code is made part of the loop's."""
 
@@ -86,6 +86,11 @@ class Prepare(Step):
     """Does all that a later launch may need Python for: compiling, and starting threads."""
 
     launch: Launch
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class StartThreads(Step):
+    """As `Prepare`, for launches whose sizes are not known yet. It starts all that are allowed."""
 
 
 class Sizes(NamedTuple):
@@ -113,7 +118,7 @@ class HostCall(Step):
 
     @property
     def effect(self) -> Effect:
-        return self.op.effect if self.op else Effect.MAY_FAIL
+        return max(Effect.MAY_FAIL, self.op.effect) if self.op else Effect.MAY_FAIL
 
     @property
     def reads(self) -> Buffers:

@@ -106,8 +106,9 @@ def through(view: View, op: exprs.View, size: Translation) -> View | None:
             assert isinstance(step, Merge)
             whole, outer, inner = step.parts
             shapes, dense = zero.fusion.shapes, strides[inner] * size(inner.extent)
-            if not shapes.are_equal(strides[outer], dense) and shapes.is_positive(
-                view.element_count
+            if not (
+                shapes.are_equal(strides[outer], dense)
+                or shapes.are_equal(view.element_count, zero)
             ):
                 return None
             strides[whole] = strides[inner]

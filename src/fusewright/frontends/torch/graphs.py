@@ -6,11 +6,13 @@ sizes runs the same program, unless they break something that the fusion assumed
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch.fx import GraphModule
 
+from fusewright.errors import FallbackWarning
 from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.devices import device_of
 from fusewright.frontends.torch.failures import Replay
@@ -20,8 +22,14 @@ from fusewright.frontends.torch.tensors import TorchLibrary
 from fusewright.frontends.torch.threads import follow_torch
 from fusewright.runtime import stats
 from fusewright.runtime.executable import Executable
-from fusewright.runtime.failures import RunFailure
+from fusewright.runtime.failures import CannotPrepare, RunFailure
 from fusewright.runtime.locking import compiling
+
+_MAX_VARIANTS = 32
+_TOO_MANY = (
+    f"a PyTorch graph is past the limit of {_MAX_VARIANTS} compiled variants, since how its sizes "
+    "and strides compare keeps changing. A call that none of them serves runs in ATen."
+)
 
 
 class _Variant(NamedTuple):
@@ -45,17 +53,23 @@ class CompiledGraph:
 
     def __call__(self, arguments: list[Any]) -> Any:
         if self._is_backward and not make_readable(arguments):
-            given = arguments.copy()
-            arguments.clear()
-            return self._module.forward(*given)
+            return self._run_in_aten(arguments)
         sizes = self._symbols.read(arguments)
         follow_torch()
         for variant in self._variants:
             if (results := _run(variant, sizes, arguments)) is not None:
                 return results[0]
+        if len(self._variants) >= _MAX_VARIANTS:
+            warnings.warn(_TOO_MANY, FallbackWarning, stacklevel=1)
+            return self._run_in_aten(arguments)
         results = _run(self._convert(sizes), sizes, arguments)
         assert results is not None, "a program serves the call that it was made for"
         return results[0]
+
+    def _run_in_aten(self, arguments: list[Any]) -> Any:
+        given = arguments.copy()
+        arguments.clear()
+        return self._module.forward(*given)
 
     def _convert(self, sizes: tuple[int, ...]) -> _Variant:
         with compiling():
@@ -83,6 +97,8 @@ def _run(variant: _Variant, sizes: tuple[int, ...], arguments: list[Any]) -> lis
     kept = [arguments[at] for at in replay.positions]
     try:
         return run(numbers(*sizes), arguments)
+    except CannotPrepare as error:  # Some ops may have run, so it is too late for eager.
+        raise error.__cause__ or error from None
     except RunFailure:
         pass
     replay.raise_error(kept)

@@ -37,6 +37,7 @@ define internal %NDArray @fields(ptr %array) alwaysinline nounwind {
 ; array, address, dtype, [itemsize], each size, [each axis, from the innermost]
 define internal i64 @allocate(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
+    call i1 @attach(ptr %frame)
     %listed = sub i64 %count, 4
     %rank = lshr i64 %listed, 1
     %shape = alloca i64, i64 %listed
@@ -135,6 +136,7 @@ done:
 ; [the bits by which a stride is shifted]
 define internal i64 @measure(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
+    call i1 @attach(ptr %frame)
     %array = call ptr @pointer(ptr %words, ptr %operands, i64 0)
     %type_at = getelementptr i8, ptr %array, i64 $type_offset
     %type = load ptr, ptr %type_at
@@ -204,6 +206,7 @@ raised:
 ; As `measure`, through Python: array, the first word, the function, [words after the address]
 define internal i64 @ask(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
+    call i1 @attach(ptr %frame)
     %array = call ptr @pointer(ptr %words, ptr %operands, i64 0)
     %first = call ptr @place(ptr %words, ptr %operands, i64 1)
     %function = call ptr @pointer(ptr %words, ptr %operands, i64 2)
@@ -273,6 +276,7 @@ define internal i64 @scalar(ptr %frame, ptr %words, ptr %operands, i64 %count) n
 ; tuple, each of its integers
 define internal i64 @box(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
+    call i1 @attach(ptr %frame)
     %length = sub i64 %count, 1
     %tuple = call ptr @PyTuple_New(i64 %length)
     %status = call i64 @keep(ptr %words, ptr %operands, i64 0, ptr %tuple)
@@ -366,6 +370,7 @@ done:
 ; each result of the program
 define internal i64 @finish(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
+    call i1 @attach(ptr %frame)
     %list = call ptr @PyList_New(i64 %count)
     %no_memory = icmp eq ptr %list, null
     br i1 %no_memory, label %raised, label %next

@@ -104,6 +104,13 @@ raised:
     ret i64 $RAISED
 }
 
+define internal i64 @start_threads(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
+    %threads = call i64 @find_threads(ptr %frame, i64 $max_threads)
+    %has_raised = icmp slt i64 %threads, 0
+    %status = select i1 %has_raised, i64 $RAISED, i64 0
+    ret i64 %status
+}
+
 ; The variant that suits the symbols. Python adds it if there is none. Null if that raised.
 define internal ptr @choose(ptr %frame, ptr %family, ptr %symbols, i64 %count) alwaysinline nounwind {
 entry:
@@ -280,7 +287,9 @@ grow:
     call void @Py_DecRef(ptr %result)
     call i1 @detach_if(ptr %frame, i1 %was_detached)
     %has_raised = icmp eq ptr %result, null
-    %answer = select i1 %has_raised, i64 -1, i64 %threads
+    %has_no_pool = icmp eq ptr %result, @none
+    %available = select i1 %has_no_pool, i64 1, i64 %threads
+    %answer = select i1 %has_raised, i64 -1, i64 %available
     ret i64 %answer
 
 done:

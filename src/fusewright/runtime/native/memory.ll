@@ -11,22 +11,10 @@
 declare ptr @take_block(ptr, i64)
 declare void @give_block(ptr, ptr, i64)
 
-; [whether any of its kernels may use threads, which must then be started while Python can run]
 define internal i64 @open_arena(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
-entry:
-    %uses_threads = call i64 @immediate(ptr %operands, i64 0)
-    %most = mul i64 %uses_threads, $max_threads
-    %threads = call i64 @find_threads(ptr %frame, i64 %most)
-    %has_raised = icmp slt i64 %threads, 0
-    br i1 %has_raised, label %raised, label %open
-
-open:
     atomicrmw add ptr @kernel_runs, i64 1 monotonic
     call i1 @detach_if(ptr %frame, i1 true)
     ret i64 0
-
-raised:
-    ret i64 $RAISED
 }
 
 define internal i64 @close_arena(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {

@@ -47,6 +47,7 @@ MAX_VARIANTS = 64
 """The most programs that one function may have."""
 
 _PATIENCE = 16
+_LOOP_CLASSES = 4  # After so many programs for one tape, the next has loops that serve all sizes.
 _MAX_LATE_MISSES = 4  # In one call. Each has cost part of a run.
 
 _GET = """def get(*args, **kwargs):
@@ -297,10 +298,10 @@ class Jitted(Transparent):
             return lambda numbers, *arrays: []
         key, values = (tape.key(), device), tape.input_values
 
-        def make(shares_numbers: bool) -> Executable:
+        def make(**options: bool) -> Executable:
             fusion = tape.build()
             library = NUMPY if device is None else CupyLibrary(device, fusion)
-            return Executable(fusion, values, self._schedule, library, shares_numbers)
+            return Executable(fusion, values, self._schedule, library, **options)
 
         with compiling():
             known = self._programs.get(key) or (_INHERITED.get(key, ()) if self._inherits else ())
@@ -309,7 +310,10 @@ class Jitted(Transparent):
                 if sum(map(len, self._programs.values())) >= MAX_VARIANTS:
                     raise PastLimit(f"is past the limit of {MAX_VARIANTS} compiled variants")
                 # Numbers that have once been equal by chance are not taken for one again.
-                known = (*known, program := make(shares_numbers=not known))
+                program = make(
+                    shares_numbers=not known, specializes_loops=len(known) < _LOOP_CLASSES
+                )
+                known = (*known, program)
             kernels = program.bind(values)
             self._programs[key] = known
             if self._inherits:
