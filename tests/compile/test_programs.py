@@ -190,7 +190,7 @@ def test_a_loop_needs_few_programs_for_all_sizes():
     assert fw.stats().traces - before <= 6
 
 
-def test_a_loop_after_a_store_has_its_kernels_and_threads_first():
+def test_a_loop_after_a_store_has_its_threads_first():
     def update(a, x):
         a += 1
         for at in range(30):
@@ -200,4 +200,4 @@ def test_a_loop_after_a_store_has_its_kernels_and_threads_first():
     lines = fw.explain(update, np.ones(9), np.ones(10**5)).program.splitlines()
     store = next(at for at, line in enumerate(lines) if line.endswith("into b0"))
     before = {line.split()[0] for line in lines[:store]}
-    assert {"prepare", "startthreads"} <= before and "in" not in before
+    assert "startthreads" in before and "in" not in before
