@@ -138,8 +138,9 @@ def test_attention_is_one_kernel_whose_memory_is_linear(function):
     def extra_bytes(length):
         (step,) = launches(function, *np.zeros((3, 2, length, 64), np.float32))
         assert step.kernel.scheduler == "attention"
-        assert [new.shape for new in step.new] == [(2, length, 64)]
-        return step.workspace_bytes + sum(phase.scratch_bytes for phase in step.phases)
+        (result,) = step.outputs
+        assert [x.fusion.shapes.example(x) for x in result.shape] == [2, length, 64]
+        return fusions.room_of(step)
 
     assert extra_bytes(16_384) <= 8 * extra_bytes(2048) < 2**24
 

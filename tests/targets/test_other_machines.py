@@ -80,7 +80,7 @@ def test_the_runtime_asks_each_system_only_for_what_it_has(platform, target, exp
         (pool.source(platform), {"fegetenv", "fesetenv", *expected}),
         (engine.source(platform), {"new_array", "take_block", "give_block", *expected}),
         (native_text(["routine.ll"]), set()),
-        (native_text(["arrays.ll"], arrays._CONSTANTS), {"memcmp"}),
+        (arrays.source(), {"memcmp"}),
     ]:
         declared = set(re.findall(r"^declare .*@(\w+)\(", text, re.MULTILINE))
         assert {name for name in declared if not name.startswith("Py")} == wanted

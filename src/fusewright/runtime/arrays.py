@@ -89,9 +89,9 @@ _PRIMITIVES = {
 
 
 @functools.lru_cache(maxsize=512)
-def translated(source: str) -> Routine:
+def translated(text: str) -> Routine:
     """A routine that may call the primitives above."""
-    return Routine(source, _PRIMITIVES)
+    return Routine(text, _PRIMITIVES)
 
 
 @functools.cache
@@ -111,6 +111,10 @@ def _call_primitive(name: str, *operands: object) -> object:
     return translated(f"def call({parameters}): return {name}({parameters})").bind({})(*operands)
 
 
+def source() -> str:
+    return native_text(["arrays.ll", "calculator.ll"], _CONSTANTS | OPCODES)
+
+
 def numpy_function(name: str) -> int:
     """The address of an entry of NumPy's C API."""
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
@@ -123,7 +127,7 @@ def _library() -> Library:
     default_handler = ctypes.py_object.from_address(numpy_function("PyDataMem_DefaultHandler"))
     names = ["new_array", "take", "give", "try_shrink", "kept_bytes", "handler", "handler_capsule"]
     library = load_native(
-        native_text(["arrays.ll", "calculator.ll"], _CONSTANTS | OPCODES),
+        source(),
         [*_PRIMITIVES, *names],
         imports={
             "ndarray_type": id(np.ndarray),
