@@ -131,6 +131,7 @@ def _library() -> Library:
         [*_PRIMITIVES, *names],
         imports={
             "ndarray_type": id(np.ndarray),
+            "none": id(None),
             "limit": ctypes.addressof(_limit),
             "default_handler": _pointer_of(default_handler.value, _CAPSULE_NAME),
             **{x: numpy_function(x) for x in ("PyArray_NewFromDescr", "PyDataMem_SetHandler")},

@@ -8,7 +8,7 @@
 }
 %Step = type { i64, i64, i64 }  ; The opcode, a and b.
 
-@_Py_NoneStruct = external global i8
+@none = external global i8
 declare ptr @PyBytes_FromStringAndSize(ptr, i64)
 declare ptr @PyErr_NoMemory()
 declare ptr @PyErr_Occurred()
@@ -76,7 +76,7 @@ refuse:
     br i1 %is_miss, label %miss, label %error
 
 miss:
-    %none = call ptr @Py_NewRef(ptr @_Py_NoneStruct)
+    %none = call ptr @Py_NewRef(ptr @none)
     ret ptr %none
 
 error:
