@@ -162,7 +162,7 @@ def test_every_fused_function_is_compared():
 
 @pytest.mark.parametrize("source", LINES)
 def test_results_lie_as_numpys_do(source, monkeypatch):
-    monkeypatch.setattr(dispatch, "Program", OrderedProgram)
+    monkeypatch.setattr(dispatch, "Executable", OrderedProgram)
     for count, kind in enumerate(KINDS):
         seed = zlib.crc32(source.encode()), count
         compare_layouts(from_source(source), arguments(seed, kind))

@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-from fusewright import stats
+from fusewright import explain, stats
 from fusewright.frontends.numpy import jit
 from tests.frontends.compare import compare, from_source, uniform
 
@@ -60,6 +60,7 @@ ANY_SHAPE = """
     np.broadcast_to(x[0], x.shape) + x, np.broadcast_to(x, (len(x), *x.shape)), x + 1
     np.lib.stride_tricks.sliding_window_view(x, 3, 0).sum(-1), x * np.hanning(x.shape[1])
     i, j = np.ogrid[: len(x), : x.shape[1]]; x * (i - j) / np.prod(x.shape)
+    x[np.triu_indices(len(x), 1, x.shape[1])] * 2, float(x.sum()) / len(x)
     x * 2 if len(x) > 3 and x.ndim == 2 and x.size else x
 """.strip().split("\n    ")
 
@@ -166,6 +167,8 @@ def test_integers_past_64_bits_are_pythons(evaluator):
         "x + 1, slice(len(x)), frozenset(x.shape)",
         "x + int(np.array(x.shape)[0]) + divmod(len(x), 3)[1] + round(len(x) / 3)",
         "x + 2 ** len(x) + (len(x) & 3) + abs(5 - len(x)) + -len(x) // -2",
+        "x + (-len(x) in range(10**12))",
+        "x * complex(len(x), -0.0), complex(len(x), -0.0)",
         "x + sorted([len(x), 5, 6])[1]",
     ],
 )
@@ -198,6 +201,50 @@ def test_one_trace_serves_any_length_that_a_host_op_gives(source):
     assert traces_of(function(source), calls) == 1
     few = [(np.array([0.5] * 6 + [1.5, 1.7, 1.9, 1.2][:n]),) for n in (4, 3, 2, 1)]
     agrees_or_raises(function(source), calls + few)
+
+
+def test_a_host_op_whose_result_only_happens_to_fit_a_size():
+    fn = function("np.convolve(x + 1, y, 'valid') * 2")
+    calls = [(uniform(n), uniform(k)) for n, k in ((5, 3), (7, 4), (9, 3), (12, 2), (5, 3), (4, 4))]
+    assert traces_of(fn, calls) == 3
+
+
+def test_a_host_op_in_a_loop_may_give_another_size():
+    def smooth(x):
+        for _ in range(12):
+            x = np.fft.irfft(np.fft.rfft(x) * 0.9, len(x))
+        return x
+
+    assert "loop, " in str(explain(smooth, uniform(16)))
+    traces_of(smooth, [(uniform(n),) for n in (16, 21, 16)])
+
+
+def test_the_sizes_of_many_arrays_are_taken_to_stay_equal(evaluator):
+    def total(weights, x):
+        return [w.sum(0) for w in weights], x * 2
+
+    weights = [uniform(4, 6, seed=at) for at in range(40)]
+    assert traces_of(total, [(weights, uniform(n)) for n in (9, 11, 30)]) == 1
+    assert traces_of(total, [(weights, uniform(n)) for n in (6, 11, 30)]) == 2
+    traces_of(total, [(weights, uniform(9)), ([*weights[:-1], uniform(5, 6)], uniform(9))])
+
+
+def test_a_call_is_not_made_where_a_comparison_has_ruled_it_out(evaluator):
+    fn = function("x * (7**y % 5 if y < 20 else 1)")
+    assert traces_of(fn, [(uniform(3), y) for y in (3, 10**12, 5)]) == 2
+
+
+def test_many_arrays_that_come_to_overlap_at_another_size_are_noticed():
+    def bump(parts):
+        for part in parts:
+            part += 1
+
+    compiled = jit(bump, strict=True)
+    for length in (3, 4, 6, 2):
+        ours, theirs = np.zeros(100), np.zeros(100)
+        compiled([ours[at : at + length] for at in range(0, 80, 4)])
+        bump([theirs[at : at + length] for at in range(0, 80, 4)])
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_a_rolled_loop_serves_any_size_and_step():

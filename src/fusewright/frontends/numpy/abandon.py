@@ -54,7 +54,8 @@ class Wasteful(Abandon):
 class Retrace(Abandon):
     """A loop makes too many symbols, and is to be traced again.
 
-    Then some `places` in the user's code are known to be in a loop. With none, numbers are plain.
+    Then some `places` in the user's code are known to be in a loop. With none, fewer numbers
+    get proxies.
     """
 
     def __init__(self, places: frozenset[Hashable] = frozenset()) -> None:

@@ -64,7 +64,7 @@ def record(
         if isinstance(outcome, Retrace) and outcome.places and retraces < _MAX_RETRACES:
             looped, retraces = outcome.places, retraces + 1
         elif isinstance(outcome, Retrace) and symbolic:
-            symbolic, looped = Symbolic.NONE, frozenset()
+            symbolic = Symbolic(symbolic - 1)
         elif proxied and (sandbox.is_misled or is_refused):
             symbolic = Symbolic(max(proxied) - 1)
         else:

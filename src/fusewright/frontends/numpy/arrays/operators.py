@@ -223,6 +223,8 @@ def _define_scalar_operator(name: str) -> None:
     plain = pow if name == "pow" else function
 
     def apply(trace: Trace, *operands: Any) -> Any:
+        if name == "eq":
+            trace.count_equality()
         key: list[Any] = [function]
         values, is_open = [], False
         for x in operands:

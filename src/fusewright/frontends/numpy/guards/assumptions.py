@@ -16,7 +16,7 @@ from fusewright.frontends.numpy.guards.guards import Evaluate, Guard, Scope
 from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.record.polynomials import Terms
 from fusewright.frontends.numpy.record.quantities import Assumption, Atom, Quantities
-from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.sizes import Size, example
 from fusewright.frontends.numpy.record.symbols import Variable, current_number
 from fusewright.ir import DType, Fusion, Scalar
 from fusewright.ir.core.scalar import ARITHMETIC
@@ -35,11 +35,17 @@ class Assumptions:
         self._script, self._table = script, table
         self._fusion = Fusion()
         self._scalars: dict[Atom, Scalar] = {}
+        self._sizes: dict[int, Scalar] = {}  # By `id`. Their table keeps them alive.
         self._sources: dict[Scalar, Source] = {}
+        self._expected: list[tuple[Source, Any]] = []
+
+    def expect(self, source: Source, size: Any) -> None:
+        """Assume that a call reads this `Size` or `int`, which takes less than a new atom does."""
+        self._expected.append((source, size))
 
     def guard(self) -> None:
         """Have the script check what has been assumed so far, before it goes on."""
-        if any(not quantity.is_measured for quantity in self._table.assumed):
+        if self._expected or any(not quantity.is_measured for quantity in self._table.assumed):
             self.guard_and_pack(())
 
     def guard_and_pack(self, numbers: Iterable[tuple[Any, DType]]) -> str:
@@ -47,6 +53,9 @@ class Assumptions:
         script, writer = self._script, Calculation(self._sources)
         numbers = [(current_number(number), dtype) for number, dtype in numbers]
         assumptions = tuple(self._table.take_assumptions(measured=False))
+        expected, self._expected = tuple(self._expected), []
+        for source, size in expected:
+            self._fusion.shapes.are_equal(self._read(source, example(size)), self._size(size))
         for assumption in assumptions:
             self._assume(assumption)
         writer.require(shapes := self._fusion.shapes)
@@ -54,7 +63,7 @@ class Assumptions:
         shapes.equalities.clear()
         for number, dtype in numbers:
             if type(number) is Size:
-                writer.add_size(self._scalar(number.terms), dtype)
+                writer.add_size(self._size(number), dtype)
             elif type(number) is not Variable:
                 writer.add_constant(number, dtype)
             elif number.is_float:
@@ -65,7 +74,10 @@ class Assumptions:
         if not writer.objects:
             return constants
         call = f"evaluate({', '.join([code, constants, *writer.objects])})"
-        script.guards += Evaluate(name := script.variable(), call), Assumes(name, assumptions)
+        script.guards += (
+            Evaluate(name := script.variable(), call),
+            Assumes(name, self._table, expected, assumptions),
+        )
         return name
 
     def spell(self, terms: Terms) -> str:
@@ -106,6 +118,18 @@ class Assumptions:
         for other in map(fusion.size, excluded):
             fusion.shapes.is_positive((value - other).at_least(other - value))
 
+    def _size(self, size: Any) -> Scalar:
+        if type(size) is not Size:
+            return self._fusion.size(size)
+        if id(size) not in self._sizes:
+            self._sizes[id(size)] = self._scalar(size.terms)
+        return self._sizes[id(size)]
+
+    def _read(self, source: Source, value: int) -> Scalar:
+        scalar = self._fusion.add_scalar_input(DType.INT64)
+        self._sources[scalar], self._fusion.shapes.examples[scalar] = source, value
+        return scalar
+
     def _scalar(self, terms: Terms) -> Scalar:
         total = self._fusion.size(0)
         for monomial, coefficient in sorted(terms.items(), key=lambda term: term[1] < 0):
@@ -118,11 +142,7 @@ class Assumptions:
     def _atom(self, atom: Atom) -> Scalar:
         if atom not in self._scalars:
             if atom.source:
-                scalar = self._fusion.add_scalar_input(DType.INT64)
-                self._sources[scalar], self._fusion.shapes.examples[scalar] = (
-                    atom.source,
-                    atom.example,
-                )
+                scalar = self._read(atom.source, atom.example)
             else:
                 left, right = map(self._scalar, atom.operands)
                 scalar = left.combine(atom.operator, right)
@@ -134,6 +154,8 @@ class Assumptions:
 class Assumes(Guard):
     """The subject is what a calculation has given, and so is None unless these hold."""
 
+    table: Quantities
+    expected: tuple[tuple[Source, Any], ...]
     assumptions: tuple[Assumption, ...]
 
     @property
@@ -145,8 +167,18 @@ class Assumes(Guard):
         return True
 
     def describe(self, scope: Scope, error: Exception | None) -> str:
+        table = self.table
+        for source, size in self.expected:
+            value, label = int(scope.value(source.name + _part(source))), scope.label(source.name)
+            if type(size) is Size:
+                if value != (other := _value(table, size.terms, scope)):
+                    text = f"{_text(table, size.terms, scope)} is {other}"
+                    return f"{label}{_part(source)} is {value} and {text}, and they were equal"
+            elif value != size and source.opcode is Opcode.IS_CONTIGUOUS:
+                return f"{label} is {'now' if value else 'no longer'} C-contiguous"
+            elif value != size:
+                return f"{label}{_part(source)} is {value}, and was {size}"
         for quantity, low, high, excluded in self.assumptions:
-            table = quantity.table
             value = _value(table, quantity.terms, scope)
             if low is not None and low == high and value != low:
                 return _inequality(table, quantity.terms, low, scope)
@@ -175,9 +207,6 @@ def _inequality(table: Quantities, terms: Terms, expected: int, scope: Scope) ->
             f"{_text(table, x, scope)} is {_value(table, x, scope)}" for x in (left, right)
         )
         return f"{other} and {one}, and they were equal"
-    source = table.atoms_in(terms)[0].source
-    if source and source.opcode is Opcode.IS_CONTIGUOUS:
-        return f"{scope.label(source.name)} is {'no longer' if expected else 'now'} C-contiguous"
     return f"{_text(table, terms, scope)} is {_value(table, terms, scope)}, and was {expected}"
 
 

@@ -184,7 +184,9 @@ def probe(
     except OpaqueResult as error:
         raise Abandon(f"calls {name} for an object of type {describe(*error.args)}") from None
 
-    if _holds_integer(result) or not given_arrays:  # A guard then fails before anything has run.
+    # An integer in the result must stay the same. So must whether a reshape gives a view.
+    if _holds_integer(result) or name == "reshape":
+        sizes.specialize(stride for array in operands.arrays.values() for stride in array.strides)
         sizes.specialize(shapes.integers_in(operands.values))
     table, count = trace.numbers.table, len(operands.written)
     measured_before, examples_found = table.measured_count, [x.shape for x in found[count:]]

@@ -62,5 +62,5 @@ def _guess(example: int, *candidates: Sequence[Any]) -> Any:
     for group in candidates:
         if fitting := [size for size in group if sizes.example(size) == example]:
             sizes.assume(all(size == fitting[0] for size in fitting))
-            return sizes.current(fitting[0])
+            return sizes.extent(sizes.current(fitting[0]))
     return None

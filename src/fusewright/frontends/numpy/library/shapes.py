@@ -101,6 +101,7 @@ def _new_shape(x: Array, shape: Any) -> Shape:
         given = list(checked if shape is None else np.ravel(shape).tolist())
     new = [size if type(size) is Size else operator.index(size) for size in given]
     for axis in [axis for axis, size in enumerate(new) if size < 0]:
+        int(new[axis])  # Releases of NumPy differ on any but -1.
         new[axis] = x.size // math.prod(new[:axis] + new[axis + 1 :])
     sizes.assume(math.prod(new) == x.size and sizes.examples(new) == checked)
     return tuple(sizes.extent(sizes.current(size)) for size in new)

@@ -164,7 +164,9 @@ def remembering_ufunc(ufunc: np.ufunc, general: Recorder) -> Recorder:
                 return general(trace, *args)
         if not arrays or len(numbers) > 1:
             return general(trace, *args)
-        refs = [x.read(tape).ref for x in arrays]
+        refs = [value.ref for x in arrays if not (value := x.read(tape)).is_lifted]
+        if len(refs) < len(arrays):
+            return general(trace, *args)
         if known := trace.models.get(key := tuple(forms)):
             if not numbers:
                 return known.record(tape, refs, known.model.numbers)

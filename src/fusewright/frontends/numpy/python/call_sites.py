@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _INQUIRIES = frozenset(map(id, inspection.PURE_NUMPY))
 _NUMERIC = frozenset(
-    map(id, (int, round, *filter(callable, (*vars(math).values(), *vars(cmath).values()))))
+    map(id, (int, complex, round, *filter(callable, (*vars(math).values(), *vars(cmath).values()))))
 )
 
 
@@ -65,7 +65,7 @@ def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     symbolic = [x for x in args if type(x) is proxies.ScalarProxy]
     are_numbers = all(type(x) is proxies.ScalarProxy or inspection.is_scalar(x) for x in args)
     if kwargs or not are_numbers or all(x._traced.is_specialized for x in symbolic):
-        return caught.call_builtin(function, *args, **kwargs)
+        return caught.call_builtin(function, *map(proxies.specialized, args), **kwargs)
     trace, size = symbolic[0]._trace, symbolic[0]._traced.size
     if function is int and len(args) == 1 and size is not None:
         return proxies.to_proxy(trace, size)

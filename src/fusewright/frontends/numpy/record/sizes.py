@@ -32,14 +32,15 @@ _MAX_MULTIPLES, _MAX_USERS, _MAX_TERMS, _MAX_DEGREE, _MAX_DEPTH = 128, 2048, 32,
 class Size:
     """`scale * quantity + offset`. Equal expressions are one object."""
 
-    __slots__ = ("_current", "_results", "example", "offset", "quantity", "scale")
+    __slots__ = ("_current", "example", "low", "memo", "offset", "quantity", "scale")
     __array_ufunc__ = None  # NumPy's integers then leave an operator to this class.
 
     def __init__(self, quantity: Quantity, scale: int, offset: int) -> None:
         self.quantity, self.scale, self.offset = quantity, scale, offset
         self.example = scale * quantity.example + offset  # In the call that is being traced.
         self._current: Any = self
-        self._results: dict[tuple[Any, ...], Any] = {}
+        self.low = -math.inf  # A bound that is known to hold, which answers most comparisons.
+        self.memo: dict[tuple[Any, ...], Any] = {}  # What has been computed of it.
 
     @property
     def terms(self) -> Terms:
@@ -89,7 +90,10 @@ class Size:
 
     def _reaches(self, bound: int) -> bool:
         """Whether it is at least `bound`."""
-        answer = self.example >= bound
+        if bound <= self.low:
+            return True
+        if answer := self.example >= bound:
+            self.low = bound
         size = self.current() if self.quantity.is_stale else self
         if type(size) is Size:
             quantity, scale = size.quantity, size.scale
@@ -104,7 +108,9 @@ class Size:
         return self._reaches(other) if type(other) is int else self - other >= 0
 
     def __gt__(self, other: Any) -> Any:
-        return self._reaches(other + 1) if type(other) is int else self - other > 0
+        if type(other) is not int:
+            return self - other > 0
+        return other < self.low or self._reaches(other + 1)
 
     def __le__(self, other: Any) -> Any:
         return not self._reaches(other + 1) if type(other) is int else self - other <= 0
@@ -117,6 +123,8 @@ class Size:
             if not isinstance(other, Size | int | float | np.number):
                 return NotImplemented
             return other is self or bool(self - other == 0)
+        if other < self.low:
+            return False
         if other == self.example:
             return int(self) == other
         size = self.current() if self.quantity.is_stale else self
@@ -125,7 +133,7 @@ class Size:
         return False
 
     def __bool__(self) -> bool:
-        return not self == 0  # noqa: SIM201
+        return self.low > 0 or not self == 0  # noqa: SIM201
 
     # Arithmetic.
 
@@ -257,10 +265,10 @@ def _apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         return _apply(function, *((left, int(right)) if owner is left else (int(left), right)))
     else:
         return function(*((int(left), right) if owner is left else (left, int(right))))
-    if (result := owner._results.get(key)) is None:
+    if (result := owner.memo.get(key)) is None:
         if (result := _compute(owner.quantity.table, function, left, right)) is None:
             return function(int(left), int(right))
-        owner._results[key] = result
+        owner.memo[key] = result
     return result
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from fusewright.frontends.numpy.record.sizes import Size, current, extent
 
+_PLAIN = int, type(None)
+
 
 class Span(NamedTuple):
     """The positions `start + step * k`, for `k` below `length`. The step is never symbolic."""
@@ -27,8 +29,17 @@ class Span(NamedTuple):
     @staticmethod
     def of_slice(size: Any, item: slice) -> Span:
         """As `range(size)[item]`, but with one form for each set of under two positions."""
-        start, stop, size = item.start, item.stop, current(size)
+        start, stop = item.start, item.stop
         step = 1 if item.step is None else operator.index(item.step)
+        if type(size) is not Size or type(start) not in _PLAIN or type(stop) not in _PLAIN:
+            return Span._of_bounds(current(size), start, stop, step)
+        if (key := (Span, start, stop, step)) not in size.memo:
+            size.memo[key] = Span._of_bounds(size.current(), start, stop, step)
+        kept: Span = size.memo[key]
+        return kept
+
+    @staticmethod
+    def _of_bounds(size: Any, start: Any, stop: Any, step: int) -> Span:
         if Size not in (type(size), type(start), type(stop)):
             kept = range(size)[start:stop:step]
             start, length = kept.start, len(kept)

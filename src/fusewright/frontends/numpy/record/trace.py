@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from fusewright import budget
-from fusewright.frontends.numpy.abandon import Abandon, unknown_values
+from fusewright.frontends.numpy.abandon import Abandon, Retrace, unknown_values
 from fusewright.frontends.numpy.arrays import gpu
 from fusewright.frontends.numpy.arrays.arrays import Array, Input
 from fusewright.frontends.numpy.arrays.overlap import CallerMemory
 from fusewright.frontends.numpy.arrays.stores import StoreLog
 from fusewright.frontends.numpy.arrays.views import apply_steps
-from fusewright.frontends.numpy.guards import layouts
+from fusewright.frontends.numpy.guards.layouts import Layouts
 from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.hosting.reach import HostFunctions
 from fusewright.frontends.numpy.python.inspection import describe, is_plain, is_record, is_scalar
@@ -36,6 +36,8 @@ from fusewright.ir.core.dtypes import Array as NDArray
 
 _CALLS_PER_CHARGE = 4096
 _MAX_KEPT_BYTES = 1 << 16
+_MAX_SHAPES = 10_000
+_MAX_EQUALITIES = 100_000
 
 
 class Symbolic(IntEnum):
@@ -70,9 +72,11 @@ class Trace:
     proxied: set[Symbolic] = field(default_factory=set)  # The kinds that it has made proxies for.
     measuring: Counter[Hashable] = field(default_factory=Counter)  # See `hosting.shapes`.
     _call_count: int = 0
+    _equality_count: int = 0
     _charged_length: int = 0  # That of the tape, when calls were last paid for.
     _repeated: dict[Hashable, Any] = field(default_factory=dict)  # Equal calls give one result.
     numbers: Numbers = field(init=False)
+    _layouts: Layouts = field(init=False)
     scalars: Scalars = field(init=False)
     constants: Constants = field(init=False)
 
@@ -80,6 +84,7 @@ class Trace:
         self.unrolled = self.tape
         self.constants = Constants(self.tape, self.script)
         self.numbers = Numbers(self.tape, self.script)
+        self._layouts = Layouts(self.script, self.numbers)
         self.scalars = Scalars(self.tape, self.script, self.numbers, self.looped)
         self.samples = Samples(self.tape)
         self.host_functions = HostFunctions(self.script, self.memory)
@@ -116,7 +121,7 @@ class Trace:
     def external(self, array: NDArray, name: str) -> Array:
         """An argument or a captured array, which each call reads from the variable `name`."""
         if type(array) is np.ndarray:
-            form = layouts.enter(self.script, self.numbers.table, array, name)
+            form = self._layouts.enter(array, name)
         else:
             array, form, self.is_on_gpu = gpu.enter(self.script, array, name), None, True
         root = Array.of_input(Input(array, name, is_external=True, form=form))
@@ -129,16 +134,22 @@ class Trace:
 
     def specialize_shapes(self) -> None:
         """For a decision that has gone by the sizes of this call."""
-        for root in self.memory.roots:
-            sizes.specialize(root.shape)
-        for symbol in self.numbers.entered:
-            if symbol.size is not None:
-                self.specialize(symbol)
+        given = [root.shape for root in self.memory.roots]
+        for shape in (*given, *self.unrolled.shapes[:_MAX_SHAPES]):
+            sizes.specialize(shape)
+
+    def count_equality(self) -> None:
+        """`n in range(m)` compares a proxy with every item, where it takes an int no time."""
+        self._equality_count += 1
+        if self._equality_count == _MAX_EQUALITIES and Symbolic.ALL in self.proxied:
+            raise self.abandon(Retrace())
 
     def integers(self, tree: Any) -> Any:
         """As `concrete`, but with a `Size` for each integer that may change."""
         if type(tree) is Symbol and tree.size is not None:
-            return tree.size.current()
+            # NumPy's functions refuse an unsigned integer here and there.
+            is_signed = not isinstance(tree.value, np.unsignedinteger)
+            return tree.size.current() if is_signed else self.specialize(tree)
         if type(tree) in (tuple, list):
             return type(tree)(map(self.integers, tree))
         if type(tree) is slice:
@@ -178,34 +189,37 @@ class Trace:
             if symbols:
                 self.numbers.count_call(symbols, is_test)
                 symbols = [symbol for symbol in symbols if not symbol.is_specialized]
-            is_array = type(result) is np.ndarray
-            is_large = is_array and result.nbytes > _MAX_KEPT_BYTES
-            if not (is_large or (symbols and (is_array or is_test or is_scalar(result)))):
+            arrays = _arrays_of(result) if symbols or type(result) is np.ndarray else ()
+            is_large = any(array.nbytes > _MAX_KEPT_BYTES for array in arrays)
+            if not (is_large or (symbols and (arrays or is_test or is_scalar(result)))):
                 self.concrete(symbols)
                 return self._adopt(result)
             if (key := key or _call_key(function, args, kwargs)) not in self._repeated:
-                may_keep = not is_large and function is not np.asarray and _is_hashable(values)
-                call = self.numbers.spell_call(
-                    function, args, kwargs, symbols if may_keep else None
-                )
-                self._repeated[key] = self._repeat(call, result, symbols, may_keep)
+                is_kept = not is_large and function is not np.asarray and _is_hashable(values)
+                call = self.numbers.spell_call(function, args, kwargs, symbols if is_kept else None)
+                self._repeated[key] = self._repeat(call, result, symbols, is_kept)
         known = self._repeated[key]
+        if type(known) is tuple:
+            return tuple(map(Array.of_input, known))
         return Array.of_input(known) if type(known) is Input else known
 
     def _repeat(self, call: str, result: Any, symbols: list[Symbol], is_kept: bool) -> Any:
         if type(result) in (bool, np.bool_):
             self.numbers.assume(result, call, symbols)
             return result
-        if type(result) is not np.ndarray:
+        if is_scalar(result):
             return self.numbers.derive(result, call, symbols)
-        name, form = self.script.read(call), None
-        self.script.labels[name] = "a new array"
-        if symbols and not self.is_on_gpu:
-            form = layouts.enter(self.script, self.numbers.table, result, name)
-            if is_kept:
-                sizes.assume(math.prod(form[0]) * result.itemsize <= _MAX_KEPT_BYTES)
-        else:
+        self.script.labels[name := self.script.read(call)] = "a new array"
+        if type(result) is tuple:
+            self.script.require_type(name, tuple)
+            items = zip(self.script.unpack(name, len(result)), result, strict=True)
+            return tuple(self._repeat(*item, symbols, is_kept) for item in items)
+        if not symbols or self.is_on_gpu:
             self.script.require_like(name, result)
+            return Input(result, name, is_external=False, symbols=symbols)
+        shape, _ = form = self._layouts.enter(result, name)
+        if is_kept:
+            sizes.assume(math.prod(shape) * result.itemsize <= _MAX_KEPT_BYTES)
         return Input(result, name, is_external=False, symbols=symbols, form=form)
 
     def _adopt(self, result: Any) -> Any:
@@ -230,6 +244,12 @@ class Trace:
         if not tree.is_specialized:
             unspecialized.append(tree)
         return tree.value
+
+
+def _arrays_of(result: Any) -> tuple[NDArray, ...]:
+    """Those of a result that is an array, or a tuple of nothing else."""
+    items = result if type(result) is tuple else (result,)
+    return items if all(type(item) is np.ndarray for item in items) else ()
 
 
 def _is_hashable(tree: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard, cast
@@ -257,8 +258,11 @@ class Drafter:
         steps = self._steps
         if steps.function(op.first) is not put:
             return False
-        base, window = (self._mean_size(steps.operands(_sample(op), slot)) for slot in (0, 1))
-        return 2 * window <= base
+        operands = [steps.operands(_sample(op), slot) for slot in (0, 1)]
+        base, window = (math.prod(steps.shape(int(places[0]))) for places in operands)
+        bool(2 * window <= base)  # The answer holds only while the first is on the same side.
+        base_size, window_size = map(self._mean_size, operands)
+        return 2 * window_size <= base_size
 
     def _mean_size(self, places: Array) -> float:
         return sum(map(self._steps.tape.size_of, places.tolist())) / len(places)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -81,7 +82,7 @@ class _Writer:
 
     def _single(self, at: int) -> None:
         """Only a loop can store at a computed position, so a large array gets one of one trip."""
-        if has_computed_position(self._steps.kind(at)) and self._steps.tape.size_of(at) > LARGE:
+        if has_computed_position(self._steps.kind(at)) and math.prod(self._steps.shape(at)) > LARGE:
             with contextlib.suppress(Irregular):
                 return self._loop(*next(nests_of(self._steps, Run([at], 1))))
         self._op(at)
