@@ -193,13 +193,18 @@ def test_a_special_method_may_return_a_captured_number(evaluator):
         "v = x[x > 1]; v.mean(), v.std(), len(v), v.sum() / len(v)",
         "v = x[x > 1]; v[1:] - v[:-1], v[: len(v) // 2] * 2, v[-1], v[1:]",
         "u = np.unique(x.round(1)); u * np.arange(len(u))",
+        "n = len(x[x > 1]); x + n, np.arange(n), np.zeros((n, 2)), np.sort(x[:n]), x[n - 1] * 2",
+        "n = len(x[x > 1]); x[:n] = n; x[n:] += x[n - 1]; np.pad(x, n), np.tri(n)",
+        "n = len(x[x > 1]); z = np.sort(x + 1)[:n]; w = np.unique(z); z[::-1], w * z",
+        "i, j = np.nonzero(np.outer(x, x) > 1); np.ones(len(j)), i - j, x * len(i)",
         "np.convolve(x + 1, x[:3]) * 2, np.abs(np.fft.rfft(x + 1))",
     ],
 )
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_one_trace_serves_any_length_that_a_host_op_gives(source):
     calls = [(uniform(n, seed=n),) for n in (30, 41, 23, 64)]
     assert traces_of(function(source), calls) == 1
-    few = [(np.array([0.5] * 6 + [1.5, 1.7, 1.9, 1.2][:n]),) for n in (4, 3, 2, 1)]
+    few = [(np.array([0.5] * 6 + [1.5, 1.7, 1.9, 1.2][:n]),) for n in (4, 3, 2, 1, 0)]
     agrees_or_raises(function(source), calls + few)
 
 

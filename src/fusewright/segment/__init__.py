@@ -1,6 +1,7 @@
 """A fusion becomes a sequence of kernels and host ops. Internal.
 
 summary     what is known of a group of stages, and whether two groups may be one
+measuring   has the steps that use a size wait for the host op that decides it
 segmenter   merges groups for as long as that is allowed
 """
 

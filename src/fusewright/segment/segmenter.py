@@ -30,6 +30,7 @@ from fusewright.ir.core.exprs import Assign, HostCall
 from fusewright.ir.core.nodes import Effect
 from fusewright.ir.program.loops import Loop
 from fusewright.schedule.automatic import as_if_refined
+from fusewright.segment.measuring import in_order, size_edges
 from fusewright.segment.summary import LoopSet, Summary
 
 _MAX_SEARCHED_EDGES = 1024
@@ -66,7 +67,7 @@ def may_stop_at(step: Segment | HostOp) -> bool:
 def segment(fusion: Fusion) -> list[Segment | HostOp]:
     """The kernels and host ops of a fusion that is not scheduled, in an order to run them in."""
     indexer, stages = as_if_refined(fusion, *choose_stages(fusion))
-    groups = _Groups(indexer, stages)
+    groups = _Groups(fusion, indexer, stages)
     groups.merge()
     clusters = groups.graph.clusters()
     steps = [_step(fusion, members, stages) for members in clusters]
@@ -95,7 +96,7 @@ def _step(fusion: Fusion, members: list[TensorOp], stages: Stages) -> Segment | 
 class _Groups:
     """A node is the op that makes a stored tensor, and one of a group's nodes names it."""
 
-    def __init__(self, indexer: Indexer, stages: Stages) -> None:
+    def __init__(self, fusion: Fusion, indexer: Indexer, stages: Stages) -> None:
         self._stages = stages
         self._summaries = {_op(stage): Summary.of(stage) for stage in stages.values()}
         self._links: dict[TensorOp, list[tuple[Pair, LoopSet]]] = {op: [] for op in self._summaries}
@@ -109,19 +110,20 @@ class _Groups:
         self._refused: dict[Pair, tuple[list[Summary], str]] = {}
         """For each pair, the groups that it was last refused for, and why."""
 
-        nodes = dict.fromkeys(
-            x.op for x in indexer.tensors if x.op and (x in stages or not x.op.is_fusible)
-        )
+        ops = (x.op for x in indexer.tensors if x.op and (x in stages or not x.op.is_fusible))
+        reads = {op: self._reads(op) for op in ops}
+        waits = size_edges(fusion, reads)
+        nodes = in_order(reads, waits) if waits else list(reads)
         self._readers: dict[TensorView, list[TensorOp]] = {}
         for node in nodes:
-            for tensor in dict.fromkeys(self._reads(node)):
+            for tensor in dict.fromkeys(reads[node]):
                 self._readers.setdefault(tensor, []).append(node)
         self._flow = [(x.op, node) for x, nodes in self._readers.items() if x.op for node in nodes]
         for pair in self._flow:
             for call, op in (pair, pair[::-1]):
                 if isinstance(call, HostCall) and (old := self._summaries.get(op)):
                     self._summaries[op] = replace(old, host_calls=old.host_calls | {call})
-        self.graph = Contraction(nodes, [*self._flow, *self._reads_before_assignments()])
+        self.graph = Contraction(nodes, [*self._flow, *waits, *self._reads_before_assignments()])
 
     def merge(self) -> None:
         # What two groups cannot be, they may become once one of them has a reduction.
