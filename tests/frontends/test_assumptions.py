@@ -8,7 +8,7 @@ import pytest
 
 from fusewright.frontends.numpy.arrays.strides import reshaped_strides
 from fusewright.frontends.numpy.guards.assumptions import Assumptions
-from fusewright.frontends.numpy.guards.script import Script, Verdict
+from fusewright.frontends.numpy.guards.entries import Guards, Verdict
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.quantities import Quantities
 from fusewright.frontends.numpy.record.spans import Span
@@ -18,11 +18,11 @@ from fusewright.runtime.calculator import Opcode, Source
 
 def traced(function, examples):
     """Gives the integers that `function` returns for other arguments, or None on a miss."""
-    script, table = Script(), Quantities()
-    pairs = zip(examples, script.unpack("args", len(examples)), strict=True)
+    guards, table = Guards(), Quantities()
+    pairs = zip(examples, guards.unpack("args", len(examples)), strict=True)
     results = function(*(sizes.given(table, x, Source(Opcode.INTEGER, name)) for x, name in pairs))
-    numbers = Assumptions(script, table).guard_and_pack((x, DType.INT64) for x in results)
-    entry = script.compile("outputs", bytes, [numbers])
+    numbers = Assumptions(guards, table).guard_and_pack((x, DType.INT64) for x in results)
+    entry = guards.compile("outputs", bytes, [numbers])
 
     def call(*args):
         packed = entry(args, {})

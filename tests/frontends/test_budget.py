@@ -8,7 +8,7 @@ import pytest
 import fusewright as fw
 from fusewright import budget
 from fusewright.frontends.numpy.dispatch import payback
-from fusewright.frontends.numpy.guards import script
+from fusewright.frontends.numpy.guards import entries
 from fusewright.runtime import routine
 from tests.frontends.compare import assert_same, from_source, uniform
 
@@ -132,7 +132,7 @@ def test_lengths_that_are_only_measured_may_change_in_every_call():
 
 def test_a_routine_that_is_parsed_in_pieces_keeps_every_guard(monkeypatch):
     monkeypatch.setattr(routine, "_PIECE_LENGTH", 10)
-    monkeypatch.setattr(script, "_GUARDS_PER_TRY", 3)
+    monkeypatch.setattr(entries, "_GUARDS_PER_TRY", 3)
     compiled = fw.jit(lambda xs: sum(xs) * 3, strict=True)
     for changed in range(7):
         xs = arrays(7)

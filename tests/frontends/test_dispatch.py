@@ -190,7 +190,7 @@ def test_an_integer_argument_that_overflows_is_an_error():
 
 
 def test_the_cache_of_traces_is_bounded(monkeypatch):
-    monkeypatch.setattr(variants, "MAX_REPLAYS", 4)
+    monkeypatch.setattr(variants, "MAX_ENTRIES", 4)
     compiled = jit(lambda x: x + sum(range(len(x))), strict=True)
     for size in [*range(2, 12), 2]:
         compare(compiled, uniform(size))

@@ -178,14 +178,14 @@ def test_a_first_call_can_be_interrupted_at_any_moment():
 
 
 def test_a_timeout_in_a_guard_is_no_miss(monkeypatch):
-    from fusewright.frontends.numpy.guards import script
+    from fusewright.frontends.numpy.guards import entries
 
     def same(left, right):
         if is_armed:
             signal.raise_signal(signal.SIGALRM)
         return left == right
 
-    monkeypatch.setitem(script._NAMES, "same", same)
+    monkeypatch.setitem(entries._NAMES, "same", same)
     compiled, is_armed = fw.jit(lambda x, name: x * len(name)), False
     compiled(np.ones(2), "".join("ab"))
     is_armed, traces = True, fw.stats().traces

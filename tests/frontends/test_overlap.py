@@ -127,7 +127,7 @@ def test_guards_and_comparisons_grow_linearly(split, monkeypatch):
     recording = record(accumulate, (split(integers(200, 200)),), {}, rolls=False, strict=True)
     assert isinstance(recording.outcome, str)
     assert len(compared) < 3 * 200
-    assert sum(len(guard.emit()) for guard in recording.trace.script.guards) < 300 * 200
+    assert sum(len(guard.emit()) for guard in recording.trace.guards.checks) < 300 * 200
 
 
 def test_the_index_finds_what_comparing_every_pair_finds():

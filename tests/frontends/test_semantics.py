@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.frontends.numpy.guards import script
+from fusewright.frontends.numpy.guards import entries
 from tests.frontends.compare import assert_same, check, check_fallback, from_source, uniform
 
 X = uniform(5)
@@ -170,7 +170,7 @@ def test_a_test_in_a_loop_is_guarded_once(monkeypatch):
             found += isinstance(v, (numbers.Real, typing.SupportsInt)) + (type(v) is Plain)
         return x * found
 
-    monkeypatch.setattr(script, "MAX_GUARDS", 100)
+    monkeypatch.setattr(entries, "MAX_GUARDS", 100)
     check(fn, X, Plain())
 
 

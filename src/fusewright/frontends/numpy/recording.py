@@ -26,7 +26,7 @@ _MAX_RETRACES = 2
 class Recording:
     sandbox: Sandbox
     outcome: str | Abandon | Exception
-    """The script's expression for the result, or the reason to fall back, or the exception that
+    """The entry's expression for the result, or the reason to fall back, or the exception that
     ended the clone. Whether the real function raises too is known only by running it."""
     funds: budget.Budget | None = None
     """What is left to compile it with. None is no limit."""
@@ -93,9 +93,9 @@ def _run(
                 settle_loans(trace.tape, trace.strict)
                 trace.scalars.finish()
                 trace.constants.finish()
-                trace.script.drops_imaginary = trace.tape.drops_imaginary
+                trace.guards.drops_imaginary = trace.tape.drops_imaginary
                 if trace.can_roll:
-                    trace.tape = roll(trace.tape, trace.script, trace.numbers, trace.strict)
+                    trace.tape = roll(trace.tape, trace.guards, trace.numbers, trace.strict)
                 # An interrupt passes the handlers by, so it must leave them nothing to clean up.
                 trace.tape.is_atomic = sandbox.has_handlers
                 trace.tape.finish(trace.numbers.table)

@@ -40,7 +40,7 @@ class Input:
     """The real array with which a storage starts."""
 
     array: NDArray
-    name: str  # Its variable in the script.
+    name: str  # Its variable in the cache entry.
     is_external: bool  # The caller's. If not, the function made it from scalars alone.
     symbols: Sequence[Symbol] = ()  # Those that it was made from.
     load: Callable[[], Value] | None = None  # For one that is no input of the tape.

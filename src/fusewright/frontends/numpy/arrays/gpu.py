@@ -7,24 +7,24 @@ from typing import Any
 
 from fusewright.errors import FusewrightError
 from fusewright.frontends.numpy.arrays.arrays import Array, Input
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import IsArray
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.runtime.cuda.cupy import Shadow, shadow_of
 
 
-def enter(script: Script, array: Any, name: str) -> Shadow:
+def enter(guards: Guards, array: Any, name: str) -> Shadow:
     """Guard on the form and the device of a CuPy array, and return its shadow."""
     parts = {".dtype": array.dtype, ".shape": array.shape, ".strides": array.strides}
     facts = {**parts, ".data.device_id": array.data.device_id}.items()
-    tests = [f"type({name}) is {script.constant(type(array))}"]
-    tests += [f"{name}{part} == {script.constant(value)}" for part, value in facts]
-    script.add(IsArray(name, " and ".join(tests), type(array), parts))
+    tests = [f"type({name}) is {guards.constant(type(array))}"]
+    tests += [f"{name}{part} == {guards.constant(value)}" for part, value in facts]
+    guards.add(IsArray(name, " and ".join(tests), type(array), parts))
     return shadow_of(array)
 
 
-def as_ndarray(script: Script, source: Input) -> str:
+def as_ndarray(guards: Guards, source: Input) -> str:
     """An expression for the array, or for its shadow, to tell where it lies in memory."""
-    return script.call(shadow_of, source.name) if isinstance(source.array, Shadow) else source.name
+    return guards.call(shadow_of, source.name) if isinstance(source.array, Shadow) else source.name
 
 
 def with_elements(value: Any) -> Any:

@@ -20,8 +20,8 @@ from fusewright.frontends.memory import Footprint, span
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.arrays import strides
 from fusewright.frontends.numpy.arrays.footprints import FootprintIndex
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import Overlaps, tuple_of
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -121,7 +121,7 @@ class CallerMemory:
             value = _overlay(tape, root, old, other, new)
         return value
 
-    def guard_overlaps(self, script: Script) -> set[Array]:
+    def guard_overlaps(self, guards: Guards) -> set[Array]:
         """The written roots that overlap another which the tape reads or writes.
 
         In every later call the same ones must overlap, at the same distances, and no others.
@@ -134,12 +134,12 @@ class CallerMemory:
             for target, other in itertools.product(written, range(len(used))):
                 if other > target or other not in written:
                     _guard_pair(
-                        script, inputs[target], inputs[other], distances.get((target, other))
+                        guards, inputs[target], inputs[other], distances.get((target, other))
                     )
         else:
-            arrays = [_on_host(script, x) for x in inputs]
+            arrays = [_on_host(guards, x) for x in inputs]
             bounds = (
-                script.call(_bounds, array)
+                guards.call(_bounds, array)
                 if isinstance(x.array, Shadow)
                 else f"byte_bounds({array}, {x.array.itemsize})"
                 for x, array in zip(inputs, arrays, strict=True)
@@ -148,8 +148,8 @@ class CallerMemory:
                 sizes.specialize((*used[at].shape, *used[at].strides))
             fixed = [not sizes.is_symbolic((*x.shape, *x.strides)) for x in used]
             placement = _Placement(written, distances, fixed)
-            test = script.call(placement, tuple_of(arrays), *bounds)
-            script.add(Overlaps(inputs[0].name, tuple(x.name for x in inputs[1:]), test))
+            test = guards.call(placement, tuple_of(arrays), *bounds)
+            guards.add(Overlaps(inputs[0].name, tuple(x.name for x in inputs[1:]), test))
         return {used[position] for position, _ in distances if used[position] in self.written}
 
     def _interleaved(self, numbers: list[int]) -> list[int]:
@@ -164,8 +164,8 @@ class CallerMemory:
         return found
 
 
-def _on_host(script: Script, x: Input) -> str:
-    return script.call(shadow_of, x.name) if isinstance(x.array, Shadow) else x.name
+def _on_host(guards: Guards, x: Input) -> str:
+    return guards.call(shadow_of, x.name) if isinstance(x.array, Shadow) else x.name
 
 
 def _bounds(array: NDArray) -> bytes:
@@ -173,16 +173,16 @@ def _bounds(array: NDArray) -> bytes:
     return np.array(np.lib.array_utils.byte_bounds(array), np.int64).tobytes()
 
 
-def _guard_pair(script: Script, target: Input, other: Input, traced: int | None) -> None:
-    names = [_on_host(script, x) for x in (target, other)]
+def _guard_pair(guards: Guards, target: Input, other: Input, traced: int | None) -> None:
+    names = [_on_host(guards, x) for x in (target, other)]
     if traced is not None:
-        test = f"{script.call(distance, *names)} == {script.constant(traced)}"
+        test = f"{guards.call(distance, *names)} == {guards.constant(traced)}"
     else:
-        test = f"not {script.call(strides.may_overlap, *names)}"
+        test = f"not {guards.call(strides.may_overlap, *names)}"
         if names == [target.name, other.name]:  # They are on the CPU.
             both = ", ".join(f"{each.name}, {each.array.itemsize}" for each in (target, other))
             test = f"are_apart({both}) or {test}"
-    script.add(Overlaps(target.name, (other.name,), test))
+    guards.add(Overlaps(target.name, (other.name,), test))
 
 
 class _Placement:

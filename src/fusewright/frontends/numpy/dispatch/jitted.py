@@ -20,10 +20,10 @@ from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit, Wast
 from fusewright.frontends.numpy.arrays.gpu import device_of
 from fusewright.frontends.numpy.dispatch import autoreload, recursion
 from fusewright.frontends.numpy.dispatch.payback import Payback
-from fusewright.frontends.numpy.dispatch.variants import RECENT, Replays, Variants
+from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries, Variants
 from fusewright.frontends.numpy.effort import thrashing, too_changeable
 from fusewright.frontends.numpy.guards import errstate
-from fusewright.frontends.numpy.guards.script import Replay, Script, Verdict
+from fusewright.frontends.numpy.guards.entries import CacheEntry, Guards, Verdict
 from fusewright.frontends.numpy.python.inspection import Transparent
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.frontends.numpy.recording import (
@@ -116,7 +116,7 @@ def capture(
         raise recording.outcome.error_type(message(recording.outcome, fn))
     if isinstance(recording.outcome, Exception):
         raise recording.outcome
-    tape, labels = recording.trace.tape, recording.trace.script.labels
+    tape, labels = recording.trace.tape, recording.trace.guards.labels
     fusion = tape.build()
     named = zip(fusion.inputs, tape.input_names, strict=True)
     fusion.labels = {tensor: labels[name] for tensor, name in named if name in labels}
@@ -134,11 +134,11 @@ def _of_wrapped(name: str) -> Any:
 class Jitted(Transparent):
     """A compiled function.
 
-    It has two caches. A *replay* serves the calls that pass its guards. A *program* serves the
+    It has two caches. A *cache entry* serves the calls that pass its guards. A *program* serves the
     traces whose tapes have its key, and whose numbers its own assumptions hold for. Reading
     them needs no lock. Changes are made under `LLVM_LOCK`, which a fork never leaves taken.
 
-    Each object has a `__call__` of its own: a routine that tries the replays that served last.
+    Each object has a `__call__` of its own: a routine that tries the entries that served last.
     """
 
     __slots__ = ("__call__",)
@@ -194,7 +194,7 @@ class Jitted(Transparent):
             Jitted.__init__(self, other, strict=False, schedule=None)
             self.__call__ = other
 
-    def _miss(self, tried: Replays, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _miss(self, tried: Entries, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._payback.note_miss()
         if self._payback.is_overdrawn:
             return self._uncompiled(*args, **kwargs)
@@ -211,21 +211,21 @@ class Jitted(Transparent):
                 self.__call__ = self.__wrapped__
         return self._uncompiled(*args, **kwargs) if type(result) is Verdict else result
 
-    def _prefer(self, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._variants.prefer(replay, args, kwargs)
+    def _prefer(self, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._variants.prefer(entry, args, kwargs)
         self.__call__ = self._variants.routine(self._miss, self._uncompiled)
         _bind_methods_natively()
 
-    def _search(self, tried: Replays, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _search(self, tried: Entries, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         late_misses = 0
-        for replay in self._variants.candidates(args, kwargs):
-            result = Verdict.MISS if replay in tried else replay(args, kwargs)
+        for entry in self._variants.candidates(args, kwargs):
+            result = Verdict.MISS if entry in tried else entry(args, kwargs)
             if result is Verdict.LATE_MISS:
                 late_misses += 1
                 if late_misses == _MAX_LATE_MISSES:
                     break
             elif result is not Verdict.MISS:
-                self._prefer(replay, args, kwargs)
+                self._prefer(entry, args, kwargs)
                 return result
         # A function that counts its own calls fails its guards each time, so tracing backs off.
         self._fruitless_misses += 1
@@ -255,7 +255,7 @@ class Jitted(Transparent):
     def _finish(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         misses, self._fruitless_misses = self._fruitless_misses, 0
         trace, outcome = recording.trace, recording.outcome
-        tape, script, assumptions = trace.tape, trace.script, trace.numbers.assumptions
+        tape, guards, assumptions = trace.tape, trace.guards, trace.numbers.assumptions
         result = Verdict.UNCOMPILED
         if isinstance(outcome, Failure):
             self._fruitless_misses = misses
@@ -263,11 +263,11 @@ class Jitted(Transparent):
         if isinstance(outcome, str):
             device = device_of(trace.memory.roots)
             is_bare = device is None and not self._schedule and tape.is_bare()
-            if is_bare and not script.is_profiled():  # A profile has to see its host ops.
+            if is_bare and not guards.is_profiled():  # A profile has to see its host ops.
                 assumptions.guard()
-                replay = script.compile_plain(tape.host_op_count())
-                self._remember(script, replay, args, kwargs)
-                return replay(args, kwargs)
+                entry = guards.compile_plain(tape.host_op_count())
+                self._remember(guards, entry, args, kwargs)
+                return entry(args, kwargs)
             try:
                 with budget.charging(recording.funds):
                     kernels = self._kernels(trace, device)
@@ -275,9 +275,9 @@ class Jitted(Transparent):
                 outcome = signal.with_traceback(None)
             else:
                 numbers = assumptions.guard_and_pack(tape.scalars())
-                replay = script.compile(outcome, kernels, [numbers, *tape.input_names])
-                self._remember(script, replay, args, kwargs)
-                return replay(args, kwargs)
+                entry = guards.compile(outcome, kernels, [numbers, *tape.input_names])
+                self._remember(guards, entry, args, kwargs)
+                return entry(args, kwargs)
         elif isinstance(outcome, Exception):
             # If the mistake is the user's, the real function now raises it: in NumPy's words, and
             # after the writes that come before it.
@@ -287,7 +287,7 @@ class Jitted(Transparent):
         if isinstance(outcome, PastLimit | Wasteful):
             trace.specialize_shapes()
         assumptions.guard()
-        self._remember(script, script.compile_fallback(), args, kwargs)
+        self._remember(guards, guards.compile_fallback(), args, kwargs)
         self._fruitless_misses = misses
         return result
 
@@ -334,11 +334,11 @@ class Jitted(Transparent):
             self._warned.add(text)
 
     def _remember(
-        self, script: Script, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, guards: Guards, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         with LLVM_LOCK:
-            self._variants.add(script, replay, args, kwargs)
-            self._prefer(replay, args, kwargs)
+            self._variants.add(guards, entry, args, kwargs)
+            self._prefer(entry, args, kwargs)
 
 
 def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.guards.script import Replay, Script, Verdict, same
+from fusewright.frontends.numpy.guards.entries import CacheEntry, Guards, Verdict, same
 from fusewright.runtime.arrays import translated
 
-MAX_REPLAYS = 256
+MAX_ENTRIES = 256
 """The most traces that one function remembers. The oldest is forgotten, but not its program."""
 
 RECENT = 4
@@ -27,7 +27,7 @@ RECENT = 4
 _MAX_WITH_ONE_HASH = 16
 
 _ATTEMPT = """
-  result = {replay}(args, kwargs)
+  result = {entry}(args, kwargs)
   if not type(result) is Verdict: return result
   if result is UNCOMPILED: return uncompiled(*args, **kwargs)
   if result is LATE_MISS: return miss({tried}, args, kwargs)"""
@@ -42,9 +42,9 @@ _LOOK_UP = """
   if hashed is None: return miss(recent, args, kwargs)
   tried = plus(recent, (hashed,))"""
 
-Replays = tuple[Replay, ...]
-Miss = Callable[[Replays, tuple[Any, ...], dict[str, Any]], Any]
-"""Makes a call that none of some replays has served."""
+Entries = tuple[CacheEntry, ...]
+Miss = Callable[[Entries, tuple[Any, ...], dict[str, Any]], Any]
+"""Makes a call that none of some cache entries has served."""
 
 
 class Variants:
@@ -54,68 +54,68 @@ class Variants:
         self.added = 0
         self.calls = itertools.count()
         """It counts them once there are more variants than the recent ones."""
-        self._replays: dict[Hashable, Replays] = {}  # By `_outline`, newest first.
-        self._scripts: dict[Hashable, Script] = {}  # Of the newest of those, the newest last.
+        self._entries: dict[Hashable, Entries] = {}  # By `_outline`, newest first.
+        self._guards: dict[Hashable, Guards] = {}  # Of the newest of those, the newest last.
         self._ages: deque[Hashable] = deque()
-        self._recent: Replays = ()
-        self._changing: set[tuple[str, str]] = set()  # As the keys of `Script.specialized`.
-        self._key: Replay | None = None
-        self._groups: dict[Any, Replays] = {}  # By their hash.
-        self._by_hash: dict[Any, Replay] = {}  # Each tries one of those groups.
+        self._recent: Entries = ()
+        self._changing: set[tuple[str, str]] = set()  # As the keys of `Guards.specialized`.
+        self._key: CacheEntry | None = None
+        self._groups: dict[Any, Entries] = {}  # By their hash.
+        self._by_hash: dict[Any, CacheEntry] = {}  # Each tries one of those groups.
 
     def __len__(self) -> int:
         return len(self._ages)
 
-    def candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Replays:
-        return self._replays.get(_outline(args, kwargs), ())
+    def candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entries:
+        return self._entries.get(_outline(args, kwargs), ())
 
-    def nearest(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Script | None:
-        """The last script for the same ranks, or else the very last."""
-        scripts = self._scripts.copy()
-        return scripts.get(_outline(args, kwargs)) or next(reversed(scripts.values()), None)
+    def nearest(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Guards | None:
+        """The guards of the last entry for the same ranks, or else of the very last."""
+        all_guards = self._guards.copy()
+        return all_guards.get(_outline(args, kwargs)) or next(reversed(all_guards.values()), None)
 
     def add(
-        self, script: Script, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, guards: Guards, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         known = len(self._changing)
         if earlier := self.nearest(args, kwargs):
             old = earlier.specialized()
-            new = script.specialized().items()
+            new = guards.specialized().items()
             self._changing.update(x for x, value in new if not same(old.get(x, value), value))
         self.added += 1
         if self.added > RECENT and (
             not self._key or len(self._changing) > known or self._key(args, kwargs) is Verdict.MISS
         ):
-            self._key = script.compile_key(self._changing)
+            self._key = guards.compile_key(self._changing)
 
         outline = _outline(args, kwargs)
-        self._replays[outline] = (replay, *self._replays.get(outline, ()))
-        self._scripts.pop(outline, None)
-        self._scripts[outline] = script
+        self._entries[outline] = (entry, *self._entries.get(outline, ()))
+        self._guards.pop(outline, None)
+        self._guards[outline] = guards
         self._ages.append(outline)
-        if len(self._ages) > MAX_REPLAYS:
+        if len(self._ages) > MAX_ENTRIES:
             self._forget(self._ages.popleft())
 
     def _forget(self, outline: Hashable) -> None:
-        *kept, oldest = self._replays.pop(outline)
+        *kept, oldest = self._entries.pop(outline)
         if kept:
-            self._replays[outline] = tuple(kept)
+            self._entries[outline] = tuple(kept)
         else:
-            del self._scripts[outline]
+            del self._guards[outline]
         for key, group in self._groups.copy().items():
             if oldest in group:
                 self._groups.pop(key, None)
                 self._by_hash.pop(key, None)
 
-    def prefer(self, replay: Replay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Have the next calls try `replay` first, and later calls like this one find it."""
-        self._recent = (replay, *[x for x in self._recent if x is not replay])[:RECENT]
+    def prefer(self, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Have the next calls try `entry` first, and later calls like this one find it."""
+        self._recent = (entry, *[x for x in self._recent if x is not entry])[:RECENT]
         if self._key and (key := self._key(args, kwargs)) is not Verdict.MISS:
-            if len(self._by_hash) > 4 * MAX_REPLAYS:  # A variant may serve any number of keys.
+            if len(self._by_hash) > 4 * MAX_ENTRIES:  # A variant may serve any number of keys.
                 self._by_hash.clear()
                 self._groups.clear()
-            others = [x for x in self._groups.get(key, ()) if x is not replay]
-            self._groups[key] = group = (replay, *others)[:_MAX_WITH_ONE_HASH]
+            others = [x for x in self._groups.get(key, ()) if x is not entry]
+            self._groups[key] = group = (entry, *others)[:_MAX_WITH_ONE_HASH]
             self._by_hash[key] = functools.reduce(_either, group)
 
     def routine(self, miss: Miss, uncompiled: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,23 +124,23 @@ class Variants:
         names: dict[str, Any] = {**Verdict.__members__, "Verdict": Verdict, "recent": recent}
         names |= {"miss": miss, "uncompiled": uncompiled}
         body = ""
-        for at, replay in enumerate(recent):
-            names |= {f"replay{at}": replay, f"tried{at}": recent[: at + 1]}
-            body += _ATTEMPT.format(replay=f"replay{at}", tried=f"tried{at}")
+        for at, entry in enumerate(recent):
+            names |= {f"entry{at}": entry, f"tried{at}": recent[: at + 1]}
+            body += _ATTEMPT.format(entry=f"entry{at}", tried=f"tried{at}")
         if key:
             names |= {"key": key, "by_hash": self._by_hash.get, "plus": tuple.__add__}
             names["count"] = self.calls.__next__
-            body = f"\n  count(){body}{_LOOK_UP}{_ATTEMPT.format(replay='hashed', tried='tried')}"
+            body = f"\n  count(){body}{_LOOK_UP}{_ATTEMPT.format(entry='hashed', tried='tried')}"
         ending = f"return miss({'tried' if key else 'recent'}, args, kwargs)"
         return translated(f"def call(*args, **kwargs):{body}\n  {ending}").bind(names)
 
 
-def _either(first: Replay, second: Replay) -> Replay:
+def _either(first: CacheEntry, second: CacheEntry) -> CacheEntry:
     return translated(_EITHER).bind({"first": first, "second": second, "MISS": Verdict.MISS})
 
 
 def _outline(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
-    """A cheap summary of a call, which narrows the search for a replay."""
+    """A cheap summary of a call, which narrows the search for a cache entry."""
     return tuple(
         x.ndim if type(x) is np.ndarray else len(x) if type(x) is list else None
         for x in (*args, *kwargs.values())

@@ -5,5 +5,5 @@ layouts      guards an array, and leaves its sizes symbolic
 assumptions  guards what has been assumed of sizes, and packs the program's numbers
 errstate     says whether NumPy is set to act on floating-point errors
 results      makes outputs of what was returned or written
-script       puts these together as one routine
+entries      puts these together as one routine, which is an entry of the cache
 """

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import Evaluate, Guard, Scope
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.record.polynomials import Terms
 from fusewright.frontends.numpy.record.quantities import Assumption, Atom, Quantities
 from fusewright.frontends.numpy.record.sizes import Size, example
@@ -31,8 +31,8 @@ _PARTS = {
 
 
 class Assumptions:
-    def __init__(self, script: Script, table: Quantities) -> None:
-        self._script, self._table = script, table
+    def __init__(self, guards: Guards, table: Quantities) -> None:
+        self._guards, self._table = guards, table
         self._fusion = Fusion()
         self._scalars: dict[Atom, Scalar] = {}
         self._sizes: dict[int, Scalar] = {}  # By `id`. Their table keeps them alive.
@@ -44,13 +44,13 @@ class Assumptions:
         self._expected.append((source, size))
 
     def guard(self) -> None:
-        """Have the script check what has been assumed so far, before it goes on."""
+        """Have the cache entry check what has been assumed so far, before it goes on."""
         if self._expected or any(not quantity.is_measured for quantity in self._table.assumed):
             self.guard_and_pack(())
 
     def guard_and_pack(self, numbers: Iterable[tuple[Any, DType]]) -> str:
-        """The same. Returns the script's name for the bytes of these `numbers`."""
-        script, writer = self._script, Calculation(self._sources)
+        """The same. Returns the cache entry's name for the bytes of these `numbers`."""
+        guards, writer = self._guards, Calculation(self._sources)
         numbers = [(current_number(number), dtype) for number, dtype in numbers]
         assumptions = tuple(self._table.take_assumptions(measured=False))
         expected, self._expected = tuple(self._expected), []
@@ -70,35 +70,35 @@ class Assumptions:
                 writer.add_float(number.name, dtype)
             else:
                 writer.add_element(number.name, dtype)
-        code, constants = map(script.constant, writer.finish())
+        code, constants = map(guards.constant, writer.finish())
         if not writer.objects:
             return constants
         call = f"evaluate({', '.join([code, constants, *writer.objects])})"
-        script.guards += (
-            Evaluate(name := script.variable(), call),
+        guards.checks += (
+            Evaluate(name := guards.variable(), call),
             Assumes(name, self._table, expected, assumptions),
         )
         return name
 
     def spell(self, terms: Terms) -> str:
-        """An expression of the script for a Python int. It has no measured atom."""
-        script = self._script
+        """An expression of the cache entry for a Python int. It has no measured atom."""
+        guards = self._guards
 
         def of_atom(atom: Atom) -> str:
             if atom.source is None:
                 function = operator.floordiv if atom.operator == "//" else ARITHMETIC[atom.operator]
-                return script.call(function, *map(self.spell, atom.operands))
+                return guards.call(function, *map(self.spell, atom.operands))
             if atom.source.opcode is Opcode.INTEGER:
-                return script.call(operator.index, atom.source.name)
+                return guards.call(operator.index, atom.source.name)
             return atom.source.name + _part(atom.source)
 
         products = []
         for monomial, coefficient in (terms or {(): 0}).items():
             factors = [of_atom(self._table.atoms[at]) for at in monomial]
             if coefficient != 1 or not factors:
-                factors.append(script.constant(coefficient))
-            products.append(functools.reduce(functools.partial(script.call, operator.mul), factors))
-        return functools.reduce(functools.partial(script.call, operator.add), products)
+                factors.append(guards.constant(coefficient))
+            products.append(functools.reduce(functools.partial(guards.call, operator.mul), factors))
+        return functools.reduce(functools.partial(guards.call, operator.add), products)
 
     def _assume(self, assumption: Assumption) -> None:
         quantity, low, high, excluded = assumption
@@ -108,7 +108,7 @@ class Assumptions:
             if abs(low) > 1:  # 0 and 1 are kinds of size, and there are only two.
                 for atom in self._table.roots(quantity.terms):
                     assert atom.source is not None
-                    self._script.note_specialized(
+                    self._guards.note_specialized(
                         atom.source.name, _part(atom.source), atom.example
                     )
             return

@@ -1,7 +1,7 @@
 """The tests that a call must pass for a trace to hold, and the reads that they depend on.
 
 Each can `emit` itself as a line of a routine, and `describe` a call that fails it. A `subject` is
-an expression of the script, most often a variable. A `constant` is the script's name for a value.
+an expression of the entry, most often a variable. A `constant` is the entry's name for a value.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from fusewright.frontends.numpy.python.inspection import describe, is_plain
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """The script's variables in one call, and what the user's code calls them."""
+    """The cache entry's variables in one call, and what the user's code calls them."""
 
     values: dict[str, Any]
     labels: Mapping[str, str]

@@ -6,7 +6,7 @@ from typing import Any
 
 from fusewright import budget
 from fusewright.frontends.numpy.arrays.strides import Strides, dense_strides
-from fusewright.frontends.numpy.guards.script import Script
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.numbers import Numbers
 from fusewright.frontends.numpy.record.tape import Shape
@@ -20,17 +20,17 @@ always true of a model's weights, and they then share a few sizes."""
 
 
 class Layouts:
-    def __init__(self, script: Script, numbers: Numbers) -> None:
-        self._script, self._table, self._assumptions = script, numbers.table, numbers.assumptions
+    def __init__(self, guards: Guards, numbers: Numbers) -> None:
+        self._guards, self._table, self._assumptions = guards, numbers.table, numbers.assumptions
         self._extents: dict[int, Any] = {}  # The last for each example.
         self._count = 0
 
     def enter(self, array: NDArray, name: str) -> tuple[Shape, Strides]:
         """Every array that passes the guards has the same `Layout`."""
         if not (array.ndim and array.nbytes and has_element_strides(array)):
-            self._script.require_like(name, array)
+            self._guards.require_like(name, array)
             return array.shape, array.strides
-        self._script.require_array(name, array)
+        self._guards.require_array(name, array)
         budget.spend(budget.AXIS * array.ndim)
         axes = enumerate(array.shape)
         shape = tuple(self._extent(n, Source(Opcode.EXTENT, name, axis)) for axis, n in axes)

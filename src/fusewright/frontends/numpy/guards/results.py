@@ -1,4 +1,4 @@
-"""Turns what a clone returned, and what it wrote, into outputs and the script that returns them."""
+"""Turns what a clone returned, and what it wrote, into outputs and the entry that returns them."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ MAX_RETURNED = 50_000
 
 def record_writes(trace: Trace) -> None:
     """Store into the caller's arrays. What the tape itself writes is alone in its memory."""
-    tape, script, memory = trace.tape, trace.script, trace.memory
+    tape, guards, memory = trace.tape, trace.guards, trace.memory
     if any(root.storage.is_stale for root in memory.roots):
         raise Abandon("writes to what may be a view of an argument")
-    overlapping = memory.guard_overlaps(script)
+    overlapping = memory.guard_overlaps(guards)
     for root in memory.written:
         target = root.storage.input
         assert target is not None and target.value is not None
-        test = f"{gpu.as_ndarray(script, target)}.flags.writeable"
-        script.require(test, target.name, "is read-only")
+        test = f"{gpu.as_ndarray(guards, target)}.flags.writeable"
+        guards.require(test, target.name, "is read-only")
         footprint = Footprint(0, root.shape, root.strides, root.dtype.itemsize)
         if not root.is_contiguous and footprint.may_overlap_itself():
             raise Abandon("writes to an array whose elements overlap")
@@ -47,18 +47,18 @@ def record_writes(trace: Trace) -> None:
         for region, value in root.storage.log.last_values(tape, root.last_value(tape)):
             view = target.name
             for step in region:
-                view = script.read(_spell_step(trace, step, view))
+                view = guards.read(_spell_step(trace, step, view))
             output = f"outputs[{tape.output(value, None)}]"
-            script.compute(script.call(operator.setitem, view, "...", output))
+            guards.compute(guards.call(operator.setitem, view, "...", output))
 
 
 def _spell_step(trace: Trace, step: views.Step, base: str) -> str:
-    """The script's expression for a view of `base`."""
-    script = trace.script
+    """The cache entry's expression for a view of `base`."""
+    guards = trace.guards
 
     def spell(part: Any) -> str:
         if type(part) is slice and not is_plain(part):
-            return script.call(slice, *map(spell, (part.start, part.stop, part.step)))
+            return guards.call(slice, *map(spell, (part.start, part.stop, part.step)))
         if type(part) is tuple and not is_plain(part):
             return tuple_of(map(spell, part))
         return trace.numbers.spell(part)
@@ -68,12 +68,12 @@ def _spell_step(trace: Trace, step: views.Step, base: str) -> str:
     if type(step) is views.Reshape:
         return f"{base}.reshape({spell(step.shape)})"
     fields = [getattr(step, field.name) for field in dataclasses.fields(step)]
-    made = script.constant(step) if is_plain(tuple(fields)) else None
-    return f"{made or script.call(type(step), *map(spell, fields))}.apply({base})"
+    made = guards.constant(step) if is_plain(tuple(fields)) else None
+    return f"{made or guards.call(type(step), *map(spell, fields))}.apply({base})"
 
 
 def record_result(sandbox: Sandbox, result: Any) -> str:
-    """Add outputs to the tape. Returns the script's expression for the real result."""
+    """Add outputs to the tape. Returns the cache entry's expression for the real result."""
     builder = _ResultBuilder(sandbox)
     builder.survey(result, set())
     return builder.expression(result)
@@ -82,7 +82,7 @@ def record_result(sandbox: Sandbox, result: Any) -> str:
 class _ResultBuilder:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
-        self.tape, self.script = sandbox.trace.tape, sandbox.script
+        self.tape, self.guards = sandbox.trace.tape, sandbox.guards
         self.returned: dict[Storage, set[Array]] = {}
         self.surveyed: set[int] = set()
         self.names: dict[int, str] = {}  # What is returned twice is one object.
@@ -127,29 +127,29 @@ class _ResultBuilder:
         if issubclass(kind, Proxy):
             return self._array(node._traced)
         if is_plain(node) or is_pure(node):
-            return self.script.constant(node)
+            return self.guards.constant(node)
         if id(node) not in self.names:
             items = [self.expression(child) for child in _children(node)]
-            self.names[id(node)] = self.script.compute(self._container(node, items))
+            self.names[id(node)] = self.guards.compute(self._container(node, items))
         return self.names[id(node)]
 
     def _container(self, node: Any, items: list[str]) -> str:
         kind = type(node)
         if kind is StandIn:
             source = source_of(node)
-            constants = map(self.script.constant, (type(source.value), tuple(source.fields or ())))
-            return self.script.call(instances.rebuild, *constants, *items)
+            constants = map(self.guards.constant, (type(source.value), tuple(source.fields or ())))
+            return self.guards.call(instances.rebuild, *constants, *items)
         if kind is tuple:
             return tuple_of(items)
         if kind is list:
             return f"[{', '.join(items)}]"
         if isinstance(node, tuple):
-            return self.script.call(kind, *items)
+            return self.guards.call(kind, *items)
         if isinstance(node, dict):
             pairs = ", ".join(map("{}: {}".format, items[: len(node)], items[len(node) :]))
-            return f"{{{pairs}}}" if kind is dict else self.script.call(kind, f"{{{pairs}}}")
+            return f"{{{pairs}}}" if kind is dict else self.guards.call(kind, f"{{{pairs}}}")
         fields = (each.name for each in dataclasses.fields(node))
-        return self.script.call(kind, *map("{}={}".format, fields, items))
+        return self.guards.call(kind, *map("{}={}".format, fields, items))
 
     def _array(self, array: Array) -> str:
         if id(array) not in self.names:
@@ -174,20 +174,20 @@ class _ResultBuilder:
             order = strides.memory_order(array.shape, array.strides)
             output = f"outputs[{self.tape.output(array.read(self.tape), order)}]"
             return f"{output}[()]" if array.is_scalar else output
-        script = self.script
+        guards = self.guards
         for step in steps:
             if isinstance(step, Pick):
                 index = f"outputs[{self.tape.output(step.index, None)}]"
-                base = script.compute(script.call(picked, base, str(step.axis), index))
+                base = guards.compute(guards.call(picked, base, str(step.axis), index))
             else:
-                base = script.compute(_spell_step(self.sandbox.trace, step, base))
+                base = guards.compute(_spell_step(self.sandbox.trace, step, base))
         return base
 
     def _needs_root(self, view: Array, root: Array) -> bool:
         """Whether to return a real view of the whole, which a host op makes in any case."""
         if view.is_broadcast or len(self.returned.get(view.storage, ())) > 1:
             return True
-        if sizes.is_measured(view.shape):  # The script could not take that view.
+        if sizes.is_measured(view.shape):  # The cache entry could not take that view.
             return False
         return root.is_contiguous and self.tape.is_host_result(root.read(self.tape))
 

@@ -35,8 +35,8 @@ from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import gpu, strides
 from fusewright.frontends.numpy.arrays.arrays import Array, Storage
 from fusewright.frontends.numpy.arrays.overlap import CallerMemory, real
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import tuple_of
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.python import cpython
 from fusewright.frontends.numpy.python.inspection import LIBRARIES, Transparent
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -202,8 +202,8 @@ class _Callee:
 class HostFunctions:
     """Those that one trace has called."""
 
-    def __init__(self, script: Script, memory: CallerMemory) -> None:
-        self._script, self._memory = script, memory
+    def __init__(self, guards: Guards, memory: CallerMemory) -> None:
+        self._guards, self._memory = guards, memory
         self._callees: dict[tuple[int, ...], _Callee] = {}
 
     def before_call(self, name: str, starts: tuple[Any, ...]) -> None:
@@ -227,7 +227,7 @@ class HostFunctions:
                 self._keep_away(callee)
             if callee.targets:
                 test = f"not {self._question(callee.starts, callee.targets)}"
-                self._script.require(test, "args", f"writes an array that {callee.name} can reach")
+                self._guards.require(test, "args", f"writes an array that {callee.name} can reach")
 
     def _keep_away(self, callee: _Callee) -> None:
         """From every array that has been written so far."""
@@ -236,13 +236,13 @@ class HostFunctions:
         new = [root for root in self._memory.written if root not in callee.targets]
         if may_reach(callee.starts, list(map(real, new))):
             change = f"no longer writes an array that {callee.name} can reach"
-            self._script.require(self._question(callee.starts, new), "args", change)
+            self._guards.require(self._question(callee.starts, new), "args", change)
             raise Abandon(
                 f"writes to an array that {callee.name} may reach other than as an argument"
             )
         callee.targets.update(dict.fromkeys(new))
 
     def _question(self, starts: tuple[Any, ...], roots: Iterable[Array]) -> str:
-        script = self._script
-        targets = [gpu.as_ndarray(script, x.storage.input) for x in roots if x.storage.input]
-        return script.call(may_reach, script.constant(starts), tuple_of(targets))
+        guards = self._guards
+        targets = [gpu.as_ndarray(guards, x.storage.input) for x in roots if x.storage.input]
+        return guards.call(may_reach, guards.constant(starts), tuple_of(targets))

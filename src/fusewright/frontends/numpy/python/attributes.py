@@ -68,8 +68,8 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
         return read(sandbox, source, f"_{attribute}_")
     if not is_silent:
         # A cached property is stored by the time of the next call.
-        stored = sandbox.script.call(inspection.is_stored, source.name, repr(attribute))
-        sandbox.script.require(f"not {stored}", source.name, f"now stores {attribute}")
+        stored = sandbox.guards.call(inspection.is_stored, source.name, repr(attribute))
+        sandbox.guards.require(f"not {stored}", source.name, f"now stores {attribute}")
         is_missing = declared is ABSENT and not is_a(owner, type | ModuleType)
         if is_missing and inspection.has_ordinary_lookup(owner):
             return _UNSTORED
@@ -77,9 +77,9 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
     value = getattr(owner, attribute, ABSENT)
     if value is ABSENT:
         test = f"not hasattr({source.name}, {attribute!r})"
-        sandbox.script.require(test, source.name, f"now has the attribute {attribute}")
+        sandbox.guards.require(test, source.name, f"now has the attribute {attribute}")
         return ABSENT
-    name = sandbox.script.read_attribute(source.name, attribute)
+    name = sandbox.guards.read_attribute(source.name, attribute)
     is_constant = inspection.is_library_module(owner) or is_a(owner, Enum)  # Such as `np.pi`.
     return sandbox.wrap(value, name, label, Symbolic.NONE if is_constant else Symbolic.ALL)
 
@@ -93,6 +93,6 @@ def is_stored(sandbox: Sandbox, source: Source, attribute: str) -> bool:
         sandbox.classes.find(source.value, attribute)
     is_silent = inspection.is_stored(source.value, attribute)
     if is_silent and sandbox.classes.find(kind, "__getattr__")[0] is not ABSENT:
-        test = sandbox.script.call(inspection.is_stored, source.name, repr(attribute))
-        sandbox.script.require(test, source.name, f"no longer stores {attribute}")
+        test = sandbox.guards.call(inspection.is_stored, source.name, repr(attribute))
+        sandbox.guards.require(test, source.name, f"no longer stores {attribute}")
     return is_silent

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusewright.frontends.numpy.arrays.proxies import ArrayProxy, ElementProxy, ScalarProxy
+from fusewright.frontends.numpy.guards.entries import same
 from fusewright.frontends.numpy.guards.guards import Aliases, tuple_of
-from fusewright.frontends.numpy.guards.script import same
 from fusewright.frontends.numpy.python.inspection import is_a, is_nan, is_plain, is_pure
 from fusewright.frontends.numpy.python.standins import class_of
 
@@ -29,14 +29,14 @@ _ON_VALUES = "may branch on the values in an array, with `is`"
 
 class Identities:
     def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._script = sandbox, sandbox.script
+        self._sandbox, self._guards = sandbox, sandbox.guards
         self._names: dict[int, list[str]] = defaultdict(list)
         self._nans: dict[int, list[str]] = defaultdict(list)
         self._kept: list[Any] = []  # So that no `id` is used again.
         self._answers: set[tuple[Any, ...]] = set()
 
     def note(self, value: Any, name: str) -> None:
-        """The clone holds the plain `value` itself, and the script has it in `name`."""
+        """The clone holds the plain `value` itself, and the cache entry has it in `name`."""
         self._kept.append(value)
         for part, expression in _parts(value, name):
             self._names[id(part)].append(expression)
@@ -75,7 +75,7 @@ class Identities:
         if len(groups) > 1:
             firsts = tuple_of(group[0] for group in groups)
             test = f"len(set(map(id, {firsts}))) == {len(groups)}"
-            self._script.require(test, "args", "has one NaN where it had two")
+            self._guards.require(test, "args", "has one NaN where it had two")
 
     def close(self) -> None:
         self._kept.clear()
@@ -92,16 +92,16 @@ class Identities:
             return source.value, []
         if is_plain(held) or is_pure(held) or is_a(held, type):
             # Any read may have been the one that gave it, and so may a constant of the code.
-            return held, [*self._names.get(id(held), ()), self._script.constant(held)]
+            return held, [*self._names.get(id(held), ()), self._guards.constant(held)]
         return held, []
 
     def _require(self, are_one: bool, ones: list[str], others: list[str]) -> None:
         if are_one:
             for one, other in itertools.pairwise(dict.fromkeys([*ones, *others])):
-                self._script.add(Aliases(one, other))
+                self._guards.add(Aliases(one, other))
         else:
             for one, other in itertools.product(ones, others):
-                self._script.add(Aliases(one, other, are_one=False))
+                self._guards.add(Aliases(one, other, are_one=False))
 
 
 def _parts(value: Any, expression: str) -> Iterator[tuple[Any, str]]:

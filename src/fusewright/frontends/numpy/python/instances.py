@@ -2,7 +2,7 @@
 
 Such an instance is a stand-in for a *blank*: a real instance on which no code has run. What its
 class declares is read, and guarded, through the blank. Its own attributes are the `fields` of its
-`Source`, which the clone may change. If it is returned, the script makes a real one from those.
+`Source`, which the clone may change. If it is returned, the entry makes a real one from those.
 """
 
 from __future__ import annotations

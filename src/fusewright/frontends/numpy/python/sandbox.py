@@ -1,7 +1,7 @@
 """Runs a clone of a function that can reach nothing real.
 
 The clone has the function's code, and other globals, cells, defaults and arguments. Whatever
-it reads from them is guarded in the script, and wrapped:
+it reads from them is guarded in the cache entry, and wrapped:
 
     number, string, None, dtype     itself (a `ScalarProxy`, for a number that may change)
     array                           an `ArrayProxy`
@@ -75,11 +75,11 @@ class Sandbox:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.script = trace.script
+        self.guards = trace.guards
         self.is_misled = False  # Whether plain numbers in place of their proxies may do better.
         self.has_handlers = False  # Whether any clone has an `except`, a `finally` or a `with`.
         self.is_closed = False
-        self.classes = Classes(trace.script)
+        self.classes = Classes(trace.guards)
         self.identities = Identities(self)
         self.loops = LoopWatch()
         self._nesting = 0
@@ -91,7 +91,7 @@ class Sandbox:
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Call the clone of `function`. The result may hold wrappers."""
-        names = self.script.unpack("args", len(args))
+        names = self.guards.unpack("args", len(args))
         positional = [
             self.wrap(value, name, label, Symbolic.ARGUMENTS)
             for value, name, label in zip(args, names, _parameters(function), strict=False)
@@ -100,7 +100,7 @@ class Sandbox:
             keywords = self.wrap(kwargs, "kwargs", "kwargs", Symbolic.ARGUMENTS)
         else:
             keywords = {}
-            self.script.require("not kwargs", "kwargs", "has other keyword arguments")
+            self.guards.require("not kwargs", "kwargs", "has other keyword arguments")
         return self.wrap_constant(function)(*positional, **keywords)
 
     def finish(self) -> None:
@@ -133,7 +133,7 @@ class Sandbox:
     # Wrapping.
 
     def wrap(self, value: Any, name: str, label: str, role: Symbolic = Symbolic.ALL) -> Any:
-        """What the clone sees for `value`, which the script holds in the variable `name`.
+        """What the clone sees for `value`, which the cache entry holds in the variable `name`.
 
         A number gets a proxy if the trace makes them for its `role`: `NONE` for a constant.
         """
@@ -143,14 +143,14 @@ class Sandbox:
             raise self.trace.abandon(signal) from None
 
     def wrap_constant(self, value: Any) -> Any:
-        if id(value) not in self._constants:  # The script keeps it alive.
-            name = self.script.constant(value)
+        if id(value) not in self._constants:  # The cache entry keeps it alive.
+            name = self.guards.constant(value)
             self._constants[id(value)] = self.wrap(value, name, describe(value), Symbolic.NONE)
         return self._constants[id(value)]
 
     def _wrap(self, value: Any, name: str, label: str, role: Symbolic) -> Any:
-        script, kind = self.script, type(value)
-        script.labels[name] = label
+        guards, kind = self.guards, type(value)
+        guards.labels[name] = label
         trace, is_argument = self.trace, role is Symbolic.ARGUMENTS
         may_change = role and role <= trace.symbolic and (is_argument or not trace.is_on_gpu)
         # To `in`, a NaN equals only itself, which its proxy is not.
@@ -161,11 +161,11 @@ class Sandbox:
         if kind is tuple or kind is frozenset:
             budget.spend(budget.ITEM * len(value))
         if is_plain(value) and not (is_argument and kind is tuple):
-            script.require_same(name, value)
+            guards.require_same(name, value)
             self.identities.note(value, name)
             return value
         if inspection.is_pure(value):
-            script.require_identical(name, value)
+            guards.require_identical(name, value)
             return value
         if kind is tuple or (issubclass(kind, tuple) and inspection.is_record(kind)):
             self.classes.freeze(kind)
@@ -174,7 +174,7 @@ class Sandbox:
             self._by_wrapper[id(copy)] = Source(value, name, label, copy)
             return copy
         if seen := self._by_value.get(id(value)):
-            script.add(Aliases(name, seen.name))
+            guards.add(Aliases(name, seen.name))
             return seen.wrapper
 
         source = Source(value, name, label)
@@ -186,16 +186,16 @@ class Sandbox:
             return self._copy(source, role)
         is_known = library.recorder_of(value) or id(value) in REPLACEMENTS or is_declared(value)
         if is_known:
-            script.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
+            guards.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
         else:
-            script.require_type(name, kind)
+            guards.require_type(name, kind)
             if issubclass(kind, ModuleType | type):
-                script.require_identical(name, value)
+                guards.require_identical(name, value)
         return self._enter(source, StandIn(self, source))
 
     def stand_in_for(self, value: Any, label: str) -> Any:
-        """A stand-in for an object that only the script holds."""
-        source = Source(value, self.script.constant(value), label)
+        """A stand-in for an object that only the cache entry holds."""
+        source = Source(value, self.guards.constant(value), label)
         return self._enter(source, StandIn(self, source))
 
     def _enter(self, source: Source, wrapper: Any) -> Any:
@@ -209,7 +209,7 @@ class Sandbox:
         items = self._wrap_items(value, source.name, source.label, role)
         if type(copy) is OrderedDict:
             # `==` goes by the order of insertion, which `move_to_end` does not change.
-            inserted = self.script.call(_inserted_keys, source.name)
+            inserted = self.guards.call(_inserted_keys, source.name)
             copy |= dict.fromkeys(self.read(_inserted_keys(source.value), inserted, source.label))
             for key in value:
                 copy.move_to_end(key)
@@ -221,18 +221,18 @@ class Sandbox:
         return copy
 
     def _wrap_items(self, container: Any, name: str, label: str, role: Symbolic) -> list[Any]:
-        self.script.require_type(name, type(container))
+        self.guards.require_type(name, type(container))
         if role is Symbolic.ALL and len(container) > _MAX_SYMBOLIC_ITEMS:
             role = role if isinstance(container, dict) else Symbolic.NONE
         keys: Sequence[Any] = range(len(container))
         if isinstance(container, dict):
             keys = tuple(container)
             if all(type(key) is str for key in keys):
-                self.script.add(HasKeys(name, self.script.constant(keys)))
+                self.guards.add(HasKeys(name, self.guards.constant(keys)))
             else:
                 self.read(keys, f"tuple({name})", f"the keys of {label}")
         is_dict = isinstance(container, dict)
-        names = self.script.unpack(name, len(container), values=is_dict)
+        names = self.guards.unpack(name, len(container), values=is_dict)
         labels = (key if name == "kwargs" else f"{label}[{key!r}]" for key in keys)
         items = zip(container.values() if is_dict else container, names, labels, strict=True)
         return list(self._nested(lambda: [self._wrap(*item, role) for item in items]))
@@ -247,7 +247,7 @@ class Sandbox:
             self._nesting -= 1
 
     def read(self, value: Any, expression: str, label: str) -> Any:
-        return self.wrap(value, self.script.read(expression), label)
+        return self.wrap(value, self.guards.read(expression), label)
 
     # What a stand-in can do.
 
@@ -306,7 +306,7 @@ class Sandbox:
                 return argument
             if self.is_made(source_of(argument)):
                 raise self.trace.abandon("passes a host function an object that it has made")
-            self.script.require_identical(source_of(argument).name, real(argument))
+            self.guards.require_identical(source_of(argument).name, real(argument))
             return Opaque(real(argument))
 
         def record(trace: Trace, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -320,8 +320,8 @@ class Sandbox:
     def _clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name
         code = function.__code__
-        self.script.require_identical(f"{name}.__code__", code, f"the code of {source.label}")
-        self.script.require_identical(f"{name}.__globals__", function.__globals__, source.label)
+        self.guards.require_identical(f"{name}.__code__", code, f"the code of {source.label}")
+        self.guards.require_identical(f"{name}.__globals__", function.__globals__, source.label)
         budget.spend(budget.BYTECODE * len(code.co_code) / 2)
         if refusal := cpython.refusal(code):
             signal = Abandon(refusal.cause)
@@ -344,7 +344,7 @@ class Sandbox:
             if getattr(function, defaults) is not None:
                 setattr(clone, defaults, self.attribute(source, defaults))
             else:
-                self.script.require_identical(
+                self.guards.require_identical(
                     f"{name}.{defaults}", None, f"{source.label}.{defaults}"
                 )
         return clone
@@ -361,9 +361,9 @@ class Sandbox:
     ) -> Any:
         """Runs an `import` statement, if the module has been imported before."""
         name = importlib.util.resolve_name("." * level + name, package)
-        loaded = self.script.constant(sys.modules)
+        loaded = self.guards.constant(sys.modules)
         if name not in sys.modules:
-            self.script.require_absent(name, sys.modules, f"the module {name}")
+            self.guards.require_absent(name, sys.modules, f"the module {name}")
             raise self.trace.abandon(f"imports {name} for the first time")
         if not members:
             name = name.partition(".")[0]
@@ -386,12 +386,12 @@ class _Environment(dict[str, Any]):
         return value
 
     def _read(self, name: str) -> Any:
-        script = self.sandbox.script
+        guards = self.sandbox.guards
         for scope in self.scopes:
             if name in scope:
-                variable = script.read(f"{script.constant(scope)}[{name!r}]")
+                variable = guards.read(f"{guards.constant(scope)}[{name!r}]")
                 return self.sandbox.wrap(scope[name], variable, name)
-            script.require_absent(name, scope, f"a global named {name}")
+            guards.require_absent(name, scope, f"a global named {name}")
         raise KeyError(name)
 
 

@@ -57,7 +57,7 @@ def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs:
     """Call a special method of the class of `source`."""
     kind = type(source.value)
     if method == "__getitem__" and (recorder := library.SUBSCRIPTS.get(id(source.value))):
-        sandbox.script.require_identical(source.name, source.value)
+        sandbox.guards.require_identical(source.name, source.value)
         return proxies.invoke(sandbox.trace, recorder, *args)
     if inspection.is_user_method(sandbox.classes.find(kind, method)[0]):
         return user_method(sandbox, source, method)(source.wrapper, *args, **kwargs)
@@ -88,7 +88,7 @@ def _items(sandbox: Sandbox, source: Source) -> tuple[Any, ...]:
     if source.fields is not None:
         return tuple(source.fields.values())
     if "type.items" not in source.attributes:
-        expression = sandbox.script.call(_stored_items, source.name)
+        expression = sandbox.guards.call(_stored_items, source.name)
         items = sandbox.read(_stored_items(source.value), expression, source.label)
         source.attributes["type.items"] = items
     return tuple(source.attributes["type.items"])

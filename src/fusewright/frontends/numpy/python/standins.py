@@ -19,7 +19,7 @@ class Source:
     """A real object that the clone has reached."""
 
     value: Any
-    name: str  # Its variable in the script.
+    name: str  # Its variable in the cache entry.
     label: str  # What the user calls it.
     wrapper: Any = None
     items: list[Any] | None = None  # What the copy of a container started with.

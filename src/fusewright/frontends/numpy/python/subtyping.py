@@ -74,7 +74,7 @@ def _alternatives(sandbox: Sandbox, classes: Any) -> Iterator[type]:
         yield value
         return
     if type(classes) is StandIn:
-        sandbox.script.require_identical(source_of(classes).name, value)
+        sandbox.guards.require_identical(source_of(classes).name, value)
     origin, arguments = typing.get_origin(value), typing.get_args(value)
     if origin in (UnionType, typing.Union):
         yield from _alternatives(sandbox, arguments)

@@ -16,8 +16,8 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Retrace
 from fusewright.frontends.numpy.arrays.arrays import Input
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import tuple_of
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.record.numbers import MAX_SYMBOLS, Numbers
 from fusewright.frontends.numpy.record.spans import Span
 from fusewright.frontends.numpy.record.symbols import Symbol, Variable
@@ -32,8 +32,8 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Constants:
-    def __init__(self, tape: Tape, script: Script) -> None:
-        self._tape, self._script = tape, script
+    def __init__(self, tape: Tape, guards: Guards) -> None:
+        self._tape, self._guards = tape, guards
         self._inputs: dict[Hashable, Input] = {}  # Equal arrays are one.
         self._counts = Counter[Hashable]()
         self._pools: dict[np.dtype[Any], tuple[Value, int]] = {}  # With how much is filled.
@@ -46,23 +46,23 @@ class Constants:
             )
         key = array.dtype, array.shape, array.strides, array.flags.writeable, array.tobytes()
         if key not in self._inputs:
-            self._inputs[key] = Input(array, self._script.constant(array), is_external=False)
+            self._inputs[key] = Input(array, self._guards.constant(array), is_external=False)
             self._counts[place] += 1
         return self._inputs[key]
 
     def finish(self) -> None:
-        """Cut each pool down to what it holds, since the script keeps it."""
+        """Cut each pool down to what it holds, since the cache entry keeps it."""
         for pool, filled in self._pools.values():
             kept = self._tape.arrays[~pool.ref][: max(filled, 2)].copy()  # A size of 1 is special.
             self._tape.arrays[~pool.ref], pool.shape = kept, kept.shape
-            self._script.rebind(self._tape.input_names[~pool.ref], kept)
+            self._guards.rebind(self._tape.input_names[~pool.ref], kept)
 
     def _add_to_pool(self, array: NDArray) -> Value:
         tape = self._tape
         pool, start = self._pools.get(array.dtype, (None, 0))
         if pool is None or start + array.size > pool.shape[0]:
             blank = np.zeros(max(_POOL_SIZE, array.size), array.dtype)
-            pool, start = tape.input(blank, self._script.constant(blank)), 0
+            pool, start = tape.input(blank, self._guards.constant(blank)), 0
         stop = start + array.size
         tape.arrays[~pool.ref][start:stop] = array.ravel()
         self._pools[array.dtype] = pool, stop
@@ -71,12 +71,12 @@ class Constants:
 
 
 class Scalars:
-    """Symbols as values of the tape. One that its dtype cannot hold makes the script miss."""
+    """Symbols as values of the tape. One that its dtype cannot hold makes the cache entry miss."""
 
     def __init__(
-        self, tape: Tape, script: Script, numbers: Numbers, looped: frozenset[Hashable]
+        self, tape: Tape, guards: Guards, numbers: Numbers, looped: frozenset[Hashable]
     ) -> None:
-        self._tape, self._script, self._numbers, self._looped = tape, script, numbers, looped
+        self._tape, self._guards, self._numbers, self._looped = tape, guards, numbers, looped
         self._variables: dict[tuple[Symbol, np.dtype[Any]], Variable] = {}
         self._counts = Counter[Hashable]()
         self._pools: dict[np.dtype[Any], tuple[Value, dict[Symbol, int]]] = {}
@@ -97,22 +97,22 @@ class Scalars:
         return tape.scalar(self._variables[symbol, dtype], dtype)
 
     def _variable(self, symbol: Symbol, dtype: np.dtype[Any]) -> Variable:
-        script, name = self._script, self._numbers.name_of(symbol)
+        guards, name = self._guards, self._numbers.name_of(symbol)
         example = np.asarray(symbol.value, dtype).item()
         if dtype in _FLOATS and isinstance(symbol.value, float | np.float32):
             return Variable(symbol, example, name, is_float=True)
-        element = script.call(np.asarray, name, script.constant(dtype))
+        element = guards.call(np.asarray, name, guards.constant(dtype))
         if dtype.kind in "iu" and dtype.itemsize < 8:
-            element = script.call(np.asarray, element, script.constant(_INDEX))
-        return Variable(symbol, example, script.read(element), is_float=False)
+            element = guards.call(np.asarray, element, guards.constant(_INDEX))
+        return Variable(symbol, example, guards.read(element), is_float=False)
 
     def finish(self) -> None:
-        """Have the script fill the pools."""
-        script = self._script
+        """Have the cache entry fill the pools."""
+        guards = self._guards
         for dtype, (pool, symbols) in self._pools.items():
             names = map(self._numbers.name_of, symbols)
-            filled = script.call(_filled, tuple_of(names), script.constant(dtype))
-            self._tape.input_names[~pool.ref] = script.read(filled)
+            filled = guards.call(_filled, tuple_of(names), guards.constant(dtype))
+            self._tape.input_names[~pool.ref] = guards.read(filled)
 
     def _add_to_pool(self, symbol: Symbol, dtype: np.dtype[Any]) -> Value:
         tape = self._tape

@@ -11,7 +11,7 @@ An operand is the position of an op, or `~i` for input `i`. Each pattern is stor
 place in the user's code that records it, and an op has only its *token*. The patterns and the
 operands are the same for all bounds, sizes and factors, and are the key under which the compiled
 program is cached. What stays in them is axes, small steps, layouts, and which extents are 1.
-A number may be a `Size` or a `Variable`, whose value the script gives at each call.
+A number may be a `Size` or a `Variable`, whose value the cache entry gives at each call.
 """
 
 from __future__ import annotations
@@ -125,7 +125,7 @@ class Journal:
     def __init__(self) -> None:
         self.inputs: list[tuple[Value, Layout]] = []
         self.arrays: list[NDArray] = []
-        self.input_names: list[str] = []  # The script's variable for each of the arrays.
+        self.input_names: list[str] = []  # The cache entry's variable for each of the arrays.
         self.kinds: list[Kind] = []  # By token.
         self.sites: list[Site] = []  # By token.
         self.site: Site = None  # The place in the user's code of the call being recorded.

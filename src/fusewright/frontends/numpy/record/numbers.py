@@ -1,6 +1,6 @@
 """The symbols of one trace: where they enter, what is computed of them, and when they are fixed.
 
-Integer arithmetic is left to `sizes`. The script repeats any other call, so that `x * (1 - rate)`
+Integer arithmetic is left to `sizes`. The entry repeats any other call, so that `x * (1 - rate)`
 or `x / math.sqrt(len(x))` need not be traced for each rate or length.
 """
 
@@ -16,8 +16,8 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon, Retrace
 from fusewright.frontends.numpy.guards.assumptions import Assumptions
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import Compares, tuple_of
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.python.inspection import is_plain
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.quantities import LIMIT, Quantities
@@ -35,11 +35,11 @@ _QUICK_MODULES = "_operator", "math", "cmath", "builtins"
 
 
 class Numbers:
-    def __init__(self, tape: Tape, script: Script) -> None:
+    def __init__(self, tape: Tape, guards: Guards) -> None:
         self.table = Quantities()
-        self.assumptions = Assumptions(script, self.table)
+        self.assumptions = Assumptions(guards, self.table)
         self.entered: list[Symbol] = []
-        self._tape, self._script = tape, script
+        self._tape, self._guards = tape, guards
         self._by_size: dict[int, Symbol] = {}
         self._spelled: list[Symbol] = []
         self._derived: list[Symbol] = []
@@ -52,25 +52,25 @@ class Numbers:
         return {x.value for x in found if type(x.value) is int}
 
     def enter(self, value: Any, name: str, *, is_argument: bool) -> Symbol:
-        """An argument or a captured number, which the script has in `name`."""
+        """An argument or a captured number, which the cache entry has in `name`."""
         self.entered.append(symbol := self._symbol(value, name, (), is_argument))
         return symbol
 
     def derive(self, value: Any, call: str, operands: Sequence[Symbol]) -> Symbol:
-        """The result of a call that the script repeats."""
+        """The result of a call that the cache entry repeats."""
         if len(self._derived) == MAX_SYMBOLS:
             raise Retrace
         is_argument = any(x.is_argument and x.size is None for x in operands)
-        symbol = self._symbol(value, self._script.read(call), tuple(operands), is_argument)
+        symbol = self._symbol(value, self._guards.read(call), tuple(operands), is_argument)
         self._derived.append(symbol)
         return symbol
 
     def assume(self, answer: Any, call: str, operands: Sequence[Symbol]) -> None:
         """Guard on the boolean that a call gives."""
-        script, subject = self._script, operands[0]
+        guards, subject = self._guards, operands[0]
         while subject.operands:
             subject = subject.operands[0]
-        script.add(Compares(subject.name, call, script.constant(answer)))
+        guards.add(Compares(subject.name, call, guards.constant(answer)))
 
     def of_size(self, size: Any) -> Any:
         """A symbol for a Python int, or the int itself if it cannot change."""
@@ -81,13 +81,13 @@ class Numbers:
         return self._by_size[id(size)]
 
     def name_of(self, symbol: Symbol) -> str:
-        """The script cannot compute a measured size, which is specialized instead."""
+        """The cache entry cannot compute a measured size, which is specialized instead."""
         if not symbol.name:
             assert symbol.size is not None
             if symbol.size.is_measured or symbol.is_specialized:
-                return self._script.constant(int(symbol.size))
-            symbol.name = self._script.read(self.assumptions.spell(symbol.size.current().terms))
-            self._script.labels[symbol.name] = "a size"
+                return self._guards.constant(int(symbol.size))
+            symbol.name = self._guards.read(self.assumptions.spell(symbol.size.current().terms))
+            self._guards.labels[symbol.name] = "a size"
             self._spelled.append(symbol)
         return symbol.name
 
@@ -106,11 +106,11 @@ class Numbers:
             elif each.operands:
                 pending += reversed(each.operands)
             else:
-                self._script.require_same(each.name, each.value)
+                self._guards.require_same(each.name, each.value)
         return symbol.value
 
     def count_call(self, operands: Sequence[Symbol], is_test: bool) -> None:
-        """The script is about to repeat a call. In a loop that would make a warm call slow.
+        """The cache entry is about to repeat a call. In a loop that would make a warm call slow.
 
         So its operands are specialized, but for arguments such as a step size, which most likely
         do change.
@@ -130,45 +130,45 @@ class Numbers:
     ) -> str:
         """An expression that repeats a call. It may keep its last result if its symbols are given
         as `remembered`, which makes a call with the same sizes as quick as a constant would."""
-        script = self._script
+        guards = self._guards
         self.assumptions.guard()  # The call may be safe only where they hold, as `2**n` is.
         arguments = list(map(self.spell, args))
         is_quick = getattr(function, "__module__", None) in _QUICK_MODULES
         if remembered is None or is_quick or any(np.iscomplexobj(x.value) for x in remembered):
-            keywords = [f"**{script.constant(kwargs)}"] if kwargs else []
-            return script.call(function, *arguments, *keywords)
+            keywords = [f"**{guards.constant(kwargs)}"] if kwargs else []
+            return guards.call(function, *arguments, *keywords)
         # To the cache, 0.0 is -0.0.
-        signs = [script.call(math.copysign, "1", x.name) for x in remembered if x.size is None]
+        signs = [guards.call(math.copysign, "1", x.name) for x in remembered if x.size is None]
         function = functools.partial(function, **kwargs)
         if signs:
             function = functools.partial(_call_with_first, function, len(arguments))
-        return script.call(functools.lru_cache(1)(function), *arguments, *signs)
+        return guards.call(functools.lru_cache(1)(function), *arguments, *signs)
 
     def spell(self, tree: Any) -> str:
         """An expression for some numbers, or for lists and tuples of them."""
         if type(tree) in (tuple, list) and all(map(is_plain, tree)):
-            return self._script.constant(tree)
+            return self._guards.constant(tree)
         if type(tree) is list:
             return f"[{', '.join(map(self.spell, tree))}]"
         if type(tree) is tuple:
             return tuple_of(map(self.spell, tree))
         if type(tree) is Size:
             return self.spell(self.of_size(tree))
-        return self.name_of(tree) if type(tree) is Symbol else self._script.constant(tree)
+        return self.name_of(tree) if type(tree) is Symbol else self._guards.constant(tree)
 
     def finish(self) -> None:
-        """What the script computes of numbers that have since been specialized is constant."""
+        """What the cache entry computes of numbers that have since been specialized is constant."""
         constant = [symbol for symbol in self._spelled if symbol.is_specialized]
         for symbol in self._derived:
             if all(operand.is_specialized for operand in symbol.operands):
                 symbol.is_constant = True
                 constant.append(symbol)
-        self._script.fold({symbol.name: symbol.value for symbol in constant})
+        self._guards.fold({symbol.name: symbol.value for symbol in constant})
 
     def _symbol(
         self, value: Any, name: str, operands: tuple[Symbol, ...], is_argument: bool
     ) -> Symbol:
-        self._script.require_number(name, type(value))
+        self._guards.require_number(name, type(value))
         symbol = Symbol(name, value, operands, is_argument=is_argument)
         if isinstance(value, int | np.integer) and abs(int(value)) < LIMIT:
             symbol.size = sizes.given(self.table, int(value), Source(Opcode.INTEGER, name))

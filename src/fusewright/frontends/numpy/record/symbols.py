@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 class Symbol:
     """An argument, a captured number, a size of an array, or a function of some of those."""
 
-    name: str  # Its variable in the script. A size has none until the script needs it.
+    name: str  # Its variable in the cache entry. A size has none until the cache entry needs it.
     value: Any
     operands: tuple[Symbol, ...] = ()
     size: Size | None = None  # For an integer that the guards can compute with.
-    is_argument: bool = False  # Whether it is one, or the script computes it from one.
+    is_argument: bool = False  # Whether it is one, or the cache entry computes it from one.
     computed: Value | None = None  # For a number from a host op, which has no variable.
     is_constant: bool = False  # Whether a guard has fixed its value, or those of its operands.
 
@@ -37,7 +37,7 @@ class Variable:
 
     symbol: Symbol
     example: Number
-    name: str  # The script's variable: for a float, or else for an array of one element.
+    name: str  # The cache entry's variable: for a float, or else for an array of one element.
     is_float: bool
 
 

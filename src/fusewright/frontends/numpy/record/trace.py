@@ -20,8 +20,8 @@ from fusewright.frontends.numpy.arrays.arrays import Array, Input
 from fusewright.frontends.numpy.arrays.overlap import CallerMemory
 from fusewright.frontends.numpy.arrays.stores import StoreLog
 from fusewright.frontends.numpy.arrays.views import apply_steps
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.layouts import Layouts
-from fusewright.frontends.numpy.guards.script import Script
 from fusewright.frontends.numpy.hosting.reach import HostFunctions
 from fusewright.frontends.numpy.python.inspection import describe, is_plain, is_record, is_scalar
 from fusewright.frontends.numpy.python.onlookers import Unavailable, is_onlooking
@@ -50,7 +50,7 @@ class Symbolic(IntEnum):
 
 @dataclass(slots=True, eq=False)
 class Trace:
-    """A tape of what the function does to arrays, and a script of all else that it depends on."""
+    """A tape of what the function does to arrays, and guards on all else that it depends on."""
 
     rolls: bool = False  # Whether the stretches of the tape that repeat are to become loops.
     strict: bool = False  # Whether a loop that does not roll is compiled, however long that takes.
@@ -58,7 +58,7 @@ class Trace:
     looped: frozenset[Hashable] = frozenset()  # The places that a `Retrace` has named.
     tape: Tape = field(default_factory=Tape)
     unrolled: Tape = field(init=False)  # The same, until rolling gives a new `tape`.
-    script: Script = field(default_factory=Script)
+    guards: Guards = field(default_factory=Guards)
     memory: CallerMemory = field(default_factory=CallerMemory)
     numpy: Callable[[], Any] = field(init=False)  # Gives the clone's stand-in for that module.
     abandoned: Abandon | None = None
@@ -82,12 +82,12 @@ class Trace:
 
     def __post_init__(self) -> None:
         self.unrolled = self.tape
-        self.constants = Constants(self.tape, self.script)
-        self.numbers = Numbers(self.tape, self.script)
-        self._layouts = Layouts(self.script, self.numbers)
-        self.scalars = Scalars(self.tape, self.script, self.numbers, self.looped)
+        self.constants = Constants(self.tape, self.guards)
+        self.numbers = Numbers(self.tape, self.guards)
+        self._layouts = Layouts(self.guards, self.numbers)
+        self.scalars = Scalars(self.tape, self.guards, self.numbers, self.looped)
         self.samples = Samples(self.tape)
-        self.host_functions = HostFunctions(self.script, self.memory)
+        self.host_functions = HostFunctions(self.guards, self.memory)
 
     @property
     def can_roll(self) -> bool:
@@ -123,7 +123,7 @@ class Trace:
         if type(array) is np.ndarray:
             form = self._layouts.enter(array, name)
         else:
-            array, form, self.is_on_gpu = gpu.enter(self.script, array, name), None, True
+            array, form, self.is_on_gpu = gpu.enter(self.guards, array, name), None, True
         root = Array.of_input(Input(array, name, is_external=True, form=form))
         root.storage.memory, root.storage.root, root.storage.log = self.memory, root, StoreLog()
         self.memory.add(root)
@@ -177,7 +177,7 @@ class Trace:
     def evaluate(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call a pure function whose arguments hold no arrays.
 
-        If they hold symbols, the script repeats the call. Large arrays are made again too, rather
+        If they hold symbols, the entry repeats the call. Large arrays are made again too, rather
         than kept in the cache.
         """
         symbols: list[Symbol] = []
@@ -209,13 +209,13 @@ class Trace:
             return result
         if is_scalar(result):
             return self.numbers.derive(result, call, symbols)
-        self.script.labels[name := self.script.read(call)] = "a new array"
+        self.guards.labels[name := self.guards.read(call)] = "a new array"
         if type(result) is tuple:
-            self.script.require_type(name, tuple)
-            items = zip(self.script.unpack(name, len(result)), result, strict=True)
+            self.guards.require_type(name, tuple)
+            items = zip(self.guards.unpack(name, len(result)), result, strict=True)
             return tuple(self._repeat(*item, symbols, is_kept) for item in items)
         if not symbols or self.is_on_gpu:
-            self.script.require_like(name, result)
+            self.guards.require_like(name, result)
             return Input(result, name, is_external=False, symbols=symbols)
         shape, _ = form = self._layouts.enter(result, name)
         if is_kept:

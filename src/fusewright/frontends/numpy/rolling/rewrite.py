@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusewright.frontends.numpy.guards.script import Script
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.record import journal, sizes
 from fusewright.frontends.numpy.record.journal import LARGE, Gap, Value
 from fusewright.frontends.numpy.record.numbers import Numbers
@@ -29,7 +29,7 @@ from fusewright.runtime.locking import compiling
 _MAX_RESIZABLE_OPS = 400
 
 
-def roll(tape: Tape, script: Script, numbers: Numbers, strict: bool) -> Tape:
+def roll(tape: Tape, guards: Guards, numbers: Numbers, strict: bool) -> Tape:
     """A tape with the same results."""
     rolled, copied, input_count = tape, 0, len(tape.inputs)
     is_due = len(tape.tokens) > journal.MAX_OPS
@@ -37,7 +37,7 @@ def roll(tape: Tape, script: Script, numbers: Numbers, strict: bool) -> Tape:
     if is_due or max(Counter(tape.tokens).values(), default=0) >= 3:
         with compiling():
             steps = Steps(tape)
-            writer = _Writer(steps, script, numbers)
+            writer = _Writer(steps, guards, numbers)
             writer.write(find_runs(steps, numbers.counts))
         rolled, copied = writer.tape, writer.copied
         if not strict:
@@ -55,12 +55,12 @@ class _Row(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, steps: Steps, script: Script, numbers: Numbers) -> None:
+    def __init__(self, steps: Steps, guards: Guards, numbers: Numbers) -> None:
         self.tape = steps.tape.without_ops()
         self.copied = 0
         """The elements of the views that its loops copy."""
         self.unrolled: list[int] = []
-        self._steps, self._script, self._numbers = steps, script, numbers
+        self._steps, self._guards, self._numbers = steps, guards, numbers
         self._drafts: dict[Hashable, Draft] = {}
         self._refs: dict[int, int] = {}
         self._rows: dict[int, _Row] = {}
@@ -152,7 +152,7 @@ class _Writer:
         operands = [tape.value(self._ref(place)) for place in drafter.tensors]
         for given in drafter.given:
             operands.append(
-                tape.input(given, self._script.constant(given))
+                tape.input(given, self._guards.constant(given))
                 if isinstance(given, np.ndarray)
                 else tape.scalar(given[0], given[1].numpy)
             )

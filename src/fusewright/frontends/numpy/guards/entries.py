@@ -1,9 +1,9 @@
 """Everything that a warm call does, as one generated routine.
 
 While a function is traced, each read of an argument or of captured state adds a line that repeats
-the read, and a guard on what was found. For `lambda x, s: np.exp(x) * s` the script is, in effect:
+the read, and a guard on what was found. For `lambda x, s: np.exp(x) * s` the entry is, in effect:
 
-    def replay(args, kwargs):
+    def entry(args, kwargs):
         x, s = args
         if not is_array(x, rank, float32): return MISS
         if not (type(s) is float): return MISS
@@ -42,24 +42,27 @@ MAX_GUARDS = 50_000
 _MAX_FALLBACK_GUARDS = 2_000
 _GUARDS_PER_TRY = 500  # A routine is parsed a few statements at a time.
 
-Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+CacheEntry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 """Takes a call's arguments. Returns the call's result or a `Verdict`."""
 
 
 class Verdict(Enum):
-    """What a replay returns when it has no result. It has then changed nothing."""
+    """What a cache entry returns when it has no result. It has then changed nothing."""
 
     MISS = "a guard failed"
     LATE_MISS = "the result of a host op had another form"
     UNCOMPILED = "the function itself must run"
 
 
-class Script:
-    """The text of a replay so far. Methods take and return Python expressions."""
+class Guards:
+    """Those of a cache entry so far, and what it does once they pass.
+
+    Methods take and return Python expressions.
+    """
 
     def __init__(self) -> None:
         self._constants: dict[str, object] = {}
-        self.guards: list[Guard] = []
+        self.checks: list[Guard] = []
         self._actions: list[str] = []
         self.drops_imaginary = False
         self._variable_count = 0
@@ -79,8 +82,8 @@ class Script:
         if values:
             self._constants |= values
             kinds = guards.Read, guards.IsNumber
-            self.guards = [
-                x for x in self.guards if x.subject not in values or type(x) not in kinds
+            self.checks = [
+                x for x in self.checks if x.subject not in values or type(x) not in kinds
             ]
 
     def variable(self) -> str:
@@ -157,10 +160,10 @@ class Script:
     def add(self, guard: Guard) -> None:
         self._reserve(1)
         budget.spend(budget.GUARD)
-        self.guards.append(guard)
+        self.checks.append(guard)
 
     def _reserve(self, count: int) -> None:
-        if len(self.guards) + count > MAX_GUARDS:
+        if len(self.checks) + count > MAX_GUARDS:
             raise PastLimit(f"reads Python values past the limit of {MAX_GUARDS:,} guards")
         budget.foresee(budget.GUARD * count)
 
@@ -171,8 +174,10 @@ class Script:
         self._actions.append(f"{name} = {expression}")
         return name
 
-    def compile(self, result: str, kernels: Callable[..., Any], inputs: Iterable[str]) -> Replay:
-        """The replay that calls `kernels`, binds their results to `outputs`, returns `result`."""
+    def compile(
+        self, result: str, kernels: Callable[..., Any], inputs: Iterable[str]
+    ) -> CacheEntry:
+        """The entry that calls `kernels`, binds their results to `outputs`, returns `result`."""
         run = [
             *["if complex_warning_raises(): return UNCOMPILED"] * self.drops_imaginary,
             f"try: outputs = kernels({', '.join(inputs)})",
@@ -182,26 +187,26 @@ class Script:
         ]
         return self._compile([*run, *self._actions, f"return {result}"], kernels)
 
-    def compile_plain(self, host_op_count: int) -> Replay:
-        """The replay of a function that has no use for a kernel, and so is best run as it is."""
+    def compile_plain(self, host_op_count: int) -> CacheEntry:
+        """The entry of a function that has no use for a kernel, and so is best run as it is."""
         count = self.call(stats.count, self.constant("host_op_runs"), self.constant(host_op_count))
         return self._compile([*[count] * bool(host_op_count), "return UNCOMPILED"], None)
 
-    def compile_fallback(self) -> Replay:
-        """The replay which says that a call would be abandoned at the same point.
+    def compile_fallback(self) -> CacheEntry:
+        """The cache entry which says that a call would be abandoned at the same point.
 
         To run uncompiled is right for any call, so a long list of guards is cut short.
         """
-        del self.guards[_MAX_FALLBACK_GUARDS:]
+        del self.checks[_MAX_FALLBACK_GUARDS:]
         return self._compile(["return UNCOMPILED"], None)
 
-    def compile_key(self, changing: Collection[tuple[str, str]]) -> Replay:
+    def compile_key(self, changing: Collection[tuple[str, str]]) -> CacheEntry:
         """Hashes some of what it has `specialized`, in any call that is otherwise like this one."""
         lines, parts, needed = [], [], 0
         by_label: dict[str, list[str]] = {}
         for label, part in sorted(changing):
             by_label.setdefault(label, []).append(part)
-        for guard in self.guards:
+        for guard in self.checks:
             wanted = by_label.get(self.labels.get(guard.subject, guard.subject), [])
             if isinstance(guard, guards.IsArray):
                 found = [x for x in wanted if x in guard.parts or x.endswith("]")]
@@ -217,13 +222,13 @@ class Script:
                 needed = len(lines)
         return self._routine(_tried([*lines[:needed], f"return hash({tuple_of(parts)})"]), None)
 
-    def _compile(self, ending: list[str], kernels: Callable[..., Any] | None) -> Replay:
+    def _compile(self, ending: list[str], kernels: Callable[..., Any] | None) -> CacheEntry:
         check = "if not errstate() is DEFAULT and acts_on_errors(errstate()): return UNCOMPILED"
-        return self._routine([check, *_tried([x.emit() for x in self.guards]), *ending], kernels)
+        return self._routine([check, *_tried([x.emit() for x in self.checks]), *ending], kernels)
 
-    def _routine(self, lines: Iterable[str], kernels: Callable[..., Any] | None) -> Replay:
+    def _routine(self, lines: Iterable[str], kernels: Callable[..., Any] | None) -> CacheEntry:
         with collector_at_rest():
-            source = "\n  ".join(["def replay(args, kwargs):", *lines])
+            source = "\n  ".join(["def entry(args, kwargs):", *lines])
             return translated(source).bind({**_NAMES, **self._constants, "kernels": kernels})
 
     # What its guards say of other calls.
@@ -232,7 +237,7 @@ class Script:
         """By the label of a guard's subject and one of the parts that it fixes, that part."""
         return self._specialized | {
             (self.labels.get(guard.subject, guard.subject), part): value
-            for guard in self.guards
+            for guard in self.checks
             for part, value in guard.specialized.items()
         }
 
@@ -240,7 +245,7 @@ class Script:
         """Why the trace does not hold for a call. The guards run one by one, in Python."""
         names = {**_NAMES, **self._constants, **guard_primitives(), "args": args, "kwargs": kwargs}
         scope = guards.Scope(names, self.labels)
-        for guard in self.guards:
+        for guard in self.checks:
             try:
                 if not guard.check(scope):
                     return guard.describe(scope, None)
