@@ -15,7 +15,7 @@ from dataclasses import dataclass
 # Tracing. The first three are charged only when a function is traced again.
 TRACE = 1000
 RECORDED_OP = 10
-RETRACED_OP = 50  # One that is left once loops are rolled: recorded afresh, and bound to its sizes.
+RETRACED_OP = 50  # One that is left once loops are rolled: recorded afresh, and looked up.
 BYTECODE = 10  # An instruction of a function that is cloned.
 ITEM = 4  # Of a list or a tuple that is given to NumPy.
 IDLE_CALL = 3  # A call of the tracer's that records nothing.
