@@ -270,6 +270,23 @@ def test_a_loop_specializes_the_numbers_that_change_in_it():
     assert traces_of(sweep, calls) == 3
 
 
+@pytest.mark.parametrize("steps", [8, 60])
+def test_a_loop_stops_specializing_a_captured_time_that_changes(steps):
+    state = types.SimpleNamespace(t=0.0, dt=0.125)
+
+    def advance(u):
+        t = state.t
+        for _ in range(steps):
+            u = u[::-1] * 0.5 + math.sin(t)
+            t += state.dt
+        return u
+
+    compiled, before = jit(advance, strict=True), stats().traces
+    for state.t in (0.0, 1.0, 2.5, 3.0, 4.5, 7.0):
+        compare(compiled, uniform(6))
+    assert stats().traces == before + 3
+
+
 def test_arguments_that_overlap_only_at_another_size_are_noticed():
     def shift(target, source):
         target[...] = 0

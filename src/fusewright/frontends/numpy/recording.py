@@ -51,13 +51,14 @@ def record(
     *,
     rolls: bool,
     strict: bool,
+    changed: frozenset[str] = frozenset(),
 ) -> Recording:
     """With `rolls`, the stretches of the tape that repeat become loops."""
     stats.count("traces")
     funds = None if strict else first_call_budget(lambda: sandbox.trace.unrolled)
     symbolic, looped, retraces = Symbolic.ALL, frozenset[Hashable](), 0
     while True:
-        sandbox = Sandbox(Trace(rolls, strict, symbolic, looped))
+        sandbox = Sandbox(Trace(rolls, strict, symbolic, looped, changed))
         outcome, proxied = _run(sandbox, funds, fn, args, kwargs), sandbox.trace.proxied
         # A builtin may have refused a proxy where it takes a number.
         is_refused = isinstance(outcome, TypeError) and Symbolic.ALL in proxied

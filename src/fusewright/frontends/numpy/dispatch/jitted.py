@@ -236,8 +236,10 @@ class Jitted(Transparent):
         nearest = self._variants.nearest(args, kwargs)
         if nearest and (log := stats.logger()):
             log.info("tracing %s again: %s", name_of(self), nearest.first_difference(args, kwargs))
-        rolls = self._schedule is None
-        recording = record(self.__wrapped__, args, kwargs, rolls=rolls, strict=self._strict)
+        rolls, changed = self._schedule is None, self._variants.changed_values
+        recording = record(
+            self.__wrapped__, args, kwargs, rolls=rolls, strict=self._strict, changed=changed
+        )
         with contextlib.closing(recording):
             if nearest and not self._is_worth_it(recording):
                 if late_misses:  # Each has run part of a call, so they must not be tried again.

@@ -66,6 +66,11 @@ class Variants:
     def __len__(self) -> int:
         return len(self._ages)
 
+    @property
+    def changed_values(self) -> frozenset[str]:
+        """The labels of the specialized values that have differed between traces."""
+        return frozenset(label for label, part in self._changing.copy() if not part)
+
     def candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entries:
         return self._entries.get(_outline(args, kwargs), ())
 

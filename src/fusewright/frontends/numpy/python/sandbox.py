@@ -156,7 +156,9 @@ class Sandbox:
         # To `in`, a NaN equals only itself, which its proxy is not.
         if may_change and is_scalar(value) and value == value:
             trace.proxied.add(role)
-            symbol = trace.numbers.enter(value, name, is_argument=is_argument)
+            symbol = trace.numbers.enter(
+                value, name, is_argument=is_argument, has_changed=label in trace.changed
+            )
             return proxies.ScalarProxy(trace, symbol)
         if kind is tuple or kind is frozenset:
             budget.spend(budget.ITEM * len(value))

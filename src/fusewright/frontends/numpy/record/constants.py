@@ -91,7 +91,7 @@ class Scalars:
             return self._add_to_pool(symbol, dtype)
         if (symbol, dtype) not in self._variables:
             self._variables[symbol, dtype] = self._variable(symbol, dtype)
-            self._counts[place] += can_roll and symbol.is_argument and bool(symbol.operands)
+            self._counts[place] += can_roll and symbol.is_volatile and bool(symbol.operands)
             if self._counts[place] > _MAX_SEPARATE_SCALARS:
                 raise Retrace(self._looped | {x for x, n in self._counts.items() if n > 2})
         return tape.scalar(self._variables[symbol, dtype], dtype)

@@ -51,9 +51,10 @@ class Numbers:
         found = (x for x in self.entered if x.is_argument and x.is_specialized)
         return {x.value for x in found if type(x.value) is int}
 
-    def enter(self, value: Any, name: str, *, is_argument: bool) -> Symbol:
+    def enter(self, value: Any, name: str, *, is_argument: bool, has_changed: bool) -> Symbol:
         """An argument or a captured number, which the cache entry has in `name`."""
         self.entered.append(symbol := self._symbol(value, name, (), is_argument))
+        symbol.is_volatile = symbol.size is None and (is_argument or has_changed)
         return symbol
 
     def derive(self, value: Any, call: str, operands: Sequence[Symbol]) -> Symbol:
@@ -62,6 +63,7 @@ class Numbers:
             raise Retrace
         is_argument = any(x.is_argument and x.size is None for x in operands)
         symbol = self._symbol(value, self._guards.read(call), tuple(operands), is_argument)
+        symbol.is_volatile = any(x.is_volatile for x in operands)
         self._derived.append(symbol)
         return symbol
 
@@ -112,13 +114,12 @@ class Numbers:
     def count_call(self, operands: Sequence[Symbol], is_test: bool) -> None:
         """The cache entry is about to repeat a call. In a loop that would make a warm call slow.
 
-        So its operands are specialized, but for arguments such as a step size, which most likely
-        do change.
+        So its operands are specialized, but for volatile ones such as the time.
         """
         self._counts[place := self._tape.place] += 1
         if self._counts[place] > _MAX_IN_ONE_PLACE:
             for symbol in operands:
-                if is_test or symbol.size is not None or not symbol.is_argument:
+                if is_test or symbol.size is not None or not symbol.is_volatile:
                     self.specialize(symbol)
 
     def spell_call(

@@ -21,6 +21,8 @@ class Symbol:
     operands: tuple[Symbol, ...] = ()
     size: Size | None = None  # For an integer that the guards can compute with.
     is_argument: bool = False  # Whether it is one, or the cache entry computes it from one.
+    is_volatile: bool = False
+    """Whether it comes from a float that is likely to change, which even a loop leaves symbolic."""
     computed: Value | None = None  # For a number from a host op, which has no variable.
     is_constant: bool = False  # Whether a guard has fixed its value, or those of its operands.
 

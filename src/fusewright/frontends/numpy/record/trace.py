@@ -56,6 +56,7 @@ class Trace:
     strict: bool = False  # Whether a loop that does not roll is compiled, however long that takes.
     symbolic: Symbolic = Symbolic.ALL
     looped: frozenset[Hashable] = frozenset()  # The places that a `Retrace` has named.
+    changed: frozenset[str] = frozenset()  # The labels of numbers that have caused a new trace.
     tape: Tape = field(default_factory=Tape)
     unrolled: Tape = field(init=False)  # The same, until rolling gives a new `tape`.
     guards: Guards = field(default_factory=Guards)

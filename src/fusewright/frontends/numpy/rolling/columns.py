@@ -27,12 +27,12 @@ class Column(NamedTuple):
 
 
 def column_of(entries: list[Any], dtype: DType, numbers: Numbers) -> Column:
-    """What goes into a table is specialized. Raises `Irregular` if that is an argument's float."""
+    """What goes into a table is specialized. Raises `Irregular` if that is volatile."""
     if not {Size, Variable}.isdisjoint(map(type, entries)):
         distinct = list(map(current_number, {id(x): x for x in entries}.values()))
         if len(distinct) == 1 or _are_equal_sizes(distinct):
             return Column(dtype, current_number(distinct[0]))
-        if any(type(x) is Variable and x.symbol.is_argument for x in distinct):
+        if any(type(x) is Variable and x.symbol.is_volatile for x in distinct):
             raise Irregular
         for number in distinct:
             if type(number) is Variable:
