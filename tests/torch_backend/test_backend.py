@@ -205,6 +205,18 @@ def test_a_cache_is_updated_without_a_copy():
     assert 0 < max(x.cpu_memory_usage for x in profile.events()) < 1000
 
 
+def test_a_cache_is_updated_without_a_copy_whatever_the_first_call_was():
+    def fn(cache, new):
+        cache[2 : 2 + new.shape[0]] = new
+
+    sizes = (9, 3), (900, 800), (900, 3)
+    calls = [(torch.randn(rows, 40), torch.randn(new, 40)) for rows, new in sizes]
+    check(fn, *calls, dynamic=True)
+    before = fw.stats().kernel_runs
+    compiled(fn, dynamic=True)(*calls[-1])
+    assert fw.stats().kernel_runs == before
+
+
 def test_a_cache_is_updated_from_a_clone_of_itself():
     def fn(x, y, order):
         x[order] = x.clone()
@@ -285,6 +297,34 @@ def test_sizes_that_coincide_only_in_the_first_call():
         return (x + 1).reshape(6, -1).t() * 2, x[: x.shape[0] // 4].exp().sum(0)
 
     check(fn, *([torch.randn(rows, 6)] for rows in (6, 7, 12, 4, 3)), dynamic=True)
+
+
+def test_an_integer_that_is_no_length_may_be_zero_one_or_negative():
+    def fn(x, y):
+        n = x.shape[0] - y.shape[0]
+        return x * n + x.shape[0] % 2, x.tril(n), x[n + 1] ** n, F.pad(x, (n + 1, 0))
+
+    calls = [(torch.randn(9 + n, 4), torch.randn(9)) for n in (5, 1, 0, 2)]
+    assert check(fn, *calls, (torch.randn(8, 4), torch.randn(9)), dynamic=True).traces == 1
+
+
+def test_widths_and_counts_that_reach_zero_and_one():
+    def fn(x, y):
+        n = x.shape[0] - y.shape[0]
+        return F.pad(x, (n, 1), "reflect") * 2, x.repeat(1, n + 1) * 2
+
+    check(fn, *((torch.randn(9 + n, 4), torch.randn(9)) for n in (2, 1, 0)), dynamic=True)
+
+
+def test_a_symbolic_integer_that_does_not_fit():
+    x = torch.arange(9, dtype=torch.int8)
+    check(lambda x, n: (x + n, n**12), (x, 3), (x, 70), (x, 5), dynamic=True)
+    check(lambda x, n: x + n, (x, 3), (x, 300), dynamic=True)
+    fill = compiled(lambda x, n: x.masked_fill(x > 3, n), dynamic=True)
+    assert fill(x, 127)[-1] == 127
+    for n in (128, -129):
+        with pytest.raises(RuntimeError, match="without overflow"):
+            fill(x, n)
 
 
 def test_sizes_and_numbers_that_depend_on_values():

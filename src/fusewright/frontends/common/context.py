@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fusewright.ir import Fusion, Scalar, TensorView, ops
+from fusewright.ir import DType, Fusion, Scalar, TensorView, ops
 from fusewright.ir.ops import Size
 from fusewright.ir.reshape import ReshapePlan, plan_reshape
 
@@ -34,6 +34,10 @@ class Context:
             return True
         difference = self.fusion.size(left) - right
         return not self.is_positive(difference.at_least(difference * -1))
+
+    def convert(self, number: Scalar, dtype: DType) -> TensorView:
+        """A number that can change from call to call, as a tensor with no axes."""
+        return ops.cast(ops.full([], number), dtype)
 
     def reshape(self, x: TensorView, shape: Sequence[Size]) -> TensorView:
         """`x` in any shape with as many elements. A size of 1 must be a constant."""

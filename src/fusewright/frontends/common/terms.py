@@ -205,7 +205,7 @@ def as_term(context: Context, value: Operand, dtype: DType) -> Term:
     if isinstance(value, Term):
         return value.to(dtype)
     scalar = value if isinstance(value, Scalar) else _constant(context, value, dtype)
-    return Term(context, ops.full([], scalar)).to(dtype)
+    return Term(context, context.convert(scalar, dtype))
 
 
 def arange(context: Context, extent: Size) -> Term:

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -226,9 +225,10 @@ class Conversion:
             return None
         return (*(at for at, one in enumerate(layout.unit) if one), *layout.order)
 
-    def _count(self, node: Node) -> int:
+    def _count(self, node: Node) -> Scalar:
         geometry = self._geometry(node.meta["val"])
-        return math.prod(self._numbers.of(geometry.shape)) if geometry else 0
+        shape = self._shape(geometry) if geometry else (0,)
+        return functools.reduce(operator.mul, shape, self.fusion.size(1))
 
     def _are_alike(self, *nodes: Node) -> bool:
         """Whether they have one dense layout, and are not opaque."""
@@ -310,8 +310,8 @@ class Conversion:
                 values[at] = None
 
         def operand(x: Any) -> Any:
-            if isinstance(x, torch.SymInt):
-                return self.sizes.size(expression_of(x))
+            if isinstance(x, torch.SymInt) and isinstance(number := expression_of(x), int):
+                return number
             if isinstance(x, SYMBOLIC):
                 return self.sizes.scalar(expression_of(x), SYMBOL_TYPES[type(x)])
             return self._read(x) if isinstance(x, Value) else x

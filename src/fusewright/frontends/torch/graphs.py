@@ -6,6 +6,7 @@ sizes runs the same program, unless they break something that the fusion assumed
 
 from __future__ import annotations
 
+import struct
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -57,14 +58,32 @@ class CompiledGraph:
         sizes = self._symbols.read(arguments)
         follow_torch()
         for variant in self._variants:
-            if (results := _run(variant, sizes, arguments)) is not None:
+            if (results := self._run(variant, sizes, arguments)) is not None:
                 return results[0]
         if len(self._variants) >= _MAX_VARIANTS:
             warnings.warn(_TOO_MANY, FallbackWarning, stacklevel=1)
             return self._run_in_aten(arguments)
-        results = _run(self._convert(sizes), sizes, arguments)
+        results = self._run(self._convert(sizes), sizes, arguments)
         assert results is not None, "a program serves the call that it was made for"
         return results[0]
+
+    def _run(
+        self, variant: _Variant, sizes: tuple[int, ...], arguments: list[Any]
+    ) -> list[Any] | None:
+        """None if the variant does not serve the call. Otherwise it has emptied the arguments."""
+        run, pack, replay = variant
+        try:
+            numbers = pack(*sizes)
+        except struct.error:  # An integer needs more than 64 bits.
+            return [self._run_in_aten(arguments)]
+        kept = [arguments[at] for at in replay.positions]
+        try:
+            return run(numbers, arguments)
+        except CannotPrepare as error:  # Some ops may have run, so it is too late for eager.
+            raise error.__cause__ or error from None
+        except RunFailure:
+            pass
+        replay.raise_error(kept)
 
     def _run_in_aten(self, arguments: list[Any]) -> Any:
         given = arguments.copy()
@@ -89,16 +108,3 @@ class CompiledGraph:
             )
             self._variants = variant, *self._variants
             return variant
-
-
-def _run(variant: _Variant, sizes: tuple[int, ...], arguments: list[Any]) -> list[Any] | None:
-    """None if the variant does not serve the call. Otherwise it has emptied the arguments."""
-    run, numbers, replay = variant
-    kept = [arguments[at] for at in replay.positions]
-    try:
-        return run(numbers(*sizes), arguments)
-    except CannotPrepare as error:  # Some ops may have run, so it is too late for eager.
-        raise error.__cause__ or error from None
-    except RunFailure:
-        pass
-    replay.raise_error(kept)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from fusewright.frontends.common.context import Context
 from fusewright.frontends.common.context import Decline as Decline
-from fusewright.frontends.common.terms import Term
-from fusewright.ir import DType, TensorView
+from fusewright.frontends.common.terms import Term, limits_of
+from fusewright.ir import DType, Scalar, TensorView
 from fusewright.ir.ops import Size
+
+_NARROW = DType.UINT8, DType.INT8, DType.INT16, DType.INT32, DType.FLOAT16
 
 
 class Result(NamedTuple):
@@ -43,6 +45,14 @@ class Call(Context):
         """Of the first result."""
         assert self.results[0]
         return self.results[0].shape
+
+    def convert(self, number: Scalar, dtype: DType) -> TensorView:
+        """As with a constant, an integer that does not fit is left to ATen, which may raise."""
+        if number.dtype is DType.INT64 and dtype in _NARROW:
+            least, most, _ = limits_of(dtype)
+            if self.is_less(number, int(least)) or self.is_less(int(most), number):
+                raise Decline
+        return Context.convert(self, number, dtype)
 
 
 def call_of(x: Term) -> Call:

@@ -99,17 +99,17 @@ class Sizes:
         self._sizes: dict[Expression, Scalar | int] = {}
 
     def size(self, expression: Expression) -> Scalar | int:
-        """An integer. 0 and 1 are constants, since they change what an axis is."""
+        """The length of an axis. 0 and 1 are constants, since they change what an axis is."""
         if isinstance(expression, int):
             return expression
         if expression not in self._sizes:
             scalar, is_positive = self.integer(expression), self._fusion.shapes.is_positive
-            is_general = is_positive((scalar - 1).at_least(scalar * -1))
+            is_general = is_positive(scalar - 1)
             self._sizes[expression] = scalar if is_general else int(is_positive(scalar))
         return self._sizes[expression]
 
     def integer(self, expression: Expression) -> Scalar:
-        """As `size`, with nothing assumed."""
+        """Any other integer, of which nothing is assumed."""
         if isinstance(expression := expression_of(expression), int):
             return self._fusion.size(expression)
         return self.scalar(expression, DType.INT64)

@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from fusewright.ir import Scalar
+
 aten = torch.ops.aten
 
 UNMARKED_VIEWS = aten._unsafe_view.default, aten.unsafe_split.Tensor
@@ -71,7 +73,7 @@ def changed_in_aten(module: GraphModule, geometry: Callable[[Any], object]) -> s
 
 
 def updates_of_arguments(
-    module: GraphModule, size: Callable[[Node], int], are_alike: Callable[[Node, Node], bool]
+    module: GraphModule, size: Callable[[Node], Scalar], are_alike: Callable[[Node, Node], bool]
 ) -> set[Node]:
     """The ops that may change an argument itself, and the `copy_`s that are then left out.
 
@@ -87,15 +89,23 @@ def updates_of_arguments(
             node.target in IN_PLACE
             and node not in returned
             and are_alike(node, argument)
-            and size(node) >= _LEAST_ELEMENTS
-            and (node.target not in _WINDOWS or 4 * size(node.args[1]) <= size(node))
             and _is_last_reader(node, copy)
+            and _is_sparing(node, size)
         ):
             chain.append(node)
             node = node.args[0]
         if node is argument and argument.op == "placeholder":
             found.update(chain)
     return found
+
+
+def _is_sparing(update: Node, size: Callable[[Node], Scalar]) -> bool:
+    """Whether it leaves most of a large tensor as it was. The answer is assumed of later calls."""
+    whole = size(update)
+    excess = whole - _LEAST_ELEMENTS
+    if update.target in _WINDOWS:
+        excess = excess.at_most(whole - size(update.args[1]) * 4)
+    return whole.fusion.shapes.is_positive(excess + 1)
 
 
 def _is_last_reader(update: Node, copy: Node) -> bool:

@@ -107,9 +107,9 @@ def _edges(call: Call, size: Size, before: Size, after: Size) -> Iterator[tuple[
     if call.is_less(before, 0) or call.is_less(after, 0):
         raise Decline
     size, reflects = call.fusion.size(size), _reflects(call)
-    if before != 0:
+    if call.is_less(0, before):
         yield int(reflects), before, True
-    if after != 0:
+    if call.is_less(0, after):
         yield size - 1 - (after if reflects else 0), after, False
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fusewright.frontends.common.terms import Term
+from fusewright.frontends.common.terms import Term, settled
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
 from fusewright.ir import ops
@@ -84,7 +84,7 @@ def _flip(call: Call, x: Term, dims: Sequence[int]) -> Term:
 @formula("repeat")
 def _repeat(call: Call, x: Term, counts: Sequence[Size]) -> Term:
     """Each axis that repeats gets a new one in front, with which it is then merged."""
-    x = x.with_rank(len(counts))
+    x, counts = x.with_rank(len(counts)), [settled(call, count) for count in counts]
     shape = [size for pair in zip(counts, x.shape, strict=True) for size in pair]
     return x.unsqueeze(range(0, len(shape), 2)).expand(shape).reshape(call.shape)
 
