@@ -217,6 +217,25 @@ def test_a_cache_is_updated_without_a_copy_whatever_the_first_call_was():
     assert fw.stats().kernel_runs == before
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_window_of_a_window_of_a_cache_is_updated_without_a_copy(dynamic):
+    def fn(keys, values, new, at, step):
+        keys[: new.shape[0], :, step : step + 2] = new
+        values[1, :, at] = new[0] * 2
+        values[:, 1:, step] = values[:, :-1, step + 1]
+        return keys[:, :, : step + 2].sum(2) + values[:, :, :9].sum(2)
+
+    keys, values = torch.randn(2, 4, 5, 300, 6).unbind()
+    call = keys.clone(), values.clone(), torch.randn(3, 5, 2, 6), torch.tensor([8, 3]), 7
+    check(fn, call, dynamic=dynamic)
+    kept = [x.clone() for x in call[:2]]
+    with torch.profiler.profile(record_shapes=True) as profile:
+        compiled(fn, dynamic=dynamic)(*kept, *call[2:])
+    written = [x.input_shapes[0] for x in profile.events() if x.name == "aten::copy_"]
+    assert [3, 5, 2, 6] in written
+    assert [4, 4, 6] in written
+
+
 def test_a_cache_is_updated_from_a_clone_of_itself():
     def fn(x, y, order):
         x[order] = x.clone()

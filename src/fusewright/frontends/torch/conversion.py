@@ -37,7 +37,9 @@ from fusewright.frontends.torch.updates import (
     IN_PLACE,
     UNMARKED_VIEWS,
     changed_in_aten,
+    inner_update,
     may_alias,
+    nested_in_place,
     updates_of_arguments,
 )
 from fusewright.frontends.torch.values import (
@@ -123,6 +125,8 @@ class Conversion:
             self._uploads.clear()
         if node.target is aten.copy_.default and args[0].geometry:
             return args[0] if node in self._updates else self._write(*args[:2])
+        if node in self._updates and any(inner_update(user) is node for user in node.users):
+            return args[1:], kwargs  # The outer update does the work of both.
 
         def new_value(x: Any) -> Value | None:
             if x is None and "val" in node.meta:
@@ -136,14 +140,14 @@ class Conversion:
                 value.base = args[0].base or args[0]
                 value.make = functools.partial(self._lower, node, args, kwargs, results)
         elif node in self._updates:
-            self._update(node, args[0], args[1:], kwargs, results)
+            self._update(node, nested_in_place(node), args[0], args[1:], kwargs, results)
             self.fusion.add_output(results.held)  # So that no other output becomes the argument.
         elif not may_alias(node.target) and self._lower(node, *self._on_device(node), results):
             pass
         elif node.target in IN_PLACE and self._are_alike(node, node.args[0]):
             # The kernel that makes the operand stores this copy, and so ATen need not make one.
             copy = Value(results.geometry, tensor=ops.segment_boundary(self._read(args[0])))
-            self._update(node, copy, args[1:], kwargs, results)
+            self._update(node, IN_PLACE[node.target], copy, args[1:], kwargs, results)
         else:
             self._run_in_aten(node.target, args, kwargs, results)
         return results
@@ -341,7 +345,9 @@ class Conversion:
             results.remake = functools.partial(self._run_in_aten, node.target, *given, results)
         return True
 
-    def _update(self, node: Node, x: Value, args: Any, kwargs: Any, result: Value) -> None:
+    def _update(
+        self, node: Node, change: Any, x: Value, args: Any, kwargs: Any, result: Value
+    ) -> None:
         """Have ATen change `x` into the result. Nothing reads `x` afterwards."""
 
         def apart(y: Any) -> Any:
@@ -354,7 +360,7 @@ class Conversion:
             return Value(_dense(y).geometry, tensor=ops.segment_boundary(self._read(y)))
 
         args = map_leaves(apart, args)
-        self._run_in_aten(node.target, [x, *args], kwargs, result, IN_PLACE[node.target])
+        self._run_in_aten(node.target, [x, *args], kwargs, result, change)
 
     def _run_in_aten(
         self, target: Any, args: Any, kwargs: Any, results: Any, function: Any = None

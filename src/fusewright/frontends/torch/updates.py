@@ -32,10 +32,10 @@ def _into(view: Any) -> Callable[..., torch.Tensor]:
 
 
 _WINDOWS = {
-    aten.slice_scatter.default: _into(aten.slice.Tensor),
-    aten.select_scatter.default: _into(aten.select.int),
+    aten.slice_scatter.default: aten.slice.Tensor,
+    aten.select_scatter.default: aten.select.int,
 }
-IN_PLACE = _WINDOWS | {
+IN_PLACE = {scatter: _into(view) for scatter, view in _WINDOWS.items()} | {
     aten.index_add.default: aten.index_add_.default,
     aten.index_copy.default: aten.index_copy_.default,
     aten.index_put.default: aten.index_put_.default,
@@ -45,6 +45,32 @@ IN_PLACE = _WINDOWS | {
     aten.scatter_reduce.two: aten.scatter_reduce_.two,
 }
 """For an op that copies its first operand and changes a part, one that changes the operand."""
+
+
+def inner_update(node: Node) -> Node | None:
+    """`x[a, b] = y` updates `x[a]`, and puts that back in `x`. Given the second op, the first."""
+    if node.target not in _WINDOWS:
+        return None
+    x, inner, *window = node.args
+    if inner.target not in IN_PLACE or len(inner.users) > 1:
+        return None
+    view = inner.args[0]
+    is_same = view.target is _WINDOWS[node.target] and view.args == (x, *window)
+    return inner if is_same and not (view.kwargs or node.kwargs) else None
+
+
+def nested_in_place(node: Node) -> Callable[..., torch.Tensor]:
+    """As `IN_PLACE`. In place of an inner update's result, it takes that op's other arguments."""
+    if (inner := inner_update(node)) is None:
+        return IN_PLACE[node.target]
+    view, change = _WINDOWS[node.target], nested_in_place(inner)
+
+    def update(x: torch.Tensor, arguments: Any, *window: Any) -> torch.Tensor:
+        args, kwargs = arguments
+        change(view(x, *window), *args, **kwargs)
+        return x
+
+    return update
 
 
 def may_alias(target: Any) -> bool:
@@ -92,19 +118,24 @@ def updates_of_arguments(
             and _is_last_reader(node, copy)
             and _is_sparing(node, size)
         ):
-            chain.append(node)
+            chain += _nest(node)
             node = node.args[0]
         if node is argument and argument.op == "placeholder":
             found.update(chain)
     return found
 
 
+def _nest(update: Node) -> list[Node]:
+    inner = inner_update(update)
+    return [update, *_nest(inner)] if inner else [update]
+
+
 def _is_sparing(update: Node, size: Callable[[Node], Scalar]) -> bool:
     """Whether it leaves most of a large tensor as it was. The answer is assumed of later calls."""
-    whole = size(update)
+    whole, innermost = size(update), _nest(update)[-1]
     excess = whole - _LEAST_ELEMENTS
-    if update.target in _WINDOWS:
-        excess = excess.at_most(whole - size(update.args[1]) * 4)
+    if innermost.target in _WINDOWS:
+        excess = excess.at_most(whole - size(innermost.args[1]) * 4)
     return whole.fusion.shapes.is_positive(excess + 1)
 
 
