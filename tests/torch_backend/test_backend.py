@@ -222,6 +222,7 @@ def test_a_window_of_a_window_of_a_cache_is_updated_without_a_copy(dynamic):
     def fn(keys, values, new, at, step):
         keys[: new.shape[0], :, step : step + 2] = new
         values[1, :, at] = new[0] * 2
+        keys[:, :, at + 20] = new[1]
         values[:, 1:, step] = values[:, :-1, step + 1]
         return keys[:, :, : step + 2].sum(2) + values[:, :, :9].sum(2)
 

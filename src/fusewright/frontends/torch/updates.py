@@ -7,7 +7,7 @@ graph's end copies it back. If nothing needs the old cache, ATen's in-place op d
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -54,9 +54,18 @@ def inner_update(node: Node) -> Node | None:
     x, inner, *window = node.args
     if inner.target not in IN_PLACE or len(inner.users) > 1:
         return None
-    view = inner.args[0]
-    is_same = view.target is _WINDOWS[node.target] and view.args == (x, *window)
-    return inner if is_same and not (view.kwargs or node.kwargs) else None
+    is_window = _is_window(inner.args[0], _WINDOWS[node.target], x, window)
+    return inner if is_window and not node.kwargs else None
+
+
+def _is_window(view: Node, target: Any, x: Node, window: Sequence[Any]) -> bool:
+    """Whether it is `target(x, *window)`. A graph may take one window of a tensor several times."""
+    if view.target is not target or view.kwargs or [*view.args[1:]] != [*window]:
+        return False
+    if view.args[0] is x:
+        return True
+    is_view = x.target in _WINDOWS.values() and not x.kwargs
+    return is_view and _is_window(view.args[0], x.target, x.args[0], x.args[1:])
 
 
 def nested_in_place(node: Node) -> Callable[..., torch.Tensor]:
