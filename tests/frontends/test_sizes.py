@@ -5,8 +5,9 @@ import types
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
-from fusewright import explain, stats
+from fusewright import explain, host, stats
 from fusewright.frontends.numpy import jit
 from tests.frontends.compare import compare, from_source, uniform
 
@@ -303,3 +304,42 @@ def test_a_reshape_is_a_view_at_just_the_strides_where_numpys_is(evaluator):
     fn = function("flat = x.reshape(-1); flat += 1; x + 0")
     arrays = [uniform(4, width)[:, :6:2] for width in (6, 7, 9, 6)]
     traces_of(fn, [(x,) for x in (*arrays, uniform(5, 8)[:, ::2], uniform(3, 4)[::-1, ::-1])])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "v, c = np.unique(x.round(1), return_counts=True); v[np.argsort(c)] * 2, c / len(c)",
+        "np.sort(np.nonzero(x > 1)[1]) + 1",
+        "rows, columns = np.nonzero(x > 1); x * len(columns)",
+        "np.cumsum(np.histogram(x, 5)[1]) * 2",
+    ],
+)
+def test_any_result_of_a_host_op_can_decide_a_size(source):
+    assert traces_of(function(source), [(uniform(n, 7, seed=n),) for n in (9, 12, 30)]) == 1
+
+
+def test_a_host_result_with_gaps_is_handed_on_at_any_size():
+    frames = host(lambda x, width: sliding_window_view(x, width)[:: width // 2])
+    running = host(lambda a: np.cumsum(a, 0))
+    calls = [(uniform(n), width) for n, width in ((60, 8), (60, 12), (90, 12), (33, 6))]
+    traces_of(lambda x, width: running(frames(x * 2, width)) + 1, calls)
+
+
+@pytest.mark.parametrize("source", ["n * y", "n + y", "n - y", "n > y", "(n * y) * y"])
+def test_arithmetic_on_a_measured_size_does_not_wrap(source):
+    fn = function(f"n = len(x[x > 0]); x * 2, {source}")
+    numbers = 9, 3, 2**31, 2**61, 2**63 - 1, -(2**63) + 1
+    agrees_or_raises(fn, [(np.ones(5), y) for y in numbers])
+
+
+@pytest.mark.parametrize("source", ["x * ((i - y) * len(x))", "x * ((i - y) * (i - y))"])
+def test_large_integers_that_cancel_take_one_trace(source):
+    now = 1_800_000_000 * 10**9
+    assert traces_of(function(source), [(uniform(9), now + n, now + 7 * n) for n in range(5)]) == 1
+
+
+def test_an_exponent_is_specialized_only_for_a_shortcut():
+    exponents = 1.1, 1.2, -2.5, 0.0, 7.0
+    assert traces_of(function("x ** y"), [(uniform(9), y) for y in exponents]) == 1
+    agrees_or_raises(function("x ** y"), [(uniform(9) - 1, y) for y in (1.5, 0.5, 2.0, -1.0, 3.0)])

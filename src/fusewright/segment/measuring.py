@@ -8,6 +8,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
+from typing import cast
 
 from fusewright.graph import topo_order
 from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val
@@ -23,7 +24,7 @@ def size_edges(fusion: Fusion, reads: Reads) -> list[Edge]:
     measurers: dict[Val | Expr, TensorOp] = {}
     for op in (tensor.op for tensor in fusion.effects if fusion.shapes.measured):
         if isinstance(op, HostOp):
-            for size in (size for output in op.output.family for size in output.shape):
+            for size in (x for output in cast(list[TensorView], op.outputs) for x in output.shape):
                 if size in fusion.shapes.measured:
                     measurers.setdefault(size, op)
     if not measurers:

@@ -244,11 +244,13 @@ def _define_scalar_operator(name: str) -> None:
                 return plain(*values)  # No number equals those.
             return plain(*map(specialized, operands))
         integers = [x._traced.size if type(x) is ScalarProxy else x for x in operands]
-        if all(type(x) is int or type(x) is sizes.Size for x in integers):
+        if all(type(x) is int or type(x) is sizes.Size for x in integers) and (
+            _cannot_wrap(name, integers)
+        ):
             if name in _COMPARISONS:
                 function(*integers)
                 return plain(*values)
-            if name in _ON_SIZES and _stays_small(function, values):
+            if name in _ON_SIZES and _stays_small(function, integers, values):
                 return to_proxy(trace, _ON_SIZES[name](*integers))
         if name in _COMPARISONS:
             return invoke(trace, _compare, function, *operands)
@@ -274,12 +276,20 @@ def _define_scalar_operator(name: str) -> None:
         setattr(ScalarProxy, f"__r{name}__", reflected)
 
 
-def _stays_small(function: Callable[..., Any], values: list[Any]) -> bool:
+def _cannot_wrap(name: str, integers: list[Any]) -> bool:
+    """A program computes with a measured size unchecked, so small operands are assumed."""
+    bound = 2**30 if name == "mul" else 2**60
+    return not sizes.is_measured(integers) or all(-bound < x < bound for x in integers)
+
+
+def _stays_small(function: Callable[..., Any], integers: list[Any], values: list[Any]) -> bool:
     """Whether they are Python's integers, whose result the guards can compute."""
     if any(type(x) is not int or abs(x) >= LIMIT for x in values):
         return False
-    is_division = function is operator.floordiv or function is operator.mod
-    return bool(values[1] if is_division else abs(function(*values)) < LIMIT)
+    if function is operator.floordiv or function is operator.mod:
+        return bool(values[1])
+    magnitudes = map(sizes.magnitude, integers)
+    return (math.prod(magnitudes) if function is operator.mul else sum(magnitudes)) < LIMIT
 
 
 def _compare(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:

@@ -27,6 +27,12 @@ def dense_strides(shape: Shape, itemsize: int, order: Order | None = None) -> St
     return tuple(strides)
 
 
+def with_gaps(shape: Shape, like: Strides, itemsize: int, order: Order) -> Strides:
+    """Strides that skip every other element, and have the signs of some others."""
+    narrow = dense_strides(shape, 2 * itemsize, order)
+    return tuple(((x > 0) - (x < 0)) * y for x, y in zip(like, narrow, strict=True))
+
+
 def is_contiguous(shape: Shape, strides: Strides, itemsize: int) -> bool:
     dense = dense_strides(shape, itemsize)
     return 0 in shape or all(

@@ -296,6 +296,8 @@ def _new_array(value: Value, sample: NDArray, sources: list[tuple[Array, NDArray
     array = Array.in_order(value, order, [source for source, _ in sources])
     if not orders.is_dense(sample, order):  # Its gaps may depend on the values.
         array.strides, array.storage.is_layout_known = sample.strides, False
+        if sizes.is_symbolic(value.shape):  # The sample's strides would not suit another shape.
+            array.strides = strides.with_gaps(value.shape, sample.strides, sample.itemsize, order)
     for source, given in sources:
         if strides.may_overlap(sample, given):
             array.storage.is_layout_known &= source.storage.is_layout_known

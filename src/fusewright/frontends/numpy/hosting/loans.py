@@ -55,8 +55,7 @@ class Loan:
                 and span > _MAX_SPREAD * math.prod(shape) * itemsize
             ):
                 # A column of a large matrix keeps its gaps, but not their width.
-                narrow = strides.dense_strides(shape, 2 * itemsize, order)
-                steps = tuple(((x > 0) - (x < 0)) * y for x, y in zip(steps, narrow, strict=True))
+                steps = strides.with_gaps(shape, steps, itemsize, order)
             first_stride, *_ = map(lift, steps)
         kept = None if order == orders.by_rows(array.ndim) else order
         return Loan(index, kept, first_stride, not array.is_broadcast, is_callers, is_shared)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Sequence
 from types import BuiltinFunctionType
@@ -42,6 +43,7 @@ from fusewright.ir.core.dtypes import kind_of
 _BOOL = np.dtype(bool)
 # By kind. Each multiplication adds half an ulp of error to a float, and two to a complex number.
 _MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
+_SHORTCUTS = frozenset([-1, 0.5, *range(1, _MAX_PRODUCT["f"] + 1)])
 
 
 ELEMENTWISE: dict[Recorder, np.ufunc] = {}
@@ -236,7 +238,10 @@ def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Val
     base, exponent = operands
     if not is_number(exponent) or not isinstance(base, Array):
         return None
-    tape, power, kind = trace.tape, trace.concrete(exponent), kind_of(dtype)
+    tape, kind = trace.tape, kind_of(dtype)
+    if kind == "f" and not trace.evaluate(operator.contains, _SHORTCUTS, exponent):
+        return None
+    power = trace.concrete(exponent)
     if kind in "fc" and power == -1:
         return tape.elementwise("reciprocal", load(trace, base, dtype))
     if kind in "fc" and power == 0.5 and not base.is_scalar:  # They differ at -inf.

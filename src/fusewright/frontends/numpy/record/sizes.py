@@ -227,6 +227,13 @@ def examples(shape: Iterable[Any]) -> tuple[int, ...]:
     return tuple([size.example if type(size) is Size else size for size in shape])
 
 
+def magnitude(size: Any) -> int:
+    """The most that a sum of its terms comes to in this call. It is far more if they cancel."""
+    if type(size := current(size)) is not Size:
+        return abs(int(size))
+    return sum(abs(size.quantity.table.example({x: y})) for x, y in size.terms.items())
+
+
 def is_symbolic(sizes: Iterable[Any]) -> bool:
     return any(type(current(size)) is Size for size in sizes)
 
@@ -347,7 +354,7 @@ def _size(table: Quantities, terms: Terms) -> Any:
     quantity = table.quantity({monomial: factor // scale for monomial, factor in varying.items()})
     if (scale, offset) not in quantity.sizes:
         size = Size(quantity, scale, offset)
-        if max(map(abs, (size.example, quantity.example, *terms.values()))) >= LIMIT:
+        if max(magnitude(size), *map(abs, (quantity.example, *terms.values()))) >= LIMIT:
             return None
         if len(quantity.sizes) > _MAX_MULTIPLES:
             return None
