@@ -261,12 +261,20 @@ def _define_scalar_operator(name: str) -> None:
             trace.models[known] = result
         return result
 
+    def is_settled(self: Proxy, other: Any) -> bool:
+        """A loop of plain arithmetic may use a specialized number millions of times."""
+        return type(other) in (int, float) and name != "eq" and self._traced.is_specialized
+
     def forward(self: Proxy, *other: Any) -> Any:
+        if len(other) == 1 and is_settled(self, other[0]):
+            return function(self._traced.value, other[0])
         if other and type(other[0]) in _TENSORS:
             return NotImplemented
         return apply(self._trace, self, *other)
 
     def reflected(self: Proxy, left: Any) -> Any:
+        if is_settled(self, left):
+            return function(left, self._traced.value)
         if _repeats(name, left):
             return NotImplemented
         return apply(self._trace, left, self)

@@ -12,6 +12,7 @@ A quantity whose interval closes is *fixed*. If that determines one of its atoms
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -141,6 +142,7 @@ class Quantities:
         self.measured_count = 0
         self._quantities: dict[frozenset[tuple[Monomial, int]], Quantity] = {}
         self.derived: dict[Any, Atom] = {}  # By the operator and the operands.
+        self.siblings = Counter[frozenset[Atom]]()  # How many are derived from each set of atoms.
 
     def add(self, example: int, **fields: Any) -> Atom:
         self.atoms.append(atom := Atom(len(self.atoms), example, **fields))

@@ -27,6 +27,7 @@ from fusewright.runtime.calculator import Opcode, Source
 
 # Past these, a loop is computing a new size in each iteration, and is best left to plain integers.
 _MAX_MULTIPLES, _MAX_USERS, _MAX_TERMS, _MAX_DEGREE, _MAX_DEPTH = 128, 2048, 32, 64, 16
+_MAX_SIBLINGS = 32  # Quotients and extremes of the same atoms, as `i % n` makes for each `i`.
 
 
 class Size:
@@ -330,7 +331,9 @@ def _derive(table: Quantities, name: str, function: Any, *operands: Terms) -> At
     if key not in table.derived:
         parts = [atom for operand in operands for atom in table.atoms_in(operand)]
         depth = 1 + max(atom.depth for atom in parts)
-        if depth > _MAX_DEPTH or len(table.derived) == _MAX_USERS:
+        table.siblings[family := frozenset(parts)] += 1
+        is_in_loop = depth > _MAX_DEPTH or table.siblings[family] > _MAX_SIBLINGS
+        if is_in_loop or len(table.derived) == _MAX_USERS:
             return None
         table.derived[key] = table.add(
             function(*map(table.example, operands)),
