@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fusewright import explain, host, stats
 from fusewright.frontends.numpy import jit
+from fusewright.frontends.numpy.record.quantities import Quantities
 from tests.frontends.compare import compare, from_source, uniform
 
 
@@ -151,6 +152,39 @@ def test_a_number_is_converted_as_numpy_converts_it(dtype, evaluator):
         agrees_or_raises(function(source), [(x, y) for y in numbers])
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.arange(-y, y), np.arange(y, y + y)",
+        "np.triu(np.outer(x[:6], x[:6]), y)",
+        "np.tril(np.outer(x, x), y)",
+        "np.tri(y, k=-100)",
+        "np.diag(x, y)",
+        "np.tile(x, y)",
+        "np.tile(x, (1, y))",
+        "x.reshape(y, -1)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+def test_a_narrow_or_unsigned_integer_overflows_where_numpy_lets_it(source, evaluator):
+    numbers = np.int8(4), np.int8(100), np.uint8(4), np.uint8(200), np.uint64(4)
+    agrees_or_raises(function(source), [(uniform(200), y) for y in numbers])
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint16])
+def test_such_an_integer_is_a_slice_bound_like_any_other(kind, evaluator):
+    fn = function("x[None, y:, [0, 1]] * 2, x[:y] + 1")
+    assert traces_of(fn, [(uniform(300, 3), kind(y)) for y in (3, 9, 120)]) == 1
+
+
+@pytest.mark.parametrize("given", ["i8", "f4", "f8"])
+@pytest.mark.parametrize("out", ["i8", "f2", "f8"])
+def test_rounding_into_an_array_scales_in_its_dtype(given, out, evaluator):
+    x = (uniform(5) * 777).astype(given)
+    calls = [(x, np.zeros(5, out), digits) for digits in (-1, 0, 2)]
+    agrees_or_raises(function("np.round(x, i, out=y)"), calls)
+
+
 def test_integers_past_64_bits_are_pythons(evaluator):
     fn = function("x * (y * y * y // (y * y) % 7), y * y")
     agrees_or_raises(fn, [(uniform(3), y) for y in (5, 2**25, 2**40, -(2**62), 2**90, 0, 6)])
@@ -269,6 +303,17 @@ def test_a_loop_specializes_the_numbers_that_change_in_it():
 
     calls = [(uniform(n), first) for n, first in ((30, 2), (30, 5), (24, 5), (30, 2))]
     assert traces_of(sweep, calls) == 3
+
+
+def test_a_loop_of_remainders_soon_specializes_its_divisor(monkeypatch):
+    def cycle(x, period):
+        for at in range(500):
+            x[at % period] += x[(at + 1) % period] / 64
+
+    atoms, add = [], Quantities.add
+    monkeypatch.setattr(Quantities, "add", lambda *a, **k: atoms.append(a) or add(*a, **k))
+    assert traces_of(cycle, [(uniform(9), period) for period in (7, 5, 7)]) == 2
+    assert len(atoms) < 100
 
 
 @pytest.mark.parametrize("steps", [8, 60])

@@ -14,7 +14,13 @@ from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library.creation import as_shape, in_order
 from fusewright.frontends.numpy.library.operands import Operand, as_array, assignable
 from fusewright.frontends.numpy.library.reductions import reduce
-from fusewright.frontends.numpy.library.registry import Integers, records, require_default
+from fusewright.frontends.numpy.library.registry import (
+    Integers,
+    records,
+    require_default,
+    require_wide,
+)
+from fusewright.frontends.numpy.python.inspection import wraps_easily
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.journal import Gap
 from fusewright.frontends.numpy.record.sizes import Size
@@ -45,7 +51,7 @@ def _check_offset(columns: int, k: Any) -> None:
 
 @records(np.tri)
 def _tri(trace: Trace, N: Integers, M: Integers = None, k: Integers = 0, dtype: Any = float) -> Any:
-    if not all(isinstance(number, int | np.integer | Size | None) for number in (N, M, k)):
+    if any(wraps_easily(x) or not isinstance(x, int | np.integer | Size | None) for x in (N, M, k)):
         return trace.evaluate(np.tri, N, M, k, dtype)
     rows, columns = (_count(n) for n in (N, N if M is None else M))
     _check_offset(columns, k)
@@ -81,6 +87,7 @@ def _identity(trace: Trace, n: Integers, dtype: Any = None) -> Array:
 
 def _triangle(trace: Trace, m: Operand, comparison: str, k: Any) -> Array:
     tape, x = trace.tape, as_array(trace, m)
+    require_wide(k)
     _check_offset(x.shape[-1] + (comparison == "less_equal"), k)
     rows = x.shape[-min(x.ndim, 2)]  # A vector stands for a square matrix of equal rows.
     kept = _diagonal_test(tape, comparison, rows, x.shape[-1], k)
@@ -118,6 +125,7 @@ def _diag(trace: Trace, v: Operand, k: Any = 0) -> Array:
     tape, x = trace.tape, as_array(trace, v)
     if x.ndim == 2:
         return _diagonal(trace, x, k)
+    require_wide(k)
     (length,), offset, zero = x.shape, operator.index(k), tape.scalar(0, x.dtype)
     square = tape.where(_diagonal_test(tape, "equal", length, length, 0), x.read(tape), zero)
     below, above = max(-offset, 0), max(offset, 0)

@@ -128,6 +128,9 @@ def _round(trace: Trace, a: Operand, decimals: Any = 0, out: Operand = None) -> 
     dtype = x.dtype if x.dtype.kind == "f" else _DOUBLE
     if not digits:
         return ufuncs.call(trace, np.rint, x, out=out)
+    if isinstance(out, Array) and not out.dtype == x.dtype == dtype:
+        # NumPy keeps the scaled values in `out`, so it rounds them to that dtype, or refuses.
+        raise Abandon("rounds to decimals into integers, or into another dtype")
     scale = math.prod([10.0] * abs(digits))  # Past 1e22 this is not `10.0 ** n`, but is NumPy's.
     operands = tape.tensor(load(trace, x, dtype)), load(trace, scale, dtype)
     rounded = tape.formula(x.shape, dtype, formulas.round_decimals, *operands, digits > 0)

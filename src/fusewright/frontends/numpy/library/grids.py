@@ -55,7 +55,9 @@ def _arange(
         ends: list[Any] = [x if type(x) is Size else int(x) for x in trace.integers(bounds)]
         first, last, stride = *ends[:2], int(ends[2])
         result_type = np.dtype(_INDEX if dtype is None else dtype)
-        if all(_holds_exactly(result_type, bound) for bound in (first, last, stride)):
+        # NumPy takes the difference of the bounds in their own types.
+        types = [result_type, *(x.dtype for x in map(example, bounds) if isinstance(x, np.integer))]
+        if all(_holds_exactly(each, bound) for each in types for bound in (first, last, stride)):
             positions = Span.of(first, last, stride)
             array = Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
             array.storage.series = positions

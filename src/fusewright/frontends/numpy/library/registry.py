@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
+from fusewright.frontends.numpy.python.inspection import wraps_easily
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -89,6 +90,12 @@ def adapt(implementation: Recorder, title: str) -> Recorder:
         return implementation(trace, *map(prepare, given, args), **keywords)
 
     return record
+
+
+def require_wide(*numbers: object) -> None:
+    """For a function that computes with these in their own types, and so may overflow."""
+    if any(map(wraps_easily, numbers)):
+        raise Abandon("gives a count or an offset as a narrow or unsigned NumPy integer")
 
 
 def require_default(parameter: str, value: object, *defaults: object) -> None:

@@ -14,7 +14,7 @@ from fusewright.frontends.numpy.library.creation import in_order
 from fusewright.frontends.numpy.library.indexing import slice_axis
 from fusewright.frontends.numpy.library.joins import concatenate
 from fusewright.frontends.numpy.library.operands import ABSENT, Operand, as_array, assignable
-from fusewright.frontends.numpy.library.registry import Integers, records
+from fusewright.frontends.numpy.library.registry import Integers, records, require_wide
 from fusewright.frontends.numpy.library.shapes import flatten
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.sizes import Size
@@ -89,6 +89,7 @@ def _counts(given: Any) -> list[int]:
 @records(np.tile, folds=True)
 def _tile(trace: Trace, A: Operand, reps: Integers) -> Array:
     tape, x = trace.tape, as_array(trace, A)
+    require_wide(*(reps if np.iterable(reps) else [reps]))
     counts = _counts(reps)
     value = tape.unsqueeze(x.read(tape), tuple(range(len(counts) - x.ndim)))
     for axis, count in enumerate(counts, len(value.shape) - len(counts)):

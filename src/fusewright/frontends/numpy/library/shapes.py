@@ -98,7 +98,7 @@ def _new_shape(x: Array, shape: Any) -> Shape:
         checked = hollow(x).reshape(sizes.examples(given)).shape
     else:
         checked = hollow(x).reshape(shape).shape
-        given = list(checked if shape is None else np.ravel(shape).tolist())
+        given = list(checked if shape is None else np.array(shape, object).flat)
     new = [size if type(size) is Size else operator.index(size) for size in given]
     for axis in [axis for axis, size in enumerate(new) if size < 0]:
         int(new[axis])  # Releases of NumPy differ on any but -1.

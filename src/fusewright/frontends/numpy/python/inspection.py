@@ -108,6 +108,11 @@ def is_scalar(value: object) -> bool:
     )
 
 
+def wraps_easily(value: object) -> bool:
+    """Whether it is a NumPy integer whose type may not hold a sum or a difference of sizes."""
+    return isinstance(value, np.int8 | np.int16 | np.unsignedinteger)
+
+
 def is_nan(value: Any) -> bool:
     """Whether a plain value differs from itself."""
     return isinstance(value, float | complex | np.generic) and bool(value != value)

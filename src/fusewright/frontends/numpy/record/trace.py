@@ -23,7 +23,13 @@ from fusewright.frontends.numpy.arrays.views import apply_steps
 from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.layouts import Layouts
 from fusewright.frontends.numpy.hosting.reach import HostFunctions
-from fusewright.frontends.numpy.python.inspection import describe, is_plain, is_record, is_scalar
+from fusewright.frontends.numpy.python.inspection import (
+    describe,
+    is_plain,
+    is_record,
+    is_scalar,
+    wraps_easily,
+)
 from fusewright.frontends.numpy.python.onlookers import Unavailable, is_onlooking
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.constants import Constants, Scalars
@@ -148,13 +154,15 @@ class Trace:
     def integers(self, tree: Any) -> Any:
         """As `concrete`, but with a `Size` for each integer that may change."""
         if type(tree) is Symbol and tree.size is not None:
-            # NumPy's functions refuse an unsigned integer here and there.
-            is_signed = not isinstance(tree.value, np.unsignedinteger)
-            return tree.size.current() if is_signed else self.specialize(tree)
+            # Some of NumPy's functions compute in the integer's own type, or refuse it.
+            return self.specialize(tree) if wraps_easily(tree.value) else tree.size.current()
         if type(tree) in (tuple, list):
             return type(tree)(map(self.integers, tree))
         if type(tree) is slice:
-            start, stop = self.integers((tree.start, tree.stop))
+            start, stop = (
+                x.size.current() if type(x) is Symbol and x.size is not None else self.concrete(x)
+                for x in (tree.start, tree.stop)
+            )
             return slice(start, stop, self.concrete(tree.step))
         return self.concrete(tree)
 
