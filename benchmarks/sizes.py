@@ -2,10 +2,11 @@
 
     python -m benchmarks.sizes [--parts numpy memory tiny torch] [--values 500] [--shapes 100000]
 
-Each new value is called twice in a row, so that both calls do the same work, and each of them comes
-after compiled calls. Times are medians over the values, and the extra time of a new value
-is the median of the differences. Other values from the same range are called first, to compile its
-size classes. Results are checked against NumPy's or eager's. Our disk cache starts empty.
+Each new value is called twice, so that both calls do the same work, and each of them comes after
+compiled calls with one other value. Times are medians over the values, and the extra time of a new
+value is the median of the differences. Other values from the same range are called first, to
+compile its size classes. Results are checked against NumPy's or eager's. Our disk cache starts
+empty.
 """
 
 import argparse
@@ -186,19 +187,26 @@ def race(workload, compile_, least, count):
     random.Random(0).shuffle(values)
     for value in values[:WARM_UP]:
         compiled(*make_arguments(value))
-    rows, uncompiled, before = [], 0, fw.stats()
-    for last, value in itertools.pairwise(values[WARM_UP - 1 :]):
-        arguments = make_arguments(value)
-        expected = first_array(function(*arguments))
-        plain, runs = timed(function, arguments), fw.stats().kernel_runs
-        for _ in range(3):  # The uncompiled calls have pushed our code out of the caches.
+
+    def after_another(last, value):
+        """Both timed calls find the caches and the allocator as another size has left them."""
+        for _ in range(3):
             compiled(*make_arguments(last))
-        arguments = make_arguments(value)
-        rows.append((plain, timed(compiled, arguments), timed(compiled, arguments)))
+        return timed(compiled, make_arguments(value))
+
+    fresh, before = values[WARM_UP:], fw.stats()
+    pairs, uncompiled = [], 0
+    for last, value in itertools.pairwise(values[WARM_UP - 1 :]):
+        runs = fw.stats().kernel_runs
+        pairs.append([after_another(last, value) for _ in ("new", "repeated")])
         uncompiled += fw.stats().kernel_runs == runs
+    after, rows = fw.stats(), []
+    # Not in between: it takes many calls to undo what an uncompiled one does to the caches.
+    for value, pair in zip(fresh, pairs, strict=True):
+        expected = first_array(function(*(arguments := make_arguments(value))))
+        rows.append((timed(function, arguments), *pair))
         got = first_array(compiled(*arguments))
         np.testing.assert_allclose(got, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
-    after = fw.stats()
     counts = after.traces - before.traces, after.compilations - before.compilations, uncompiled
     return rows, list(map(str, counts))
 

@@ -36,7 +36,9 @@ class Opcode(IntEnum):
     GREATEST = auto()
     REQUIRE_EQUAL = auto()
     # `a` is a result.
-    REQUIRE_SIGN = auto()  # It is positive if `b` is 1, and not if `b` is 0.
+    REQUIRE_VALUE = auto()  # This and the next two compare it with the number `b`.
+    REQUIRE_ABOVE = auto()
+    REQUIRE_AT_MOST = auto()
     TO_DOUBLE = auto()
     TO_SINGLE = auto()
     STORE = auto()  # As the word `b` of the numbers.
@@ -84,10 +86,20 @@ class Calculation:
         )
 
     def require(self, shapes: ShapeEnv) -> None:
-        for pair in shapes.equalities:
-            self._emit(Opcode.REQUIRE_EQUAL, *map(self._result, pair))
+        """Most assumptions compare a size with a constant, which the instruction then holds."""
+        for one, other in shapes.equalities:
+            if other.value == 0 and (sides := _difference(one)):
+                one, other = sides
+            if other.value is None:
+                self._emit(Opcode.REQUIRE_EQUAL, self._result(one), self._result(other))
+            else:
+                self._emit(Opcode.REQUIRE_VALUE, self._result(one), int(other.value))
         for size, is_positive in shapes.signs.items():
-            self._emit(Opcode.REQUIRE_SIGN, self._result(size), is_positive)
+            bound = 0
+            if (sides := _difference(size)) and sides[1].value is not None:
+                size, bound = sides[0], int(sides[1].value)
+            opcode = Opcode.REQUIRE_ABOVE if is_positive else Opcode.REQUIRE_AT_MOST
+            self._emit(opcode, self._result(size), bound)
 
     # Each of these adds one number.
 
@@ -141,3 +153,8 @@ class Calculation:
     def _emit(self, opcode: Opcode, a: int, b: int = 0) -> int:
         self._code += opcode, a, b
         return len(self._code) // 3 - 1
+
+
+def _difference(size: Scalar) -> tuple[Scalar, Scalar] | None:
+    op = size.definition
+    return (op.left, op.right) if isinstance(op, ScalarOp) and op.symbol == "-" else None

@@ -28,7 +28,7 @@ from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime.loader import Library
 from fusewright.runtime.native import load_native, native_text, new_builtin
 
-_OWN = "call", "tuple", "list", "unpack", "item", "catch"
+_OWN = "call", "tuple", "list", "unpack", "item", "truth", "catch"
 _HEADER_WORDS, _INSTRUCTION_WORDS = 3, 7
 _RETURN = -1
 _STATEMENT_START = re.compile(r"\n  (?! |except)")  # In a body that is indented by two spaces.
@@ -112,7 +112,15 @@ class _Translator:
         self._instructions: list[_Instruction] = []
         self._size = _HEADER_WORDS
         self._on_error = _RAISE
+        # Ways out come last, so that a call which takes none of them never jumps.
+        self._returns: dict[tuple[str, _Label], tuple[_Label, ast.Return]] = {}
+        self._handlers: list[tuple[ast.ExceptHandler, _Label, _Label, _Label]] = []
         self._block(itertools.chain(body, [ast.Return(ast.Constant(None))]))
+        for handler in self._handlers:
+            self._handle(*handler)
+        for (_, on_error), (label, statement) in self._returns.items():
+            label.offset, self._on_error = 8 * self._size, on_error
+            self._block([statement])
 
     def assemble(self) -> bytes:
         widest = max(len(instruction.operands) for instruction in self._instructions)
@@ -144,6 +152,11 @@ class _Translator:
                 self._value(value)
             case ast.Return(value) if value:
                 self._compute(value, _RETURN)
+            case ast.If(test, [ast.Return() as leaving], []):
+                key = ast.dump(leaving), self._on_error
+                self._jump_unless(
+                    test, False, self._returns.setdefault(key, (_Label(), leaving))[0]
+                )
             case ast.If(test, body, []):
                 with self._ending() as end:
                     self._jump_unless(test, True, end)
@@ -156,17 +169,21 @@ class _Translator:
     def _try(self, body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> None:
         """Each handler must end in a `return`."""
         outer, labels = self._on_error, [_Label() for _ in handlers]
-        with self._ending() as end:
-            self._on_error = labels[0]
-            self._block(body)
-            self._jump(end)
-            for handler, label, later in zip(handlers, labels, [*labels[1:], outer], strict=True):
-                assert isinstance(handler.type, ast.Name)
-                label.offset, self._on_error = 8 * self._size, later
-                caught = self._register(handler.name) if handler.name else None
-                self._emit("catch", [self._value(handler.type)], caught)
-                self._on_error = outer
-                self._block(handler.body)
+        self._on_error = labels[0]
+        self._block(body)
+        self._on_error = outer
+        for handler, label, later in zip(handlers, labels, [*labels[1:], outer], strict=True):
+            self._handlers.append((handler, label, later, outer))
+
+    def _handle(
+        self, handler: ast.ExceptHandler, label: _Label, later: _Label, outer: _Label
+    ) -> None:
+        assert isinstance(handler.type, ast.Name)
+        label.offset, self._on_error, self._temporaries = 8 * self._size, later, 0
+        caught = self._register(handler.name) if handler.name else None
+        self._emit("catch", [self._value(handler.type)], caught)
+        self._on_error = outer
+        self._block(handler.body)
 
     # Conditions. An instruction goes on if its result is some object, and otherwise jumps.
 
@@ -190,7 +207,11 @@ class _Translator:
                     self._jump(label)
             case _:
                 is_bool = isinstance(test, ast.Call) and self._is_test(test.func)
-                self._expect(test if is_bool else _call(bool, test), self._constant(wanted), label)
+                self._expect(
+                    test if is_bool else ast.Call(ast.Name("bool"), [test], []),
+                    self._constant(wanted),
+                    label,
+                )
 
     def _is_test(self, callee: ast.expr) -> bool:
         primitive = self._primitives.get(callee.id) if isinstance(callee, ast.Name) else None
@@ -235,8 +256,8 @@ class _Translator:
             case ast.Dict(keys, values) if all(keys):
                 pairs = [ast.Tuple([k, v]) for k, v in zip(keys, values, strict=True) if k]
                 return self._instruction_for(_call(dict, ast.Tuple(list(pairs))))
-            case ast.Call(ast.Name("type"), [_] as arguments):
-                return "PyObject_Type", arguments
+            case ast.Call(ast.Name("bool" | "type" as name), [_] as arguments):
+                return "truth" if name == "bool" else "PyObject_Type", arguments
             case ast.Call(ast.Name(name), arguments) if name in self._primitives:
                 return name, arguments
             case ast.Call(callee, [ast.Starred(args)], [ast.keyword(None, kwargs)]):

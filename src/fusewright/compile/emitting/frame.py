@@ -57,7 +57,7 @@ class Frame:
         self.number_words, self.object_count = number_words, argument_count
         self.constants: list[Constant] = []
         self._positions: dict[Hashable, int] = {}
-        self._batches: list[list[int]] = [[]]
+        self._batches: list[list[tuple[str, tuple[int, ...]]]] = [[]]
 
     def reserve(self, count: int = 1) -> int:
         """The position of the first of some new words."""
@@ -79,7 +79,7 @@ class Frame:
         return -self.object_count
 
     def add(self, call: str, *operands: int) -> None:
-        self._batches[-1] += CALLS.index(call), len(operands), *operands
+        self._batches[-1].append((call, operands))
 
     def end_batch(self) -> int | None:
         """The number of the batch, or None if it has no call."""
@@ -89,7 +89,14 @@ class Frame:
         return len(self._batches) - 2
 
     def table(self) -> list[int]:
-        """Where each batch starts, and then the batches."""
-        batches = [[*batch, _END] for batch in self._batches[:-1]]
-        starts = itertools.accumulate(map(len, batches[:-1]), initial=len(batches))
-        return [*starts, *itertools.chain(*batches)]
+        """Where each batch starts, and then the batches. Each comes without ticks and with."""
+        forms = [
+            _rows(batch, is_timed) for batch in self._batches[:-1] for is_timed in (False, True)
+        ]
+        starts = itertools.accumulate(map(len, forms[:-1]), initial=len(forms))
+        return [*starts, *itertools.chain(*forms)]
+
+
+def _rows(batch: list[tuple[str, tuple[int, ...]]], is_timed: bool) -> list[int]:
+    kept = ((call, operands) for call, operands in batch if is_timed or call != "tick")
+    return [*(x for call, each in kept for x in (CALLS.index(call), len(each), *each)), _END]

@@ -42,7 +42,7 @@ def with_lifetimes(
         hand_over(step.takes, at, set(step.inner_reads) if isinstance(step, For) else ())
         result.append(_inside(step))
         alive.update(dict.fromkeys(_counted(step.makes)))
-        if not isinstance(step, Exit):
+        if not any(isinstance(x, Exit) for x in steps[at : at + 2]):  # That releases them all.
             release([*reads[at], *step.makes], at)
     hand_over(passed_on, len(steps), ())
     return result

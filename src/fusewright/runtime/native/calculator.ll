@@ -118,7 +118,9 @@ decode:
         i64 $LEAST, label %least
         i64 $GREATEST, label %greatest
         i64 $REQUIRE_EQUAL, label %require_equal
-        i64 $REQUIRE_SIGN, label %require_sign
+        i64 $REQUIRE_VALUE, label %require_value
+        i64 $REQUIRE_ABOVE, label %require_above
+        i64 $REQUIRE_AT_MOST, label %require_at_most
         i64 $TO_DOUBLE, label %to_double
         i64 $TO_SINGLE, label %to_single
         i64 $STORE, label %store
@@ -240,15 +242,24 @@ require_equal:
     %are_equal = icmp eq i64 %one, %other
     br label %check
 
-require_sign:
-    %signed = load i64, ptr %left_at
-    %is_positive = icmp sgt i64 %signed, 0
-    %was_positive = trunc i64 %b to i1
-    %has_sign = icmp eq i1 %is_positive, %was_positive
+require_value:
+    %actual = load i64, ptr %left_at
+    %has_value = icmp eq i64 %actual, %b
+    br label %check
+
+require_above:
+    %large = load i64, ptr %left_at
+    %is_above = icmp sgt i64 %large, %b
+    br label %check
+
+require_at_most:
+    %small = load i64, ptr %left_at
+    %is_at_most = icmp sle i64 %small, %b
     br label %check
 
 check:
-    %passes = phi i1 [ %are_equal, %require_equal ], [ %has_sign, %require_sign ]
+    %passes = phi i1 [ %are_equal, %require_equal ], [ %has_value, %require_value ],
+        [ %is_above, %require_above ], [ %is_at_most, %require_at_most ]
     br i1 %passes, label %next, label %no
 
 store:

@@ -429,10 +429,6 @@ define internal i64 @tick(ptr %frame, ptr %words, ptr %operands, i64 %count) nou
 entry:
     %times_at = getelementptr %Frame, ptr %frame, i64 0, i32 7
     %times = load ptr, ptr %times_at
-    %is_off = icmp eq ptr %times, null
-    br i1 %is_off, label %done, label %find_device
-
-find_device:
     %program = call %Program @program_of(ptr %frame)
     %wait = extractvalue %Program %program, 10
     %is_on_host = icmp eq ptr %wait, null
@@ -454,9 +450,6 @@ read:
     %signed = mul i64 %now, %sign
     call void @add(ptr %runs_at, i64 %finished)
     call void @add(ptr %total_at, i64 %signed)
-    br label %done
-
-done:
     ret i64 0
 
 raised:

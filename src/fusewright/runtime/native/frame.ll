@@ -58,6 +58,7 @@ declare ptr @Py_NewRef(ptr)
 define internal ptr @enter(ptr %self, ptr %arguments, i64 %argument_count) nounwind {
 entry:
     %frame = alloca %Frame
+    %few = alloca [128 x i64]
     %items = getelementptr i8, ptr %self, i64 $tuple_items
     %packed = load ptr, ptr %items
     %program_at = getelementptr i8, ptr %packed, i64 $bytes_data
@@ -92,11 +93,21 @@ allocate:
     %own_words = add i64 %number_words, %other_words
     %word_count = add i64 %own_words, %clock_words
     %total = add i64 %object_count, %word_count
-    %memory = call ptr @PyMem_Calloc(i64 %total, i64 8)
-    %no_memory = icmp eq ptr %memory, null
+    %is_short = icmp ule i64 %total, 128
+    br i1 %is_short, label %on_stack, label %on_heap
+
+on_stack:
+    %total_bytes = mul i64 %total, 8
+    call void @llvm.memset.p0.i64(ptr %few, i8 0, i64 %total_bytes, i1 false)
+    br label %fill
+
+on_heap:
+    %many = call ptr @PyMem_Calloc(i64 %total, i64 8)
+    %no_memory = icmp eq ptr %many, null
     br i1 %no_memory, label %memory_error, label %fill
 
 fill:
+    %memory = phi ptr [ %few, %on_stack ], [ %many, %on_heap ]
     %words = getelementptr i64, ptr %memory, i64 %object_count
     %number_data = getelementptr i8, ptr %numbers, i64 $bytes_data
     call void @llvm.memcpy.p0.p0.i64(ptr %words, ptr %number_data, i64 %number_bytes, i1 false)
@@ -147,7 +158,13 @@ release_one:
 
 conclude:
     %result = call ptr @conclude(ptr %frame, i64 %ending, i64 %word_count)
+    br i1 %is_short, label %done, label %free
+
+free:
     call void @PyMem_Free(ptr %memory)
+    br label %done
+
+done:
     ret ptr %result
 
 type_error:
@@ -216,7 +233,12 @@ entry:
     %words = load ptr, ptr %frame
     %program = call %Program @program_of(ptr %frame)
     %table = extractvalue %Program %program, 1
-    %start = call i64 @immediate(ptr %table, i64 %batch)
+    %times_at = getelementptr %Frame, ptr %frame, i64 0, i32 7
+    %times = load ptr, ptr %times_at
+    %is_timed = icmp ne ptr %times, null
+    %form = zext i1 %is_timed to i64
+    %start_at = getelementptr [2 x i64], ptr %table, i64 %batch, i64 %form
+    %start = load i64, ptr %start_at
     %first = getelementptr i64, ptr %table, i64 %start
     br label %next
 

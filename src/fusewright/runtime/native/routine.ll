@@ -29,6 +29,7 @@
 
 @no_keywords = external global i8
 @PyExc_TypeError = external global ptr
+declare ptr @PyBool_FromLong(i64)
 declare i32 @PyErr_ExceptionMatches(ptr)
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare ptr @PyErr_Format(ptr, ptr, ...)
@@ -39,6 +40,7 @@ declare ptr @PyList_New(i64)
 declare i32 @PyList_SetItem(ptr, i64, ptr)
 declare ptr @PyMem_Calloc(i64, i64)
 declare void @PyMem_Free(ptr)
+declare i32 @PyObject_IsTrue(ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PySequence_Tuple(ptr)
 declare ptr @PyTuple_GetItem(ptr, i64)
@@ -279,6 +281,21 @@ define ptr @item(ptr %items, ptr %b, ptr %c, ptr %operands, i64 %position) nounw
     %item = call ptr @PyTuple_GetItem(ptr %items, i64 %position)
     %owned = call ptr @Py_NewRef(ptr %item)
     ret ptr %owned
+}
+
+define ptr @truth(ptr %object) nounwind {
+entry:
+    %answer = call i32 @PyObject_IsTrue(ptr %object)
+    %has_raised = icmp slt i32 %answer, 0
+    br i1 %has_raised, label %raised, label %done
+
+done:
+    %number = zext i32 %answer to i64
+    %result = call ptr @PyBool_FromLong(i64 %number)
+    ret ptr %result
+
+raised:
+    ret ptr null
 }
 
 ; Clear the exception and return it, if it is of this class. Otherwise it stays raised.

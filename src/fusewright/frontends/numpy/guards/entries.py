@@ -86,6 +86,9 @@ class Guards:
                 x for x in self.checks if x.subject not in values or type(x) not in kinds
             ]
 
+    def is_constant(self, name: str) -> bool:
+        return name in self._constants
+
     def variable(self) -> str:
         self._variable_count += 1
         return f"v{self._variable_count}"

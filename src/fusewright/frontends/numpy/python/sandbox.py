@@ -323,7 +323,8 @@ class Sandbox:
         function, name = source.value, source.name
         code = function.__code__
         self.guards.require_identical(f"{name}.__code__", code, f"the code of {source.label}")
-        self.guards.require_identical(f"{name}.__globals__", function.__globals__, source.label)
+        if not self.guards.is_constant(name):  # A function's globals cannot be replaced.
+            self.guards.require_identical(f"{name}.__globals__", function.__globals__, source.label)
         budget.spend(budget.BYTECODE * len(code.co_code) / 2)
         if refusal := cpython.refusal(code):
             signal = Abandon(refusal.cause)
