@@ -26,7 +26,7 @@ from fusewright.frontends.numpy.arrays.proxies import (
 from fusewright.frontends.numpy.hosting import host
 from fusewright.frontends.numpy.library import Recorder, products, shortcuts, ufuncs
 from fusewright.frontends.numpy.library import ufunc_loops as loops
-from fusewright.frontends.numpy.library.operands import common_type, example, is_number
+from fusewright.frontends.numpy.library.operands import common_type, is_number, traced_value
 from fusewright.frontends.numpy.python.inspection import is_scalar
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
 from fusewright.frontends.numpy.record import sizes
@@ -163,7 +163,7 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
         if (
             name not in _BASIC
             or x.dtype.kind != "f"
-            or not (is_alike or type(example(y)) in (int, float))
+            or not (is_alike or type(traced_value(y)) in (int, float))
         ):
             return fused(trace, x, y, out=x)
         x.write(trace.tape, record(trace, x, y).read(trace.tape))

@@ -23,10 +23,10 @@ from fusewright.frontends.numpy.library.operands import (
     as_operand,
     common_type,
     deliver,
-    example,
     fits,
     load,
     miniature,
+    traced_value,
 )
 from fusewright.frontends.numpy.library.registry import METHODS, adapt, records
 from fusewright.frontends.numpy.record.tape import Value
@@ -196,7 +196,7 @@ def _isclose(
 
     if isinstance(y, Array):
         y = array(trace, y, np.result_type(y.dtype, 1.0), copy=None)
-    elif not isinstance(example(y), float):
+    elif not isinstance(traced_value(y), float):
         y = trace.evaluate(operator.mul, y, 1.0)
     slack = arithmetic(np.multiply, operator.mul, rtol, arithmetic(np.absolute, abs, y))
     gap = arithmetic(np.absolute, abs, arithmetic(np.subtract, operator.sub, x, y))

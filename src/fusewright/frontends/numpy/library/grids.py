@@ -19,8 +19,8 @@ from fusewright.frontends.numpy.library.operands import (
     as_array,
     as_operand,
     common_type,
-    example,
     load,
+    traced_value,
 )
 from fusewright.frontends.numpy.library.registry import (
     SUBSCRIPTS,
@@ -51,12 +51,15 @@ def _arange(
     bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
     if arrays_in(bounds):
         start, stop, bounds = trace.concrete((start, stop, bounds))
-    if all(isinstance(example(bound), int | np.signedinteger) for bound in bounds):
+    if all(isinstance(traced_value(bound), int | np.signedinteger) for bound in bounds):
         ends: list[Any] = [x if type(x) is Size else int(x) for x in trace.integers(bounds)]
         first, last, stride = *ends[:2], int(ends[2])
         result_type = np.dtype(_INDEX if dtype is None else dtype)
         # NumPy takes the difference of the bounds in their own types.
-        types = [result_type, *(x.dtype for x in map(example, bounds) if isinstance(x, np.integer))]
+        types = [
+            result_type,
+            *(x.dtype for x in map(traced_value, bounds) if isinstance(x, np.integer)),
+        ]
         if all(_holds_exactly(each, bound) for each in types for bound in (first, last, stride)):
             positions = Span.of(first, last, stride)
             array = Array.of(trace.tape.cast(trace.tape.arange(positions), result_type))
@@ -147,7 +150,7 @@ def _indices(trace: Trace, dimensions: Integers, dtype: Any = int, sparse: Any =
 def _is_counting(item: Operand) -> bool:
     if type(item) is not slice or item.step is not None:
         return False
-    bounds = map(example, (item.start or 0, item.stop))
+    bounds = map(traced_value, (item.start or 0, item.stop))
     return all(type(x) is int and abs(x) < 2**53 for x in bounds)
 
 

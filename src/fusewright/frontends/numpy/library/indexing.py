@@ -19,8 +19,8 @@ from fusewright.frontends.numpy.library.operands import (
     as_array,
     assignable,
     deliver,
-    example,
     load,
+    traced_value,
 )
 from fusewright.frontends.numpy.library.registry import records, require_default
 from fusewright.frontends.numpy.record.sizes import Size
@@ -66,7 +66,7 @@ def _is_short_list(item: Operand) -> bool:
     return all(
         x.is_scalar and x.dtype.kind == "i"
         if isinstance(x, Array)
-        else type(example(x)) in (int, np.int64) and abs(example(x)) < 2**62
+        else type(traced_value(x)) in (int, np.int64) and abs(traced_value(x)) < 2**62
         for x in item
     )
 

@@ -34,7 +34,7 @@ def is_number(operand: Operand) -> bool:
     return isinstance(operand, Symbol | bool | np.bool_) or is_scalar(operand)
 
 
-def example(operand: Operand) -> Any:
+def traced_value(operand: Operand) -> Any:
     """The value of a number in this call. Only its type may be relied on."""
     return operand.value if isinstance(operand, Symbol) else operand
 
@@ -79,12 +79,12 @@ def type_of(operand: Operand) -> Any:
     """What `ufunc.resolve_dtypes` takes for an `Array` or a number."""
     if isinstance(operand, Array):
         return operand.dtype
-    kind = type(example(operand))
+    kind = type(traced_value(operand))
     return kind if kind in (int, float, complex) else np.dtype(kind)
 
 
 def common_type(*operands: Operand) -> DType:
-    return np.result_type(*(x.dtype if isinstance(x, Array) else example(x) for x in operands))
+    return np.result_type(*(x.dtype if isinstance(x, Array) else traced_value(x) for x in operands))
 
 
 def fits(operand: Operand, dtype: DType) -> bool:
@@ -92,7 +92,7 @@ def fits(operand: Operand, dtype: DType) -> bool:
 
     A true answer needs no guard if `load` follows, whose conversion misses when it overflows.
     """
-    number = example(operand)
+    number = traced_value(operand)
     if type(number) is not int or dtype.kind not in "iu":
         return True
     return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
@@ -106,7 +106,7 @@ def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
     # Python's numbers are converted, which may overflow. NumPy's are cast, which wraps around.
     if type(operand) is float and dtype == _FLOAT:
         return tape.scalar(operand, dtype)
-    number = example(operand)
+    number = traced_value(operand)
     own = number.dtype if isinstance(number, np.generic) else dtype
     if isinstance(operand, Symbol) and not operand.is_specialized:
         return tape.cast(trace.scalars.load(operand, own, trace.can_roll), dtype)
@@ -118,7 +118,7 @@ def assignable(trace: Trace, source: Operand, dtype: DType) -> Value:
     if type(source) in (list, tuple, range):
         return load(trace, as_array(trace, source, dtype), dtype)
     source = as_operand(trace, source)
-    if isinstance(example(source), np.generic) and dtype.kind in "iu":
+    if isinstance(traced_value(source), np.generic) and dtype.kind in "iu":
         element = np.empty(1, dtype)
         element[0] = trace.concrete(source)  # This checks the range, as a cast would not.
         source = element[0]
@@ -163,7 +163,7 @@ def as_mask(trace: Trace, where: Operand, shape: Shape) -> Value | None:
 def miniature(x: Operand) -> Any:
     """A real operand like `x` with at most one element, to ask NumPy for types and errors."""
     if not isinstance(x, Array):
-        return example(x)
+        return traced_value(x)
     return np.ones([min(extent, 1) for extent in examples(x.shape)], x.dtype)
 
 

@@ -15,7 +15,7 @@ from fusewright.frontends.numpy.arrays import orders
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library.creation import as_shape
 from fusewright.frontends.numpy.library.indexing import slice_axis
-from fusewright.frontends.numpy.library.operands import Operand, as_array, example
+from fusewright.frontends.numpy.library.operands import Operand, as_array, traced_value
 from fusewright.frontends.numpy.library.registry import (
     ATTRIBUTES,
     Integers,
@@ -78,7 +78,7 @@ def _size(trace: Trace, a: Operand, axis: Any = None) -> int:
 
 @records(np.isscalar)
 def _isscalar(trace: Trace, element: Operand) -> bool:
-    return element.is_scalar if isinstance(element, Array) else np.isscalar(example(element))
+    return element.is_scalar if isinstance(element, Array) else np.isscalar(traced_value(element))
 
 
 @records(np.result_type)

@@ -23,10 +23,10 @@ from fusewright.frontends.numpy.library.operands import (
     arrays_in,
     as_array,
     as_operand,
-    example,
     fits,
     is_number,
     load,
+    traced_value,
     type_of,
 )
 from fusewright.frontends.numpy.library.registry import (
@@ -257,7 +257,7 @@ def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Val
 
 
 def power_operator(trace: Trace, base: Operand, exponent: Operand, out: Operand = None) -> Array:
-    if isinstance(base, Array) and base.dtype == _BOOL and type(example(exponent)) is int:
+    if isinstance(base, Array) and base.dtype == _BOOL and type(traced_value(exponent)) is int:
         raise Abandon("raises booleans to a power")  # The dtype depends on the exponent's value.
     return call(trace, np.power, base, exponent, out=out)
 
@@ -269,7 +269,8 @@ def where(trace: Trace, condition: Operand, *choices: Operand) -> Array:
     operands = [as_operand(trace, operand) for operand in (condition, *choices)]
     # Not `common_type`: here a Python float that comes before a bfloat16 makes a float32.
     zeros = (
-        np.zeros((), x.dtype) if isinstance(x, Array) else type(example(x))(0) for x in operands
+        np.zeros((), x.dtype) if isinstance(x, Array) else type(traced_value(x))(0)
+        for x in operands
     )
     dtype = np.where(*zeros).dtype
     if not all(fits(choice, dtype) for choice in operands[1:]):
