@@ -84,3 +84,19 @@ def test_agrees_with_numpy(name):
 
     tally = check(lambda *x: (fn(*x), {}), lambda _, *x: fn(*x), [call], fw.jit(strict=True))
     assert set(+tally) <= {"raised"}
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.complex64])
+@pytest.mark.parametrize(
+    "source", ["x.sum(1)", "x.mean(axis=())", "np.nansum(x[0], keepdims=True)"]
+)
+def test_the_sum_of_one_negative_zero_is_positive(source, dtype):
+    fn, x = from_source(source), -np.zeros((3, 1), dtype)
+    assert fw.jit(fn, strict=True)(x).tobytes() == fn(x).tobytes()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_an_unsigned_integer_that_rounds_past_its_range(dtype):
+    fn, x = from_source("np.round(x, -1) + 1"), np.array([np.iinfo(dtype).max, 5, 26], dtype)
+    np.testing.assert_array_equal(fw.jit(fn, strict=True)(x), fn(x))

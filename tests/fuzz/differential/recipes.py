@@ -198,8 +198,10 @@ def total(rng, variables):
     if "mean" not in name:
         options += maybe(rng, ", initial=2", 0.1)
     again = f"lambda x: np.{name}(x, {options})"
-    bound = f"total({again}, [{a}]{dtype}{', divides=True' * ('mean' in name)})"
-    bound = f"product({again}, {a}{dtype})" if "prod" in name else bound
+    # An element is skipped for a NaN in either part, before a real `dtype` drops one of them.
+    x = f"np.where(np.isnan({a}), np.nan, {a})" if "nan" in name and a.dtype.kind == "c" else a
+    bound = f"total({again}, [{x}]{dtype}{', divides=True' * ('mean' in name)})"
+    bound = f"product({again}, {x}{dtype})" if "prod" in name else bound
     return Line(invoke(rng, name, a, options + dtype), bound)
 
 

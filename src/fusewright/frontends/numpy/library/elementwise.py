@@ -125,6 +125,8 @@ def _round(trace: Trace, a: Operand, decimals: Any = 0, out: Operand = None) -> 
         sample = miniature(x)
         is_itself = x is a and sample.round() is sample  # Before NumPy 2.4.
         return deliver(trace, x, out) if is_itself else finish(x.read(tape))
+    if x.dtype.kind == "u" and x.dtype.itemsize >= 4:
+        raise Abandon("rounds wide unsigned integers, whose overflow depends on NumPy's build")
     dtype = x.dtype if x.dtype.kind == "f" else _DOUBLE
     if not digits:
         return ufuncs.call(trace, np.rint, x, out=out)

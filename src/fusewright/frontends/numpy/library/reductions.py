@@ -129,7 +129,9 @@ def reduce(
         else:
             neutral = tape.scalar(np.array(ufunc.identity).astype(dtype).item(), dtype)
         value = tape.where(mask, value, neutral)
-    if start is None:
+    if ufunc is np.add and initial is ABSENT and dtype.kind != "b":
+        value = tape.total(value, axes)
+    elif start is None:
         value = combine(tape, UFUNCS[ufunc], value, axes)
     else:
         working = dtypes.DType.of(dtype).working.numpy  # Only the result is rounded to 16 bits.

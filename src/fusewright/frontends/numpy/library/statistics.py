@@ -75,7 +75,7 @@ class _Sample:
         value = tape.cast(value, dtype)
         if self.mask is not None:
             value = tape.where(self.mask, value, tape.scalar(0, dtype))
-        return tape.reduce("sum", value, self.axes)
+        return tape.total(value, self.axes)
 
     def mean(self, dtype: DType) -> Value:
         """Of the elements as `dtype`, in a type that is wide enough to add them."""

@@ -201,6 +201,12 @@ class Tape(Journal):
             return x
         return self.record(_without(x.shape, axes), x.dtype, ops.reduce, kind, x, axes)
 
+    def total(self, x: Value, axes: tuple[int, ...]) -> Value:
+        """`np.sum`. It starts from 0.0 where no loop is left too, so it never gives -0.0."""
+        if x.dtype.kind not in "biu" and all(x.shape[at] == 1 for at in axes):
+            x = self.elementwise("add", x, self.scalar(x.dtype.type(0).item(), x.dtype))
+        return self.reduce("sum", x, axes)
+
     def grouped_reduce(
         self, kinds: tuple[str, ...], x: Value, axes: tuple[int, ...]
     ) -> list[Value]:
