@@ -18,11 +18,16 @@ def main():
     parser.add_argument("--folder", type=Path, default=Path("build/fuzz"), help="for the scripts")
     parser.add_argument("--no-shrink", action="store_true", help="write programs as they are")
     parser.add_argument("--emulator", action="store_true", help="run the kernels as PTX")
-    parser.add_argument("--python", action="store_true", help="fuzz the Python around the arrays")
+    families = {"python": "the Python around the arrays", "effects": "the order of side effects"}
+    for name, subject in families.items():
+        parser.add_argument(
+            f"--{name}", action="store_const", const=name, dest="family", help=f"fuzz {subject}"
+        )
+    parser.set_defaults(family="arrays")
     options = parser.parse_args()
     jit = jit_on if options.emulator else fw.jit
 
-    with closing(Campaign(options.folder, jit, of_python=options.python)) as campaign:
+    with closing(Campaign(options.folder, jit, family=options.family)) as campaign:
         if options.last is None:
             print(campaign.program(options.first).source(), end="\n\n", flush=True)
         for seed in range(options.first, (options.last or options.first) + 1):

@@ -8,22 +8,31 @@ from concurrent.futures.process import BrokenProcessPool
 
 import fusewright as fw
 from tests.fuzz.differential.bounds import Unspecified
-from tests.fuzz.differential.programs import random_program
+from tests.fuzz.differential.effects import programs as effects
+from tests.fuzz.differential.effects.verdict import Difference as EffectDifference
+from tests.fuzz.differential.programs import Program, random_program
 from tests.fuzz.differential.python import programs as python
 from tests.fuzz.differential.python.verdict import Difference as PythonDifference
 from tests.fuzz.differential.shrinking import shrink, simplifications
 from tests.fuzz.differential.verdict import Difference, check
 from tests.fuzz.worker import SECONDS_PER_CASE
 
+FAMILIES = {
+    "arrays": (lambda seed: random_program(seed)[0], simplifications),
+    "python": (python.random_program, python.Program.simplifications),
+    "effects": (effects.random_program, effects.Program.simplifications),
+}
+"""How each kind of program is drawn from a seed, and how it is made smaller."""
+
 
 def outcome_of(program, jit=fw.jit, seconds=SECONDS_PER_CASE):
     """What is wrong, or None; and the counts of `check`. A hang ends the process."""
     faulthandler.dump_traceback_later(seconds, exit=True)
     try:
-        if isinstance(program, python.Program):
-            return None, program.check(jit)
-        return None, check(*program.functions(), jit)
-    except (Difference, PythonDifference) as difference:
+        if isinstance(program, Program):
+            return None, check(*program.functions(), jit)
+        return None, program.check(jit)
+    except (Difference, PythonDifference, EffectDifference) as difference:
         return str(difference), {}
     except Unspecified:  # A witness or a smaller input has led to a value that NumPy leaves open.
         return None, {"unspecified": 1}
@@ -34,13 +43,14 @@ def outcome_of(program, jit=fw.jit, seconds=SECONDS_PER_CASE):
 
 
 class Campaign:
-    def __init__(self, folder, jit=fw.jit, seconds=SECONDS_PER_CASE, *, of_python=False):
-        self.folder, self.options, self.of_python = folder, (jit, seconds), of_python
+    def __init__(self, folder, jit=fw.jit, seconds=SECONDS_PER_CASE, *, family="arrays"):
+        self.folder, self.options = folder, (jit, seconds)
+        self._draw, self._smaller = FAMILIES[family]
         self.tally = collections.Counter()
         self.worker = _new_worker()
 
     def program(self, seed):
-        return python.random_program(seed) if self.of_python else random_program(seed)[0]
+        return self._draw(seed)
 
     def run(self, seed, shrinks=True):
         """Check one program. If it fails, returns what is wrong and the path of its script."""
@@ -51,8 +61,9 @@ class Campaign:
             return None
         if shrinks:
             kind = _kind(failure)
-            smaller = python.Program.simplifications if self.of_python else simplifications
-            program = shrink(program, smaller, lambda each: _kind(self._outcome(each)[0]) == kind)
+            program = shrink(
+                program, self._smaller, lambda each: _kind(self._outcome(each)[0]) == kind
+            )
             failure = self._outcome(program)[0] or failure
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / f"seed_{seed}.py"
