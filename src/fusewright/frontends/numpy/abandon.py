@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+import traceback
 from collections.abc import Hashable, Iterable
 from types import FrameType
+from typing import NamedTuple
 
 from fusewright.errors import FusewrightError, LimitError, UnsupportedError
 
@@ -13,6 +17,29 @@ value is the sandbox."""
 
 MAX_NESTING = 200
 """Of containers, and of calls that go through C. Python does not check the depth of C's stack."""
+
+
+class Place(NamedTuple):
+    """A stretch of the source of the outermost function that is traced: that of the instruction
+    which it is running, however deep the calls have gone."""
+
+    start: tuple[int, int]  # A line and a column.
+    end: tuple[int, int]
+
+
+def place_of(frames: Iterable[tuple[FrameType, int]] | None = None) -> Place | None:
+    """That of some frames, innermost first. By default they are those of the stack."""
+    frames = traceback.walk_stack(sys._getframe()) if frames is None else frames
+    clones = [frame for frame, _ in frames if CLONE_MARK in frame.f_globals]
+    # A host function that is being sampled may trace a function of its own.
+    own = [x for x in clones if x.f_globals[CLONE_MARK] is clones[0].f_globals[CLONE_MARK]]
+    if not own:
+        return None
+    positions = itertools.islice(own[-1].f_code.co_positions(), own[-1].f_lasti // 2, None)
+    line, end_line, column, end_column = next(positions)
+    if line is None or end_line is None:
+        return None
+    return Place((line, column or 0), (end_line, end_column or 0))
 
 
 class Abandon(BaseException):
@@ -31,9 +58,11 @@ class Abandon(BaseException):
         self.needs_values = needs_values  # Whether Python has asked for the elements of an array.
         self.filename = "<unknown>"
         self.line = 0
+        self.place: Place | None = None
 
     def locate(self, frames: Iterable[tuple[FrameType, int]]) -> Abandon:
         """Take the position of the first of these frames that runs the user's code."""
+        self.place = place_of(frames := list(frames)) or self.place
         for frame, line in frames:
             if CLONE_MARK in frame.f_globals:
                 self.filename, self.line = frame.f_code.co_filename, line

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
 from fusewright.frontends.memory import Footprint
-from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, PastLimit, too_nested
+from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, PastLimit, Place, too_nested
 from fusewright.frontends.numpy.arrays import gpu, stores, strides, views
 from fusewright.frontends.numpy.arrays.arrays import Array, Storage
 from fusewright.frontends.numpy.arrays.proxies import Proxy, ScalarProxy
@@ -72,11 +74,34 @@ def _spell_step(trace: Trace, step: views.Step, base: str) -> str:
     return f"{made or guards.call(type(step), *map(spell, fields))}.apply({base})"
 
 
-def record_result(sandbox: Sandbox, result: Any) -> str:
-    """Add outputs to the tape. Returns the cache entry's expression for the real result."""
-    builder = _ResultBuilder(sandbox)
-    builder.survey(result, set())
-    return builder.expression(result)
+def record_result(sandbox: Sandbox, result: Any, place: Place | None = None) -> str:
+    """Add outputs to the tape, and the stores. Returns the expression for the real result."""
+    builder, guards = _ResultBuilder(sandbox), sandbox.guards
+    leaving = [
+        (result, place),
+        *((x, store.place) for store in sandbox.stores for x in store.values),
+    ]
+    for value, blamed in leaving:
+        with _blaming(blamed):
+            builder.survey(value, set())
+    expressions = []
+    for value, blamed in leaving:
+        with _blaming(blamed):
+            expressions.append(builder.expression(value))
+    returned, stored = expressions[0], iter(expressions[1:])
+    for store in sandbox.stores:
+        values = itertools.islice(stored, len(store.values))
+        guards.compute(guards.call(store.function, *store.target, *values))
+    return returned
+
+
+@contextlib.contextmanager
+def _blaming(place: Place | None) -> Iterator[None]:
+    try:
+        yield
+    except Abandon as signal:
+        signal.place = place
+        raise
 
 
 class _ResultBuilder:

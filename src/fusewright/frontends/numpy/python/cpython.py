@@ -130,16 +130,10 @@ class Refusal(NamedTuple):
 def refusal(code: CodeType) -> Refusal | None:
     """Why `code` must not be cloned: it or a function inside it stores where no wrapper sees,
     or waits for an interrupt."""
-    return _refusal(code, frozenset(code.co_freevars))
-
-
-def _refusal(code: CodeType, captured: frozenset[str]) -> Refusal | None:
     for instruction in dis.get_instructions(code):
         opname, operand = instruction.opname, instruction.argval
         if opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             cause = f"assigns to the global {operand}"
-        elif opname in ("STORE_DEREF", "DELETE_DEREF") and operand in captured:
-            cause = f"assigns to the captured variable {operand}"
         elif opname == "LOAD_BUILD_CLASS":
             cause = "defines a class"
         elif opname == "LOAD_GLOBAL" and operand in _INTERRUPTS and has_handlers(code):
@@ -149,8 +143,7 @@ def _refusal(code: CodeType, captured: frozenset[str]) -> Refusal | None:
         line = instruction.positions and instruction.positions.lineno
         return Refusal(cause, line or code.co_firstlineno)
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    found = (_refusal(each, captured.intersection(each.co_freevars)) for each in inner)
-    return next(filter(None, found), None)
+    return next(filter(None, map(refusal, inner)), None)
 
 
 # Probes.

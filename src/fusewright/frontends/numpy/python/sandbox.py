@@ -52,6 +52,7 @@ from fusewright.frontends.numpy.python import (
     instances,
     special_methods,
 )
+from fusewright.frontends.numpy.python.cells import Cells
 from fusewright.frontends.numpy.python.classes import Classes
 from fusewright.frontends.numpy.python.identity import Identities
 from fusewright.frontends.numpy.python.inspection import (
@@ -64,6 +65,7 @@ from fusewright.frontends.numpy.python.inspection import (
 from fusewright.frontends.numpy.python.probes import PROBES, LoopWatch
 from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.python.standins import Source, StandIn, real, source_of
+from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.runtime.cuda.cupy import is_cupy_array
 
@@ -81,6 +83,8 @@ class Sandbox:
         self.is_closed = False
         self.classes = Classes(trace.guards)
         self.identities = Identities(self)
+        self.cells = Cells(self)
+        self.stores: list[Store] = []  # In the order in which the cache entry makes them.
         self.loops = LoopWatch()
         self._nesting = 0
         self._by_value: dict[int, Source] = {}
@@ -111,6 +115,7 @@ class Sandbox:
                 if len(now) != len(source.items) or any(map(operator.is_not, now, source.items)):
                     kind = type(source.value).__name__
                     raise Abandon(f"changes a {kind} that it did not create ({source.label})")
+        self.cells.finish()
         self.identities.finish()
 
     def close(self) -> None:
@@ -118,6 +123,8 @@ class Sandbox:
         for source in self._by_wrapper.values():
             source.value = None
         self.identities.close()
+        self.cells.close()
+        self.stores.clear()
         self.loops.polls.clear()
         self.trace.close()
 
@@ -302,6 +309,8 @@ class Sandbox:
 
     def _call_declared(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call a function that was given to `host`. It may take any object, as that is."""
+        if any(x.is_shared and x.is_assigned for x in self.cells.variables.values()):
+            raise self.trace.abandon("calls a host function after a store that it might read")
 
         def reveal(argument: Any) -> Any:
             if type(argument) is not StandIn:
@@ -325,24 +334,9 @@ class Sandbox:
         self.guards.require_identical(f"{name}.__code__", code, f"the code of {source.label}")
         if not self.guards.is_constant(name):  # A function's globals cannot be replaced.
             self.guards.require_identical(f"{name}.__globals__", function.__globals__, source.label)
-        budget.spend(budget.BYTECODE * len(code.co_code) / 2)
-        if refusal := cpython.refusal(code):
-            signal = Abandon(refusal.cause)
-            self.trace.abandon(signal)
-            signal.filename, signal.line = code.co_filename, refusal.line
-            raise signal
-        self.has_handlers |= cpython.has_handlers_within(code)
-
-        cells = tuple(
-            self._clone_cell(cell, f"{name}.__closure__[{index}]", code.co_freevars[index])
-            for index, cell in enumerate(function.__closure__ or ())
-        )
-        key = id(function.__globals__)
-        if key not in self._environments:
-            self._environments[key] = _Environment(self, function)
-        code = cpython.instrumented(code, PROBES)
-        clone = FunctionType(code, self._environments[key], function.__name__, None, cells)
-        clone.__qualname__ = function.__qualname__
+        closure = enumerate(zip(function.__closure__ or (), code.co_freevars, strict=True))
+        cells = [self.cells.enter(x, f"{name}.__closure__[{at}]", n).copy for at, (x, n) in closure]
+        clone = self.clone_with(function, cells)
         for defaults in ("__defaults__", "__kwdefaults__"):
             if getattr(function, defaults) is not None:
                 setattr(clone, defaults, self.attribute(source, defaults))
@@ -352,12 +346,24 @@ class Sandbox:
                 )
         return clone
 
-    def _clone_cell(self, cell: CellType, expression: str, label: str) -> CellType:
-        try:
-            contents = cell.cell_contents
-        except ValueError:
-            raise self.trace.abandon(f"captures {label} before it is assigned") from None
-        return CellType(self.read(contents, f"{expression}.cell_contents", label))
+    def clone_with(self, function: FunctionType, cells: Sequence[CellType]) -> FunctionType:
+        """The caller guards the code and the globals of `function`, and gives it defaults."""
+        code = function.__code__
+        budget.spend(budget.BYTECODE * len(code.co_code) / 2)
+        if refusal := cpython.refusal(code):
+            signal = Abandon(refusal.cause)
+            self.trace.abandon(signal)
+            signal.filename, signal.line = code.co_filename, refusal.line
+            raise signal
+        self.has_handlers |= cpython.has_handlers_within(code)
+
+        key = id(function.__globals__)
+        if key not in self._environments:
+            self._environments[key] = _Environment(self, function)
+        code = cpython.instrumented(code, PROBES)
+        clone = FunctionType(code, self._environments[key], function.__name__, None, (*cells,))
+        clone.__qualname__ = function.__qualname__
+        return clone
 
     def import_module(
         self, package: str | None, name: str, _: Any, __: Any, members: Any, level: int

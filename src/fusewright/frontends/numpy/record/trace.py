@@ -63,6 +63,7 @@ class Trace:
     symbolic: Symbolic = Symbolic.ALL
     looped: frozenset[Hashable] = frozenset()  # The places that a `Retrace` has named.
     changed: frozenset[str] = frozenset()  # The labels of numbers that have caused a new trace.
+    is_region: bool = False  # Whether it is of a part of a function, for which a break is cheap.
     tape: Tape = field(default_factory=Tape)
     unrolled: Tape = field(init=False)  # The same, until rolling gives a new `tape`.
     guards: Guards = field(default_factory=Guards)
