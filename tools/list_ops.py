@@ -18,6 +18,7 @@ import scipy.special
 
 import fusewright as fw
 from fusewright.frontends.numpy import library
+from fusewright.frontends.numpy.arrays.proxies import ArrayProxy
 from fusewright.frontends.numpy.hosting import host_functions
 from fusewright.frontends.numpy.library import reductions, special
 from fusewright.ir.core.exprs import HostOp
@@ -43,6 +44,7 @@ TOPICS = {
     "repeats": "Shifts and repeats",
     "shapes": "Shapes and views",
     "statistics": "Reductions",
+    "strided": "Shapes and views",
     "ufuncs": "Elementwise",
 }
 
@@ -124,6 +126,9 @@ def page() -> str:
     for name in dir(np.ndarray):
         if name in library.ATTRIBUTES:
             fused["`ndarray` attributes"].append(name)
+        elif name in vars(ArrayProxy) and not name.startswith("_"):
+            is_method = callable(getattr(np.ndarray, name))
+            fused["`ndarray` methods" if is_method else "`ndarray` attributes"].append(name)
         elif host_functions.method_recorder(name):
             rows = fused if topic_of(library.METHODS.get(name)) else hosted
             rows["`ndarray` methods"].append(name)

@@ -157,7 +157,7 @@ FALLBACKS = {
     "x if float(x.sum()) > 0 else y": "computed from the values",
     "i.sum().item()": "needs the values",
     "np.ndarray(3, float, y)": "numpy.ndarray",
-    "x.shape = (6, 4); x": "attribute shape",
+    "x.shape = (6, 4); x": "changes the shape",
     "np.frompyfunc(abs, 1, 1)(y).astype(float)": "frompyfunc",
 }
 

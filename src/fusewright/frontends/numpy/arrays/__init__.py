@@ -7,5 +7,6 @@ strides     has NumPy's rules for those, and `orders` its rules for the layout o
 selections  puts off `x[mask]`, so that a masked update fuses
 stores      logs which elements of the caller's arrays have been written
 overlap     follows and guards arguments that share memory, which `footprints` finds
+holders     is the base of the proxies for what holds arrays: `flat`, `flags` and `memmaps`
 gpu         lets CuPy arrays in
 """

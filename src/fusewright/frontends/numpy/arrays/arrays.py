@@ -60,6 +60,7 @@ class Storage:
     # Storages that NumPy may have made one, this among them: see `Array.maybe_alias`.
     maybe_aliases: list[Storage] | None = None
     is_stale: bool = False
+    is_inspected: bool = False  # Whether Python knows its layout, which a returned view must keep.
     is_entangled: bool = False  # Whether a write to another storage may reach it, or the reverse.
     # For an external array, which others may overlap:
     memory: CallerMemory | None = None
@@ -228,6 +229,10 @@ class Array:
         view = self._view(views.Broadcast(shape, is_writable), shape, strides)
         view.is_broadcast |= not is_writable
         return view
+
+    def stretch(self, shape: Shape) -> Array:
+        """As `broadcast_to`, but not read-only."""
+        return self._view(views.Stretch(shape), shape, self.broadcast_to(shape).strides)
 
     def restride(self, terms: tuple[tuple[int, ...], ...], shape: Shape) -> Array:
         strides = summed_strides(self.strides, terms, len(shape))

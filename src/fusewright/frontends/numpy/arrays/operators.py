@@ -21,6 +21,7 @@ from fusewright.frontends.numpy.arrays.proxies import (
     invoke,
     repeated_element,
     specialized,
+    takes_operator,
     to_proxy,
 )
 from fusewright.frontends.numpy.hosting import host
@@ -151,6 +152,8 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) > 1:
             raise self._trace.abandon("calls pow with a modulus")
+        if other and takes_operator(other[0]):
+            return NotImplemented
         return invoke(self._trace, record, self, *other)
 
     def reflected(self: Proxy, left: Any) -> Any:
@@ -268,7 +271,7 @@ def _define_scalar_operator(name: str) -> None:
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) == 1 and is_settled(self, other[0]):
             return function(self._traced.value, other[0])
-        if other and type(other[0]) in _TENSORS:
+        if other and (type(other[0]) in _TENSORS or takes_operator(other[0])):
             return NotImplemented
         return apply(self._trace, self, *other)
 

@@ -14,7 +14,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from fusewright.frontends.numpy.arrays import selections
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
-from fusewright.frontends.numpy.library import Recorder, indexing, shortcuts, ufuncs
+from fusewright.frontends.numpy.library import Recorder, indexing, shortcuts, strided, ufuncs
 from fusewright.frontends.numpy.python.caught import fail_as_python
 from fusewright.frontends.numpy.python.inspection import (
     ABSENT,
@@ -177,14 +177,35 @@ class Proxy:
 _set_trace, _set_traced = vars(Proxy)["_trace"].__set__, vars(Proxy)["_traced"].__set__
 
 
+class HolderProxy(Proxy):
+    """An object that holds arrays, and is none itself: see `holders`."""
+
+    _has_operators = True  # Whether an array or a number on its left leaves an operator to it.
+
+    def _has(self, name: str) -> bool:
+        return class_attribute(self.__class__, name) is not ABSENT
+
+    def _length(self) -> Any:
+        return len(self)  # type: ignore[arg-type]
+
+
+def takes_operator(right: Any) -> bool:
+    return issubclass(type(right), HolderProxy) and right._has_operators
+
+
 def has_attribute(proxy: Proxy, name: str) -> bool:
     """Whether the real array or number has it. Their type alone decides."""
+    if issubclass(type(proxy), HolderProxy):
+        return cast(HolderProxy, proxy)._has(name)
     return name not in Proxy.__slots__ and class_attribute(proxy.__class__, name) is not ABSENT
 
 
 def check_read(proxy: Proxy, name: str) -> None:
     """Before a read of an attribute that the proxy's class may have for its own sake."""
-    if not has_attribute(proxy, name):
+    if issubclass(type(proxy), HolderProxy):
+        if name.startswith("_") and name != "__class__":
+            raise proxy._trace.abandon(f"uses {proxy.__class__.__name__}.{name}")
+    elif not has_attribute(proxy, name):
         lacks_attribute(proxy, name)
     if name in ("__array_ufunc__", "__doc__", "__hash__"):
         raise proxy._trace.abandon(f"uses {proxy.__class__.__name__}.{name}")
@@ -294,8 +315,10 @@ def _positions(index: Any, shape: tuple[int, ...]) -> list[int] | None:
     return positions
 
 
-def length(proxy: ArrayProxy) -> Any:
-    """`len`, with nothing specialized."""
+def length(proxy: Any) -> Any:
+    """`len` of an array or a holder, with nothing specialized."""
+    if type(proxy) is not ArrayProxy:
+        return proxy._length()
     shape = proxy._traced.shape
     return to_proxy(proxy._trace, shape[0]) if shape else len(proxy)
 
@@ -308,10 +331,21 @@ class ArrayProxy(TensorProxy):
         return np.ndarray
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("real", "imag"):
+        if name in ("real", "imag", "flat"):
             getattr(self, name)[...] = value
+        elif name == "shape":
+            self._become(strided.with_shape, value)
         else:
             super().__setattr__(name, value)
+
+    def resize(self, /, *args: Any, **kwargs: Any) -> None:
+        self._become(strided.resized, *args, **kwargs)
+
+    def _become(self, recorder: Recorder, /, *args: Any, **kwargs: Any) -> None:
+        """Stand for a view of the array from now on. Earlier views keep the array as it was."""
+        view = invoke(self._trace, recorder, self, *args, **kwargs)._traced
+        self._traced.proxy, view.proxy = None, weakref.ref(self)
+        _set_traced(self, view)
 
     def __len__(self) -> int:
         if not self._traced.shape:

@@ -135,6 +135,15 @@ class Broadcast:
 
 
 @dataclass(frozen=True, slots=True)
+class Stretch(Broadcast):
+    """Strides of 0 that `as_strided` was given. NumPy lets such a view be written."""
+
+    def apply(self, base: NDArray) -> NDArray:
+        strides = np.broadcast_to(base, self.shape).strides
+        return np.lib.stride_tricks.as_strided(base, self.shape, strides)
+
+
+@dataclass(frozen=True, slots=True)
 class Part:
     """The real or the imaginary parts of complex numbers."""
 

@@ -14,6 +14,7 @@ from fusewright.frontends.memory import Footprint
 from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, PastLimit, Place, too_nested
 from fusewright.frontends.numpy.arrays import gpu, stores, strides, views
 from fusewright.frontends.numpy.arrays.arrays import Array, Storage
+from fusewright.frontends.numpy.arrays.holders import Holder
 from fusewright.frontends.numpy.arrays.proxies import Proxy, ScalarProxy
 from fusewright.frontends.numpy.arrays.views import Pick, picked
 from fusewright.frontends.numpy.guards.guards import tuple_of
@@ -126,7 +127,10 @@ class _ResultBuilder:
             return
         if type(node) in (slice, frozenset) and not is_plain(node):
             self.sandbox.is_misled = True
-        if issubclass(type(node), Proxy):
+        if issubclass(type(node), Holder):
+            for part in node._parts():
+                self.survey(part, enclosing)
+        elif issubclass(type(node), Proxy):
             if isinstance(node._traced, Array):
                 self.returned.setdefault(node._traced.storage, set()).add(node._traced)
         elif id(node) not in self.surveyed and not (is_plain(node) or is_pure(node)):
@@ -149,6 +153,10 @@ class _ResultBuilder:
             if value:
                 return f"outputs[{self.tape.output(value, None)}].item()"
             return self.sandbox.trace.numbers.name_of(node._traced)
+        if issubclass(kind, Holder):
+            if id(node) not in self.names:
+                self.names[id(node)] = self.guards.compute(node._spell(self))
+            return self.names[id(node)]
         if issubclass(kind, Proxy):
             return self._array(node._traced)
         if is_plain(node) or is_pure(node):
@@ -199,8 +207,12 @@ class _ResultBuilder:
             order = strides.memory_order(array.shape, array.strides)
             output = f"outputs[{self.tape.output(array.read(self.tape), order)}]"
             return f"{output}[()]" if array.is_scalar else output
+        return self.view(array, base)
+
+    def view(self, array: Array, base: str) -> str:
+        """The same view of the real array `base` as `array` is of its root."""
         guards = self.guards
-        for step in steps:
+        for step in array.recipe()[1]:
             if isinstance(step, Pick):
                 index = f"outputs[{self.tape.output(step.index, None)}]"
                 base = guards.compute(guards.call(picked, base, str(step.axis), index))
@@ -210,7 +222,8 @@ class _ResultBuilder:
 
     def _needs_root(self, view: Array, root: Array) -> bool:
         """Whether to return a real view of the whole, which a host op makes in any case."""
-        if view.is_broadcast or len(self.returned.get(view.storage, ())) > 1:
+        storage = view.storage
+        if view.is_broadcast or storage.is_inspected or len(self.returned.get(storage, ())) > 1:
             return True
         if sizes.is_measured(view.shape):  # The cache entry could not take that view.
             return False

@@ -318,7 +318,7 @@ def recorder(
 
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         is_static = not arrays_in([*args[operand_count:], *kwargs.values()]) and operand_count > 0
-        names = _positional_names(function)
+        names = positional_names(function)
         names = ["out", *names[1:]] if in_place else names
         if in_place and not (args and isinstance(args[0], Array)):
             raise Abandon(f"lets {name} change something that is not its first argument")
@@ -358,7 +358,7 @@ def _is_output(name: str, parameter: str) -> bool:
 
 
 @functools.cache
-def _positional_names(function: Callable[..., Any]) -> list[str]:
+def positional_names(function: Callable[..., Any]) -> list[str]:
     if isinstance(function, np.ufunc):
         return [""] * function.nin + ["out"] * function.nout
     with interrupts.suppress(ValueError):  # Before NumPy 2.4, its functions in C have none.

@@ -22,6 +22,7 @@ The recorders:
     products        `matmul`, `einsum` and their cases, with `dots` for those that are ufuncs
     indexing        `x[index]` and `x[index] = value`
     shapes          rearranges arrays, or asks about them
+    strided         `.strides`, `as_strided`, and a new shape in place
     joins           joins and splits them
     repeats         repeats or shifts elements
     diagonals       diagonals and triangles
@@ -46,6 +47,7 @@ from fusewright.frontends.numpy.library import (
     shortcuts,
     special,
     statistics,
+    strided,
     ufuncs,
 )
 from fusewright.frontends.numpy.library.registry import (
@@ -78,6 +80,7 @@ __all__ = [
     "repeats",
     "shapes",
     "statistics",
+    "strided",
     "ufuncs",
 ]
 

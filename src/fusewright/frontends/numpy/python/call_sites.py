@@ -15,7 +15,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.arrays import proxies
+from fusewright.frontends.numpy.arrays import holders, proxies
 from fusewright.frontends.numpy.python import caught, inspection
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, source_of
@@ -52,11 +52,11 @@ def _is_python(value: Any) -> bool:
 def _construct(trace: Trace, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if kind is float and not any(is_a(x, proxies.Proxy) for x in args):
         return float(*args, **kwargs)  # It takes text, and any object that has `__float__`.
-    return proxies.invoke(trace, library.FUNCTIONS[id(kind)], *args, **kwargs)
+    return holders.call(trace, kind, library.FUNCTIONS[id(kind)], *args, **kwargs)
 
 
 def _length(*args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and type(args[0]) is proxies.ArrayProxy and not kwargs:
+    if len(args) == 1 and is_a(args[0], proxies.ArrayProxy | holders.Holder) and not kwargs:
         return proxies.length(args[0])
     return caught.call_builtin(len, *args, **kwargs)
 

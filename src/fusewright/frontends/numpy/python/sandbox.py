@@ -41,7 +41,7 @@ import numpy as np
 from fusewright import budget
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.abandon import CLONE_MARK, MAX_NESTING, Abandon, too_nested
-from fusewright.frontends.numpy.arrays import proxies
+from fusewright.frontends.numpy.arrays import flags, flat, holders, memmaps, proxies  # noqa: F401
 from fusewright.frontends.numpy.guards.guards import Aliases, HasKeys
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
 from fusewright.frontends.numpy.hosting.host_functions import is_declared
@@ -191,6 +191,8 @@ class Sandbox:
             return self._enter(
                 source, proxies.to_proxy(self.trace, self.trace.external(value, name))
             )
+        if kind is np.memmap:
+            return self._enter(source, memmaps.enter(trace, value, name, label))
         if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
             return self._copy(source, role)
         is_known = library.recorder_of(value) or id(value) in REPLACEMENTS or is_declared(value)
@@ -282,7 +284,7 @@ class Sandbox:
     def _make_callee(self, source: Source) -> Callable[..., Any]:
         value, part = source.value, functools.partial(self.attribute, source)
         if recorder := library.recorder_of(value):
-            return functools.partial(proxies.invoke, self.trace, recorder)
+            return functools.partial(holders.call, self.trace, value, recorder)
         if replacement := REPLACEMENTS.get(id(value)):
             return functools.partial(replacement, self)
         if is_declared(value):
@@ -326,7 +328,7 @@ class Sandbox:
             )
 
         keywords = {name: reveal(argument) for name, argument in kwargs.items()}
-        return proxies.invoke(self.trace, record, list(map(reveal, args)), keywords)
+        return holders.call(self.trace, function, record, list(map(reveal, args)), keywords)
 
     def _clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name

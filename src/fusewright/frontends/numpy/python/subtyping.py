@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.arrays.proxies import Proxy
+from fusewright.frontends.numpy.arrays.proxies import HolderProxy, Proxy
 from fusewright.frontends.numpy.python import attributes, cpython, inspection
 from fusewright.frontends.numpy.python.inspection import ABSENT, describe, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, class_of, real, source_of
@@ -138,7 +138,7 @@ def _has_members(sandbox: Sandbox, value: Any, protocol: type, members: set[str]
         is_hidden = not members.isdisjoint(source.fields or ())
         if is_hidden or not all(attributes.is_stored(sandbox, source, x) for x in sorted(members)):
             raise sandbox.trace.abandon(f"tests {source.label} for {describe(protocol)}")
-    elif is_a(value, Proxy) or kind in (list, tuple, dict):
+    elif (is_a(value, Proxy) and not is_a(value, HolderProxy)) or kind in (list, tuple, dict):
         example = _example(kind)
     elif inspection.is_plain(value) or inspection.is_pure(value):
         example = value

@@ -72,6 +72,7 @@ class Trace:
     abandoned: Abandon | None = None
     error: Exception | None = None  # The first that a recorder raised.
     is_on_gpu: bool = False  # Whether it has met a CuPy array.
+    has_holders: bool = False  # Whether it has made a proxy of `arrays.holders`.
     samples: Samples = field(init=False)
     host_functions: HostFunctions = field(init=False)
     selections: dict[Array, Any] = field(default_factory=dict)
