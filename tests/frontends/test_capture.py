@@ -301,7 +301,7 @@ class State:
 
 
 @pytest.mark.parametrize("effect", [f for name, f in globals().items() if "counts_" in name])
-def test_each_effect_happens_once_with_one_warning(effect):
+def test_each_effect_happens_once(effect):
     def fn(x, state):
         x += 1
         effect(x, state)
@@ -313,8 +313,9 @@ def test_each_effect_happens_once_with_one_warning(effect):
         for _ in range(200):
             compiled(x, state)
     assert state.total() == 200 and (x == 200).all()
-    assert [(w.category, w.filename) for w in caught] == [(FallbackWarning, __file__)]
-    assert stats().traces - traces < 25
+    expected = [(FallbackWarning, __file__)] * (effect is counts_in_an_iterator)
+    assert [(w.category, w.filename) for w in caught] == expected
+    assert stats().traces - traces == 1
 
 
 def test_the_warning_names_the_line_and_the_cause(capsys):
@@ -354,7 +355,7 @@ def test_a_cached_property_compiles_once_it_is_cached():
             return uniform(5)
 
     compiled, lazy = jit(lambda x, lazy: x * lazy.weight), Lazy()
-    with pytest.warns(FallbackWarning, match="computed on demand"):
+    with pytest.warns(FallbackWarning, match="default_rng"):
         compiled(X, lazy)
     traces = stats().traces
     assert_same(compiled(X, lazy), X * lazy.weight)
@@ -379,7 +380,7 @@ def generates(x):
     [
         (lambda x, m: (x + m).filled(0), (np.ma.array(X, mask=X > 1),), "MaskedArray"),
         (lambda x, m: m.sum() + x, (np.ma.array(X, mask=X > 1),), "MaskedArray"),
-        (lambda x, d: x * d["a"], (collections.defaultdict(int),), "defaultdict"),
+        (lambda x, d: x * sum(d), (collections.defaultdict(int),), "defaultdict"),
         (lambda x, rows: x * rows["a"], (np.ones(5, [("a", "f8")]),), "dtype"),
         (lambda x, s: x if s <= {1} else -x, ({1},), "set"),
         (lambda x, name: x if name == "a" else -x, (Name("a"),), "Name"),
@@ -387,7 +388,7 @@ def generates(x):
         (with_match, (collections.deque([2, {"scale": 0.5}]),), "pattern"),
         (lambda x: f"{x}", (), "values"),
         (lambda x: 1.0 in x, (), "searches"),
-        (lambda x: {1, 2}, (), "returns an object of type set"),
+        (lambda x: {}.keys().mapping, (), "returns an object of type mappingproxy"),
         (raises_floating_point_errors, (), "floating-point"),
         (generates, (), "defines a class"),
     ],

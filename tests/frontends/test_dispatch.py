@@ -242,7 +242,7 @@ def test_the_limit_on_ops(monkeypatch):
 
 def test_the_limit_on_guards():
     with pytest.raises(LimitError, match="guards"):
-        jit(lambda x, items: x * len(items), strict=True)(np.zeros(2), [0] * 10**6)
+        jit(lambda x, items: x * max(items), strict=True)(np.zeros(2), [0] * 10**6)
 
 
 def test_a_long_chain_of_views_needs_no_recursion():

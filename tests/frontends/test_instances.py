@@ -214,6 +214,5 @@ def test_fallbacks(fn, cause):
 
 
 def test_a_method_of_a_new_object_is_not_returned_blank():
-    with pytest.warns(fw.FallbackWarning, match="method of an object"):
-        apply = fw.jit(lambda x: Shifted(x).apply)(X)
+    apply = fw.jit(lambda x: Shifted(x).apply, strict=True)(X)
     assert_same(apply(X), X * X + 2)

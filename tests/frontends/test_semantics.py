@@ -383,7 +383,7 @@ def test_in_place_operators_change_the_list_itself(count):
         return -x
 
     check(own, X, count, (1, 2))
-    with pytest.warns(fw.FallbackWarning, match="changes a list"):
+    with pytest.warns(fw.FallbackWarning, match="__imul__ to items"):
         fw.jit(given)(X, items := [1], count)
     assert items == [1, 1]
 

@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.effort import first_call_budget
 from fusewright.frontends.numpy.guards.results import record_result, record_writes
 from fusewright.frontends.numpy.hosting.lending import settle_loans
 from fusewright.frontends.numpy.python import caught
+from fusewright.frontends.numpy.python.containers import Forms
 from fusewright.frontends.numpy.python.sandbox import Sandbox
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.frontends.numpy.rolling import roll, watch
@@ -57,12 +58,17 @@ def record(
     stats.count("traces")
     funds = None if strict else first_call_budget(lambda: sandbox.trace.unrolled)
     symbolic, looped, retraces = Symbolic.ALL, frozenset[Hashable](), 0
+    forms = Forms()
     while True:
-        sandbox = Sandbox(Trace(rolls, strict, symbolic, looped, changed))
+        sandbox = Sandbox(Trace(rolls, strict, symbolic, looped, changed), forms)
         outcome, proxied = _run(sandbox, funds, fn, args, kwargs), sandbox.trace.proxied
         # A builtin may have refused a proxy where it takes a number.
         is_refused = isinstance(outcome, TypeError) and Symbolic.ALL in proxied
-        if isinstance(outcome, Retrace) and outcome.places and retraces < _MAX_RETRACES:
+        if not isinstance(outcome, str):
+            sandbox.containers.reconsider(isinstance(outcome, TypeError) or sandbox.is_misled)
+        if sandbox.containers.is_revised:
+            pass
+        elif isinstance(outcome, Retrace) and outcome.places and retraces < _MAX_RETRACES:
             looped, retraces = outcome.places, retraces + 1
         elif isinstance(outcome, Retrace) and symbolic:
             symbolic = Symbolic(symbolic - 1)
@@ -98,7 +104,8 @@ def _run(
                 if trace.can_roll:
                     trace.tape = roll(trace.tape, trace.guards, trace.numbers, trace.strict)
                 # An interrupt passes the handlers by, so it must leave them nothing to clean up.
-                trace.tape.is_atomic = sandbox.has_handlers
+                # Nor may it find some of the arrays written, while the stores are yet to be made.
+                trace.tape.is_atomic = sandbox.has_handlers or bool(sandbox.stores)
                 trace.tape.finish(trace.numbers.table)
                 trace.numbers.finish()
                 return expression

@@ -26,6 +26,7 @@ from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
 from fusewright.frontends.numpy.library import Recorder, indexing, shortcuts, strided, ufuncs
+from fusewright.frontends.numpy.python import methods
 from fusewright.frontends.numpy.python.caught import fail_as_python
 from fusewright.frontends.numpy.python.inspection import (
     ABSENT,
@@ -228,7 +229,7 @@ class TensorProxy(Proxy):
         if name in library.ATTRIBUTES:
             return invoke(self._trace, library.ATTRIBUTES[name], self)
         if method := host_functions.method_recorder(name):
-            return functools.partial(invoke, self._trace, method, self)
+            return methods.bound(self, name, invoke, self._trace, method, self)
         if name == "__array_namespace__":
             return self._namespace
         if name.startswith("__array"):

@@ -64,6 +64,7 @@ class Guards:
         self._constants: dict[str, object] = {}
         self.checks: list[Guard] = []
         self._actions: list[str] = []
+        self._stores: list[str] = []
         self.drops_imaginary = False
         self._variable_count = 0
         self._specialized: dict[tuple[str, str], Any] = {}  # See `note_specialized`.
@@ -177,6 +178,10 @@ class Guards:
         self._actions.append(f"{name} = {expression}")
         return name
 
+    def store(self, call: str) -> None:
+        """Make this call last. It must run no Python, so that no signal's handler can either."""
+        self._stores.append(call)
+
     def compile(
         self, result: str, kernels: Callable[..., Any], inputs: Iterable[str]
     ) -> CacheEntry:
@@ -188,7 +193,14 @@ class Guards:
             "except RunFailure: return UNCOMPILED",
             "if outputs is None: return MISS",
         ]
-        return self._compile([*run, *self._actions, f"return {result}"], kernels)
+        ending = [*self._actions, *self._stores]
+        if self._actions and self._stores:
+            # An action may run Python, and meet a signal. The kernels have written the arrays by
+            # then, so the call is finished before the exception goes on.
+            again = [*ending, "return reraise(interrupt)"]
+            ending = ["try:", *_indented(self._actions), "except BaseException as interrupt:"]
+            ending += *_indented(again), *self._stores
+        return self._compile([*run, *ending, f"return {result}"], kernels)
 
     def compile_plain(self, host_op_count: int) -> CacheEntry:
         """The entry of a function that has no use for a kernel, and so is best run as it is."""
@@ -261,8 +273,16 @@ class Guards:
 def _tried(lines: list[str]) -> Iterator[str]:
     for start in range(0, len(lines), _GUARDS_PER_TRY):
         yield "try:"
-        yield from (f"  {line}" for line in lines[start : start + _GUARDS_PER_TRY])
+        yield from _indented(lines[start : start + _GUARDS_PER_TRY])
         yield "except Exception as error: return miss_after(error)"
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _reraise(error: BaseException) -> None:
+    raise error
 
 
 def same(left: Any, right: Any) -> bool:
@@ -305,5 +325,6 @@ _NAMES = {
     "complex_warning_raises": _complex_warning_raises,
     "errstate": errstate.current,
     "miss_after": _miss_after,
+    "reraise": _reraise,
     "same": same,
 }

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import gc
 import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Iterator
+from types import MethodType
 from typing import Any
+
+import numpy as np
 
 from fusewright.frontends.memory import Footprint
 from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, PastLimit, Place, too_nested
@@ -20,12 +25,15 @@ from fusewright.frontends.numpy.arrays.views import Pick, picked
 from fusewright.frontends.numpy.guards.guards import tuple_of
 from fusewright.frontends.numpy.python import instances
 from fusewright.frontends.numpy.python.inspection import describe, is_plain, is_pure, is_record
+from fusewright.frontends.numpy.python.methods import BoundMethod, is_builtin_method
 from fusewright.frontends.numpy.python.sandbox import Sandbox
 from fusewright.frontends.numpy.python.standins import StandIn, source_of
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Trace
 
 MAX_RETURNED = 50_000
+
+_DICT_VIEWS: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
 
 
 def record_writes(trace: Trace) -> None:
@@ -92,7 +100,7 @@ def record_result(sandbox: Sandbox, result: Any, place: Place | None = None) -> 
     returned, stored = expressions[0], iter(expressions[1:])
     for store in sandbox.stores:
         values = itertools.islice(stored, len(store.values))
-        guards.compute(guards.call(store.function, *store.target, *values))
+        guards.store(guards.call(store.function, *store.target, *values))
     return returned
 
 
@@ -125,17 +133,15 @@ class _ResultBuilder:
             raise too_nested()
         if self._is_callers(node):
             return
-        if type(node) in (slice, frozenset) and not is_plain(node):
-            self.sandbox.is_misled = True
         if issubclass(type(node), Holder):
             for part in node._parts():
                 self.survey(part, enclosing)
         elif issubclass(type(node), Proxy):
             if isinstance(node._traced, Array):
                 self.returned.setdefault(node._traced.storage, set()).add(node._traced)
-        elif id(node) not in self.surveyed and not (is_plain(node) or is_pure(node)):
+        elif id(node) not in self.surveyed and not _is_constant(node):
             self.surveyed.add(id(node))
-            for child in _children(node):
+            for child in self._children(node):
                 self.survey(child, enclosing | {id(node)})
 
     def _is_callers(self, node: Any) -> bool:
@@ -159,19 +165,31 @@ class _ResultBuilder:
             return self.names[id(node)]
         if issubclass(kind, Proxy):
             return self._array(node._traced)
-        if is_plain(node) or is_pure(node):
+        if _is_constant(node):
             return self.guards.constant(node)
         if id(node) not in self.names:
-            items = [self.expression(child) for child in _children(node)]
+            items = [self.expression(child) for child in self._children(node)]
             self.names[id(node)] = self.guards.compute(self._container(node, items))
         return self.names[id(node)]
 
     def _container(self, node: Any, items: list[str]) -> str:
-        kind = type(node)
+        kind, call, constant = type(node), self.guards.call, self.guards.constant
+        if kind is StandIn and type(source_of(node).value) is MethodType:
+            return call(MethodType, f"{source_of(node).name}.__func__", *items)
         if kind is StandIn:
             source = source_of(node)
             constants = map(self.guards.constant, (type(source.value), tuple(source.fields or ())))
             return self.guards.call(instances.rebuild, *constants, *items)
+        if kind is BoundMethod or is_builtin_method(node):
+            return call(getattr, *items, constant(getattr(node, "name", None) or node.__name__))
+        if kind in _DICT_VIEWS:
+            return f"{items[0]}.{kind.__name__.removeprefix('dict_')}()"
+        if kind is functools.partial:
+            return call(kind, *items[:-1], f"**{items[-1]}")
+        if kind in (slice, MethodType):
+            return call(kind, *items)
+        if kind in (set, frozenset):
+            return call(kind, tuple_of(items))
         if kind is tuple:
             return tuple_of(items)
         if kind is list:
@@ -183,6 +201,11 @@ class _ResultBuilder:
             return f"{{{pairs}}}" if kind is dict else self.guards.call(kind, f"{{{pairs}}}")
         fields = (each.name for each in dataclasses.fields(node))
         return self.guards.call(kind, *map("{}={}".format, fields, items))
+
+    def _children(self, node: Any) -> Iterator[Any]:
+        if type(node) is StandIn and type(method := source_of(node).value) is MethodType:
+            return iter([self.sandbox.wrapper_of(method.__self__)])
+        return _children(node)
 
     def _array(self, array: Array) -> str:
         if id(array) not in self.names:
@@ -230,6 +253,10 @@ class _ResultBuilder:
         return root.is_contiguous and self.tape.is_host_result(root.read(self.tape))
 
 
+def _is_constant(node: Any) -> bool:
+    return is_plain(node) or is_pure(node) or type(node) in (np.finfo, np.iinfo)
+
+
 def _children(node: Any) -> Iterator[Any]:
     kind = type(node)
     if kind is StandIn:
@@ -237,7 +264,19 @@ def _children(node: Any) -> Iterator[Any]:
         if fields is None:
             raise Abandon("returns a method of an object that it has made")
         yield from fields.values()
-    elif kind in (tuple, list) or (isinstance(node, tuple) and is_record(kind)):
+    elif kind is BoundMethod:
+        yield node.owner
+    elif is_builtin_method(node):
+        yield node.__self__
+    elif kind is MethodType:
+        yield from (node.__func__, node.__self__)
+    elif kind in _DICT_VIEWS:
+        yield next(x for x in gc.get_referents(node) if isinstance(x, dict))
+    elif kind is functools.partial:
+        yield from (node.func, *node.args, node.keywords)
+    elif kind is slice:
+        yield from (node.start, node.stop, node.step)
+    elif kind in (tuple, list, set, frozenset) or (isinstance(node, tuple) and is_record(kind)):
         yield from node
     elif kind in (dict, OrderedDict):
         yield from (*node, *node.values())

@@ -95,6 +95,10 @@ class _Search:
             pending += [x for x in self._named() if type(x) not in _LEAVES and id(x) not in seen]
         return self._arrays
 
+    def has_met(self, objects: Sequence[Any], names: frozenset[Any]) -> bool:
+        is_named = bool(names) and not self._names.isdisjoint(names | _COMPUTED_NAMES)
+        return is_named or any(id(value) in self._seen for value in objects)
+
     def _named(self) -> list[Any]:
         """What is reached only if some code asks for it by name."""
         names, found = self._names, list[Any]()
@@ -189,6 +193,16 @@ def may_reach(starts: Sequence[Any], targets: Sequence[NDArray]) -> bool:
         if any(strides.may_overlap(array, x) for x in (near if owner.flags.owndata else targets)):
             return True
     return False
+
+
+def may_read(starts: Sequence[Any], objects: Sequence[Any], names: frozenset[Any]) -> bool:
+    """False only if that code can reach none of the `objects`, and no global of these `names`."""
+    search = _Search(starts)
+    try:
+        search.arrays()
+    except _Opaque:
+        return True
+    return search.has_met(objects, names)
 
 
 @dataclass(slots=True, eq=False)

@@ -1,13 +1,20 @@
-"""Runs a clone of the user's Python, guarding all that it reads and refusing all that it changes.
+"""Runs a clone of the user's Python, guarding all that it reads and deferring all that it changes.
 
 sandbox          makes the clone, and wraps each value that reaches it (`inspection` helps)
 standins         are what it holds in place of objects
 attributes       reads through a stand-in
 special_methods  applies an operator to one
 instances        are the objects that the clone makes itself
+containers       are the caller's lists and dicts: copies, or `lazy` stand-ins
+methods          are the bound methods of those, and of arrays
 classes          guards what their classes declare
 replacements     are the builtins that would tell a wrapper from the real thing
 onlookers        keeps a debugger's look at a wrapper from ending the trace
+
+What the clone changes outside itself becomes `stores`, which the cache entry makes last:
+
+overlays         keep them by object and key, and guard which objects are one
+assignments      are those to attributes, `environments` to globals, `cells` to captured variables
 
 Some instructions reach no wrapper:
 

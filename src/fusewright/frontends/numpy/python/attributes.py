@@ -7,7 +7,7 @@ from enum import Enum
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from fusewright.frontends.numpy.python import caught, inspection, special_methods
+from fusewright.frontends.numpy.python import assignments, caught, inspection, special_methods
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
 from fusewright.frontends.numpy.python.standins import Source
 from fusewright.frontends.numpy.record.trace import Symbolic
@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
 
 _UNSTORED = object()  # An attribute that `__getattr__` gives.
+_UNCACHED = object()  # A cached property that has yet to be computed.
 
 
 def read(sandbox: Sandbox, source: Source, attribute: str) -> Any:
+    if source.lazy:
+        return source.lazy.attribute(attribute)
     if source.fields is not None:
         if attribute in source.fields:
             return source.fields[attribute]
@@ -27,11 +30,18 @@ def read(sandbox: Sandbox, source: Source, attribute: str) -> Any:
         if type(declared := sandbox.declared(source, attribute)) is functools.cached_property:
             source.fields[attribute] = sandbox.wrap_constant(declared.func)(source.wrapper)
             return source.fields[attribute]
+    elif is_assigned(sandbox, source, attribute):
+        sandbox.loops.note_own_value()
+        return source.overlays[attribute].get(attribute)
     if attribute not in source.attributes:
         source.attributes[attribute] = _look_up(sandbox, source, attribute)
     found = source.attributes[attribute]
     if found is _UNSTORED:
         return special_methods.call(sandbox, source, "__getattr__", attribute)
+    if found is _UNCACHED:
+        value = sandbox.wrap_constant(sandbox.declared(source, attribute).func)(source.wrapper)
+        assignments.defer(sandbox, source, source.overlays[attribute], attribute, value)
+        return value
     if found is ABSENT:
         _lack(sandbox, source, attribute)
     if type(found) is not property:
@@ -73,6 +83,9 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
         is_missing = declared is ABSENT and not is_a(owner, type | ModuleType)
         if is_missing and inspection.has_ordinary_lookup(owner):
             return _UNSTORED
+        is_cached = type(declared) is functools.cached_property and declared.attrname == attribute
+        if is_cached and source.overlays.get(attribute):
+            return _UNCACHED
         raise sandbox.trace.abandon(f"reads {label}, which is computed on demand")
     value = getattr(owner, attribute, ABSENT)
     if value is ABSENT:
@@ -82,6 +95,14 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
     name = sandbox.guards.read_attribute(source.name, attribute)
     is_constant = inspection.is_library_module(owner) or is_a(owner, Enum)  # Such as `np.pi`.
     return sandbox.wrap(value, name, label, Symbolic.NONE if is_constant else Symbolic.ALL)
+
+
+def is_assigned(sandbox: Sandbox, source: Source, attribute: str) -> bool:
+    """Whether the clone has given it a value, of which the real object knows nothing."""
+    if source.fields is not None:
+        return attribute in source.fields
+    overlay = assignments.overlay_of(sandbox, source, attribute)
+    return overlay is not None and overlay.get(attribute) is not ABSENT
 
 
 def is_stored(sandbox: Sandbox, source: Source, attribute: str) -> bool:

@@ -58,6 +58,8 @@ def _construct(trace: Trace, kind: type, /, *args: Any, **kwargs: Any) -> Any:
 def _length(*args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and is_a(args[0], proxies.ArrayProxy | holders.Holder) and not kwargs:
         return proxies.length(args[0])
+    if len(args) == 1 and type(args[0]) is StandIn and source_of(args[0]).lazy and not kwargs:
+        return source_of(args[0]).lazy.len()
     return caught.call_builtin(len, *args, **kwargs)
 
 

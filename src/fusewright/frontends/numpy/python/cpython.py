@@ -31,6 +31,9 @@ _EXTRA_STACK = 3
 
 _INTERRUPTS = "KeyboardInterrupt", "TimeoutError"
 
+RESHAPERS = {"clear", "insert", "move_to_end", "pop", "popitem", "remove", "reverse", "sort"}
+"""The methods that remove or move the items of a list or a dict."""
+
 _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _VARIABLES = {"LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL"}
 _READS = {"LOAD_ATTR", "LOAD_METHOD", "BINARY_SUBSCR", "BINARY_OP", "PUSH_NULL", "PRECALL", "CALL"}
@@ -48,14 +51,17 @@ class Probes(NamedTuple):
     callee: Callable[[Any], Any]  # Gives what to call.
     exception_class: Callable[[Any], Any]  # Gives what to raise, or to match in an `except`.
     pattern_class: Callable[[tuple[Any, Any]], Any]  # Of a class and a subject, gives a class.
+    container: Callable[[Any], Any]  # Gives the owner of one of the `RESHAPERS`, or of a `del`.
     # The rest only look.
+    global_store: Callable[[tuple[Any, str]], None]  # Of a value and a name.
+    global_deletion: Callable[[str], None]
     pattern_subject: Callable[[Any], None]  # Of a sequence or mapping pattern.
     private_read: Callable[[tuple[Any, str]], None]  # Of an owner, and a name that starts with `_`.
     owner: Callable[[Any], None]  # Of an attribute that is assigned or deleted.
     handler: Callable[[BaseException], None]  # On entering an `except`, `finally` or `__exit__`.
     iteration: Callable[[None], None]  # Before each jump back.
     local_poll: Callable[[Any], None]  # Of a variable that alone decides whether a loop ends.
-    shared_poll: Callable[[None], None]  # The same, for a global or a captured variable.
+    shared_poll: Callable[[str], None]  # The same, of the name of a global or a captured variable.
 
 
 # Private names.
@@ -128,13 +134,11 @@ class Refusal(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def refusal(code: CodeType) -> Refusal | None:
-    """Why `code` must not be cloned: it or a function inside it stores where no wrapper sees,
-    or waits for an interrupt."""
+    """Why `code` must not be cloned: it or a function inside it defines a class, or waits for
+    an interrupt."""
     for instruction in dis.get_instructions(code):
         opname, operand = instruction.opname, instruction.argval
-        if opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
-            cause = f"assigns to the global {operand}"
-        elif opname == "LOAD_BUILD_CLASS":
+        if opname == "LOAD_BUILD_CLASS":
             cause = "defines a class"
         elif opname == "LOAD_GLOBAL" and operand in _INTERRUPTS and has_handlers(code):
             cause = f"may handle a {operand}, which would pass its handler by in a kernel"
@@ -265,11 +269,21 @@ def _probe_statements(draft: _Draft, probes: Probes) -> None:
             case "LOAD_ATTR" | "LOAD_METHOD" if each.operand.startswith("_"):
                 read = [_Instruction("COPY", 1), draft.load(each.operand), pair]
                 group[:0] = [*read, *through(probes.private_read), _Instruction("POP_TOP")]
+            case "LOAD_ATTR" | "LOAD_METHOD" if each.operand in RESHAPERS:
+                group[:0] = through(probes.container)
+            case "DELETE_SUBSCR":
+                group[:0] = through(probes.container, 2)
+            case "STORE_GLOBAL":
+                store = [_Instruction("COPY", 1), draft.load(each.operand), pair]
+                group[:0] = [*store, *through(probes.global_store), _Instruction("POP_TOP")]
+            case "DELETE_GLOBAL":
+                name = draft.load(each.operand)
+                group[:0] = [name, *through(probes.global_deletion), _Instruction("POP_TOP")]
             case "STORE_ATTR" | "DELETE_ATTR":
                 group[:0] = show(probes.owner)
             case "PUSH_EXC_INFO":
                 group += show(probes.handler)
-            case name if "BACKWARD" in name and "NO_INTERRUPT" not in name:
+            case jump if "BACKWARD" in jump and "NO_INTERRUPT" not in jump:
                 group[:0] = show(probes.iteration, top=False)
 
 
@@ -278,7 +292,8 @@ def _probe_polls(draft: _Draft, probes: Probes) -> None:
         load = draft.originals[at]
         is_captured = load.name == "LOAD_DEREF" and load.operand in draft.captured
         if is_captured or load.name == "LOAD_GLOBAL":
-            draft.groups[at][:0] = draft.show(probes.shared_poll, top=False)
+            test = [draft.load(load.operand), *draft.through(probes.shared_poll)]
+            draft.groups[at][:0] = [*test, _Instruction("POP_TOP")]
         else:
             draft.groups[at] += draft.show(probes.local_poll)
 

@@ -11,7 +11,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Sequence
-from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
+from types import FunctionType, MethodType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.abandon import CLONE_MARK
@@ -71,24 +71,6 @@ def rebuild(kind: type, names: Sequence[str], *values: Any) -> Any:
     for name, value in zip(names, values, strict=True):
         object.__setattr__(instance, name, value)
     return instance
-
-
-def store(sandbox: Sandbox, instance: Any, name: str, value: Any) -> None:
-    """`object.__setattr__`."""
-    if type(instance) is not StandIn:
-        raise sandbox.trace.abandon(f"assigns to {name} through object.__setattr__")
-    source = source_of(instance)
-    if source.fields is None or is_a(source.value, tuple):
-        raise sandbox.trace.abandon(f"changes {source.label}.{name}")
-    declared = sandbox.declared(source, name)
-    if type(declared) is property and declared.fset:
-        sandbox.wrap_constant(declared.fset)(instance, value)
-    elif type(declared) is MemberDescriptorType or (
-        type(source.value).__dictoffset__ and not hasattr(type(declared), "__set__")
-    ):
-        source.fields[name] = value
-    else:
-        raise sandbox.trace.abandon(f"assigns to {name} of {source.label} in an unusual way")
 
 
 def check_owner(sandbox: Sandbox, owner: Any) -> None:

@@ -35,8 +35,14 @@ class LoopWatch:
     countdown: int = _CHECK_INTERVAL
     idle_iterations: int = 0
     op_count: int = 0
-    polls: dict[Hashable, tuple[FrameType, int]] = field(default_factory=dict)
-    """For a test and its subject, the frame that last made it, and how often that has."""
+    polls: dict[Hashable, tuple[FrameType, int, int | None]] = field(default_factory=dict)
+    """For a test and its subject: the frame that last made it, how often that has, and the line."""
+
+    def note_own_value(self) -> None:
+        """The clone reads what it has stored. A test that is doing so waits for no other thread."""
+        for key, (frame, _, line) in list(self.polls.items()):
+            if frame.f_lineno == line:
+                del self.polls[key]
 
 
 def _sandbox() -> Sandbox:
@@ -79,6 +85,8 @@ def _pattern_subject(value: Any) -> None:
     """Such a pattern looks at a flag of the type, and would silently pass a stand-in by."""
     if type(value) is StandIn:
         sandbox = _sandbox()
+        if source_of(value).lazy:
+            raise sandbox.containers.refuse(source_of(value), "a pattern")
         if subtyping.is_instance(sandbox, value, (Sequence, Mapping)):
             label = source_of(value).label
             raise sandbox.trace.abandon(f"matches {label} against a sequence or mapping pattern")
@@ -91,6 +99,19 @@ def _private_read(pair: tuple[Any, str]) -> None:
 
 def _owner(value: Any) -> None:
     instances.check_owner(_sandbox(), value)
+
+
+def _container(value: Any) -> Any:
+    return _sandbox().containers.watched(value)
+
+
+def _global_store(pair: tuple[Any, str]) -> None:
+    environment: Any = sys._getframe(1).f_globals
+    environment.store(pair[1], pair[0])
+
+
+def _global_deletion(name: str) -> None:
+    raise _sandbox().trace.abandon(f"deletes the global {name}")
 
 
 def _handler(error: BaseException) -> None:
@@ -122,15 +143,17 @@ def _local_poll(value: Any) -> None:
         _count_poll(sandbox, source)
 
 
-def _shared_poll(_: None) -> None:
-    _count_poll(_sandbox(), None)
+def _shared_poll(name: str) -> None:
+    environment: Any = sys._getframe(1).f_globals
+    if name not in environment.overlay.stores:
+        _count_poll(_sandbox(), None)
 
 
 def _count_poll(sandbox: Sandbox, subject: Hashable) -> None:
     frame = sys._getframe(2)
     polls, key = sandbox.loops.polls, (id(frame.f_code), frame.f_lasti, subject)
-    last, count = polls.get(key, (None, 0))
-    polls[key] = frame, (count := count + 1 if last is frame else 1)
+    last, count, _ = polls.get(key, (None, 0, None))
+    polls[key] = frame, (count := count + 1 if last is frame else 1), frame.f_lineno
     if count == MAX_POLLS:
         raise sandbox.trace.abandon("loops until a value changes that it does not change itself")
 
@@ -140,6 +163,9 @@ PROBES = Probes(
     callee=_callee,
     exception_class=_exception_class,
     pattern_class=_pattern_class,
+    container=_container,
+    global_store=_global_store,
+    global_deletion=_global_deletion,
     pattern_subject=_pattern_subject,
     private_read=_private_read,
     owner=_owner,

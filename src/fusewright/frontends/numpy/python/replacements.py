@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.arrays import proxies
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.python import caught, instances, subtyping
+from fusewright.frontends.numpy.python import assignments, caught, instances, subtyping
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
 from fusewright.frontends.numpy.python.standins import class_of
 from fusewright.frontends.numpy.record import sizes
@@ -57,11 +57,22 @@ def _setattr(sandbox: Sandbox, value: Any, name: str, item: Any, /) -> None:
 
 def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
     """From Python 3.12, real floats are summed with compensation."""
+    if type(items) in (list, tuple) and type(start) is int and all(map(_is_given_float, items)):
+        return proxies.invoke(sandbox.trace, _sum_of_numbers, tuple(items), start)
     return sum(map(_addend, items), _addend(start))
 
 
+def _sum_of_numbers(trace: Trace, items: tuple[Any, ...], start: int) -> Any:
+    return trace.evaluate(sum, items, start)
+
+
+def _is_given_float(value: Any) -> bool:
+    is_given = type(value) is proxies.ScalarProxy and not value._traced.computed
+    return is_given and class_of(value) is float
+
+
 def _addend(value: Any) -> Any:
-    return value if class_of(value) is int else proxies.specialized(value)
+    return proxies.specialized(value) if class_of(value) in (float, complex) else value
 
 
 def _extreme(function: Any, beats: Any, sandbox: Sandbox, /, *args: Any, **kwargs: Any) -> Any:
@@ -110,7 +121,7 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(min): functools.partial(_extreme, min, operator.lt),
     id(super): instances.make_super,
     id(object.__init__): instances.initialize,
-    id(object.__setattr__): instances.store,
+    id(object.__setattr__): assignments.store,
     id(copy.copy): _copy,
     id(copy.deepcopy): _copy,
     id(dataclasses.replace): _replace,

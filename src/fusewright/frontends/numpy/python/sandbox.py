@@ -5,14 +5,14 @@ it reads from them is guarded in the cache entry, and wrapped:
 
     number, string, None, dtype     itself (a `ScalarProxy`, for a number that may change)
     array                           an `ArrayProxy`
-    list, tuple, dict               a copy with wrapped items, checked for changes at the end
+    list, tuple, dict               a copy with wrapped items, or a lazy stand-in: see `containers`
     callable listed as pure         itself
-    anything else                   a read-only `StandIn`, which guards and wraps each read
+    anything else                   a `StandIn`, which guards and wraps each read
 
 Calling a stand-in runs a clone of the Python function, or the recorder of the NumPy function, that
-it stands for, or makes an instance of the class (see `instances`). Every other call, and every
-store to an object that the clone did not make, abandons the trace *before* it has an effect, so a
-fallback can simply call the real function.
+it stands for, or makes an instance of the class (see `instances`). A store to an object that the
+clone did not make is deferred (see `overlays`). Every other call or change abandons the trace
+*before* it has an effect, so a fallback can simply call the real function.
 
 What no wrapper sees, such as `is` and `except`, is seen by `probes` in the clone's code.
 """
@@ -22,9 +22,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import itertools
-import operator
 import sys
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from types import (
     BuiltinMethodType,
@@ -40,7 +38,7 @@ import numpy as np
 
 from fusewright import budget
 from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.abandon import CLONE_MARK, MAX_NESTING, Abandon, too_nested
+from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, too_nested
 from fusewright.frontends.numpy.arrays import flags, flat, holders, memmaps, proxies  # noqa: F401
 from fusewright.frontends.numpy.guards.guards import Aliases, HasKeys
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
@@ -50,10 +48,13 @@ from fusewright.frontends.numpy.python import (
     cpython,
     inspection,
     instances,
+    methods,
     special_methods,
 )
 from fusewright.frontends.numpy.python.cells import Cells
 from fusewright.frontends.numpy.python.classes import Classes
+from fusewright.frontends.numpy.python.containers import Containers, Forms
+from fusewright.frontends.numpy.python.environments import Environment
 from fusewright.frontends.numpy.python.identity import Identities
 from fusewright.frontends.numpy.python.inspection import (
     Transparent,
@@ -62,6 +63,8 @@ from fusewright.frontends.numpy.python.inspection import (
     is_plain,
     is_scalar,
 )
+from fusewright.frontends.numpy.python.lazy import SHORT
+from fusewright.frontends.numpy.python.overlays import Overlays
 from fusewright.frontends.numpy.python.probes import PROBES, LoopWatch
 from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.python.standins import Source, StandIn, real, source_of
@@ -69,13 +72,11 @@ from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.runtime.cuda.cupy import is_cupy_array
 
-_MAX_SYMBOLIC_ITEMS = 16  # A longer list of numbers is a table, and is best a constant.
-
 
 class Sandbox:
     """The wrappers of one trace."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, forms: Forms) -> None:
         self.trace = trace
         self.guards = trace.guards
         self.is_misled = False  # Whether plain numbers in place of their proxies may do better.
@@ -84,13 +85,15 @@ class Sandbox:
         self.classes = Classes(trace.guards)
         self.identities = Identities(self)
         self.cells = Cells(self)
+        self.overlays = Overlays(trace.guards)
+        self.containers = Containers(self, forms)
         self.stores: list[Store] = []  # In the order in which the cache entry makes them.
         self.loops = LoopWatch()
         self._nesting = 0
         self._by_value: dict[int, Source] = {}
         self._by_wrapper: dict[int, Source] = {}
         self._constants: dict[int, Any] = {}
-        self._environments: dict[int, _Environment] = {}
+        self._environments: dict[int, Environment] = {}
         trace.numpy = functools.partial(self.wrap_constant, np)
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -109,12 +112,8 @@ class Sandbox:
 
     def finish(self) -> None:
         """Make the checks that need the whole run."""
-        for source in self._by_value.values():
-            if source.items is not None:
-                now = _contents(source.wrapper)
-                if len(now) != len(source.items) or any(map(operator.is_not, now, source.items)):
-                    kind = type(source.value).__name__
-                    raise Abandon(f"changes a {kind} that it did not create ({source.label})")
+        appends = self.containers.finish()
+        self.stores += *self.overlays.finish(), *appends
         self.cells.finish()
         self.identities.finish()
 
@@ -124,12 +123,17 @@ class Sandbox:
             source.value = None
         self.identities.close()
         self.cells.close()
+        self.overlays.close()
+        self.containers.close()
         self.stores.clear()
         self.loops.polls.clear()
         self.trace.close()
 
     def source_of(self, wrapper: object) -> Source | None:
         return self._by_wrapper.get(id(wrapper))
+
+    def wrapper_of(self, value: object) -> Any:
+        return self._by_value[id(value)].wrapper
 
     def is_made(self, source: Source) -> bool:
         """Whether `source` is a blank or one of its methods, and so must not leave the trace."""
@@ -178,7 +182,9 @@ class Sandbox:
             return value
         if kind is tuple or (issubclass(kind, tuple) and inspection.is_record(kind)):
             self.classes.freeze(kind)
-            copy = tuple.__new__(kind, self._wrap_items(value, name, label, role))
+            if role is Symbolic.ALL and len(value) > SHORT:
+                role = Symbolic.NONE  # It is a table.
+            copy = tuple.__new__(kind, self.wrap_items(value, name, label, role))
             # Equal tuples need not stay one, so each read gets a copy of its own.
             self._by_wrapper[id(copy)] = Source(value, name, label, copy)
             return copy
@@ -188,13 +194,13 @@ class Sandbox:
 
         source = Source(value, name, label)
         if kind is np.ndarray or is_cupy_array(value):
-            return self._enter(
+            return self.enter(
                 source, proxies.to_proxy(self.trace, self.trace.external(value, name))
             )
         if kind is np.memmap:
-            return self._enter(source, memmaps.enter(trace, value, name, label))
-        if kind is list or (kind in (dict, OrderedDict) and is_plain(tuple(value))):
-            return self._copy(source, role)
+            return self.enter(source, memmaps.enter(trace, value, name, label))
+        if (container := self.containers.wrap(source, role)) is not None:
+            return container
         is_known = library.recorder_of(value) or id(value) in REPLACEMENTS or is_declared(value)
         if is_known:
             guards.require_same(name, value)  # Each read of `np.add.reduce` makes a new object.
@@ -202,39 +208,20 @@ class Sandbox:
             guards.require_type(name, kind)
             if issubclass(kind, ModuleType | type):
                 guards.require_identical(name, value)
-        return self._enter(source, StandIn(self, source))
+        return self.enter(source, StandIn(self, source))
 
     def stand_in_for(self, value: Any, label: str) -> Any:
         """A stand-in for an object that only the cache entry holds."""
         source = Source(value, self.guards.constant(value), label)
-        return self._enter(source, StandIn(self, source))
+        return self.enter(source, StandIn(self, source))
 
-    def _enter(self, source: Source, wrapper: Any) -> Any:
+    def enter(self, source: Source, wrapper: Any) -> Any:
         source.wrapper = wrapper
         self._by_value[id(source.value)] = self._by_wrapper[id(wrapper)] = source
         return wrapper
 
-    def _copy(self, source: Source, role: Symbolic) -> Any:
-        value = source.value.copy()  # Another thread may be changing it.
-        copy = self._enter(source, type(value)())  # Entered while empty, since it may hold itself.
-        items = self._wrap_items(value, source.name, source.label, role)
-        if type(copy) is OrderedDict:
-            # `==` goes by the order of insertion, which `move_to_end` does not change.
-            inserted = self.guards.call(_inserted_keys, source.name)
-            copy |= dict.fromkeys(self.read(_inserted_keys(source.value), inserted, source.label))
-            for key in value:
-                copy.move_to_end(key)
-        if isinstance(copy, dict):
-            copy.update(zip(value, items, strict=True))
-        else:
-            copy.extend(items)
-        source.items = _contents(copy)
-        return copy
-
-    def _wrap_items(self, container: Any, name: str, label: str, role: Symbolic) -> list[Any]:
+    def wrap_items(self, container: Any, name: str, label: str, role: Symbolic) -> list[Any]:
         self.guards.require_type(name, type(container))
-        if role is Symbolic.ALL and len(container) > _MAX_SYMBOLIC_ITEMS:
-            role = role if isinstance(container, dict) else Symbolic.NONE
         keys: Sequence[Any] = range(len(container))
         if isinstance(container, dict):
             keys = tuple(container)
@@ -295,7 +282,12 @@ class Sandbox:
             return part("__wrapped__")  # type: ignore[no-any-return]
         if type(value) is MethodType and not inspection.is_library_function(value.__func__):
             return MethodType(part("__func__"), part("__self__"))
+        if methods.is_builtin_method(value):
+            owner, name = part("__self__"), part("__name__")
+            if type(owner) is not StandIn or source_of(owner).lazy:
+                return self.containers.method(owner, name)
         if type(value) is functools.partial:
+            self.containers.want_copy(value.keywords)
             return functools.partial(part("func"), *part("args"), **part("keywords"))
         if is_a(value, type):
             if inspection.is_record(value) or inspection.is_bare_exception_class(value):
@@ -314,12 +306,17 @@ class Sandbox:
         if any(x.is_shared and x.is_assigned for x in self.cells.variables.values()):
             raise self.trace.abandon("calls a host function after a store that it might read")
 
+        given = [function]
+
         def reveal(argument: Any) -> Any:
             if type(argument) is not StandIn:
                 return argument
+            if source_of(argument).lazy:
+                raise self.containers.refuse(source_of(argument), function.__name__)
             if self.is_made(source_of(argument)):
                 raise self.trace.abandon("passes a host function an object that it has made")
             self.guards.require_identical(source_of(argument).name, real(argument))
+            given.append(real(argument))
             return Opaque(real(argument))
 
         def record(trace: Trace, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -328,7 +325,10 @@ class Sandbox:
             )
 
         keywords = {name: reveal(argument) for name, argument in kwargs.items()}
-        return holders.call(self.trace, function, record, list(map(reveal, args)), keywords)
+        positional = list(map(reveal, args))
+        if not self.overlays.keep_from(tuple(given), self.containers.changed_copies()):
+            raise self.trace.abandon(f"calls {function.__name__} after a store that it may read")
+        return holders.call(self.trace, function, record, positional, keywords)
 
     def _clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name
@@ -339,6 +339,7 @@ class Sandbox:
         closure = enumerate(zip(function.__closure__ or (), code.co_freevars, strict=True))
         cells = [self.cells.enter(x, f"{name}.__closure__[{at}]", n).copy for at, (x, n) in closure]
         clone = self.clone_with(function, cells)
+        self.containers.want_copy(function.__kwdefaults__)
         for defaults in ("__defaults__", "__kwdefaults__"):
             if getattr(function, defaults) is not None:
                 setattr(clone, defaults, self.attribute(source, defaults))
@@ -361,7 +362,7 @@ class Sandbox:
 
         key = id(function.__globals__)
         if key not in self._environments:
-            self._environments[key] = _Environment(self, function)
+            self._environments[key] = Environment(self, function)
         code = cpython.instrumented(code, PROBES)
         clone = FunctionType(code, self._environments[key], function.__name__, None, (*cells,))
         clone.__qualname__ = function.__qualname__
@@ -381,31 +382,6 @@ class Sandbox:
         return self.read(sys.modules[name], f"{loaded}[{name!r}]", name)
 
 
-class _Environment(dict[str, Any]):
-    """The globals of the clones from one module, filled in as they are read."""
-
-    def __init__(self, sandbox: Sandbox, function: Any) -> None:
-        self.sandbox = sandbox
-        self.scopes = function.__globals__, function.__builtins__
-        importer = functools.partial(sandbox.import_module, function.__globals__.get("__package__"))
-        # The other builtins are for a debugger's prompt. A clone finds them through `__missing__`.
-        builtins = {**function.__builtins__, "__import__": importer}
-        super().__init__({CLONE_MARK: sandbox, "__builtins__": builtins})
-
-    def __missing__(self, name: str) -> Any:
-        self[name] = value = self._read(name)
-        return value
-
-    def _read(self, name: str) -> Any:
-        guards = self.sandbox.guards
-        for scope in self.scopes:
-            if name in scope:
-                variable = guards.read(f"{guards.constant(scope)}[{name!r}]")
-                return self.sandbox.wrap(scope[name], variable, name)
-            guards.require_absent(name, scope, f"a global named {name}")
-        raise KeyError(name)
-
-
 def _parameters(function: Any) -> Iterator[str]:
     """A name for each positional argument."""
     bound = 0
@@ -415,11 +391,3 @@ def _parameters(function: Any) -> Iterator[str]:
     if type(function) is FunctionType:
         yield from function.__code__.co_varnames[bound : function.__code__.co_argcount]
     yield from map("args[{}]".format, itertools.count())
-
-
-def _inserted_keys(mapping: dict[Any, Any]) -> tuple[Any, ...]:
-    return tuple(dict.keys(mapping))
-
-
-def _contents(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)

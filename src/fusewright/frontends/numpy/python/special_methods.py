@@ -9,7 +9,7 @@ import numpy as np
 
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays import operators, proxies
-from fusewright.frontends.numpy.python import inspection, instances
+from fusewright.frontends.numpy.python import assignments, inspection
 from fusewright.frontends.numpy.python.inspection import ABSENT, describe, is_a
 from fusewright.frontends.numpy.python.standins import Source, StandIn, class_of, source_of
 
@@ -56,14 +56,16 @@ def operate(sandbox: Sandbox, source: Source, method: str, /, *args: Any) -> Any
 def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a special method of the class of `source`."""
     kind = type(source.value)
+    if source.lazy:
+        return source.lazy.call(method, *args)
     if method == "__getitem__" and (recorder := library.SUBSCRIPTS.get(id(source.value))):
         sandbox.guards.require_identical(source.name, source.value)
         return proxies.invoke(sandbox.trace, recorder, *args)
     if inspection.is_user_method(sandbox.classes.find(kind, method)[0]):
         return user_method(sandbox, source, method)(source.wrapper, *args, **kwargs)
     declared = sandbox.declared(source, method)
-    if method == "__setattr__" and declared is object.__setattr__:
-        return instances.store(sandbox, source.wrapper, *args)
+    if method == "__setattr__" and declared in assignments.ORDINARY:
+        return assignments.store(sandbox, source.wrapper, *args)
     if method in ("__setattr__", "__delattr__"):
         raise sandbox.trace.abandon(f"changes {source.label}.{args[0]}")
     if method in _BINARY_METHODS and declared is ABSENT:

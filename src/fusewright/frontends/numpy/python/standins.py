@@ -22,8 +22,9 @@ class Source:
     name: str  # Its variable in the cache entry.
     label: str  # What the user calls it.
     wrapper: Any = None
-    items: list[Any] | None = None  # What the copy of a container started with.
+    lazy: Any = None  # For a container of which only some items are read: see `lazy`.
     attributes: dict[str, Any] = field(default_factory=dict)
+    overlays: dict[str, Any] = field(default_factory=dict)  # See `assignments.overlay_of`.
     fields: dict[str, Any] | None = None  # Of an object that the clone made: see `instances`.
     callee: Callable[..., Any] | None = None
 

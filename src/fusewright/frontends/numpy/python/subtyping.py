@@ -135,7 +135,7 @@ def _has_members(sandbox: Sandbox, value: Any, protocol: type, members: set[str]
     if type(value) is StandIn:
         source = source_of(value)
         example, name = source.value, source.name
-        is_hidden = not members.isdisjoint(source.fields or ())
+        is_hidden = any(attributes.is_assigned(sandbox, source, x) for x in sorted(members))
         if is_hidden or not all(attributes.is_stored(sandbox, source, x) for x in sorted(members)):
             raise sandbox.trace.abandon(f"tests {source.label} for {describe(protocol)}")
     elif (is_a(value, Proxy) and not is_a(value, HolderProxy)) or kind in (list, tuple, dict):
