@@ -40,6 +40,7 @@ TOPICS = {
     "indexing": "Indexing",
     "joins": "Joins and splits",
     "products": "Products",
+    "python_numbers": "[Python's numbers](values.md#pythons-numbers)",
     "reductions": "Reductions",
     "repeats": "Shifts and repeats",
     "shapes": "Shapes and views",

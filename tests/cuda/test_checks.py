@@ -212,3 +212,18 @@ def test_with_nowhere_to_report_it_a_failed_check_ends_the_context(emulator, mon
         arrays[0].get()
     with pytest.raises(fw.FusewrightError, match="CUDA_ERROR_ASSERT"):
         run_fusion(lookup(X, OUTSIDE), arrays)
+
+
+def checked_update(x):
+    assert np.all(x >= 0)
+    if np.max(x) > 99:
+        raise IndexError
+    x *= int(x[0, 1]) / float(x.sum())
+
+
+def test_a_check_on_values_comes_before_any_write(gpu):
+    assert_as_cupy(gpu, checked_update, (X,), (X + 99,), (X * 0,), is_fused=False)
+    bad = gpu.cupy.asarray(np.where(X == 17, -X, X))
+    with pytest.raises(AssertionError):
+        fw.jit(checked_update, strict=True)(bad)
+    assert bad.get()[0, 1] == 1

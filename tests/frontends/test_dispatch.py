@@ -118,7 +118,7 @@ def test_capture_gives_a_fusion_and_its_inputs():
     assert found is schedule
     assert_same(evaluate(fusion, values), [softmax(x, 0)])
     with pytest.raises(UnsupportedError, match="branches"):
-        trace(lambda x: x or 1, x)
+        trace(lambda x: x.sum() or 1, x)
 
 
 def test_trace_writes_nothing():

@@ -275,8 +275,8 @@ def test_an_array_that_a_declared_function_holds_is_never_written():
     [
         (lambda x: zeroed(x), "change its argument"),
         (lambda x: len(boxed(x)), "type set"),
-        (lambda x: x if total(x) > 0 else -x, "needs a number"),
-        (lambda x: x if np.allclose(x, x) else -x, "needs a number"),
+        (lambda x: x if total(x) > 0 else -x, "branches on"),
+        (lambda x: x if np.allclose(x, x) else -x, "branches on"),
         (lambda x: x if np.allclose(x, x) is True else -x, "with `is`"),
         (lambda x: x.view(np.int64), "view"),
         (lambda x: scipy.linalg.inv(x, True), "change its argument"),

@@ -147,15 +147,15 @@ np.broadcast_to(y, (2, 6))[0] = 1; None
 
 FALLBACKS = {
     "x if x.sum() > 0 else y": "branches on the values",
-    "int(x.sum())": "needs the values",
-    "x.tolist()": "ndarray.tolist",
+    "range(int(x.sum()))": "computed from the values",
+    "x.tolist()": "needs the values",
     # On Windows and on Apple's CPUs, a long double is a float64.
     **({"x.astype(np.longdouble)": "dtype"} if np.dtype(np.longdouble) != np.float64 else {}),
     "x.sum(dtype=object)": "object",
     "x.ravel('k')": "may or may not be a view",
     "list(map(np.float32, x))": "an array",
-    "x if float(x.sum()) > 0 else y": "computed from the values",
-    "i.sum().item()": "needs the values",
+    "x if float(x.sum()) > 0 else y": "branches on the values",
+    "[1, 2][i.sum().item() % 2]": "computed from the values",
     "np.ndarray(3, float, y)": "numpy.ndarray",
     "x.shape = (6, 4); x": "changes the shape",
     "np.frompyfunc(abs, 1, 1)(y).astype(float)": "frompyfunc",

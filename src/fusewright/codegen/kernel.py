@@ -161,6 +161,9 @@ class Emitter:
                 values[result] = indices.as_type(index, result.dtype)
             case ir.Check(result, value, extent):
                 values[result] = self._check(self._operand(value), self._operand(extent))
+            case ir.Forbid(condition):
+                with self._where(self._operand(condition)):
+                    self._fail()
             case ir.Mask(result, value, otherwise):
                 values[result] = builder.splat(self._operand(value), indices.lanes)
                 if indices.mask:

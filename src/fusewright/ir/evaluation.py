@@ -24,10 +24,18 @@ def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
     symbols = bind_symbols(fusion, values)
     known: dict[Val, Any] = dict(zip(fusion.arguments, values, strict=True))
     destinations = [write.destination for write in fusion.writes]
+    ordered = topo_exprs(fusion, fusion.roots + destinations)
+    run_ops([op for op in ordered if isinstance(op, exprs.TensorOp)], known, symbols)
+    outputs = [known[tensor].copy() for tensor in fusion.outputs]
+    for destination, value in [(known[to], known[x].copy()) for to, x, _ in fusion.writes]:
+        destination[...] = value
+    return outputs
+
+
+def run_ops(ops: Sequence[exprs.TensorOp], known: dict[Val, Any], symbols: Symbols) -> None:
+    """Add the results of these, in their order, to the `known` arrays."""
     with np.errstate(all="ignore"):
-        for op in topo_exprs(fusion, fusion.roots + destinations):
-            if not isinstance(op, exprs.TensorOp):
-                continue
+        for op in ops:
             operands = [
                 x.dtype.numpy.type(x.evaluate(symbols)) if isinstance(x, Scalar) else known[x]
                 for x in op.inputs
@@ -35,10 +43,6 @@ def evaluate(fusion: Fusion, values: Sequence[Any]) -> list[Array]:
             result = apply_op(op, operands, symbols)
             results = result if len(op.outputs) > 1 else [result]
             known.update(zip(op.outputs, map(np.asarray, results), strict=True))
-    outputs = [known[tensor].copy() for tensor in fusion.outputs]
-    for destination, value in [(known[to], known[x].copy()) for to, x, _ in fusion.writes]:
-        destination[...] = value
-    return outputs
 
 
 def apply_op(op: exprs.TensorOp, operands: list[Any], symbols: Symbols) -> Any:

@@ -351,6 +351,13 @@ def forbid(condition: TensorView) -> None:
     _add(exprs.Forbid, [cast(condition, DType.BOOL)], DType.BOOL, _axes_like(condition))
 
 
+def require(x: TensorView, truth: bool) -> None:
+    """Fail the run, before any later host call, unless every element of `x` has this truth."""
+    x = cast(x, DType.BOOL)
+    failed = elementwise("logical_not", x) if truth else x
+    _add(exprs.Assertion, [failed], DType.BOOL, _axes_like(failed))
+
+
 def host_call(
     fusion: Fusion,
     name: str,

@@ -156,9 +156,8 @@ class Body:
                 return counter
             case exprs.CheckIndex():
                 return self._emit(ir.Check(self._new(tensor.dtype), *map(self._value, operands)))
-            case exprs.Forbid():  # False is the only index into one element.
-                index = self.convert(condition := self._value(operands[0]), DType.INT64)
-                self._emit(ir.Check(self._new(DType.INT64), index, self.constant(1, DType.INT64)))
+            case exprs.Forbid():
+                self.instructions.append(ir.Forbid(condition := self._value(operands[0])))
                 return condition
             case exprs.Pad():
                 return self._choose(conditions, operands[0], self._value(operands[1]))

@@ -188,6 +188,13 @@ class Check:
 
 
 @dataclass(slots=True)
+class Forbid:
+    """Set the status word if the condition holds."""
+
+    condition: Operand
+
+
+@dataclass(slots=True)
 class Mask:
     """`value` in the lanes that are on, and `otherwise` in the rest."""
 
@@ -281,6 +288,7 @@ Instruction = (
     | Convert
     | Index
     | Check
+    | Forbid
     | Mask
     | Fold
     | Threads

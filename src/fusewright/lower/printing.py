@@ -74,6 +74,8 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"{result.name} = {index}"
         case ir.Check(result, value, extent):
             yield f"{result.name} = check_index({value.name}, {extent.name})"
+        case ir.Forbid(condition):
+            yield f"forbid({condition.name})"
         case ir.Mask(result, value, otherwise):
             yield f"{result.name} = {value.name} if the lane is on else {otherwise.name}"
         case ir.Threads(places):

@@ -30,8 +30,9 @@ from fusewright.ir.core.exprs import Assign, HostCall
 from fusewright.ir.core.nodes import Effect
 from fusewright.ir.program.loops import Loop
 from fusewright.schedule.automatic import as_if_refined
+from fusewright.segment.assertions import call_edges, store_edges
 from fusewright.segment.measuring import in_order, size_edges
-from fusewright.segment.summary import LoopSet, Summary
+from fusewright.segment.summary import LoopSet, Role, Summary
 
 _MAX_SEARCHED_EDGES = 1024
 
@@ -112,7 +113,7 @@ class _Groups:
 
         ops = (x.op for x in indexer.tensors if x.op and (x in stages or not x.op.is_fusible))
         reads = {op: self._reads(op) for op in ops}
-        waits = size_edges(fusion, reads)
+        waits = size_edges(fusion, reads) + call_edges(fusion)
         nodes = in_order(reads, waits) if waits else list(reads)
         self._readers: dict[TensorView, list[TensorOp]] = {}
         for node in nodes:
@@ -123,7 +124,14 @@ class _Groups:
             for call, op in (pair, pair[::-1]):
                 if isinstance(call, HostCall) and (old := self._summaries.get(op)):
                     self._summaries[op] = replace(old, host_calls=old.host_calls | {call})
-        self.graph = Contraction(nodes, [*self._flow, *waits, *self._reads_before_assignments()])
+        edges = [*self._flow, *waits, *self._reads_before_assignments()]
+        before_stores = store_edges(fusion, nodes, edges)
+        for side, role in enumerate((Role.ASSERTS, Role.STORES)):
+            for op in {edge[side] for edge in before_stores} & self._summaries.keys():
+                self._summaries[op] = replace(self._summaries[op], roles=role)
+        if before_stores:
+            nodes = in_order(reads, edges := edges + before_stores)
+        self.graph = Contraction(nodes, edges)
 
     def merge(self) -> None:
         # What two groups cannot be, they may become once one of them has a reduction.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Flag
 from typing import NamedTuple, cast
 
 from fusewright.analysis.costs import MAX_HOST_CALLS, MAX_STAGE_SIZE, size_of
@@ -23,6 +24,13 @@ _STAGE_SIZE = 4
 _REDUCTION_SIZE = 16
 
 LoopSet = frozenset[Variable]
+
+
+class Role(Flag):
+    NONE = 0
+    ASSERTS = 1  # It has an assertion that can run before any store into an input.
+    STORES = 2  # It makes what is stored after such an assertion.
+    BOTH = 3
 
 
 class Signature(NamedTuple):
@@ -43,6 +51,7 @@ class Summary:
     lacks_scores: bool = False
     host_calls: frozenset[HostCall] = frozenset()
     """Those that it reads or feeds."""
+    roles: Role = Role.NONE
 
     @staticmethod
     def of(stage: Stage) -> Summary:
@@ -68,8 +77,11 @@ class Summary:
             self.loops | other.loops,
             self.shared.intersection(other.shared, *edges),
             host_calls=self.host_calls | other.host_calls,
+            roles=self.roles | other.roles,
         )
         rows = {signature.kept for signature in whole.reductions}
+        if whole.roles is Role.BOTH:
+            return "an assertion has to pass before an argument is updated in place"
         if whole.size > MAX_KERNEL_SIZE:
             return "one kernel of this size would be slow to compile"
         if len(whole.host_calls) > max(MAX_HOST_CALLS, len(self.host_calls), len(other.host_calls)):
@@ -90,10 +102,11 @@ class Summary:
     def after(self, prologue: Summary) -> Summary | None:
         """This group after a small elementwise one, as a phase that has no say in the tiling."""
         is_small = not prologue.reductions and len(prologue.loops) < len(self.loops)
-        if not is_small or self.size + prologue.size > MAX_KERNEL_SIZE:
+        roles = self.roles | prologue.roles
+        if not is_small or self.size + prologue.size > MAX_KERNEL_SIZE or roles is Role.BOTH:
             return None
         calls = self.host_calls | prologue.host_calls
-        return replace(self, size=self.size + prologue.size, host_calls=calls)
+        return replace(self, size=self.size + prologue.size, host_calls=calls, roles=roles)
 
     def _take_in(self, guest: Summary, edges: Sequence[LoopSet], whole: Summary) -> Summary | str:
         """A product takes elementwise work on its result. Attention also takes its scores."""

@@ -136,6 +136,9 @@ def make_cupy(driver):
         def item(self):
             return self.get().item()
 
+        def __bool__(self):
+            return bool(self.item())
+
         def __int__(self):
             return int(self.item())
 

@@ -292,7 +292,13 @@ class Check(TensorOp):
 
 
 class Forbid(Check):
-    """An assertion: fails if any element of its source is true. The output is that source."""
+    """Fails if any element of its source is true. The output is that source."""
+
+    __slots__ = ()
+
+
+class Assertion(Forbid):
+    """One that the user wrote, to protect what follows: no later host call runs if it fails."""
 
     __slots__ = ()
 

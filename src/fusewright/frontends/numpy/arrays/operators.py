@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -19,18 +21,20 @@ from fusewright.frontends.numpy.arrays.proxies import (
     ScalarProxy,
     TensorProxy,
     invoke,
+    is_computed,
     repeated_element,
     specialized,
     takes_operator,
     to_proxy,
 )
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import Recorder, products, shortcuts, ufuncs
+from fusewright.frontends.numpy.library import Recorder, products, python_numbers, shortcuts, ufuncs
 from fusewright.frontends.numpy.library import ufunc_loops as loops
 from fusewright.frontends.numpy.library.operands import common_type, is_number, traced_value
+from fusewright.frontends.numpy.python import branches
 from fusewright.frontends.numpy.python.inspection import is_scalar
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
-from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record import checks, sizes
 from fusewright.frontends.numpy.record.quantities import LIMIT
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
@@ -217,17 +221,20 @@ def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-def _define_scalar_operator(name: str) -> None:
+def _define_scalar_operator(name: str, ufunc: np.ufunc) -> None:
     function = getattr(operator, f"__{name}__")
-    record = host.preferring(
-        lambda trace, *operands: trace.evaluate(function, *operands), host.recorder(function, name)
-    )
-
+    compute = functools.partial(python_numbers.apply_operator, function, ufunc)
     plain = pow if name == "pow" else function
 
     def apply(trace: Trace, *operands: Any) -> Any:
         if name == "eq":
             trace.count_equality()
+        if (
+            any(map(is_computed, operands))
+            and len(operands) == ufunc.nin
+            and all(map(_is_number, operands))
+        ):
+            return invoke(trace, compute, *operands)
         key: list[Any] = [function]
         values, is_open = [], False
         for x in operands:
@@ -259,8 +266,8 @@ def _define_scalar_operator(name: str) -> None:
             return invoke(trace, _compare, function, *operands)
         if len(operands) > 2:
             return plain(*map(specialized, operands))
-        result = invoke(trace, record, *operands)
-        if type(result) is ScalarProxy and not result._traced.computed:
+        result = invoke(trace, Trace.evaluate, function, *operands)
+        if type(result) is ScalarProxy:
             trace.models[known] = result
         return result
 
@@ -316,15 +323,18 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
     def of_tensor(self: Proxy, *args: Any) -> Any:
         if is_text and is_onlooking():
             return _glimpse(self)
-        cause = "branches on" if name == "bool" else "needs"
-        raise self._trace.abandon(Abandon(f"{cause} the values in an array", needs_values=True))
+        if name == "bool":
+            return _truth(self, sys._getframe(1))
+        if is_text:  # It would depend on NumPy's print options too.
+            raise self._trace.abandon(Abandon("needs the values in an array", needs_values=True))
+        return convert(invoke(self._trace, Trace.concrete, self), *map(specialized, args))
 
     def of_scalar(self: Any, *args: Any) -> Any:
         if is_text and is_onlooking():
             return _glimpse(self)
-        if name == "bool" and not self._traced.computed:
-            return bool(self != 0)
-        if name in ("divmod", "rdivmod") and self.__class__ is args[0].__class__ is int:
+        if name == "bool":
+            return _truth(self, sys._getframe(1)) if self._traced.computed else bool(self != 0)
+        if name in ("divmod", "rdivmod") and _divides_by_parts(self, args[0]):
             left, right = (self, *args) if name == "divmod" else (*args, self)
             return left // right, left % right
         return convert(specialized(self), *map(specialized, args))
@@ -332,6 +342,32 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
     if f"__{name}__" not in vars(TensorProxy):
         setattr(TensorProxy, f"__{name}__", of_tensor)
     setattr(ScalarProxy, f"__{name}__", of_scalar)
+
+
+def _divides_by_parts(one: Any, other: Any) -> bool:
+    """Whether `divmod` is best recorded as `//` and `%`."""
+    kinds = {int, float} if is_computed(one) or is_computed(other) else {int}
+    return kinds.issuperset((one.__class__, other.__class__))
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) in (ScalarProxy, bool, np.bool_) or is_scalar(x)
+
+
+def _truth(proxy: Proxy, frame: FrameType) -> bool:
+    """Of a value that depends on arrays. The trace can go on only if `frame` makes a check."""
+    answer = branches.passing_answer(frame, proxy)
+    return bool(invoke(proxy._trace, _check, proxy, answer))
+
+
+def _check(trace: Trace, x: Array | Symbol, answer: bool | None) -> bool:
+    value = python_numbers.truth(trace, x)
+    if known := trace.elements(value, is_needed=answer is None):
+        return bool(known[0])
+    if answer is None:
+        raise Abandon("branches on the values in an array", needs_values=True)
+    checks.require(trace.tape, value, answer)
+    return answer
 
 
 def _glimpse(proxy: Proxy) -> str:
@@ -347,6 +383,6 @@ def _glimpse(proxy: Proxy) -> str:
 
 for _name, _ufunc in (ARITHMETIC | _COMPARISONS | _UNARY).items():
     _define_tensor_operator(_name, _ufunc)
-    _define_scalar_operator(_name)
+    _define_scalar_operator(_name, _ufunc)
 for _name, _convert in _CONVERSIONS.items():
     _define_conversion(_name, _convert)

@@ -25,7 +25,14 @@ from fusewright.frontends.numpy.arrays import selections
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
-from fusewright.frontends.numpy.library import Recorder, indexing, shortcuts, strided, ufuncs
+from fusewright.frontends.numpy.library import (
+    Recorder,
+    indexing,
+    python_numbers,
+    shortcuts,
+    strided,
+    ufuncs,
+)
 from fusewright.frontends.numpy.python import methods
 from fusewright.frontends.numpy.python.caught import fail_as_python
 from fusewright.frontends.numpy.python.inspection import (
@@ -151,11 +158,13 @@ _write = host.preferring(
 
 
 def _getitem(trace: Trace, x: Array, index: Any) -> Any:
+    index = python_numbers.as_index(trace, index)
     return selections.select(trace, x, index) or _read(trace, x, index)
 
 
 def _setitem(source: Any, trace: Trace, x: Array, index: Any) -> None:
     """`source` is still a proxy, since unwrapping a selection would make it."""
+    index = python_numbers.as_index(trace, index)
     if not (type(source) is ArrayProxy and selections.assign(trace, x, index, source._traced)):
         _write(trace, x, index, _from_proxy(source))
 
@@ -438,6 +447,11 @@ class ScalarProxy(Proxy):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.asarray(specialized(self), dtype)  # For `np.float32(rate)`.
+
+
+def is_computed(value: Any) -> bool:
+    """Whether it is one of Python's numbers, and depends on the values in arrays."""
+    return type(value) is ScalarProxy and value._traced.computed is not None
 
 
 def specialized(value: Any) -> Any:

@@ -257,6 +257,8 @@ def _try_out(
     """
     arrays, values = operands.arrays, operands.values
     wanted = [index for index in range(len(values)) if not (is_static and index in arrays)]
+    if not is_static or not all(values[index].is_lifted for index in wanted):
+        trace.samples.test_assertions()
     real = dict(zip(wanted, trace.samples.of([values[index] for index in wanted]), strict=True))
     given: list[Any] = [real.get(index) for index in range(len(values))]
     for loan in function.loans:

@@ -16,6 +16,7 @@ The recorders:
     ufuncs          ufuncs and `where`, with `ufunc_loops` for the ops of each inner loop
     elementwise     functions that are made of several ufuncs
     complexes       the parts of complex numbers
+    python_numbers  `float`, `int`, `math` and Python's arithmetic, on what comes from arrays
     special         `scipy.special`, where it is no ufunc
     reductions      sums, products, extremes and their positions
     statistics      means, variances and norms
@@ -41,6 +42,7 @@ from fusewright.frontends.numpy.library import (
     indexing,
     joins,
     products,
+    python_numbers,
     reductions,
     repeats,
     shapes,
@@ -75,6 +77,7 @@ __all__ = [
     "indexing",
     "joins",
     "products",
+    "python_numbers",
     "recorder_of",
     "reductions",
     "repeats",

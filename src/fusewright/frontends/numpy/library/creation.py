@@ -166,24 +166,6 @@ for _code in _SCALAR_TYPES.split():
     _register_scalar_type(np.dtype(_code).type)
 
 
-@records(float, folds=True)
-def _float(trace: Trace, x: Operand) -> Symbol:
-    """Python's float, as an input of what follows. A use that needs its value is abandoned."""
-    if isinstance(x, Symbol) and x.computed and type(x.value) is float:
-        return x
-    if not isinstance(x, Array) or x.shape or x.dtype.kind == "c":
-        raise Abandon("makes a float of something that is not one real number")
-    value = load(trace, x, np.dtype(float))
-    return Symbol("", 0.0, computed=value)
-
-
-@records(method="item")
-def _item(trace: Trace, a: Array) -> Symbol:
-    if a.dtype.kind != "f" or a.shape:
-        raise Abandon("needs the values in an array", needs_values=True)
-    return _float(trace, a)
-
-
 # Arrays of one value. `np.empty` may hold anything, and here it holds zeros.
 
 

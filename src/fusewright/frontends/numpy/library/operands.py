@@ -30,6 +30,12 @@ def arrays_in(tree: Operand) -> list[Array]:
     return [tree] if isinstance(tree, Array) else []
 
 
+def comes_from_arrays(tree: Operand) -> bool:
+    if type(tree) in (list, tuple):
+        return any(map(comes_from_arrays, tree))
+    return isinstance(tree, Array) or (isinstance(tree, Symbol) and tree.computed is not None)
+
+
 def is_number(operand: Operand) -> bool:
     return isinstance(operand, Symbol | bool | np.bool_) or is_scalar(operand)
 
@@ -43,7 +49,10 @@ def as_array(trace: Trace, operand: Operand, dtype: DType | None = None) -> Arra
     """`np.asarray`, except that an `Array` keeps its dtype."""
     if isinstance(operand, Array):
         return Array.of(operand.read(trace.tape)) if operand.is_scalar else operand
-    if not arrays_in(operand):
+    if type(operand) is Symbol and operand.computed:
+        own = operand.computed.dtype if dtype is None else dtype
+        return Array.of(assignable(trace, operand, own))
+    if not comes_from_arrays(operand):
         array: Array = trace.evaluate(np.asarray, operand, dtype)
         return array
     tape = trace.tape
@@ -108,9 +117,21 @@ def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
         return tape.scalar(operand, dtype)
     number = traced_value(operand)
     own = number.dtype if isinstance(number, np.generic) else dtype
+    if isinstance(operand, Symbol) and operand.computed and type(number) is int:
+        return _convert_int(tape, operand.computed, dtype)
     if isinstance(operand, Symbol) and not operand.is_specialized:
         return tape.cast(trace.scalars.load(operand, own, trace.can_roll), dtype)
     return tape.scalar(np.asarray(number, own).astype(dtype).item(), dtype)
+
+
+def _convert_int(tape: Tape, number: Value, dtype: DType) -> Value:
+    """As NumPy converts Python's: to a float by way of float64, and to an integer if it fits."""
+    if dtype.kind not in "biu":
+        return tape.cast(tape.cast(number, _FLOAT), dtype)
+    converted = tape.cast(number, dtype)
+    if dtype.kind != "b":
+        _require_fit(tape, number, converted)
+    return converted
 
 
 def assignable(trace: Trace, source: Operand, dtype: DType) -> Value:
@@ -129,7 +150,7 @@ def assignable(trace: Trace, source: Operand, dtype: DType) -> Value:
     elif isinstance(source, Symbol) and source.computed:
         if source.computed.dtype.kind == "c" and dtype.kind not in "bc":
             raise TypeError("a Python complex number cannot be stored as a real one")
-        if dtype.kind in "iu":
+        if dtype.kind in "iu" and type(source.value) is not int:
             _require_fit(trace.tape, source.computed, value)
     return value
 
@@ -146,8 +167,9 @@ def _require_fit(tape: Tape, number: Value, stored: Value) -> None:
         tape.forbid(tape.elementwise("logical_not", tape.elementwise("logical_and", *tests)))
     elif not np.can_cast(number.dtype, stored.dtype):
         tape.forbid(tape.elementwise("not_equal", tape.cast(stored, number.dtype), number))
-        if number.dtype.kind == "u":
-            tape.forbid(tape.elementwise("less", stored, tape.scalar(0, stored.dtype)))
+        if number.dtype.kind != stored.dtype.kind:
+            signed = stored if number.dtype.kind == "u" else number
+            tape.forbid(tape.elementwise("less", signed, tape.scalar(0, signed.dtype)))
 
 
 def as_mask(trace: Trace, where: Operand, shape: Shape) -> Value | None:

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fusewright.frontends.numpy.abandon import Abandon
-from fusewright.frontends.numpy.arrays.arrays import Array
+from fusewright.frontends.numpy.library.operands import comes_from_arrays
 from fusewright.frontends.numpy.python.inspection import wraps_easily
-from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
 
 Recorder = Callable[..., Any]  # (trace, *args, **kwargs) -> result
@@ -50,18 +49,12 @@ def records(
 def folding(function: Callable[..., Any], recorder: Recorder) -> Recorder:
     @functools.wraps(recorder)
     def record(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
-        if _comes_from_arrays([*args, *kwargs.values()]):
+        if comes_from_arrays([*args, *kwargs.values()]):
             return recorder(trace, *args, **kwargs)
         keywords = {name: trace.concrete(value) for name, value in kwargs.items()}
         return trace.evaluate(function, *args, **keywords)
 
     return record
-
-
-def _comes_from_arrays(tree: Any) -> bool:
-    if type(tree) in (list, tuple):
-        return any(map(_comes_from_arrays, tree))
-    return isinstance(tree, Array) or (isinstance(tree, Symbol) and tree.computed is not None)
 
 
 def adapt(implementation: Recorder, title: str) -> Recorder:

@@ -36,6 +36,7 @@ from fusewright.frontends.numpy.library.registry import (
     records,
     require_default,
 )
+from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import kind_of
@@ -166,7 +167,7 @@ def _results(
     resolved = _resolve(ufunc, types, None if dtype is None else np.dtype(dtype))
     loop = list(resolved[: ufunc.nin])
     has_booleans = any(x == _BOOL for x in types[: ufunc.nin])  # With those, a large int overflows.
-    if ufunc in loops.COMPARISONS and not has_booleans and not all(map(fits, operands, loop)):
+    if ufunc in loops.COMPARISONS and not has_booleans and any(map(_may_not_fit, operands, loop)):
         loop = _widen_comparison(operands)
 
     if ufunc is np.power and (power := _small_power(trace, operands, loop[0])):
@@ -213,6 +214,11 @@ def _resolve(ufunc: np.ufunc, types: tuple[Any, ...], dtype: DType | None) -> tu
     if dtype is None:
         return ufunc.resolve_dtypes(types)
     return ufunc.resolve_dtypes(types, signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout))
+
+
+def _may_not_fit(operand: Operand, dtype: DType) -> bool:
+    is_computed = isinstance(operand, Symbol) and operand.computed and type(operand.value) is int
+    return dtype.kind in "iu" if is_computed else not fits(operand, dtype)
 
 
 def _widen_comparison(operands: Sequence[Operand]) -> list[DType]:

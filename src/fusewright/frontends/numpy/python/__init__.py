@@ -19,6 +19,7 @@ assignments      are those to attributes, `environments` to globals, `cells` to 
 Some instructions reach no wrapper:
 
 cpython          puts a call at each, and has all else that depends on Python's version
+branches         reads that code, to tell a check from any other branch
 probes           are those calls: for `is` (`identity`), calls (`call_sites`), handlers (`caught`),
                  patterns (`subtyping`, which also serves `isinstance`) and loops
 """

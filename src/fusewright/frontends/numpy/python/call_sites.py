@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays import holders, proxies
+from fusewright.frontends.numpy.library import python_numbers
 from fusewright.frontends.numpy.python import caught, inspection
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, source_of
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 
 _INQUIRIES = frozenset(map(id, inspection.PURE_NUMPY))
 _NUMERIC = frozenset(
-    map(id, (int, complex, round, *filter(callable, (*vars(math).values(), *vars(cmath).values()))))
+    id(function)
+    for function in (bool, int, complex, round, *vars(math).values(), *vars(cmath).values())
+    if callable(function)
 )
 
 
@@ -64,6 +67,11 @@ def _length(*args: Any, **kwargs: Any) -> Any:
 
 
 def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    for x in args if function in python_numbers.CALLABLES else ():
+        if is_a(x, proxies.TensorProxy) or proxies.is_computed(x):
+            return proxies.invoke(x._trace, python_numbers.call, function, *args, **kwargs)
+    if function is bool:
+        return caught.call_builtin(bool, *args, **kwargs)
     symbolic = [x for x in args if type(x) is proxies.ScalarProxy]
     are_numbers = all(type(x) is proxies.ScalarProxy or inspection.is_scalar(x) for x in args)
     if kwargs or not are_numbers or all(x._traced.is_specialized for x in symbolic):

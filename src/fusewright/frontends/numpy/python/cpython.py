@@ -18,6 +18,7 @@ from __future__ import annotations
 import dis
 import functools
 import itertools
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterator
@@ -169,6 +170,7 @@ class _Instruction:
     handler: _Handler | None = None
     positions: Any = None
     operand: Any = None  # What the argument names.
+    offset: int = 0  # In bytes.
 
 
 def instrumented(code: CodeType, probes: Probes) -> CodeType:
@@ -316,7 +318,7 @@ def _polled_variables(code: list[_Instruction]) -> Iterator[int]:
         while code[start].name in _STEPS_OF_A_TEST:
             start -= 1
         test = code[start:at]
-        if code[start].name not in _VARIABLES or sum(map(_stack_effect, test)) != 1:
+        if code[start].name not in _VARIABLES or sum(map(stack_effect, test)) != 1:
             continue
         paths = [(first, _reachable(code, first)) for first in (at + 1, jump.target)]
         exits = [(first, reached) for first, reached in paths if at not in reached]
@@ -333,8 +335,15 @@ def _asserts(code: list[_Instruction], at: int) -> bool:
     return not names.isdisjoint({"LOAD_ASSERTION_ERROR", "LOAD_COMMON_CONSTANT"})
 
 
-def _stack_effect(instruction: _Instruction) -> int:
+def stack_effect(instruction: _Instruction) -> int:
     return dis.stack_effect(dis.opmap[instruction.name], instruction.argument)
+
+
+def variable_accesses(instruction: _Instruction) -> list[tuple[bool, str]]:
+    """For each local or cell that it loads or stores: whether it stores, and the name."""
+    verbs = re.findall("(LOAD|STORE)_(?:FAST|DEREF)", instruction.name)
+    names = instruction.operand if len(verbs) > 1 else (instruction.operand,)
+    return [(verb == "STORE", name) for verb, name in zip(verbs, names, strict=False)]
 
 
 def _reachable(code: list[_Instruction], first: int) -> set[int]:
@@ -372,11 +381,17 @@ def _decode(code: CodeType) -> list[_Instruction]:
             handlers.get(each.offset),
             each.positions,
             each.argval,
+            each.offset,
         )
         for each, end in zip(listed, ends, strict=True)
         if each.opname != "EXTENDED_ARG"
     ]
 
+
+Instruction = _Instruction
+
+listing_of = functools.lru_cache(maxsize=256)(_decode)
+"""The instructions of some code, which must not be changed."""
 
 _ADD = next(x for x in _decode((lambda a, b: a + b).__code__) if x.name == "BINARY_OP")
 

@@ -3,6 +3,8 @@
 trace        holds it all, and lets values in from outside
 tape         records ops (with `cuts`), and `journal` keeps them and builds the `Fusion`
 constants    are the arrays and numbers that the function makes for itself
+checks       records an `assert` of the user's
+known        finds the values that depend on shapes and constants alone
 samples      gives the elements of a value, for the trial of a host op
 
 What may differ from call to call:

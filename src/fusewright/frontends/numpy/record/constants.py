@@ -34,6 +34,7 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 class Constants:
     def __init__(self, tape: Tape, guards: Guards) -> None:
         self._tape, self._guards = tape, guards
+        self.names: set[str] = set()  # The cache entry's, for all of its inputs.
         self._inputs: dict[Hashable, Input] = {}  # Equal arrays are one.
         self._counts = Counter[Hashable]()
         self._pools: dict[np.dtype[Any], tuple[Value, int]] = {}  # With how much is filled.
@@ -47,6 +48,7 @@ class Constants:
         key = array.dtype, array.shape, array.strides, array.flags.writeable, array.tobytes()
         if key not in self._inputs:
             self._inputs[key] = Input(array, self._guards.constant(array), is_external=False)
+            self.names.add(self._inputs[key].name)
             self._counts[place] += 1
         return self._inputs[key]
 
@@ -63,6 +65,7 @@ class Constants:
         if pool is None or start + array.size > pool.shape[0]:
             blank = np.zeros(max(_POOL_SIZE, array.size), array.dtype)
             pool, start = tape.input(blank, self._guards.constant(blank)), 0
+            self.names.add(tape.input_names[~pool.ref])
         stop = start + array.size
         tape.arrays[~pool.ref][start:stop] = array.ravel()
         self._pools[array.dtype] = pool, stop

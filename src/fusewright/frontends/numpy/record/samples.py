@@ -20,7 +20,7 @@ from fusewright.frontends.numpy.record.symbols import example_number
 from fusewright.frontends.numpy.record.tape import Tape
 from fusewright.graph import topo_exprs
 from fusewright.ir.core.dtypes import Array as NDArray
-from fusewright.ir.core.exprs import TensorOp
+from fusewright.ir.core.exprs import Assertion, TensorOp
 from fusewright.ir.core.nodes import Effect, Val
 from fusewright.ir.core.scalar import Scalar, Symbols
 from fusewright.ir.evaluation import apply_op
@@ -40,10 +40,27 @@ class Samples:
         self._inputs: dict[Val, Any] = {}
         self._recent: dict[Val, NDArray] = {}  # Oldest first.
         self._recent_bytes = 0
+        self._tested = 0  # Of the fusion's effects.
 
     def of(self, values: Sequence[Value]) -> list[Any]:
         """An array for each value, or a NumPy scalar for a lifted one. They must not be changed."""
-        targets = self._nodes([x for x in values if not x.is_lifted])
+        arrays = iter(self._compute(self._nodes([x for x in values if not x.is_lifted])))
+        return [
+            x.dtype.type(example_number(x.ref)) if x.is_lifted else next(arrays) for x in values
+        ]
+
+    def test_assertions(self) -> None:
+        """Raise `Failure` if this call fails one. They are tested in order, as they protect."""
+        if not self._tape.has_assertions:
+            return
+        self._extend()
+        effects = self._builder.fusion.effects
+        for tensor in effects[self._tested :]:
+            if isinstance(tensor.op, Assertion):
+                self._compute([tensor])
+        self._tested = len(effects)
+
+    def _compute(self, targets: list[Val]) -> list[Any]:
         exprs = topo_exprs(self._builder.fusion, targets, stop_at=self._recent)
         ops = [expr for expr in exprs if isinstance(expr, TensorOp)]
         readers = Counter([*targets, *(x for op in ops for x in op.inputs)])
@@ -64,10 +81,7 @@ class Samples:
             results = self._run(op, [read(x) for x in op.inputs])
             needed.update(zip(op.outputs, map(np.asarray, results), strict=True))
             budget.spend(budget.ELEMENT * needed[op.output].size)
-        arrays = map(read, targets)
-        return [
-            x.dtype.type(example_number(x.ref)) if x.is_lifted else next(arrays) for x in values
-        ]
+        return list(map(read, targets))
 
     def provide(self, values: Sequence[Value], arrays: Sequence[NDArray]) -> None:
         for node, array in zip(self._nodes(values), arrays, strict=True):
@@ -86,7 +100,11 @@ class Samples:
 
     def _nodes(self, values: Sequence[Value]) -> list[Val]:
         if values:
-            self._tape.extend(self._builder)
+            self._extend()
+        return [self._builder.node(value.ref) for value in values]
+
+    def _extend(self) -> None:
+        self._tape.extend(self._builder)
         while self._builder.given:
             argument, value = self._builder.given.popitem()
             self._inputs[argument] = value
@@ -94,7 +112,6 @@ class Samples:
                 self._symbols[argument] = value
             else:
                 self._symbols.update(zip(argument.shape, value.shape, strict=True))
-        return [self._builder.node(value.ref) for value in values]
 
     def _remember(self, node: Val, array: NDArray) -> None:
         recent = self._recent

@@ -23,7 +23,7 @@ class Symbol:
     is_argument: bool = False  # Whether it is one, or the cache entry computes it from one.
     is_volatile: bool = False
     """Whether it comes from a float that is likely to change, which even a loop leaves symbolic."""
-    computed: Value | None = None  # For a number from a host op, which has no variable.
+    computed: Value | None = None  # For one that depends on arrays. Only its type is known.
     is_constant: bool = False  # Whether a guard has fixed its value, or those of its operands.
 
     @property

@@ -45,7 +45,7 @@ _MAX_COMPARED = 256
 
 WHOLE_VIEWS = {ops.reshape, ops.permute, ops.squeeze, ops.broadcast}
 VIEWS = {*WHOLE_VIEWS, cut, ops.expand, ops.restride}
-_BARE = {*VIEWS, ops.host_call, list.__getitem__, Fusion.add_output, Fusion.add_write}
+_BARE = {*VIEWS, ops.host_call, ops.require, list.__getitem__, Fusion.add_output, Fusion.add_write}
 
 Ranges = tuple[Span | None, ...]  # For each axis, the positions kept, or None for all of them.
 
@@ -56,6 +56,7 @@ class Tape(Journal):
     def __init__(self) -> None:
         super().__init__()
         self.has_effects = False  # Whether anything is returned, written or checked.
+        self.has_assertions = False
         self.drops_imaginary = False  # Whether it has a cast that NumPy warns of.
         self.written_size = 0  # The elements that are stored into inputs.
         self.compared_size = 0  # Those of them that are stored only if they have changed.
@@ -156,6 +157,10 @@ class Tape(Journal):
     def forbid(self, condition: Value) -> None:
         self.append(ops.forbid, condition)
         self.has_effects = True
+
+    def require(self, x: Value, truth: bool) -> None:
+        self.append(ops.require, x, truth)
+        self.has_effects = self.has_assertions = True
 
     # New elements.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 import traceback
@@ -33,11 +34,12 @@ from fusewright.frontends.numpy.python.inspection import (
 from fusewright.frontends.numpy.python.onlookers import Unavailable, is_onlooking
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.constants import Constants, Scalars
+from fusewright.frontends.numpy.record.known import MAX_ELEMENTS, Known, element
 from fusewright.frontends.numpy.record.numbers import Numbers
 from fusewright.frontends.numpy.record.samples import Samples
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.symbols import Symbol
-from fusewright.frontends.numpy.record.tape import Tape
+from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.ir.core.dtypes import Array as NDArray
 
 _CALLS_PER_CHARGE = 4096
@@ -88,11 +90,13 @@ class Trace:
     _layouts: Layouts = field(init=False)
     scalars: Scalars = field(init=False)
     constants: Constants = field(init=False)
+    known: Known = field(init=False)
 
     def __post_init__(self) -> None:
         self.unrolled = self.tape
         self.constants = Constants(self.tape, self.guards)
         self.numbers = Numbers(self.tape, self.guards)
+        self.known = Known(self.tape, self.numbers, self.constants)
         self._layouts = Layouts(self.guards, self.numbers)
         self.scalars = Scalars(self.tape, self.guards, self.numbers, self.looped)
         self.samples = Samples(self.tape)
@@ -116,6 +120,7 @@ class Trace:
             root.storage.input = None
         self.tape.arrays.clear()
         self.models.clear()
+        self.known.made.clear()
         self.samples = Samples(self.tape)
 
     def abandon(self, signal: Abandon | str) -> Abandon:
@@ -139,7 +144,8 @@ class Trace:
         return root
 
     def specialize(self, symbol: Symbol) -> Any:
-        return self.numbers.specialize(symbol)
+        number = self.as_number(symbol)
+        return self.numbers.specialize(number) if type(number) is Symbol else number
 
     def specialize_shapes(self) -> None:
         """For a decision that has gone by the sizes of this call."""
@@ -155,6 +161,7 @@ class Trace:
 
     def integers(self, tree: Any) -> Any:
         """As `concrete`, but with a `Size` for each integer that may change."""
+        tree = self.as_number(tree)
         if type(tree) is Symbol and tree.size is not None:
             # Some of NumPy's functions compute in the integer's own type, or refuse it.
             return self.specialize(tree) if wraps_easily(tree.value) else tree.size.current()
@@ -163,7 +170,7 @@ class Trace:
         if type(tree) is slice:
             start, stop = (
                 x.size.current() if type(x) is Symbol and x.size is not None else self.concrete(x)
-                for x in (tree.start, tree.stop)
+                for x in map(self.as_number, (tree.start, tree.stop))
             )
             return slice(start, stop, self.concrete(tree.step))
         return self.concrete(tree)
@@ -180,10 +187,38 @@ class Trace:
             return slice(*self.concrete((tree.start, tree.stop, tree.step)))
         if not isinstance(tree, Array):
             return tree
-        if not (source := tree.storage.known_input):
+        if source := tree.storage.known_input:
+            self.concrete(list(source.symbols))
+            return apply_steps(source.array, tree.recipe()[1]).copy()
+        if (elements := self.elements(tree.read(self.tape))) is None:
             raise unknown_values()
-        self.concrete(list(source.symbols))
-        return apply_steps(source.array, tree.recipe()[1]).copy()
+        array = np.array(self.concrete(elements), tree.dtype).reshape(sizes.examples(tree.shape))
+        return array[()] if tree.is_scalar else array
+
+    def elements(self, x: Value, *, is_needed: bool = False) -> list[Any] | None:
+        """A symbol or a NumPy scalar for each, if `x` depends only on shapes and constants.
+
+        Unless Python cannot go on without them, what would slow a call is left to a kernel.
+        """
+        recipe = self.known.recipe(x, is_needed)
+        if recipe is None:
+            return None
+        function, symbols = recipe
+        if all(symbol.is_specialized for symbol in symbols):  # Then so is its shape.
+            return list(function(*(symbol.value for symbol in symbols)).flat)
+        if math.prod(sizes.examples(x.shape)) > MAX_ELEMENTS:
+            return None
+        count = math.prod(sizes.specialize(x.shape))
+        getters = (functools.partial(element, function, at) for at in range(count))
+        return [self.evaluate(getter, *symbols) for getter in getters]
+
+    def as_number(self, x: Any) -> Any:
+        """A NumPy scalar or a computed number as one of `elements`, if it can be. Otherwise `x`."""
+        if type(x) is Array and x.is_scalar and (found := self.elements(x.read(self.tape))):
+            return found[0]
+        if type(x) is Symbol and x.computed and (found := self.elements(x.computed)):
+            return self.evaluate(type(x.value), found[0])
+        return x
 
     def evaluate(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call a pure function whose arguments hold no arrays.
@@ -225,13 +260,14 @@ class Trace:
             self.guards.require_type(name, tuple)
             items = zip(self.guards.unpack(name, len(result)), result, strict=True)
             return tuple(self._repeat(*item, symbols, is_kept) for item in items)
+        self.known.made[name] = source = Input(result, name, is_external=False, symbols=symbols)
         if not symbols or self.is_on_gpu:
             self.guards.require_like(name, result)
-            return Input(result, name, is_external=False, symbols=symbols)
-        shape, _ = form = self._layouts.enter(result, name)
+            return source
+        shape, _ = source.form = self._layouts.enter(result, name)
         if is_kept:
             sizes.assume(math.prod(shape) * result.itemsize <= _MAX_KEPT_BYTES)
-        return Input(result, name, is_external=False, symbols=symbols, form=form)
+        return source
 
     def _adopt(self, result: Any) -> Any:
         if type(result) is np.ndarray:

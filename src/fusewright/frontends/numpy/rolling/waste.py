@@ -34,7 +34,7 @@ _MIN_TRIPS, _LAYER_STEPS, _PROBE_STEPS = 50, 100, 4
 # A longer stretch of ops that all fuse is cut into large kernels, of which no two are alike.
 _KERNEL_OPS, _FUSED_STEPS = 100, 8
 
-_RISKS = {ops.host_call, ops.index_select, ops.gather, ops.scatter, ops.forbid}
+_RISKS = {ops.host_call, ops.index_select, ops.gather, ops.scatter, ops.forbid, ops.require}
 
 
 def check_copies(tape: Tape, in_loops: int) -> None:

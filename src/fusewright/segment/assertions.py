@@ -1,0 +1,54 @@
+"""The steps that must wait for an assertion, though no tensor flows from it to them.
+
+In `assert np.isfinite(x).all(); np.linalg.svd(x)`, the host op may hang on what the assertion
+refuses. In `assert (x > 0).all(); x *= 2`, the product can be stored straight into `x` only once
+the assertion has passed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fusewright.ir import Fusion, TensorOp
+from fusewright.ir.core.exprs import Assertion, HostCall
+from fusewright.ir.program.loops import Loop, blocks_of
+from fusewright.segment.measuring import Edge
+
+_MAX_STORE_EDGES = 1 << 14
+
+
+def call_edges(fusion: Fusion) -> list[Edge]:
+    """Paths from each assertion to every later host call. The effects are in program order."""
+    edges: list[Edge] = []
+    awaited: list[TensorOp] = []
+    for op in dict.fromkeys(tensor.op for tensor in fusion.effects if tensor.op):
+        if awaited and _is_or_holds(op, HostCall):
+            edges += [(earlier, op) for earlier in awaited]
+            awaited = [op]
+        elif _is_or_holds(op, Assertion):
+            awaited.append(op)
+    return edges
+
+
+def _is_or_holds(op: TensorOp, kind: type[TensorOp]) -> bool:
+    if not isinstance(op, Loop):
+        return isinstance(op, kind)
+    effects = (x for block in blocks_of(op.nest.root) for x in block.fusion.effects)
+    return any(isinstance(x.op, kind) for x in effects)
+
+
+def store_edges(fusion: Fusion, nodes: Sequence[TensorOp], edges: Sequence[Edge]) -> list[Edge]:
+    """To each op whose value is written, from each assertion that depends on none of those.
+
+    The `nodes` are in an order that the `edges` allow.
+    """
+    written = {write.value.op for write in fusion.writes}
+    stores = [op for op in nodes if op in written]
+    assertions = [op for op in nodes if isinstance(op, Assertion)]
+    if not 0 < len(stores) * len(assertions) <= _MAX_STORE_EDGES:
+        return []
+    places, later = {op: at for at, op in enumerate(nodes)}, set(stores)
+    for earlier, op in sorted(edges, key=lambda edge: places[edge[0]]):
+        if earlier in later:
+            later.add(op)
+    return [(check, store) for check in assertions if check not in later for store in stores]
