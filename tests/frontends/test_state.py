@@ -172,6 +172,46 @@ class Defaulting(Box):
         return -1.0
 
 
+class Positive:
+    """A data descriptor."""
+
+    def __set_name__(self, owner, name):
+        self.name = f"_{name}"
+
+    def __get__(self, instance, owner=None):
+        return self if instance is None else getattr(instance, self.name)
+
+    def __set__(self, instance, value):
+        setattr(instance, self.name, abs(value - 2))
+
+
+class Doubled:
+    """A descriptor that leaves reads to the `__dict__`."""
+
+    def __set__(self, instance, value):
+        vars(instance)["x"] = value * 2
+
+
+class Remembered:
+    """A descriptor that its first read shadows."""
+
+    def __get__(self, instance, owner=None):
+        instance.__dict__["x"] = instance.start + 1
+        return instance.x
+
+
+class Validated(Box):
+    y = Positive()
+
+
+class Converting(Box):
+    x = Doubled()
+
+
+class Memoizing(Box):
+    x = Remembered()
+
+
 @dataclasses.dataclass
 class Point:
     x: np.ndarray
@@ -189,6 +229,9 @@ class Point:
         Counting(x=X, sets=0),
         ByDict(x=X),
         Defaulting(x=X),
+        Validated(x=X),
+        Converting(x=X),
+        Memoizing(start=X),
     ],
     ids=lambda owner: type(owner).__name__,
 )
@@ -233,6 +276,83 @@ def test_a_class_that_gains_a_setter():
     Plain.y = property(None, lambda self, value: setattr(self, "z", value + 1))
     compiled(owner, X)
     assert_same(owner.z, X * 2 + 1)
+
+
+def test_a_descriptor_that_is_patched():
+    class Scaled:
+        def __get__(self, instance, owner):
+            return owner.base if instance is None else instance.x * 2
+
+    class Owner(Box):
+        base, y = 3.0, Scaled()
+
+    def step(self):
+        return self.y + Owner.y
+
+    compiled, owner = fw.jit(step, strict=True), Owner(x=X)
+    for patch in (
+        lambda: None,
+        lambda: vars(owner).update(y=X * 5),
+        lambda: setattr(Scaled, "__delete__", lambda self, instance: None),
+        lambda: setattr(Scaled, "__get__", lambda self, instance, owner: X),
+    ):
+        patch()
+        assert_same(fw.jit(step, strict=True)(owner), step(owner))
+        assert_same(compiled(owner), step(owner))
+
+
+def test_an_attribute_of_a_class():
+    def program(jit):
+        class Base:
+            count = 0
+
+        class Derived(Base):
+            pass
+
+        @jit
+        def step(self, x):
+            before = self.count
+            Base.count += 1
+            return x * self.count + before, Derived.count, Derived().count
+
+        owner = Derived()
+        results = [step(owner, X) for _ in range(3)]
+        owner.count = 10
+        results.append(step(owner, X))
+        del owner.count
+        Derived.count = 20
+        return results, step(owner, X), Base.count
+
+    before = fw.stats().traces
+    assert_same(program(fw.jit(strict=True)), program(lambda fn: fn))
+    assert fw.stats().traces == before + 3
+
+
+@pytest.mark.filterwarnings("ignore::fusewright.FallbackWarning")
+def test_other_ways_to_a_changed_class():
+    def program(jit):
+        class Base:
+            count = 0
+
+        class Derived(Base):
+            def by_super(self):
+                return super().count
+
+        class Problem(Base, Exception):
+            pass
+
+        @fw.host
+        def by_host(x):
+            return x * Base.count
+
+        def step(read, x):
+            Base.count += 1
+            return x * read()
+
+        reads = Derived().by_super, lambda: Problem().count, lambda: by_host(X + 1)
+        return [jit(step)(read, X) for read in reads]
+
+    assert_same(program(fw.jit), program(lambda fn: fn))
 
 
 def test_a_frozen_dataclass_raises_after_the_stores_before():
@@ -311,7 +431,7 @@ def test_a_run_that_fails_stores_as_numpy_does():
 
 
 def changes_a_class(self, x):
-    Shadowed.total = x
+    Shadowed.scale = x
 
 
 def changes_a_module(self, x):
@@ -333,7 +453,7 @@ def stores_a_closure(self, x):
 @pytest.mark.parametrize(
     ("fn", "blamed"),
     [
-        (changes_a_class, "Shadowed.total"),
+        (changes_a_class, "Shadowed.scale"),
         (changes_a_module, "np.extra"),
         (deletes, "self.y"),
         (changes_its_class, "self.__class__"),
@@ -363,6 +483,12 @@ def through_its_module(x):
     before = module.calls
     count()
     return x * module.calls + before
+
+def sets_through_its_module(x):
+    before = calls
+    module.calls += 2
+    count()
+    return x * calls + before
 
 def through_a_dict(members, x):
     count()
@@ -402,7 +528,15 @@ def new_module():
 
 
 @pytest.mark.parametrize(
-    "name", ["count", "accumulate", "through_its_module", "until_thirty", "then_doubled"]
+    "name",
+    [
+        "count",
+        "accumulate",
+        "through_its_module",
+        "sets_through_its_module",
+        "until_thirty",
+        "then_doubled",
+    ],
 )
 def test_globals(name):
     ours, theirs, args = new_module(), new_module(), (X,) * (name != "count")
@@ -584,6 +718,24 @@ def test_appending_takes_one_trace(make):
         return x / len(self.history)
 
     assert follow(step, Box(history=make([np.float64(1)] * 3)), X, calls=30) == 1
+
+
+def test_a_moving_window():
+    def step(window, x):
+        window.append(x + window[-1])
+        return sum(window) / len(window)
+
+    assert follow(step, deque([X], maxlen=4), X, calls=20) == 4
+
+
+def test_a_deque_that_grows_under_its_iterator():
+    def step(window, x):
+        for item in window:
+            window.append(item + x)
+
+    with pytest.raises(RuntimeError, match="mutated during iteration"):
+        fw.jit(step)(window := deque([X], maxlen=4), X)
+    assert_same(list(window), [X, X * 2])
 
 
 def test_a_list_that_starts_empty():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from fusewright.frontends.numpy.python import assignments, caught, inspection, special_methods
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
-from fusewright.frontends.numpy.python.standins import Source
+from fusewright.frontends.numpy.python.standins import Source, source_of
 from fusewright.frontends.numpy.record.trace import Symbolic
 
 if TYPE_CHECKING:
@@ -27,12 +27,19 @@ def read(sandbox: Sandbox, source: Source, attribute: str) -> Any:
             return source.fields[attribute]
         if attribute == "__dict__":
             raise sandbox.trace.abandon(f"reads the __dict__ of {source.label}")
-        if type(declared := sandbox.declared(source, attribute)) is functools.cached_property:
-            source.fields[attribute] = sandbox.wrap_constant(declared.func)(source.wrapper)
+        if (
+            type(sandbox.classes.find(type(source.value), attribute)[0])
+            is functools.cached_property
+        ):
+            compute = sandbox.wrap_constant(sandbox.declared(source, attribute).func)
+            source.fields[attribute] = compute(source.wrapper)
             return source.fields[attribute]
     elif is_assigned(sandbox, source, attribute):
         sandbox.loops.note_own_value()
         return source.overlays[attribute].get(attribute)
+    if (stored := assignments.stored_in_class(sandbox, source, attribute)) is not ABSENT:
+        sandbox.loops.note_own_value()
+        return stored
     if attribute not in source.attributes:
         source.attributes[attribute] = _look_up(sandbox, source, attribute)
     found = source.attributes[attribute]
@@ -86,6 +93,8 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
         is_cached = type(declared) is functools.cached_property and declared.attrname == attribute
         if is_cached and source.overlays.get(attribute):
             return _UNCACHED
+        if getter := _descriptor(sandbox, source, attribute):
+            return getter
         raise sandbox.trace.abandon(f"reads {label}, which is computed on demand")
     value = getattr(owner, attribute, ABSENT)
     if value is ABSENT:
@@ -95,6 +104,23 @@ def _look_up(sandbox: Sandbox, source: Source, attribute: str) -> Any:
     name = sandbox.guards.read_attribute(source.name, attribute)
     is_constant = inspection.is_library_module(owner) or is_a(owner, Enum)  # Such as `np.pi`.
     return sandbox.wrap(value, name, label, Symbolic.NONE if is_constant else Symbolic.ALL)
+
+
+def _descriptor(sandbox: Sandbox, source: Source, attribute: str) -> property | None:
+    """What calls the `__get__` of a descriptor of the user's, if reading the attribute would."""
+    owner, find = source.value, sandbox.classes.find
+    kind = owner if is_a(owner, type) else type(owner)
+    if kind is owner and find(type(kind), attribute)[0] is not ABSENT:
+        return None
+    declared, variable = find(kind, attribute)
+    if not (
+        inspection.has_ordinary_lookup(owner)
+        and assignments.has_user_method(sandbox, declared, "__get__")
+    ):
+        return None
+    descriptor = source_of(sandbox.wrap(declared, variable, f"{kind.__qualname__}.{attribute}"))
+    arguments = None if kind is owner else source.wrapper, sandbox.wrap_constant(kind)
+    return property(lambda _: sandbox.operate(descriptor, "__get__", *arguments))
 
 
 def is_assigned(sandbox: Sandbox, source: Source, attribute: str) -> bool:

@@ -75,6 +75,9 @@ class Classes:
                         self.declared(base, name)  # 1.0 would pass for 1.
         self.defaults(kind)
 
+    def is_frozen(self, kind: Any) -> bool:
+        return id(kind) in self._frozen
+
     def defaults(self, kind: type) -> None:
         """Guard those of the constructor that `namedtuple` or `dataclass` has written."""
         if (function := generated_constructor(kind)) and id(function) not in self._frozen:

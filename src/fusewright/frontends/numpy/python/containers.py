@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _MAX_COPIED_IN_REGION = 256
 _MAX_GUESSES = 4  # After so many traces of one call, whatever may be copied is.
 _MAX_REVISIONS = 12
+_READS_ALL = "__class__", "__iter__", "__contains__", "items", "keys", "values", "copy"
 
 
 class Form(Enum):
@@ -150,7 +151,8 @@ class Containers:
         """A lazy container lacks this use. Returns the signal to raise."""
         trace, kind = self._sandbox.trace, type(source.value).__name__
         is_first = trace.abandoned is None
-        cause = f"applies {use} to {source.label}, a {kind} that is long or changes its length"
+        verb = "reads all of" if use in _READS_ALL else f"applies {use} to"
+        cause = f"{verb} {source.label}, a {kind} that is long or changes its length"
         signal = trace.abandon(cause)
         is_queue = use in (*RESHAPERS, "__delitem__") and source.label in trace.changed
         if is_first and self._may_copy(source) and not is_queue:

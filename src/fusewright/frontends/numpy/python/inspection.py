@@ -35,7 +35,7 @@ _PLAIN_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str,
 _MAX_PLAIN_DEPTH = 32
 
 # These have no effects, and touch their arguments only through special methods, which wrappers
-# intercept. `id`, `hash`, `vars` and `print` are among those left out.
+# intercept. `id`, `hash` and `print` are among those left out.
 _PURE_BUILTINS = """
     abs all any bin chr dict divmod enumerate filter format frozenset hex iter len list map next
     oct ord pow repr reversed round set slice sorted tuple zip
@@ -248,7 +248,7 @@ def is_stored(owner: Any, name: str) -> bool:
     if not has_ordinary_lookup(owner):
         return False
     declared = class_attribute(type(owner), name)
-    if not hasattr(type(declared), "__set__"):
+    if not (hasattr(type(declared), "__set__") or hasattr(type(declared), "__delete__")):
         if is_a(owner, type):
             if (own := class_attribute(owner, name)) is not ABSENT:
                 declared = own

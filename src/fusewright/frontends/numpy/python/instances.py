@@ -117,6 +117,8 @@ def _inherit(sandbox: Sandbox, after: Source, receiver: Source, name: str) -> An
     declared, variable = sandbox.classes.find(kind, name, after.value)
     if declared is ABSENT:
         fail_as_python(AttributeError(f"'super' object has no attribute {name!r}", name=name))
+    if sandbox.overlays.classes_with(name):
+        raise sandbox.trace.abandon(f"reads super().{name} after it has assigned that in a class")
     found = sandbox.wrap(declared, variable, f"super().{name}")
     if is_a(declared, staticmethod):
         return found.__func__

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
@@ -46,9 +46,9 @@ class Lazy:
 
     def call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         self._sandbox.trace.count_call()
-        if method not in self.METHODS or kwargs:
+        if method not in self.METHODS or (kwargs and method != "update"):
             self._refuse(method)
-        return getattr(self, method.strip("_"))(*args)
+        return getattr(self, method.strip("_"))(*args, **kwargs)
 
     def appends(self) -> list[Store]:
         return []
@@ -96,12 +96,16 @@ class Lazy:
 class LazyList(Lazy):
     """Or a deque. Positions count from the start of the real one, and go on into `_appended`."""
 
-    METHODS = "append", "extend", "__iadd__", "__len__", "__bool__", "__getitem__", "__setitem__"
+    METHODS = (
+        *("append", "extend", "__iadd__"),
+        *("__len__", "__bool__", "__iter__", "__getitem__", "__setitem__"),
+    )
 
     def __init__(self, sandbox: Sandbox, source: Source, overlay: Overlay, role: Symbolic) -> None:
         super().__init__(sandbox, source, overlay, role)
         self._appended: list[Any] = []
         self._places: list[Place | None] = []
+        self._maxlen: Any = ABSENT
 
     def appends(self) -> list[Store]:
         append, target = type(self._source.value).append, (self._source.name,)
@@ -125,6 +129,19 @@ class LazyList(Lazy):
         self.extend(items)
         return self._source.wrapper
 
+    def iter(self) -> Iterator[Any]:
+        """Only a short deque that is bounded, whose length soon stays the same."""
+        if (limit := self._limit()) is None or limit > SHORT:
+            self._refuse("__iter__")
+        return self._each(int(self._length()), len(self._appended))
+
+    def _each(self, length: int, appended: int) -> Iterator[Any]:
+        for at in range(length + 1):
+            if len(self._appended) != appended:
+                fail_as_python(RuntimeError("deque mutated during iteration"))
+            if at < length:
+                yield self.getitem(at)
+
     def getitem(self, index: Any) -> Any:
         if type(index) is slice:
             return self._tail(index)
@@ -144,11 +161,17 @@ class LazyList(Lazy):
             self._put(proxies.to_proxy(self._sandbox.trace, position), value)
 
     def _length(self) -> Any:
-        length, source = super()._length() + len(self._appended), self._source
-        if type(source.value) is not deque or not self._appended:
-            return length
-        limit = self._sandbox.read(source.value.maxlen, f"{source.name}.maxlen", source.label)
-        return length if limit is None else sizes.least(length, proxies.integer(limit))
+        length = super()._length() + len(self._appended)
+        limit = self._limit() if self._appended else None
+        return length if limit is None else sizes.least(length, limit)
+
+    def _limit(self) -> Any:
+        """The `maxlen` of a deque, as a `Size` or an `int`, or None."""
+        if self._maxlen is ABSENT and type((source := self._source).value) is deque:
+            expression, label = (f"{x}.maxlen" for x in (source.name, source.label))
+            self._maxlen = self._sandbox.read(source.value.maxlen, expression, label)
+        is_bounded = self._maxlen is not ABSENT and self._maxlen is not None
+        return sizes.current(proxies.integer(self._maxlen)) if is_bounded else None
 
     def _position(self, index: Any, use: str = "") -> Any:
         if (position := proxies.integer(index)) is None:
@@ -208,8 +231,8 @@ class LazyDict(Lazy):
             self._put(key, found := default)
         return found
 
-    def update(self, other: Any = ()) -> None:
-        for key, value in dict(other).items():
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        for key, value in dict(other, **more).items():
             self.setitem(key, value)
 
     def _length(self) -> Any:

@@ -1,7 +1,7 @@
 """The stores that a clone has made to the caller's objects, and the guards that these call for.
 
 An *overlay* covers one real object that keeps values under keys: a list, a dict, the `__dict__` of
-an instance, the globals of a module, or an object with slots. A store goes into the overlay, where
+an instance, the globals of a module, a class, or an object with slots. A store goes into it, where
 later reads find it, and the cache entry makes it after the kernels. Each key keeps its last store.
 
 The cache entry makes all of its reads before any store. That is right unless two of those objects
@@ -82,6 +82,7 @@ class Overlays:
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
         self._by_value: dict[int, Overlay] = {}
+        self._classes: dict[int, Overlay] = {}
         self._unread: dict[Hashable, bool] = {}
 
     def __iter__(self) -> Iterator[Overlay]:
@@ -95,6 +96,16 @@ class Overlays:
             overlay.names[name] = None
             self._guards.labels.setdefault(name, label)
         return overlay
+
+    def of_class(self, kind: type) -> Overlay:
+        if id(kind) not in self._classes:
+            name = self._guards.constant(kind)
+            self._classes[id(kind)] = self.of(kind, name, kind.__qualname__)
+        return self._classes[id(kind)]
+
+    def classes_with(self, name: str) -> dict[int, Overlay]:
+        """Those of the classes in which this attribute has been assigned, by their `id`."""
+        return {key: overlay for key, overlay in self._classes.items() if name in overlay.stores}
 
     def keep_from(self, starts: tuple[Any, ...], copies: list[Overlay]) -> bool:
         """Whether a host function cannot read what has been stored so far, or changed in these
@@ -126,6 +137,7 @@ class Overlays:
         for overlay in self:
             overlay.value = overlay.mirror = None
         self._by_value.clear()
+        self._classes.clear()
         self._unread.clear()
 
     def _keep_apart(self, names: list[str]) -> None:

@@ -13,7 +13,7 @@ from fusewright.frontends.numpy.arrays import proxies
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.python import assignments, caught, instances, subtyping
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
-from fusewright.frontends.numpy.python.standins import class_of
+from fusewright.frontends.numpy.python.standins import StandIn, class_of
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -53,6 +53,12 @@ def _hasattr(sandbox: Sandbox, value: Any, name: str, /) -> bool:
 def _setattr(sandbox: Sandbox, value: Any, name: str, item: Any, /) -> None:
     instances.check_owner(sandbox, value)
     setattr(value, name, item)  # A wrapper refuses if that would be an effect.
+
+
+def _vars(sandbox: Sandbox, *args: Any) -> Any:
+    if len(args) != 1 or type(args[0]) is not StandIn or not class_of(args[0]).__dictoffset__:
+        raise sandbox.trace.abandon("calls vars")
+    return args[0].__dict__
 
 
 def _sum(sandbox: Sandbox, items: Any, /, start: Any = 0) -> Any:
@@ -116,6 +122,7 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(getattr): _getattr,
     id(hasattr): _hasattr,
     id(setattr): _setattr,
+    id(vars): _vars,
     id(sum): _sum,
     id(max): functools.partial(_extreme, max, operator.gt),
     id(min): functools.partial(_extreme, min, operator.lt),

@@ -112,6 +112,11 @@ class Sandbox:
 
     def finish(self) -> None:
         """Make the checks that need the whole run."""
+        for overlay in self.overlays:
+            if self.classes.is_frozen(overlay.value):  # A real instance would miss the store.
+                signal = Abandon(f"changes {describe(overlay.value)}, and uses an instance of it")
+                signal.place = next(iter(overlay.stores.values())).place
+                raise signal
         appends = self.containers.finish()
         self.stores += *self.overlays.finish(), *appends
         self.cells.finish()

@@ -66,6 +66,8 @@ def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs:
     declared = sandbox.declared(source, method)
     if method == "__setattr__" and declared in assignments.ORDINARY:
         return assignments.store(sandbox, source.wrapper, *args)
+    if method == "__setattr__" and declared is type.__setattr__:
+        return assignments.store_in_class(sandbox, source, *args)
     if method in ("__setattr__", "__delattr__"):
         raise sandbox.trace.abandon(f"changes {source.label}.{args[0]}")
     if method in _BINARY_METHODS and declared is ABSENT:
