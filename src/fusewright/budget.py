@@ -24,6 +24,7 @@ AXIS = 50  # Of an array from outside: its size, and the assumptions on that.
 WRITTEN_ARRAY = 120  # The search for those that it overlaps.
 SAMPLED_OP = 40
 NUMPY_CALL = 0.7
+SCALAR_CALL = 0.07  # NumPy's, on one element.
 ELEMENT = 0.0005  # NumPy goes over it.
 SCANNED_TOKEN = 0.002  # In the search for a loop.
 

@@ -1,14 +1,17 @@
 """Compares a jitted function with the same function run by NumPy."""
 
+import contextlib
 import copy
 import dataclasses
+import logging.handlers
+import re
 import warnings
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from fusewright import FallbackWarning, UnsupportedError, trace
+from fusewright import FallbackWarning, FusewrightError, trace
 from fusewright.frontends.numpy import jit
 from fusewright.ir import HostOp, Matmul, ops_of
 from fusewright.ir.products import has_kernel
@@ -94,17 +97,34 @@ def check(fn, *args):
 
 
 def check_fallback(fn, *args, cause):
-    """`fn` runs uncompiled with one warning, which names a line of the caller's file."""
+    """`fn` has a break for this `cause`, in the caller's file, and agrees with NumPy."""
     compiled = jit(fn)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
         compare(compiled, *args)
         compare(compiled, *args)
-    (warning,) = [each for each in caught if each.category is FallbackWarning]
-    assert cause in str(warning.message)
-    assert warning.filename == fn.__code__.co_filename
-    with pytest.raises(UnsupportedError):
+    with pytest.raises(FusewrightError) as caught:
         jit(fn, strict=True)(*clone(args))
+    assert cause in str(caught.value)
+    assert str(caught.value).startswith(fn.__code__.co_filename)
+
+
+@contextlib.contextmanager
+def breaking(cause):
+    """A break is logged for this `cause`, or else a whole function falls back for it."""
+    log, records = logging.getLogger("fusewright"), logging.handlers.BufferingHandler(10**6)
+    level = log.level
+    log.addHandler(records)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FallbackWarning)
+            yield
+    finally:
+        log.removeHandler(records)
+        log.setLevel(level)
+    texts = [x.getMessage() for x in records.buffer if "a break in" in x.msg]
+    texts += (str(x.message) for x in caught)
+    assert any(re.search(cause, text) for text in texts), texts
 
 
 def from_source(source):

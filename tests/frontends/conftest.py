@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fusewright.frontends.numpy.dispatch import jitted as dispatch
+from fusewright.frontends.numpy.dispatch import programs
 from fusewright.ir import evaluate
 from fusewright.ir.core.scalar import Scalar, words_of
 from fusewright.runtime.failures import RunFailure
@@ -34,4 +34,4 @@ class EvaluatedProgram:
 @pytest.fixture
 def evaluator(monkeypatch):
     """Run fusions on the reference evaluator, for sweeps that are too large to compile."""
-    monkeypatch.setattr(dispatch, "Executable", EvaluatedProgram)
+    monkeypatch.setattr(programs, "Executable", EvaluatedProgram)

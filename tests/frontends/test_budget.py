@@ -7,10 +7,10 @@ import pytest
 
 import fusewright as fw
 from fusewright import budget
-from fusewright.frontends.numpy.dispatch import payback
+from fusewright.frontends.numpy.dispatch import jitted
 from fusewright.frontends.numpy.guards import entries
 from fusewright.runtime import routine
-from tests.frontends.compare import assert_same, from_source, uniform
+from tests.frontends.compare import assert_same, breaking, from_source, uniform
 
 
 @pytest.fixture
@@ -65,15 +65,14 @@ LARGE = {
 
 
 @pytest.mark.parametrize("name", LARGE)
-def test_a_function_past_its_budget_runs_uncompiled_and_is_not_tried_again(name, tight):
+def test_a_function_past_its_budget_is_split_and_is_not_tried_again(name, tight):
     (function, *ours), (_, *theirs) = LARGE[name](), LARGE[name]()
-    compiled, before = fw.jit(function), fw.stats()
-    with pytest.warns(fw.FallbackWarning, match="far longer|depend on data") as caught:
-        for _ in range(2):
-            assert_same((compiled(*ours), ours), (function(*theirs), theirs))
-    assert len(caught) == 1
-    assert fw.stats().traces == before.traces + 1
-    assert fw.stats().kernel_runs == before.kernel_runs
+    compiled, before = fw.jit(function), fw.stats().traces
+    with breaking("far longer|depend on data"):
+        assert_same((compiled(*ours), ours), (function(*theirs), theirs))
+    first = fw.stats().traces
+    assert_same((compiled(*ours), ours), (function(*theirs), theirs))
+    assert fw.stats().traces == first < before + 20
 
 
 def test_strict_has_no_budget(tight):
@@ -94,15 +93,15 @@ def test_a_bare_except_does_not_hide_the_end_of_the_budget(tight):
         except:  # noqa: E722
             return x
 
-    with pytest.warns(fw.FallbackWarning, match="far longer"):
+    with breaking("far longer"):
         assert_same(fw.jit(function)(uniform(3)), function(uniform(3)))
 
 
 def test_a_thousand_masked_means_are_given_up_early():
     before, (x, labels, count) = fw.stats(), labelled(0, 1000, 10_000)
-    with pytest.warns(fw.FallbackWarning, match="does not roll"):
+    with breaking("does not roll"):
         assert_same(fw.jit(group_sums)(x, labels, count), group_sums(x, labels, count))
-    assert fw.stats().compilations == before.compilations
+    assert fw.stats().compilations < before.compilations + 10
 
 
 def specialized(x, labels, count):
@@ -110,17 +109,16 @@ def specialized(x, labels, count):
 
 
 def test_specialized_lengths_that_change_in_every_call_are_traced_for_a_while(monkeypatch):
-    monkeypatch.setattr(payback, "_LEAST_LIMIT", 2e4)
+    monkeypatch.setattr(jitted, "_LEAST_DEBT", 2e4)
     compiled = fw.jit(specialized)
     compiled(*labelled(0, 3))
     monkeypatch.setattr(budget, "ALLOWANCE", 2e4)
-    with pytest.warns(fw.FallbackWarning, match="depend on data") as caught:
+    with breaking("depend on data"):
         for seed in range(60):
             assert_same(compiled(*labelled(seed, 3)), specialized(*labelled(seed, 3)))
     before = fw.stats()
     assert_same(compiled(*labelled(99, 3)), specialized(*labelled(99, 3)))
-    assert len(caught) == 1
-    assert (fw.stats().traces, fw.stats().kernel_runs) == (before.traces, before.kernel_runs)
+    assert fw.stats().traces == before.traces
 
 
 def test_lengths_that_are_only_measured_may_change_in_every_call():

@@ -12,14 +12,14 @@ import pytest
 
 from fusewright import FallbackWarning, LimitError, UnsupportedError
 from fusewright.frontends.numpy import capture, jit, trace
-from fusewright.frontends.numpy.dispatch import jitted as dispatch
-from fusewright.frontends.numpy.dispatch import variants
+from fusewright.frontends.numpy.dispatch import programs, variants
 from fusewright.frontends.numpy.record import journal, tape
 from fusewright.frontends.numpy.rolling import limits
 from fusewright.ir import evaluate
 from fusewright.runtime.stats import stats
 from tests.frontends.compare import (
     assert_same,
+    breaking,
     compare,
     from_source,
     integers,
@@ -144,7 +144,7 @@ def test_a_new_shape_traces_and_compiles_nothing(source):
     for shape in [(6, 6), (5, 8), (4, 10), (6, 6), (4, 6)]:
         compare(compiled, uniform(*shape))
     assert stats().traces == before.traces
-    assert len(compiled._programs) == 1
+    assert len(compiled._programs._by_key) == 1
 
 
 def test_a_size_that_is_specialized_traces_again_but_shares_the_program():
@@ -153,7 +153,7 @@ def test_a_size_that_is_specialized_traces_again_but_shares_the_program():
     for size in (4, 6, 5, 6):
         compare(compiled, uniform(size))
     assert stats().traces == before.traces + 3
-    assert len(compiled._programs) == 1
+    assert len(compiled._programs._by_key) == 1
 
 
 def test_scalars_that_meet_only_arrays_and_arithmetic_trace_nothing():
@@ -217,12 +217,12 @@ def test_the_limit_on_variants(evaluator):
         return np.concatenate([x] * count) + 1
 
     strict, lenient = jit(pieces, strict=True), jit(pieces)
-    for count in range(1, dispatch.MAX_VARIANTS + 1):
+    for count in range(1, programs.MAX_VARIANTS + 1):
         strict(np.zeros(2), count)
         lenient(np.zeros(2), count)
     with pytest.raises(LimitError, match="64 compiled variants"):
         strict(np.zeros(2), 99)
-    with pytest.warns(FallbackWarning, match="64 compiled variants"):
+    with breaking("64 compiled variants"):
         compare(lenient, np.zeros(2), 99)
     compare(strict, np.zeros(7), 3)
 
@@ -271,4 +271,4 @@ def test_many_threads_call_and_trace_at_once():
 
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(12)))
-    assert len(compiled._programs) == 1
+    assert len(compiled._programs._by_key) == 1

@@ -52,7 +52,7 @@ def test_one_program_serves_every_length(model, fn, container):
         got, expected = compiled(tokens, model, HEADS), fn(tokens, model, HEADS)
         assert got.dtype == expected.dtype
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
-    assert len(compiled._programs) == 1
+    assert len(compiled._programs._by_key) == 1
 
 
 def test_generation_matches_numpy_and_compiles_only_for_the_first_token(model, monkeypatch):

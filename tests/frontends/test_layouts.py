@@ -14,7 +14,7 @@ import scipy.special
 
 import fusewright as fw
 from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.dispatch import jitted as dispatch
+from fusewright.frontends.numpy.dispatch import programs
 from fusewright.ir import ops_of
 from fusewright.ir.program.loops import Loop
 from tests.frontends.compare import assert_same, check, check_fallback, sharing, uniform
@@ -162,7 +162,7 @@ def test_every_fused_function_is_compared():
 
 @pytest.mark.parametrize("source", LINES)
 def test_results_lie_as_numpys_do(source, monkeypatch):
-    monkeypatch.setattr(dispatch, "Executable", OrderedProgram)
+    monkeypatch.setattr(programs, "Executable", OrderedProgram)
     for count, kind in enumerate(KINDS):
         seed = zlib.crc32(source.encode()), count
         compare_layouts(from_source(source), arguments(seed, kind))

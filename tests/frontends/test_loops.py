@@ -16,6 +16,7 @@ from fusewright.ir import evaluate
 from tests.frontends.compare import (
     arrays_in,
     assert_same,
+    breaking,
     check,
     check_fallback,
     clone,
@@ -547,7 +548,7 @@ def test_a_helper_compiles_when_its_caller_cannot():
         return x
 
     runs = fw.stats().kernel_runs
-    with pytest.warns(fw.FallbackWarning, match="a loop's body"):
+    with breaking("branches"):
         np.testing.assert_allclose(fw.jit(solve)(uniform(4)), 0.450183611, rtol=1e-8)
     assert fw.stats().kernel_runs - runs > 5
 

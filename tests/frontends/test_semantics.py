@@ -16,7 +16,14 @@ import pytest
 
 import fusewright as fw
 from fusewright.frontends.numpy.guards import entries
-from tests.frontends.compare import assert_same, check, check_fallback, from_source, uniform
+from tests.frontends.compare import (
+    assert_same,
+    breaking,
+    check,
+    check_fallback,
+    from_source,
+    uniform,
+)
 
 X = uniform(5)
 
@@ -221,7 +228,7 @@ class Disguised:
 def test_an_object_that_claims_another_class():
     check(lambda x, v: (-x, type(v) is Plain), X, Disguised())
     compiled = fw.jit(lambda x, v: x * isinstance(v, Plain))
-    with pytest.warns(fw.FallbackWarning, match="computes it"):
+    with breaking("computes it"):
         assert_same(compiled(X, Disguised()), X)
 
 
@@ -232,7 +239,7 @@ def test_a_class_that_is_patched_to_claim_another():
     compiled = fw.jit(lambda x, v: x * isinstance(v, Plain))
     assert_same(compiled(X, Shifting()), X * 0)
     Shifting.__getattribute__ = lambda self, name: Plain
-    with pytest.warns(fw.FallbackWarning, match="computes it"):
+    with breaking("computes it"):
         assert_same(compiled(X, Shifting()), X)
 
 
@@ -383,7 +390,7 @@ def test_in_place_operators_change_the_list_itself(count):
         return -x
 
     check(own, X, count, (1, 2))
-    with pytest.warns(fw.FallbackWarning, match="__imul__ to items"):
+    with breaking("__imul__ to items"):
         fw.jit(given)(X, items := [1], count)
     assert items == [1, 1]
 
@@ -394,7 +401,7 @@ def test_a_list_is_repeated_in_place_by_a_computed_count():
 
 
 def test_a_huge_list_is_left_to_python():
-    with pytest.warns(fw.FallbackWarning, match="returns Python values past the limit"):
+    with breaking("returns Python values past the limit"):
         assert fw.jit(lambda x: (-x, [0] * 10**6))(X)[1] == [0] * 10**6
 
 
@@ -546,7 +553,7 @@ def test_no_handler_swallows_the_end_of_a_trace(attempt):
             pass
 
     x, log = np.zeros(2), collections.deque([1, 1])
-    with pytest.warns(fw.FallbackWarning, match="calls (deque|contextlib)"):
+    with breaking("calls (deque|contextlib)"):
         fw.jit(fn)(x, log)
     assert (x == 1).all() and len(log) == 1
 

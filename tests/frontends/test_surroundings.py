@@ -16,6 +16,7 @@ import pytest
 
 import fusewright as fw
 from fusewright.frontends.numpy.python import probes
+from fusewright.frontends.numpy.recording import Recording
 from tests.frontends.compare import assert_same, check, uniform
 
 X = uniform(5)
@@ -112,6 +113,7 @@ def waits_in_a_long_loop(x, flag, state, read):
         x *= 0.5
 
 
+@pytest.mark.filterwarnings("ignore::fusewright.FallbackWarning")
 @pytest.mark.parametrize("fn", [f for name, f in globals().items() if name.startswith("waits_")])
 def test_a_loop_that_waits_for_another_thread_is_left_to_python(fn, monkeypatch):
     """The thread waits until the trace has ended, which it so has to do on its own."""
@@ -122,7 +124,7 @@ def test_a_loop_that_waits_for_another_thread_is_left_to_python(fn, monkeypatch)
         done = flag.done = state["done"] = True
 
     monkeypatch.setattr(probes, "MAX_IDLE_ITERATIONS", 10_000)
-    monkeypatch.setattr("warnings.warn_explicit", lambda *_: is_real.set())
+    monkeypatch.setattr(Recording, "close", lambda _: is_real.set())
     done, is_real = False, threading.Event()
     flag, state = types.SimpleNamespace(done=False), {"done": False}
     thread = threading.Thread(target=finish)
@@ -257,19 +259,17 @@ def test_a_recursion_that_falls_back_is_as_deep_too():
         assert [Chain().up(np.zeros(1))[0] for _ in range(2)] == [700, 700]
 
 
-def test_a_fallback_that_only_shares_a_name_with_its_callee_runs_its_own_code():
-    ran = []
-
+def test_a_function_that_only_shares_a_name_with_its_callee_is_split_in_every_call():
     @fw.jit
     def clip(x):
         if x[0] < 1:
-            ran.append(inspect.currentframe().f_code)
-        return x.clip(1)
+            sys.stdout.flush()
+        return np.exp(x).clip(2)
 
-    with pytest.warns(fw.FallbackWarning, match="branches"):
-        for _ in range(2):
-            assert_same(clip(np.zeros(2)), np.ones(2))
-    assert [code is clip.__wrapped__.__code__ for code in ran] == [True, True]
+    for _ in range(3):
+        runs = fw.stats().kernel_runs
+        assert_same(clip(np.zeros(9999)), np.full(9999, 2.0))
+        assert fw.stats().kernel_runs > runs
 
 
 def test_a_first_call_needs_no_more_stack_than_is_left():

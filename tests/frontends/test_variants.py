@@ -9,7 +9,7 @@ import pytest
 
 import fusewright as fw
 from fusewright.frontends.numpy.dispatch.jitted import Jitted
-from tests.frontends.compare import compare, uniform
+from tests.frontends.compare import breaking, compare, uniform
 
 
 def softmax(x):
@@ -56,12 +56,11 @@ def test_such_a_number_is_still_specialized_where_python_needs_it():
         compare(compiled, uniform(50))
 
 
-def test_endless_specialized_sizes_stop_the_tracing_with_one_warning():
+def test_endless_specialized_sizes_stop_the_tracing():
     compiled, x, before = fw.jit(by_rows), uniform(3000), fw.stats()
-    with pytest.warns(fw.FallbackWarning, match=r"too often.*x.shape.0. is") as caught:
+    with breaking(r"too often.*x.shape.0. is"):
         for size in range(2, 1500):
             np.testing.assert_allclose(compiled(x[:size]), by_rows(x[:size]))
-    assert len(caught) == 1
     assert fw.stats().traces - before.traces < 250
 
     runs = fw.stats().kernel_runs

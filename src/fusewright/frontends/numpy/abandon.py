@@ -29,13 +29,18 @@ class Place(NamedTuple):
 
 def place_of(frames: Iterable[tuple[FrameType, int]] | None = None) -> Place | None:
     """That of some frames, innermost first. By default they are those of the stack."""
-    frames = traceback.walk_stack(sys._getframe()) if frames is None else frames
+    clones = _clones(traceback.walk_stack(sys._getframe()) if frames is None else frames)
+    return _place_in(clones[-1]) if clones else None
+
+
+def _clones(frames: Iterable[tuple[FrameType, int]]) -> list[FrameType]:
+    """A host function that is being sampled may trace a function of its own."""
     clones = [frame for frame, _ in frames if CLONE_MARK in frame.f_globals]
-    # A host function that is being sampled may trace a function of its own.
-    own = [x for x in clones if x.f_globals[CLONE_MARK] is clones[0].f_globals[CLONE_MARK]]
-    if not own:
-        return None
-    positions = itertools.islice(own[-1].f_code.co_positions(), own[-1].f_lasti // 2, None)
+    return [x for x in clones if x.f_globals[CLONE_MARK] is clones[0].f_globals[CLONE_MARK]]
+
+
+def _place_in(frame: FrameType) -> Place | None:
+    positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
     line, end_line, column, end_column = next(positions)
     if line is None or end_line is None:
         return None
@@ -50,6 +55,7 @@ class Abandon(BaseException):
     """
 
     error_type: type[FusewrightError] = UnsupportedError
+    is_about_size = False  # Whether it blames the whole of a loop, wherever in that it is raised.
 
     def __init__(self, cause: str, *, needs_values: bool = False) -> None:
         """`cause` completes a sentence that starts with "it": "it calls print"."""
@@ -59,10 +65,14 @@ class Abandon(BaseException):
         self.filename = "<unknown>"
         self.line = 0
         self.place: Place | None = None
+        self.callees: dict[tuple[str, int], Place | None] = {}
+        """The same within each function that was running, by its file and its first line."""
 
     def locate(self, frames: Iterable[tuple[FrameType, int]]) -> Abandon:
         """Take the position of the first of these frames that runs the user's code."""
         self.place = place_of(frames := list(frames)) or self.place
+        for frame in _clones(frames)[:-1]:
+            self.callees[frame.f_code.co_filename, frame.f_code.co_firstlineno] = _place_in(frame)
         for frame, line in frames:
             if CLONE_MARK in frame.f_globals:
                 self.filename, self.line = frame.f_code.co_filename, line
@@ -74,10 +84,13 @@ class PastLimit(Abandon):
     """The function could be traced, but is too large or too changeable."""
 
     error_type = LimitError
+    is_about_size = True
 
 
 class Wasteful(Abandon):
     """At the sizes of this call, NumPy would be faster."""
+
+    is_about_size = True
 
 
 class Retrace(Abandon):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,17 +25,20 @@ class Work(NamedTuple):
 
 
 def numpy_work(tape: Tape) -> Work:
-    """From a sample of the ops."""
+    found = list(sampled_ops(tape))
+    return Work(sum(count for *_, count in found), sum(size * count for _, size, count in found))
+
+
+def sampled_ops(tape: Tape) -> Iterator[tuple[Any, float, float]]:
+    """For some of the ops that cost NumPy time: the function, the elements that it goes over,
+    and how many ops it stands for."""
     count = len(tape.tokens)
     counts = np.array([kind.operand_count for kind in tape.kinds], np.int32)[tape.tokens]
     stops, sample = counts.cumsum(), range(0, count, count // _SAMPLES * 2 + 1)
-    sizes = [
-        _elements(tape, kind, at, tape.operands[stops[at] - kind.operand_count : stops[at]])
-        for at in sample
-        if (kind := tape.kinds[tape.tokens[at]]).pattern[0] not in _FREE
-    ]
-    scale = count / max(len(sample), 1)
-    return Work(scale * len(sizes), scale * sum(sizes))
+    for at in sample:
+        if (kind := tape.kinds[tape.tokens[at]]).pattern[0] not in _FREE:
+            operands = tape.operands[stops[at] - kind.operand_count : stops[at]]
+            yield kind.pattern[0], _elements(tape, kind, at, operands), count / len(sample)
 
 
 def _elements(tape: Tape, kind: Kind, at: int, operands: list[int]) -> float:

@@ -15,6 +15,7 @@ from fusewright.frontends.numpy.guards.results import record_result, record_writ
 from fusewright.frontends.numpy.hosting.lending import settle_loans
 from fusewright.frontends.numpy.python import caught
 from fusewright.frontends.numpy.python.containers import Forms
+from fusewright.frontends.numpy.python.fragments import Fragment
 from fusewright.frontends.numpy.python.sandbox import Sandbox
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.frontends.numpy.rolling import roll, watch
@@ -36,6 +37,12 @@ class Recording:
     def trace(self) -> Trace:
         return self.sandbox.trace
 
+    def placed(self, signal: Abandon) -> Abandon:
+        """A limit on the whole is blamed on the part that records the most."""
+        if signal.is_about_size and not signal.place:
+            signal.place, signal.callees = self.trace.busiest.place, self.trace.busiest.callees
+        return signal
+
     def close(self) -> None:
         """Let go of the caller's arrays. Cycles would keep them until garbage is next collected."""
         cause = self.outcome.error if isinstance(self.outcome, Failure) else None
@@ -46,21 +53,28 @@ class Recording:
 
 
 def record(
-    fn: Callable[..., Any],
+    fn: Callable[..., Any] | Fragment,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     *,
     rolls: bool,
     strict: bool,
     changed: frozenset[str] = frozenset(),
+    watches: bool = False,
 ) -> Recording:
-    """With `rolls`, the stretches of the tape that repeat become loops."""
+    """With `rolls`, the stretches of the tape that repeat become loops.
+
+    If it `watches`, its guards have the place where each value is specialized.
+    """
     stats.count("traces")
     funds = None if strict else first_call_budget(lambda: sandbox.trace.unrolled)
     symbolic, looped, retraces = Symbolic.ALL, frozenset[Hashable](), 0
     forms = Forms()
     while True:
-        sandbox = Sandbox(Trace(rolls, strict, symbolic, looped, changed), forms)
+        trace = Trace(rolls, strict, symbolic, looped, changed, type(fn) is Fragment)
+        sandbox = Sandbox(trace, forms)
+        if watches:
+            sandbox.trace.numbers.watch()
         outcome, proxied = _run(sandbox, funds, fn, args, kwargs), sandbox.trace.proxied
         # A builtin may have refused a proxy where it takes a number.
         is_refused = isinstance(outcome, TypeError) and Symbolic.ALL in proxied
@@ -82,21 +96,24 @@ def record(
 def _run(
     sandbox: Sandbox,
     funds: budget.Budget | None,
-    fn: Callable[..., Any],
+    fn: Callable[..., Any] | Fragment,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
-    watch(trace.tape, lambda: trace.can_roll, trace.strict)
+    watch(trace.tape, lambda: trace.can_roll, trace.strict, trace.note_busy)
     try:
         with budget.charging(funds):
-            result = sandbox.run(fn, args, kwargs)
+            if isinstance(fn, Fragment):
+                result, place = fn.run(sandbox, args), fn.returns
+            else:
+                result, place = sandbox.run(fn, args, kwargs), None
             budget.foresee(0)  # Raises a refusal that the function has caught.
             if trace.abandoned is None and trace.error is None:
                 sandbox.finish()
                 trace.host_functions.finish()
                 record_writes(trace)
-                expression = record_result(sandbox, result)
+                expression = record_result(sandbox, result, place)
                 settle_loans(trace.tape, trace.strict)
                 trace.scalars.finish()
                 trace.constants.finish()

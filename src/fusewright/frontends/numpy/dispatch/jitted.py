@@ -10,22 +10,20 @@ import sys
 import warnings
 from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 
-from fusewright import budget
-from fusewright.codegen.machine import LLVM_LOCK
+import numpy as np
+
 from fusewright.compile import Schedule
 from fusewright.errors import FallbackWarning, PlatformError, UnsupportedError
-from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit, Wasteful
-from fusewright.frontends.numpy.arrays.gpu import device_of
+from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
 from fusewright.frontends.numpy.dispatch import autoreload, recursion
-from fusewright.frontends.numpy.dispatch.payback import Payback
-from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries, Variants
+from fusewright.frontends.numpy.dispatch.dispatcher import Dispatcher, may_compile
+from fusewright.frontends.numpy.dispatch.programs import Programs
+from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries
 from fusewright.frontends.numpy.effort import thrashing, too_changeable
-from fusewright.frontends.numpy.guards import errstate
-from fusewright.frontends.numpy.guards.entries import CacheEntry, Guards, Verdict
+from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.python.inspection import Transparent
-from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.frontends.numpy.recording import (
     Recording,
     explain_divergence,
@@ -33,22 +31,26 @@ from fusewright.frontends.numpy.recording import (
     name_of,
     record,
 )
+from fusewright.frontends.numpy.regions.functions import Splitter
+from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines, translated
-from fusewright.runtime.cuda.cupy import CupyLibrary
-from fusewright.runtime.executable import Executable
-from fusewright.runtime.libraries import NUMPY
 from fusewright.runtime.loader import warn_of
-from fusewright.runtime.locking import compiling
 from fusewright.runtime.native import as_method
 
-MAX_VARIANTS = 64
-"""The most programs that one function may have."""
+_LEAST_DEBT = 250_000
 
-_PATIENCE = 16
-_LOOP_CLASSES = 4  # After so many programs for one tape, the next has loops that serve all sizes.
-_MAX_LATE_MISSES = 4  # In one call. Each has cost part of a run.
+_NO_SOURCE = (
+    "The rest of it would compile if it were in a file or a notebook that is unchanged since it "
+    "ran, and did not use `exec` or `f_locals`."
+)
+
+_MOVE_THE_DECORATOR = (
+    "No other line has array work that compiles: put `jit` on the function that does the "
+    "arithmetic, and give that plain NumPy arrays of numbers."
+)
+_KEEP_IT_STEADY = "Keep that value the same between calls, or use it only with arrays."
 
 _GET = """def get(*args, **kwargs):
   self = args[0]
@@ -58,9 +60,6 @@ _GET = """def get(*args, **kwargs):
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-
-_INHERITED: dict[Hashable, tuple[Executable, ...]] = {}
-"""The last programs of unpickled functions. A Dask worker gets a new copy with every task."""
 
 
 @overload
@@ -80,8 +79,8 @@ def jit(
 ) -> Any:
     """Compile a NumPy function. This changes how long it takes, and not what it returns.
 
-    A function that cannot be traced runs uncompiled, with a `FallbackWarning`; with `strict`, it
-    raises `UnsupportedError` or `LimitError` instead. `schedule` is called with each `Fusion`, in
+    What cannot be traced runs as Python, between compiled regions; with `strict`, it raises
+    `UnsupportedError` or `LimitError` instead. `schedule` is called with each `Fusion`, in
     place of the automatic schedulers. With `FUSEWRIGHT_DISABLE=1`, `fn` is returned as it is.
     """
     if fn is None:
@@ -107,7 +106,7 @@ def capture(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rolls: bool = True
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
-    schedule = fn._schedule if isinstance(fn, Jitted) else None
+    schedule = fn._programs.schedule if isinstance(fn, Jitted) else None
     strict = not isinstance(fn, Jitted) or fn._strict
     recording = record(fn, args, kwargs, rolls=rolls and schedule is None, strict=strict)
     if isinstance(recording.outcome, Failure):
@@ -123,6 +122,15 @@ def capture(
     return fusion, tape.input_values, schedule
 
 
+class _Trial(NamedTuple):
+    """A function has just been split. It gets a warning unless some region has this `worth`."""
+
+    splitter: Splitter
+    signal: Abandon
+    worth: Worth
+    remedy: str
+
+
 def _of_wrapped(name: str) -> Any:
     """An attribute that is the wrapped function's. Guards notice if it is assigned to."""
     return property(
@@ -131,12 +139,8 @@ def _of_wrapped(name: str) -> Any:
     )
 
 
-class Jitted(Transparent):
+class Jitted(Dispatcher, Transparent):
     """A compiled function.
-
-    It has two caches. A *cache entry* serves the calls that pass its guards. A *program* serves the
-    traces whose tapes have its key, and whose numbers its own assumptions hold for. Reading
-    them needs no lock. Changes are made under `LLVM_LOCK`, which a fork never leaves taken.
 
     Each object has a `__call__` of its own: a routine that tries the entries that served last.
     """
@@ -156,15 +160,13 @@ class Jitted(Transparent):
         if type(fn) is FunctionType:
             self._pickled = _renamed(fn, f"{fn.__qualname__}._pickled")  # See `__reduce__`.
         self._binds = hasattr(type(fn), "__get__")
-        self._uncompiled = recursion.uncompiled(fn)
+        Dispatcher.__init__(self, Programs(schedule), _LEAST_DEBT)
+        self._fallback = recursion.Fallback(fn)
         self._strict = strict
-        self._schedule = schedule
-        self._programs: dict[Hashable, tuple[Executable, ...]] = {}
-        self._inherits = False
-        self._variants = Variants()
-        self._payback = Payback(self._variants.calls)
+        self._splitters: dict[Hashable, Splitter] = {}
+        self._trial: _Trial | None = None
+        self._unserved = Verdict.UNCOMPILED  # For a call that is not worth a trace.
         self.__call__: Callable[..., Any] = lambda *args, **kwargs: self._miss((), args, kwargs)
-        self._fruitless_misses = 0  # Since the last trace that was not abandoned.
         self._is_thrashing = False
         self._warned: set[str] = set()
 
@@ -181,7 +183,7 @@ class Jitted(Transparent):
             if type(function) is not FunctionType:
                 return name_of(self)
             function = self._pickled
-        return _unpickle, (function, self._strict, self._schedule)
+        return _unpickle, (function, self._strict, self._programs.schedule)
 
     def __repr__(self) -> str:
         return f"<jitted {self.__wrapped__!r}>"
@@ -189,18 +191,15 @@ class Jitted(Transparent):
     def _become(self, other: Callable[..., Any]) -> None:
         """Start afresh as `other`, which is a later definition of this function."""
         if isinstance(other, Jitted):
-            Jitted.__init__(self, other.__wrapped__, other._strict, other._schedule)
+            Jitted.__init__(self, other.__wrapped__, other._strict, other._programs.schedule)
         else:
             Jitted.__init__(self, other, strict=False, schedule=None)
             self.__call__ = other
 
     def _miss(self, tried: Entries, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._payback.note_miss()
-        if self._payback.is_overdrawn:
-            return self._uncompiled(*args, **kwargs)
-        result = Verdict.UNCOMPILED
-        # A finalizer may call this once Python can no longer import, which tracing needs.
-        if not sys.is_finalizing() and not errstate.acts_on_errors(errstate.current()):
+        result = Verdict.MISS if may_compile() else Verdict.UNCOMPILED
+        if result is Verdict.MISS and not self._payback.is_overdrawn:
             try:
                 load_routines()  # In a trace, the user's code could catch the error.
                 result = self._search(tried, args, kwargs)
@@ -208,45 +207,45 @@ class Jitted(Transparent):
                 if self._strict:
                     raise UnsupportedError(f"cannot compile {name_of(self)}: {error}") from None
                 warn_of(error)
-                self.__call__ = self.__wrapped__
-        return self._uncompiled(*args, **kwargs) if type(result) is Verdict else result
+                self.__call__, result = self.__wrapped__, Verdict.UNCOMPILED
+        if type(result) is not Verdict:
+            return result
+        return self._choose(self._unserved if result is Verdict.MISS else result)(*args, **kwargs)
 
-    def _prefer(self, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._variants.prefer(entry, args, kwargs)
-        self.__call__ = self._variants.routine(self._miss, self._uncompiled)
+    def _choose(self, verdict: Verdict) -> Callable[..., Any]:
+        if not verdict.split:
+            return self._fallback.running(self.__wrapped__)
+        form = self._fallback.running(verdict.split())
+        return functools.partial(self._judge, form) if self._trial else form
+
+    def _judge(self, form: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """The first run of its regions shows whether there is anything to warn of."""
+        trial, self._trial = self._trial, None
+        result = form(*args, **kwargs)
+        if trial and trial.splitter.falls_short_of(trial.worth):
+            self._report(trial.signal, trial.remedy)
+        return result
+
+    def _install(self) -> None:
+        self.__call__ = self._variants.routine(self._miss, self._choose)
         _bind_methods_natively()
 
-    def _search(self, tried: Entries, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        late_misses = 0
-        for entry in self._variants.candidates(args, kwargs):
-            result = Verdict.MISS if entry in tried else entry(args, kwargs)
-            if result is Verdict.LATE_MISS:
-                late_misses += 1
-                if late_misses == _MAX_LATE_MISSES:
-                    break
-            elif result is not Verdict.MISS:
-                self._prefer(entry, args, kwargs)
-                return result
-        # A function that counts its own calls fails its guards each time, so tracing backs off.
-        self._fruitless_misses += 1
-        if self._fruitless_misses > _PATIENCE and self._fruitless_misses.bit_count() > 1:
-            return Verdict.UNCOMPILED
-        if not recursion.has_room():
-            return Verdict.UNCOMPILED
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_changeable: bool) -> Any:
         nearest = self._variants.nearest(args, kwargs)
         if nearest and (log := stats.logger()):
             log.info("tracing %s again: %s", name_of(self), nearest.first_difference(args, kwargs))
-        rolls, changed = self._schedule is None, self._variants.changed_values
+        rolls, changed = self._programs.schedule is None, self._variants.changed_values
         recording = record(
             self.__wrapped__, args, kwargs, rolls=rolls, strict=self._strict, changed=changed
         )
         with contextlib.closing(recording):
             if nearest and not self._is_worth_it(recording):
-                if late_misses:  # Each has run part of a call, so they must not be tried again.
+                if is_changeable:  # Some have run part of a call, so they must not be tried again.
                     recording = dataclasses.replace(recording, outcome=too_changeable())
                 elif not self._is_thrashing:
                     self._is_thrashing = True
-                    self._report(thrashing(nearest.first_difference(args, kwargs)))
+                    signal = thrashing(nearest.first_difference(args, kwargs))
+                    self._split(signal, args, kwargs, Worth.PAYS, _KEEP_IT_STEADY)
             return self._finish(recording, args, kwargs)
 
     def _is_worth_it(self, recording: Recording) -> bool:
@@ -255,92 +254,78 @@ class Jitted(Transparent):
         return not self._payback.is_overdrawn
 
     def _finish(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        misses, self._fruitless_misses = self._fruitless_misses, 0
         trace, outcome = recording.trace, recording.outcome
         tape, guards, assumptions = trace.tape, trace.guards, trace.numbers.assumptions
-        result = Verdict.UNCOMPILED
+        result = None
         if isinstance(outcome, Failure):
-            self._fruitless_misses = misses
-            return result
+            return Verdict.UNCOMPILED
         if isinstance(outcome, str):
-            device = device_of(trace.memory.roots)
-            is_bare = device is None and not self._schedule and tape.is_bare()
-            if is_bare and not guards.is_profiled():  # A profile has to see its host ops.
-                assumptions.guard()
-                entry = guards.compile_plain(tape.host_op_count())
-                self._remember(guards, entry, args, kwargs)
-                return entry(args, kwargs)
+            is_bare = not (trace.is_on_gpu or self._programs.schedule) and tape.is_bare()
             try:
-                with budget.charging(recording.funds):
-                    kernels = self._kernels(trace, device)
+                if is_bare and not guards.is_profiled():  # A profile has to see its host ops.
+                    assumptions.guard()
+                    entry = guards.compile_plain(tape.host_op_count())
+                else:
+                    entry = self._compile(recording, outcome)
             except PastLimit as signal:
                 outcome = signal.with_traceback(None)
             else:
-                numbers = assumptions.guard_and_pack(tape.scalars())
-                entry = guards.compile(outcome, kernels, [numbers, *tape.input_names])
+                self._fruitless_misses = 0
                 self._remember(guards, entry, args, kwargs)
-                return entry(args, kwargs)
+                result = entry(args, kwargs)
+                return Verdict.UNCOMPILED if type(result) is Verdict else result
         elif isinstance(outcome, Exception):
             # If the mistake is the user's, the real function now raises it: in NumPy's words, and
             # after the writes that come before it.
-            result = self._uncompiled(*args, **kwargs)
-            outcome = explain_divergence(outcome, trace.is_on_gpu)
-        self._report(outcome)
-        if isinstance(outcome, PastLimit | Wasteful):
+            misses, self._fruitless_misses = self._fruitless_misses, 0
+            result = (self._choose(Verdict.UNCOMPILED)(*args, **kwargs),)
+            outcome, self._fruitless_misses = explain_divergence(outcome, trace.is_on_gpu), misses
+        signal = recording.placed(outcome)
+        verdict = self._split(signal, args, kwargs, Worth.TOO_LITTLE, _MOVE_THE_DECORATOR)
+        if signal.is_about_size and not verdict.split:
             trace.specialize_shapes()
         assumptions.guard()
-        self._remember(guards, guards.compile_fallback(), args, kwargs)
-        self._fruitless_misses = misses
-        return result
+        self._remember(guards, guards.compile_verdict(verdict), args, kwargs)
+        return result[0] if result else verdict
 
-    def _kernels(self, trace: Trace, device: int | None) -> Callable[..., list[Any] | None]:
-        """A program for the tape, as a function of its numbers and its arrays."""
-        tape = trace.tape
-        if not tape.has_effects:
-            return lambda numbers, *arrays: []
-        key, values = (tape.key(), device), tape.input_values
+    def _split(
+        self,
+        signal: Abandon,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        worth: Worth,
+        remedy: str,
+    ) -> Verdict:
+        """The verdict on calls that are abandoned as this one was. The rest is a `_Trial`'s."""
+        if self._strict or self._programs.schedule:
+            self._report(signal, "A function that has a `schedule` is not split into regions.")
+            return Verdict.UNCOMPILED
+        # Arrays of another kind break at every op, which must not cost the usual kind.
+        key = frozenset(map(_kind_of_array, (*args, *kwargs.values()))) - {None}
+        splitter = self._splitters.setdefault(
+            key, Splitter(self.__wrapped__, self._programs.inherits)
+        )
+        if not splitter.start(signal):
+            self._report(signal, _NO_SOURCE)
+            return Verdict.UNCOMPILED
+        self._trial = _Trial(splitter, signal, worth, remedy)
+        self._unserved = Verdict(splitter.root)
+        return self._unserved
 
-        def make(**options: bool) -> Executable:
-            fusion = tape.build()
-            library = NUMPY if device is None else CupyLibrary(device, fusion)
-            return Executable(fusion, values, self._schedule, library, **options)
-
-        with compiling():
-            known = self._programs.get(key) or (_INHERITED.get(key, ()) if self._inherits else ())
-            program = next((each for each in known if each.serves(values)), None)
-            if program is None:
-                if sum(map(len, self._programs.values())) >= MAX_VARIANTS:
-                    raise PastLimit(f"is past the limit of {MAX_VARIANTS} compiled variants")
-                # Numbers that have once been equal by chance are not taken for one again.
-                program = make(
-                    shares_numbers=not known, specializes_loops=len(known) < _LOOP_CLASSES
-                )
-                known = (*known, program)
-            kernels = program.bind(values)
-            self._programs[key] = known
-            if self._inherits:
-                _INHERITED[key] = known
-                if len(_INHERITED) > MAX_VARIANTS:
-                    del _INHERITED[next(iter(_INHERITED))]
-        return kernels
-
-    def _report(self, signal: Abandon) -> None:
+    def _report(self, signal: Abandon, remedy: str) -> None:
         text = message(signal, self.__wrapped__)
         if self._strict:
             raise signal.error_type(text)
         if text not in self._warned:
-            warning = f"{text}. It runs uncompiled."
-            if signal.needs_values or isinstance(signal, PastLimit):
-                warning += " Jitted functions that it calls still compile: try a loop's body."
+            warning = f"{text}. It runs uncompiled. {remedy}"
             warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
             self._warned.add(text)
 
-    def _remember(
-        self, guards: Guards, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        with LLVM_LOCK:
-            self._variants.add(guards, entry, args, kwargs)
-            self._prefer(entry, args, kwargs)
+
+def _kind_of_array(value: Any) -> object:
+    if (kind := type(value)) is np.ndarray:
+        return value.dtype.kind in "biufc" and value.dtype.isnative
+    return kind if hasattr(kind, "__array__") and not issubclass(kind, np.generic) else None
 
 
 def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:
@@ -351,7 +336,7 @@ def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:
             return owner
         function.__qualname__ = name
     copy = Jitted(function, strict, schedule)
-    copy._inherits = schedule is None
+    copy._programs.inherits = schedule is None
     return copy
 
 

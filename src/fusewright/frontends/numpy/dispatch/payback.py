@@ -13,17 +13,17 @@ from fusewright import budget
 from fusewright.frontends.numpy.effort import numpy_work
 from fusewright.frontends.numpy.record.trace import Trace
 
-_LEAST_LIMIT = 250_000
-_LIMIT_IN_TRACES = 32
+_USUAL_PRICE = 8000  # The limit is higher for a trace that costs more.
 _SAVED_SHARE = 0.5  # Of NumPy's time, by a compiled call.
 _SPARED_SHARE = 0.05  # Of NumPy's time, for more traces.
 
 
 class Payback:
-    def __init__(self, calls: Iterator[int]) -> None:
+    def __init__(self, calls: Iterator[int], least_limit: float) -> None:
         """`calls` is advanced by every call of the function."""
         self._calls, self._counted = calls, 0
-        self._debt, self._limit, self._numpy_time = 0.0, float(_LEAST_LIMIT), 0.0
+        self._debt, self._limit, self._numpy_time = 0.0, least_limit, 0.0
+        self._least_limit = least_limit
 
     @property
     def is_overdrawn(self) -> bool:
@@ -42,4 +42,4 @@ class Payback:
         price = budget.TRACE + budget.RECORDED_OP * len(trace.unrolled.tokens)
         price += budget.RETRACED_OP * len(trace.tape.tokens)
         self._debt = max(self._debt + price - _SAVED_SHARE * self._numpy_time, 0)
-        self._limit = max(_LEAST_LIMIT, min(_LIMIT_IN_TRACES * price, budget.ALLOWANCE))
+        self._limit = min(self._least_limit * max(price / _USUAL_PRICE, 1), budget.ALLOWANCE)

@@ -22,27 +22,33 @@ def has_room(frames: int = _FRAMES_TO_COMPILE) -> bool:
         return False
 
 
-def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """What to run when `function` falls back.
+class Fallback:
+    """Runs a function that is not compiled whole.
 
     A call of a jitted function goes through C, whose stack is short and is not checked. So one
     that has called itself goes on as a copy, in which those calls go straight to the copy. That
     slows its other calls, and a `step` that names `step` most often calls another object's.
     """
-    if type(function) is not FunctionType or not _mentions(function.__code__, function.__name__):
-        return function
-    thread = threading.local()
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if getattr(thread, "is_inside", False):
-            return _direct(function)(*args, **kwargs)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        is_function = type(function) is FunctionType
+        self._may_recur = is_function and _mentions(function.__code__, function.__name__)
+        self._function, self._thread = function, threading.local()
+
+    def running(self, form: Callable[..., Any]) -> Callable[..., Any]:
+        """What to call in order to run `form`, which is the function or does as it does."""
+        if not self._may_recur:
+            return form
+        if getattr(self._thread, "is_inside", False):
+            return _direct(self._function)
+        return functools.partial(self._call, form)
+
+    def _call(self, form: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
-            thread.is_inside = True
-            return function(*args, **kwargs)
+            self._thread.is_inside = True
+            return form(*args, **kwargs)
         finally:
-            thread.is_inside = False
-
-    return call
+            self._thread.is_inside = False
 
 
 def _mentions(code: CodeType, name: str) -> bool:

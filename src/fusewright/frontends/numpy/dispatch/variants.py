@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.guards.entries import CacheEntry, Guards, Verdict, same
+from fusewright.frontends.numpy.guards.entries import VERDICTS, CacheEntry, Guards, Verdict
 from fusewright.runtime.arrays import translated
 
 MAX_ENTRIES = 256
@@ -29,8 +29,8 @@ _MAX_WITH_ONE_HASH = 16
 _ATTEMPT = """
   result = {entry}(args, kwargs)
   if not type(result) is Verdict: return result
-  if result is UNCOMPILED: return uncompiled(*args, **kwargs)
-  if result is LATE_MISS: return miss({tried}, args, kwargs)"""
+  if result is LATE_MISS: return miss({tried}, args, kwargs)
+  if not result is MISS: return {obey}"""
 
 _EITHER = """def either(args, kwargs):
   result = first(args, kwargs)
@@ -45,6 +45,9 @@ _LOOK_UP = """
 Entries = tuple[CacheEntry, ...]
 Miss = Callable[[Entries, tuple[Any, ...], dict[str, Any]], Any]
 """Makes a call that none of some cache entries has served."""
+
+Choose = Callable[[Verdict], Callable[..., Any]]
+"""Gives the function that is to make a call in place of its cache entry."""
 
 
 class Variants:
@@ -84,9 +87,7 @@ class Variants:
     ) -> None:
         known = len(self._changing)
         if earlier := self.nearest(args, kwargs):
-            old = earlier.specialized()
-            new = guards.specialized().items()
-            self._changing.update(x for x, value in new if not same(old.get(x, value), value))
+            self._changing.update(guards.changed_since(earlier))
         self.added += 1
         if self.added > RECENT and (
             not self._key or len(self._changing) > known or self._key(args, kwargs) is Verdict.MISS
@@ -123,19 +124,20 @@ class Variants:
             self._groups[key] = group = (entry, *others)[:_MAX_WITH_ONE_HASH]
             self._by_hash[key] = functools.reduce(_either, group)
 
-    def routine(self, miss: Miss, uncompiled: Callable[..., Any]) -> Callable[..., Any]:
-        """The function's `__call__`, until the next `prefer`."""
+    def routine(self, miss: Miss, choose: Choose | None) -> Callable[..., Any]:
+        """What to call, until the next `prefer`. With nothing to `choose`, it returns verdicts."""
         recent, key = self._recent, self._key
-        names: dict[str, Any] = {**Verdict.__members__, "Verdict": Verdict, "recent": recent}
-        names |= {"miss": miss, "uncompiled": uncompiled}
-        body = ""
+        names: dict[str, Any] = {**VERDICTS, "Verdict": Verdict, "recent": recent}
+        names |= {"miss": miss, "choose": choose}
+        body, obey = "", "choose(result)(*args, **kwargs)" if choose else "result"
         for at, entry in enumerate(recent):
             names |= {f"entry{at}": entry, f"tried{at}": recent[: at + 1]}
-            body += _ATTEMPT.format(entry=f"entry{at}", tried=f"tried{at}")
+            body += _ATTEMPT.format(entry=f"entry{at}", tried=f"tried{at}", obey=obey)
         if key:
             names |= {"key": key, "by_hash": self._by_hash.get, "plus": tuple.__add__}
             names["count"] = self.calls.__next__
-            body = f"\n  count(){body}{_LOOK_UP}{_ATTEMPT.format(entry='hashed', tried='tried')}"
+            last = _ATTEMPT.format(entry="hashed", tried="tried", obey=obey)
+            body = f"\n  count(){body}{_LOOK_UP}{last}"
         ending = f"return miss({'tried' if key else 'recent'}, args, kwargs)"
         return translated(f"def call(*args, **kwargs):{body}\n  {ending}").bind(names)
 

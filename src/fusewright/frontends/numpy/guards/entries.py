@@ -22,13 +22,12 @@ import keyword
 import struct
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fusewright import budget
-from fusewright.frontends.numpy.abandon import PastLimit
+from fusewright.frontends.numpy.abandon import PastLimit, Place, place_of
 from fusewright.frontends.numpy.guards import errstate, guards
 from fusewright.frontends.numpy.guards.guards import Guard, tuple_of
 from fusewright.ir.core.dtypes import Array as NDArray
@@ -46,12 +45,22 @@ CacheEntry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 """Takes a call's arguments. Returns the call's result or a `Verdict`."""
 
 
-class Verdict(Enum):
+class Verdict:
     """What a cache entry returns when it has no result. It has then changed nothing."""
 
-    MISS = "a guard failed"
-    LATE_MISS = "the result of a host op had another form"
-    UNCOMPILED = "the function itself must run"
+    MISS: ClassVar[Verdict]  # A guard failed.
+    LATE_MISS: ClassVar[Verdict]  # The result of a host op had another form.
+    UNCOMPILED: ClassVar[Verdict]  # The function itself must run.
+
+    __slots__ = ("split",)
+
+    def __init__(self, split: Callable[[], Callable[..., Any]] | None = None) -> None:
+        self.split = split
+        """For a function that cannot be traced whole, this gives the one that runs its regions."""
+
+
+Verdict.MISS, Verdict.LATE_MISS, Verdict.UNCOMPILED = Verdict(), Verdict(), Verdict()
+VERDICTS = {name: getattr(Verdict, name) for name in ("MISS", "LATE_MISS", "UNCOMPILED")}
 
 
 class Guards:
@@ -70,6 +79,9 @@ class Guards:
         self._specialized: dict[tuple[str, str], Any] = {}  # See `note_specialized`.
         self.labels = {"args": "the call", "kwargs": "the call"}
         """What the user's code calls the value of a variable."""
+        self.places: dict[str, Place | None] = {}
+        """By its label, where a value was specialized, if that is being watched."""
+        self.is_watching = False
 
     def constant(self, value: object) -> str:
         self._constants[name := f"c{len(self._constants)}"] = value
@@ -165,6 +177,12 @@ class Guards:
         self._reserve(1)
         budget.spend(budget.GUARD)
         self.checks.append(guard)
+        if self.is_watching and guard.specialized:
+            self.note_place(guard.subject)
+
+    def note_place(self, name: str) -> None:
+        if not self.places.get(label := self.labels.get(name, name)):
+            self.places[label] = place_of()
 
     def _reserve(self, count: int) -> None:
         if len(self.checks) + count > MAX_GUARDS:
@@ -207,13 +225,16 @@ class Guards:
         count = self.call(stats.count, self.constant("host_op_runs"), self.constant(host_op_count))
         return self._compile([*[count] * bool(host_op_count), "return UNCOMPILED"], None)
 
-    def compile_fallback(self) -> CacheEntry:
-        """The cache entry which says that a call would be abandoned at the same point.
+    def compile_verdict(
+        self, verdict: Verdict, note: Callable[[], Any] | None = None
+    ) -> CacheEntry:
+        """The cache entry which says that a call would come to the same end, and calls `note`.
 
-        To run uncompiled is right for any call, so a long list of guards is cut short.
+        That is right for any call, so a long list of guards is cut short.
         """
         del self.checks[_MAX_FALLBACK_GUARDS:]
-        return self._compile(["return UNCOMPILED"], None)
+        noting = [self.call(note)] if note else []
+        return self._compile([*noting, f"return {self.constant(verdict)}"], None)
 
     def compile_key(self, changing: Collection[tuple[str, str]]) -> CacheEntry:
         """Hashes some of what it has `specialized`, in any call that is otherwise like this one."""
@@ -255,6 +276,11 @@ class Guards:
             for guard in self.checks
             for part, value in guard.specialized.items()
         }
+
+    def changed_since(self, earlier: Guards) -> list[tuple[str, str]]:
+        """The keys of `specialized` for which `earlier` has other values."""
+        old, new = earlier.specialized(), self.specialized()
+        return [key for key, value in new.items() if not same(old.get(key, value), value)]
 
     def first_difference(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         """Why the trace does not hold for a call. The guards run one by one, in Python."""
@@ -317,7 +343,7 @@ def _miss_after(error: Exception) -> Verdict:
 
 
 _NAMES = {
-    **Verdict.__members__,
+    **VERDICTS,
     "UnexpectedResult": UnexpectedResult,
     "RunFailure": RunFailure,
     "DEFAULT": errstate.DEFAULT,

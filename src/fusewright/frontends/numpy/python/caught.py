@@ -48,7 +48,7 @@ def admit(sandbox: Sandbox, error: BaseException) -> None:
         return
     if is_interrupt(error):
         raise error
-    if isinstance(error, Exception) and (trace.error or not _is_faithful(error)):
+    if isinstance(error, Exception) and (trace.error or not is_faithful(error)):
         # The trace goes on, since this may be a `finally` on the way out from the user's mistake.
         trace.error, sandbox.is_misled = trace.error or error, True
 
@@ -72,7 +72,7 @@ def is_interrupt(error: BaseException) -> bool:
     return interrupts.is_interrupt(error) or any(map(onlookers.is_hook, frames))
 
 
-def _is_faithful(error: BaseException) -> bool:
+def is_faithful(error: BaseException) -> bool:
     """Whether `error` surely owes nothing to wrappers. A recorder's are not asked about.
 
     To code that has no use for it, a wrapper is an object of the wrong type. So only the errors

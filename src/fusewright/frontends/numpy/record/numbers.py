@@ -20,7 +20,7 @@ from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import Compares, tuple_of
 from fusewright.frontends.numpy.python.inspection import is_plain
 from fusewright.frontends.numpy.record import sizes
-from fusewright.frontends.numpy.record.quantities import LIMIT, Quantities
+from fusewright.frontends.numpy.record.quantities import LIMIT, Quantities, Quantity
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape
@@ -50,6 +50,17 @@ class Numbers:
         """The integer arguments that are specialized."""
         found = (x for x in self.entered if x.is_argument and x.is_specialized)
         return {x.value for x in found if type(x.value) is int}
+
+    def watch(self) -> None:
+        """Have the guards note where each value is specialized."""
+
+        def note(quantity: Quantity) -> None:
+            for atom in self.table.roots(quantity.terms):
+                assert atom.source is not None
+                self._guards.places.pop(self._guards.labels.get(atom.source.name, ""), None)
+                self._guards.note_place(atom.source.name)
+
+        self._guards.is_watching, self.table.on_fix = True, note
 
     def enter(self, value: Any, name: str, *, is_argument: bool, has_changed: bool) -> Symbol:
         """An argument or a captured number, which the cache entry has in `name`."""

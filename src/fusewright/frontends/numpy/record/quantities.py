@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -91,6 +91,8 @@ class Quantity:
             self.at_most(value - 1)
 
     def fix(self) -> None:
+        if self.table.on_fix:
+            self.table.on_fix(self)
         self.low = self.high = self.example
         self._note()
 
@@ -140,6 +142,7 @@ class Quantities:
         self.atoms: list[Atom] = []
         self.assumed: dict[Quantity, None] = {}  # Those with assumptions that are not guarded yet.
         self.measured_count = 0
+        self.on_fix: Callable[[Quantity], None] | None = None
         self._quantities: dict[frozenset[tuple[Monomial, int]], Quantity] = {}
         self.derived: dict[Any, Atom] = {}  # By the operator and the operands.
         self.siblings = Counter[frozenset[Atom]]()  # How many are derived from each set of atoms.

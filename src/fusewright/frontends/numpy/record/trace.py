@@ -72,6 +72,8 @@ class Trace:
     memory: CallerMemory = field(default_factory=CallerMemory)
     numpy: Callable[[], Any] = field(init=False)  # Gives the clone's stand-in for that module.
     abandoned: Abandon | None = None
+    busiest: Abandon = field(default_factory=lambda: Abandon("records many ops"))
+    """Where it was when its tape last grew by much, for a limit that is met only afterwards."""
     error: Exception | None = None  # The first that a recorder raised.
     is_on_gpu: bool = False  # Whether it has met a CuPy array.
     has_holders: bool = False  # Whether it has made a proxy of `arrays.holders`.
@@ -131,6 +133,9 @@ class Trace:
             self.abandoned = Abandon(signal) if isinstance(signal, str) else signal
             self.abandoned.locate(traceback.walk_stack(sys._getframe()))
         return self.abandoned
+
+    def note_busy(self) -> None:
+        self.busiest = Abandon(self.busiest.cause).locate(traceback.walk_stack(sys._getframe()))
 
     def external(self, array: NDArray, name: str) -> Array:
         """An argument or a captured array, which each call reads from the variable `name`."""

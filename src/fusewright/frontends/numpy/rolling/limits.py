@@ -19,11 +19,19 @@ MAX_TRACED_OPS = 4_000_000
 """About ten seconds' worth of ops on single elements. One on arrays counts as 3 to 6."""
 
 _EARLY_REVIEWS, _INTERVAL = (5_000, 10_000, 40_000), 10_000
+_FIRST_LOOK = 100
 
 
-def watch(tape: Tape, can_roll: Callable[[], bool], strict: bool) -> None:
-    tape.next_check_at = _next_review(0)
-    tape.review = lambda tape: _review(tape, strict) if can_roll() else _review_unrolled(tape)
+def watch(tape: Tape, can_roll: Callable[[], bool], strict: bool, look: Callable[[], None]) -> None:
+    """Calls `look` whenever the tape has grown by much."""
+
+    def review(tape: Tape) -> int:
+        look()
+        if tape.next_check_at < _next_review(0):
+            return min(2 * len(tape.tokens), _next_review(0))
+        return _review(tape, strict) if can_roll() else _review_unrolled(tape)
+
+    tape.next_check_at, tape.review = min(_FIRST_LOOK, _next_review(0)), review
 
 
 def _review_unrolled(tape: Tape) -> int:

@@ -1,0 +1,88 @@
+"""Groups the statements between breaks into *stretches*, each of which may become a region."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fusewright.frontends.numpy.regions.hoisting import Hoister
+from fusewright.frontends.numpy.regions.liveness import Live, live_before, live_in_blocks
+from fusewright.frontends.numpy.regions.locating import path_to_untraceable
+from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of, walk
+
+_WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp, ast.AugAssign
+
+
+class Marker(ast.stmt):
+    """Stands for a region among statements."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Carver:
+    hoister: Hoister
+    add_region: Callable[[list[ast.stmt], Live], int]
+    add_call: Callable[[ast.Call], int]  # Of one at a break.
+
+    def carve(self, statements: list[ast.stmt], live: Live) -> list[ast.stmt]:
+        """Returns `statements` with a `Marker` for each stretch that computes anything."""
+        self._isolate_untraceable(statements)
+        groups = [(real, list(run)) for real, run in itertools.groupby(statements, _is_real)]
+        carved: list[ast.stmt] = []
+        for is_real, group in reversed(groups):
+            for part in [[x] for x in reversed(group)] if is_real else [group]:
+                before = live_before(part, live)
+                carved[:0] = self._real(part[0], live) if is_real else self._stretch(part, live)
+                live = replace(live, after=before)
+        return carved
+
+    def _isolate_untraceable(self, statements: list[ast.stmt]) -> None:
+        """Every block is done before any is carved, since this adds variables."""
+        at = 0
+        while at < len(statements):
+            if _is_real(statements[at]):
+                for block in blocks_of(statements[at]):
+                    self._isolate_untraceable(block)
+            elif path := path_to_untraceable(statements[at]):
+                self.hoister.isolate(statements, path)
+                continue
+            at += 1
+
+    def _real(self, statement: ast.stmt, live: Live) -> list[ast.stmt]:
+        for block, inside in zip(
+            blocks_of(statement), live_in_blocks(statement, live), strict=True
+        ):
+            block[:] = self.carve(block, inside)
+        for call in (x for part in header_of(statement) for x in _calls(part)):
+            vars(call)["site"] = self.add_call(call)
+        return [statement]
+
+    def _stretch(self, statements: list[ast.stmt], live: Live) -> list[ast.stmt]:
+        """Temporaries that die at its start need not pass through it."""
+        released = list(itertools.takewhile(lambda x: hasattr(x, "is_release"), statements))
+        if not any(_computes(x) for statement in statements for x in walk(statement)):
+            return statements
+        marker = Marker.__new__(Marker)
+        marker.number = self.add_region(statements[len(released) :], live)
+        return [*released, marker]
+
+
+def _is_real(statement: ast.stmt) -> bool:
+    return hasattr(statement, "is_real")
+
+
+def _computes(node: Any) -> bool:
+    is_store = type(node) is ast.Subscript and type(node.ctx) is ast.Store
+    return is_store or isinstance(node, _WORK)
+
+
+def _calls(node: ast.AST) -> list[ast.Call]:
+    """Those in a generator expression too, as nothing could trace it."""
+    if isinstance(node, SCOPES) and not isinstance(node, ast.GeneratorExp):
+        return []
+    inner = [call for child in ast.iter_child_nodes(node) for call in _calls(child)]
+    return [node, *inner] if type(node) is ast.Call else inner

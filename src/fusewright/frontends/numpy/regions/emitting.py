@@ -1,0 +1,294 @@
+"""Makes code of carved statements. It has the user's file name, lines and columns.
+
+There are three kinds: the *whole* function, a *continuation* that runs the parts of one region on
+the cells of a frame, and the *fragment* of a region, which is what gets traced.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import inspect
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Protocol
+
+from fusewright.frontends.numpy.python.fragments import BREAK, CONTINUE
+from fusewright.frontends.numpy.regions import source
+from fusewright.frontends.numpy.regions.carving import Marker
+from fusewright.frontends.numpy.regions.frames import HELPERS
+from fusewright.frontends.numpy.regions.scopes import (
+    COMPREHENSIONS,
+    SCOPES,
+    Scope,
+    blocks_of,
+    surely_bound,
+    walk,
+)
+
+# `$` is the verdict of the region, `$r1` its routine or None, and `$_x` the cell of `x`.
+_ATTEMPT = """
+if $r{number} is None or ($ := $r{number}({cells})) is $plain:
+    pass
+elif $ is not None:
+    if $.__class__ is $function:
+        try:
+            $ = $()
+        except:
+            $drop()
+            raise
+"""
+_EXITS = {
+    ast.Break: f"    if $ == {BREAK}: break\n",
+    ast.Continue: f"    if $ == {CONTINUE}: continue\n",
+    ast.Return: "    if $.__class__ is ().__class__: return $[0]\n",
+}
+_DOLLAR = "\N{LATIN LETTER ALVEOLAR CLICK}"  # What stands for it in text that Python must parse.
+
+
+class Part(Protocol):
+    """A region, as far as its caller knows it."""
+
+    statements: list[ast.stmt]
+    parts: list[ast.stmt] | None  # Once it has been split.
+    variables: tuple[str, ...]
+    is_idle: bool  # Whether it is no longer tried.
+
+
+def prepare(node: source.Function, scope: Scope) -> None:
+    """Rewrite what depends on being in the function's own frame."""
+    for name in surely_bound(node):
+        vars(name)["is_bound"] = True
+    first = next(iter((*node.args.posonlyargs, *node.args.args)), None)
+    for each in (x for statement in node.body for x in _in_frame(statement)):
+        match each:
+            case ast.Call(ast.Name("super"), [], []) if first and "__class__" in scope.free:
+                each.args = _parse(f"__class__, {first.arg}", each)[0].value.elts
+    _drop_annotations(node.body)
+
+
+@dataclass(frozen=True, slots=True)
+class Emitter:
+    code: CodeType  # The user's.
+    node: source.Function
+    scope: Scope
+    regions: Sequence[Part]
+    is_entering: Callable[[int], bool]  # Whether a call site is to look at its callee.
+
+    def whole(self, statements: list[ast.stmt]) -> CodeType:
+        function: Any = copy.copy(self.node)
+        function.args = arguments = source.copied(self.node.args)
+        arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+        for parameter in (x for x in ast.walk(arguments) if isinstance(x, ast.arg)):
+            parameter.annotation = None
+        function.decorator_list, function.returns, function.type_params = [], None, []
+        return self._compile(function, self._body(statements, False), self.scope.free)
+
+    def continuation(self, region: Part) -> CodeType:
+        body = _with_exit_codes(self._body(region.parts or [], True))
+        return self._compile(_closure(), body, (*region.variables, "$unbound"))
+
+    def fragment(self, region: Part) -> CodeType:
+        body = _with_exit_codes(source.copied(region.statements))
+        return self._compile(_closure(), body, region.variables)
+
+    def _body(self, statements: list[ast.stmt], is_continuation: bool) -> list[ast.stmt]:
+        cells: set[str] = set()
+        body = self._expanded(source.copied(statements), cells)
+        for call in [x for statement in body for x in walk(statement) if type(x) is ast.Call]:
+            self._adapt(call)
+        if is_continuation:
+            checker = _CheckBound(self.scope, cells)
+            body = checker.visit(ast.Module(body, [])).body
+        if not cells:
+            return body
+        names = sorted(cells, key=self.scope.mangled)
+        targets, variables = ("".join(f"{x}{name}, " for name in names) for x in ("$_", ""))
+        return [*_parse(f"{targets} = (lambda: ({variables})).__closure__", body[0]), *body]
+
+    def _expanded(self, statements: list[ast.stmt], cells: set[str]) -> list[ast.stmt]:
+        found: list[ast.stmt] = []
+        for statement in statements:
+            if type(statement) is not Marker:
+                for block in blocks_of(statement):
+                    block[:] = self._expanded(block, cells)
+                found.append(statement)
+            elif (region := self.regions[statement.number]).parts is not None:
+                found += self._expanded(source.copied(region.parts), cells)
+            elif region.is_idle:
+                found += source.copied(region.statements)
+            else:
+                cells.update(region.variables)
+                found.append(_attempt(statement.number, region))
+        return found
+
+    def _adapt(self, call: ast.Call) -> None:
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+        if type(call.func) is ast.Name and name in ("locals", "vars", "dir") and not call.args:
+            order = (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
+            wrapper = _parse(f"$visible({order!r})", call)[0].value
+            call.args, call.keywords = [copy.copy(call), *wrapper.args], []
+            call.func = wrapper.func
+        elif hasattr(call, "site") and self.is_entering(call.site):
+            given = (getattr(x, "value", x) if type(x) is ast.Starred else x for x in call.args)
+            operands = [x for x in (*given, *(x.value for x in call.keywords)) if _cannot_fail(x)]
+            call.func = _through(f"$e{call.site}", call.func, *map(copy.copy, operands))
+        for keyword in call.keywords:
+            if (name, keyword.arg) == ("warn", "stacklevel"):
+                keyword.value = _through("$level", keyword.value)
+
+    def _compile(self, function: Any, body: list[ast.stmt], free: Collection[str]) -> CodeType:
+        """It is compiled inside a function that has its free variables, and inside its class."""
+        code, scope = self.code, self.scope
+        names = {x.id for statement in body for x in ast.walk(statement) if type(x) is ast.Name}
+        free = sorted({*free, *(x for x in names if x in HELPERS or x[:2] in ("$r", "$e"))})
+        declarations = [f"nonlocal {', '.join(free)}"] * bool(free)
+        declarations += [f"global {', '.join(scope.globals)}"] * bool(scope.globals)
+        function.name, function.body = "$", [*_parse("\n".join(declarations), body[0]), *body]
+        function.lineno, function.end_lineno = code.co_firstlineno, self.node.end_lineno
+        function.col_offset, function.end_col_offset = 0, self.node.end_col_offset
+        (outer,) = _parse(f"def $$({', '.join(map(scope.mangled, free))}): 0", function)
+        outer.body = [function]
+        if scope.class_name:  # Mangling drops the underscores, which keep it from hiding a global.
+            outer.body = _parse(f"class {'_' * 16}{scope.class_name}: 0", function)
+            outer.body[0].body = [function]
+        codes = source.codes_in(source.compiled([outer], code))
+        return _renamed(next(x for x in codes if x.co_name == "$"), code)
+
+
+class _CheckBound(ast.NodeTransformer):
+    """Has a continuation raise `UnboundLocalError` where the function would."""
+
+    def __init__(self, scope: Scope, cells: set[str]) -> None:
+        self._scope, self._cells = scope, cells
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, (*SCOPES, *COMPREHENSIONS)):
+            return node
+        if self._may_fail(node) and type(node.ctx) is ast.Load:
+            return self._checked(node)
+        self.generic_visit(node)
+        if type(node) is ast.Delete or type(node) is ast.AugAssign:
+            targets = getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
+            if self._may_fail(first := targets[0]):
+                return [ast.copy_location(ast.Expr(self._checked(first)), first), node]
+        return node
+
+    def _may_fail(self, node: Any) -> bool:
+        return type(node) is ast.Name and node.id in self._scope.own and not _cannot_fail(node)
+
+    def _checked(self, name: ast.Name) -> Any:
+        self._cells.add(name.id)
+        failure = f"$unbound({self._scope.mangled(name.id)!r})"
+        return _parse(f"{failure} if $_{name.id} == $empty else {name.id}", name)[0].value
+
+
+def exits_of(statements: Iterable[ast.stmt], is_in_loop: bool = False) -> set[type]:
+    """The kinds of statement by which control may jump out of them."""
+    found: set[type] = set()
+    for statement in statements:
+        if type(statement) is ast.Return or (type(statement) in _EXITS and not is_in_loop):
+            found.add(type(statement))
+        for at, block in enumerate(blocks_of(statement)):
+            found |= exits_of(block, is_in_loop or (_is_loop(statement) and not at))
+    return found
+
+
+def _attempt(number: int, region: Part) -> ast.stmt:
+    cells = ", ".join(f"$_{name}" for name in region.variables)
+    exits = exits_of(region.statements)
+    text = _ATTEMPT.format(number=number, cells=cells)
+    text += "".join(line for kind, line in _EXITS.items() if kind in exits)
+    (attempt,) = _parse(text, region.statements[0])
+    attempt.body = source.copied(region.statements)
+    return attempt  # type: ignore[no-any-return]
+
+
+def _with_exit_codes(statements: list[Any], is_in_loop: bool = False) -> list[ast.stmt]:
+    for at, statement in enumerate(statements):
+        if type(statement) is ast.Return:
+            (statements[at],) = _parse("return (None,)", statement)
+            if statement.value:
+                statements[at].value.elts = [statement.value]
+        elif type(statement) in _EXITS and not is_in_loop:
+            code = BREAK if type(statement) is ast.Break else CONTINUE
+            (statements[at],) = _parse(f"return {code}", statement)
+        for position, block in enumerate(blocks_of(statement)):
+            _with_exit_codes(block, is_in_loop or (_is_loop(statement) and not position))
+    return statements
+
+
+def _is_loop(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.For | ast.AsyncFor | ast.While)
+
+
+def _cannot_fail(node: Any) -> bool:
+    return type(node) is ast.Name and (hasattr(node, "is_bound") or node.id.startswith("$"))
+
+
+def _in_frame(node: ast.AST) -> Iterable[ast.AST]:
+    yield node
+    if not isinstance(node, (*SCOPES, *COMPREHENSIONS)):
+        for child in ast.iter_child_nodes(node):
+            yield from _in_frame(child)
+
+
+def _drop_annotations(statements: list[ast.stmt]) -> None:
+    """A free variable may have none. A bare one still makes its variable local."""
+    for at, statement in enumerate(statements):
+        match statement:
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                statements[at] = ast.copy_location(ast.Assign([target], value), statement)
+            case ast.AnnAssign(ast.Name(name)):
+                (statements[at],) = _parse(f"if 0: {name} = 0", statement)
+            case ast.Global() | ast.Nonlocal():
+                statements[at] = ast.copy_location(ast.Pass(), statement)
+        for block in blocks_of(statement):
+            _drop_annotations(block)
+
+
+def _closure() -> Any:
+    return ast.parse("def f(): pass").body[0]
+
+
+def _through(name: str, *operands: ast.expr) -> ast.expr:
+    call = _parse(f"{name}()", operands[0])[0].value
+    call.args = list(operands)
+    return call  # type: ignore[no-any-return]
+
+
+def _parse(text: str, model: Any) -> list[Any]:
+    """Statements that stand where `model` starts."""
+    tree = ast.parse(text.replace("$", _DOLLAR))
+    for node in ast.walk(tree):
+        fields = vars(node)
+        for key in fields.keys() & {"id", "arg", "name"}:
+            fields[key] = fields[key] and fields[key].replace(_DOLLAR, "$")
+        if type(node) is ast.Nonlocal:
+            node.names = [name.replace(_DOLLAR, "$") for name in node.names]
+        if "lineno" in fields:
+            ast.copy_location(node, model)
+    return tree.body
+
+
+def _renamed(code: CodeType, original: CodeType) -> CodeType:
+    """What it defines by name is the user's own code, so guards on that hold in any version."""
+    named = {(x.co_name, x.co_firstlineno): x for x in source.codes_in(original)}
+
+    def restored(inner: Any) -> Any:
+        if type(inner) is not CodeType:
+            return inner
+        same = named.get((inner.co_name, inner.co_firstlineno))
+        if same and inner.co_name.isidentifier() and same.co_freevars == inner.co_freevars:
+            return same
+        name = original.co_qualname + inner.co_qualname.removeprefix(code.co_qualname)
+        return inner.replace(co_qualname=name, co_consts=tuple(map(restored, inner.co_consts)))
+
+    flags = code.co_flags | original.co_flags & inspect.CO_ITERABLE_COROUTINE
+    return code.replace(
+        co_name=original.co_name,
+        co_qualname=original.co_qualname,
+        co_consts=tuple(map(restored, code.co_consts)),
+        co_flags=flags,
+    )

@@ -1,0 +1,362 @@
+"""Rewrites a statement so that one operation stands alone, in Python's order of evaluation.
+
+    y = np.exp(x) + noise(2 * n)    becomes     $1 = np.exp(x)
+                                                $2 = noise
+                                                $3 = 2 * n
+                                                $4 = $2($3)         the break
+                                                y = $1 + $4
+
+This is A-normal form, made only along the path to the break. A statement that must run in the real
+frame is marked `is_real`. The others may be traced, and are split in turn if that is abandoned.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from fusewright.frontends.numpy.regions.locating import Path, first_path
+from fusewright.frontends.numpy.regions.scopes import (
+    SCOPES,
+    Scope,
+    assigned_in,
+    blocks_of,
+    killed_by,
+    walk,
+)
+from fusewright.frontends.numpy.regions.source import copied
+
+_Node = TypeVar("_Node", bound=ast.AST)
+
+_WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
+
+
+@dataclass(frozen=True, slots=True)
+class _Slot:
+    """Where an operand stands in its parent."""
+
+    owner: Any  # A node or a list.
+    key: str | int
+
+    def get(self) -> Any:
+        return self.owner[self.key] if type(self.key) is int else getattr(self.owner, str(self.key))
+
+    def put(self, node: ast.AST) -> None:
+        if type(self.key) is int:
+            self.owner[self.key] = node
+        else:
+            setattr(self.owner, str(self.key), node)
+
+
+@dataclass(slots=True)
+class Hoister:
+    scope: Scope
+    _numbers: itertools.count[int] = field(default_factory=itertools.count)
+
+    def isolate(self, statements: list[ast.stmt], path: Path) -> None:
+        """Replace the first node of `path`, which is one of `statements`."""
+        at = statements.index(path[0])
+        statements[at : at + 1] = self._statement(path)
+
+    def _statement(self, path: Path) -> list[ast.stmt]:
+        statement = path[0]
+        inner = next((at for at, x in enumerate(path) if at and isinstance(x, ast.stmt)), None)
+        if inner and (blocks := blocks_of(statement)):
+            self.isolate(next(block for block in blocks if path[inner] in block), path[inner:])
+            return [_real(statement)]
+        rewrite = _Rewrite(self, statement)
+        match statement:
+            case ast.If(test) | ast.Assert(test) if len(path) == 1 or path[1] is test:
+                if type(statement) is ast.If or __debug__:
+                    statement.test = rewrite.condition(test)
+                return [*rewrite.before, _real(statement)]
+            case ast.While():
+                return self._while(statement)
+            case ast.AugAssign(target, _, value) if value in path and type(target) is not ast.Name:
+                return rewrite.update(statement, path)
+            case ast.Assign() | ast.AugAssign() | ast.Return() | ast.Expr() if statement.value:
+                return rewrite.simple(path)
+        return [_real(statement)]
+
+    def _while(self, loop: ast.While) -> list[ast.stmt]:
+        """The test moves to the end of the body, where it fuses with what it tests."""
+        if not _has_work(loop.test) or first_path(loop.body, lambda x: type(x) is ast.Continue):
+            return [_real(loop)]
+        rewrite = _Rewrite(self, loop)
+        loop.test = rewrite.condition(loop.test)
+        loop.body += copied(rewrite.before)
+        return [*rewrite.before, _real(loop)]
+
+    def temporary(self) -> str:
+        return f"${next(self._numbers)}"
+
+
+class _Rewrite:
+    """Of one statement."""
+
+    def __init__(self, hoister: Hoister, statement: Any) -> None:
+        self._hoister, self._scope, self._statement = hoister, hoister.scope, statement
+        self.before: list[ast.stmt] = []
+        self._held: list[str] = []  # The temporaries that are still to be used.
+        walruses = (x.target for x in ast.walk(statement) if isinstance(x, ast.NamedExpr))
+        self._changing = self._scope.shared | assigned_in(walruses)
+
+    def simple(self, path: Path) -> list[ast.stmt]:
+        statement = self._statement
+        slot = _Slot(statement, "value")
+        is_update = type(statement) is ast.AugAssign
+        if is_update and not self._is_stable(statement.target):
+            return self.update(statement, path)
+        if slot.get() not in path and (is_update or len(path) > 1):  # The store is the break.
+            self._hoist_operands([slot])
+            return [*self.before, _real(statement), *self._release()]
+        path = _trimmed(path[1:] or [statement.value])
+        if len(path) == 1 and not (is_update or self._is_expanded(path[0])):
+            self._hoist_operands(_operands(path[0]))
+            return [*self.before, _real(statement), *self._release()]
+        self._descend(slot, path)
+        return [*self.before, statement, *self._release()]
+
+    def update(self, statement: ast.AugAssign, path: Path) -> list[ast.stmt]:
+        """`x[i] += f()` reads `x[i]` before it calls `f`."""
+        if statement.value not in path:
+            return [_real(statement)]
+        target, name = statement.target, self._hoister.temporary()
+        for slot in _operands(target):
+            self._stabilize(slot)
+        read = copied(target)
+        read.ctx = ast.Load()
+        self.before.append(_assign(name, read))
+        self._held.append(name)
+        statement.target = _like(ast.Name(name, ast.Store()), target)
+        self._descend(_Slot(statement, "value"), _trimmed(path[1:]))
+        store = _like(ast.Assign([target], _load(name, statement)), target)
+        # A region would take the view and its base for two arrays that overlap.
+        store = _real(store) if type(target) is ast.Subscript else store
+        return [*self.before, statement, store, *self._release()]
+
+    def condition(self, test: ast.expr) -> ast.expr:
+        """What to test in its place. The truth of each value is asked once, in the real frame."""
+        match test:
+            case _ if not _has_work(test):
+                return test
+            case ast.UnaryOp(ast.Not(), operand):
+                return _like(ast.UnaryOp(ast.Not(), self.condition(operand)), test)
+            case ast.BoolOp(op, [first, *others]):
+                name, is_and = self._hoister.temporary(), type(op) is ast.And
+                rest = others[0] if len(others) == 1 else _like(ast.BoolOp(op, others), test)
+                decided = [_assign(name, _like(ast.Constant(not is_and), test))]
+                inner = _Rewrite(self._hoister, self._statement)
+                answers = (_like(ast.Constant(answer), rest) for answer in (True, False))
+                truth = _like(ast.IfExp(inner.condition(rest), *answers), rest)
+                undecided = [*inner.before, _real(_assign(name, truth))]
+                arms = (undecided, decided) if is_and else (decided, undecided)
+                branch = _like(ast.If(self.condition(first), *arms), test)
+                self.before.append(_real(branch))
+                return _load(name, test)
+            case ast.IfExp():
+                return test
+            case ast.Compare(_, [_, _, *_]):
+                self._hoist_operands(_operands(test))
+                return test
+        self.before.append(_assign(name := self._hoister.temporary(), test))
+        return _load(name, test)
+
+    def _descend(self, slot: _Slot, path: Path) -> None:
+        """Take the end of `path` out of the expression in `slot`, which is its start."""
+        for node, child in itertools.pairwise(path):
+            slots = _operands(node)
+            at = next(at for at, x in enumerate(slots) if x.get() is child)
+            for earlier in slots[:at]:
+                self._stabilize(earlier)
+            slot = slots[at]
+        node, name = path[-1], self._hoister.temporary()
+        outer, self._held = self._held, []
+        if self._is_expanded(node):
+            self._expand(node, name)
+        else:
+            self._hoist_operands(_operands(node))
+            self.before.append(_real(_assign(name, _as_value(node))))
+        self.before += self._release()
+        self._held = [*outer, name]
+        slot.put(_like_operand(node, _load(name, node)))
+
+    def _is_expanded(self, node: Any) -> bool:
+        """Whether it is control flow that can be written as statements."""
+        if type(node) is ast.BoolOp:  # The compiler merges the tests of nested ones.
+            return not any(isinstance(x, ast.BoolOp | ast.IfExp) for x in node.values)
+        if type(node) is not ast.ListComp:
+            return type(node) is ast.IfExp
+        inner = (*SCOPES, ast.ListComp, ast.SetComp, ast.DictComp, ast.Await)
+        parts = [x for x in ast.walk(node) if x is not node]
+        is_inspected = self._scope.inspected or any(getattr(x, "is_async", 0) for x in parts)
+        return not is_inspected and not any(isinstance(x, inner) for x in parts)
+
+    def _expand(self, node: Any, name: str) -> None:
+        if type(node) is ast.IfExp:
+            arms = [_assign(name, node.body)], [_assign(name, node.orelse)]
+            branch = _like(ast.If(self.condition(node.test), *arms), node)
+            self.before.append(_real(branch))
+        elif type(node) is ast.BoolOp:
+            first, *others = node.values
+            rest = others[0] if len(others) == 1 else _like(ast.BoolOp(node.op, others), node)
+            test: ast.expr = _load(name, first)
+            test = test if type(node.op) is ast.And else _like(ast.UnaryOp(ast.Not(), test), first)
+            branch = _like(ast.If(test, [_assign(name, rest)], []), node)
+            self.before += _assign(name, first), _real(branch)
+        else:
+            self._expand_comprehension(node, name)
+
+    def _expand_comprehension(self, node: ast.ListComp, name: str) -> None:
+        targets = sorted(set().union(*(killed_by(each.target) for each in node.generators)))
+        renamed = {target: self._hoister.temporary() for target in targets}
+        outside = set(ast.walk(node.generators[0].iter))
+        for each in ast.walk(node):
+            if isinstance(each, ast.Name) and each not in outside:
+                each.id = renamed.get(each.id, each.id)
+        item = self._hoister.temporary()
+        append = _like(ast.Attribute(_load(name, node), "append", ast.Load()), node)
+        call = _like(ast.Call(append, [_load(item, node)], []), node)
+        body: list[ast.stmt] = [_assign(item, node.elt), _real(_like(ast.Expr(call), node))]
+        for generator in reversed(node.generators):
+            for test in reversed(generator.ifs):
+                inner = _Rewrite(self._hoister, self._statement)
+                branch = _like(ast.If(inner.condition(test), body, []), test)
+                body = [*inner.before, _real(branch)]
+            body = [_real(_like(ast.For(generator.target, generator.iter, body, []), node))]
+        self.before += _real(_assign(name, _like(ast.List([], ast.Load()), node))), *body
+        self._held += item, *renamed.values()
+
+    def _hoist_operands(self, slots: list[_Slot]) -> None:
+        """Those that compute something, which a region may do, and so all that come before."""
+        busy = [at for at, slot in enumerate(slots) if _has_work(slot.get())]
+        if not busy:
+            return
+        for slot in slots[: busy[-1]]:
+            self._stabilize(slot)
+        slot = slots[busy[-1]]
+        if isinstance(node := slot.get(), ast.Attribute | ast.FormattedValue | ast.JoinedStr):
+            self._hoist_operands(_operands(node))
+        else:
+            self._stabilize(slot)
+
+    def _stabilize(self, slot: _Slot) -> None:
+        """Evaluate it now, unless it would give the same at any time."""
+        node = slot.get()
+        if isinstance(node, ast.Tuple | ast.Slice) and not _has_star(node):
+            for part in _operands(node):
+                self._stabilize(part)
+        elif not self._is_stable(node):
+            self.before.append(_assign(name := self._hoister.temporary(), _as_value(node)))
+            self._held.append(name)
+            slot.put(_like_operand(node, _load(name, node)))
+
+    def _is_stable(self, node: Any) -> bool:
+        if type(node) is ast.Name:
+            is_bound = getattr(node, "is_bound", False) and node.id not in self._changing
+            return is_bound or node.id.startswith("$")
+        return type(node) is ast.Constant
+
+    def _release(self) -> list[ast.stmt]:
+        """A value dies when it would have left Python's stack."""
+        names, self._held = self._held, []
+        if not names or type(self._statement) is ast.Return:
+            return []
+        targets: list[ast.expr] = [_like(ast.Name(x, ast.Store()), self._statement) for x in names]
+        none = _like(ast.Constant(None), self._statement)
+        release = _like(ast.Assign(targets, none), self._statement)
+        vars(release)["is_release"] = True
+        return [release]
+
+
+def _operands(node: Any) -> list[_Slot]:
+    """Those that are always evaluated, in order, and as far as nothing else happens between."""
+    slots: list[_Slot] = []
+    match node:
+        case ast.Call(_, args, keywords):
+            slots = [_Slot(node, "func"), *_items(args)]
+            slots += (_Slot(x, "value") for x in itertools.takewhile(lambda x: x.arg, keywords))
+        case ast.BinOp():
+            slots = [_Slot(node, "left"), _Slot(node, "right")]
+        case ast.Compare(_, _, comparators):
+            slots = [_Slot(node, "left"), _Slot(comparators, 0)]
+        case ast.UnaryOp(op, operand):
+            is_merged = type(op) is ast.Not and isinstance(operand, ast.BoolOp | ast.IfExp)
+            slots = [] if is_merged else [_Slot(node, "operand")]
+        case ast.Subscript():
+            slots = [_Slot(node, "value"), _Slot(node, "slice")]
+        case ast.Slice():
+            slots = [_Slot(node, name) for name in ("lower", "upper", "step")]
+        case ast.Tuple(items) | ast.List(items) | ast.JoinedStr(items):
+            slots = _items(items)
+        case ast.Dict(keys, values):
+            count = keys.index(None) if None in keys else len(keys)
+            slots = [_Slot(part, at) for at in range(count) for part in (keys, values)]
+        case ast.Attribute() | ast.NamedExpr() | ast.FormattedValue():
+            slots = [_Slot(node, "value")]
+        case ast.Yield() | ast.YieldFrom() | ast.Await():
+            slots = [_Slot(node, "value")]
+    unpacked = itertools.takewhile(lambda slot: type(slot.get()) is not ast.Starred, slots)
+    return [slot for slot in unpacked if slot.get() is not None]
+
+
+def _items(items: list[Any]) -> list[_Slot]:
+    return [_Slot(items, at) for at in range(len(items))]
+
+
+def _trimmed(path: Path) -> Path:
+    """As far as operands can be hoisted, and to an operation that has a value of its own."""
+    path = [x for x in path if type(x) is not ast.keyword]
+    length = 1
+    while length < len(path) and any(x.get() is path[length] for x in _operands(path[length - 1])):
+        length += 1
+    while length > 1 and _is_part_of_parent(path[length - 1], path[length - 2]):
+        length -= 1
+    return path[:length]
+
+
+def _is_part_of_parent(node: Any, parent: Any) -> bool:
+    is_method = type(node) is ast.Attribute and getattr(parent, "func", None) is node
+    is_index = type(node) is ast.Slice or (
+        type(node) is ast.Tuple and type(parent) is ast.Subscript
+    )
+    return is_method or is_index or isinstance(node, ast.Name | ast.Constant | ast.FormattedValue)
+
+
+def _has_work(node: ast.AST) -> bool:
+    """Whether it may compute with arrays now, as a lambda or a generator does not."""
+    if isinstance(node, SCOPES):
+        return False
+    found = (x for x in walk(node) if isinstance(x, _WORK))
+    return any(type(getattr(x, "operand", None)) is not ast.Constant for x in found)
+
+
+def _has_star(node: Any) -> bool:
+    return any(type(x) is ast.Starred for x in getattr(node, "elts", ()))
+
+
+def _as_value(node: Any) -> Any:
+    return _like(ast.JoinedStr([node]), node) if type(node) is ast.FormattedValue else node
+
+
+def _like_operand(old: Any, new: ast.expr) -> ast.expr:
+    return _like(ast.FormattedValue(new, -1, None), old) if type(old) is ast.FormattedValue else new
+
+
+def _like(node: _Node, model: ast.AST) -> _Node:
+    return ast.copy_location(node, model)
+
+
+def _load(name: str, model: ast.AST) -> ast.Name:
+    return _like(ast.Name(name, ast.Load()), model)
+
+
+def _assign(name: str, value: ast.expr) -> ast.stmt:
+    return _like(ast.Assign([_like(ast.Name(name, ast.Store()), value)], value), value)
+
+
+def _real(statement: _Node) -> _Node:
+    vars(statement)["is_real"] = True
+    return statement

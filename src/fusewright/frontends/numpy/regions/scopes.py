@@ -1,0 +1,205 @@
+"""The variables of a function, and who else can see them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp
+"""What may read a variable at any later time."""
+
+COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
+
+# These read their caller's variables by name, as `frame.query("a > @limit")` does.
+_INSPECTORS = """
+    _getframe breakpoint currentframe dir dmatrices dmatrix embed eval evaluate from_formula
+    locals query set_trace vars
+"""
+
+OPAQUE_NAMES = frozenset({"exec", "f_locals", "getargvalues"})
+"""A function that mentions one could tell that its frame has been rewritten."""
+
+_WORD = re.compile(r"[^\W\d]\w*")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Names are as the source spells them. Those of temporaries start with `$`."""
+
+    class_name: str | None
+    own: frozenset[str]
+    free: frozenset[str]
+    globals: frozenset[str]
+    shared: frozenset[str]  # Other functions may read or assign these.
+    inspected: frozenset[str]  # A library may look these up in the frame.
+
+    def has(self, name: str) -> bool:
+        return name in self.own or name in self.free or name.startswith("$")
+
+    def mangled(self, name: str) -> str:
+        return _mangled(name, self.class_name)
+
+
+def scope_of(node: Any, class_name: str | None, code: CodeType) -> Scope:
+    nodes = [x for statement in node.body for x in walk(statement)]
+    declared = {name for x in nodes if isinstance(x, ast.Global) for name in x.names}
+    everything = [x for statement in node.body for x in ast.walk(statement)]
+    spelled = {name for x in everything for name in _names_in(x)} | {"__class__"}
+    free = {name for name in spelled if _mangled(name, class_name) in code.co_freevars}
+    own = (assigned_in(node.body) | set(parameters_of(node))) - declared - free
+    inner = [x for x in nodes if isinstance(x, SCOPES)]
+    captured = {name for scope in inner for x in ast.walk(scope) for name in _uses(x)}
+    if any(_inspects(x) for x in everything if isinstance(x, ast.Call)):
+        inspected = own
+    else:  # A formula is nearly always a literal.
+        texts = (y for x in everything if isinstance(x, ast.Call) for y in _literals(x))
+        inspected = own & {word for text in texts for word in _formula_words(text)}
+    sets = own, free, declared, (captured & own) | free, inspected
+    return Scope(class_name, *map(frozenset, sets))
+
+
+def parameters_of(node: Any) -> list[str]:
+    given = node.args
+    found = *given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg
+    return [each.arg for each in found if each]
+
+
+def walk(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but depth first, and only over what runs in the scope of `node` itself."""
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(_outside(node))
+
+
+def assigned_in(statements: Iterable[ast.AST]) -> set[str]:
+    """The names that they may bind or delete."""
+    return {name for statement in statements for x in walk(statement) for name in bound_by(x)}
+
+
+def bound_by(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()):
+            return [name]
+        case ast.alias(name, alias):
+            return [alias or name.partition(".")[0]]
+        case ast.MatchMapping(rest=str(name)):
+            return [name]
+        case ast.keyword():
+            return []
+    defined = getattr(node, "name", None)
+    return [defined] if type(defined) is str else []
+
+
+def read_in(node: ast.AST | None) -> set[str]:
+    """The names that it may read, in the functions that it defines too."""
+    if node is None:
+        return set()
+    return {name for x in ast.walk(node) for name in _uses(x)}
+
+
+def surely_bound(node: Any) -> set[ast.AST]:
+    """Those of a function's `Name`s that cannot fail."""
+    nodes = [x for statement in node.body for x in ast.walk(statement)]
+    deleted = {x.id for x in nodes if isinstance(x, ast.Name) and type(x.ctx) is ast.Del}
+    deleted |= {x.name for x in nodes if isinstance(x, ast.ExceptHandler) and x.name}
+    found: set[ast.AST] = set()
+
+    def visit(statements: list[ast.stmt], bound: set[str]) -> set[str]:
+        for statement in statements:
+            blocks = blocks_of(statement)
+            for part in header_of(statement):
+                found.update(x for x in walk(part) if isinstance(x, ast.Name) and x.id in bound)
+            entered = bound | (killed_by(getattr(statement, "target", None)) - deleted)
+            ends = [visit(x, bound if at else entered) for at, x in enumerate(blocks)]
+            if type(statement) is ast.If:
+                bound = ends[0] & ends[1]
+            elif type(statement) is ast.Assign:
+                bound = bound | (set().union(*map(killed_by, statement.targets)) - deleted)
+        return bound
+
+    visit(node.body, set(parameters_of(node)) - deleted)
+    return found
+
+
+def killed_by(target: ast.AST | None) -> set[str]:
+    """The variables that an assignment to `target` replaces."""
+    match target:
+        case ast.Name(name):
+            return {name}
+        case ast.Starred(inner):
+            return killed_by(inner)
+        case ast.Tuple(items) | ast.List(items):
+            return set().union(*map(killed_by, items))
+    return set()
+
+
+def blocks_of(statement: Any) -> list[list[ast.stmt]]:
+    """The lists of statements in a compound statement."""
+    if isinstance(statement, SCOPES):
+        return []
+    clauses = *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())
+    body, *rest = (getattr(statement, name, None) for name in ("body", "orelse", "finalbody"))
+    return [x for x in (body, *(each.body for each in clauses), *rest) if x is not None]
+
+
+def header_of(statement: Any) -> list[ast.AST]:
+    """All of a statement but its blocks."""
+    if not blocks_of(statement):
+        return [statement]
+    parts = []
+    for child in ast.iter_child_nodes(statement):
+        is_clause = isinstance(child, ast.ExceptHandler | ast.match_case)
+        parts += list(ast.iter_child_nodes(child)) if is_clause else [child]
+    return [x for x in parts if not isinstance(x, ast.stmt)]
+
+
+def _outside(node: Any) -> list[ast.AST]:
+    """The children of `node` that belong to the scope around it."""
+    if isinstance(node, ast.comprehension):
+        return [node.iter, *node.ifs]
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Lambda):
+        return [node.args]
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        hidden = getattr(node, "type_params", ())
+        return [x for x in children if not isinstance(x, ast.stmt) and x not in hidden]
+    return children
+
+
+def _uses(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
+            return [name]
+        case ast.Nonlocal(names):
+            return names
+    return []
+
+
+def _names_in(node: ast.AST) -> list[str]:
+    return [*_uses(node), *bound_by(node)]
+
+
+def _inspects(call: ast.Call) -> bool:
+    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    return name in _INSPECTORS.split() and not (name in ("vars", "dir") and call.args)
+
+
+def _literals(call: ast.Call) -> Iterator[str]:
+    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+        if isinstance(argument, ast.Constant) and type(argument.value) is str:
+            yield argument.value
+
+
+def _formula_words(text: str) -> list[str]:
+    return _WORD.findall(text) if "~" in text or "@" in text else []
+
+
+def _mangled(name: str, class_name: str | None) -> str:
+    prefix = (class_name or "").lstrip("_")
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{prefix}{name}" if prefix and is_private else name

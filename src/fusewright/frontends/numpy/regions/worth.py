@@ -1,0 +1,74 @@
+"""Whether a region pays for its call, by the prices of `budget`. No clock is read."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from fusewright import budget
+from fusewright.frontends.numpy.effort import sampled_ops
+from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record.trace import Trace
+from fusewright.ir import ops
+
+# In microseconds, of a warm call.
+_CALL = 0.9
+_GUARD = 0.012
+_HOST_OP = 2.5  # More than NumPy's own call, with the kernel that it cuts off.
+_KERNEL = 0.15
+_SAVED_SHARE = 0.5  # Of the time that NumPy spends on elements.
+
+_FREE = ops.full, ops.cast, ops.forbid  # NumPy mostly does these within another call, or lazily.
+_CUTS = ops.reduce, ops.matmul, ops.welford, ops.arg_reduce, ops.grouped_reduce
+_MAX_GROWTH = 1 << 12
+
+
+class Worth(IntEnum):
+    NO_ARRAYS = 1  # It computes with none.
+    TOO_LITTLE = 2  # NumPy is quicker at these sizes.
+    PAYS = 3
+
+
+class _Balance(NamedTuple):
+    """Time that a call saves: whatever the sizes are, and in proportion to them."""
+
+    fixed: float
+    growing: float
+    has_arrays: bool
+
+
+def worth_of(trace: Trace) -> Worth:
+    """The trace then assumes that its arrays stay about as large as the answer needs."""
+    if trace.tape.is_bare():
+        return Worth.TOO_LITTLE if trace.tape.has_effects else Worth.NO_ARRAYS
+    if trace.is_on_gpu:
+        return Worth.PAYS
+    fixed, growing, has_arrays = _balance(trace)
+    if fixed + growing > 0:
+        return Worth.PAYS
+    if growing and has_arrays:
+        _limit_sizes(trace, min(math.ceil(-fixed / growing), _MAX_GROWTH))
+    return Worth.TOO_LITTLE if has_arrays else Worth.NO_ARRAYS
+
+
+def _balance(trace: Trace) -> _Balance:
+    fixed, growing, has_arrays = -_CALL - _GUARD * len(trace.guards.checks), 0.0, False
+    for function, elements, count in sampled_ops(trace.unrolled):
+        has_arrays |= elements > 1
+        if function is ops.host_call:
+            fixed -= count * _HOST_OP
+        elif function not in _FREE:
+            fixed += count * (budget.NUMPY_CALL if elements > 1 else budget.SCALAR_CALL)
+            fixed -= count * _KERNEL * (function in _CUTS)
+            growing += count * elements * budget.ELEMENT * _SAVED_SHARE
+    return _Balance(fixed, growing, has_arrays)
+
+
+def _limit_sizes(trace: Trace, factor: int) -> None:
+    counts: list[Any] = [math.prod(shape) for shape in dict.fromkeys(trace.unrolled.shapes[-64:])]
+    counts += (math.prod(root.shape) for root in trace.memory.roots)
+    symbolic = [x for x in counts if type(x) is sizes.Size and not x.is_measured]
+    if symbolic:
+        largest = max(symbolic, key=sizes.example)
+        sizes.assume(largest <= max(factor, 2) * sizes.example(largest))
