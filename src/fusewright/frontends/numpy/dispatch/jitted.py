@@ -267,8 +267,8 @@ class Jitted(Dispatcher, Transparent):
                     entry = guards.compile_plain(tape.host_op_count())
                 else:
                     entry = self._compile(recording, outcome)
-            except PastLimit as signal:
-                outcome = signal.with_traceback(None)
+            except PastLimit as limit:
+                outcome = limit.with_traceback(None)
             else:
                 self._fruitless_misses = 0
                 self._remember(guards, entry, args, kwargs)
