@@ -824,6 +824,42 @@ def test_a_list_that_the_caller_appends_to():
     assert fw.stats().traces <= before + 3
 
 
+def mean_so_far(self):
+    self.x = np.sqrt(self.x * self.x + 1)
+    self.log.append(float(self.x[0]))
+    return np.tanh(self.x) - sum(self.log) / len(self.log)
+
+
+def rebuilds_its_log(self):
+    self.x = np.sqrt(self.x * self.x + 1)
+    self.log = [*self.log, len(self.log)]
+    return np.tanh(self.x) * 2
+
+
+def keeps_a_window(self):
+    self.x = np.sqrt(self.x * self.x + 1)
+    self.log.append(self.x * 2)
+    del self.log[:-3]
+    return sum(self.log) / len(self.log)
+
+
+def appends_between_breaks(self):
+    append = self.log.append
+    for _ in range(3):
+        self.x = np.sqrt(self.x * self.x + 1)
+        append(self.x.sum() + len(self.log))
+        print(end="")
+
+
+@pytest.mark.parametrize(
+    "fn", [mean_so_far, rebuilds_its_log, keeps_a_window, appends_between_breaks]
+)
+def test_a_growing_list_among_breaks_is_not_traced_for_each_length(fn):
+    box, before = Box(x=uniform(5000), log=[0.5] * 14), fw.stats().kernel_runs
+    assert follow(fn, box, calls=70, compiled=fw.jit(fn)) <= 9
+    assert fw.stats().kernel_runs >= before + 70
+
+
 def in_a_pattern(items, x):
     match items:
         case [first, *_]:

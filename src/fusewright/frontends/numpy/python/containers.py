@@ -118,8 +118,12 @@ class Containers:
 
     def _may_copy(self, source: Source) -> bool:
         trace, form = self._sandbox.trace, self._forms.by_id.get(id(source.value))
-        is_costly = source.label in trace.changed or len(source.value) > _MAX_COPIED_IN_REGION
-        return form is not Form.ONLY_LAZY and not (trace.is_region and is_costly)
+        length, has_changed = len(source.value), source.label in trace.changed
+        if trace.is_region:
+            is_costly = has_changed or length > _MAX_COPIED_IN_REGION
+        else:  # Its first break costs more, and a short container has few lengths.
+            is_costly = has_changed and length > SHORT and not trace.strict
+        return form is not Form.ONLY_LAZY and not is_costly
 
     def _copy(self, source: Source, overlay: Overlay, role: Symbolic) -> Any:
         sandbox, value = self._sandbox, source.value.copy()  # Another thread may be changing it.
@@ -164,10 +168,17 @@ class Containers:
             raise self.refuse(source, "many an index")
 
     def reconsider(self, may_be_refused: bool) -> None:
-        """The clone has failed. It may have read a stale value, or given a builtin a stand-in."""
+        """The clone has failed. It may have read a stale value, or given a builtin a stand-in.
+
+        If not, it must not be traced to the same end again for each length of a copy.
+        """
+        trace = self._sandbox.trace
+        is_final = trace.abandoned and not (trace.strict or may_be_refused or self.is_revised)
         for copy in self._copies.values():
-            if copy.is_stale:
-                self._revise(copy.source, Form.ONLY_LAZY)
+            source = copy.source
+            is_growing = source.label in trace.changed or len(source.wrapper) > len(source.value)
+            if copy.is_stale or (is_final and is_growing):
+                self._revise(source, Form.ONLY_LAZY)
         for source in self._lazy:
             if may_be_refused and self._may_copy(source):
                 self._revise(source, Form.COPY)
