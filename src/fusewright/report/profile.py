@@ -69,7 +69,7 @@ class Profile:
             for counter, amount in zip(by_call[call], totals, strict=True):
                 counter[key] += amount
         alike: dict[Hashable, list[Row]] = defaultdict(list)
-        for (program, symbols), (calls, nanoseconds) in by_call.items():
+        for (program, symbols, _), (calls, nanoseconds) in by_call.items():
             with compiling():
                 steps = outline([(program, dict(symbols))])
             for step in (step for step in steps if calls[step.key]):

@@ -10,6 +10,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from threading import get_ident
+from time import perf_counter_ns
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.compile import Program
 from fusewright.compile.emitting.emitter import NativeCode
 from fusewright.ir import DType, Scalar
+from fusewright.runtime import stopwatch
 
 SWITCH = np.array(False)
 
@@ -26,6 +28,8 @@ class Call(NamedTuple):
     program: Program
     symbols: tuple[tuple[Scalar, int], ...]
     """The values of those that are integers."""
+    activity: stopwatch.Activity | None
+    """Its time is a part of that one's."""
 
 
 Timings = dict[tuple[Call, object, int], list[int]]
@@ -53,8 +57,10 @@ def recorder(program: Program, code: NativeCode) -> Callable[[bytes], None]:
     clocks, count = code.clocks, code.frame.number_words + len(code.frame.constants)
 
     def record(packed: bytes) -> None:
+        start = perf_counter_ns()
         words = np.frombuffer(packed, np.int64).tolist()
-        call = Call(program, tuple([(symbol, words[at]) for symbol, at in places]))
+        symbols = tuple([(symbol, words[at]) for symbol, at in places])
+        call = Call(program, symbols, stopwatch.current())
         for timings in _open.copy().values():
             for key, runs, spent in zip(
                 clocks, words[count::2], words[count + 1 :: 2], strict=True
@@ -62,5 +68,6 @@ def recorder(program: Program, code: NativeCode) -> Callable[[bytes], None]:
                 totals = timings[call, key, get_ident()]
                 totals[0] += runs
                 totals[1] += spent
+        stopwatch.note_measuring(start)
 
     return record

@@ -15,6 +15,7 @@ from fusewright.frontends.numpy.dispatch.variants import Entries, Variants
 from fusewright.frontends.numpy.guards import errstate
 from fusewright.frontends.numpy.guards.entries import CacheEntry, Guards, Verdict
 from fusewright.frontends.numpy.recording import Recording
+from fusewright.runtime import stopwatch
 
 _PATIENCE = 16
 _MAX_LATE_MISSES = 4  # In one call. Each has cost part of a run.
@@ -58,7 +59,8 @@ class Dispatcher:
             return Verdict.MISS
         if not recursion.has_room():
             return Verdict.UNCOMPILED
-        return self._trace(args, kwargs, late_misses > 0)
+        with stopwatch.compiling():
+            return self._trace(args, kwargs, late_misses > 0)
 
     def _compile(self, recording: Recording, result: str) -> CacheEntry:
         """Raises `PastLimit` if that would take too long."""

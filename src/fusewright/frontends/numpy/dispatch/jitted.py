@@ -106,9 +106,28 @@ def capture(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rolls: bool = True
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
-    schedule = fn._programs.schedule if isinstance(fn, Jitted) else None
+    return captured(fn, record_call(fn, args, kwargs, rolls))
+
+
+def record_call(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rolls: bool
+) -> Recording:
     strict = not isinstance(fn, Jitted) or fn._strict
-    recording = record(fn, args, kwargs, rolls=rolls and schedule is None, strict=strict)
+    return record(fn, args, kwargs, rolls=rolls and _schedule_of(fn) is None, strict=strict)
+
+
+def may_split(fn: Callable[..., Any]) -> bool:
+    return not (isinstance(fn, Jitted) and fn._strict) and _schedule_of(fn) is None
+
+
+def _schedule_of(fn: Callable[..., Any]) -> Schedule | None:
+    return fn._programs.schedule if isinstance(fn, Jitted) else None
+
+
+def captured(
+    fn: Callable[..., Any], recording: Recording
+) -> tuple[Fusion, list[Any], Schedule | None]:
+    """As `capture`. Raises what ended the trace, if it did not finish."""
     if isinstance(recording.outcome, Failure):
         raise recording.outcome.error
     if isinstance(recording.outcome, Abandon):
@@ -119,7 +138,7 @@ def capture(
     fusion = tape.build()
     named = zip(fusion.inputs, tape.input_names, strict=True)
     fusion.labels = {tensor: labels[name] for tensor, name in named if name in labels}
-    return fusion, tape.input_values, schedule
+    return fusion, tape.input_values, _schedule_of(fn)
 
 
 class _Trial(NamedTuple):
@@ -297,7 +316,7 @@ class Jitted(Dispatcher, Transparent):
         remedy: str,
     ) -> Verdict:
         """The verdict on calls that are abandoned as this one was. The rest is a `_Trial`'s."""
-        if self._strict or self._programs.schedule:
+        if not may_split(self):
             self._report(signal, "A function that has a `schedule` is not split into regions.")
             return Verdict.UNCOMPILED
         # Arrays of another kind break at every op, which must not cost the usual kind.

@@ -21,6 +21,7 @@ hoisting   rewrites a statement so that this node stands alone
 carving    groups the other statements into regions
 emitting   makes code of all that, with the user's file name and lines
 frames     keeps the rewriting out of tracebacks, warnings and `locals()`
+ticks      has that code tell a report which line is running
 region     traces one region, calls it, or has it split
 worth      says whether a region pays for its call
 calls      decides which functions that are called at a break are split too

@@ -75,6 +75,7 @@ class Emitter:
     scope: Scope
     regions: Sequence[Part]
     is_entering: Callable[[int], bool]  # Whether a call site is to look at its callee.
+    instrumented: Callable[[list[ast.stmt]], list[ast.stmt]]
 
     def whole(self, statements: list[ast.stmt]) -> CodeType:
         function: Any = copy.copy(self.node)
@@ -101,6 +102,7 @@ class Emitter:
         if is_continuation:
             checker = _CheckBound(self.scope, cells)
             body = checker.visit(ast.Module(body, [])).body
+        body = self.instrumented(body)
         if not cells:
             return body
         names = sorted(cells, key=self.scope.mangled)
@@ -142,7 +144,7 @@ class Emitter:
         """It is compiled inside a function that has its free variables, and inside its class."""
         code, scope = self.code, self.scope
         names = {x.id for statement in body for x in ast.walk(statement) if type(x) is ast.Name}
-        free = sorted({*free, *(x for x in names if x in HELPERS or x[:2] in ("$r", "$e"))})
+        free = sorted({*free, *(x for x in names if x in HELPERS or x[:2] in ("$r", "$e", "$w"))})
         declarations = [f"nonlocal {', '.join(free)}"] * bool(free)
         declarations += [f"global {', '.join(scope.globals)}"] * bool(scope.globals)
         function.name, function.body = "$", [*_parse("\n".join(declarations), body[0]), *body]
@@ -201,7 +203,7 @@ def _attempt(number: int, region: Part) -> ast.stmt:
     text = _ATTEMPT.format(number=number, cells=cells)
     text += "".join(line for kind, line in _EXITS.items() if kind in exits)
     (attempt,) = _parse(text, region.statements[0])
-    attempt.body = source.copied(region.statements)
+    attempt.body, attempt.region = source.copied(region.statements), number
     return attempt  # type: ignore[no-any-return]
 
 

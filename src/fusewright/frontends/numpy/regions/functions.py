@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -12,15 +13,16 @@ from typing import Any, NamedTuple
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit, Place
 from fusewright.frontends.numpy.dispatch import recursion
+from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
-from fusewright.frontends.numpy.regions import calls, emitting, locating, scopes, source
+from fusewright.frontends.numpy.regions import calls, emitting, locating, scopes, source, ticks
 from fusewright.frontends.numpy.regions.carving import Carver
 from fusewright.frontends.numpy.regions.frames import HELPERS
 from fusewright.frontends.numpy.regions.hoisting import Hoister
 from fusewright.frontends.numpy.regions.liveness import Live
 from fusewright.frontends.numpy.regions.region import Region
 from fusewright.frontends.numpy.regions.worth import Worth
-from fusewright.runtime import stats
+from fusewright.runtime import stats, stopwatch
 
 MAX_BREAKS = 500
 """Of one jitted function, with those that it calls. Past that, what is abandoned is not split."""
@@ -38,6 +40,8 @@ class Break(NamedTuple):
 
 
 class Splitter:
+    rolls = True  # As `record` has it.
+
     def __init__(self, root: Callable[..., Any], inherits: bool) -> None:
         self.inherits = inherits  # As `Programs` has it.
         self.functions: dict[tuple[int, int], SplitFunction | None] = {}
@@ -59,6 +63,9 @@ class Splitter:
         if signal.place or not self.functions:
             self._hints[code.co_filename, code.co_firstlineno] = signal.place, _bare(signal)
         return self._split_function(self._home) is not None
+
+    def new_programs(self) -> Programs:
+        return Programs(inherits=self.inherits)
 
     def root(self) -> Callable[..., Any]:
         """What to call in place of the jitted function."""
@@ -98,7 +105,7 @@ class Splitter:
 
     def _split_function(self, function: FunctionType) -> SplitFunction | None:
         code = function.__code__
-        with LLVM_LOCK:
+        with stopwatch.compiling(), LLVM_LOCK:
             if (key := (id(code), id(function.__globals__))) not in self.functions:
                 if len(self.functions) == MAX_FUNCTIONS:
                     return None
@@ -125,14 +132,21 @@ class SplitFunction:
         self._hoister = Hoister(scope)
         self._bindings = _bindings(node.body) + Counter(scopes.parameters_of(node))
         self._version: tuple[CodeType, tuple[Any, ...]] | None = None
+        self._other_version = self._version  # With `ticks`, or while it is watched without them.
+        self._is_watched = ticks.enrol(self)
         self._last: tuple[Any, Any] = None, None
         self.emitter = emitting.Emitter(
-            self.code, node, scope, self.regions, lambda at: not self._sites[at].is_idle
+            self.code,
+            node,
+            scope,
+            self.regions,
+            lambda at: not self._sites[at].is_idle,
+            lambda body: ticks.with_ticks(body) if self._is_watched else body,
         )
         emitting.prepare(node, scope)
         self._children: list[Any] = []
         live = Live(always=scope.shared | scope.inspected)
-        self._body = self._carver(None, self._children).carve(node.body, live)
+        self.body = self._carver(None, self._children).carve(node.body, live)
         self.note_change()
 
     def version_of(self, function: FunctionType, keep: bool) -> FunctionType | None:
@@ -141,7 +155,7 @@ class SplitFunction:
         is_current = original is function and last.__defaults__ is function.__defaults__
         if is_current and last.__kwdefaults__ is function.__kwdefaults__:
             return last  # type: ignore[no-any-return]
-        if self.is_idle:
+        if self.is_idle and not self._is_watched:
             return None
         if not (version := self._version):
             if not recursion.has_room():
@@ -159,7 +173,15 @@ class SplitFunction:
 
     def note_change(self) -> None:
         self.is_idle = all(child.is_idle for child in self._children)
-        self._version, self._last = None, (None, None)
+        self._version, self._other_version, self._last = None, None, (None, None)
+
+    def set_watched(self, is_watched: bool) -> None:
+        """Its code is made at once, so that a profile does not time that."""
+        if is_watched != self._is_watched:
+            self._is_watched, self._last = is_watched, (None, None)
+            self._version, self._other_version = self._other_version, self._version
+            if is_watched and not self._version:
+                self._emit()
 
     def take_hint(self, place: Place | None, signal: Abandon) -> None:
         for region in list(self.regions):
@@ -167,7 +189,7 @@ class SplitFunction:
             if is_inside or (not place and len(self.regions) == 1 and signal.is_about_size):
                 signal.place = place
                 if not self.split(region, signal):
-                    region.retire()
+                    region.retire(signal.cause)
 
     def split(self, region: Region, signal: Abandon) -> bool:
         """Returns whether it has been split, as it is unless there are too many breaks."""
@@ -208,12 +230,14 @@ class SplitFunction:
         """For a free variable that rewritten code has of its own."""
         if name in HELPERS:
             return HELPERS[name]
+        if name == "$watch":
+            return CellType(functools.partial(ticks.Visit, self))
         number = int(name[2:])
         return self.regions[number].switch if name[1] == "r" else self._sites[number].cell
 
     def _emit(self) -> tuple[CodeType, tuple[Any, ...]]:
-        with LLVM_LOCK:
-            code, captured = self.emitter.whole(self._body), self.code.co_freevars
+        with stopwatch.compiling(), LLVM_LOCK:
+            code, captured = self.emitter.whole(self.body), self.code.co_freevars
             cells = (captured.index(x) if x in captured else self.cell(x) for x in code.co_freevars)
             version = self._version = code, tuple(cells)
         return version

@@ -12,7 +12,6 @@ from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit, Place
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.dispatcher import Dispatcher, may_compile
-from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries
 from fusewright.frontends.numpy.effort import thrashing, too_changeable
 from fusewright.frontends.numpy.guards.entries import Guards, Verdict
@@ -23,6 +22,7 @@ from fusewright.frontends.numpy.regions import scopes
 from fusewright.frontends.numpy.regions.liveness import Live, live_before
 from fusewright.frontends.numpy.regions.locating import place_of_node
 from fusewright.frontends.numpy.regions.worth import Worth, worth_of
+from fusewright.runtime import stopwatch
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.regions.functions import SplitFunction
@@ -43,7 +43,7 @@ class Region(Dispatcher):
     def __init__(
         self, owner: SplitFunction, parent: Region | None, statements: list[ast.stmt], live: Live
     ) -> None:
-        super().__init__(Programs(inherits=owner.splitter.inherits), _LEAST_DEBT)
+        super().__init__(owner.splitter.new_programs(), _LEAST_DEBT)
         self.owner, self.parent, self.statements, self.live = owner, parent, statements, live
         self.variables = owner.variables_of(statements)
         self.parts: list[ast.stmt] | None = None
@@ -51,6 +51,7 @@ class Region(Dispatcher):
         self.worth: Worth | None = None  # The most that a trace has found.
         self.is_idle = False
         """Whether nothing in it is compiled or is likely to be, so that it is no longer tried."""
+        self.refusal = ""  # The cause of a trace that was abandoned, and did not split it.
         self.switch = CellType(lambda *cells: self._miss((), cells, {}))
         self._fragment: Fragment | None = None
         self._continuation: tuple[CodeType, Any] | None = None
@@ -69,7 +70,7 @@ class Region(Dispatcher):
         if not (continuation := self._continuation):
             if not recursion.has_room():
                 return Verdict.UNCOMPILED
-            with LLVM_LOCK:
+            with stopwatch.compiling(), LLVM_LOCK:
                 code = self.owner.emitter.continuation(self)
                 places = {self.owner.scope.mangled(x): at for at, x in enumerate(self.variables)}
                 found = [places[x] if x in places else self.owner.cell(x) for x in code.co_freevars]
@@ -97,8 +98,9 @@ class Region(Dispatcher):
             fragment = self._fragment = self._fragment or self._make_fragment()
         variants, nearest = self._variants, self._variants.nearest(args, kwargs)
         changed, is_suspect = variants.changed_values, variants.added >= RECENT
+        rolls = self.owner.splitter.rolls
         recording = record(
-            fragment, args, kwargs, rolls=True, strict=False, changed=changed, watches=is_suspect
+            fragment, args, kwargs, rolls=rolls, strict=False, changed=changed, watches=is_suspect
         )
         with contextlib.closing(recording):
             if is_suspect:
@@ -147,11 +149,11 @@ class Region(Dispatcher):
     def _give_up(self, signal: Abandon) -> Verdict:
         is_hopeless = self.worth is Worth.NO_ARRAYS and self._payback.is_overdrawn
         if is_hopeless or not self.owner.split(self, signal):
-            self.retire()
+            self.retire(signal.cause)
         return Verdict.UNCOMPILED
 
-    def retire(self) -> None:
-        self.is_idle = True
+    def retire(self, refusal: str = "") -> None:
+        self.is_idle, self.refusal = True, refusal
         self.note_change()
 
     def _place_of_change(self, old: Guards, new: Guards, fragment: Fragment) -> Place | None:
