@@ -23,6 +23,7 @@ def test_compiled_programs_have_the_effects_of_python():
         failure, counts = outcome_of(random_program(seed))
         assert failure is None, f"python -m tests.fuzz.differential --effects {seed}"
         tally.update(counts)
+    assert tally["programs, with a kernel"] >= 0.8 * len(SEEDS)
     assert tally["faults in a fresh function"] >= 2 * len(SEEDS)
     assert tally["faults in a warm function"] >= 2 * len(SEEDS)
 

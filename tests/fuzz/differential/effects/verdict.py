@@ -159,8 +159,9 @@ class World:
 
     def _tap(self, tag, value=None, *others, **keywords):
         seen = self._state((value, others, keywords))
-        seen["line"] = self._lines(reversed(list(traceback.walk_stack(sys._getframe()))))
-        seen["being handled"] = _chain(sys.exception())
+        if not isinstance(sys.exception(), GeneratorExit):  # A finalizer belongs to no line.
+            seen["line"] = self._lines(reversed(list(traceback.walk_stack(sys._getframe()))))
+            seen["being handled"] = _chain(sys.exception())
         self.log.append((tag, seen))
         self.effects += 1
         if self.effects - 1 == self.fault:

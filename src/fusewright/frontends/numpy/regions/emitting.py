@@ -22,6 +22,7 @@ from fusewright.frontends.numpy.regions.scopes import (
     COMPREHENSIONS,
     SCOPES,
     Scope,
+    assigned_in,
     blocks_of,
     surely_bound,
     walk,
@@ -44,6 +45,8 @@ _EXITS = {
     ast.Continue: f"    if $ == {CONTINUE}: continue\n",
     ast.Return: "    if $.__class__ is ().__class__: return $[0]\n",
 }
+_CATCHERS = ast.Try, ast.TryStar, ast.With, ast.AsyncWith
+_NO_LINE = ast.Pass(lineno=-1, end_lineno=-1, col_offset=-1, end_col_offset=-1)
 _DOLLAR = "\N{LATIN LETTER ALVEOLAR CLICK}"  # What stands for it in text that Python must parse.
 
 
@@ -102,12 +105,12 @@ class Emitter:
         if is_continuation:
             checker = _CheckBound(self.scope, cells)
             body = checker.visit(ast.Module(body, [])).body
-        body = self.instrumented(body)
+        first, body = body[0], _unwinding(self.instrumented(body))
         if not cells:
             return body
         names = sorted(cells, key=self.scope.mangled)
         targets, variables = ("".join(f"{x}{name}, " for name in names) for x in ("$_", ""))
-        return [*_parse(f"{targets} = (lambda: ({variables})).__closure__", body[0]), *body]
+        return [*_parse(f"{targets} = (lambda: ({variables})).__closure__", first), *body]
 
     def _expanded(self, statements: list[ast.stmt], cells: set[str]) -> list[ast.stmt]:
         found: list[ast.stmt] = []
@@ -147,7 +150,7 @@ class Emitter:
         free = sorted({*free, *(x for x in names if x in HELPERS or x[:2] in ("$r", "$e", "$w"))})
         declarations = [f"nonlocal {', '.join(free)}"] * bool(free)
         declarations += [f"global {', '.join(scope.globals)}"] * bool(scope.globals)
-        function.name, function.body = "$", [*_parse("\n".join(declarations), body[0]), *body]
+        function.name, function.body = "$", [*_parse("\n".join(declarations), _NO_LINE), *body]
         function.lineno, function.end_lineno = code.co_firstlineno, self.node.end_lineno
         function.col_offset, function.end_col_offset = 0, self.node.end_col_offset
         (outer,) = _parse(f"def $$({', '.join(map(scope.mangled, free))}): 0", function)
@@ -205,6 +208,24 @@ def _attempt(number: int, region: Part) -> ast.stmt:
     (attempt,) = _parse(text, region.statements[0])
     attempt.body, attempt.region = source.copied(region.statements), number
     return attempt  # type: ignore[no-any-return]
+
+
+def _unwinding(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """An exception frees temporaries before any handler runs, as it empties Python's stack."""
+    for statement in [x for each in statements for x in walk(each) if isinstance(x, _CATCHERS)]:
+        for block in blocks_of(statement):
+            block[:] = _releasing(block)
+    return _releasing(statements)
+
+
+def _releasing(block: list[ast.stmt]) -> list[ast.stmt]:
+    numbers = [int(x[1:]) for x in assigned_in(block) if x[0] == "$" and x[1:].isdigit()]
+    if not numbers:
+        return block
+    targets = "".join(f"${number} = " for number in sorted(numbers, reverse=True))
+    (guarded,) = _parse(f"try: pass\nexcept: {targets}None; raise", _NO_LINE)
+    guarded.body = list(block)
+    return [guarded]
 
 
 def _with_exit_codes(statements: list[Any], is_in_loop: bool = False) -> list[ast.stmt]:
