@@ -54,6 +54,7 @@ PAGE = """\
 
 `python tools/list_ops.py` writes this page from the code. Names are NumPy's unless a module is
 given. [NumPy functions](numpy.md) covers operators and indexing, and what falls back.
+[pandas and xarray](pandas.md) lists what fuses on their objects.
 
 ## Fused
 

@@ -6,6 +6,7 @@ A call goes through these, from the outside in:
     recording  traces one call, and tells a user's error from a fallback and from a bug
     python     runs a clone of the function, which can reach nothing real
     arrays     are what the clone holds in place of arrays, with their views and writes
+    labelled   are what it holds in place of the objects of pandas and xarray
     library    says what each NumPy call does to the trace
     hosting    records a call that has no kernel
     record     is the trace itself: a tape of ops, from which the `Fusion` is built

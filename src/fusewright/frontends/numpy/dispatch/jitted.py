@@ -279,7 +279,8 @@ class Jitted(Dispatcher, Transparent):
         if isinstance(outcome, Failure):
             return Verdict.UNCOMPILED
         if isinstance(outcome, str):
-            is_bare = not (trace.is_on_gpu or self._programs.schedule) and tape.is_bare()
+            is_wanted = trace.is_on_gpu or self._programs.schedule or trace.spared > 0
+            is_bare = not is_wanted and tape.is_bare()
             try:
                 if is_bare and not guards.is_profiled():  # A profile has to see its host ops.
                     assumptions.guard()

@@ -39,6 +39,7 @@ class Payback:
         """Its price leaves out any compilation, since the limit on programs bounds those."""
         work = numpy_work(trace.unrolled)
         self._numpy_time = budget.NUMPY_CALL * work.calls + budget.ELEMENT * work.elements
+        self._numpy_time += max(trace.spared, 0)
         price = budget.TRACE + budget.RECORDED_OP * len(trace.unrolled.tokens)
         price += budget.RETRACED_OP * len(trace.tape.tokens)
         self._debt = max(self._debt + price - _SAVED_SHARE * self._numpy_time, 0)

@@ -5,6 +5,7 @@ it reads from them is guarded in the cache entry, and wrapped:
 
     number, string, None, dtype     itself (a `ScalarProxy`, for a number that may change)
     array                           an `ArrayProxy`
+    memmap, Series and the like     a `Holder` of those
     list, tuple, dict               a copy with wrapped items, or a lazy stand-in: see `containers`
     callable listed as pure         itself
     anything else                   a `StandIn`, which guards and wraps each read
@@ -37,7 +38,7 @@ from typing import Any
 import numpy as np
 
 from fusewright import budget
-from fusewright.frontends.numpy import library
+from fusewright.frontends.numpy import labelled, library
 from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon, too_nested
 from fusewright.frontends.numpy.arrays import flags, flat, holders, memmaps, proxies  # noqa: F401
 from fusewright.frontends.numpy.guards.guards import Aliases, HasKeys
@@ -67,7 +68,7 @@ from fusewright.frontends.numpy.python.lazy import SHORT
 from fusewright.frontends.numpy.python.overlays import Overlays
 from fusewright.frontends.numpy.python.probes import PROBES, LoopWatch
 from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
-from fusewright.frontends.numpy.python.standins import Source, StandIn, real, source_of
+from fusewright.frontends.numpy.python.standins import Source, StandIn, source_of
 from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.runtime.cuda.cupy import is_cupy_array
@@ -119,6 +120,7 @@ class Sandbox:
                 raise signal
         appends = self.containers.finish()
         self.stores += *self.overlays.finish(), *appends
+        labelled.check_stores(self)
         self.cells.finish()
         self.identities.finish()
 
@@ -136,6 +138,9 @@ class Sandbox:
 
     def source_of(self, wrapper: object) -> Source | None:
         return self._by_wrapper.get(id(wrapper))
+
+    def sources(self) -> Iterator[Source]:
+        return iter(self._by_value.values())
 
     def wrapper_of(self, value: object) -> Any:
         return self._by_value[id(value)].wrapper
@@ -204,6 +209,8 @@ class Sandbox:
             )
         if kind is np.memmap:
             return self.enter(source, memmaps.enter(trace, value, name, label))
+        if (holder := labelled.enter(self, value, name)) is not None:
+            return self.enter(source, holder)
         if (container := self.containers.wrap(source, role)) is not None:
             return container
         is_known = library.recorder_of(value) or id(value) in REPLACEMENTS or is_declared(value)
@@ -314,15 +321,16 @@ class Sandbox:
         given = [function]
 
         def reveal(argument: Any) -> Any:
-            if type(argument) is not StandIn:
+            source = source_of(argument) if type(argument) is StandIn else self.source_of(argument)
+            if not (source and is_a(argument, StandIn | labelled.Labelled)):
                 return argument
-            if source_of(argument).lazy:
-                raise self.containers.refuse(source_of(argument), function.__name__)
-            if self.is_made(source_of(argument)):
+            if source.lazy:
+                raise self.containers.refuse(source, function.__name__)
+            if self.is_made(source):
                 raise self.trace.abandon("passes a host function an object that it has made")
-            self.guards.require_identical(source_of(argument).name, real(argument))
-            given.append(real(argument))
-            return Opaque(real(argument))
+            self.guards.require_identical(source.name, source.value)
+            given.append(source.value)
+            return Opaque(source.value)
 
         def record(trace: Trace, args: list[Any], kwargs: dict[str, Any]) -> Any:
             return library.host.probe(

@@ -77,6 +77,7 @@ class Trace:
     error: Exception | None = None  # The first that a recorder raised.
     is_on_gpu: bool = False  # Whether it has met a CuPy array.
     has_holders: bool = False  # Whether it has made a proxy of `arrays.holders`.
+    spared: float = 0  # The microseconds that pandas or xarray would add to NumPy's work.
     samples: Samples = field(init=False)
     host_functions: HostFunctions = field(init=False)
     selections: dict[Array, Any] = field(default_factory=dict)

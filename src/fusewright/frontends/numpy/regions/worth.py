@@ -54,6 +54,7 @@ def worth_of(trace: Trace) -> Worth:
 
 def _balance(trace: Trace) -> _Balance:
     fixed, growing, has_arrays = -_CALL - _GUARD * len(trace.guards.checks), 0.0, False
+    fixed += trace.spared
     for function, elements, count in sampled_ops(trace.unrolled):
         has_arrays |= elements > 1
         if function is ops.host_call:
