@@ -8,5 +8,6 @@ selections  puts off `x[mask]`, so that a masked update fuses
 stores      logs which elements of the caller's arrays have been written
 overlap     follows and guards arguments that share memory, which `footprints` finds
 holders     is the base of the proxies for what holds arrays: `flat`, `flags` and `memmaps`
+choices     is a number whose type depends on values, as that of `max(x.max(), 1e-12)` does
 gpu         lets CuPy arrays in
 """

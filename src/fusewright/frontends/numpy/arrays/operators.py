@@ -17,6 +17,7 @@ from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.arrays.proxies import (
     ArrayProxy,
     ElementProxy,
+    HolderProxy,
     Proxy,
     ScalarProxy,
     TensorProxy,
@@ -69,6 +70,7 @@ _UNARY: dict[str, np.ufunc] = {
     "abs": np.absolute,
     "invert": np.invert,
 }
+UFUNCS = ARITHMETIC | _COMPARISONS | _UNARY
 _ON_SIZES: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg")},
     "abs": lambda size: sizes.greatest(size, -size),
@@ -184,7 +186,13 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     if name in ARITHMETIC:
         hosted = host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True)
         update = ufuncs.note_elementwise(host.preferring(in_place, hosted), ufunc)
-        setattr(ArrayProxy, f"__i{name}__", lambda x, y: invoke(x._trace, update, x, y))
+
+        def augmented(self: Proxy, right: Any) -> Any:
+            if issubclass(type(right), HolderProxy):
+                right = right._as_operand(ufunc, self)
+            return invoke(self._trace, update, self, right)
+
+        setattr(ArrayProxy, f"__i{name}__", augmented)
 
 
 def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
@@ -324,7 +332,7 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
         if is_text and is_onlooking():
             return _glimpse(self)
         if name == "bool":
-            return _truth(self, sys._getframe(1))
+            return truth(self, sys._getframe(1), self)
         if is_text:  # It would depend on NumPy's print options too.
             raise self._trace.abandon(Abandon("needs the values in an array", needs_values=True))
         return convert(invoke(self._trace, Trace.concrete, self), *map(specialized, args))
@@ -333,7 +341,7 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
         if is_text and is_onlooking():
             return _glimpse(self)
         if name == "bool":
-            return _truth(self, sys._getframe(1)) if self._traced.computed else bool(self != 0)
+            return truth(self, sys._getframe(1), self) if self._traced.computed else bool(self != 0)
         if name in ("divmod", "rdivmod") and _divides_by_parts(self, args[0]):
             left, right = (self, *args) if name == "divmod" else (*args, self)
             return left // right, left % right
@@ -354,9 +362,9 @@ def _is_number(x: Any) -> bool:
     return type(x) in (ScalarProxy, bool, np.bool_) or is_scalar(x)
 
 
-def _truth(proxy: Proxy, frame: FrameType) -> bool:
-    """Of a value that depends on arrays. The trace can go on only if `frame` makes a check."""
-    answer = branches.passing_answer(frame, proxy)
+def truth(proxy: Proxy, frame: FrameType, tested: Proxy) -> bool:
+    """Of a value that depends on arrays. The trace goes on only if `frame` checks `tested`."""
+    answer = branches.passing_answer(frame, tested)
     return bool(invoke(proxy._trace, _check, proxy, answer))
 
 
@@ -381,7 +389,7 @@ def _glimpse(proxy: Proxy) -> str:
     return f"<traced {traced.dtype}{list(traced.shape)}>"
 
 
-for _name, _ufunc in (ARITHMETIC | _COMPARISONS | _UNARY).items():
+for _name, _ufunc in UFUNCS.items():
     _define_tensor_operator(_name, _ufunc)
     _define_scalar_operator(_name, _ufunc)
 for _name, _convert in _CONVERSIONS.items():

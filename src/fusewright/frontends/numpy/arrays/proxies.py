@@ -198,6 +198,25 @@ class HolderProxy(Proxy):
     def _length(self) -> Any:
         return len(self)  # type: ignore[arg-type]
 
+    # What to take in its place in `left += self`, `x[...] = self` and `x[self]`.
+
+    def _as_operand(self, ufunc: np.ufunc, left: Any) -> Any:
+        return self
+
+    def _as_element(self, dtype: np.dtype[Any]) -> Any:
+        return self
+
+    def _as_index(self) -> Any:
+        return self
+
+
+def _without_holders(index: Any) -> Any:
+    if type(index) is tuple:
+        return tuple(map(_without_holders, index))
+    if type(index) is slice:
+        return slice(*_without_holders((index.start, index.stop, index.step)))
+    return index._as_index() if issubclass(type(index), HolderProxy) else index
+
 
 def takes_operator(right: Any) -> bool:
     return issubclass(type(right), HolderProxy) and right._has_operators
@@ -369,6 +388,8 @@ class ArrayProxy(TensorProxy):
 
     def __getitem__(self, index: Any) -> Any:
         trace, x = self._trace, self._traced
+        if trace.has_holders:
+            index = _without_holders(index)
         if type(x) is not Array or x.dtype.kind not in "biufc":
             return invoke(trace, _getitem, self, index)
         if not (positions := _positions(index, x.shape)):
@@ -390,7 +411,12 @@ class ArrayProxy(TensorProxy):
         return element
 
     def __setitem__(self, index: Any, source: Any) -> None:
-        trace, x, kind = self._trace, self._traced, type(source)
+        trace, x = self._trace, self._traced
+        if trace.has_holders:
+            index = _without_holders(index)
+            if issubclass(type(source), HolderProxy) and kind_of(x.dtype) in "biufc":
+                source = source._as_element(x.dtype)
+        kind = type(source)
         numbers: Any = type(x) is Array and _positions(index, x.shape)
         if numbers and x.origin:
             x, numbers = x.locate(numbers)

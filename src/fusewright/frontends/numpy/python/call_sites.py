@@ -15,7 +15,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.arrays import holders, proxies
+from fusewright.frontends.numpy.arrays import choices, holders, proxies
 from fusewright.frontends.numpy.library import python_numbers
 from fusewright.frontends.numpy.python import caught, inspection
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
@@ -67,6 +67,10 @@ def _length(*args: Any, **kwargs: Any) -> Any:
 
 
 def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    for x in args:
+        if type(x) is choices.ChoiceProxy and all(map(choices.is_number, args)):
+            compute = functools.partial(_compute, function, **kwargs)
+            return choices.distribute(x._trace, compute, *args)
     for x in args if function in python_numbers.CALLABLES else ():
         if is_a(x, proxies.TensorProxy) or proxies.is_computed(x):
             return proxies.invoke(x._trace, python_numbers.call, function, *args, **kwargs)

@@ -9,8 +9,10 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from fusewright.frontends.numpy.arrays import proxies
-from fusewright.frontends.numpy.arrays.arrays import Array
+import numpy as np
+
+from fusewright.frontends.numpy import library
+from fusewright.frontends.numpy.arrays import choices, proxies
 from fusewright.frontends.numpy.python import assignments, caught, instances, subtyping
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, class_of
@@ -82,24 +84,36 @@ def _addend(value: Any) -> Any:
 
 
 def _extreme(function: Any, beats: Any, sandbox: Sandbox, /, *args: Any, **kwargs: Any) -> Any:
-    """`max` or `min`. Of integers, or elements of one type, the winner needs no branch."""
-    if len(args) == 1 and type(args[0]) in (list, tuple) and len(args[0]) > 1 and not kwargs:
-        args = tuple(args[0])
-    integers = [proxies.integer(x) for x in args if class_of(x) is int]
-    if len(integers) == len(args) > 1 and not kwargs and not any(x is None for x in integers):
-        choose = sizes.greatest if function is max else sizes.least
-        return proxies.to_proxy(sandbox.trace, functools.reduce(choose, integers))
-    are_elements = len(args) > 1 and all(type(x) is proxies.ElementProxy for x in args)
-    if kwargs or not are_elements or len({x.__class__ for x in args}) > 1:
+    """`max` or `min`. Of integers, or of numbers from arrays, the winner needs no branch."""
+    trace, items = sandbox.trace, args[0] if len(args) == 1 else args
+    keywords = {"default"} if len(args) == 1 else set()
+    if not args or type(items) is range or not keywords.issuperset(kwargs):
         return function(*args, **kwargs)
-    best, *others = args
-    for x in others:
-        best = proxies.invoke(sandbox.trace, _choose, beats(x, best), x, best)
-    return best
+    if type(items) is proxies.ArrayProxy and items.ndim == 1 and items.dtype.kind in "biuf":
+        return _extreme_element(function, trace, items) if items.size else function((), **kwargs)
+    best = ABSENT
+    for x in caught.call_builtin(iter, items):
+        best = x if best is ABSENT else _winner(function, beats, trace, best, x)
+    return function((), **kwargs) if best is ABSENT else best
 
 
-def _choose(trace: Trace, *operands: Array) -> Array:
-    return Array.of(trace.tape.where(*(x.read(trace.tape) for x in operands))).decayed()
+def _winner(function: Any, beats: Any, trace: Trace, best: Any, x: Any) -> Any:
+    pair = best, x
+    if any(map(choices.depends_on_arrays, pair)):
+        if all(map(choices.is_number, pair)):
+            return choices.choose(trace, beats(x, best), x, best)
+    elif class_of(best) is class_of(x) is int and proxies.ScalarProxy in map(type, pair):
+        integers = [*map(proxies.integer, pair)]
+        if not any(each is None for each in integers):
+            choose = sizes.greatest if function is max else sizes.least
+            return proxies.to_proxy(trace, choose(*integers))
+    return caught.call_builtin(function, best, x)
+
+
+def _extreme_element(function: Any, trace: Trace, x: Any) -> Any:
+    """The first element wins if it is a NaN, and no later NaN does."""
+    ranks = proxies.invoke(trace, library.FUNCTIONS[id(np.where)], x == x, x, x[0])
+    return x[ranks.argmax() if function is max else ranks.argmin()]
 
 
 def _copy(sandbox: Sandbox, value: Any) -> Any:

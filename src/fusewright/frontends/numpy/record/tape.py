@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,7 @@ class Tape(Journal):
         self.written_size = 0  # The elements that are stored into inputs.
         self.compared_size = 0  # Those of them that are stored only if they have changed.
         self._output_count = 0
+        self._conditions: list[Value] = []
         self._is_on_gpu: list[bool] = []  # For the first so many ops.
         self._has_gpu_inputs = False
 
@@ -154,7 +156,18 @@ class Tape(Journal):
             self.compared_size += self.size_of(destination.ref)
         self.has_effects = True
 
+    @contextlib.contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        """For ops whose results count only where `condition` holds. They forbid nothing else."""
+        self._conditions.append(condition)
+        try:
+            yield
+        finally:
+            self._conditions.pop()
+
     def forbid(self, condition: Value) -> None:
+        for enclosing in self._conditions:
+            condition = self.elementwise("logical_and", condition, enclosing)
         self.append(ops.forbid, condition)
         self.has_effects = True
 
