@@ -67,6 +67,10 @@ NEGATIVE = [
     "assert np.array_equiv(x, abs(x))",
     "assert math.isclose(x.sum(), abs(x).sum(), rel_tol=1e-6)",
     "assert ~((x < 0).any() | (x > 9).any())",
+    "assert all(x > 0)",
+    "if any(x < 0): raise ValueError",
+    "assert all(v.min() > 0 for v in (x + 5, x))",
+    "assert not any([x[0] < 0, len(x) < 2, x[33].item() < 0])",
     "assert len(x) == 1 or x.min() > 0",
     "ok = x.min() > 0 and x.max() < 9\nx = x + 1\nassert ok",
     "bad = not x.min() > 0\nif bad: raise ValueError",
@@ -94,6 +98,44 @@ def test_a_check_compiles_and_raises_the_real_error(body, evaluator):
     assert_fails_alike(compiled, spoiled())
     compare(compiled, uniform(40, seed=1))
     assert fw.stats().traces == traces
+
+
+def one_sign(x):
+    assert x.min() > 0 or x.max() < 0
+    x *= 2
+
+
+EITHER = [
+    "assert x.min() > 0 or x.max() < 0",
+    "if x.min() < 0 and x.max() > 0: raise ValueError",
+    "if x.min() < 0 < x.max(): raise ValueError",
+    "if not ((x > 0).all() or (x < 0).all()): raise ValueError",
+    "assert (x[0] > 0 and x.min() > 0) or x.max() < 0",
+    "assert (x.min() if x[0] > 0 else -x.max()) > 0",
+    "if x.min() < 0:\n assert x.max() < 0",
+    "def g(v): assert v.min() > 0 or v.max() < 0\ng(x)",
+    "for v in (x, x + x): assert v.min() > 0 or v.max() < 0",
+]
+
+
+@pytest.mark.parametrize("f", [one_sign, *(function_of(f"{x}\nx *= 2") for x in EITHER)])
+def test_a_check_that_can_pass_in_two_ways_has_a_trace_for_each(f, evaluator):
+    compiled = fw.jit(f, strict=True)
+    assert_fails_alike(compiled, spoiled())
+    traces = fw.stats().traces
+    for seed in range(3):
+        compare(compiled, uniform(40, seed=seed))
+        compare(compiled, -uniform(40, seed=seed))
+    assert fw.stats().traces == traces + 2
+    assert_fails_alike(compiled, spoiled())
+    assert len(compiled._variants) == 2
+
+
+def test_kernels_serve_both_ways_of_passing():
+    compiled = fw.jit(function_of(f"{EITHER[0]}\nreturn x * 2"), strict=True)
+    for x in (uniform(40), -uniform(40)):
+        compare(compiled, x)
+        assert kernel_runs(compiled, x) == 1
 
 
 def test_asserts_that_pytest_has_rewritten_are_checks():
@@ -162,6 +204,9 @@ def test_a_check_protects_an_allocation():
     [
         "if x.min() > 0: return x\nreturn -x",
         "return x[0] if x[1] > 1 else x[2]",
+        "if x.min() > 0: x = x + 1\nassert len(x)\nreturn x",
+        "return all(v > 0 for v in x)",
+        "for v in x: assert v > 0 or v < -1",
         "try: assert x.min() > 0\nexcept AssertionError: return -x\nreturn x * 2",
         "def g(): assert x.min() > 0\ntry: g()\nexcept Exception: return -x\nreturn x * 2",
         "try: assert x.min() > 0\nfinally: return x * 2",
@@ -187,6 +232,10 @@ SHAPES = [(8, 10), (12, 16), (5, 10), (9, 7), (20, 30)]
     ("body", "most_traces"),
     [
         ("return x * 2 if np.any(np.asarray(x.shape) < 7) else x + 1", 2),
+        ("return x * 2 if any(np.asarray(x.shape) < 7) else x + 1", 2),
+        ("return x * 2 if 10 in np.asarray(x.shape) else x + 1", 2),
+        ("return x[: max(np.array(x.shape)) // 8] * 2", 5),
+        ("return x * np.array(x.shape)[0]", 5),
         ("return x * 2 if (np.array(x.shape) % 2 == 0).all() else x + 1", 2),
         ("if np.any(np.asarray(x.shape) < 3): raise ValueError\nreturn x * 2", 1),
         ("return x * int(np.ceil(np.log2(len(x))))", 1),

@@ -26,6 +26,7 @@ EDGES = [0.0, -0.0, 1.0, -2.5, math.inf, math.nan, np.float32(0.5), np.float32(-
         "x[0] / max(y.item(), 0)",
         "1 / max(x[0], 0), abs(min(y[0], 2))",
         "math.log(max(x[0], 1e-12)), int(min(2, y[0]))",
+        "np.array([max(np.float64(x[0]), 0.5), y[0]])",
         "np.sqrt(max(x[0], 4)), float(max(y[0], 1)), max(x[0], 0) < y[0]",
     ],
 )

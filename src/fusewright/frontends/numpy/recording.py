@@ -110,6 +110,8 @@ def _run(
                 result, place = sandbox.run(fn, args, kwargs), None
             budget.foresee(0)  # Raises a refusal that the function has caught.
             if trace.abandoned is None and trace.error is None:
+                if trace.guards.guess_count:  # A call that fails a check needs no entry.
+                    trace.samples.test_assertions()
                 sandbox.finish()
                 trace.host_functions.finish()
                 record_writes(trace)

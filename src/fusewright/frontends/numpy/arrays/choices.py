@@ -64,6 +64,8 @@ class ChoiceProxy(Holder):
             return call(args[0], *_unified(trace, args[1:], _promoted))
         if function is np.clip and len(args) == 3 and type(args[0]) is ArrayProxy:
             return call(*_unified(trace, args, _promoted))
+        if function in (np.array, np.asarray, np.full):
+            return call(*(_strongly_typed(trace, x) for x in args))
         return call(*args)
 
     def _as_operand(self, ufunc: np.ufunc, left: Any) -> Any:
@@ -148,6 +150,7 @@ def _flattened(trace: Trace, case: Case) -> Iterator[Case]:
 
 def _join(trace: Trace, cases: list[Case]) -> Any:
     """A choice with one case for each type, or a number if there is only one."""
+    trace.tape.extra_cost += python_numbers.UNMODELLED_COST
     groups: dict[type, list[Case]] = {}
     for case in cases:
         groups.setdefault(case.number.__class__, []).append(case)
@@ -207,6 +210,14 @@ def _unified(trace: Trace, operands: Sequence[Any], loop_of: Callable[..., Any])
         for x, dtype in zip(operands, loop, strict=False)
     ]
     return unified if loop_of(*(_types(x)[0] for x in unified)) == loop else operands
+
+
+def _strongly_typed(trace: Trace, x: Any) -> Any:
+    """For a function that converts Python's float to float64 whatever else it is given."""
+    if type(x) in (list, tuple):
+        return type(x)(_strongly_typed(trace, item) for item in x)
+    is_double = type(x) is ChoiceProxy and {y.__class__ for y in x._parts()} == {float, np.float64}
+    return _merged(trace, x._cases, float) if is_double else x
 
 
 def _for_loop(trace: Trace, ufunc: np.ufunc, operands: Sequence[Any]) -> Sequence[Any]:

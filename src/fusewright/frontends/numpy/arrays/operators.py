@@ -365,15 +365,23 @@ def _is_number(x: Any) -> bool:
 def truth(proxy: Proxy, frame: FrameType, tested: Proxy) -> bool:
     """Of a value that depends on arrays. The trace goes on only if `frame` checks `tested`."""
     answer = branches.passing_answer(frame, tested)
-    return bool(invoke(proxy._trace, _check, proxy, answer))
+    return decide(proxy, answer, may_guess=answer is None and branches.leads_to_check(frame))
 
 
-def _check(trace: Trace, x: Array | Symbol, answer: bool | None) -> bool:
+def decide(proxy: Proxy, answer: bool | None, *, may_guess: bool = False) -> bool:
+    """The truth of `proxy` in the calls that the trace serves. `answer` is the one that passes."""
+    return bool(invoke(proxy._trace, _check, proxy, answer, may_guess))
+
+
+def _check(trace: Trace, x: Array | Symbol, answer: bool | None, may_guess: bool) -> bool:
     value = python_numbers.truth(trace, x)
     if known := trace.elements(value, is_needed=answer is None):
         return bool(known[0])
+    if may_guess:
+        answer = checks.guess(trace, value)
     if answer is None:
         raise Abandon("branches on the values in an array", needs_values=True)
+    trace.tape.extra_cost += python_numbers.UNMODELLED_COST
     checks.require(trace.tape, value, answer)
     return answer
 

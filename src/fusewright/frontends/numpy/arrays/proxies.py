@@ -41,6 +41,7 @@ from fusewright.frontends.numpy.python.inspection import (
     is_plain,
     is_pure,
     is_record,
+    is_scalar,
 )
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
 from fusewright.frontends.numpy.record.journal import Form, Value
@@ -126,8 +127,8 @@ def _from_proxy(tree: Any, depth: int = 0) -> Any:
 def to_proxy(trace: Trace, tree: Any) -> Any:
     if isinstance(tree, Array):
         if (proxy := tree.proxy and tree.proxy()) is None:
-            is_scalar = type(tree) is Array and tree.is_scalar
-            proxy = (ElementProxy if is_scalar else ArrayProxy)(trace, tree)
+            is_element = type(tree) is Array and tree.is_scalar
+            proxy = (ElementProxy if is_element else ArrayProxy)(trace, tree)
             tree.proxy = weakref.ref(proxy)
         return proxy
     if tree is None:
@@ -406,8 +407,9 @@ class ArrayProxy(TensorProxy):
             return repeated_element(trace, model, (value.ref,), positions)
         start = shortcuts.mark(trace.tape)
         element = invoke(trace, _getitem, self, index)
-        result = element._traced.plain_value()
-        trace.models[key] = shortcuts.learn(trace.tape, start, result, [value.ref], positions)
+        if type(element) is ElementProxy:  # That of a constant array is NumPy's own.
+            result = element._traced.plain_value()
+            trace.models[key] = shortcuts.learn(trace.tape, start, result, [value.ref], positions)
         return element
 
     def __setitem__(self, index: Any, source: Any) -> None:
@@ -451,6 +453,10 @@ class ArrayProxy(TensorProxy):
         )
 
     def __contains__(self, item: object) -> bool:
+        if type(item) is ScalarProxy or is_scalar(item):
+            found: Any = self == item
+            if type(answer := invoke(self._trace, Trace.as_number, found.any())) is np.bool_:
+                return bool(answer)
         raise self._trace.abandon("searches an array with `in`")
 
 

@@ -49,7 +49,7 @@ class Verdict:
     """What a cache entry returns when it has no result. It has then changed nothing."""
 
     MISS: ClassVar[Verdict]  # A guard failed.
-    LATE_MISS: ClassVar[Verdict]  # The result of a host op had another form.
+    LATE_MISS: ClassVar[Verdict]  # The result of a host op had another form, or a guess failed.
     UNCOMPILED: ClassVar[Verdict]  # The function itself must run.
 
     __slots__ = ("split",)
@@ -75,6 +75,7 @@ class Guards:
         self._actions: list[str] = []
         self._stores: list[str] = []
         self.drops_imaginary = False
+        self.guess_count = 0  # The checks that a call may fail with no error: see `checks`.
         self._variable_count = 0
         self._specialized: dict[tuple[str, str], Any] = {}  # See `note_specialized`.
         self.labels = {"args": "the call", "kwargs": "the call"}
@@ -208,7 +209,7 @@ class Guards:
             *["if complex_warning_raises(): return UNCOMPILED"] * self.drops_imaginary,
             f"try: outputs = kernels({', '.join(inputs)})",
             "except UnexpectedResult: return LATE_MISS",
-            "except RunFailure: return UNCOMPILED",
+            f"except RunFailure: return {'LATE_MISS' if self.guess_count else 'UNCOMPILED'}",
             "if outputs is None: return MISS",
         ]
         ending = [*self._actions, *self._stores]

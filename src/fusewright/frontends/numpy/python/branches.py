@@ -6,6 +6,8 @@ of the tested value, wherever it is copied to, and of its negation. Any other ju
     ok = not failed             with `failed` true, `ok` is false
     if not ok: raise Error      so this jump has one way to go, and no path returns
 
+In `assert a or b`, either answer for `a` may pass. Such a test only *leads to* a check.
+
 A wrong verdict costs only time. The trace holds for the answer that it takes, whichever that is,
 and a call with the other answer runs uncompiled.
 """
@@ -29,6 +31,7 @@ _EXITS = {"RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE"}
 _RAISES = {"RAISE_VARARGS", "RERAISE"}
 _IDLE = {"TO_BOOL", "NOP", "NOT_TAKEN", "RESUME"}
 _PUSHES = {"LOAD_CONST", "LOAD_SMALL_INT", "LOAD_GLOBAL", "PUSH_NULL"}
+_EFFECTS = "STORE_", "DELETE_", "FOR_ITER", "BEFORE_WITH", "IMPORT_"
 
 Truth = bool | None
 
@@ -53,13 +56,71 @@ def _passing_answer(code: CodeType, offset: int, names: frozenset[str]) -> Truth
     listing, at = _locate(code, offset)
     if listing[at].name == "COMPARE_OP":  # From 3.13, it asks for the truth of its own result.
         at += 1
-    elif listing[at].name not in ("TO_BOOL", "UNARY_NOT") and "JUMP" not in listing[at].name:
+    elif not _is_test(listing[at]):
         return None
+    return _answer_at(listing, at, names)
+
+
+def _is_test(instruction: Instruction) -> bool:
+    name = instruction.name
+    return name in ("TO_BOOL", "UNARY_NOT", "COMPARE_OP") or "JUMP" in name
+
+
+def _answer_at(listing: list[Instruction], at: int, names: frozenset[str] = frozenset()) -> Truth:
+    """For the value that is on top of the stack at this position."""
     returns = {
         truth: _can_return(listing, _State(at, (truth,), frozenset((x, truth) for x in names)))
         for truth in (False, True)
     }
     return None if returns[True] == returns[False] else returns[True]
+
+
+def passing_result(frame: FrameType) -> Truth:
+    """As `passing_answer`, for the result of the call that `frame` is making."""
+    if CLONE_MARK not in frame.f_globals:
+        return None
+    answer = _passing_result(frame.f_code, frame.f_lasti)
+    return answer if answer is not None and _lets_errors_out(frame) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _passing_result(code: CodeType, offset: int) -> Truth:
+    listing, at = _locate(code, offset)
+    at += listing[at].name == "PRECALL"
+    return _answer_at(listing, at + 1) if listing[at].name == "CALL" else None
+
+
+def leads_to_check(frame: FrameType) -> bool:
+    """Whether the test that `frame` is making is one of several in the condition of a check."""
+    is_clone = CLONE_MARK in frame.f_globals
+    return is_clone and _leads_to_check(frame.f_code, frame.f_lasti) and _lets_errors_out(frame)
+
+
+@functools.lru_cache(maxsize=1024)
+def _leads_to_check(code: CodeType, offset: int) -> bool:
+    """Some paths from there end in a raise, and the rest meet before any statement has run."""
+    listing, at = _locate(code, offset)
+    count, pending, raises = len(listing), {at} if _is_test(listing[at]) else set(), False
+    while len(pending) > raises:
+        pending.remove(at := min(pending))
+        if at >= count or _has_effect(listing[at]):
+            return False
+        if listing[at].name in _EXITS:
+            pending.add(2 * count)
+            continue
+        following = {state.at for state in _successors(listing[at], _State(at))}
+        passing = {x for x in following if len(following) == 1 or _can_return(listing, _State(x))}
+        raises |= passing != following
+        # The paths that go round a loop, and those that leave the function, meet past the end.
+        pending |= {x if x > at else count + x for x in passing}
+    return raises and bool(pending)
+
+
+def _has_effect(instruction: Instruction) -> bool:
+    """pytest rewrites an assert to use variables whose names start with `@`."""
+    names = [name for is_store, name in cpython.variable_accesses(instruction) if is_store]
+    is_temporary = names and all(name.startswith("@") for name in names)
+    return instruction.name.startswith(_EFFECTS) and not is_temporary
 
 
 def _lets_errors_out(frame: FrameType | None) -> bool:

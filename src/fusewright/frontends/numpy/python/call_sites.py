@@ -4,6 +4,7 @@
 So a call of such a class goes to the class's recorder. A call of a stand-in for a Python function
 goes straight to the clone, so that recursion takes no more of any stack than it does untraced.
 `len`, `int` and the functions of `math` would have to specialize a number, and here give a proxy.
+`all` and `any` would have to branch.
 """
 
 from __future__ import annotations
@@ -11,13 +12,14 @@ from __future__ import annotations
 import cmath
 import functools
 import math
+import sys
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy import library
-from fusewright.frontends.numpy.arrays import choices, holders, proxies
+from fusewright.frontends.numpy.arrays import choices, holders, operators, proxies
 from fusewright.frontends.numpy.library import python_numbers
-from fusewright.frontends.numpy.python import caught, inspection
+from fusewright.frontends.numpy.python import branches, caught, inspection
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, source_of
 from fusewright.frontends.numpy.record.trace import Trace
@@ -44,6 +46,8 @@ def resolve(sandbox: Sandbox, callee: Any) -> Any:
         return functools.partial(_inquire, callee)
     if id(callee) in _NUMERIC:
         return functools.partial(_compute, callee)
+    if callee is all or callee is any:
+        return functools.partial(_quantify, callee)
     return _length if callee is len else callee
 
 
@@ -66,13 +70,30 @@ def _length(*args: Any, **kwargs: Any) -> Any:
     return caught.call_builtin(len, *args, **kwargs)
 
 
+def _quantify(function: Any, items: Any, /) -> Any:
+    """`all` or `any`. If a check needs it to reach the end, each item is a check."""
+    goes_on = function is all
+    if type(items) is proxies.ArrayProxy and items.ndim == 1:
+        return _compute(bool, items.all() if goes_on else items.any())
+    if branches.passing_result(sys._getframe(1)) is goes_on:
+        items = (
+            operators.decide(x, goes_on) if _is_from_arrays(x) else x
+            for x in caught.call_builtin(iter, items)
+        )
+    return caught.call_builtin(function, items)
+
+
+def _is_from_arrays(x: Any) -> bool:
+    return is_a(x, proxies.TensorProxy) or proxies.is_computed(x)
+
+
 def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     for x in args:
         if type(x) is choices.ChoiceProxy and all(map(choices.is_number, args)):
             compute = functools.partial(_compute, function, **kwargs)
             return choices.distribute(x._trace, compute, *args)
     for x in args if function in python_numbers.CALLABLES else ():
-        if is_a(x, proxies.TensorProxy) or proxies.is_computed(x):
+        if _is_from_arrays(x):
             return proxies.invoke(x._trace, python_numbers.call, function, *args, **kwargs)
     if function is bool:
         return caught.call_builtin(bool, *args, **kwargs)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from fusewright.frontends.numpy.record.tape import Tape, Value
+from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import ops
+
+_MAX_GUESSES = 4  # Each may double the traces.
 
 _NEGATIONS = "logical_not", "invert"
 # By the truth that is required of the result, the ops whose operands must all have that truth.
@@ -24,6 +27,18 @@ def require(tape: Tape, x: Value, truth: bool) -> None:
             pending += reversed(parts)
         else:
             tape.require(x, truth)
+
+
+def guess(trace: Trace, x: Value) -> bool | None:
+    """The truth of `x` in this call, if it may be required of the trace's other calls.
+
+    One with the other answer then misses in mid-run, and gets a trace of its own.
+    """
+    if trace.guards.guess_count == _MAX_GUESSES or trace.is_on_gpu:
+        return None
+    trace.guards.guess_count += 1
+    trace.samples.test_assertions()
+    return bool(trace.samples.of([x])[0])
 
 
 def _parts(tape: Tape, x: Value, truth: bool) -> list[tuple[Value, bool]]:
