@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from fusewright.report.explain import KernelReport, Report
+from fusewright.report.listing import Line
 from fusewright.report.profile import Profile, Row
 from fusewright.runtime.stats import Stats
 
@@ -31,14 +32,15 @@ GUIDES = {
     "fusewright.ir.ops": "[Ops](ir.md#ops)",
 }
 
-RETURNED = [Report, KernelReport, Profile, Row, Stats]
+RETURNED = [Report, KernelReport, Profile, Row, Line, Stats]
 
 # The constructors and the members that are promised.
 CONSTRUCTED = {"Body", "ExplicitGraph", "Fusion", "FusionView", "Scalar", "Step", "Window"}
 MEMBERS = {
-    "Report": "fusion kernels host_ops save",
+    "Report": "fusion kernels host_ops lines save",
     "KernelReport": "scheduler ops loops llvm assembly",
-    "Profile": "rows",
+    "Profile": "rows lines",
+    "Line": "filename number text status reason seconds",
     "Row": "name source calls seconds bytes bandwidth",
     "Stats": "traces compilations disk_hits kernel_runs host_op_runs",
     "ModelGraph": "parameters results exprs value shape op_name subgraphs",

@@ -31,9 +31,17 @@ def update(x):
 def inner(x):
     return x.sum()
 
-@fw.jit
+@fw.jit(strict=True)
 def branch(x):
-    return x if x.sum() > 0 else -x
+    return x if x.sum() > 0 else print(x)
+
+def noisy(x):
+    x += np.exp(x) * np.random.normal(size=x.shape)
+    print("a step")
+    return np.tanh(x).sum()
+
+def idle(x):
+    print(x)
 """
 
 
@@ -204,6 +212,15 @@ def test_bench_of_a_jitted_function_that_writes_and_calls_another(cli, monkeypat
     assert (status, errors) == (0, "") and launches[0] == 0 < launches[1]
     assert "NumPy       1.5 ms\nfusewright  750 us\nspeed-up    2.00x\n" in output
     assert "model.py:15" in output and output.endswith("The results match.\n")
+
+
+def test_a_function_with_breaks(cli):
+    status, output, errors = cli("explain", "model.py:noisy", "f64[9000]")
+    assert (status, errors) == (0, "") and "2 breaks" in output and "^ it calls print" in output
+    status, output, errors = cli("bench", "model.py:noisy", "f64[9000]")
+    assert (status, errors) == (0, "") and "^ it calls print" in output
+    assert output.startswith("first call") and output.endswith("The results match.\n")
+    assert cli("bench", "model.py:idle", "f64[9]").is_told(1, "cannot compile idle")
 
 
 def test_bench_fails_on_a_wrong_result(cli, monkeypatch):

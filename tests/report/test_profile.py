@@ -45,7 +45,7 @@ def test_calls_time_and_bandwidth_of_a_function_that_is_warm_already():
     assert row.seconds >= 0.03 and row.bandwidth == row.bytes / row.seconds
     assert [x.seconds for x in p.rows] == sorted((x.seconds for x in p.rows), reverse=True)
     assert row.source == f"test_profile.py:{program.__code__.co_firstlineno + 1}"
-    heading, *lines, _ = str(p).splitlines()
+    heading, *lines, _ = str(p).partition("\n\n")[0].splitlines()
     assert heading.split() == ["calls", "time", "share", "each", "bandwidth", "source", "step"]
     assert len(lines) == 3 and all("B/s" in line and line.split()[0] == "3" for line in lines)
 

@@ -103,6 +103,29 @@ def test_names_and_lines_stay_text_in_a_browser(hostile, tmp_path, dot, browser)
     assert "d['<b>&lt;\"']" in seen["graph"]
 
 
+def test_the_marked_source_in_a_browser(tmp_path, dot, browser):
+    broken = f"print({HOSTILE!r}, 'é')"
+    source = f"def f(x):\n\ty = x * x + 1  # {HOSTILE}.\n\té = 0; {broken}\n\treturn y * y - 1\n"
+    function = loaded(tmp_path / "f.py", source).f
+    fw.explain(function, uniform(9000)).save(page := tmp_path / "page.html")
+    seen = browser(
+        page,
+        """
+        const all = selector => [...page.querySelectorAll(selector)];
+        const texts = selector => all(selector).map(x => x.textContent);
+        const target = link => page.getElementById(link.getAttribute("href").slice(1));
+        return {code: texts(".listing code"), marks: texts(".listing td:nth-child(2)"),
+            broken: texts("mark"), reasons: texts(".reason"), tags: texts("script"),
+            links: all(".listing a").map(x => target(x).textContent),
+            overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth};""",
+    )
+    assert seen["code"] == source.expandtabs(4).splitlines()
+    assert seen["marks"] == ["", "compiled 1", "compiled 1, break", "compiled 2"]
+    assert (seen["broken"], seen["reasons"]) == ([broken], ["it calls print"])
+    assert seen["links"] == ["Region 1, in f", "Region 1, in f", "Region 2, in f"]
+    assert seen["tags"] == [] and not seen["overflows"]
+
+
 def test_names_stay_text_in_svg_and_dot(hostile, tmp_path, dot, monkeypatch):
     monkeypatch.setattr("fusewright.report.drawing.wording.shortened", lambda text, most: text)
     hostile.save(svg := tmp_path / "graph.SVG")

@@ -4,6 +4,8 @@ import contextlib
 import copy
 import dataclasses
 import gc
+import os
+import random
 import statistics
 import sys
 import time
@@ -36,8 +38,10 @@ def run_bench(call: Invocation) -> None:
     args, kwargs = copy.deepcopy((call.args, call.kwargs))
     with _as_benchmarked(call):
         with progress(f"Running {call.name}"), call.blamed(), uncompiled():
+            _seed()
             expected = call.function(*call.args, **call.kwargs)
         with progress(f"Compiling {call.name}"):
+            _seed()
             start = time.perf_counter()
             result = compiled(*args, **kwargs)
             first_call = time.perf_counter() - start
@@ -58,25 +62,37 @@ def run_bench(call: Invocation) -> None:
     print("The results match.")
 
 
+def _seed() -> None:
+    """Both sides must draw the same numbers."""
+    random.seed(0)
+    np.random.seed(0)
+
+
 def _compiled(call: Invocation) -> Callable[..., Any]:
     if call.is_for_torch:
         from fusewright.frontends.torch import backend
 
         return sys.modules["torch"].compile(call.function, backend=backend)  # type: ignore[no-any-return]
-    return call.function if isinstance(call.function, Jitted) else strictly_compiled(call.function)
+    function = call.function
+    return function if isinstance(function, Jitted) else compiled_form(function, strict=False)
 
 
-def strictly_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    if (compiled := jit(function, strict=True)) is function:
+def compiled_form(function: Callable[..., Any], strict: bool) -> Callable[..., Any]:
+    if (compiled := jit(function, strict=strict)) is function:
         raise FusewrightError("FUSEWRIGHT_DISABLE turns the compiler off: unset it to compare")
     return compiled
 
 
 @contextlib.contextmanager
 def _as_benchmarked(call: Invocation) -> Iterator[None]:
-    """A fallback is an error, since it would be timed against itself."""
+    """A fallback is an error, since it would be timed against itself. Its prints are dropped."""
     mode = sys.modules["torch"].no_grad() if call.is_for_torch else np.errstate(all="ignore")
-    with mode, warnings.catch_warnings(action="error", category=FallbackWarning):
+    with (
+        mode,
+        warnings.catch_warnings(action="error", category=FallbackWarning),
+        open(os.devnull, "w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+    ):
         try:
             yield
         except FallbackWarning as warning:

@@ -87,7 +87,7 @@ def explain(
     ] = None,
     torch: Torch = False,
 ) -> None:
-    """Show a function's kernels, and why they were not fused.
+    """Show which lines compile, their kernels, and why those were not fused.
 
     fusewright explain model.py:softmax 'f32[4096,1024]' -o softmax.html
     """

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fusewright import FusewrightError, explain, get_num_threads
-from fusewright.cli.bench import matches, median_seconds, strictly_compiled
+from fusewright.cli.bench import compiled_form, matches, median_seconds
 from fusewright.cli.demo_workloads import WORKLOADS
 from fusewright.ir.core.dtypes import Array
 from fusewright.targets import host_target
@@ -54,7 +54,7 @@ def run_demo() -> None:
 
 
 def _measure(function: Callable[..., Array], arrays: Sequence[Array]) -> Outcome:
-    compiled = strictly_compiled(function)
+    compiled = compiled_form(function, strict=True)
     start = time.perf_counter()
     result = compiled(*arrays)
     first_call = time.perf_counter() - start

@@ -2,6 +2,10 @@
 
 explain    plans a call, and holds the `Report`
 profile    times the steps that run in a `with` block
+rehearsal  runs a function with breaks in NumPy, on the `copies` of its arguments, for its regions
+reach      finds the statements that the trace of a whole function skips
+calls      starts the stopwatch at each call of a jitted function, in a profile
+listing    the source, with its `marks`, and its `shares` of a profile's time
 outline    turns programs into a tree of steps: what each reads, moves, and was not fused with
 folding    finds the steps that repeat earlier ones, as a model's layers do
 text       the steps as text

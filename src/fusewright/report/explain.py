@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 from fusewright.codegen.machine import assembly
 from fusewright.compile import Program, completed, plan
 from fusewright.compile.program.printing import format_program
-from fusewright.frontends.numpy import capture
-from fusewright.frontends.numpy.recording import name_of
+from fusewright.frontends.numpy.abandon import Abandon, Failure
+from fusewright.frontends.numpy.dispatch.jitted import Jitted, captured, may_split, record_call
+from fusewright.frontends.numpy.python import caught
+from fusewright.frontends.numpy.python.inspection import class_attribute
+from fusewright.frontends.numpy.recording import Recording, name_of
+from fusewright.frontends.numpy.regions import source
 from fusewright.ir import Fusion
 from fusewright.lower.printing import format_kernel
-from fusewright.report import text
-from fusewright.report.outline import Kind, Step, flattened, outline
+from fusewright.report import marks, text, wording
+from fusewright.report.listing import Listing
+from fusewright.report.outline import Kind, Section, Step, flattened, outline
+from fusewright.report.reach import skipped_statements
+from fusewright.report.rehearsal import Rehearsal, rehearse
 from fusewright.runtime.locking import compiling
 from fusewright.targets import CpuTarget, Target, named_target
 
@@ -29,7 +38,9 @@ def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs
 
     `fn` is a NumPy function, jitted or not, or a PyTorch function or module. `target` is `cpu`, or
     a GPU such as `cuda:sm_90`, which this machine need not have.
-    Raises `UnsupportedError` if `fn` cannot be traced.
+
+    A function with breaks is run once in NumPy, on copies of its arguments, to find its regions.
+    Raises `UnsupportedError` if it is `strict`, or cannot be split.
     """
     return report_on(fn, args, kwargs, named_target(target))
 
@@ -38,18 +49,79 @@ def report_on(
     fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], machine: Target
 ) -> Report:
     """`explain`, for a function that may have a keyword `target` of its own."""
+    name, listing = name_of(fn), Listing()
     if _is_for_torch(fn, args, kwargs):
         from fusewright.frontends.torch import reporting  # It imports PyTorch.
 
         graphs = reporting.capture(fn, args, kwargs, not isinstance(machine, CpuTarget))
         with compiling():
             programs = [plan(fusion, x, machine, shares_numbers=False) for fusion, x in graphs]
-            return Report(name_of(fn), graphs[0][0] if graphs else Fusion(), programs, machine)
-    fusion, values, schedule = capture(
-        fn, tuple(args), kwargs, rolls=isinstance(machine, CpuTarget)
-    )
+            return Report(name, programs, [Section(0, "", _steps(programs))], listing, machine)
+    fn, args, kwargs = _unbound(fn, tuple(args), kwargs)
+    function = marks.function_of(fn)
+    definition = function and source.definition_of(function)
+    with contextlib.ExitStack() as stack:
+        if function and definition:
+            watch = skipped_statements(function.__code__, definition.node.body)
+            skipped = stack.enter_context(watch)
+        recording = record_call(fn, args, kwargs, rolls=isinstance(machine, CpuTarget))
+    signal = _reason_to_split(recording) if definition and may_split(fn) else None
+    if signal and (rehearsal := rehearse(fn, args, kwargs, signal, machine)):
+        return _report_on_regions(name, rehearsal, machine)
+    fusion, values, schedule = captured(fn, recording)
     with compiling():
-        return Report(name_of(fn), fusion, [plan(fusion, values, machine, schedule)], machine)
+        steps = _steps(programs := [plan(fusion, values, machine, schedule)])
+    if function and definition:
+        marks.mark_whole(listing, function.__code__, definition.node, skipped=skipped)
+    marks.mark_steps(listing, steps, 0)
+    return Report(name, programs, [Section(0, "", steps)], listing, machine)
+
+
+def _unbound(
+    fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+    """The same call, of the function inside a method or a partial, which may be a jitted one."""
+    if type(fn) is MethodType:
+        return _unbound(fn.__func__, (fn.__self__, *args), kwargs)
+    if type(fn) is functools.partial:
+        return _unbound(fn.func, (*fn.args, *args), fn.keywords | kwargs)
+    if type(member := class_attribute(type(fn), "__call__")) is Jitted:
+        return member, (fn, *args), kwargs
+    return fn, args, kwargs
+
+
+def _reason_to_split(recording: Recording) -> Abandon | None:
+    """An error that may be the trace's own is a break, unless the real function raises it too."""
+    outcome = recording.outcome
+    if isinstance(outcome, Abandon):
+        return None if isinstance(outcome, Failure) else recording.placed(outcome)
+    if isinstance(outcome, str) or caught.is_faithful(outcome):
+        return None
+    signal = Abandon(f"raises {type(outcome).__name__} when it is traced")
+    return signal.locate(caught.frames_of(outcome))
+
+
+def _report_on_regions(name: str, rehearsal: Rehearsal, machine: Target) -> Report:
+    listing, (activities, by_region, shared) = Listing(), rehearsal
+    numbers = marks.mark_split(
+        listing, activities, lambda x: bool(by_region[x]) and not x.is_idle, is_rehearsal=True
+    )
+    programs, sections = list[Program](), list[Section]()
+    for region, number in numbers.items():
+        for at, program in enumerate(by_region[region]):
+            title = f"Region {number}, in {region.owner.code.co_qualname}"
+            title += ", for other sizes or values" if at else ""
+            with compiling():
+                steps = _steps([program], 1 + sum(len(each.steps) for each in sections))
+            marks.mark_steps(listing, steps, number)
+            programs.append(program)
+            sections.append(Section(number, title, steps))
+    note = f"The call ran on copies of its arguments, but for those of type {', '.join(shared)}."
+    return Report(name, programs, sections, listing, machine, note if shared else "")
+
+
+def _steps(programs: Sequence[Program], first: int = 1) -> list[Step]:
+    return outline(((x, dict(x.fusion.shapes.examples)) for x in programs), first)
 
 
 def _is_for_torch(fn: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -103,12 +175,21 @@ class Report:
     """
 
     def __init__(
-        self, name: str, fusion: Fusion, programs: Sequence[Program], target: Target
+        self,
+        name: str,
+        programs: Sequence[Program],
+        sections: Sequence[Section],
+        listing: Listing,
+        target: Target,
+        note: str = "",
     ) -> None:
-        self.fusion = fusion
-        """The IR, after the passes. Of PyTorch code, that of the first graph."""
-        self._name, self._programs, self._target = name, programs, target
-        self._steps = outline((x, dict(x.fusion.shapes.examples)) for x in programs)
+        self.fusion = programs[0].fusion if programs else Fusion()
+        """The IR, after the passes. Of several regions or PyTorch graphs, that of the first."""
+        self._name, self._programs, self._target, self._note = name, programs, target, note
+        self._sections, self._excerpts = sections, listing.excerpts()
+        self.lines = [line for excerpt in self._excerpts for line in excerpt.lines]
+        """The source of the function, and of those that it is split with or traces into."""
+        self._steps = [step for section in sections for step in section.steps]
         steps = list(flattened(self._steps))
         self.kernels = [KernelReport(step, target) for step in steps if step.kernel]
         """In the order that they run. One in a rolled loop is listed once."""
@@ -117,7 +198,7 @@ class Report:
 
     @property
     def program(self) -> str:
-        """All that a call does around its kernels, at any size. A PyTorch graph has its own."""
+        """All that a call does around its kernels, at any size. Each region or graph has one."""
         return "\n\n".join(format_program(completed(program)) for program in self._programs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -138,15 +219,22 @@ class Report:
         Path(path).write_text(content, encoding="utf-8", errors="replace")
 
     def __repr__(self) -> str:
-        return text.summary(self._steps)
+        summary = text.summary(self._steps)
+        if not all(section.title for section in self._sections):
+            return summary
+        regions = wording.count(len({section.region for section in self._sections}), "region")
+        breaks = wording.count(sum(len(line.breaks) for line in self.lines), "break")
+        return f"{summary}, {regions}, {breaks}"
 
     def __str__(self) -> str:
-        return text.as_text(self._steps, self._target)
+        body = text.as_text(self._sections, self._excerpts, self._target)
+        return "\n\n".join(filter(None, [repr(self), self._note, body]))
 
     def _repr_html_(self) -> str:
         return self._html(False)
 
     def _html(self, is_whole_page: bool) -> str:
-        from fusewright.report.page import as_html
+        from fusewright.report.page import Heading, as_html
 
-        return as_html(self._name, self._target, self._steps, is_whole_page)
+        heading = Heading(self._name, repr(self), self._note)
+        return as_html(heading, self._target, self._sections, self._excerpts, is_whole_page)

@@ -98,6 +98,8 @@ class Step:
     """Of the kernel's symbols."""
     names: dict[TensorView, str] = field(default_factory=dict)
     """What the kernel's loops call its arrays."""
+    sizes: _Sizes = lambda size: 1
+    """Gives the extents of its `ops`."""
     key: object = None
     """What `runtime.timing` knows it by."""
 
@@ -130,6 +132,14 @@ class Step:
         return own + sum(step.bytes_moved for step in self.body)
 
 
+class Section(NamedTuple):
+    """The steps of one region's program. Those of a whole function have no title."""
+
+    region: int
+    title: str
+    steps: list[Step]
+
+
 def flattened(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
@@ -141,11 +151,11 @@ def text_of(place: Place) -> str:
     return linecache.getline(place.filename, place.line).rstrip()
 
 
-def outline(calls: Iterable[tuple[Program, Symbols]]) -> list[Step]:
+def outline(calls: Iterable[tuple[Program, Symbols]], first: int = 1) -> list[Step]:
     """PyTorch code has a program for each graph. Each comes with its symbols' values in a call."""
     steps: list[Step] = []
     for program, values in calls:
-        more = _Outliner(program, values).steps(len(steps) + 1)
+        more = _Outliner(program, values).steps(len(steps) + first)
         if steps and more:
             more[0].cuts[steps[-1]] = _NEW_GRAPH
         steps += more
@@ -343,6 +353,7 @@ def _step(label: str, origin: Segment | HostOp, sizes: _Sizes) -> Step:
         step = Step(label, Kind.LOOP, "", key=origin)
     else:
         step = Step(label, Kind.HOST, origin.name, [origin], key=origin)
+    step.sizes = sizes
     step.writes = [_whole(x, sizes, step) for x in outputs_of(origin) if not _is_token(x)]
     return step
 

@@ -7,7 +7,7 @@ import itertools
 import os
 import uuid
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
@@ -19,13 +19,27 @@ from fusewright.report.axes import alike_tensors, draw_axes
 from fusewright.report.dataflow import draw_steps, has_ops_drawn
 from fusewright.report.drawing import NoPictures, render
 from fusewright.report.folding import Fold, folded
-from fusewright.report.outline import Kind, Step, flattened, text_of
+from fusewright.report.listing import Excerpt
+from fusewright.report.outline import Kind, Section, flattened, text_of
 from fusewright.targets import CudaTarget, Target
 
 
-def as_html(title: str, target: Target, steps: Sequence[Step], is_whole_page: bool) -> str:
+class Heading(NamedTuple):
+    title: str
+    summary: str
+    note: str
+
+
+def as_html(
+    heading: Heading,
+    target: Target,
+    sections: Sequence[Section],
+    excerpts: Sequence[Excerpt],
+    is_whole_page: bool,
+) -> str:
     """A notebook takes a part of a page, whose anchors must differ from any other report's."""
     anchor = "step-" if is_whole_page else f"step-{uuid.uuid4().hex[:8]}-"
+    steps = [step for section in sections for step in section.steps]
     firsts, leaves = text.first_uses(steps), [x for x in flattened(steps) if not x.body]
     groups = {step: alike_tensors(kernel.fusion, step.values) for kernel, step in firsts.items()}
     # Graphviz 2.43 can crash on the graph after one that has clusters, so those are drawn alone.
@@ -44,7 +58,9 @@ def as_html(title: str, target: Target, steps: Sequence[Step], is_whole_page: bo
         _environment()
         .get_template("page.html")
         .render(
-            title=title,
+            **heading._asdict(),
+            sections=sections,
+            excerpts=excerpts,
             target=target,
             is_for_gpu=isinstance(target, CudaTarget),
             steps=steps,

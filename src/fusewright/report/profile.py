@@ -9,10 +9,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from fusewright.report import wording
+from fusewright.frontends.numpy.regions import ticks
+from fusewright.report import listing, wording
+from fusewright.report.calls import timed_calls
+from fusewright.report.listing import Line
 from fusewright.report.outline import Kind, Step, flattened, outline
+from fusewright.report.shares import Runs, Shares, shares_of
+from fusewright.runtime import stopwatch
 from fusewright.runtime.locking import compiling
+from fusewright.runtime.stopwatch import Activity, Spent
 from fusewright.runtime.timing import Call, Timings, recording
 
 _MAX_NAME = 46
@@ -22,10 +29,11 @@ _MAX_NAME = 46
 def profile() -> Iterator[Profile]:
     """Time each kernel and host op that runs inside the `with` block, on any thread.
 
-    Print the result, or read its `rows`. Work on a GPU is waited for at each step meanwhile.
+    Each line of a jitted function is timed too. Print the result, or read its `rows` and `lines`.
+    Work on a GPU is waited for at each step meanwhile.
     """
-    with recording() as timings:
-        result = Profile(timings)
+    with ticks.watching(), timed_calls(), stopwatch.recording() as spent, recording() as timings:
+        result = Profile(timings, spent)
         try:
             yield result
         finally:
@@ -56,64 +64,103 @@ class Row:
 class Profile:
     """What has run inside a `with fw.profile()` block."""
 
-    def __init__(self, timings: Timings) -> None:
-        self._timings, self._start = timings, time.perf_counter()
+    def __init__(self, timings: Timings, spent: Spent) -> None:
+        self._timings, self._spent, self._start = timings, spent, time.perf_counter()
         self._end: float | None = None
 
     @property
     def rows(self) -> list[Row]:
         """The slowest first."""
+        return _table_rows(self._runs())
+
+    @property
+    def lines(self) -> list[Line]:
+        """The source of the jitted functions that have run, with the time of each line."""
+        return [line for excerpt in self._shares(self._runs()).excerpts for line in excerpt.lines]
+
+    def _runs(self) -> list[_Run]:
         by_call: dict[Call, tuple[Counter[object], Counter[object]]]
         by_call = defaultdict(lambda: (Counter(), Counter()))
         for (call, key, _), totals in self._timings.copy().items():
             for counter, amount in zip(by_call[call], totals, strict=True):
                 counter[key] += amount
-        alike: dict[Hashable, list[Row]] = defaultdict(list)
-        for (program, symbols, _), (calls, nanoseconds) in by_call.items():
+        runs: list[_Run] = []
+        for (program, symbols, activity), (calls, nanoseconds) in by_call.items():
             with compiling():
                 steps = outline([(program, dict(symbols))])
             for step in (step for step in steps if calls[step.key]):
-                for part, row in _rows_of(step, calls[step.key], nanoseconds):
-                    alike[part.kernel, row.name, row.seconds is None, *part.places].append(row)
-        return sorted(map(_merged, alike.values()), key=lambda row: -(row.seconds or 0))
+                runs += (_Run(activity, *x) for x in _rows_of(step, calls[step.key], nanoseconds))
+        return runs
+
+    def _shares(self, runs: list[_Run]) -> Shares:
+        seconds: dict[Activity, float] = defaultdict(float)
+        for (activity, _), nanoseconds in self._spent.copy().items():
+            seconds[activity] += nanoseconds / 1e9
+        by_activity: dict[Activity, Runs] = defaultdict(list)
+        for run in runs:
+            if run.activity:
+                by_activity[run.activity].append((run.step, run.row.seconds))
+        with compiling():
+            return shares_of(seconds, by_activity)
 
     def __repr__(self) -> str:
-        from rich.console import Console
-        from rich.table import Column, Table
+        elapsed, runs = (self._end or time.perf_counter()) - self._start, self._runs()
+        excerpts, others, total = self._shares(runs)
+        parts = [_table(_table_rows(runs), elapsed), *listing.as_text(excerpts, total)]
+        if total:
+            rest = {**others, "in all the calls of jitted functions": total}
+            ending = (f"{'':6}{listing.time_columns(x, total)}  {y}" for y, x in rest.items() if x)
+            parts.append("\n".join(ending))
+        return "\n\n".join(parts)
 
-        elapsed, rows = (self._end or time.perf_counter()) - self._start, self.rows
-        if not rows:
-            return f"No kernel or host op has run in {wording.duration(elapsed)}."
-        total = sum(row.seconds or 0 for row in rows)
-        numbers = (
-            Column(x, justify="right") for x in ("calls", "time", "share", "each", "bandwidth")
+
+class _Run(NamedTuple):
+    activity: Activity | None
+    step: Step
+    row: Row
+
+
+def _table_rows(runs: list[_Run]) -> list[Row]:
+    alike: dict[Hashable, list[Row]] = defaultdict(list)
+    for _, step, row in runs:
+        alike[step.kernel, row.name, row.seconds is None, *step.places].append(row)
+    return sorted(map(_merged, alike.values()), key=lambda row: -(row.seconds or 0))
+
+
+def _table(rows: list[Row], elapsed: float) -> str:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    if not rows:
+        return f"No kernel or host op has run in {wording.duration(elapsed)}."
+    total = sum(row.seconds or 0 for row in rows)
+    numbers = (Column(x, justify="right") for x in ("calls", "time", "share", "each", "bandwidth"))
+    table = Table(*numbers, "source", "step", box=None, pad_edge=False)
+    for row in rows:
+        seconds, bandwidth = row.seconds or 0, row.bandwidth
+        times = (
+            wording.duration(seconds),
+            f"{seconds / (total or 1):.0%}",
+            wording.duration(seconds / row.calls),
         )
-        table = Table(*numbers, "source", "step", box=None, pad_edge=False)
-        for row in rows:
-            seconds, bandwidth = row.seconds or 0, row.bandwidth
-            times = (
-                wording.duration(seconds),
-                f"{seconds / (total or 1):.0%}",
-                wording.duration(seconds / row.calls),
-            )
-            table.add_row(
-                f"{row.calls:,}",
-                *(("in loop", "", "") if row.seconds is None else times),
-                f"{wording.size(bandwidth)}/s" if bandwidth else "",
-                row.source,
-                wording.shortened(row.name, _MAX_NAME),
-            )
-        console = Console(
-            file=(text := io.StringIO()),
-            width=1000,
-            color_system=None,
-            markup=False,
-            emoji=False,
-            force_jupyter=False,
+        table.add_row(
+            f"{row.calls:,}",
+            *(("in loop", "", "") if row.seconds is None else times),
+            f"{wording.size(bandwidth)}/s" if bandwidth else "",
+            row.source,
+            wording.shortened(row.name, _MAX_NAME),
         )
-        console.print(table)
-        ending = f"{wording.duration(total)} in these, of {wording.duration(elapsed)} in the block."
-        return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), ending])
+    console = Console(
+        file=(text := io.StringIO()),
+        width=1000,
+        color_system=None,
+        markup=False,
+        emoji=False,
+        force_jupyter=False,
+    )
+    console.print(table)
+    ending = f"{wording.duration(total)} in these, of {wording.duration(elapsed)} in the block."
+    return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), ending])
 
 
 def _rows_of(step: Step, calls: int, nanoseconds: Counter[object]) -> Iterator[tuple[Step, Row]]:

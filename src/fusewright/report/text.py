@@ -1,4 +1,4 @@
-"""A report as text: the steps, and then the loops of each kernel, with its PTX for a GPU."""
+"""A report as text: the steps, the loops of each kernel with its PTX for a GPU, and the source."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from fusewright.compile import CompiledKernel
 from fusewright.ir import DType
 from fusewright.ir.core.shapes import known_value
 from fusewright.lower.printing import format_kernel
-from fusewright.report import wording
+from fusewright.report import listing, wording
 from fusewright.report.folding import Fold, folded
-from fusewright.report.outline import Kind, Step, flattened, text_of
+from fusewright.report.outline import Kind, Section, Step, flattened, text_of
 from fusewright.targets import CudaTarget, Target
 
 _MAX_LOOP_LINES = 600
@@ -35,9 +35,12 @@ def first_uses(steps: Sequence[Step]) -> dict[CompiledKernel, Step]:
     return found
 
 
-def as_text(steps: Sequence[Step], target: Target) -> str:
-    firsts = first_uses(steps)
-    parts = [summary(steps), *(_item(item, firsts) for item in folded(steps))]
+def as_text(sections: Sequence[Section], excerpts: list[listing.Excerpt], target: Target) -> str:
+    """The source comes first where it is the key to the regions."""
+    firsts = first_uses([step for section in sections for step in section.steps])
+    parts = []
+    for _, title, steps in sections:
+        parts += [f"{title}:"] * bool(title) + [_item(item, firsts) for item in folded(steps)]
     nests = [f"The loops of step {x.label}:\n{_indented(loops(x))}" for x in firsts.values()]
     if len(nests) > 1 and sum(nest.count("\n") for nest in nests) > _MAX_LOOP_LINES:
         nests = ["The loops are in `report.kernels[i].loops`, and in the HTML page."]
@@ -45,7 +48,8 @@ def as_text(steps: Sequence[Step], target: Target) -> str:
         for kernel, step in firsts.items():
             ptx = assembly(kernel.code.text, target).strip()
             nests.append(f"The PTX of step {step.label}:\n{_indented(ptx)}")
-    return "\n\n".join([*parts, *nests])
+    source, has_regions = listing.as_text(excerpts), all(each.title for each in sections)
+    return "\n\n".join([*source, *parts, *nests] if has_regions else [*parts, *nests, *source])
 
 
 def loops(step: Step) -> str:

@@ -97,7 +97,8 @@ def _ticked(statements: list[ast.stmt], loop: ast.stmt | None) -> list[ast.stmt]
     """`loop` is the one that a `continue` goes back to."""
     found: list[ast.stmt] = []
     for statement in statements:
-        if not hasattr(statement, "is_release"):
+        is_docstring = type(statement) is ast.Expr and type(statement.value) is ast.Constant
+        if not is_docstring and not hasattr(statement, "is_release"):
             found += _ticks(statement)
         if loop and type(statement) is ast.Continue:
             found += _ticks(loop)

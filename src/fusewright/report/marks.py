@@ -1,0 +1,241 @@
+"""Marks the lines of a `Listing`, from how each function was split and which lines ran."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+from fusewright.frontends.numpy import abandon
+from fusewright.frontends.numpy.python.inspection import Transparent, is_a
+from fusewright.frontends.numpy.regions import calls, locating
+from fusewright.frontends.numpy.regions.carving import Marker
+from fusewright.frontends.numpy.regions.functions import SplitFunction
+from fusewright.frontends.numpy.regions.region import Region
+from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of
+from fusewright.frontends.numpy.regions.worth import Worth
+from fusewright.report.listing import Line, Listing
+from fusewright.report.outline import Kind, Step, flattened
+from fusewright.runtime.stopwatch import Activity
+
+_NO_ARRAYS = "no array work"
+
+_WHY_PYTHON = {
+    None: "raises when traced",
+    Worth.NO_ARRAYS: _NO_ARRAYS,
+    Worth.TOO_LITTLE: "too little to fuse",
+    Worth.PAYS: "its region declined",
+}
+
+# What always stays in the real frame, and so is never the cause of an abandoned trace.
+_UNTRACEABLE = {
+    ast.ClassDef: "defines a class",
+    ast.Raise: "raises an exception again",
+    ast.ExceptHandler: "handles an interrupt",
+    ast.Call: "looks at its own variables",
+    ast.Yield: "yields",
+    ast.YieldFrom: "yields",
+}
+
+
+def function_of(callee: Any) -> FunctionType | None:
+    """The Python function that a call of `callee` runs first."""
+    found: list[FunctionType] = []
+    while is_a(callee, Transparent):
+        callee = callee.__wrapped__
+    calls.entered_form(lambda function, _: found.append(function), callee, ())
+    return found[0] if found else None
+
+
+def statements_in(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    """Those that do anything, at any depth."""
+    for statement in statements:
+        if not _is_inert(statement):
+            yield statement
+        for block in blocks_of(statement):
+            yield from statements_in(block)
+
+
+def numbers_of(statement: Any) -> set[int]:
+    """Its lines, but for those of its blocks."""
+    if isinstance(statement, SCOPES):
+        return {statement.lineno}
+    parts = (x for part in header_of(statement) for x in ast.walk(part) if hasattr(x, "lineno"))
+    spans = (range(x.lineno, x.end_lineno + 1) for x in list[Any](parts))
+    return {statement.lineno}.union(*spans)
+
+
+def mark_whole(
+    listing: Listing, code: CodeType, node: Any, skipped: Collection[ast.stmt] | None
+) -> None:
+    """Of a function that is compiled whole. A profile does not know what its trace `skipped`."""
+    listing.add_function(code, node)
+    _mark_compiled(listing, code, node.body, skipped, 0)
+
+
+def mark_uncompiled(listing: Listing, code: CodeType, node: Any) -> None:
+    listing.add_function(code, node)
+    for statement in statements_in(node.body):
+        for line in _lines_of(listing, code, statement):
+            line.why_python = "no kernel ran"
+
+
+def mark_steps(listing: Listing, steps: Sequence[Step], region: int) -> None:
+    """The lines that their ops come from, which may be those of any function."""
+    for step in flattened(steps):
+        for place in [] if step.body else step.places:
+            if _has_code(line := listing.line(place.filename, place.line)):
+                line.regions.add(region)
+                line.is_in_doubt = False
+                line.has_host_op |= step.kind is Kind.HOST
+
+
+def mark_split(
+    listing: Listing,
+    activities: Collection[Activity],
+    is_compiled: Callable[[Region], bool],
+    *,
+    is_rehearsal: bool,
+) -> dict[Region, int]:
+    """Mark each split function that has run. Returns the number of each compiled region.
+
+    In a rehearsal a compiled region's statements run too, which shows those that it skips.
+    """
+    reached: dict[SplitFunction, set[int]] = {}
+    for owner, line, *_ in activities:
+        if isinstance(owner, SplitFunction):
+            reached.setdefault(owner, set()).add(line)
+    tried = {x.owner.regions[x.region] for x in activities if x.region is not None}
+    marker = _Marker(listing, tried, is_compiled, is_rehearsal)
+    for function, numbers in reached.items():
+        marker.mark(function, numbers)
+    return marker.numbers
+
+
+class _Marker:
+    def __init__(
+        self,
+        listing: Listing,
+        tried: set[Region],
+        is_compiled: Callable[[Region], bool],
+        is_rehearsal: bool,
+    ) -> None:
+        self._listing, self._tried = listing, tried
+        self._is_compiled, self._is_rehearsal = is_compiled, is_rehearsal
+        self.numbers: dict[Region, int] = {}
+
+    def mark(self, function: SplitFunction, reached: set[int]) -> None:
+        self._function, self._reached = function, reached
+        self._listing.add_function(function.code, function.emitter.node)
+        self._carved(function.body)
+        for place, cause in function.breaks:
+            self._add_break(place, cause)
+
+    def _carved(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if type(statement) is Marker:
+                self._region(self._function.regions[statement.number])
+            elif hasattr(statement, "is_real"):
+                self._real(statement)
+            else:
+                self._python([statement], _NO_ARRAYS)
+
+    def _real(self, statement: ast.stmt) -> None:
+        lines, blocks = self._lines(statement), blocks_of(statement)
+        if statement.lineno in self._reached:
+            for line in lines:
+                line.why_python, line.is_break = "around a break", line.is_break or not blocks
+            path = locating.path_to_untraceable(statement)
+            if path and not any(isinstance(node, ast.stmt) for node in path[1:]):
+                node = path[-1] if hasattr(path[-1], "lineno") else path[-2]
+                cause = _UNTRACEABLE.get(type(path[-1]), "awaits")
+                self._add_break(locating.place_of_node(node), cause)
+        for block in blocks:
+            self._carved(block)
+
+    def _region(self, region: Region) -> None:
+        if region.parts is not None:
+            self._carved(region.parts)
+        elif region in self._tried and self._is_compiled(region):
+            self._compiled(region)
+        elif region.refusal and region.worth is not Worth.NO_ARRAYS:
+            self._python(region.statements, "given up")
+            self._add_break(locating.place_of_node(region.statements[0]), region.refusal)
+        else:
+            is_reached = region.is_idle or region in self._tried
+            self._python(region.statements, _WHY_PYTHON[region.worth] * is_reached)
+
+    def _compiled(self, region: Region) -> None:
+        number = self.numbers[region] = len(self.numbers) + 1
+        skipped = {x for x in statements_in(region.statements) if x.lineno not in self._reached}
+        known = skipped if self._is_rehearsal else None
+        _mark_compiled(self._listing, self._function.code, region.statements, known, number)
+
+    def _python(self, statements: list[ast.stmt], why: str) -> None:
+        for statement in statements_in(statements):
+            for line in self._lines(statement):
+                if (
+                    why
+                    and statement.lineno in self._reached
+                    and line.why_python in ("", _NO_ARRAYS)
+                ):
+                    line.why_python = why
+
+    def _add_break(self, place: abandon.Place, cause: str) -> None:
+        (number, start), (last, end) = place
+        line = self._listing.line(self._function.code.co_filename, number)
+        if line.status != "not reached":
+            line.add_break(start, end if last == number else None, cause)
+
+    def _lines(self, statement: ast.stmt) -> list[Line]:
+        return _lines_of(self._listing, self._function.code, statement)
+
+
+def _mark_compiled(
+    listing: Listing,
+    code: CodeType,
+    statements: list[ast.stmt],
+    skipped: Collection[ast.stmt] | None,
+    region: int,
+) -> None:
+    arms = (arm for statement in statements_in(statements) for arm in _arms_of(statement))
+    in_doubt = {x for arm in arms for x in statements_in(arm)} if skipped is None else set()
+    for statement in statements_in(statements):
+        for line in _lines_of(listing, code, statement):
+            if statement not in (skipped or ()) and not _is_hoisted(statement):
+                line.is_in_doubt = statement in in_doubt and (line.is_in_doubt or not line.regions)
+                line.regions.add(region)
+
+
+def _arms_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    if isinstance(statement, ast.If | ast.Match):
+        return blocks_of(statement)
+    return [handler.body for handler in getattr(statement, "handlers", ())]
+
+
+def _lines_of(listing: Listing, code: CodeType, statement: ast.stmt) -> list[Line]:
+    found = (listing.line(code.co_filename, number) for number in numbers_of(statement))
+    lines = list(filter(_has_code, found))
+    for line in lines:
+        line.is_statement = True
+    return lines
+
+
+def _has_code(line: Line) -> bool:
+    return line.text.lstrip()[:1] not in ("", "#")
+
+
+def _is_inert(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Constant()) | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
+            return True
+    return hasattr(statement, "is_release")
+
+
+def _is_hoisted(statement: ast.stmt) -> bool:
+    """An operand of a break, as in `$1 = len(x)`, counts as compiled only if it has ops."""
+    match statement:
+        case ast.Assign([ast.Name(name)]):
+            return name.startswith("$")
+    return False

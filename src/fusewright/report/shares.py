@@ -1,0 +1,109 @@
+"""Divides the time of the jitted calls in a profile among the lines of their source."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from fusewright.analysis.costs import cost_of
+from fusewright.frontends.numpy.dispatch.jitted import Jitted
+from fusewright.frontends.numpy.recording import name_of
+from fusewright.frontends.numpy.regions import source
+from fusewright.frontends.numpy.regions.functions import SplitFunction
+from fusewright.ir import Reduction
+from fusewright.ir.core.places import Place
+from fusewright.report import marks
+from fusewright.report.listing import Excerpt, Line, Listing
+from fusewright.report.outline import Kind, Step, flattened
+from fusewright.runtime.stopwatch import MEASURING, Activity
+
+Runs = list[tuple[Step, float | None]]
+"""Steps, each with its seconds as a `Row` has them."""
+
+
+class Shares(NamedTuple):
+    excerpts: list[Excerpt]
+    others: dict[str, float]
+    """The seconds that belong to no line."""
+    total: float
+
+
+def shares_of(seconds: Mapping[Activity, float], runs: Mapping[Activity, Runs]) -> Shares:
+    """The `runs` of an activity are a part of its `seconds`."""
+    listing, others = Listing(), defaultdict[str, float](float)
+    first_lines = _mark_jitted(listing, seconds, runs)
+    compiled = {x.owner.regions[x.region] for x in runs if x.region is not None}
+    numbers = marks.mark_split(listing, seconds, compiled.__contains__, is_rehearsal=False)
+    for (owner, _, region, _), own_runs in runs.items():
+        if type(owner) is Jitted:
+            marks.mark_steps(listing, [step for step, _ in own_runs], 0)
+        elif region is not None and (number := numbers.get(owner.regions[region])):
+            marks.mark_steps(listing, [step for step, _ in own_runs], number)
+    for activity, rest in seconds.items():
+        for place, part in _by_place(runs.get(activity, []), rest):
+            listing.line(place.filename, place.line).seconds += part
+            rest -= part
+        if isinstance(home := _home_of(activity, listing, first_lines), Line):
+            home.seconds += max(rest, 0)
+        else:
+            others[home] += max(rest, 0)
+    excerpts = sorted(listing.excerpts(), key=lambda each: -sum(x.seconds for x in each.lines))
+    return Shares(excerpts, others, sum(seconds.values()))
+
+
+def _home_of(activity: Activity, listing: Listing, first_lines: dict[Jitted, Line]) -> Line | str:
+    """Where its time outside steps is shown. That of a region's call is at its first line."""
+    owner, number, region, is_compiling = activity
+    if is_compiling or activity == MEASURING:
+        return "tracing and compiling" if is_compiling else "the profile's own clocks"
+    if type(owner) is Jitted:
+        return first_lines.get(owner) or f"calling {name_of(owner)}, which has no source"
+    if region is not None:
+        number = next(marks.statements_in(owner.regions[region].statements)).lineno
+    return listing.line(owner.code.co_filename, number)
+
+
+def _mark_jitted(
+    listing: Listing, activities: Iterable[Activity], runs: Mapping[Activity, Runs]
+) -> dict[Jitted, Line]:
+    """Those that have run whole. Returns the `def` of each, which has the cost of its calls."""
+    owners = dict.fromkeys(x.owner for x in activities)
+    split = {id(x.code) for x in owners if type(x) is SplitFunction}
+    compiled, first_lines = {x.owner for x in runs}, {}
+    for jitted in (x for x in owners if type(x) is Jitted):
+        function = marks.function_of(jitted)
+        if function and (definition := source.definition_of(function)):
+            code, node = function.__code__, definition.node
+            first_lines[jitted] = listing.line(code.co_filename, node.lineno)
+            if jitted in compiled:
+                marks.mark_whole(listing, code, node, skipped=None)
+            elif id(code) not in split:
+                marks.mark_uncompiled(listing, code, node)
+    return first_lines
+
+
+def _by_place(runs: Runs, most: float) -> Iterable[tuple[Place, float]]:
+    """If they exceed `most`, a host op has called a jitted function, whose lines have that time."""
+    timed = [(step, seconds) for step, seconds in runs if seconds]
+    hosted = sum(seconds for step, seconds in timed if step.kind is Kind.HOST)
+    excess = max(sum(seconds for _, seconds in timed) - most, 0)
+    in_loops = {step for step, seconds in runs if seconds is None}
+    for step, seconds in timed:
+        if step.kind is Kind.HOST:
+            seconds *= max(1 - excess / hosted, 0)
+        parts = [x for x in flattened([step]) if x in in_loops] or list(flattened([step]))
+        weights = sum(map(_weights, parts), Counter[Place]())
+        for place, weight in weights.items():
+            yield place, seconds * weight / weights.total()
+
+
+def _weights(step: Step) -> Counter[Place]:
+    """No clock can part the lines of a fused kernel, so this goes by the prices of their ops."""
+    weights = Counter[Place]()
+    for op in (op for op in step.ops if op.output.places):
+        shape = (op.source if isinstance(op, Reduction) else op.output).shape
+        work = cost_of(op) * math.prod(map(step.sizes, shape)) * step.runs
+        weights[op.output.places[0]] += max(work, 1)
+    return weights
