@@ -124,7 +124,8 @@ def _run(
                     trace.tape = roll(trace.tape, trace.guards, trace.numbers, trace.strict)
                 # An interrupt passes the handlers by, so it must leave them nothing to clean up.
                 # Nor may it find some of the arrays written, while the stores are yet to be made.
-                trace.tape.is_atomic = sandbox.has_handlers or bool(sandbox.stores)
+                has_stores = any(store.is_shared for store in sandbox.stores)
+                trace.tape.is_atomic = sandbox.has_handlers or has_stores
                 trace.tape.finish(trace.numbers.table)
                 trace.numbers.finish()
                 return expression

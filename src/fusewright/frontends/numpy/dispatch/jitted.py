@@ -7,19 +7,17 @@ import dataclasses
 import functools
 import os
 import sys
-import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
-
-import numpy as np
+from typing import Any, ParamSpec, TypeVar, overload
 
 from fusewright.compile import Schedule
-from fusewright.errors import FallbackWarning, PlatformError, UnsupportedError
+from fusewright.errors import PlatformError, UnsupportedError
 from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
-from fusewright.frontends.numpy.dispatch import autoreload, recursion
+from fusewright.frontends.numpy.dispatch import autoreload
 from fusewright.frontends.numpy.dispatch.dispatcher import Dispatcher, may_compile
 from fusewright.frontends.numpy.dispatch.programs import Programs
+from fusewright.frontends.numpy.dispatch.splits import SOME_ARRAY_WORK, SOME_KERNEL, Splits
 from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries
 from fusewright.frontends.numpy.effort import thrashing, too_changeable
 from fusewright.frontends.numpy.guards.entries import Verdict
@@ -31,8 +29,6 @@ from fusewright.frontends.numpy.recording import (
     name_of,
     record,
 )
-from fusewright.frontends.numpy.regions.functions import Splitter
-from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines, translated
@@ -40,17 +36,6 @@ from fusewright.runtime.loader import warn_of
 from fusewright.runtime.native import as_method
 
 _LEAST_DEBT = 250_000
-
-_NO_SOURCE = (
-    "The rest of it would compile if it were in a file or a notebook that is unchanged since it "
-    "ran, and did not use `exec` or `f_locals`."
-)
-
-_MOVE_THE_DECORATOR = (
-    "No other line has array work that compiles: put `jit` on the function that does the "
-    "arithmetic, and give that plain NumPy arrays of numbers."
-)
-_KEEP_IT_STEADY = "Keep that value the same between calls, or use it only with arrays."
 
 _GET = """def get(*args, **kwargs):
   self = args[0]
@@ -141,15 +126,6 @@ def captured(
     return fusion, tape.input_values, _schedule_of(fn)
 
 
-class _Trial(NamedTuple):
-    """A function has just been split. It gets a warning unless some region has this `worth`."""
-
-    splitter: Splitter
-    signal: Abandon
-    worth: Worth
-    remedy: str
-
-
 def _of_wrapped(name: str) -> Any:
     """An attribute that is the wrapped function's. Guards notice if it is assigned to."""
     return property(
@@ -180,14 +156,10 @@ class Jitted(Dispatcher, Transparent):
             self._pickled = _renamed(fn, f"{fn.__qualname__}._pickled")  # See `__reduce__`.
         self._binds = hasattr(type(fn), "__get__")
         Dispatcher.__init__(self, Programs(schedule), _LEAST_DEBT)
-        self._fallback = recursion.Fallback(fn)
         self._strict = strict
-        self._splitters: dict[Hashable, Splitter] = {}
-        self._trial: _Trial | None = None
-        self._unserved = Verdict.UNCOMPILED  # For a call that is not worth a trace.
+        self._splits = Splits(fn, self._programs, strict)
         self.__call__: Callable[..., Any] = lambda *args, **kwargs: self._miss((), args, kwargs)
         self._is_thrashing = False
-        self._warned: set[str] = set()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return MethodType(self, instance) if instance is not None and self._binds else self
@@ -229,24 +201,10 @@ class Jitted(Dispatcher, Transparent):
                 self.__call__, result = self.__wrapped__, Verdict.UNCOMPILED
         if type(result) is not Verdict:
             return result
-        return self._choose(self._unserved if result is Verdict.MISS else result)(*args, **kwargs)
-
-    def _choose(self, verdict: Verdict) -> Callable[..., Any]:
-        if not verdict.split:
-            return self._fallback.running(self.__wrapped__)
-        form = self._fallback.running(verdict.split())
-        return functools.partial(self._judge, form) if self._trial else form
-
-    def _judge(self, form: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """The first run of its regions shows whether there is anything to warn of."""
-        trial, self._trial = self._trial, None
-        result = form(*args, **kwargs)
-        if trial and trial.splitter.falls_short_of(trial.worth):
-            self._report(trial.signal, trial.remedy)
-        return result
+        return self._splits.choose(result)(*args, **kwargs)
 
     def _install(self) -> None:
-        self.__call__ = self._variants.routine(self._miss, self._choose)
+        self.__call__ = self._variants.routine(self._miss, self._splits.choose, self._splits.plain)
         _bind_methods_natively()
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_changeable: bool) -> Any:
@@ -264,7 +222,7 @@ class Jitted(Dispatcher, Transparent):
                 elif not self._is_thrashing:
                     self._is_thrashing = True
                     signal = thrashing(nearest.first_difference(args, kwargs))
-                    self._split(signal, args, kwargs, Worth.PAYS, _KEEP_IT_STEADY)
+                    self._splits.split(signal, [*args, *kwargs.values()], SOME_KERNEL)
             return self._finish(recording, args, kwargs)
 
     def _is_worth_it(self, recording: Recording) -> bool:
@@ -298,54 +256,16 @@ class Jitted(Dispatcher, Transparent):
             # If the mistake is the user's, the real function now raises it: in NumPy's words, and
             # after the writes that come before it.
             misses, self._fruitless_misses = self._fruitless_misses, 0
-            result = (self._choose(Verdict.UNCOMPILED)(*args, **kwargs),)
+            result = (self._splits.choose(Verdict.UNCOMPILED)(*args, **kwargs),)
             outcome, self._fruitless_misses = explain_divergence(outcome, trace.is_on_gpu), misses
         signal = recording.placed(outcome)
-        verdict = self._split(signal, args, kwargs, Worth.TOO_LITTLE, _MOVE_THE_DECORATOR)
-        if signal.is_about_size and not verdict.split:
+        verdict = self._splits.split(signal, [*args, *kwargs.values()], SOME_ARRAY_WORK)
+        if signal.is_about_size and not verdict.splitter:
             trace.specialize_shapes()
         assumptions.guard()
-        self._remember(guards, guards.compile_verdict(verdict), args, kwargs)
+        entry = guards.compile_verdict(verdict, function=self.__wrapped__)
+        self._remember(guards, entry, args, kwargs)
         return result[0] if result else verdict
-
-    def _split(
-        self,
-        signal: Abandon,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        worth: Worth,
-        remedy: str,
-    ) -> Verdict:
-        """The verdict on calls that are abandoned as this one was. The rest is a `_Trial`'s."""
-        if not may_split(self):
-            self._report(signal, "A function that has a `schedule` is not split into regions.")
-            return Verdict.UNCOMPILED
-        # Arrays of another kind break at every op, which must not cost the usual kind.
-        key = frozenset(map(_kind_of_array, (*args, *kwargs.values()))) - {None}
-        splitter = self._splitters.setdefault(
-            key, Splitter(self.__wrapped__, self._programs.inherits)
-        )
-        if not splitter.start(signal):
-            self._report(signal, _NO_SOURCE)
-            return Verdict.UNCOMPILED
-        self._trial = _Trial(splitter, signal, worth, remedy)
-        self._unserved = Verdict(splitter.root)
-        return self._unserved
-
-    def _report(self, signal: Abandon, remedy: str) -> None:
-        text = message(signal, self.__wrapped__)
-        if self._strict:
-            raise signal.error_type(text)
-        if text not in self._warned:
-            warning = f"{text}. It runs uncompiled. {remedy}"
-            warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
-            self._warned.add(text)
-
-
-def _kind_of_array(value: Any) -> object:
-    if (kind := type(value)) is np.ndarray:
-        return value.dtype.kind in "biufc" and value.dtype.isnative
-    return kind if hasattr(kind, "__array__") and not issubclass(kind, np.generic) else None
 
 
 def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:

@@ -32,12 +32,12 @@ class Fallback:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         is_function = type(function) is FunctionType
-        self._may_recur = is_function and _mentions(function.__code__, function.__name__)
+        self.may_recur = is_function and _mentions(function.__code__, function.__name__)
         self._function, self._thread = function, threading.local()
 
     def running(self, form: Callable[..., Any]) -> Callable[..., Any]:
         """What to call in order to run `form`, which is the function or does as it does."""
-        if not self._may_recur:
+        if not self.may_recur:
             return form
         if getattr(self._thread, "is_inside", False):
             return _direct(self._function)

@@ -30,7 +30,15 @@ _ATTEMPT = """
   result = {entry}(args, kwargs)
   if not type(result) is Verdict: return result
   if result is LATE_MISS: return miss({tried}, args, kwargs)
-  if not result is MISS: return {obey}"""
+{obey}"""
+
+_RETURN = "  if not result is MISS: return result"
+
+_OBEY = """  if result is UNCOMPILED and not plain is None: return plain(*args, **kwargs)
+  if not result is MISS:
+    form = result.form
+    if form is None: form = choose(result)
+    return form(*args, **kwargs)"""
 
 _EITHER = """def either(args, kwargs):
   result = first(args, kwargs)
@@ -124,12 +132,17 @@ class Variants:
             self._groups[key] = group = (entry, *others)[:_MAX_WITH_ONE_HASH]
             self._by_hash[key] = functools.reduce(_either, group)
 
-    def routine(self, miss: Miss, choose: Choose | None) -> Callable[..., Any]:
-        """What to call, until the next `prefer`. With nothing to `choose`, it returns verdicts."""
+    def routine(
+        self, miss: Miss, choose: Choose | None = None, plain: Any = None
+    ) -> Callable[..., Any]:
+        """What to call, until the next `prefer`. With nothing to `choose`, it returns verdicts.
+
+        `plain` is what would be chosen for `Verdict.UNCOMPILED`, or None.
+        """
         recent, key = self._recent, self._key
         names: dict[str, Any] = {**VERDICTS, "Verdict": Verdict, "recent": recent}
-        names |= {"miss": miss, "choose": choose}
-        body, obey = "", "choose(result)(*args, **kwargs)" if choose else "result"
+        names |= {"miss": miss, "choose": choose, "plain": plain}
+        body, obey = "", _OBEY if choose else _RETURN
         for at, entry in enumerate(recent):
             names |= {f"entry{at}": entry, f"tried{at}": recent[: at + 1]}
             body += _ATTEMPT.format(entry=f"entry{at}", tried=f"tried{at}", obey=obey)

@@ -22,6 +22,7 @@ import keyword
 import struct
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
+from types import FunctionType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,11 +53,13 @@ class Verdict:
     LATE_MISS: ClassVar[Verdict]  # The result of a host op had another form, or a guess failed.
     UNCOMPILED: ClassVar[Verdict]  # The function itself must run.
 
-    __slots__ = ("split",)
+    __slots__ = ("form", "splitter")
 
-    def __init__(self, split: Callable[[], Callable[..., Any]] | None = None) -> None:
-        self.split = split
-        """For a function that cannot be traced whole, this gives the one that runs its regions."""
+    def __init__(self, splitter: Any = None) -> None:
+        self.splitter = splitter
+        """For a function that cannot be traced whole, what has its regions."""
+        self.form: Callable[..., Any] | None = None
+        """The function that runs them, from when that is first asked for until it changes."""
 
 
 Verdict.MISS, Verdict.LATE_MISS, Verdict.UNCOMPILED = Verdict(), Verdict(), Verdict()
@@ -227,13 +230,18 @@ class Guards:
         return self._compile([*[count] * bool(host_op_count), "return UNCOMPILED"], None)
 
     def compile_verdict(
-        self, verdict: Verdict, note: Callable[[], Any] | None = None
+        self, verdict: Verdict, note: Callable[[], Any] | None = None, function: Any = None
     ) -> CacheEntry:
         """The cache entry which says that a call would come to the same end, and calls `note`.
 
-        That is right for any call, so a long list of guards is cut short.
+        That is right for any call, so a long list of guards is cut short. But its `form` is a copy
+        of `function`, and holds only while that is unchanged.
         """
         del self.checks[_MAX_FALLBACK_GUARDS:]
+        if type(function) is FunctionType:
+            for part in ("__code__", "__defaults__", "__kwdefaults__"):
+                subject = f"{self.constant(function)}.{part}"
+                self.checks.append(guards.IsObject(subject, self.constant(getattr(function, part))))
         noting = [self.call(note)] if note else []
         return self._compile([*noting, f"return {self.constant(verdict)}"], None)
 

@@ -68,7 +68,8 @@ class Cells:
                 self._guards.add(Aliases(variable.expression, other.expression, are_one=False))
             value, target = contents(variable.copy), (variable.expression, attribute)
             function, values = (delattr, ()) if value is ABSENT else (setattr, (value,))
-            self._sandbox.stores.append(Store(function, target, values, variable.place))
+            store = Store(function, target, values, variable.place, variable.is_shared)
+            self._sandbox.stores.append(store)
 
     def close(self) -> None:
         self.variables.clear()

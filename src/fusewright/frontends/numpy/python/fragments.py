@@ -37,6 +37,7 @@ class Fragment:
     reads: Mapping[str, Place]  # Those that it may read before it assigns them.
     writes: Mapping[str, Place]
     returns: Place | None
+    labels: Mapping[str, str]  # What the user would call each temporary.
     needed: Mapping[int | None, frozenset[str]]  # After each way out but `return`.
     always_needed: frozenset[str]
     shared: frozenset[str]  # With other functions.
@@ -59,10 +60,11 @@ class Fragment:
     def _enter(self, sandbox: Sandbox, cell: CellType, expression: str, name: str) -> Variable:
         role = Symbolic.ARGUMENTS if name in self.reads else None
         try:
-            variable = sandbox.cells.enter(cell, expression, name, role)
+            variable = sandbox.cells.enter(cell, expression, self.labels.get(name, name), role)
         except Abandon as signal:
             signal.place = self.reads[name]
             raise
+        variable.name = name
         variable.place, variable.is_shared = self.writes.get(name), name in self.shared
         return variable
 

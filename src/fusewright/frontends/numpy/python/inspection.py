@@ -262,6 +262,8 @@ def is_stored(owner: Any, name: str) -> bool:
             object.__getattribute__(owner, name)
         except AttributeError:  # An empty slot.
             return False
+    if type(declared).__name__ == "cython_function_or_method":  # Each module has such a type.
+        return True
     return not hasattr(type(declared), "__get__") or is_a(declared, _SILENT_DESCRIPTORS)
 
 

@@ -16,3 +16,4 @@ class Store:
     target: tuple[str, ...]  # Its first arguments, as expressions of the cache entry.
     values: tuple[Any, ...] = ()  # The others, as the clone holds them.
     place: Place | None = None  # What to blame if one of those cannot leave the trace.
+    is_shared: bool = True  # Whether it can be seen once an exception has ended the function.

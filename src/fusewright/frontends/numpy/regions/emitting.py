@@ -116,17 +116,28 @@ class Emitter:
         found: list[ast.stmt] = []
         for statement in statements:
             if type(statement) is not Marker:
+                loop: Any = statement
+                if hasattr(loop, "written_body") and all(map(self._is_idle, loop.body)):
+                    loop.body = loop.written_body
                 for block in blocks_of(statement):
                     block[:] = self._expanded(block, cells)
                 found.append(statement)
-            elif (region := self.regions[statement.number]).parts is not None:
-                found += self._expanded(source.copied(region.parts), cells)
-            elif region.is_idle:
+            elif (region := self.regions[statement.number]).is_idle:
                 found += source.copied(region.statements)
+            elif region.parts is not None:
+                found += self._expanded(source.copied(region.parts), cells)
             else:
                 cells.update(region.variables)
                 found.append(_attempt(statement.number, region))
         return found
+
+    def _is_idle(self, statement: ast.stmt) -> bool:
+        return not any(
+            not self.regions[x.number].is_idle
+            if type(x) is Marker
+            else hasattr(x, "site") and self.is_entering(x.site)
+            for x in ast.walk(statement)
+        )
 
     def _adapt(self, call: ast.Call) -> None:
         name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit, Place
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.programs import Programs
+from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
+from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.regions import calls, emitting, locating, scopes, source, ticks
 from fusewright.frontends.numpy.regions.carving import Carver
@@ -47,6 +49,8 @@ class Splitter:
         self.functions: dict[tuple[int, int], SplitFunction | None] = {}
         self.break_count = self.cut_count = 0
         self.worth = Worth.NO_ARRAYS  # The most that any region has.
+        self._verdicts: deque[Verdict] = deque(maxlen=MAX_ENTRIES)  # Those that have a `form`.
+        self._given = root
         self._root: Any = inspect.unwrap(root, stop=lambda each: not is_a(each, Transparent))
         self._home: FunctionType | None = None  # The function that it runs.
         self._kept: list[Any] = []  # So that no `id` is used again.
@@ -67,10 +71,19 @@ class Splitter:
     def new_programs(self) -> Programs:
         return Programs(inherits=self.inherits)
 
-    def root(self) -> Callable[..., Any]:
-        """What to call in place of the jitted function."""
-        form: Callable[..., Any] = calls.entered_form(self.enter, self._root, ()) or self._root
-        return form
+    def root(self, verdict: Verdict | None = None) -> Callable[..., Any]:
+        """What to call in place of the jitted function. `verdict` keeps it as its `form`."""
+        form: Callable[..., Any] | None = calls.entered_form(self.enter, self._root, ())
+        # The function itself comes back only for want of stack.
+        if verdict and self._given is self._home and form is not self._home:
+            verdict.form = form or self._root
+            self._verdicts.append(verdict)
+        return form or self._root
+
+    def note_change(self) -> None:
+        for verdict in self._verdicts.copy():
+            verdict.form = None
+        self._verdicts.clear()
 
     def falls_short_of(self, worth: Worth) -> bool:
         """Once the root has been called. A generator has then run none of its code."""
@@ -129,7 +142,7 @@ class SplitFunction:
         self.regions: list[Region] = []
         self.breaks: list[Break] = []
         self._sites: list[calls.CallSite] = []
-        self._hoister = Hoister(scope)
+        self.hoister = Hoister(scope)
         self._bindings = _bindings(node.body) + Counter(scopes.parameters_of(node))
         self._version: tuple[CodeType, tuple[Any, ...]] | None = None
         self._other_version = self._version  # With `ticks`, or while it is watched without them.
@@ -174,12 +187,14 @@ class SplitFunction:
     def note_change(self) -> None:
         self.is_idle = all(child.is_idle for child in self._children)
         self._version, self._other_version, self._last = None, None, (None, None)
+        self.splitter.note_change()
 
     def set_watched(self, is_watched: bool) -> None:
         """Its code is made at once, so that a profile does not time that."""
         if is_watched != self._is_watched:
             self._is_watched, self._last = is_watched, (None, None)
             self._version, self._other_version = self._other_version, self._version
+            self.splitter.note_change()
             if is_watched and not self._version:
                 self._emit()
 
@@ -212,7 +227,7 @@ class SplitFunction:
             if log := stats.logger():
                 where = self.code.co_filename, path[-1].lineno, self.code.co_qualname
                 log.info("%s:%d: a break in %s: it %s", *where, signal.cause)
-            self._hoister.isolate(statements, path)
+            self.hoister.isolate(statements, path)
             region.parts = self._carver(region, region.children).carve(statements, region.live)
             region.note_change()
         return True
@@ -254,7 +269,7 @@ class SplitFunction:
             children.append(site)
             return len(self._sites) - 1
 
-        return Carver(self._hoister, add_region, add_call)
+        return Carver(self.hoister, add_region, add_call)
 
 
 def _split_function(splitter: Splitter, function: FunctionType) -> SplitFunction | None:

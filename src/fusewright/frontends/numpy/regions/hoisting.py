@@ -8,12 +8,15 @@
 
 This is A-normal form, made only along the path to the break. A statement that must run in the real
 frame is marked `is_real`. The others may be traced, and are split in turn if that is abandoned.
+A loop keeps its `written_body`, which is quicker to run if none of them is compiled.
 """
 
 from __future__ import annotations
 
 import ast
 import itertools
+import re
+import textwrap
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -31,6 +34,7 @@ from fusewright.frontends.numpy.regions.source import copied
 _Node = TypeVar("_Node", bound=ast.AST)
 
 _WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
+_TEMPORARY = re.compile(r"\$\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,8 @@ class _Slot:
 class Hoister:
     scope: Scope
     _numbers: itertools.count[int] = field(default_factory=itertools.count)
+    labels: dict[str, str] = field(default_factory=dict)
+    """For some temporaries, the user's expression."""
 
     def isolate(self, statements: list[ast.stmt], path: Path) -> None:
         """Replace the first node of `path`, which is one of `statements`."""
@@ -64,6 +70,8 @@ class Hoister:
         statement = path[0]
         inner = next((at for at, x in enumerate(path) if at and isinstance(x, ast.stmt)), None)
         if inner and (blocks := blocks_of(statement)):
+            if isinstance(statement, ast.For | ast.While) and not hasattr(statement, "is_real"):
+                vars(statement)["written_body"] = copied(statement.body)
             self.isolate(next(block for block in blocks if path[inner] in block), path[inner:])
             return [_real(statement)]
         rewrite = _Rewrite(self, statement)
@@ -89,8 +97,12 @@ class Hoister:
         loop.body += copied(rewrite.before)
         return [*rewrite.before, _real(loop)]
 
-    def temporary(self) -> str:
-        return f"${next(self._numbers)}"
+    def temporary(self, value: ast.AST | None = None) -> str:
+        name = f"${next(self._numbers)}"
+        if value:
+            text = _TEMPORARY.sub(lambda x: self.labels.get(x[0], "..."), ast.unparse(value))
+            self.labels[name] = textwrap.shorten(text, 60, placeholder=" ...")
+        return name
 
 
 class _Rewrite:
@@ -123,7 +135,7 @@ class _Rewrite:
         """`x[i] += f()` reads `x[i]` before it calls `f`."""
         if statement.value not in path:
             return [_real(statement)]
-        target, name = statement.target, self._hoister.temporary()
+        target, name = statement.target, self._hoister.temporary(statement.target)
         for slot in _operands(target):
             self._stabilize(slot)
         read = copied(target)
@@ -161,7 +173,7 @@ class _Rewrite:
             case ast.Compare(_, [_, _, *_]):
                 self._hoist_operands(_operands(test))
                 return test
-        self.before.append(_assign(name := self._hoister.temporary(), test))
+        self.before.append(_assign(name := self._hoister.temporary(test), test))
         return _load(name, test)
 
     def _descend(self, slot: _Slot, path: Path) -> None:
@@ -172,7 +184,7 @@ class _Rewrite:
             for earlier in slots[:at]:
                 self._stabilize(earlier)
             slot = slots[at]
-        node, name = path[-1], self._hoister.temporary()
+        node, name = path[-1], self._hoister.temporary(_as_value(path[-1]))
         outer, self._held = self._held, []
         if self._is_expanded(node):
             self._expand(node, name)
@@ -211,7 +223,7 @@ class _Rewrite:
 
     def _expand_comprehension(self, node: ast.ListComp, name: str) -> None:
         targets = sorted(set().union(*(killed_by(each.target) for each in node.generators)))
-        renamed = {target: self._hoister.temporary() for target in targets}
+        renamed = {target: self._hoister.temporary(ast.Name(target)) for target in targets}
         outside = set(ast.walk(node.generators[0].iter))
         for each in ast.walk(node):
             if isinstance(each, ast.Name) and each not in outside:
@@ -249,7 +261,8 @@ class _Rewrite:
             for part in _operands(node):
                 self._stabilize(part)
         elif not self._is_stable(node):
-            self.before.append(_assign(name := self._hoister.temporary(), _as_value(node)))
+            name = self._hoister.temporary(value := _as_value(node))
+            self.before.append(_assign(name, value))
             self._held.append(name)
             slot.put(_like_operand(node, _load(name, node)))
 

@@ -80,7 +80,7 @@ class Region(Dispatcher):
 
     def _install(self) -> None:
         if self.parts is None and not self.is_idle:
-            self.switch.cell_contents = self._variants.routine(self._miss, None)
+            self.switch.cell_contents = self._variants.routine(self._miss)
 
     def _miss(self, tried: Entries, cells: tuple[CellType, ...], kwargs: dict[str, Any]) -> Any:
         self._payback.note_miss()
@@ -159,7 +159,8 @@ class Region(Dispatcher):
     def _place_of_change(self, old: Guards, new: Guards, fragment: Fragment) -> Place | None:
         """Where it specializes the first value that differs between two traces."""
         labels = (label for label, _ in new.changed_since(old))
-        places = (new.places.get(label) or fragment.reads.get(label) for label in labels)
+        reads = {fragment.labels.get(name, name): place for name, place in fragment.reads.items()}
+        places = (new.places.get(label) or reads.get(label) for label in labels)
         return next(filter(None, places), None)
 
     def _make_fragment(self) -> Fragment:
@@ -186,6 +187,7 @@ class Region(Dispatcher):
             FunctionType(code, owner.globals, None, None, (CellType(),) * len(self.variables)),
             reads={scope.mangled(x): read.get(x, first) for x in inputs | {"__class__"}},
             writes={scope.mangled(name): place for name, place in writes.items()},
+            labels=owner.hoister.labels,
             returns=max(returns, default=last),
             needed={code: mangled(names) for code, names in exits.items()},
             always_needed=mangled(live.always),

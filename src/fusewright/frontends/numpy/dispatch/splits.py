@@ -1,0 +1,101 @@
+"""What a jitted function runs when no trace holds for the whole call, and what it says of that."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusewright.errors import FallbackWarning
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.dispatch.programs import Programs
+from fusewright.frontends.numpy.dispatch.recursion import Fallback
+from fusewright.frontends.numpy.guards.entries import Verdict
+from fusewright.frontends.numpy.recording import message
+from fusewright.frontends.numpy.regions.functions import Splitter
+from fusewright.frontends.numpy.regions.worth import Worth
+
+_NO_SOURCE = (
+    "The rest of it would compile if it were in a file or a notebook that is unchanged since it "
+    "ran, and did not use `exec` or `f_locals`."
+)
+_HAS_SCHEDULE = "A function that has a `schedule` is not split into regions."
+
+
+class Expectation(NamedTuple):
+    """A function that is split gets a warning unless some region has this `worth`."""
+
+    worth: Worth
+    remedy: str
+
+
+SOME_ARRAY_WORK = Expectation(
+    Worth.TOO_LITTLE,
+    "No other line has array work that compiles: put `jit` on the function that does the "
+    "arithmetic, and give that plain NumPy arrays of numbers.",
+)
+SOME_KERNEL = Expectation(
+    Worth.PAYS, "Keep that value the same between calls, or use it only with arrays."
+)
+
+
+class Splits:
+    def __init__(self, function: Callable[..., Any], programs: Programs, strict: bool) -> None:
+        self._function, self._programs, self._strict = function, programs, strict
+        self._fallback = Fallback(function)
+        self._splitters: dict[Hashable, Splitter] = {}
+        self._on_trial: dict[Splitter, tuple[Abandon, Expectation]] = {}  # Until each has run.
+        self._warned: set[str] = set()
+        self._last: Splitter | None = None
+
+    @property
+    def plain(self) -> Callable[..., Any] | None:
+        """What it would `choose` for `Verdict.UNCOMPILED`, if that is always the same."""
+        return None if self._fallback.may_recur else self._function
+
+    def split(self, signal: Abandon, operands: list[Any], expectation: Expectation) -> Verdict:
+        """The verdict on calls that are abandoned as the one with these `operands` was."""
+        if self._strict:
+            raise signal.error_type(message(signal, self._function))
+        if self._programs.schedule:
+            return self._warn(signal, _HAS_SCHEDULE)
+        # Arrays of another kind break at every op, which must not cost the usual kind.
+        key = frozenset(map(_kind_of_array, operands)) - {None}
+        new = Splitter(self._function, self._programs.inherits)
+        if not (splitter := self._splitters.setdefault(key, new)).start(signal):
+            return self._warn(signal, _NO_SOURCE)
+        self._on_trial[splitter], self._last = (signal, expectation), splitter
+        return Verdict(splitter)
+
+    def choose(self, verdict: Verdict) -> Callable[..., Any]:
+        """What is to make the call. For one that has missed, the latest regions do."""
+        if not (splitter := self._last if verdict is Verdict.MISS else verdict.splitter):
+            return self._fallback.running(self._function)
+        if splitter in self._on_trial:
+            return functools.partial(self._try_out, splitter)
+        is_direct = verdict.splitter and not self._fallback.may_recur
+        return self._fallback.running(splitter.root(verdict if is_direct else None))
+
+    def _try_out(self, splitter: Splitter, /, *args: Any, **kwargs: Any) -> Any:
+        """The first run of its regions shows whether there is anything to warn of."""
+        trial = self._on_trial.pop(splitter, None)
+        result = self._fallback.running(splitter.root())(*args, **kwargs)
+        if trial and splitter.falls_short_of(trial[1].worth):
+            self._warn(trial[0], trial[1].remedy)
+        return result
+
+    def _warn(self, signal: Abandon, remedy: str) -> Verdict:
+        if (text := message(signal, self._function)) not in self._warned:
+            warning = f"{text}. It runs uncompiled. {remedy}"
+            warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
+            self._warned.add(text)
+        return Verdict.UNCOMPILED
+
+
+def _kind_of_array(value: Any) -> object:
+    if (kind := type(value)) is np.ndarray:
+        return value.dtype.kind in "biufc" and value.dtype.isnative
+    return kind if hasattr(kind, "__array__") and not issubclass(kind, np.generic) else None
