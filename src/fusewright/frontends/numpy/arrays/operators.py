@@ -377,6 +377,8 @@ def _check(trace: Trace, x: Array | Symbol, answer: bool | None, may_guess: bool
     value = python_numbers.truth(trace, x)
     if known := trace.elements(value, is_needed=answer is None):
         return bool(known[0])
+    if may_guess or answer is not None:
+        checks.prefer_a_break(trace)
     if may_guess:
         answer = checks.guess(trace, value)
     if answer is None:

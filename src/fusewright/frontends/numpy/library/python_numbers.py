@@ -28,7 +28,7 @@ from fusewright.frontends.numpy.library.operands import (
     traced_value,
 )
 from fusewright.frontends.numpy.library.registry import FUNCTIONS, records
-from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record import checks, sizes
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
@@ -192,6 +192,8 @@ def call(trace: Trace, function: Any, /, *args: Operand, **kwargs: Operand) -> A
         number = trace.as_number(args[0])  # It may be wanted as a size.
         if not comes_from_arrays(number):
             return trace.evaluate(function, number)
+    if function not in (bool, math.isclose):
+        checks.prefer_a_break(trace)
     if function is math.isclose and len(args) == 2 and {"rel_tol", "abs_tol"}.issuperset(kwargs):
         return of_value(tape, _is_close(trace, *args, **kwargs))
     if function is round and len(args) == 2 and _is_element(args[0]) and not kwargs:

@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -346,6 +347,8 @@ class Sandbox:
     def _clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name
         code = function.__code__
+        if inspect.iscoroutinefunction(function):  # Python warns of one that is dropped.
+            raise self.trace.abandon(f"calls {source.label}, which is a coroutine function")
         self.guards.require_identical(f"{name}.__code__", code, f"the code of {source.label}")
         if not self.guards.is_constant(name):  # A function's globals cannot be replaced.
             self.guards.require_identical(f"{name}.__globals__", function.__globals__, source.label)

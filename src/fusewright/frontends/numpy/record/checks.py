@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
+from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import ops
 
 _MAX_GUESSES = 4  # Each may double the traces.
+_ELEMENTS_PER_BREAK = 4096  # So many are copied in the time that one takes.
 
 _NEGATIONS = "logical_not", "invert"
 # By the truth that is required of the result, the ops whose operands must all have that truth.
@@ -27,6 +32,13 @@ def require(tape: Tape, x: Value, truth: bool) -> None:
             pending += reversed(parts)
         else:
             tape.require(x, truth)
+
+
+def prefer_a_break(trace: Trace) -> None:
+    """A check that fails must have written nothing, so one that follows a write costs a copy."""
+    written = (math.prod(map(sizes.example, root.shape)) for root in trace.memory.written)
+    if trace.is_region and sum(written) > _ELEMENTS_PER_BREAK:
+        raise Abandon("tests a value after it has written to a large array", needs_values=True)
 
 
 def guess(trace: Trace, x: Value) -> bool | None:

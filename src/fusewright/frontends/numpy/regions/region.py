@@ -21,7 +21,7 @@ from fusewright.frontends.numpy.recording import Recording, record
 from fusewright.frontends.numpy.regions import scopes
 from fusewright.frontends.numpy.regions.liveness import Live, live_before
 from fusewright.frontends.numpy.regions.locating import place_of_node
-from fusewright.frontends.numpy.regions.worth import Worth, worth_of
+from fusewright.frontends.numpy.regions.worth import Worth, may_come_to_pay, worth_of
 from fusewright.runtime import stopwatch
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class Region(Dispatcher):
         self.switch = CellType(lambda *cells: self._miss((), cells, {}))
         self._fragment: Fragment | None = None
         self._continuation: tuple[CodeType, Any] | None = None
+        self._has_promise = False  # Whether a trace has paid, or would with larger arrays.
         self._idle_runs = self._failures = 0
 
     def note_change(self) -> None:
@@ -118,7 +119,9 @@ class Region(Dispatcher):
         if isinstance(outcome, str):
             self._fruitless_misses, worth = 0, worth_of(trace)
             self.worth, splitter = max(worth, self.worth or worth), self.owner.splitter
-            splitter.worth = max(splitter.worth, worth)
+            self._has_promise |= worth is Worth.PAYS or may_come_to_pay(trace, worth)
+            least = Worth.TOO_LITTLE if self._has_promise else Worth.NO_ARRAYS
+            splitter.worth = max(splitter.worth, worth, least)
             if worth is Worth.PAYS:
                 try:
                     entry = self._compile(recording, outcome)
@@ -126,7 +129,7 @@ class Region(Dispatcher):
                     return self._give_up(recording.placed(limit))
                 self._remember(trace.guards, entry, cells, {})
                 return entry(cells, {})
-            note = self._note_idle_run if self.worth is Worth.NO_ARRAYS else None
+            note = None if self._has_promise else self._note_idle_run
         elif isinstance(outcome, Failure):
             self._failures += 1
             return self._give_up(outcome) if self._failures > _MAX_FAILURES else Verdict.UNCOMPILED
@@ -143,7 +146,7 @@ class Region(Dispatcher):
     def _note_idle_run(self) -> None:
         """Its guards may take far longer than it does."""
         self._idle_runs += 1
-        if self._idle_runs == _IDLE_RUNS and self.worth is Worth.NO_ARRAYS and self.parts is None:
+        if self._idle_runs == _IDLE_RUNS and not self._has_promise and self.parts is None:
             self.retire()
 
     def _give_up(self, signal: Abandon) -> Verdict:

@@ -10,16 +10,18 @@ from fusewright import budget
 from fusewright.frontends.numpy.effort import sampled_ops
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Trace
-from fusewright.ir import ops
+from fusewright.ir import Fusion, ops
 
 # In microseconds, of a warm call.
-_CALL = 0.9
-_GUARD = 0.012
+_CALL = 0.5  # More than it takes to decline, since the guards run in any case.
+_GUARD = 0.015
 _HOST_OP = 2.5  # More than NumPy's own call, with the kernel that it cuts off.
 _KERNEL = 0.15
 _SAVED_SHARE = 0.5  # Of the time that NumPy spends on elements.
 
-_FREE = ops.full, ops.cast, ops.forbid  # NumPy mostly does these within another call, or lazily.
+# NumPy mostly does these within another call, or lazily.
+_FREE = ops.full, ops.cast, ops.forbid, Fusion.add_output
+_NO_GAIN = *_FREE, ops.host_call
 _CUTS = ops.reduce, ops.matmul, ops.welford, ops.arg_reduce, ops.grouped_reduce
 _MAX_GROWTH = 1 << 12
 
@@ -45,6 +47,8 @@ def worth_of(trace: Trace) -> Worth:
     if trace.is_on_gpu:
         return Worth.PAYS
     fixed, growing, has_arrays = _balance(trace)
+    if not has_arrays:  # It would be retired, and then cost nothing.
+        fixed -= _CALL + _GUARD * len(trace.guards.checks)
     if fixed + growing > 0:
         return Worth.PAYS
     if growing and has_arrays:
@@ -52,9 +56,19 @@ def worth_of(trace: Trace) -> Worth:
     return Worth.TOO_LITTLE if has_arrays else Worth.NO_ARRAYS
 
 
+def may_come_to_pay(trace: Trace, worth: Worth) -> bool:
+    """Whether a region that does not pay might do so with other sizes."""
+    if all(function in _NO_GAIN for function, _, _ in sampled_ops(trace.unrolled)):
+        return False
+    return worth is not Worth.NO_ARRAYS or any(map(_has_one_element, trace.memory.roots))
+
+
+def _has_one_element(array: Any) -> bool:
+    return bool(array.shape) and all(type(size) is int and size <= 1 for size in array.shape)
+
+
 def _balance(trace: Trace) -> _Balance:
-    fixed, growing, has_arrays = -_CALL - _GUARD * len(trace.guards.checks), 0.0, False
-    fixed += trace.spared
+    fixed, growing, has_arrays = trace.spared - _CALL, 0.0, False
     for function, elements, count in sampled_ops(trace.unrolled):
         has_arrays |= elements > 1
         if function is ops.host_call:
