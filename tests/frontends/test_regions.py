@@ -17,7 +17,6 @@ import warnings
 import weakref
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import fusewright as fw
@@ -265,9 +264,14 @@ class Derived(Base):
         return super().scaled(self.__last + __first) + 1
 
 
-def with_a_query(x):
-    limit = (x * 2 + 1).mean() / 4  # noqa: F841
-    return len(pd.DataFrame({"a": x}).query("a > @limit"))
+def test_a_library_that_reads_the_frame_finds_its_variable():
+    pd = pytest.importorskip("pandas")
+
+    def count(x):
+        limit = (x * 2 + 1).mean() / 4  # noqa: F841
+        return len(pd.DataFrame({"a": x}).query("a > @limit"))
+
+    agree(count, X, kernels=1)
 
 
 @pytest.mark.parametrize(
@@ -280,7 +284,6 @@ def with_a_query(x):
         (with_nonlocal, (X,)),
         (with_locals, (X,)),
         (Derived().scaled, (X,)),
-        (with_a_query, (X,)),
     ],
 )
 def test_variables_are_as_in_python(function, args):

@@ -17,7 +17,7 @@ import pytest
 import fusewright as fw
 from fusewright.frontends.numpy.python import probes
 from fusewright.frontends.numpy.recording import Recording
-from tests.frontends.compare import assert_same, check, uniform
+from tests.frontends.compare import assert_same, breaking, check, uniform
 
 X = uniform(5)
 
@@ -255,7 +255,7 @@ def test_a_recursion_that_falls_back_is_as_deep_too():
         def up(self, x, *, top=700):
             return x if x[0] >= top else self.up(x + 1)
 
-    with pytest.warns(fw.FallbackWarning, match="branches"):
+    with breaking("branches"):
         assert [Chain().up(np.zeros(1))[0] for _ in range(2)] == [700, 700]
 
 
