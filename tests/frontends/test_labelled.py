@@ -213,6 +213,19 @@ def test_data_arrays(evaluator, source):
     check(source, field(), field().mean())
 
 
+def test_xarrays_where(evaluator):
+    def choices(x, y):
+        return xr.where(y > 1, x, y * 2), xr.where(x > 1, x, 0)
+
+    def signs(x):
+        return xr.where(x > 1, 1, -1.5)
+
+    compare(fw.jit(choices, strict=True), field(units="K"), field("yx", name="p", units="Pa"))
+    compare(fw.jit(signs, strict=True), field(units="K").drop_vars(["x", "y"]))
+    with pytest.raises(fw.UnsupportedError, match="attrs of a coordinate"):
+        fw.jit(signs, strict=True)(field())
+
+
 def test_the_variables_of_a_dataset(evaluator):
     air = xr.Dataset({"t": field(units="K"), "q": field("y", seed=1)})
     check("x.t * x['q'] / (1 + x.y), x.q, x['t'].values * 2", air)
@@ -303,6 +316,13 @@ class Prices(pd.Series):
 )
 def test_what_is_left_to_the_library(source, x, cause):
     check_break(source, x, cause=cause)
+
+
+def test_what_pandas_gives_to_numexpr_is_left_to_it(monkeypatch):
+    monkeypatch.setattr(pd.core.computation.expressions, "NUMEXPR_INSTALLED", True)
+    monkeypatch.setattr(pd.core.computation.expressions, "_MIN_ELEMENTS", 9)
+    check("x * 2.5", series(9, "f4"))
+    check_break("x * 2.5", series(10, "f4"), cause="numexpr")
 
 
 # Copy-on-write.

@@ -22,6 +22,7 @@ The last four import their library, and are imported when a trace first meets on
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.labelled.labels import Labels
@@ -30,7 +31,9 @@ from fusewright.frontends.numpy.labelled.objects import Labelled
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
 
-__all__ = ["Labelled", "check_stores", "enter"]
+__all__ = ["Labelled", "check_stores", "enter", "function_for"]
+
+_OLDEST_XARRAY = 2025, 11
 
 
 def enter(sandbox: Sandbox, value: Any, name: str) -> Labelled | None:
@@ -41,6 +44,15 @@ def enter(sandbox: Sandbox, value: Any, name: str) -> Labelled | None:
     labels = sandbox.trace.models.setdefault(Labels, Labels(sandbox))
     labels.add(name, value)
     return proxy._of(sandbox.trace, name)
+
+
+def function_for(value: Any) -> Callable[..., Any] | None:
+    """What to call, with the trace and the arguments, in place of a function of xarray's."""
+    if _is_one_of(value, "xarray", "where") and _version("xarray") >= _OLDEST_XARRAY:
+        from fusewright.frontends.numpy.labelled.data_arrays import where
+
+        return where
+    return None
 
 
 def check_stores(sandbox: Sandbox) -> None:
@@ -54,16 +66,16 @@ def _proxy_class(kind: type) -> type[Labelled] | None:
         from fusewright.frontends.numpy.labelled import frames, series
 
         return series.SeriesProxy if kind.__name__ == "Series" else frames.FrameProxy
-    if _is_one_of(kind, "xarray", "DataArray", "Dataset") and _version("xarray") >= (2025, 11):
+    if _is_one_of(kind, "xarray", "DataArray", "Dataset") and _version("xarray") >= _OLDEST_XARRAY:
         from fusewright.frontends.numpy.labelled.data_arrays import DataArrayProxy, DatasetProxy
 
         return DataArrayProxy if kind.__name__ == "DataArray" else DatasetProxy
     return None
 
 
-def _is_one_of(kind: type, library: str, *names: str) -> bool:
+def _is_one_of(value: Any, library: str, *names: str) -> bool:
     declared = getattr(sys.modules.get(library), "__dict__", {})
-    return any(declared.get(name) is kind for name in names)
+    return any(name in declared and declared[name] is value for name in names)
 
 
 def _version(library: str) -> tuple[int, ...]:

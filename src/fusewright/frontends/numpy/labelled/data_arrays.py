@@ -240,7 +240,7 @@ class DataArrayProxy(Labelled):
         return self._applied(lambda x, y: self._choose(x == x, x, y), self, value)
 
     def _choose(self, cond: Any, x: Any, y: Any) -> Any:
-        if x.dtype.kind == "b" or y.__class__ is bool or getattr(y, "dtype", None) == np.bool_:
+        if any(z.__class__ is bool or getattr(z, "dtype", None) == np.bool_ for z in (x, y)):
             raise self._refusal("a choice of booleans")  # With numbers, xarray makes objects.
         return self._numpy(np.where, cond, x, y)
 
@@ -263,6 +263,24 @@ class DatasetProxy(Labelled):
 
     def _member(self, name: str) -> Any:
         return self[name]
+
+
+def where(trace: Trace, /, *args: Any, **kwargs: Any) -> DataArrayProxy:
+    """`xr.where`. Its result and the result's coordinates get the attrs of its second argument."""
+    given = [x for x in args if type(x) is DataArrayProxy]
+    if len(args) != 3 or kwargs or not given:
+        raise trace.abandon("calls xarray.where with arguments that are not modelled")
+    first, chosen, labels = given[0], args[1], given[0]._labels
+    operands, dims, changes = first._aligned(args)
+    own = chosen._origins if type(chosen) is DataArrayProxy else ()
+    for origin in changes["_origins"]:
+        if origin not in own:
+            labels.owners[origin.owner] = _dicts_of
+            arrays = (labels.read(x.expression) for x in (origin, *own))
+            if labels.ask(labels.call(_loses_attrs, *arrays), origin.owner, "has other attrs"):
+                raise trace.abandon("calls xarray.where, which drops the attrs of a coordinate")
+    data = first._attempt("xarray.where", first._choose, *operands)
+    return first._derived(data, dims, chosen._attrs() if own else None, **changes)
 
 
 def _take(owner: Labelled, table: str, key: Any) -> DataArrayProxy:
@@ -307,6 +325,11 @@ def _dicts_of(owner: Any) -> list[Any]:
     else:
         variables = [owner.variable, *owner._coords.values()]
     return [each for x in variables for each in (x.attrs, x.encoding)]
+
+
+def _loses_attrs(array: Any, *kept: Any) -> bool:
+    described = (name for name, coordinate in array._coords.items() if coordinate.attrs)
+    return not all(any(name in x._coords for x in kept) for name in described)
 
 
 def _common_attrs(left: dict[Any, Any], right: dict[Any, Any]) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.core.computation import expressions
 
-from fusewright.frontends.numpy.arrays.proxies import ArrayProxy, specialized
+from fusewright.frontends.numpy.arrays.proxies import ArrayProxy, ElementProxy, specialized
 from fusewright.frontends.numpy.labelled import arithmetic
 from fusewright.frontends.numpy.labelled.objects import (
     ARITHMETIC,
@@ -269,7 +269,8 @@ class Table(Labelled):
 
     def _do_clip(self, lower: Any = None, upper: Any = None) -> Self:
         bounds = [x for x in (lower, upper) if x is not None]
-        are_numbers = all(map(is_number, bounds))
+        # For a NaN, pandas may return the object itself.
+        are_numbers = all(is_number(x) and (type(x) is ElementProxy or x == x) for x in bounds)
         if not bounds or not are_numbers or any(x.dtype.kind not in "iuf" for x in self._blocks()):
             raise self._refusal("these bounds of .clip")
         if len(bounds) == 2 and lower > upper:

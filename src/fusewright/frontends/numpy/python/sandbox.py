@@ -287,6 +287,9 @@ class Sandbox:
             return functools.partial(holders.call, self.trace, value, recorder)
         if replacement := REPLACEMENTS.get(id(value)):
             return functools.partial(replacement, self)
+        if function := labelled.function_for(value):
+            self.guards.require_identical(source.name, value)
+            return functools.partial(function, self.trace)
         if is_declared(value):
             return functools.partial(self._call_declared, value)
         if inspection.is_user_function(value):
