@@ -402,6 +402,32 @@ def test_a_kernel_s_time_is_divided_among_its_lines():
     assert line_of(p, "e = e - 1").mark == "compiled if reached"
 
 
+def test_a_line_that_a_return_may_pass_over():
+    def early(x):
+        if x.ndim == 1:
+            return x * x + 1
+        return x - 1
+
+    with fw.profile() as p:
+        fw.jit(early)(uniform(9))
+    assert list(marks(p, early).values()) == ["compiled", "compiled", "compiled if reached"]
+
+
+def test_the_source_of_a_function_that_is_not_traced_is_left_out():
+    with fw.profile() as p:
+        fw.jit(np.hanning)(9)
+        fw.jit(np.identity)(3)
+    assert p.lines == fw.explain(np.identity, 3).lines == []
+
+
+def test_a_profile_causes_no_trace_of_a_function_that_calls_a_jitted_one():
+    compiled, x = fw.jit(lambda x: jitted_whole(x) * 2), uniform(9)
+    expected, before = compiled(x), fw.stats().traces
+    with fw.profile():
+        assert_same(compiled(x), expected)
+    assert fw.stats().traces == before
+
+
 def test_once_it_is_closed_a_split_function_runs_as_before():
     def python_calls():
         names = []

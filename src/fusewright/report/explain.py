@@ -71,7 +71,7 @@ def report_on(
     fusion, values, schedule = captured(fn, recording)
     with compiling():
         steps = _steps(programs := [plan(fusion, values, machine, schedule)])
-    if function and definition:
+    if function and definition and not marks.is_built_in(steps):
         marks.mark_whole(listing, function.__code__, definition.node, skipped=skipped)
     marks.mark_steps(listing, steps, 0)
     return Report(name, programs, [Section(0, "", steps)], listing, machine)

@@ -11,6 +11,7 @@ from fusewright.frontends.numpy import abandon
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.regions import calls, locating
 from fusewright.frontends.numpy.regions.carving import Marker
+from fusewright.frontends.numpy.regions.emitting import exits_of
 from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.region import Region
 from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of
@@ -64,6 +65,11 @@ def numbers_of(statement: Any) -> set[int]:
     parts = (x for part in header_of(statement) for x in ast.walk(part) if hasattr(x, "lineno"))
     spans = (range(x.lineno, x.end_lineno + 1) for x in list[Any](parts))
     return {statement.lineno}.union(*spans)
+
+
+def is_built_in(steps: Sequence[Step]) -> bool:
+    """Whether they are those of a library's function that is known by name, and not traced."""
+    return bool(steps) and not any(step.places for step in steps)
 
 
 def mark_whole(
@@ -199,8 +205,7 @@ def _mark_compiled(
     skipped: Collection[ast.stmt] | None,
     region: int,
 ) -> None:
-    arms = (arm for statement in statements_in(statements) for arm in _arms_of(statement))
-    in_doubt = {x for arm in arms for x in statements_in(arm)} if skipped is None else set()
+    in_doubt = set(_conditional(statements)) if skipped is None else set()
     for statement in statements_in(statements):
         for line in _lines_of(listing, code, statement):
             if statement not in (skipped or ()) and not _is_hoisted(statement):
@@ -208,10 +213,16 @@ def _mark_compiled(
                 line.regions.add(region)
 
 
-def _arms_of(statement: ast.stmt) -> list[list[ast.stmt]]:
-    if isinstance(statement, ast.If | ast.Match):
-        return blocks_of(statement)
-    return [handler.body for handler in getattr(statement, "handlers", ())]
+def _conditional(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Those in an arm or a handler, and those that a jump may pass over."""
+    for at, statement in enumerate(statements):
+        handlers = [handler.body for handler in getattr(statement, "handlers", ())]
+        for block in blocks_of(statement):
+            is_arm = isinstance(statement, ast.If | ast.Match) or block in handlers
+            yield from statements_in(block) if is_arm else _conditional(block)
+        if exits_of([statement]):
+            yield from statements_in(statements[at + 1 :])
+            return
 
 
 def _lines_of(listing: Listing, code: CodeType, statement: ast.stmt) -> list[Line]:

@@ -59,7 +59,7 @@ def _home_of(activity: Activity, listing: Listing, first_lines: dict[Jitted, Lin
     if is_compiling or activity == MEASURING:
         return "tracing and compiling" if is_compiling else "the profile's own clocks"
     if type(owner) is Jitted:
-        return first_lines.get(owner) or f"calling {name_of(owner)}, which has no source"
+        return first_lines.get(owner) or f"in {name_of(owner)}, at no line of its own"
     if region is not None:
         number = next(marks.statements_in(owner.regions[region].statements)).lineno
     return listing.line(owner.code.co_filename, number)
@@ -71,13 +71,15 @@ def _mark_jitted(
     """Those that have run whole. Returns the `def` of each, which has the cost of its calls."""
     owners = dict.fromkeys(x.owner for x in activities)
     split = {id(x.code) for x in owners if type(x) is SplitFunction}
-    compiled, first_lines = {x.owner for x in runs}, {}
+    steps, first_lines = defaultdict[object, list[Step]](list), {}
+    for activity, own_runs in runs.items():
+        steps[activity.owner] += (step for step, _ in own_runs)
     for jitted in (x for x in owners if type(x) is Jitted):
-        function = marks.function_of(jitted)
+        function = None if marks.is_built_in(steps[jitted]) else marks.function_of(jitted)
         if function and (definition := source.definition_of(function)):
             code, node = function.__code__, definition.node
             first_lines[jitted] = listing.line(code.co_filename, node.lineno)
-            if jitted in compiled:
+            if steps[jitted]:
                 marks.mark_whole(listing, code, node, skipped=None)
             elif id(code) not in split:
                 marks.mark_uncompiled(listing, code, node)
