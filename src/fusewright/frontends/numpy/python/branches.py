@@ -68,9 +68,11 @@ def _is_test(instruction: Instruction) -> bool:
 
 def _answer_at(listing: list[Instruction], at: int, names: frozenset[str] = frozenset()) -> Truth:
     """For the value that is on top of the stack at this position."""
+    # From 3.12, `a and b` tests a copy of `a`.
+    copies = 2 if (listing[at - 1].name, listing[at - 1].argument) == ("COPY", 1) else 1
     returns = {
-        truth: _can_return(listing, _State(at, (truth,), frozenset((x, truth) for x in names)))
-        for truth in (False, True)
+        x: _can_return(listing, _State(at, (x,) * copies, frozenset((name, x) for name in names)))
+        for x in (False, True)
     }
     return None if returns[True] == returns[False] else returns[True]
 
@@ -197,6 +199,8 @@ def _after(
         items[-1], items[-depth] = items[-depth], items[-1]
     elif name == "POP_TOP":
         items.pop()
+    elif name == "LOAD_CONST" and type(instruction.operand) is bool:  # 3.14 inlines `all`.
+        items.append(instruction.operand)
     elif name == "WITH_EXCEPT_START":  # Few context managers swallow an error.
         items.append(False)
     elif accesses := cpython.variable_accesses(instruction):
