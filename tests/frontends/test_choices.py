@@ -1,5 +1,6 @@
 """Python's `max` and `min` of numbers from arrays, whose result has the type of the winner."""
 
+import io
 import math
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import fusewright as fw
 from fusewright.frontends.numpy import capture
 from fusewright.ir import evaluate
-from tests.frontends.compare import check, compare, host_ops, uniform
+from tests.frontends.compare import assert_same, check, compare, host_ops, uniform
 from tests.frontends.test_checks import function_of, kernel_runs
 from tests.frontends.test_computed_numbers import sweep
 
@@ -96,3 +97,22 @@ def test_a_loop_carries_a_choice():
 def test_a_use_that_shows_the_type_is_not_traced(use):
     with pytest.raises(fw.UnsupportedError, match="whose type depends"):
         fw.jit(function_of(f"top = max(x.max(), 1)\nreturn {use}"), strict=True)(uniform(3))
+
+
+def test_a_choice_and_a_check_live_among_breaks():
+    def f(x, stream):
+        y = np.exp(x) * 2 + x
+        assert y.min() > 0 or y.max() < 0
+        top = max(y.max(), 4)
+        print(type(top), file=stream)
+        return np.sin(y) / top + y, top
+
+    compiled, x = fw.jit(f), uniform(5000)
+    for given in (x, x / 9, x - 9, x):
+        ours, theirs, before = io.StringIO(), io.StringIO(), fw.stats().kernel_runs
+        assert_same(compiled(given, ours), f(given, theirs))
+        assert ours.getvalue() == theirs.getvalue()
+        assert fw.stats().kernel_runs >= before + 2
+    with pytest.raises(AssertionError):
+        compiled(x - 2, ours)
+    assert ours.getvalue() == theirs.getvalue()
