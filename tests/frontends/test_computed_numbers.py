@@ -121,6 +121,14 @@ def test_kernels_compute_them():
         assert_fails_alike(compiled, np.array([first, 1.0, 2.0]))
 
 
+def test_map_calls_as_the_function_would():
+    def f(x):
+        low, high = map(float, (x.min(), x.max()))
+        return (x - low) / (high - low), [*map(math.floor, x[:2])], [*map(np.float32, x[:2])]
+
+    check(f, uniform(9))
+
+
 def test_the_logarithm_of_a_power_is_whole():
     def f(x):
         return math.log10(x[0]), math.log2(x[1])

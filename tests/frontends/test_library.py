@@ -153,7 +153,7 @@ FALLBACKS = {
     **({"x.astype(np.longdouble)": "dtype"} if np.dtype(np.longdouble) != np.float64 else {}),
     "x.sum(dtype=object)": "object",
     "x.ravel('k')": "may or may not be a view",
-    "list(map(np.float32, x))": "an array",
+    "sorted(y, key=np.float32)": "an array",
     "x if float(x.sum()) > 0 else y": "branches on the values",
     "[1, 2][i.sum().item() % 2]": "computed from the values",
     "np.ndarray(3, float, y)": "numpy.ndarray",

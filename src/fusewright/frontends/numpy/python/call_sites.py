@@ -4,7 +4,7 @@
 So a call of such a class goes to the class's recorder. A call of a stand-in for a Python function
 goes straight to the clone, so that recursion takes no more of any stack than it does untraced.
 `len`, `int` and the functions of `math` would have to specialize a number, and here give a proxy.
-`all` and `any` would have to branch.
+`all` and `any` would have to branch. `map` calls what a call instruction would.
 """
 
 from __future__ import annotations
@@ -46,6 +46,8 @@ def resolve(sandbox: Sandbox, callee: Any) -> Any:
         return functools.partial(_inquire, callee)
     if id(callee) in _NUMERIC:
         return functools.partial(_compute, callee)
+    if callee is map:
+        return functools.partial(_map, sandbox)
     if callee is all or callee is any:
         return functools.partial(_quantify, callee)
     return _length if callee is len else callee
@@ -68,6 +70,13 @@ def _length(*args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and type(args[0]) is StandIn and source_of(args[0]).lazy and not kwargs:
         return source_of(args[0]).lazy.len()
     return caught.call_builtin(len, *args, **kwargs)
+
+
+def _map(sandbox: Sandbox, /, *args: Any, **kwargs: Any) -> Any:
+    """A stand-in is left as it is, since it counts the calls that come through C."""
+    if args and type(args[0]) is not StandIn:
+        args = resolve(sandbox, args[0]), *args[1:]
+    return caught.call_builtin(map, *args, **kwargs)
 
 
 def _quantify(function: Any, items: Any, /) -> Any:
