@@ -558,6 +558,48 @@ def test_globals_that_are_also_a_dict(order):
         assert (ours.calls, mine["calls"]) == (theirs.calls, other["calls"])
 
 
+# Finalizers.
+
+
+@pytest.mark.parametrize("home", ["attribute", "slot", "short", "long", "dict", "global", "cell"])
+@pytest.mark.filterwarnings("ignore::fusewright.FallbackWarning")
+def test_a_finalizer_runs_at_the_store_that_drops_its_object(home):
+    counter, held = Box(deaths=0), None
+    box, slotted, short, long, table = Box(), Slotted(0), [0], [0] * 30, dict.fromkeys(range(30))
+
+    class Mortal:
+        def __del__(self):
+            counter.deaths += 1
+
+    def put(value):
+        global _held
+        nonlocal held
+        match home:
+            case "attribute":
+                box.x = value
+            case "slot":
+                slotted.x = value
+            case "short":
+                short[0] = value
+            case "long":
+                long[5] = value
+            case "dict":
+                table[5] = value
+            case "global":
+                _held = value
+            case "cell":
+                held = value
+
+    @fw.jit
+    def step(x):
+        put(None)
+        return x + counter.deaths
+
+    for make, deaths in (Box, 0), (Mortal, 1), (Box, 1), (Mortal, 2):
+        put(make())
+        assert_same(step(X), X + deaths)
+
+
 # Host functions.
 
 

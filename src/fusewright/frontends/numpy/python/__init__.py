@@ -15,6 +15,7 @@ What the clone changes outside itself becomes `stores`, which the cache entry ma
 
 overlays         keep them by object and key, and guard which objects are one
 assignments      are those to attributes, `environments` to globals, `cells` to captured variables
+finalizers       refuses those that could run a `__del__`
 
 Some instructions reach no wrapper:
 

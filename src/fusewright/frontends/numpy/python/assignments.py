@@ -66,6 +66,7 @@ def store_in_class(sandbox: Sandbox, source: Source, name: str, value: Any) -> N
     if _is_special(name) or not (is_own and is_inert):
         raise sandbox.trace.abandon(f"changes {source.label}.{name}")
     sandbox.trace.count_call()
+    sandbox.finalizers.check(old)
     overlay = sandbox.overlays.of_class(kind)
     overlay.put(Store(setattr, (overlay.name,), (name, value), place_of()))
 
@@ -103,7 +104,26 @@ def defer(sandbox: Sandbox, source: Source, overlay: Overlay, name: str, value: 
     is_own = (declared := find(kind, name)[0]) is ABSENT or _is_slot(declared)
     function = setattr if is_ordinary else object.__setattr__
     original = source.attributes.get(name, ABSENT) if is_own else ABSENT
+    if name not in overlay.stores:
+        _check_replaced(
+            sandbox, source, overlay, name, is_read=is_own and name in source.attributes
+        )
     overlay.put(Store(function, (source.name,), (name, value), place_of()), original)
+
+
+def _check_replaced(
+    sandbox: Sandbox, source: Source, overlay: Overlay, name: str, *, is_read: bool
+) -> None:
+    if overlay.value is not source.value:
+        old = dict.get(overlay.value, name)
+        expression = sandbox.guards.call(dict.get, f"{source.name}.__dict__", repr(name))
+    elif inspection.is_stored(source.value, name):  # A slot.
+        old = getattr(source.value, name, None)
+        is_read |= sandbox.classes.find(type(source.value), "__getattr__")[0] is not ABSENT
+        expression = f"getattr({source.name}, {name!r}, None)"
+    else:
+        return
+    sandbox.finalizers.check(old, None if is_read else expression)
 
 
 def overlay_of(sandbox: Sandbox, source: Source, name: str) -> Overlay | None:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.abandon import Place
 from fusewright.frontends.numpy.guards.guards import Aliases
+from fusewright.frontends.numpy.python import finalizers
 from fusewright.frontends.numpy.python.inspection import ABSENT
+from fusewright.frontends.numpy.python.standins import real
 from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.record.trace import Symbolic
 
@@ -63,6 +65,9 @@ class Cells:
     def finish(self) -> None:
         variables, attribute = self.variables.values(), repr("cell_contents")
         for variable in (x for x in variables if x.is_assigned):
+            if variable.is_shared and (signal := finalizers.refusal(real(variable.first))):
+                signal.place = variable.place
+                raise signal
             # Functions share a cell only under one name.
             for other in (x for x in variables if x.name == variable.name and x is not variable):
                 self._guards.add(Aliases(variable.expression, other.expression, are_one=False))

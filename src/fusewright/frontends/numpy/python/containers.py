@@ -22,12 +22,12 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.abandon import Abandon
-from fusewright.frontends.numpy.python import methods
+from fusewright.frontends.numpy.python import finalizers, methods
 from fusewright.frontends.numpy.python.cpython import RESHAPERS
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_plain, is_scalar
 from fusewright.frontends.numpy.python.lazy import SHORT, LazyDict, LazyList, is_simple
 from fusewright.frontends.numpy.python.overlays import Overlay
-from fusewright.frontends.numpy.python.standins import Source, StandIn
+from fusewright.frontends.numpy.python.standins import Source, StandIn, real
 from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.record.trace import Symbolic
 
@@ -245,7 +245,9 @@ class Containers:
         if copy.has_constants and any(is_scalar(old) for _, old, _ in changes):
             self._revise(source, Form.COPY_OF_VARIABLES)
             return refusal
-        for key, _, new in changes:
+        for key, old, new in changes:
+            if signal := finalizers.refusal(real(old)):
+                return signal
             overlay.put(Store(operator.setitem, (source.name,), (key, new)))
         return None
 

@@ -37,6 +37,9 @@ class Environment(dict[str, Any]):
         if name.startswith("__") and name.endswith("__"):
             raise self.sandbox.trace.abandon(f"assigns to the global {name}")
         self.overlay.keys.add(name)
+        members, guards = self.scopes[0], self.sandbox.guards
+        expression = None if name in self else guards.call(dict.get, self.overlay.name, repr(name))
+        self.sandbox.finalizers.check(dict.get(members, name), expression)
         # Python itself passes by the `__setitem__` of a subclass.
         setitem = operator.setitem if type(self.scopes[0]) is dict else dict.__setitem__
         self.overlay.put(Store(setitem, (self.overlay.name,), (name, value), place_of()))

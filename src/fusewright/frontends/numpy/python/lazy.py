@@ -86,8 +86,18 @@ class Lazy:
         return stored
 
     def _put(self, key: Any, value: Any) -> None:
+        if self._overlay.get(key) is ABSENT:
+            self._check_replaced(key)
         store = Store(operator.setitem, (self._source.name,), (key, value), place_of())
         self._overlay.put(store, self._items.get(_traced(key), ABSENT))
+
+    def _check_replaced(self, key: Any) -> None:
+        sandbox, source = self._sandbox, self._source
+        read: Any = dict.get if isinstance(source.value, dict) else operator.getitem
+        expression = None
+        if (traced := _traced(key)) not in self._items:
+            expression = sandbox.guards.call(read, source.name, sandbox.trace.numbers.spell(traced))
+        sandbox.finalizers.check(read(source.value, _example(key)), expression)
 
     def _refuse(self, use: str) -> NoReturn:
         raise self._sandbox.containers.refuse(self._source, use)

@@ -57,6 +57,7 @@ from fusewright.frontends.numpy.python.cells import Cells
 from fusewright.frontends.numpy.python.classes import Classes
 from fusewright.frontends.numpy.python.containers import Containers, Forms
 from fusewright.frontends.numpy.python.environments import Environment
+from fusewright.frontends.numpy.python.finalizers import Finalizers
 from fusewright.frontends.numpy.python.identity import Identities
 from fusewright.frontends.numpy.python.inspection import (
     Transparent,
@@ -88,6 +89,7 @@ class Sandbox:
         self.identities = Identities(self)
         self.cells = Cells(self)
         self.overlays = Overlays(trace.guards)
+        self.finalizers = Finalizers(trace)
         self.containers = Containers(self, forms)
         self.stores: list[Store] = []  # In the order in which the cache entry makes them.
         self.loops = LoopWatch()
