@@ -53,7 +53,7 @@ PAGE = """\
 # What fuses, and what is a host op
 
 `python tools/list_ops.py` writes this page from the code. Names are NumPy's unless a module is
-given. [NumPy functions](numpy.md) covers operators and indexing, and what falls back.
+given. [NumPy functions](numpy.md) covers operators and indexing, and [Breaks](breaks.md) the rest.
 [pandas and xarray](pandas.md) lists what fuses on their objects.
 
 ## Fused

@@ -6,11 +6,11 @@ class FusewrightError(Exception):
 
 
 class UnsupportedError(FusewrightError):
-    """A function cannot be traced, and `strict=True` forbids running it uncompiled."""
+    """A function cannot be traced, and `strict=True` forbids a break."""
 
 
 class LimitError(FusewrightError):
-    """A function is past a stated limit, and `strict=True` forbids running it uncompiled."""
+    """A function is past a stated limit, and `strict=True` forbids a break."""
 
 
 class PlatformError(FusewrightError):
@@ -22,4 +22,4 @@ class ScheduleError(FusewrightError, ValueError):
 
 
 class FallbackWarning(UserWarning):
-    """A function runs uncompiled. The message names the line and the cause."""
+    """Nothing of a function compiles. The message names the line, the cause and the remedy."""

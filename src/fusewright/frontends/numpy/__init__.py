@@ -3,7 +3,8 @@
 A call goes through these, from the outside in:
 
     dispatch   finds a trace whose guards hold, and otherwise has one made
-    recording  traces one call, and tells a user's error from a fallback and from a bug
+    regions    splits a function that cannot be traced whole, and dispatches each part likewise
+    recording  traces one call, and tells a user's error from a break and from a bug
     python     runs a clone of the function, which can reach nothing real
     arrays     are what the clone holds in place of arrays, with their views and writes
     labelled   are what it holds in place of the objects of pandas and xarray

@@ -48,7 +48,7 @@ def _place_in(frame: FrameType) -> Place | None:
 
 
 class Abandon(BaseException):
-    """The function does something that is not modelled, so it must run uncompiled.
+    """The function does something that is not modelled, so that must run as real Python.
 
     This passes through the user's frames, whose handlers it skips (see `caught`). A finalizer may
     still swallow it, which is why the trace keeps a note of it too (see `Trace.abandon`).

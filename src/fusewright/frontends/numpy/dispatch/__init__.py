@@ -2,7 +2,10 @@
 
 jitted      is `jit`, and the object that it returns
 autoreload  has IPython update it when its module is edited
-variants    keeps its traces, and finds the one for a call
+splits      has it run as regions where no trace holds, and warns if nothing compiles
+dispatcher  is what it shares with a region:
+variants    keeps the traces, and finds the one for a call
+programs    keeps the compiled programs, which traces share
 payback     says whether more traces are worth making
 recursion   lets a recursion go as deep with `jit` as without it
 """

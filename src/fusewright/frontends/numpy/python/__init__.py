@@ -1,6 +1,7 @@
 """Runs a clone of the user's Python, guarding all that it reads and deferring all that it changes.
 
 sandbox          makes the clone, and wraps each value that reaches it (`inspection` helps)
+fragments        are the statements of a region, which it runs in place of a function
 standins         are what it holds in place of objects
 attributes       reads through a stand-in
 special_methods  applies an operator to one
