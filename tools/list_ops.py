@@ -39,6 +39,7 @@ TOPICS = {
     "grids": "Ranges and grids",
     "indexing": "Indexing",
     "joins": "Joins and splits",
+    "masks": "Indexing",
     "products": "Products",
     "python_numbers": "[Python's numbers](values.md#pythons-numbers)",
     "reductions": "Reductions",

@@ -45,6 +45,7 @@ x.ravel(), x.ravel("F"), x.ravel("A"), x.ravel("K"), x.flatten("K"), x.flatten("
     (x + y).ravel("K")
 x.reshape(-1, len(x)), x.reshape(len(x), -1, order="F"), np.reshape(x * 2, (len(x), -1), "A")
 (x * 2).T, (x + y)[0], (x * 2)[:, 1:], (x * 2)[..., None], (x * y).reshape(len(x), -1), (-x)[::-1]
+np.choose(m, [x, y]), np.choose(i % 2, np.stack([x, y])), np.extract(m, x), np.array(a[0], ndmin=3)
 x.copy()[1:], x.copy("F")[..., 1:], np.moveaxis(x.copy(), 0, 2), (x * 2).swapaxes(0, 1)[:, 0]
 [{"rows": np.ascontiguousarray(x.T)[None]}, (np.asfortranarray(x * 2).mT,)], (x * 2)[i.max()]
 np.flip(-x, 1), np.flipud(-x), np.fliplr(-x), np.rot90(-x), np.squeeze(x[:1] * 2),
@@ -109,6 +110,7 @@ LINES = re.split(r"\n(?! )", CALLS.strip())
 NO_NEW_LAYOUT = """
 float np.arange np.copyto np.empty np.errstate np.fill_diagonal np.iscomplexobj np.isrealobj
 np.isscalar np.ndarray np.ndim np.put_along_axis np.result_type np.shape np.size
+np.may_share_memory np.place np.putmask np.shares_memory
 """
 
 

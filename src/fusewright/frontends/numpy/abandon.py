@@ -15,6 +15,9 @@ CLONE_MARK = "__fusewright_clone__"
 """A key in the globals of every clone, by which the user's frames are found on the stack. Its
 value is the sandbox."""
 
+LIBRARY_MARK = "__fusewright_library__"
+"""One in those of the clones from NumPy, SciPy and Python's library. Its value names the module."""
+
 MAX_NESTING = 200
 """Of containers, and of calls that go through C. Python does not check the depth of C's stack."""
 
@@ -29,11 +32,11 @@ class Place(NamedTuple):
 
 def place_of(frames: Iterable[tuple[FrameType, int]] | None = None) -> Place | None:
     """That of some frames, innermost first. By default they are those of the stack."""
-    clones = _clones(traceback.walk_stack(sys._getframe()) if frames is None else frames)
+    clones = clones_among(traceback.walk_stack(sys._getframe()) if frames is None else frames)
     return _place_in(clones[-1]) if clones else None
 
 
-def _clones(frames: Iterable[tuple[FrameType, int]]) -> list[FrameType]:
+def clones_among(frames: Iterable[tuple[FrameType, int]]) -> list[FrameType]:
     """A host function that is being sampled may trace a function of its own."""
     clones = [frame for frame, _ in frames if CLONE_MARK in frame.f_globals]
     return [x for x in clones if x.f_globals[CLONE_MARK] is clones[0].f_globals[CLONE_MARK]]
@@ -71,10 +74,15 @@ class Abandon(BaseException):
     def locate(self, frames: Iterable[tuple[FrameType, int]]) -> Abandon:
         """Take the position of the first of these frames that runs the user's code."""
         self.place = place_of(frames := list(frames)) or self.place
-        for frame in _clones(frames)[:-1]:
+        for frame in (clones := clones_among(frames))[:-1]:
             self.callees[frame.f_code.co_filename, frame.f_code.co_firstlineno] = _place_in(frame)
+        # The user has never seen a library's lines, so the call that leads there is named.
+        hidden = list(itertools.takewhile(lambda x: LIBRARY_MARK in x.f_globals, clones[:-1]))
+        if hidden:
+            name = f"{hidden[-1].f_globals[LIBRARY_MARK]}.{hidden[-1].f_code.co_qualname}"
+            self.cause = f"calls {name}, which {self.args[0]}"
         for frame, line in frames:
-            if CLONE_MARK in frame.f_globals:
+            if CLONE_MARK in frame.f_globals and frame not in hidden:
                 self.filename, self.line = frame.f_code.co_filename, line
                 break
         return self

@@ -104,13 +104,14 @@ def _run(
     watch(trace.tape, lambda: trace.can_roll, trace.strict, trace.note_busy)
     try:
         with budget.charging(funds):
-            if isinstance(fn, Fragment):
-                result, place = fn.run(sandbox, args), fn.returns
-            else:
-                result, place = sandbox.run(fn, args, kwargs), None
+            with sandbox.settings.restored():
+                if isinstance(fn, Fragment):
+                    result, place = fn.run(sandbox, args), fn.returns
+                else:
+                    result, place = sandbox.run(fn, args, kwargs), None
             budget.foresee(0)  # Raises a refusal that the function has caught.
             if trace.abandoned is None and trace.error is None:
-                if trace.guards.guess_count:  # A call that fails a check needs no entry.
+                if trace.guards.has_guesses:  # A call that fails a check needs no entry.
                     trace.samples.test_assertions()
                 sandbox.finish()
                 trace.host_functions.finish()

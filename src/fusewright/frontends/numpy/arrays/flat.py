@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.numpy.abandon import Abandon
-from fusewright.frontends.numpy.arrays import proxies
+from fusewright.frontends.numpy.arrays import proxies, selections
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.arrays.holders import Holder, Speller, holders_in
 from fusewright.frontends.numpy.arrays.proxies import ArrayProxy, invoke, to_proxy
@@ -86,10 +87,16 @@ class FlatProxy(Holder):
             return self._array[self._unravelled(x, position)]
         invoke(self._trace, _check_index, index)
         chosen = invoke(self._trace, _as_row, self._array)[index]
-        return chosen.copy()
+        return chosen if proxies.is_selection(chosen) else chosen.copy()
 
     def __setitem__(self, index: Any, source: Any) -> None:
         trace, x = self._trace, self._unmoved()
+        if proxies.is_selection(source) and type(index) is ArrayProxy:
+            row, pending = invoke(trace, _as_row, self._array), source._traced
+            is_view = row._traced.storage is x.storage
+            assign = functools.partial(selections.assign, source=pending)
+            if is_view and invoke(trace, assign, row, index):
+                return
         source = invoke(trace, _as_source, self._array, source)
         is_array = type(source) is ArrayProxy
         if (position := proxies.integer(index)) is not None and not is_array:

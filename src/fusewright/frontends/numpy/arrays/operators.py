@@ -35,7 +35,7 @@ from fusewright.frontends.numpy.library.operands import common_type, is_number, 
 from fusewright.frontends.numpy.python import branches
 from fusewright.frontends.numpy.python.inspection import is_scalar
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
-from fusewright.frontends.numpy.record import checks, sizes
+from fusewright.frontends.numpy.record import checks, guesses, sizes
 from fusewright.frontends.numpy.record.quantities import LIMIT
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
@@ -379,8 +379,8 @@ def _check(trace: Trace, x: Array | Symbol, answer: bool | None, may_guess: bool
         return bool(known[0])
     if may_guess or answer is not None:
         checks.prefer_a_break(trace)
-    if may_guess:
-        answer = checks.guess(trace, value)
+    if answer is None:
+        answer = guesses.guess(trace, value, leads_to_check=may_guess)
     if answer is None:
         raise Abandon("branches on the values in an array", needs_values=True)
     trace.tape.extra_cost += python_numbers.UNMODELLED_COST

@@ -160,13 +160,28 @@ _write = host.preferring(
 
 def _getitem(trace: Trace, x: Array, index: Any) -> Any:
     index = python_numbers.as_index(trace, index)
-    return selections.select(trace, x, index) or _read(trace, x, index)
+    return selections.select(trace, *_masked(x, index)) or _read(trace, x, index)
+
+
+def _masked(x: Array, index: Any) -> tuple[Array, Any]:
+    """For `x[mask, 0]`, the view `x[..., 0]` and the mask. Any other index is left as it is."""
+    if type(index) is tuple and index and type(mask := index[0]) is Array and mask.dtype == bool:
+        is_whole = mask.ndim + len(index) - 1 == x.ndim
+        if is_whole and all(type(item) is int for item in index[1:]):
+            view = indexing.plain_view(x, (*[slice(None)] * mask.ndim, *index[1:]), integer)
+            return (view, mask) if view else (x, index)
+    return x, index
+
+
+def is_selection(value: Any) -> bool:
+    """Unwrapping its proxy would make it."""
+    return type(value) is ArrayProxy and type(value._traced) is selections.Selection
 
 
 def _setitem(source: Any, trace: Trace, x: Array, index: Any) -> None:
     """`source` is still a proxy, since unwrapping a selection would make it."""
     index = python_numbers.as_index(trace, index)
-    if not (type(source) is ArrayProxy and selections.assign(trace, x, index, source._traced)):
+    if not (is_selection(source) and selections.assign(trace, *_masked(x, index), source._traced)):
         _write(trace, x, index, _from_proxy(source))
 
 
@@ -301,6 +316,17 @@ class ElementProxy(TensorProxy):
         traced.proxy = weakref.ref(self)
         return traced
 
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is tuple and not index:
+            return self
+        items = index if type(index) is tuple else (index,)
+        if not all(item is None or item is ... for item in items):
+            raise self._trace.abandon("indexes a NumPy scalar")
+        return invoke(self._trace, library.creation.asarray, self)[index]
+
+    def __iter__(self) -> NoReturn:
+        fail_as_python(TypeError(f"'numpy.{self.__class__.__name__}' object is not iterable"))
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._traced.dtype.type  # type: ignore[no-any-return]
@@ -385,7 +411,8 @@ class ArrayProxy(TensorProxy):
     def __iter__(self) -> Iterator[Any]:
         if not self._traced.shape:
             fail_as_python(TypeError("iteration over a 0-d array"))
-        return map(self.__getitem__, range(len(self)))
+        # `np.iterable` only asks for the iterator, which must not specialize the length.
+        return map(self.__getitem__, (at for array in [self] for at in range(len(array))))
 
     def __getitem__(self, index: Any) -> Any:
         trace, x = self._trace, self._traced

@@ -78,7 +78,7 @@ class Guards:
         self._actions: list[str] = []
         self._stores: list[str] = []
         self.drops_imaginary = False
-        self.guess_count = 0  # The checks that a call may fail with no error: see `checks`.
+        self.has_guesses = False  # Whether a call may fail a check with no error: see `guesses`.
         self._variable_count = 0
         self._specialized: dict[tuple[str, str], Any] = {}  # See `note_specialized`.
         self.labels = {"args": "the call", "kwargs": "the call"}
@@ -212,7 +212,7 @@ class Guards:
             *["if complex_warning_raises(): return UNCOMPILED"] * self.drops_imaginary,
             f"try: outputs = kernels({', '.join(inputs)})",
             "except UnexpectedResult: return LATE_MISS",
-            f"except RunFailure: return {'LATE_MISS' if self.guess_count else 'UNCOMPILED'}",
+            f"except RunFailure: return {'LATE_MISS' if self.has_guesses else 'UNCOMPILED'}",
             "if outputs is None: return MISS",
         ]
         ending = [*self._actions, *self._stores]

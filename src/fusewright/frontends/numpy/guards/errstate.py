@@ -1,7 +1,9 @@
 """Whether NumPy is set to act on floating-point errors, which kernels do not detect."""
 
+import contextlib
 import contextvars
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,6 +16,15 @@ current = _VARIABLE.get
 """Gives an opaque object for the settings. Any change makes a new one."""
 
 DEFAULT = contextvars.Context().run(current)
+
+
+@contextlib.contextmanager
+def restored() -> Iterator[None]:
+    token = _VARIABLE.set(current())
+    try:
+        yield
+    finally:
+        _VARIABLE.reset(token)
 
 
 @functools.lru_cache(16)

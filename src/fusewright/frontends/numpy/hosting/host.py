@@ -20,7 +20,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon, Failure
 from fusewright.frontends.numpy.arrays import orders, strides
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.hosting import shapes
+from fusewright.frontends.numpy.hosting import folds, shapes
 from fusewright.frontends.numpy.hosting.host_calls import (
     Branch,
     Constant,
@@ -41,7 +41,7 @@ from fusewright.frontends.numpy.library.operands import (
     load,
 )
 from fusewright.frontends.numpy.library.registry import Recorder
-from fusewright.frontends.numpy.python.inspection import describe
+from fusewright.frontends.numpy.python.inspection import ABSENT, describe
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.sizes import Size, examples
 from fusewright.frontends.numpy.record.symbols import Symbol
@@ -330,7 +330,19 @@ def recorder(
             _mark(name, names[position] if position < len(names) else "", argument)
             for position, argument in enumerate(args)
         ]
-        keywords = {key: _mark(name, key, argument) for key, argument in kwargs.items()}
+        keywords = {
+            key: argument
+            if key == "overwrite_input" and argument is True
+            else _mark(name, key, argument)
+            for key, argument in kwargs.items()
+        }
+        if kwargs.get("overwrite_input") is True:  # The medians and quantiles reorder it.
+            if not (args and isinstance(args[0], Array)) or args[0].storage.is_external:
+                raise Abandon(f"lets {name} change its argument")
+            marked[0] = _mark(name, "out", args[0])
+        writes = in_place or "out" in kwargs or Written in map(type, [*marked, *keywords.values()])
+        if not writes and (result := folds.fold(trace, function, args, kwargs)) is not ABSENT:
+            return result
         return probe(trace, function, name, marked, keywords, is_static=is_static)
 
     return record

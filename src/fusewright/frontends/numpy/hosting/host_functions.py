@@ -160,6 +160,15 @@ def recorder_of(function: object) -> Recorder | None:
     return None
 
 
+def may_be_written_in_numpy(function: object) -> bool:
+    """The other modules, and the functions in `_STATIC`, leave their work to C."""
+    if type(function) is not FunctionType:
+        return False
+    module = str(function.__module__)
+    is_listed = module.startswith(("scipy.signal.", "scipy.special."))
+    return is_listed and not _count(module, function.__name__)
+
+
 @functools.cache
 def method_recorder(name: str) -> Recorder | None:
     """The recorder of a method of arrays and of NumPy's scalars."""

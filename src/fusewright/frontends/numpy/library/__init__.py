@@ -18,10 +18,12 @@ The recorders:
     complexes       the parts of complex numbers
     python_numbers  `float`, `int`, `math` and Python's arithmetic, on what comes from arrays
     special         `scipy.special`, where it is no ufunc
+    entropies       its ufuncs that are products with a logarithm
     reductions      sums, products, extremes and their positions
     statistics      means, variances and norms
     products        `matmul`, `einsum` and their cases, with `dots` for those that are ufuncs
     indexing        `x[index]` and `x[index] = value`
+    masks           `place`, `extract` and `putmask`
     shapes          rearranges arrays, or asks about them
     strided         `.strides`, `as_strided`, and a new shape in place
     joins           joins and splits them
@@ -41,6 +43,7 @@ from fusewright.frontends.numpy.library import (
     grids,
     indexing,
     joins,
+    masks,
     products,
     python_numbers,
     reductions,
@@ -76,6 +79,8 @@ __all__ = [
     "host_functions",
     "indexing",
     "joins",
+    "masks",
+    "may_be_written_in_numpy",
     "products",
     "python_numbers",
     "recorder_of",
@@ -86,6 +91,11 @@ __all__ = [
     "strided",
     "ufuncs",
 ]
+
+
+def may_be_written_in_numpy(function: object) -> bool:
+    """Of a function that has a recorder: whether its own code may give better ops."""
+    return not special.recorder_of(function) and host_functions.may_be_written_in_numpy(function)
 
 
 def recorder_of(function: object) -> Recorder | None:

@@ -21,13 +21,14 @@ from fusewright.frontends.numpy.library.registry import (
     records,
     require_default,
 )
-from fusewright.frontends.numpy.python.inspection import is_scalar
+from fusewright.frontends.numpy.python.inspection import CopyMode, is_scalar
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Shape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 
+_COPY_MODES = {CopyMode.ALWAYS: True, CopyMode.IF_NEEDED: None, CopyMode.NEVER: False}
 _SCALAR_TYPES = "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16"
 
 
@@ -72,8 +73,24 @@ def _in_order_if_needed(trace: Trace, x: Array, order: Any) -> Array:
 
 @records(np.array)
 def array(
-    trace: Trace, object: Operand, dtype: Any = None, *, copy: Any = True, order: Any = "K"
+    trace: Trace,
+    object: Operand,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: Any = 0,
 ) -> Array:
+    if ndmin:
+        x = array(trace, object, dtype, copy=copy, order=order)
+        if (count := np.array(0, ndmin=ndmin).ndim - x.ndim) > 0 and x.ndim > 1:
+            raise Abandon("adds axes with ndmin=, whose strides depend on the order")
+        return x.unsqueeze(tuple(range(count))) if count > 0 else x
+    copy = _COPY_MODES[copy] if type(copy) is CopyMode else copy
+    order = order.upper() if type(order) is str else order
+    require_default("subok", subok, False, True)
+    require_default("ndmin", ndmin, 0)
     require_default("copy", copy, True, None)
     require_default("order", order, "K", "A", "C", "F", None)
     dtype = None if dtype is None else np.dtype(dtype)
@@ -122,7 +139,8 @@ def _copy_method(trace: Trace, a: Array, order: Any = "C") -> Array:
 
 
 @records(np.astype)
-def _astype(trace: Trace, x: Operand, dtype: Any, *, copy: Any = True) -> Array:
+def _astype(trace: Trace, x: Operand, dtype: Any, *, copy: Any = True, device: Any = None) -> Array:
+    require_default("device", device, None, "cpu")
     if not isinstance(x, Array):
         raise Abandon("calls numpy.astype on something that is not an array")
     return _astype_method(trace, x, dtype, copy=copy)

@@ -15,6 +15,7 @@ from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library import ufuncs
 from fusewright.frontends.numpy.library.creation import array, in_order
+from fusewright.frontends.numpy.library.indexing import getitem
 from fusewright.frontends.numpy.library.operands import (
     ABSENT,
     Operand,
@@ -32,7 +33,8 @@ from fusewright.frontends.numpy.library.registry import METHODS, adapt, records
 from fusewright.frontends.numpy.record.tape import Value
 from fusewright.frontends.numpy.record.trace import Trace
 
-_DOUBLE = np.dtype(np.float64)
+_DOUBLE, _INDEX = np.dtype(np.float64), np.dtype(np.int64)
+_MAX_CHOICES = 16
 
 
 @records(np.clip, folds=True)
@@ -102,6 +104,29 @@ def _select(trace: Trace, condlist: Operand, choicelist: Operand, default: Opera
     for condition, choice in zip(reversed(conditions), reversed(choices), strict=True):
         value = tape.where(condition.read(tape), load(trace, choice, dtype), value)
     return Array.of(value)
+
+
+@records(np.choose, folds=True)
+def _choose(trace: Trace, a: Operand, choices: Operand) -> Array:
+    tape, index = trace.tape, as_array(trace, a)
+    is_array = isinstance(choices, Array)
+    count = (choices.shape or (0,))[0] if is_array else len(choices) if arrays_in(choices) else 0
+    if not 0 < count <= _MAX_CHOICES or index.dtype.kind not in "biu" or index.dtype == np.uint64:
+        raise Abandon("chooses among many arrays, or by something other than integers")
+    options = [getitem(trace, choices, at) for at in range(count)] if is_array else choices
+    if trace.is_on_gpu or not all(isinstance(x, Array) for x in options):
+        raise Abandon("chooses among things that are not arrays")
+    dtype, positions = common_type(*options), load(trace, index, _INDEX)
+
+    def compared(name: str, number: int) -> Value:
+        return tape.elementwise(name, positions, tape.scalar(number, _INDEX))
+
+    tape.forbid(compared("less", 0))
+    tape.forbid(compared("greater_equal", len(options)))
+    value = tape.where(compared("equal", 0), *[load(trace, options[0], dtype)] * 2)
+    for at, option in enumerate(options[1:], 1):
+        value = tape.where(compared("equal", at), load(trace, option, dtype), value)
+    return Array.of(value).decayed()
 
 
 def _by_parts(trace: Trace, z: Array, function: Callable[[Array], Array]) -> Value:

@@ -23,6 +23,7 @@ from fusewright.frontends.numpy.library.operands import (
     traced_value,
 )
 from fusewright.frontends.numpy.library.registry import records, require_default
+from fusewright.frontends.numpy.record.known import MAX_ELEMENTS
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.spans import Span, position_in
 from fusewright.frontends.numpy.record.symbols import Symbol
@@ -232,7 +233,10 @@ def _as_index(trace: Trace, positions: Array) -> Value:
 def _is_constant(x: Array) -> bool:
     source = x.storage.known_input
     is_picked = any(isinstance(step, Pick) for step in x.recipe()[1])
-    return source is not None and not any(x.is_argument for x in source.symbols) and not is_picked
+    if source is None or is_picked or any(x.is_argument for x in source.symbols):
+        return False
+    # Of a short array, Python can have an element that is still symbolic: see `known`.
+    return source.array.size > MAX_ELEMENTS or all(x.is_specialized for x in source.symbols)
 
 
 def _look_up(tape: Tape, table: Value, axes: list[int], indices: list[Value]) -> Value:

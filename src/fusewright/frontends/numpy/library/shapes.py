@@ -81,6 +81,19 @@ def _isscalar(trace: Trace, element: Operand) -> bool:
     return element.is_scalar if isinstance(element, Array) else np.isscalar(traced_value(element))
 
 
+@records(np.may_share_memory, np.shares_memory)
+def _share_memory(trace: Trace, a: Operand, b: Operand) -> bool:
+    """Only where it is plain: for one array and itself, and for an array that it has made."""
+    if isinstance(a, Array) and isinstance(b, Array) and not (a.is_scalar or b.is_scalar):
+        one, other = a.storage, b.storage
+        if a is b:
+            return bool(a.size > 0)
+        is_own = any(not (x.input or x.maybe_aliases) for x in (one, other))
+        if one is not other and is_own:
+            return False
+    raise Abandon("asks whether two arrays share memory")
+
+
 @records(np.result_type)
 def _result_type(trace: Trace, *operands: Operand) -> np.dtype[Any]:
     return np.result_type(

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fusewright.frontends.numpy.library import entropies
 from fusewright.frontends.numpy.record.tape import Tape, Value, has_kernel
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+_DOUBLE = np.dtype(np.float64)
 
 # The op for each result, where that is not the ufunc's own name.
 _OPS = {
@@ -31,6 +34,8 @@ def record(tape: Tape, ufunc: np.ufunc, values: Sequence[Value]) -> list[Value] 
         return [_mixed_comparison(tape, ufunc, values)]
     if ufunc is np.positive and kinds == {"b"}:  # Older releases of NumPy have no such loop.
         return list(values)
+    if (formula := entropies.FORMULAS.get(ufunc.__name__)) and kinds == {"f"}:
+        return [tape.cast(formula(tape, *(tape.cast(x, _DOUBLE) for x in values)), dtypes[0])]
     names = _OPS.get(ufunc.__name__, (ufunc.__name__,))
     if not all(has_kernel(name, dtypes) for name in names):
         return None

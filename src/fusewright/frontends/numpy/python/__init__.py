@@ -10,6 +10,9 @@ containers       are the caller's lists and dicts: copies, or `lazy` stand-ins
 methods          are the bound methods of those, and of arrays
 classes          guards what their classes declare
 replacements     are the builtins that would tell a wrapper from the real thing
+inquiries        are the calls that are made for real, such as `inspect.signature`
+settings         are the filters of warnings and `np.seterr`, which it may change for a while
+attempts         trace into a function that could be a host op
 onlookers        keeps a debugger's look at a wrapper from ending the trace
 
 What the clone changes outside itself becomes `stores`, which the cache entry makes last:

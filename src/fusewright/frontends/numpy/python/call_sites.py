@@ -21,7 +21,7 @@ from fusewright.frontends.numpy.arrays import choices, holders, operators, proxi
 from fusewright.frontends.numpy.library import python_numbers
 from fusewright.frontends.numpy.python import branches, caught, inspection
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
-from fusewright.frontends.numpy.python.standins import StandIn, source_of
+from fusewright.frontends.numpy.python.standins import StandIn, real, source_of
 from fusewright.frontends.numpy.record.trace import Trace
 
 if TYPE_CHECKING:
@@ -118,8 +118,10 @@ def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _inquire(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Functions such as `np.finfo` look at the type of a number."""
-    return function(*map(_specialized, args), **kwargs)
+    return function(*map(_specialized, args), **{x: _specialized(kwargs[x]) for x in kwargs})
 
 
 def _specialized(tree: Any) -> Any:
-    return tuple(map(_specialized, tree)) if type(tree) is tuple else proxies.specialized(tree)
+    if type(tree) in (tuple, list):
+        return type(tree)(map(_specialized, tree))
+    return object if real(tree) is object else proxies.specialized(tree)

@@ -12,6 +12,7 @@ At the end, the items in which a copy differs from its start become stores.
 from __future__ import annotations
 
 import functools
+import gc
 import operator
 import sys
 import traceback
@@ -19,6 +20,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.abandon import Abandon
@@ -53,6 +55,7 @@ class Forms:
 
     by_id: dict[int, Form] = field(default_factory=dict)
     revisions: int = 0
+    hosted: set[int] = field(default_factory=set)  # The functions of failed `attempts`, by `id`.
 
 
 @dataclass(slots=True, eq=False)
@@ -84,6 +87,8 @@ class Containers:
     def wrap(self, source: Source, role: Symbolic) -> Any:
         """The wrapper, or None if the object is no container that can have one."""
         sandbox, value, kind = self._sandbox, source.value, type(source.value)
+        if kind is MappingProxyType:
+            return self._view(source, role)
         if kind not in (list, deque, dict, OrderedDict, defaultdict):
             return None
         if isinstance(value, dict) and not is_plain(tuple(value)):
@@ -101,6 +106,18 @@ class Containers:
             self._lazy.append(source)
             return sandbox.enter(source, StandIn(sandbox, source))
         return None if kind in (deque, defaultdict) else self._copy(source, overlay, role)
+
+    def _view(self, source: Source, role: Symbolic) -> Any:
+        sandbox, mapping = self._sandbox, _viewed(source.value)
+        if type(mapping) not in (dict, OrderedDict) or "__module__" in mapping:  # Of a class.
+            return None
+        self._guards.require_type(source.name, MappingProxyType)
+        if len(mapping) <= _MAX_COPIED_IN_REGION:
+            self._forms.by_id.setdefault(id(mapping), Form.COPY)
+        name = self._guards.read(self._guards.call(_viewed, source.name))
+        return sandbox.enter(
+            source, MappingProxyType(sandbox.wrap(mapping, name, source.label, role))
+        )
 
     def want_copy(self, value: Any) -> None:
         """For a dict that only the real thing can stand for, as a function's defaults."""
@@ -277,6 +294,10 @@ def _reshaping(source: Source) -> Abandon:
     return Abandon(
         f"removes or moves the items of a {kind} that it did not create ({source.label})"
     )
+
+
+def _viewed(view: Any) -> Any:
+    return gc.get_referents(view)[0]
 
 
 def _inserted_keys(mapping: dict[Any, Any]) -> tuple[Any, ...]:

@@ -6,8 +6,8 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
-from fusewright.frontends.numpy.abandon import CLONE_MARK, place_of
-from fusewright.frontends.numpy.python.inspection import ABSENT
+from fusewright.frontends.numpy.abandon import CLONE_MARK, LIBRARY_MARK, place_of
+from fusewright.frontends.numpy.python.inspection import ABSENT, library_of
 from fusewright.frontends.numpy.python.stores import Store
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ class Environment(dict[str, Any]):
         # The other builtins are for a debugger's prompt. A clone finds them through `__missing__`.
         builtins = {**function.__builtins__, "__import__": importer}
         super().__init__({CLONE_MARK: sandbox, "__builtins__": builtins})
+        if module := library_of(function):
+            self[LIBRARY_MARK] = module
 
     def __missing__(self, name: str) -> Any:
         self.overlay.keys.add(name)

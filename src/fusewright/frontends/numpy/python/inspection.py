@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 import operator
+import re
 import sys
 import types
 import weakref
@@ -32,6 +33,7 @@ class Transparent:
 
 
 _PLAIN_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str, bytes, range})
+CopyMode: Any = vars(np)["_CopyMode"]  # What the array API's wrappers pass as `copy=`.
 _MAX_PLAIN_DEPTH = 32
 
 # These have no effects, and touch their arguments only through special methods, which wrappers
@@ -65,6 +67,11 @@ _PURE = {
 }
 
 LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "xarray"}
+
+# Other functions of those are not cloned, since they soon end in a call of C.
+_CLONED = re.compile(
+    r"(contextlib|inspect|scipy|numpy\._core|numpy\.lib)\..*|numpy\.ma\.core\.is\w*|typing\.cast"
+)
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Single", "field"))["field"])
 _SLOT = types.MemberDescriptorType
@@ -131,7 +138,7 @@ def is_plain(value: Any, depth: int = 0) -> bool:
         return value in _PLAIN_TYPES or _is_numpy_scalar_type(value)
     if _is_numpy_scalar_type(kind):
         return kind is not np.void  # A record may be a view of an array.
-    return kind in _PLAIN_TYPES or issubclass(kind, np.dtype)
+    return kind in _PLAIN_TYPES or kind is CopyMode or issubclass(kind, np.dtype)
 
 
 def _is_numpy_scalar_type(kind: type) -> bool:
@@ -157,13 +164,14 @@ def is_bare_exception_class(kind: Any) -> bool:
     )
 
 
-def is_library_function(value: object) -> bool:
-    """Whether `value` is library code. Such code is not cloned: it would end in a call of C, and
-    the warning would name a line that the user has never seen."""
-    return (
-        type(value) is types.FunctionType
-        and str(value.__globals__.get("__name__")).partition(".")[0] in LIBRARIES
-    )
+def library_of(function: types.FunctionType) -> str | None:
+    """The name of its module, if that belongs to one of the `LIBRARIES`."""
+    module = str(function.__globals__.get("__name__"))
+    return module if module.partition(".")[0] in LIBRARIES else None
+
+
+def is_installed(code: types.CodeType) -> bool:
+    return "-packages" in code.co_filename
 
 
 def is_library_module(value: object) -> bool:
@@ -173,7 +181,15 @@ def is_library_module(value: object) -> bool:
 
 
 def is_user_function(value: object) -> bool:
-    return type(value) is types.FunctionType and not is_library_function(value)
+    """Whether it is cloned, as the user's own functions are."""
+    if type(value) is not types.FunctionType:
+        return False
+    module = library_of(value)
+    return not module or bool(_CLONED.fullmatch(f"{module}.{value.__code__.co_qualname}"))
+
+
+def is_library_function(value: object) -> bool:
+    return type(value) is types.FunctionType and not is_user_function(value)
 
 
 def is_user_method(member: object) -> bool:

@@ -125,6 +125,8 @@ def _iteration(_: None) -> None:
     if watch.countdown:
         return
     trace = sandbox.trace
+    if sandbox.attempt_depth:
+        raise trace.abandon("loops for long in a function that can be a host op")
     if trace.error:  # The loop may be one that retries until there is none.
         raise trace.abandon(caught.distrust(trace.error))
     watch.countdown, op_count = _CHECK_INTERVAL, len(trace.tape.tokens)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import inspect
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays import choices, proxies
-from fusewright.frontends.numpy.python import assignments, caught, instances, subtyping
+from fusewright.frontends.numpy.python import assignments, caught, instances, settings, subtyping
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
 from fusewright.frontends.numpy.python.standins import StandIn, class_of
 from fusewright.frontends.numpy.record import sizes
@@ -122,6 +123,12 @@ def _copy(sandbox: Sandbox, value: Any) -> Any:
     return value.copy("K")
 
 
+def _apply_over_axes(sandbox: Sandbox, func: Any, a: Any, axes: Any) -> Any:
+    if type(a) is not proxies.ArrayProxy:  # It may have an `__array_function__`.
+        raise sandbox.trace.abandon("calls numpy.apply_over_axes")
+    return sandbox.wrap_constant(inspect.unwrap(np.apply_over_axes))(func, a, axes)
+
+
 def _replace(sandbox: Sandbox, instance: Any, /, **changes: Any) -> Any:
     names = [field.name for field in dataclasses.fields(class_of(instance)) if field.init]
     kept = {name: getattr(instance, name) for name in names if name not in changes}
@@ -129,6 +136,7 @@ def _replace(sandbox: Sandbox, instance: Any, /, **changes: Any) -> Any:
 
 
 REPLACEMENTS: dict[int, Callable[..., Any]] = {
+    **settings.REPLACEMENTS,
     id(type): _type,
     id(isinstance): subtyping.is_instance,
     id(issubclass): subtyping.is_subclass,
@@ -145,5 +153,6 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(object.__setattr__): assignments.store,
     id(copy.copy): _copy,
     id(copy.deepcopy): _copy,
+    id(np.apply_over_axes): _apply_over_axes,
     id(dataclasses.replace): _replace,
 }

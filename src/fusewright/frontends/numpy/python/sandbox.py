@@ -46,8 +46,10 @@ from fusewright.frontends.numpy.guards.guards import Aliases, HasKeys
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
 from fusewright.frontends.numpy.hosting.host_functions import is_declared
 from fusewright.frontends.numpy.python import (
+    attempts,
     attributes,
     cpython,
+    inquiries,
     inspection,
     instances,
     methods,
@@ -70,6 +72,7 @@ from fusewright.frontends.numpy.python.lazy import SHORT
 from fusewright.frontends.numpy.python.overlays import Overlays
 from fusewright.frontends.numpy.python.probes import PROBES, LoopWatch
 from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
+from fusewright.frontends.numpy.python.settings import Settings
 from fusewright.frontends.numpy.python.standins import Source, StandIn, source_of
 from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
@@ -85,6 +88,9 @@ class Sandbox:
         self.is_misled = False  # Whether plain numbers in place of their proxies may do better.
         self.has_handlers = False  # Whether any clone has an `except`, a `finally` or a `with`.
         self.is_closed = False
+        self.forms = forms
+        self.attempt_depth = 0  # See `attempts`.
+        self.settings = Settings()
         self.classes = Classes(trace.guards)
         self.identities = Identities(self)
         self.cells = Cells(self)
@@ -286,7 +292,11 @@ class Sandbox:
     def _make_callee(self, source: Source) -> Callable[..., Any]:
         value, part = source.value, functools.partial(self.attribute, source)
         if recorder := library.recorder_of(value):
-            return functools.partial(holders.call, self.trace, value, recorder)
+            record = functools.partial(holders.call, self.trace, value, recorder)
+            is_tried = library.may_be_written_in_numpy(value)
+            return functools.partial(attempts.call, self, source, record) if is_tried else record
+        if inquiries.is_inquiry(value):
+            return functools.partial(inquiries.call, self, source)
         if replacement := REPLACEMENTS.get(id(value)):
             return functools.partial(replacement, self)
         if function := labelled.function_for(value):
@@ -295,7 +305,7 @@ class Sandbox:
         if is_declared(value):
             return functools.partial(self._call_declared, value)
         if inspection.is_user_function(value):
-            return self._clone(source)
+            return self.clone(source)
         if is_a(value, Transparent):
             return part("__wrapped__")  # type: ignore[no-any-return]
         if type(value) is MethodType and not inspection.is_library_function(value.__func__):
@@ -349,7 +359,7 @@ class Sandbox:
             raise self.trace.abandon(f"calls {function.__name__} after a store that it may read")
         return holders.call(self.trace, function, record, positional, keywords)
 
-    def _clone(self, source: Source) -> FunctionType:
+    def clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name
         code = function.__code__
         if inspect.iscoroutinefunction(function):  # Python warns of one that is dropped.

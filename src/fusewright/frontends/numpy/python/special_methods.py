@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
+from enum import Enum
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,15 +70,34 @@ def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs:
         return assignments.store(sandbox, source.wrapper, *args)
     if method == "__setattr__" and declared is type.__setattr__:
         return assignments.store_in_class(sandbox, source, *args)
+    is_field = method == "__delattr__" and source.fields and args[0] in source.fields
+    if is_field and declared is object.__delattr__ and sandbox.declared(source, args[0]) is ABSENT:
+        del source.fields[args[0]]  # type: ignore[union-attr]
+        return None
     if method in ("__setattr__", "__delattr__"):
         raise sandbox.trace.abandon(f"changes {source.label}.{args[0]}")
     if method in _BINARY_METHODS and declared is ABSENT:
         return NotImplemented
     if method in _READING_METHODS and declared is getattr(tuple, method):
         return declared(_items(sandbox, source), *args)
+    if method in _READING_METHODS and declared is getattr(list, method):
+        return declared(list(_items(sandbox, source)), *args)
     if method in _READING_METHODS and kind in (set, deque) and declared is not ABSENT:
         items = _items(sandbox, source)  # A copy of a set may iterate in another order.
         return iter(items) if method == "__iter__" else declared(kind(items), *args)
+    if method in ("__eq__", "__ne__") and is_a(source.value, Enum) and (base := _mixin(declared)):
+        other = _unmixed(sandbox, args[0], base)
+        return declared(_unmixed(sandbox, source.wrapper, base), proxies.specialized(other))
+    if (
+        method == "__hash__"
+        and declared is object.__hash__
+        and is_a(source.value, type | ModuleType)
+    ):
+        return hash(source.value)  # Which one it is has been guarded.
+    if source.value is object and method == "__repr__":  # A dtype asks, on its way to `__eq__`.
+        return repr(object)
+    if source.value is object and method in ("__eq__", "__ne__") and is_a(args[0], np.dtype):
+        return getattr(args[0], method)(object)
     if method == "__bool__" and declared is ABSENT:
         return sandbox.declared(source, "__len__") is ABSENT or len(source.wrapper) > 0
     if method == "__ne__" and declared is object.__ne__:
@@ -87,8 +108,20 @@ def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs:
     raise sandbox.trace.abandon(f"uses {source.label}, of type {describe(kind)}, with {method}")
 
 
+def _mixin(method: Any) -> type | None:
+    """The type of the values of an `IntEnum` or a `StrEnum`, if this is a method of that."""
+    return next((x for x in (int, str) if method is x.__eq__ or method is x.__ne__), None)
+
+
+def _unmixed(sandbox: Sandbox, held: Any, base: Any) -> Any:
+    if type(held) is not StandIn or not is_a((source := source_of(held)).value, base):
+        return held
+    sandbox.guards.require_identical(source.name, source.value)
+    return source.value
+
+
 def _items(sandbox: Sandbox, source: Source) -> tuple[Any, ...]:
-    """Those of a set, a deque, or an instance of a subclass of `tuple`."""
+    """Those of a set, a deque, or an instance of a subclass of `tuple` or `list`."""
     if source.fields is not None:
         return tuple(source.fields.values())
     if "type.items" not in source.attributes:
@@ -107,4 +140,5 @@ def user_method(sandbox: Sandbox, source: Source, method: str) -> Any:
 
 
 def _stored_items(container: Any) -> tuple[Any, ...]:
-    return tuple(tuple.__iter__(container) if is_a(container, tuple) else container)
+    base: Any = next((x for x in (tuple, list) if is_a(container, x)), type(container))
+    return tuple(base.__iter__(container))

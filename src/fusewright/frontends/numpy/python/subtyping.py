@@ -125,7 +125,7 @@ def _is_subclass(sandbox: Sandbox, wrapper: Any, target: type) -> bool:
 
 
 @functools.cache
-def _example(kind: type) -> Any:
+def example_of(kind: type) -> Any:
     return np.empty((0, 0)) if kind is np.ndarray else kind()
 
 
@@ -139,7 +139,7 @@ def _has_members(sandbox: Sandbox, value: Any, protocol: type, members: set[str]
         if is_hidden or not all(attributes.is_stored(sandbox, source, x) for x in sorted(members)):
             raise sandbox.trace.abandon(f"tests {source.label} for {describe(protocol)}")
     elif (is_a(value, Proxy) and not is_a(value, HolderProxy)) or kind in (list, tuple, dict):
-        example = _example(kind)
+        example = example_of(kind)
     elif inspection.is_plain(value) or inspection.is_pure(value):
         example = value
     else:

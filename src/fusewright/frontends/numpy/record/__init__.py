@@ -3,9 +3,9 @@
 trace        holds it all, and lets values in from outside
 tape         records ops (with `cuts`), and `journal` keeps them and builds the `Fusion`
 constants    are the arrays and numbers that the function makes for itself
-checks       records an `assert` of the user's
+checks       records an `assert` of the user's, and `guesses` are branches that are checked too
 known        finds the values that depend on shapes and constants alone
-samples      gives the elements of a value, for the trial of a host op
+samples      gives the elements of a value, for the trial of a host op or for a guess
 
 What may differ from call to call:
 

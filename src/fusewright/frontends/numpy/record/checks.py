@@ -10,7 +10,6 @@ from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import ops
 
-_MAX_GUESSES = 4  # Each may double the traces.
 _ELEMENTS_PER_BREAK = 4096  # So many are copied in the time that one takes.
 
 _NEGATIONS = "logical_not", "invert"
@@ -39,18 +38,6 @@ def prefer_a_break(trace: Trace) -> None:
     written = (math.prod(map(sizes.example, root.shape)) for root in trace.memory.written)
     if trace.is_region and sum(written) > _ELEMENTS_PER_BREAK:
         raise Abandon("tests a value after it has written to a large array", needs_values=True)
-
-
-def guess(trace: Trace, x: Value) -> bool | None:
-    """The truth of `x` in this call, if it may be required of the trace's other calls.
-
-    One with the other answer then misses in mid-run, and gets a trace of its own.
-    """
-    if trace.guards.guess_count == _MAX_GUESSES or trace.is_on_gpu:
-        return None
-    trace.guards.guess_count += 1
-    trace.samples.test_assertions()
-    return bool(trace.samples.of([x])[0])
 
 
 def _parts(tape: Tape, x: Value, truth: bool) -> list[tuple[Value, bool]]:

@@ -1,7 +1,7 @@
 """The elements that values of the tape have in the call being traced.
 
-Only a host op asks, to learn the form of its result. NumPy computes them: no kernel is built or
-run, and nothing is written.
+A host op asks, to learn the form of its result, and so does a guess. NumPy computes them: no kernel
+is built or run, and nothing is written.
 """
 
 from __future__ import annotations

@@ -113,8 +113,8 @@ class Tape(Journal):
         functions = {self.kinds[token].pattern[0] for token in set(self.tokens)}
         return _BARE.issuperset(functions) and (ops.host_call in functions or not self.has_effects)
 
-    def host_op_count(self) -> int:
-        return [self.kinds[token].pattern[0] for token in self.tokens].count(ops.host_call)
+    def host_op_count(self, start: int = 0) -> int:
+        return [self.kinds[token].pattern[0] for token in self.tokens[start:]].count(ops.host_call)
 
     def is_host_result(self, x: Value) -> bool:
         if x.is_lifted or x.ref < 0:

@@ -85,6 +85,7 @@ class Trace:
     models: dict[Hashable, Any] = field(default_factory=dict)  # See `library.shortcuts`.
     proxied: set[Symbolic] = field(default_factory=set)  # The kinds that it has made proxies for.
     measuring: Counter[Hashable] = field(default_factory=Counter)  # See `hosting.shapes`.
+    guessed: Counter[Hashable] = field(default_factory=Counter)  # See `guesses`.
     _call_count: int = 0
     _equality_count: int = 0
     _charged_length: int = 0  # That of the tape, when calls were last paid for.
@@ -136,7 +137,7 @@ class Trace:
         return self.abandoned
 
     def note_busy(self) -> None:
-        self.busiest = Abandon(self.busiest.cause).locate(traceback.walk_stack(sys._getframe()))
+        self.busiest = Abandon(*self.busiest.args).locate(traceback.walk_stack(sys._getframe()))
 
     def external(self, array: NDArray, name: str) -> Array:
         """An argument or a captured array, which each call reads from the variable `name`."""

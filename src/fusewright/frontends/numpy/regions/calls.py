@@ -78,10 +78,6 @@ def is_opaque(function: FunctionType) -> bool:
     return package_of(function) in _OPAQUE
 
 
-def is_installed(function: FunctionType) -> bool:
-    return "-packages" in function.__code__.co_filename
-
-
 def has_large_array(operands: Iterable[Any], depth: int = 1) -> bool:
     return any(
         x.size >= LARGE

@@ -16,7 +16,7 @@ from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
 from fusewright.frontends.numpy.guards.entries import Verdict
-from fusewright.frontends.numpy.python.inspection import Transparent, is_a
+from fusewright.frontends.numpy.python.inspection import Transparent, is_a, is_installed
 from fusewright.frontends.numpy.regions import calls, emitting, locating, scopes, source, ticks
 from fusewright.frontends.numpy.regions.carving import Carver
 from fusewright.frontends.numpy.regions.frames import HELPERS
@@ -97,9 +97,9 @@ class Splitter:
         except KeyError:
             if function is not self._home:
                 is_ours = calls.package_of(function) == calls.package_of(self._home)
-                if calls.is_opaque(function) and not (is_ours and calls.is_installed(function)):
+                if calls.is_opaque(function) and not (is_ours and is_installed(function.__code__)):
                     return None
-                if calls.is_installed(function) and not calls.has_large_array(operands):
+                if is_installed(function.__code__) and not calls.has_large_array(operands):
                     return function
             if not recursion.has_room():
                 return function
