@@ -269,3 +269,18 @@ def test_a_captured_array_is_no_constant():
     compiled(uniform(4))
     weights[1] = 0
     assert_fails_alike(compiled, uniform(4))
+
+
+def test_a_check_may_read_an_argument_that_overlaps_a_written_one(evaluator):
+    def f(whole, row):
+        row -= 2
+        assert whole.min() > -1.5
+        return whole * 2
+
+    compiled = fw.jit(f, strict=True)
+    ours, theirs = np.ones((3, 4)), np.ones((3, 4))
+    np.testing.assert_array_equal(compiled(ours, ours[1]), f(theirs, theirs[1]))
+    for function, x in (compiled, ours), (f, theirs):
+        with pytest.raises(AssertionError):
+            function(x, x[1])
+    np.testing.assert_array_equal(ours, theirs)

@@ -110,7 +110,8 @@ class Known:
         kind, _, numbers = tape.op(ref)
         if is_barrier(kind) or sizes.is_measured(tape.numbers[numbers.start : numbers.stop]):
             return False
-        if kind.pattern[0] is ops.host_call and kind.pattern[3].keeps_results:  # The user's.
+        # The user's functions are not repeated, nor is the one that merges overlapping arguments.
+        if kind.pattern[0] is ops.host_call and getattr(kind.pattern[3], "keeps_results", True):
             return False
         return tape.size_of(ref) <= LARGE or not sizes.is_symbolic(tape.shapes[ref])
 
