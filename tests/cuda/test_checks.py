@@ -180,8 +180,7 @@ def test_a_method_that_only_cupy_has_runs_once_and_uncompiled(gpu):
         x += 1
         return x.get()
 
-    with pytest.warns(fw.FallbackWarning):
-        np.testing.assert_equal(outcome(gpu, fw.jit(fn), [X]), (X + 1, [X + 1]))
+    np.testing.assert_equal(outcome(gpu, fw.jit(fn), [X]), (X + 1, [X + 1]))
 
 
 def lookup(x, at):

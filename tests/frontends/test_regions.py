@@ -2,14 +2,17 @@
 
 import asyncio
 import contextlib
+import ctypes
 import functools
 import gc
 import importlib.util
 import io
 import linecache
 import logging
+import os
 import pickle
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -18,6 +21,7 @@ import weakref
 
 import numpy as np
 import pytest
+import scipy.optimize
 
 import fusewright as fw
 from fusewright.frontends.numpy.regions import functions
@@ -135,6 +139,36 @@ def with_an_import(x):
     return np.exp(x) * untraceable(colorsys.ONE_THIRD) + 1
 
 
+def in_a_dict_comprehension(x):
+    return {k: np.exp(x) * k + np.random.normal() for k in (1.5, 2.5)}
+
+
+def in_a_header(x):
+    for value in untraceable(np.exp(x) * 2 + 1)[:2]:
+        print(round(value, 6))
+
+
+def after_a_star(x):
+    items = [1, 2]
+    print(*items, (np.exp(x) * 2 + items.pop()).argmax(), *items)
+
+
+def in_a_test_before_a_continue(x):
+    while np.exp(x * 0.5).max() > 2:
+        x = untraceable(x) - 0.4
+        if untraceable(True):
+            continue
+    return x
+
+
+def in_a_solver(x):
+    def excess(k):
+        return (np.exp(x * k) + 1).mean() - 3
+
+    root, outcome = scipy.optimize.brentq(excess, 0, 2, xtol=0.5, full_output=True)
+    return root, outcome.function_calls
+
+
 def until_it_converges(x):
     steps = 0
     while np.abs(x - np.cos(x)).max() > 0.5:
@@ -157,6 +191,11 @@ def until_it_converges(x):
         (in_a_callee, 3),
         (with_an_import, 2),
         (until_it_converges, 3),
+        (in_a_dict_comprehension, 4),
+        (in_a_header, 1),
+        (after_a_star, 1),
+        (in_a_test_before_a_continue, 5),
+        (in_a_solver, in_a_solver(X)[1]),
     ],
 )
 def test_the_code_around_a_break_compiles(function, kernels):
@@ -179,6 +218,22 @@ def test_a_coroutine():
     before = fw.stats().kernel_runs
     assert_same(asyncio.run(fw.jit(smooth)(X)), asyncio.run(smooth(X)))
     assert fw.stats().kernel_runs == before + 2
+
+
+def test_an_asynchronous_generator():
+    async def counts():
+        return [1, 2]
+
+    async def produce(x):
+        yield sum(k for k in await counts())
+        if len(y := np.exp(x) * 2) < 2:
+            return
+        yield y
+
+    async def collect(function):
+        return [item async for item in function(X)]
+
+    assert_same(asyncio.run(collect(fw.jit(produce))), asyncio.run(collect(produce)))
 
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
@@ -252,6 +307,76 @@ def with_locals(x):
     return sorted(locals()), locals()["z"]
 
 
+TOTAL = 0
+
+
+def raise_the_total():
+    global TOTAL
+    TOTAL += untraceable(100)
+    return 1
+
+
+def with_a_global(x):
+    global TOTAL
+    TOTAL = 1
+    first = TOTAL + raise_the_total()
+    TOTAL += raise_the_total()
+    return np.exp(x) * first + TOTAL
+
+
+def with_an_address(x):
+    buffer = np.exp(x) * 2 + 1
+    address = buffer.ravel().ctypes.data
+    other = untraceable(np.cos(x) * 5 - 100)
+    return np.float64(ctypes.c_double.from_address(address + 800).value), other
+
+
+def with_a_folder(x):
+    job = {"folder": tempfile.TemporaryDirectory(), "y": np.exp(x) * 2 + 1}
+    path, y = job["folder"].name, job["y"] * 2
+    return os.path.isdir(path), y
+
+
+def with_a_table_of_names(x):
+    a, b = np.exp(x[None]) * 2, np.cos(x[None]) + 1  # noqa: F841
+    return np.asarray(np.bmat("a; b"))
+
+
+def peek(name):
+    return sys._getframe(1).f_locals[name]
+
+
+def with_a_helper_that_peeks(x):
+    hidden = np.exp(x) * 2  # noqa: F841
+    return peek("hid" + "den")
+
+
+def with_a_changed_namespace(x):
+    locals()["made"] = untraceable(np.exp(x))
+    return locals().get("made")
+
+
+def with_a_handler_of_the_unbound(x):
+    for _ in range(2):
+        print(end="")
+        try:
+            y = np.exp(x) * 2 + y
+        except UnboundLocalError:
+            y = np.exp(x) * 2
+        except NameError:
+            y = -x
+    return y
+
+
+def with_a_local_class_in_a_pattern(x):
+    from fractions import Fraction
+
+    y = np.exp(x) * 2
+    match untraceable(Fraction(1)):
+        case Fraction():
+            return y + untraceable(1)
+
+
 class Base:
     def scaled(self, x):
         return x * 2
@@ -284,14 +409,24 @@ def test_a_library_that_reads_the_frame_finds_its_variable():
         (with_nonlocal, (X,)),
         (with_locals, (X,)),
         (Derived().scaled, (X,)),
+        (with_a_global, (X,)),
+        (with_an_address, (X,)),
+        (with_a_folder, (X,)),
+        (with_a_table_of_names, (X,)),
+        (with_a_helper_that_peeks, (X,)),
+        (with_a_changed_namespace, (X,)),
+        (with_a_handler_of_the_unbound, (X,)),
+        (with_a_local_class_in_a_pattern, (X,)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_variables_are_as_in_python(function, args):
     compiled, before = fw.jit(function), fw.stats().kernel_runs
     with warnings.catch_warnings(action="ignore", category=fw.FallbackWarning):
         for _ in range(3):
             assert_same(outcome(compiled, args), outcome(function, args))
-    assert fw.stats().kernel_runs > before or function in (maybe_unbound, read_by_a_handler)
+    uncompiled = maybe_unbound, read_by_a_handler, with_a_changed_namespace
+    assert fw.stats().kernel_runs > before or function in uncompiled
 
 
 def test_an_array_dies_when_it_would():
@@ -369,6 +504,62 @@ def test_a_warning_blames_the_callers_line():
         with pytest.warns(UserWarning, match="careful") as caught:
             line = sys._getframe().f_lineno, compiled(X)
         assert [(x.filename, x.lineno) for x in caught] == [(__file__, line[0])]
+
+
+def test_a_warning_that_is_shown_once_is_not_shown_again():
+    def function(x):
+        for _ in range(3):
+            warnings.warn("once", UserWarning, 1)
+            x = untraceable(untraceable(np.exp(-x)) + 1)
+        return x
+
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        fw.jit(function)(X)
+    assert len(caught) == 1
+
+
+def handles_a_warning(x):
+    y = np.exp(x) * 2
+    try:
+        return np.log(y - 9) * 2
+    except (ValueError, RuntimeWarning):
+        return y * 0 + 1
+
+
+def asks_for_warnings(x):
+    y = np.exp(x) * 2
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        np.log(y - 9, out=y)
+    return len(caught)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("function", "kernels"), [(handles_a_warning, 2), (asks_for_warnings, 1)])
+def test_a_block_that_waits_for_numpys_warnings_gets_them(function, kernels):
+    agree(function, X, kernels=kernels)
+
+
+def test_a_call_that_returns_early_is_no_reason_to_warn():
+    def function(x, is_quick):
+        print(end="")
+        if is_quick:
+            return None
+        return np.exp(x) * 2
+
+    compiled = fw.jit(function)
+    assert_same([compiled(X, True), compiled(X, False)], [None, function(X, False)])
+
+
+def test_blocks_may_be_nested_as_deeply_as_python_allows(monkeypatch):
+    lines = [" " * at + "with nullcontext():" for at in range(1, 19)]
+    text = "\n".join(["def f(x):", *lines, " " * 19 + "return str(len(x * 2 + 1)), x + 1", ""])
+    monkeypatch.setitem(linecache.cache, "<deep>", (0, None, text.splitlines(True), "<deep>"))
+    exec(compile(text, "<deep>", "exec"), names := {"nullcontext": lambda: io.StringIO()})
+    compiled = fw.jit(names["f"])
+    with warnings.catch_warnings(action="ignore", category=fw.FallbackWarning):
+        for _ in range(3):
+            assert_same(compiled(X), names["f"](X))
 
 
 def test_a_trace_function_sees_every_line_and_no_other():

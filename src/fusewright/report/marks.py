@@ -15,6 +15,7 @@ from fusewright.frontends.numpy.regions.emitting import exits_of
 from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.region import Region
 from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of
+from fusewright.frontends.numpy.regions.tags import Tag, is_ours
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.report.listing import Line, Listing
 from fusewright.report.outline import Kind, Step, flattened
@@ -142,7 +143,7 @@ class _Marker:
         for statement in statements:
             if type(statement) is Marker:
                 self._region(self._function.regions[statement.number])
-            elif hasattr(statement, "is_real"):
+            elif Tag.REAL.is_on(statement):
                 self._real(statement)
             else:
                 self._python([statement], _NO_ARRAYS)
@@ -241,12 +242,12 @@ def _is_inert(statement: ast.stmt) -> bool:
     match statement:
         case ast.Expr(ast.Constant()) | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
             return True
-    return hasattr(statement, "is_release")
+    return Tag.RELEASE.is_on(statement)
 
 
 def _is_hoisted(statement: ast.stmt) -> bool:
     """An operand of a break, as in `$1 = len(x)`, counts as compiled only if it has ops."""
     match statement:
         case ast.Assign([ast.Name(name)]):
-            return name.startswith("$")
+            return is_ours(name)
     return False

@@ -22,8 +22,9 @@ from fusewright.frontends.numpy.dispatch.jitted import Jitted, may_split
 from fusewright.frontends.numpy.dispatch.programs import MAX_VARIANTS, Programs
 from fusewright.frontends.numpy.record.tape import Tape
 from fusewright.frontends.numpy.regions import ticks
-from fusewright.frontends.numpy.regions.functions import SplitFunction, Splitter
+from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.region import Region
+from fusewright.frontends.numpy.regions.splitter import Splitter
 from fusewright.report.copies import copy_of
 from fusewright.report.marks import function_of
 from fusewright.runtime import stopwatch

@@ -15,14 +15,15 @@ from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.recursion import Fallback
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.recording import message
-from fusewright.frontends.numpy.regions.functions import Splitter
+from fusewright.frontends.numpy.regions.splitter import Splitter
 from fusewright.frontends.numpy.regions.worth import Worth
 
 _NO_SOURCE = (
     "The rest of it would compile if it were in a file or a notebook that is unchanged since it "
-    "ran, and did not use `exec` or `f_locals`."
+    "ran, and did not look at its frame or change `locals()`."
 )
 _HAS_SCHEDULE = "A function that has a `schedule` is not split into regions."
+_MAX_TRIAL_RUNS = 8  # A call may return before it reaches the work.
 
 
 class Expectation(NamedTuple):
@@ -42,12 +43,18 @@ SOME_KERNEL = Expectation(
 )
 
 
+class _Trial(NamedTuple):
+    signal: Abandon
+    expectation: Expectation
+    runs: int = 1
+
+
 class Splits:
     def __init__(self, function: Callable[..., Any], programs: Programs, strict: bool) -> None:
         self._function, self._programs, self._strict = function, programs, strict
         self._fallback = Fallback(function)
         self._splitters: dict[Hashable, Splitter] = {}
-        self._on_trial: dict[Splitter, tuple[Abandon, Expectation]] = {}  # Until each has run.
+        self._on_trial: dict[Splitter, _Trial] = {}
         self._warned: set[str] = set()
         self._last: Splitter | None = None
 
@@ -67,7 +74,7 @@ class Splits:
         new = Splitter(self._function, self._programs.inherits)
         if not (splitter := self._splitters.setdefault(key, new)).start(signal):
             return self._warn(signal, _NO_SOURCE)
-        self._on_trial[splitter], self._last = (signal, expectation), splitter
+        self._on_trial[splitter], self._last = _Trial(signal, expectation), splitter
         return Verdict(splitter)
 
     def choose(self, verdict: Verdict) -> Callable[..., Any]:
@@ -80,11 +87,14 @@ class Splits:
         return self._fallback.running(splitter.root(verdict if is_direct else None))
 
     def _try_out(self, splitter: Splitter, /, *args: Any, **kwargs: Any) -> Any:
-        """The first run of its regions shows whether there is anything to warn of."""
+        """The first runs of its regions show whether there is anything to warn of."""
         trial = self._on_trial.pop(splitter, None)
         result = self._fallback.running(splitter.root())(*args, **kwargs)
-        if trial and splitter.falls_short_of(trial[1].worth):
-            self._warn(trial[0], trial[1].remedy)
+        if trial and splitter.falls_short_of(trial.expectation.worth):
+            if splitter.has_untried_regions() and trial.runs < _MAX_TRIAL_RUNS:
+                self._on_trial[splitter] = trial._replace(runs=trial.runs + 1)
+            else:
+                self._warn(trial.signal, trial.expectation.remedy)
         return result
 
     def _warn(self, signal: Abandon, remedy: str) -> Verdict:

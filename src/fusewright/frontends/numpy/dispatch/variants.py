@@ -36,7 +36,7 @@ _RETURN = "  if not result is MISS: return result"
 
 _OBEY = """  if result is UNCOMPILED and not plain is None: return plain(*args, **kwargs)
   if not result is MISS:
-    form = result.form
+    form = result.function
     if form is None: form = choose(result)
     return form(*args, **kwargs)"""
 

@@ -53,12 +53,12 @@ class Verdict:
     LATE_MISS: ClassVar[Verdict]  # The result of a host op had another form, or a guess failed.
     UNCOMPILED: ClassVar[Verdict]  # The function itself must run.
 
-    __slots__ = ("form", "splitter")
+    __slots__ = ("function", "splitter")
 
     def __init__(self, splitter: Any = None) -> None:
         self.splitter = splitter
         """For a function that cannot be traced whole, what has its regions."""
-        self.form: Callable[..., Any] | None = None
+        self.function: Callable[..., Any] | None = None
         """The function that runs them, from when that is first asked for until it changes."""
 
 
@@ -234,8 +234,8 @@ class Guards:
     ) -> CacheEntry:
         """The cache entry which says that a call would come to the same end, and calls `note`.
 
-        That is right for any call, so a long list of guards is cut short. But its `form` is a copy
-        of `function`, and holds only while that is unchanged.
+        That is right for any call, so a long list of guards is cut short. But the verdict may
+        keep a copy of `function`, which holds only while that is unchanged.
         """
         del self.checks[_MAX_FALLBACK_GUARDS:]
         if type(function) is FunctionType:

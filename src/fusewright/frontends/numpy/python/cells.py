@@ -43,11 +43,16 @@ class Cells:
         self.variables: dict[int, Variable] = {}  # By the `id` of the real cell.
 
     def enter(
-        self, cell: CellType, expression: str, name: str, role: Symbolic | None = Symbolic.ALL
+        self,
+        cell: CellType,
+        expression: str,
+        name: str,
+        role: Symbolic | None = Symbolic.ALL,
+        label: str | None = None,
     ) -> Variable:
         """With no `role`, the clones are known to assign the variable before they read it."""
         guards = self._guards
-        guards.labels[expression] = name
+        guards.labels[expression] = label = label or name
         if known := self.variables.get(id(cell)):
             guards.add(Aliases(expression, known.expression))
             return known
@@ -56,7 +61,7 @@ class Cells:
             guards.require(f"{expression} == {guards.constant(_EMPTY)}", expression, "is assigned")
         elif role is not None:
             first = self._sandbox.wrap(
-                first, guards.read(f"{expression}.cell_contents"), name, role
+                first, guards.read(f"{expression}.cell_contents"), label, role
             )
         copy = CellType() if first is ABSENT else CellType(first)
         self.variables[id(cell)] = variable = Variable(cell, expression, name, copy, first)

@@ -136,13 +136,20 @@ class Refusal(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def refusal(code: CodeType) -> Refusal | None:
     """Why `code` must not be cloned: it or a function inside it defines a class, or waits for
-    an interrupt."""
+    an interrupt or a warning."""
+    kinds: set[str] = set()  # The globals in the expression at hand, if it may be a handler's.
     for instruction in dis.get_instructions(code):
         opname, operand = instruction.opname, instruction.argval
+        if opname == "LOAD_GLOBAL":
+            kinds.add(operand)
+        elif opname not in ("BUILD_TUPLE", "CHECK_EXC_MATCH", "EXTENDED_ARG", "LOAD_ATTR"):
+            kinds.clear()
         if opname == "LOAD_BUILD_CLASS":
             cause = "defines a class"
         elif opname == "LOAD_GLOBAL" and operand in _INTERRUPTS and has_handlers(code):
             cause = f"may handle a {operand}, which would pass its handler by in a kernel"
+        elif opname == "CHECK_EXC_MATCH" and kinds & {"RuntimeWarning", "Warning"}:
+            cause = "handles a warning, which kernels do not give"
         else:
             continue
         line = instruction.positions and instruction.positions.lineno

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import CellType, FunctionType, GeneratorType
+from types import CellType, FunctionType, GeneratorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.abandon import Abandon, Place
+from fusewright.frontends.numpy.arrays.proxies import ArrayProxy
 from fusewright.frontends.numpy.python.cells import Variable, contents
-from fusewright.frontends.numpy.python.inspection import ABSENT, is_plain
+from fusewright.frontends.numpy.python.inspection import ABSENT, is_a, is_plain
+from fusewright.frontends.numpy.python.methods import BoundMethod
 from fusewright.frontends.numpy.record.trace import Symbolic
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 BREAK, CONTINUE = 1, 2
 """What a fragment returns to leave the loop around it. `return x` gives `(x,)`, its end None."""
+
+_LASTING = FunctionType | ModuleType | type
 
 
 class _NotComputed:
@@ -39,6 +43,7 @@ class Fragment:
     returns: Place | None
     labels: Mapping[str, str]  # What the user would call each temporary.
     needed: Mapping[int | None, frozenset[str]]  # After each way out but `return`.
+    temporaries: frozenset[str]
     always_needed: frozenset[str]
     shared: frozenset[str]  # With other functions.
     private: frozenset[str]  # No other statement assigns these.
@@ -51,20 +56,21 @@ class Fragment:
         sandbox.has_handlers = self.is_handled
         result = sandbox.clone_with(self.function, [x.copy for x in variables])()
         needed = self.always_needed | (self.needed[result] if type(result) is not tuple else set())
+        passing = (contents(x.copy) for x in variables if x.name in needed & self.temporaries)
+        borrowed = {_memory_of(part) for value in passing for part in _parts(sandbox, value)}
         for variable in variables:
-            value = contents(variable.copy)
-            if variable.is_assigned and variable.name not in needed and _is_spare(sandbox, value):
+            is_dead = variable.is_assigned and variable.name not in needed
+            if is_dead and _is_spare(sandbox, contents(variable.copy), borrowed - {None}):
                 self._drop(sandbox, variable)
         return result
 
     def _enter(self, sandbox: Sandbox, cell: CellType, expression: str, name: str) -> Variable:
         role = Symbolic.ARGUMENTS if name in self.reads else None
         try:
-            variable = sandbox.cells.enter(cell, expression, self.labels.get(name, name), role)
+            variable = sandbox.cells.enter(cell, expression, name, role, self.labels.get(name))
         except Abandon as signal:
             signal.place = self.reads[name]
             raise
-        variable.name = name
         variable.place, variable.is_shared = self.writes.get(name), name in self.shared
         return variable
 
@@ -76,11 +82,38 @@ class Fragment:
             variable.copy.cell_contents = sandbox.wrap_constant(NOT_COMPUTED)
 
 
-def _is_spare(sandbox: Sandbox, value: Any) -> bool:
-    """Whether it takes work to store, and nothing depends on how long it lives."""
+def _is_spare(sandbox: Sandbox, value: Any, borrowed: set[Any]) -> bool:
+    """Whether it takes work to store, and nothing depends on how long it lives.
+
+    A temporary dies soon. So the memory that one has `borrowed` needs its owner, in case a break
+    takes its address.
+    """
     if value is ABSENT or is_plain(value):
         return False
     if type(value) is GeneratorType and value.gi_frame:
         return not sandbox.has_handlers
-    source = sandbox.source_of(value)
-    return source is None or sandbox.is_made(source)
+    parts = list(_parts(sandbox, value))
+    sources = filter(None, map(sandbox.source_of, parts))
+    is_owner = any(not (sandbox.is_made(x) or is_a(x.value, _LASTING)) for x in sources)
+    return not is_owner and borrowed.isdisjoint(map(_memory_of, parts))
+
+
+def _parts(sandbox: Sandbox, value: Any) -> Iterator[Any]:
+    """It, and all that it holds in the containers and the objects that the clone has made."""
+    pending, seen = [value], set()
+    while pending:
+        if id(value := pending.pop()) not in seen:
+            seen.add(id(value))
+            yield value
+            if source := sandbox.source_of(value):
+                pending += (source.fields or {}).values()
+            elif is_a(value, list | tuple | dict):
+                pending += value.values() if is_a(value, dict) else value
+            elif is_a(value, BoundMethod):
+                pending.append(value.owner)
+
+
+def _memory_of(value: Any) -> object:
+    """Of an array that the trace has made."""
+    traced = value._traced if is_a(value, ArrayProxy) else None
+    return None if traced is None or traced.storage.is_external else traced.storage

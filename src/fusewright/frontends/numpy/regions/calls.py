@@ -24,24 +24,24 @@ LARGE = 4096
 
 _PATIENCE = 8
 
-Split = Callable[[Any, tuple[Any, ...]], Any]
+Enter = Callable[[Any, tuple[Any, ...]], Any]
 """Takes a function and some of its arguments. Gives what to call, or None if it never will."""
 
 
 class CallSite:
     """A call in a real frame. Its code passes the callee through the contents of `cell`."""
 
-    def __init__(self, split: Split, on_idle: Callable[[], None]) -> None:
-        self._split, self._on_idle = split, on_idle
+    def __init__(self, enter: Enter, on_idle: Callable[[], None]) -> None:
+        self._enter, self._on_idle = enter, on_idle
         self._patience = _PATIENCE
-        self.cell = CellType(self._enter)
+        self.cell = CellType(self._pass)
 
     @property
     def is_idle(self) -> bool:
         return self._patience <= 0
 
-    def _enter(self, callee: Any, *operands: Any) -> Any:
-        if (entered := self._split(callee, operands)) is not None:
+    def _pass(self, callee: Any, *operands: Any) -> Any:
+        if (entered := self._enter(callee, operands)) is not None:
             self._patience = _PATIENCE
             return entered
         self._patience -= 1
@@ -51,21 +51,23 @@ class CallSite:
         return callee
 
 
-def entered_form(split: Split, callee: Any, operands: tuple[Any, ...]) -> Any:
+def entered_form(enter: Enter, callee: Any, operands: tuple[Any, ...]) -> Any:
     """`callee`, with the Python function that it runs split. None if it has no such function."""
     kind = type(callee)
     if kind is FunctionType:
-        return split(callee, operands)
+        return enter(callee, operands)
     if kind is MethodType:
-        function = entered_form(split, callee.__func__, operands)
+        function = entered_form(enter, callee.__func__, operands)
         return function and MethodType(function, callee.__self__)
     if kind is functools.partial:
-        function = entered_form(split, callee.func, (*callee.args, *operands))
+        function = entered_form(enter, callee.func, (*callee.args, *operands))
         return function and functools.partial(function, *callee.args, **callee.keywords)
     if type(member := class_attribute(kind, "__call__")) is FunctionType:
-        return entered_form(split, MethodType(member, callee), operands)
+        return entered_form(enter, MethodType(member, callee), operands)
     if is_a(callee, type) and _is_made_plainly(callee):
-        function = split(class_attribute(callee, "__init__"), operands)
+        function = enter(initialize := class_attribute(callee, "__init__"), operands)
+        if function is initialize:
+            return callee
         return function and functools.partial(_construct, callee, function)
     return None
 

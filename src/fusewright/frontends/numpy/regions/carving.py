@@ -10,10 +10,12 @@ from typing import Any
 
 from fusewright.frontends.numpy.regions.hoisting import Hoister
 from fusewright.frontends.numpy.regions.liveness import Live, live_before, live_in_blocks
-from fusewright.frontends.numpy.regions.locating import path_to_untraceable
+from fusewright.frontends.numpy.regions.locating import path_to_untraceable, waits_for_warnings
 from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of, walk
+from fusewright.frontends.numpy.regions.tags import Tag
 
 _WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp, ast.AugAssign
+_NEAR = 12  # Statements.
 
 
 class Marker(ast.stmt):
@@ -28,10 +30,17 @@ class Carver:
     add_region: Callable[[list[ast.stmt], Live], int]
     add_call: Callable[[ast.Call], int]  # Of one at a break.
 
-    def carve(self, statements: list[ast.stmt], live: Live) -> list[ast.stmt]:
-        """Returns `statements` with a `Marker` for each stretch that computes anything."""
+    def carve(
+        self, statements: list[ast.stmt], live: Live, is_crowded: bool = False
+    ) -> list[ast.stmt]:
+        """Returns `statements` with a `Marker` for each stretch that computes anything.
+
+        Each split copies a whole region. So where breaks are crowded, a long one is cut in two.
+        """
         self._isolate_untraceable(statements)
-        groups = [(real, list(run)) for real, run in itertools.groupby(statements, _is_real)]
+        groups = [(real, list(run)) for real, run in itertools.groupby(statements, Tag.REAL.is_on)]
+        if is_crowded and groups and len(last := groups[-1][1]) > 2 * _NEAR:
+            groups[-1:] = [(groups[-1][0], part) for part in (last[:_NEAR], last[_NEAR:])]
         carved: list[ast.stmt] = []
         for is_real, group in reversed(groups):
             for part in [[x] for x in reversed(group)] if is_real else [group]:
@@ -44,7 +53,7 @@ class Carver:
         """Every block is done before any is carved, since this adds variables."""
         at = 0
         while at < len(statements):
-            if _is_real(statements[at]):
+            if Tag.REAL.is_on(statements[at]):
                 for block in blocks_of(statements[at]):
                     self._isolate_untraceable(block)
             elif path := path_to_untraceable(statements[at]):
@@ -56,23 +65,20 @@ class Carver:
         for block, inside in zip(
             blocks_of(statement), live_in_blocks(statement, live), strict=True
         ):
-            block[:] = self.carve(block, inside)
+            if not (waits_for_warnings(statement) and block is blocks_of(statement)[0]):
+                block[:] = self.carve(block, inside)
         for call in (x for part in header_of(statement) for x in _calls(part)):
-            vars(call)["site"] = self.add_call(call)
+            Tag.CALL_SITE.put(call, self.add_call(call))
         return [statement]
 
     def _stretch(self, statements: list[ast.stmt], live: Live) -> list[ast.stmt]:
         """Temporaries that die at its start need not pass through it."""
-        released = list(itertools.takewhile(lambda x: hasattr(x, "is_release"), statements))
+        released = list(itertools.takewhile(Tag.RELEASE.is_on, statements))
         if not any(_computes(x) for statement in statements for x in walk(statement)):
             return statements
         marker = Marker.__new__(Marker)
         marker.number = self.add_region(statements[len(released) :], live)
         return [*released, marker]
-
-
-def _is_real(statement: ast.stmt) -> bool:
-    return hasattr(statement, "is_real")
 
 
 def _computes(node: Any) -> bool:

@@ -27,6 +27,7 @@ from fusewright.frontends.numpy.regions.scopes import (
     surely_bound,
     walk,
 )
+from fusewright.frontends.numpy.regions.tags import CALL_SITE, REGION, TEMPORARY, Tag, is_ours
 
 # `$` is the verdict of the region, `$r1` its routine or None, and `$_x` the cell of `x`.
 _ATTEMPT = """
@@ -46,11 +47,15 @@ _EXITS = {
     ast.Return: "    if $.__class__ is ().__class__: return $[0]\n",
 }
 _CATCHERS = ast.Try, ast.TryStar, ast.With, ast.AsyncWith
+_INLINE = "<dictcomp>", "<genexpr>", "<listcomp>", "<setcomp>"  # Their calls may be rewritten.
 _NO_LINE = ast.Pass(lineno=-1, end_lineno=-1, col_offset=-1, end_col_offset=-1)
+FAILURES = SyntaxError, RecursionError
+"""The added blocks and operands may take code past a limit of Python's compiler."""
+
 _DOLLAR = "\N{LATIN LETTER ALVEOLAR CLICK}"  # What stands for it in text that Python must parse.
 
 
-class Part(Protocol):
+class RegionLike(Protocol):
     """A region, as far as its caller knows it."""
 
     statements: list[ast.stmt]
@@ -62,7 +67,7 @@ class Part(Protocol):
 def prepare(node: source.Function, scope: Scope) -> None:
     """Rewrite what depends on being in the function's own frame."""
     for name in surely_bound(node):
-        vars(name)["is_bound"] = True
+        Tag.BOUND.put(name)
     first = next(iter((*node.args.posonlyargs, *node.args.args)), None)
     for each in (x for statement in node.body for x in _in_frame(statement)):
         match each:
@@ -76,7 +81,7 @@ class Emitter:
     code: CodeType  # The user's.
     node: source.Function
     scope: Scope
-    regions: Sequence[Part]
+    regions: Sequence[RegionLike]
     is_entering: Callable[[int], bool]  # Whether a call site is to look at its callee.
     instrumented: Callable[[list[ast.stmt]], list[ast.stmt]]
 
@@ -89,11 +94,11 @@ class Emitter:
         function.decorator_list, function.returns, function.type_params = [], None, []
         return self._compile(function, self._body(statements, False), self.scope.free)
 
-    def continuation(self, region: Part) -> CodeType:
+    def continuation(self, region: RegionLike) -> CodeType:
         body = _with_exit_codes(self._body(region.parts or [], True))
         return self._compile(_closure(), body, (*region.variables, "$unbound"))
 
-    def fragment(self, region: Part) -> CodeType:
+    def fragment(self, region: RegionLike) -> CodeType:
         body = _with_exit_codes(source.copied(region.statements))
         return self._compile(_closure(), body, region.variables)
 
@@ -117,8 +122,8 @@ class Emitter:
         for statement in statements:
             if type(statement) is not Marker:
                 loop: Any = statement
-                if hasattr(loop, "written_body") and all(map(self._is_idle, loop.body)):
-                    loop.body = loop.written_body
+                if Tag.WRITTEN_BODY.is_on(loop) and all(map(self._is_idle, loop.body)):
+                    loop.body = Tag.WRITTEN_BODY.of(loop)
                 for block in blocks_of(statement):
                     block[:] = self._expanded(block, cells)
                 found.append(statement)
@@ -128,16 +133,28 @@ class Emitter:
                 found += self._expanded(source.copied(region.parts), cells)
             else:
                 cells.update(region.variables)
-                found.append(_attempt(statement.number, region))
+                found.append(self._attempt(statement.number, region))
         return found
+
+    def _attempt(self, number: int, region: RegionLike) -> ast.stmt:
+        cells = ", ".join(f"$_{name}" for name in region.variables)
+        exits = exits_of(region.statements)
+        text = _ATTEMPT.format(number=number, cells=cells)
+        text += "".join(line for kind, line in _EXITS.items() if kind in exits)
+        if self.code.co_flags & inspect.CO_ASYNC_GENERATOR:
+            text = text.replace("return $[0]", "return")
+        attempt: Any = _parse(text, region.statements[0])[0]
+        attempt.body = source.copied(region.statements)
+        return Tag.REGION.put(attempt, number)  # type: ignore[no-any-return]
 
     def _is_idle(self, statement: ast.stmt) -> bool:
         return not any(
-            not self.regions[x.number].is_idle
-            if type(x) is Marker
-            else hasattr(x, "site") and self.is_entering(x.site)
+            not self.regions[x.number].is_idle if type(x) is Marker else self._enters(x)
             for x in ast.walk(statement)
         )
+
+    def _enters(self, node: ast.AST) -> bool:
+        return Tag.CALL_SITE.is_on(node) and self.is_entering(Tag.CALL_SITE.of(node))
 
     def _adapt(self, call: ast.Call) -> None:
         name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
@@ -146,10 +163,14 @@ class Emitter:
             wrapper = _parse(f"$visible({order!r})", call)[0].value
             call.args, call.keywords = [copy.copy(call), *wrapper.args], []
             call.func = wrapper.func
-        elif hasattr(call, "site") and self.is_entering(call.site):
+        elif self._enters(call):
             given = (getattr(x, "value", x) if type(x) is ast.Starred else x for x in call.args)
             operands = [x for x in (*given, *(x.value for x in call.keywords)) if _cannot_fail(x)]
-            call.func = _through(f"$e{call.site}", call.func, *map(copy.copy, operands))
+            call.func = _through(
+                f"$e{Tag.CALL_SITE.of(call)}", call.func, *map(copy.copy, operands)
+            )
+        if name == "warn" and len(call.args) > 2 and type(call.args[2]) is ast.Constant:
+            call.args[2] = _through("$level", call.args[2])
         for keyword in call.keywords:
             if (name, keyword.arg) == ("warn", "stacklevel"):
                 keyword.value = _through("$level", keyword.value)
@@ -158,7 +179,7 @@ class Emitter:
         """It is compiled inside a function that has its free variables, and inside its class."""
         code, scope = self.code, self.scope
         names = {x.id for statement in body for x in ast.walk(statement) if type(x) is ast.Name}
-        free = sorted({*free, *(x for x in names if x in HELPERS or x[:2] in ("$r", "$e", "$w"))})
+        free = sorted({*free, *filter(_is_supplied, names)})
         declarations = [f"nonlocal {', '.join(free)}"] * bool(free)
         declarations += [f"global {', '.join(scope.globals)}"] * bool(scope.globals)
         function.name, function.body = "$", [*_parse("\n".join(declarations), _NO_LINE), *body]
@@ -180,7 +201,7 @@ class _CheckBound(ast.NodeTransformer):
         self._scope, self._cells = scope, cells
 
     def visit(self, node: Any) -> Any:
-        if isinstance(node, (*SCOPES, *COMPREHENSIONS)):
+        if isinstance(node, (*SCOPES, *COMPREHENSIONS, ast.pattern)):
             return node
         if self._may_fail(node) and type(node.ctx) is ast.Load:
             return self._checked(node)
@@ -211,16 +232,6 @@ def exits_of(statements: Iterable[ast.stmt], is_in_loop: bool = False) -> set[ty
     return found
 
 
-def _attempt(number: int, region: Part) -> ast.stmt:
-    cells = ", ".join(f"$_{name}" for name in region.variables)
-    exits = exits_of(region.statements)
-    text = _ATTEMPT.format(number=number, cells=cells)
-    text += "".join(line for kind, line in _EXITS.items() if kind in exits)
-    (attempt,) = _parse(text, region.statements[0])
-    attempt.body, attempt.region = source.copied(region.statements), number
-    return attempt  # type: ignore[no-any-return]
-
-
 def _unwinding(statements: list[ast.stmt]) -> list[ast.stmt]:
     """An exception frees temporaries before any handler runs, as it empties Python's stack."""
     for statement in [x for each in statements for x in walk(each) if isinstance(x, _CATCHERS)]:
@@ -230,7 +241,7 @@ def _unwinding(statements: list[ast.stmt]) -> list[ast.stmt]:
 
 
 def _releasing(block: list[ast.stmt]) -> list[ast.stmt]:
-    numbers = [int(x[1:]) for x in assigned_in(block) if x[0] == "$" and x[1:].isdigit()]
+    numbers = [int(found[1]) for x in assigned_in(block) if (found := TEMPORARY.fullmatch(x))]
     if not numbers:
         return block
     targets = "".join(f"${number} = " for number in sorted(numbers, reverse=True))
@@ -253,12 +264,17 @@ def _with_exit_codes(statements: list[Any], is_in_loop: bool = False) -> list[as
     return statements
 
 
+def _is_supplied(name: str) -> bool:
+    """Whether `SplitFunction.cell` has it."""
+    return name in (*HELPERS, "$watch") or any(x.fullmatch(name) for x in (REGION, CALL_SITE))
+
+
 def _is_loop(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.For | ast.AsyncFor | ast.While)
 
 
 def _cannot_fail(node: Any) -> bool:
-    return type(node) is ast.Name and (hasattr(node, "is_bound") or node.id.startswith("$"))
+    return type(node) is ast.Name and (Tag.BOUND.is_on(node) or is_ours(node.id))
 
 
 def _in_frame(node: ast.AST) -> Iterable[ast.AST]:
@@ -307,14 +323,20 @@ def _parse(text: str, model: Any) -> list[Any]:
 
 
 def _renamed(code: CodeType, original: CodeType) -> CodeType:
-    """What it defines by name is the user's own code, so guards on that hold in any version."""
-    named = {(x.co_name, x.co_firstlineno): x for x in source.codes_in(original)}
+    """The functions that it defines are the user's own code, so guards on that always hold."""
+
+    def key(inner: CodeType) -> tuple[Any, ...]:
+        """One line may have several lambdas."""
+        places = frozenset(inner.co_positions()) if inner.co_name == "<lambda>" else None
+        return inner.co_name, inner.co_firstlineno, inner.co_freevars, places
+
+    functions = (x for x in source.codes_in(original) if x.co_name not in _INLINE)
+    known = {key(x): x for x in functions}
 
     def restored(inner: Any) -> Any:
         if type(inner) is not CodeType:
             return inner
-        same = named.get((inner.co_name, inner.co_firstlineno))
-        if same and inner.co_name.isidentifier() and same.co_freevars == inner.co_freevars:
+        if same := known.get(key(inner)):
             return same
         name = original.co_qualname + inner.co_qualname.removeprefix(code.co_qualname)
         return inner.replace(co_qualname=name, co_consts=tuple(map(restored, inner.co_consts)))

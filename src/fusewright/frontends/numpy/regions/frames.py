@@ -14,6 +14,7 @@ from types import CellType, FrameType, FunctionType
 from typing import Any, NoReturn
 
 from fusewright.frontends.numpy.guards.entries import Verdict
+from fusewright.frontends.numpy.regions.tags import is_ours
 
 
 def _drop_frame() -> None:
@@ -49,11 +50,11 @@ def _is_hidden(frame: FrameType, callee: FrameType) -> bool:
 def _visible(found: Any, order: Sequence[str]) -> Any:
     """What `locals`, `vars` or `dir` has given, less the temporaries."""
     if type(found) is list:
-        return [x for x in found if not str(x).startswith("$")]
+        return [x for x in found if not is_ours(str(x))]
     if type(found) is not dict:
         return found
     names = [*(x for x in order if x in found), *found]
-    return {name: found[name] for name in names if not str(name).startswith("$")}
+    return {name: found[name] for name in names if not is_ours(str(name))}
 
 
 HELPERS = {

@@ -1,133 +1,49 @@
-"""The split functions of one jitted function: itself, and those that it calls at breaks."""
+"""One function that has been split: its regions, its call sites and its rewritten code."""
 
 from __future__ import annotations
 
 import ast
 import functools
-import inspect
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusewright.codegen.machine import LLVM_LOCK
-from fusewright.frontends.numpy.abandon import Abandon, PastLimit, Place
+from fusewright.frontends.numpy.abandon import Abandon, Place
 from fusewright.frontends.numpy.dispatch import recursion
-from fusewright.frontends.numpy.dispatch.programs import Programs
-from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
-from fusewright.frontends.numpy.guards.entries import Verdict
-from fusewright.frontends.numpy.python.inspection import Transparent, is_a, is_installed
-from fusewright.frontends.numpy.regions import calls, emitting, locating, scopes, source, ticks
+from fusewright.frontends.numpy.regions import (
+    calls,
+    emitting,
+    introspection,
+    locating,
+    scopes,
+    source,
+    ticks,
+)
 from fusewright.frontends.numpy.regions.carving import Carver
 from fusewright.frontends.numpy.regions.frames import HELPERS
 from fusewright.frontends.numpy.regions.hoisting import Hoister
 from fusewright.frontends.numpy.regions.liveness import Live
 from fusewright.frontends.numpy.regions.region import Region
-from fusewright.frontends.numpy.regions.worth import Worth
+from fusewright.frontends.numpy.regions.tags import CALL_SITE, REGION
 from fusewright.runtime import stats, stopwatch
 
-MAX_BREAKS = 500
+if TYPE_CHECKING:
+    from fusewright.frontends.numpy.regions.splitter import Splitter
+
+MAX_BREAKS = 300
 """Of one jitted function, with those that it calls. Past that, what is abandoned is not split."""
 
-MAX_FUNCTIONS = 200
 
 _MAX_CUTS = 2  # Of code that is too large and has no loop. Each part may spend a whole budget.
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_CROWDED = 4  # A region that is left after so many splits is likely to have more breaks.
 
 
 class Break(NamedTuple):
     place: Place
     cause: str  # As `Abandon` has it.
-
-
-class Splitter:
-    rolls = True  # As `record` has it.
-
-    def __init__(self, root: Callable[..., Any], inherits: bool) -> None:
-        self.inherits = inherits  # As `Programs` has it.
-        self.functions: dict[tuple[int, int], SplitFunction | None] = {}
-        self.break_count = self.cut_count = 0
-        self.worth = Worth.NO_ARRAYS  # The most that any region has.
-        self._verdicts: deque[Verdict] = deque(maxlen=MAX_ENTRIES)  # Those that have a `form`.
-        self._given = root
-        self._root: Any = inspect.unwrap(root, stop=lambda each: not is_a(each, Transparent))
-        self._home: FunctionType | None = None  # The function that it runs.
-        self._kept: list[Any] = []  # So that no `id` is used again.
-        self._hints: dict[tuple[str, int], tuple[Place | None, Abandon]] = {}
-
-    def start(self, signal: Abandon) -> bool:
-        """Split the root where a trace of it was abandoned. Returns whether it can be split."""
-        found: list[FunctionType] = []
-        calls.entered_form(lambda function, _: found.append(function), self._root, ())
-        if not found or calls.package_of(found[0]) == "fusewright":
-            return False
-        self._home, code = found[0], found[0].__code__
-        self.note_callees(signal)
-        if signal.place or not self.functions:
-            self._hints[code.co_filename, code.co_firstlineno] = signal.place, _bare(signal)
-        return self._split_function(self._home) is not None
-
-    def new_programs(self) -> Programs:
-        return Programs(inherits=self.inherits)
-
-    def root(self, verdict: Verdict | None = None) -> Callable[..., Any]:
-        """What to call in place of the jitted function. `verdict` keeps it as its `form`."""
-        form: Callable[..., Any] | None = calls.entered_form(self.enter, self._root, ())
-        # The function itself comes back only for want of stack.
-        if verdict and self._given is self._home and form is not self._home:
-            verdict.form = form or self._root
-            self._verdicts.append(verdict)
-        return form or self._root
-
-    def note_change(self) -> None:
-        for verdict in self._verdicts.copy():
-            verdict.form = None
-        self._verdicts.clear()
-
-    def falls_short_of(self, worth: Worth) -> bool:
-        """Once the root has been called. A generator has then run none of its code."""
-        assert self._home is not None
-        return self.worth < worth and not self._home.__code__.co_flags & _SUSPENDS
-
-    def enter(self, function: FunctionType, operands: tuple[Any, ...]) -> Callable[..., Any] | None:
-        """As `calls.Split`."""
-        try:
-            split = self.functions[id(function.__code__), id(function.__globals__)]
-        except KeyError:
-            if function is not self._home:
-                is_ours = calls.package_of(function) == calls.package_of(self._home)
-                if calls.is_opaque(function) and not (is_ours and is_installed(function.__code__)):
-                    return None
-                if is_installed(function.__code__) and not calls.has_large_array(operands):
-                    return function
-            if not recursion.has_room():
-                return function
-            split = self._split_function(function)
-        return split.version_of(function, keep=function is self._home) if split else None
-
-    def enter_callee(self, callee: Any, operands: tuple[Any, ...]) -> Any:
-        """A recursion stays in Python, whose stack is longer than that of C."""
-        if is_a(callee, Transparent) and callee.__wrapped__ is self._home:
-            callee = self._home
-        return calls.entered_form(self.enter, callee, operands)
-
-    def note_callees(self, signal: Abandon) -> None:
-        """Each can then be split at once, with no trace to learn what this one has shown."""
-        self._hints |= {key: (place, _bare(signal)) for key, place in signal.callees.items()}
-
-    def _split_function(self, function: FunctionType) -> SplitFunction | None:
-        code = function.__code__
-        with stopwatch.compiling(), LLVM_LOCK:
-            if (key := (id(code), id(function.__globals__))) not in self.functions:
-                if len(self.functions) == MAX_FUNCTIONS:
-                    return None
-                self._kept += code, function.__globals__
-                self.functions[key] = split = _split_function(self, function)
-                hint = self._hints.pop((code.co_filename, code.co_firstlineno), None)
-                if split and hint:
-                    split.take_hint(*hint)
-            return self.functions[key]
 
 
 class SplitFunction:
@@ -138,7 +54,8 @@ class SplitFunction:
     ) -> None:
         node, self.code = definition.node, function.__code__
         self.splitter, self.globals = splitter, function.__globals__
-        self.scope = scope = scopes.scope_of(node, definition.class_name, self.code)
+        inspected = introspection.names_looked_up(function, node)
+        self.scope = scope = scopes.scope_of(node, definition.class_name, self.code, inspected)
         self.regions: list[Region] = []
         self.breaks: list[Break] = []
         self._sites: list[calls.CallSite] = []
@@ -147,6 +64,7 @@ class SplitFunction:
         self._version: tuple[CodeType, tuple[Any, ...]] | None = None
         self._other_version = self._version  # With `ticks`, or while it is watched without them.
         self._is_watched = ticks.enrol(self)
+        self._is_unwritable = False
         self._last: tuple[Any, Any] = None, None
         self.emitter = emitting.Emitter(
             self.code,
@@ -168,12 +86,13 @@ class SplitFunction:
         is_current = original is function and last.__defaults__ is function.__defaults__
         if is_current and last.__kwdefaults__ is function.__kwdefaults__:
             return last  # type: ignore[no-any-return]
-        if self.is_idle and not self._is_watched:
+        if self._is_unwritable or (self.is_idle and not self._is_watched):
             return None
         if not (version := self._version):
             if not recursion.has_room():
                 return function
-            version = self._emit()
+            if not (version := self._emit()):
+                return None
         code, cells = version
         closure: Any = function.__closure__
         if closure:
@@ -228,7 +147,8 @@ class SplitFunction:
                 where = self.code.co_filename, path[-1].lineno, self.code.co_qualname
                 log.info("%s:%d: a break in %s: it %s", *where, signal.cause)
             self.hoister.isolate(statements, path)
-            region.parts = self._carver(region, region.children).carve(statements, region.live)
+            carver = self._carver(region, region.children)
+            region.parts = carver.carve(statements, region.live, region.depth >= _CROWDED)
             region.note_change()
         return True
 
@@ -247,12 +167,17 @@ class SplitFunction:
             return HELPERS[name]
         if name == "$watch":
             return CellType(functools.partial(ticks.Visit, self))
-        number = int(name[2:])
-        return self.regions[number].switch if name[1] == "r" else self._sites[number].cell
+        if found := REGION.fullmatch(name):
+            return self.regions[int(found[1])].switch
+        return self._sites[int(CALL_SITE.sub(r"\1", name))].cell
 
-    def _emit(self) -> tuple[CodeType, tuple[Any, ...]]:
+    def _emit(self) -> tuple[CodeType, tuple[Any, ...]] | None:
         with stopwatch.compiling(), LLVM_LOCK:
-            code, captured = self.emitter.whole(self.body), self.code.co_freevars
+            try:
+                code, captured = self.emitter.whole(self.body), self.code.co_freevars
+            except emitting.FAILURES:
+                self._is_unwritable = True
+                return None
             cells = (captured.index(x) if x in captured else self.cell(x) for x in code.co_freevars)
             version = self._version = code, tuple(cells)
         return version
@@ -272,24 +197,6 @@ class SplitFunction:
         return Carver(self.hoister, add_region, add_call)
 
 
-def _split_function(splitter: Splitter, function: FunctionType) -> SplitFunction | None:
-    codes = function.__code__, *source.codes_in(function.__code__)
-    if any(scopes.OPAQUE_NAMES.intersection(code.co_names) for code in codes):
-        return None
-    try:
-        definition = source.definition_of(function)
-        return SplitFunction(splitter, function, definition) if definition else None
-    except RecursionError:  # An expression of a thousand terms is as deep.
-        return None
-
-
 def _bindings(statements: Iterable[ast.stmt]) -> Counter[str]:
     nodes = (x for statement in statements for x in scopes.walk(statement))
     return Counter(name for node in nodes for name in scopes.bound_by(node))
-
-
-def _bare(signal: Abandon) -> Abandon:
-    """The same cause, with no traceback to keep arrays alive."""
-    bare = (PastLimit if signal.is_about_size else Abandon)(signal.cause)
-    bare.callees = signal.callees
-    return bare

@@ -7,21 +7,21 @@
                                                 y = $1 + $4
 
 This is A-normal form, made only along the path to the break. A statement that must run in the real
-frame is marked `is_real`. The others may be traced, and are split in turn if that is abandoned.
-A loop keeps its `written_body`, which is quicker to run if none of them is compiled.
+frame is tagged `REAL`. The others may be traced, and are split in turn if that is abandoned.
+A loop keeps its written body, which is quicker to run if none of them is compiled.
 """
 
 from __future__ import annotations
 
 import ast
 import itertools
-import re
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from fusewright.frontends.numpy.regions.locating import Path, first_path
 from fusewright.frontends.numpy.regions.scopes import (
+    COMPREHENSIONS,
     SCOPES,
     Scope,
     assigned_in,
@@ -30,11 +30,11 @@ from fusewright.frontends.numpy.regions.scopes import (
     walk,
 )
 from fusewright.frontends.numpy.regions.source import copied
+from fusewright.frontends.numpy.regions.tags import TEMPORARY, Tag, is_ours
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
 _WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
-_TEMPORARY = re.compile(r"\$\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,7 @@ class _Slot:
 
     owner: Any  # A node or a list.
     key: str | int
+    is_unpacked: bool = False  # Whether its items are taken before the next operand is evaluated.
 
     def get(self) -> Any:
         return self.owner[self.key] if type(self.key) is int else getattr(self.owner, str(self.key))
@@ -70,8 +71,8 @@ class Hoister:
         statement = path[0]
         inner = next((at for at, x in enumerate(path) if at and isinstance(x, ast.stmt)), None)
         if inner and (blocks := blocks_of(statement)):
-            if isinstance(statement, ast.For | ast.While) and not hasattr(statement, "is_real"):
-                vars(statement)["written_body"] = copied(statement.body)
+            if isinstance(statement, ast.For | ast.While) and not Tag.REAL.is_on(statement):
+                Tag.WRITTEN_BODY.put(statement, copied(statement.body))
             self.isolate(next(block for block in blocks if path[inner] in block), path[inner:])
             return [_real(statement)]
         rewrite = _Rewrite(self, statement)
@@ -82,6 +83,10 @@ class Hoister:
                 return [*rewrite.before, _real(statement)]
             case ast.While():
                 return self._while(statement)
+            case ast.For(_, items) if items in path:
+                return rewrite.header(_Slot(statement, "iter"), path)
+            case ast.With([item, *_]) if item.context_expr in path:
+                return rewrite.header(_Slot(item, "context_expr"), path)
             case ast.AugAssign(target, _, value) if value in path and type(target) is not ast.Name:
                 return rewrite.update(statement, path)
             case ast.Assign() | ast.AugAssign() | ast.Return() | ast.Expr() if statement.value:
@@ -90,17 +95,23 @@ class Hoister:
 
     def _while(self, loop: ast.While) -> list[ast.stmt]:
         """The test moves to the end of the body, where it fuses with what it tests."""
-        if not _has_work(loop.test) or first_path(loop.body, lambda x: type(x) is ast.Continue):
+        continues = first_path(loop.body, lambda x: type(x) is ast.Continue)
+        if not _has_work(loop.test) or (continues and loop.orelse):
             return [_real(loop)]
         rewrite = _Rewrite(self, loop)
-        loop.test = rewrite.condition(loop.test)
+        loop.test = rewrite.condition(test := loop.test)
+        if continues:  # The end may not be reached, so it moves to the start.
+            leave = ast.If(loop.test, [_like(ast.Pass(), test)], [_like(ast.Break(), test)])
+            loop.test = _like(ast.Constant(True), test)
+            loop.body[:0] = [*rewrite.before, _real(_like(leave, test))]
+            return [_real(loop)]
         loop.body += copied(rewrite.before)
         return [*rewrite.before, _real(loop)]
 
     def temporary(self, value: ast.AST | None = None) -> str:
         name = f"${next(self._numbers)}"
         if value:
-            text = _TEMPORARY.sub(lambda x: self.labels.get(x[0], "..."), ast.unparse(value))
+            text = TEMPORARY.sub(lambda x: self.labels.get(x[0], "..."), ast.unparse(value))
             self.labels[name] = textwrap.shorten(text, 60, placeholder=" ...")
         return name
 
@@ -113,7 +124,7 @@ class _Rewrite:
         self.before: list[ast.stmt] = []
         self._held: list[str] = []  # The temporaries that are still to be used.
         walruses = (x.target for x in ast.walk(statement) if isinstance(x, ast.NamedExpr))
-        self._changing = self._scope.shared | assigned_in(walruses)
+        self._changing = self._scope.shared | self._scope.globals | assigned_in(walruses)
 
     def simple(self, path: Path) -> list[ast.stmt]:
         statement = self._statement
@@ -130,6 +141,20 @@ class _Rewrite:
             return [*self.before, _real(statement), *self._release()]
         self._descend(slot, path)
         return [*self.before, statement, *self._release()]
+
+    def header(self, slot: _Slot, path: Path) -> list[ast.stmt]:
+        """Takes the break out of what a `for` or a `with` starts with."""
+        if not any(map(_has_work, (x.get() for x in _operands(slot.get())))):
+            return [_real(self._statement)]
+        name, value = self._hoister.temporary(slot.get()), slot.get()
+        statements = [first := _assign(name, value)]
+        self._hoister.isolate(statements, [first, *path[path.index(value) :]])
+        # It is `($1, $1 := None)[0]`, since the statement alone must keep the value alive.
+        target, none = _like(ast.Name(name, ast.Store()), value), _like(ast.Constant(None), value)
+        items: list[ast.expr] = [_load(name, value), _like(ast.NamedExpr(target, none), value)]
+        pair, zero = _like(ast.Tuple(items, ast.Load()), value), _like(ast.Constant(0), value)
+        slot.put(_like(ast.Subscript(pair, zero, ast.Load()), value))
+        return [*statements, _real(self._statement)]
 
     def update(self, statement: ast.AugAssign, path: Path) -> list[ast.stmt]:
         """`x[i] += f()` reads `x[i]` before it calls `f`."""
@@ -199,9 +224,9 @@ class _Rewrite:
         """Whether it is control flow that can be written as statements."""
         if type(node) is ast.BoolOp:  # The compiler merges the tests of nested ones.
             return not any(isinstance(x, ast.BoolOp | ast.IfExp) for x in node.values)
-        if type(node) is not ast.ListComp:
+        if not isinstance(node, ast.ListComp | ast.DictComp):
             return type(node) is ast.IfExp
-        inner = (*SCOPES, ast.ListComp, ast.SetComp, ast.DictComp, ast.Await)
+        inner = (*SCOPES, *COMPREHENSIONS, ast.Await)
         parts = [x for x in ast.walk(node) if x is not node]
         is_inspected = self._scope.inspected or any(getattr(x, "is_async", 0) for x in parts)
         return not is_inspected and not any(isinstance(x, inner) for x in parts)
@@ -221,25 +246,30 @@ class _Rewrite:
         else:
             self._expand_comprehension(node, name)
 
-    def _expand_comprehension(self, node: ast.ListComp, name: str) -> None:
+    def _expand_comprehension(self, node: ast.ListComp | ast.DictComp, name: str) -> None:
         targets = sorted(set().union(*(killed_by(each.target) for each in node.generators)))
         renamed = {target: self._hoister.temporary(ast.Name(target)) for target in targets}
         outside = set(ast.walk(node.generators[0].iter))
         for each in ast.walk(node):
             if isinstance(each, ast.Name) and each not in outside:
                 each.id = renamed.get(each.id, each.id)
-        item = self._hoister.temporary()
-        append = _like(ast.Attribute(_load(name, node), "append", ast.Load()), node)
-        call = _like(ast.Call(append, [_load(item, node)], []), node)
-        body: list[ast.stmt] = [_assign(item, node.elt), _real(_like(ast.Expr(call), node))]
+        is_list = isinstance(node, ast.ListComp)
+        parts = [node.elt] if isinstance(node, ast.ListComp) else [node.key, node.value]
+        items = [self._hoister.temporary(part) for part in parts]
+        method = ast.Attribute(
+            _load(name, node), "append" if is_list else "__setitem__", ast.Load()
+        )
+        call = _like(ast.Call(_like(method, node), [_load(x, node) for x in items], []), node)
+        body = [*map(_assign, items, parts), _real(_like(ast.Expr(call), node))]
         for generator in reversed(node.generators):
             for test in reversed(generator.ifs):
                 inner = _Rewrite(self._hoister, self._statement)
                 branch = _like(ast.If(inner.condition(test), body, []), test)
                 body = [*inner.before, _real(branch)]
             body = [_real(_like(ast.For(generator.target, generator.iter, body, []), node))]
-        self.before += _real(_assign(name, _like(ast.List([], ast.Load()), node))), *body
-        self._held += item, *renamed.values()
+        empty = ast.List([], ast.Load()) if is_list else ast.Dict([], [])
+        self.before += _real(_assign(name, _like(empty, node))), *body
+        self._held += *items, *renamed.values()
 
     def _hoist_operands(self, slots: list[_Slot]) -> None:
         """Those that compute something, which a region may do, and so all that come before."""
@@ -252,12 +282,17 @@ class _Rewrite:
         if isinstance(node := slot.get(), ast.Attribute | ast.FormattedValue | ast.JoinedStr):
             self._hoist_operands(_operands(node))
         else:
-            self._stabilize(slot)
+            self._stabilize(replace(slot, is_unpacked=False))
 
     def _stabilize(self, slot: _Slot) -> None:
         """Evaluate it now, unless it would give the same at any time."""
         node = slot.get()
-        if isinstance(node, ast.Tuple | ast.Slice) and not _has_star(node):
+        if slot.is_unpacked:
+            items = _like(ast.List([_like(ast.Starred(node, ast.Load()), node)], ast.Load()), node)
+            self.before.append(_assign(name := self._hoister.temporary(node), items))
+            self._held.append(name)
+            slot.put(_load(name, node))
+        elif isinstance(node, ast.Tuple | ast.Slice) and not _has_star(node):
             for part in _operands(node):
                 self._stabilize(part)
         elif not self._is_stable(node):
@@ -268,8 +303,8 @@ class _Rewrite:
 
     def _is_stable(self, node: Any) -> bool:
         if type(node) is ast.Name:
-            is_bound = getattr(node, "is_bound", False) and node.id not in self._changing
-            return is_bound or node.id.startswith("$")
+            is_bound = Tag.BOUND.is_on(node) and node.id not in self._changing
+            return is_bound or is_ours(node.id)
         return type(node) is ast.Constant
 
     def _release(self) -> list[ast.stmt]:
@@ -280,8 +315,7 @@ class _Rewrite:
         targets: list[ast.expr] = [_like(ast.Name(x, ast.Store()), self._statement) for x in names]
         none = _like(ast.Constant(None), self._statement)
         release = _like(ast.Assign(targets, none), self._statement)
-        vars(release)["is_release"] = True
-        return [release]
+        return [Tag.RELEASE.put(release)]
 
 
 def _operands(node: Any) -> list[_Slot]:
@@ -289,7 +323,7 @@ def _operands(node: Any) -> list[_Slot]:
     slots: list[_Slot] = []
     match node:
         case ast.Call(_, args, keywords):
-            slots = [_Slot(node, "func"), *_items(args)]
+            slots = [_Slot(node, "func"), *_items(args, len(args) > 1)]
             slots += (_Slot(x, "value") for x in itertools.takewhile(lambda x: x.arg, keywords))
         case ast.BinOp():
             slots = [_Slot(node, "left"), _Slot(node, "right")]
@@ -303,7 +337,7 @@ def _operands(node: Any) -> list[_Slot]:
         case ast.Slice():
             slots = [_Slot(node, name) for name in ("lower", "upper", "step")]
         case ast.Tuple(items) | ast.List(items) | ast.JoinedStr(items):
-            slots = _items(items)
+            slots = _items(items, True)
         case ast.Dict(keys, values):
             count = keys.index(None) if None in keys else len(keys)
             slots = [_Slot(part, at) for at in range(count) for part in (keys, values)]
@@ -311,17 +345,20 @@ def _operands(node: Any) -> list[_Slot]:
             slots = [_Slot(node, "value")]
         case ast.Yield() | ast.YieldFrom() | ast.Await():
             slots = [_Slot(node, "value")]
-    unpacked = itertools.takewhile(lambda slot: type(slot.get()) is not ast.Starred, slots)
-    return [slot for slot in unpacked if slot.get() is not None]
+    return [slot for slot in slots if slot.get() is not None]
 
 
-def _items(items: list[Any]) -> list[_Slot]:
-    return [_Slot(items, at) for at in range(len(items))]
+def _items(items: list[Any], unpacks: bool) -> list[_Slot]:
+    """A call's only positional argument is unpacked after its keywords."""
+    return [
+        _Slot(item, "value", unpacks) if type(item) is ast.Starred else _Slot(items, at)
+        for at, item in enumerate(items)
+    ]
 
 
 def _trimmed(path: Path) -> Path:
     """As far as operands can be hoisted, and to an operation that has a value of its own."""
-    path = [x for x in path if type(x) is not ast.keyword]
+    path = [x for x in path if not isinstance(x, ast.keyword | ast.Starred)]
     length = 1
     while length < len(path) and any(x.get() is path[length] for x in _operands(path[length - 1])):
         length += 1
@@ -371,5 +408,4 @@ def _assign(name: str, value: ast.expr) -> ast.stmt:
 
 
 def _real(statement: _Node) -> _Node:
-    vars(statement)["is_real"] = True
-    return statement
+    return Tag.REAL.put(statement)

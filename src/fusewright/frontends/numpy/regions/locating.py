@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from fusewright.frontends.numpy.abandon import Place
-from fusewright.frontends.numpy.regions.scopes import COMPREHENSIONS, SCOPES
+from fusewright.frontends.numpy.regions.scopes import COMPREHENSIONS, SCOPES, evaluated_with
+from fusewright.frontends.numpy.regions.tags import Tag, is_ours
 
 Path = list[Any]
 
 _INTERRUPTS = "KeyboardInterrupt", "TimeoutError"
+_UNBOUND = "UnboundLocalError"  # A region would raise `NameError`.
 _SUSPENSIONS = ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith
 
 
@@ -63,14 +65,35 @@ def first_path(statements: list[ast.stmt], is_wanted: Callable[[Any], bool]) -> 
     while pending:
         if is_wanted(node := (path := pending.pop())[-1]):
             return path
-        if not isinstance(node, SCOPES):
-            pending += ([*path, x] for x in reversed(list(ast.iter_child_nodes(node))))
+        pending += ([*path, x] for x in reversed(evaluated_with(node)))
     return None
+
+
+def waits_for_warnings(statement: ast.stmt) -> bool:
+    """Whether it is a block that expects NumPy's warnings, which kernels do not give."""
+    match statement:
+        case ast.Try(handlers=handlers):
+            kinds = (x for each in handlers if each.type for x in ast.walk(each.type))
+            return any(getattr(x, "id", None) in ("RuntimeWarning", "Warning") for x in kinds)
+        case ast.With(items, body):
+            values = [*(x.context_expr for x in items), *(getattr(x, "value", x) for x in body)]
+            return any(_asks_for_warnings(x) for x in values if isinstance(x, ast.Call))
+    return False
+
+
+def _asks_for_warnings(call: ast.Call) -> bool:
+    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    given = {getattr(x, "value", None) for x in call.args if type(x) is ast.Constant}
+    given |= {x.value.value for x in call.keywords if type(x.value) is ast.Constant}
+    categories = {x.id for x in ast.walk(call) if type(x) is ast.Name and x.id.endswith("Warning")}
+    is_filter = name in ("catch_warnings", "filterwarnings", "simplefilter")
+    is_numpys = not categories or not categories.isdisjoint(("RuntimeWarning", "Warning"))
+    return is_filter and is_numpys and not given.isdisjoint(("error", True))
 
 
 def _is_bookkeeping(node: ast.AST) -> bool:
     """Such a node has the position of what it stands for."""
-    return getattr(node, "id", "").startswith("$") or getattr(node, "is_release", False)
+    return is_ours(getattr(node, "id", "")) or Tag.RELEASE.is_on(node)
 
 
 def _is_within(node: ast.AST, other: ast.AST) -> bool:
@@ -80,10 +103,12 @@ def _is_within(node: ast.AST, other: ast.AST) -> bool:
 
 def _is_untraceable(node: Any) -> bool:
     match node:
+        case ast.Try() | ast.With() if waits_for_warnings(node):
+            return True
         case ast.ClassDef() | ast.Raise(None):
             return True
         case ast.ExceptHandler(kind) if kind:
-            return any(getattr(x, "id", None) in _INTERRUPTS for x in ast.walk(kind))
+            return any(getattr(x, "id", None) in (*_INTERRUPTS, _UNBOUND) for x in ast.walk(kind))
         case ast.comprehension(is_async=1):
             return True
         case ast.Call(ast.Name("locals" | "vars" | "dir"), [], []):

@@ -19,8 +19,10 @@ from fusewright.frontends.numpy.python import caught
 from fusewright.frontends.numpy.python.fragments import BREAK, CONTINUE, Fragment
 from fusewright.frontends.numpy.recording import Recording, record
 from fusewright.frontends.numpy.regions import scopes
+from fusewright.frontends.numpy.regions.emitting import FAILURES, exits_of
 from fusewright.frontends.numpy.regions.liveness import Live, live_before
 from fusewright.frontends.numpy.regions.locating import place_of_node
+from fusewright.frontends.numpy.regions.tags import Tag, is_ours
 from fusewright.frontends.numpy.regions.worth import Worth, may_come_to_pay, worth_of
 from fusewright.runtime import stopwatch
 
@@ -45,6 +47,7 @@ class Region(Dispatcher):
     ) -> None:
         super().__init__(owner.splitter.new_programs(), _LEAST_DEBT)
         self.owner, self.parent, self.statements, self.live = owner, parent, statements, live
+        self.depth: int = parent.depth + 1 if parent else 0
         self.variables = owner.variables_of(statements)
         self.parts: list[ast.stmt] | None = None
         self.children: list[Any] = []  # The regions and the call sites in its parts.
@@ -67,12 +70,23 @@ class Region(Dispatcher):
             self.switch.cell_contents = None if self.is_idle else self._continue
             (self.parent or self.owner).note_change()
 
+    def may_have_untried_code(self) -> bool:
+        """Code that raises is not meant to be tried."""
+        *earlier, last = self.statements
+        if self.parts is not None or self.is_idle or type(last) is ast.Raise:
+            return False
+        return not self.worth or bool(exits_of(earlier))
+
     def _continue(self, *cells: CellType) -> Any:
         if not (continuation := self._continuation):
             if not recursion.has_room():
                 return Verdict.UNCOMPILED
             with stopwatch.compiling(), LLVM_LOCK:
-                code = self.owner.emitter.continuation(self)
+                try:
+                    code = self.owner.emitter.continuation(self)
+                except FAILURES:
+                    self.switch.cell_contents = None
+                    return Verdict.UNCOMPILED
                 places = {self.owner.scope.mangled(x): at for at, x in enumerate(self.variables)}
                 found = [places[x] if x in places else self.owner.cell(x) for x in code.co_freevars]
                 continuation = self._continuation = code, found
@@ -96,7 +110,11 @@ class Region(Dispatcher):
         with LLVM_LOCK:  # Another thread may be splitting its statements.
             if self.parts is not None:
                 return Verdict.UNCOMPILED
-            fragment = self._fragment = self._fragment or self._make_fragment()
+            try:
+                fragment = self._fragment = self._fragment or self._make_fragment()
+            except FAILURES:
+                self.retire("is nested too deeply to be rewritten")
+                return Verdict.UNCOMPILED
         variants, nearest = self._variants, self._variants.nearest(args, kwargs)
         changed, is_suspect = variants.changed_values, variants.added >= RECENT
         rolls = self.owner.splitter.rolls
@@ -150,8 +168,10 @@ class Region(Dispatcher):
             self.retire()
 
     def _give_up(self, signal: Abandon) -> Verdict:
-        is_hopeless = self.worth is Worth.NO_ARRAYS and self._payback.is_overdrawn
-        if is_hopeless or not self.owner.split(self, signal):
+        if self.worth is not Worth.NO_ARRAYS or not self._payback.is_overdrawn:
+            with contextlib.suppress(RecursionError):  # As from an expression of many terms.
+                self.owner.split(self, signal)
+        if self.parts is None:
             self.retire(signal.cause)
         return Verdict.UNCOMPILED
 
@@ -175,7 +195,7 @@ class Region(Dispatcher):
         writes = {
             name: place_of_node(statement)
             for statement in nodes
-            if isinstance(statement, ast.stmt) and not hasattr(statement, "is_release")
+            if isinstance(statement, ast.stmt) and not Tag.RELEASE.is_on(statement)
             for name in scopes.assigned_in(scopes.header_of(statement))
         }
         deleted = {name for x in nodes if _deletes(x) for name in scopes.bound_by(x)}
@@ -193,6 +213,7 @@ class Region(Dispatcher):
             labels=owner.hoister.labels,
             returns=max(returns, default=last),
             needed={code: mangled(names) for code, names in exits.items()},
+            temporaries=frozenset(filter(is_ours, self.variables)),
             always_needed=mangled(live.always),
             shared=mangled(scope.shared),
             private=mangled(owner.assigned_only_in(statements)),

@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
+
+from fusewright.frontends.numpy.regions.tags import is_ours
 
 SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp
 """What may read a variable at any later time."""
 
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
-
-# These read their caller's variables by name, as `frame.query("a > @limit")` does.
-_INSPECTORS = """
-    _getframe breakpoint currentframe dir dmatrices dmatrix embed eval evaluate from_formula
-    locals query set_trace vars
-"""
-
-OPAQUE_NAMES = frozenset({"exec", "f_locals", "getargvalues"})
-"""A function that mentions one could tell that its frame has been rewritten."""
-
-_WORD = re.compile(r"[^\W\d]\w*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +28,13 @@ class Scope:
     inspected: frozenset[str]  # A library may look these up in the frame.
 
     def has(self, name: str) -> bool:
-        return name in self.own or name in self.free or name.startswith("$")
+        return name in self.own or name in self.free or is_ours(name)
 
     def mangled(self, name: str) -> str:
         return _mangled(name, self.class_name)
 
 
-def scope_of(node: Any, class_name: str | None, code: CodeType) -> Scope:
+def scope_of(node: Any, class_name: str | None, code: CodeType, looked_up: Container[str]) -> Scope:
     nodes = [x for statement in node.body for x in walk(statement)]
     declared = {name for x in nodes if isinstance(x, ast.Global) for name in x.names}
     everything = [x for statement in node.body for x in ast.walk(statement)]
@@ -53,11 +43,7 @@ def scope_of(node: Any, class_name: str | None, code: CodeType) -> Scope:
     own = (assigned_in(node.body) | set(parameters_of(node))) - declared - free
     inner = [x for x in nodes if isinstance(x, SCOPES)]
     captured = {name for scope in inner for x in ast.walk(scope) for name in _uses(x)}
-    if any(_inspects(x) for x in everything if isinstance(x, ast.Call)):
-        inspected = own
-    else:  # A formula is nearly always a literal.
-        texts = (y for x in everything if isinstance(x, ast.Call) for y in _literals(x))
-        inspected = own & {word for text in texts for word in _formula_words(text)}
+    inspected = {name for name in own | free if name in looked_up} - {"__class__"}
     sets = own, free, declared, (captured & own) | free, inspected
     return Scope(class_name, *map(frozenset, sets))
 
@@ -158,6 +144,13 @@ def header_of(statement: Any) -> list[ast.AST]:
     return [x for x in parts if not isinstance(x, ast.stmt)]
 
 
+def evaluated_with(node: Any) -> list[ast.AST]:
+    """The children of `node` that run when it does, and not when something calls it."""
+    if isinstance(node, ast.GeneratorExp):
+        return [node.generators[0].iter]
+    return _outside(node) if isinstance(node, SCOPES) else list(ast.iter_child_nodes(node))
+
+
 def _outside(node: Any) -> list[ast.AST]:
     """The children of `node` that belong to the scope around it."""
     if isinstance(node, ast.comprehension):
@@ -182,21 +175,6 @@ def _uses(node: ast.AST) -> list[str]:
 
 def _names_in(node: ast.AST) -> list[str]:
     return [*_uses(node), *bound_by(node)]
-
-
-def _inspects(call: ast.Call) -> bool:
-    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-    return name in _INSPECTORS.split() and not (name in ("vars", "dir") and call.args)
-
-
-def _literals(call: ast.Call) -> Iterator[str]:
-    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-        if isinstance(argument, ast.Constant) and type(argument.value) is str:
-            yield argument.value
-
-
-def _formula_words(text: str) -> list[str]:
-    return _WORD.findall(text) if "~" in text or "@" in text else []
 
 
 def _mangled(name: str, class_name: str | None) -> str:

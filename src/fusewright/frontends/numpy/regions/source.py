@@ -4,11 +4,13 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
 import operator
 import pickle
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -46,7 +48,7 @@ def definition_of(function: FunctionType) -> Definition | None:
 
 def compiled(statements: list[ast.stmt], like: CodeType) -> CodeType:
     """Whatever Python has to say of this source, it said when it first compiled it."""
-    with warnings.catch_warnings(action="ignore"):
+    with _unwarned(like.co_filename):
         module, flags = ast.Module(statements, []), like.co_flags & FUTURE_FLAGS
         flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
@@ -65,11 +67,24 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from codes_in(inner)
 
 
+@contextlib.contextmanager
+def _unwarned(filename: str) -> Iterator[None]:
+    """`catch_warnings` would silence other threads, and forget which warnings have been shown."""
+    module = re.compile(re.escape(filename.removesuffix(".py")) + r"\Z")
+    filters: Any = warnings.filters
+    filters.insert(0, rule := ("ignore", None, Warning, module, 0))
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):  # Another thread may have reset them.
+            filters.remove(rule)
+
+
 @functools.lru_cache(8)
 def _parsed(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        with _unwarned(name := "<parsed again>"):
+            return ast.parse(text, name)
     except (SyntaxError, ValueError):
         return None
 

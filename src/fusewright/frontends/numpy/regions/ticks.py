@@ -26,6 +26,7 @@ from typing import Any, Protocol
 
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.regions.scopes import blocks_of, walk
+from fusewright.frontends.numpy.regions.tags import Tag
 from fusewright.runtime import stopwatch
 from fusewright.runtime.stopwatch import Activity
 
@@ -83,7 +84,7 @@ class Visit:
 
 
 def with_ticks(body: list[ast.stmt]) -> list[ast.stmt]:
-    """Takes over `body`, in which the call of a region is a statement that has its `region`."""
+    """Takes over `body`, in which the call of a region is a statement that has `Tag.REGION`."""
     nodes = [x for statement in body for x in walk(statement)]
     for node in nodes:
         if isinstance(node, ast.Yield | ast.YieldFrom | ast.Await):
@@ -98,12 +99,12 @@ def _ticked(statements: list[ast.stmt], loop: ast.stmt | None) -> list[ast.stmt]
     found: list[ast.stmt] = []
     for statement in statements:
         is_docstring = type(statement) is ast.Expr and type(statement.value) is ast.Constant
-        if not is_docstring and not hasattr(statement, "is_release"):
+        if not is_docstring and not Tag.RELEASE.is_on(statement):
             found += _ticks(statement)
         if loop and type(statement) is ast.Continue:
             found += _ticks(loop)
         found.append(statement)
-        if type(statement) is ast.If and hasattr(statement, "region"):
+        if type(statement) is ast.If and Tag.REGION.is_on(statement):
             statement.body = _ticked(statement.body, loop)
             for test in (x for x in ast.walk(statement.orelse[0]) if type(x) is ast.If):
                 if loop and type(test.body[0]) is ast.Continue:
@@ -118,7 +119,7 @@ def _ticked(statements: list[ast.stmt], loop: ast.stmt | None) -> list[ast.stmt]
 
 
 def _ticks(statement: ast.stmt) -> list[ast.stmt]:
-    place = ast.Constant(statement.lineno), ast.Constant(getattr(statement, "region", None))
+    place = ast.Constant(statement.lineno), ast.Constant(Tag.REGION.of(statement))
     tick = _placed(ast.Expr(_call("at", statement, *place)), statement)
     suspends = isinstance(statement, ast.AsyncFor | ast.AsyncWith)
     return [tick, _leave(statement)] if suspends else [tick]

@@ -1,0 +1,95 @@
+"""Finds the code that reads a frame, and so would notice that a function has been rewritten.
+
+A function that looks at frames or changes its own is not split. One whose variables may be looked
+up by name is, but computes and keeps them all.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from fusewright.frontends.numpy.regions.source import codes_in
+
+_OF_FRAMES = frozenset({"_getframe", "currentframe", "exec", "extract_stack", "f_back", "f_locals"})
+
+# These read their caller's variables by name, as `frame.query("a > @limit")` does.
+_INSPECTORS = """
+    breakpoint dir dmatrices dmatrix embed eval evaluate from_formula locals query set_trace vars
+"""
+_READERS = "copy", "get", "items", "keys", "values"
+
+_WORD = re.compile(r"[^\W\d]\w*")
+
+
+def sees_the_rewriting(function: FunctionType, node: Any) -> bool:
+    if _looks_at_frames(_names_in(function)):
+        return True
+    pairs = ((x, child) for x in ast.walk(node) for child in ast.iter_child_nodes(x))
+    return any(_is_namespace(child) and _may_change(parent) for parent, child in pairs)
+
+
+def names_looked_up(function: FunctionType, node: Any) -> set[str]:
+    """Those of its variables that other code may ask its frame for, and more."""
+    calls = [x for x in ast.walk(node) if isinstance(x, ast.Call)]
+    spelled = {getattr(x, "id", None) or getattr(x, "arg", None) or "" for x in ast.walk(node)}
+    helpers = (function.__globals__.get(name) for name in _names_in(function))
+    if any(map(_inspects, calls)) or any(map(_inspects_its_caller, helpers)):
+        code = function.__code__
+        return spelled.union(code.co_varnames, code.co_cellvars, code.co_freevars)
+    found = set()
+    for text in (text for call in calls for text in _literals(call)):
+        words = set(_WORD.findall(text))
+        # A formula, or a table of variables as `np.bmat` takes it.
+        if "~" in text or "@" in text or words <= spelled:
+            found |= words
+    return found
+
+
+def _names_in(function: FunctionType) -> set[str]:
+    codes = function.__code__, *codes_in(function.__code__)
+    return {name for code in codes for name in code.co_names}
+
+
+def _looks_at_frames(names: set[str]) -> bool:
+    return not _OF_FRAMES.isdisjoint(names) or {"inspect", "stack"} <= names
+
+
+def _inspects_its_caller(helper: Any) -> bool:
+    if type(helper) is not FunctionType:
+        return False
+    names = _names_in(helper)
+    keywords = (x for x in helper.__code__.co_consts if type(x) is tuple)
+    goes_up = any("level" in x for x in keywords) and not names.isdisjoint(_INSPECTORS.split())
+    return goes_up or "f_locals" in names
+
+
+def _inspects(call: ast.Call) -> bool:
+    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    return name in _INSPECTORS.split() and not (name in ("vars", "dir") and call.args)
+
+
+def _is_namespace(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("locals" | "vars"), [], []):
+            return True
+    return False
+
+
+def _may_change(user: ast.AST) -> bool:
+    """Whether the node that has `locals()` for an operand may change it, or keep it for that."""
+    match user:
+        case ast.Subscript(ctx=context):
+            return type(context) is not ast.Load
+        case ast.Attribute(attr=name):
+            return name not in _READERS
+    return isinstance(user, ast.Assign | ast.AnnAssign | ast.NamedExpr)
+
+
+def _literals(call: ast.Call) -> Iterator[str]:
+    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+        if isinstance(argument, ast.Constant) and type(argument.value) is str:
+            yield argument.value

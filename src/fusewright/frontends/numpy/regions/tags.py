@@ -1,0 +1,45 @@
+"""What the rewriting adds to a syntax tree: tags on its nodes, and names that no user can spell.
+
+$7        a temporary                    $r7       the routine of a region, or None
+$_x       the cell of the variable x     $e7       what a call site passes its callee through
+$         the verdict of a region        $plain    one of `frames.HELPERS`
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from enum import Enum
+from typing import Any, TypeVar
+
+_Node = TypeVar("_Node", bound=ast.AST)
+
+TEMPORARY = re.compile(r"\$(\d+)")
+REGION = re.compile(r"\$r(\d+)")
+CALL_SITE = re.compile(r"\$e(\d+)")
+
+
+class Tag(Enum):
+    """Each is kept in its node, so that a copy has it too."""
+
+    REAL = "a statement that runs in the real frame, and is in no region"
+    RELEASE = "an assignment that frees temporaries"
+    BOUND = "a name that cannot fail to have a value"
+    WRITTEN_BODY = "of a loop, its body before any break in it was isolated"
+    CALL_SITE = "of a call at a break, its number"
+    REGION = "of the statement that tries a region, its number"
+
+    def put(self, node: _Node, value: Any = True) -> _Node:
+        vars(node)[self.name] = value
+        return node
+
+    def is_on(self, node: ast.AST) -> bool:
+        return self.name in vars(node)
+
+    def of(self, node: ast.AST) -> Any:
+        """None if the node does not have it."""
+        return vars(node).get(self.name)
+
+
+def is_ours(name: str) -> bool:
+    return name.startswith("$")
