@@ -14,6 +14,7 @@ import scipy.signal
 import scipy.special
 
 import fusewright as fw
+from fusewright.frontends.numpy.hosting import host_calls
 from fusewright.frontends.numpy.record import samples
 from tests.frontends import test_library
 from tests.frontends.compare import assert_same, check, check_fallback, clone, compare, uniform
@@ -312,3 +313,15 @@ def test_tracing_a_loop_computes_each_step_once_in_bounded_memory(monkeypatch):
         tracemalloc.stop()
     assert len(calls) == 60
     assert peak < 30 * x.nbytes
+
+
+@pytest.mark.parametrize("function", [np.linalg.eigh, np.linalg.slogdet, np.histogram])
+def test_a_warm_call_does_not_take_a_tuple_of_results_apart_again(function, monkeypatch):
+    """To judge the class of a named tuple takes several times as long as a small `eigh`."""
+    compiled = fw.jit(lambda x: [each * 2 for each in function(x @ x.T + 1)], strict=True)
+    compare(compiled, uniform(4, 4))
+    templates = []
+    template = host_calls.template
+    monkeypatch.setattr(host_calls, "template", lambda *x: templates.append(x) or template(*x))
+    compare(compiled, uniform(4, 4) + np.eye(4))
+    assert not templates

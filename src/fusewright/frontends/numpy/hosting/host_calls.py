@@ -122,6 +122,8 @@ class HostFunction(Callee):
             returned = self.apply(given)
         if type(returned) is self._plain_kind:  # Most calls, in a fraction of the time.
             return np.asarray(returned)
+        if self._is_plain_tuple(returned):
+            return list(map(np.asarray, returned))
         result, arrays = self.flatten(returned, given)
         if result != self.result:
             raise UnexpectedResult
@@ -168,6 +170,23 @@ class HostFunction(Callee):
         """The type of the result, if that is all there is to check of it."""
         is_plain = type(self.result) is Hole and not self.written and not self.keeps_results
         return self.result.kind if is_plain else None
+
+    @functools.cached_property
+    def _item_kinds(self) -> list[type] | None:
+        """The same for a tuple of several arrays or numbers, such as `eigh` returns."""
+        if type(self.result) is not Branch or self.written or self.keeps_results:
+            return None
+        items = self.result.items
+        are_distinct = all(type(x) is Hole and x.index == at for at, x in enumerate(items))
+        return [x.kind for x in items] if are_distinct and len(items) > 1 else None
+
+    def _is_plain_tuple(self, returned: Any) -> bool:
+        return (
+            self._item_kinds is not None
+            and type(returned) is self.result.kind
+            and list(map(type, returned)) == self._item_kinds
+            and len(set(map(id, returned))) == len(returned)
+        )
 
     @functools.cached_property
     def apply(self) -> Callable[[Sequence[Any]], Any]:
