@@ -18,12 +18,14 @@ import time
 import traceback
 import warnings
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.optimize
 
 import fusewright as fw
+from fusewright.frontends.numpy.dispatch import jitted
 from fusewright.frontends.numpy.regions import functions
 from tests.frontends.compare import assert_same, breaking, clone, from_source, uniform
 
@@ -463,6 +465,16 @@ def test_a_temporary_dies_before_a_handler_runs():
     assert [compiled(X) for _ in range(2)] == [function(X)] * 2 == [["closed", "handled"]] * 2
 
 
+def test_the_result_of_a_break_dies_with_its_use():
+    def function(x):
+        events = []
+        events.append((weakref.ref(untraceable(np.ones(2))), untraceable(np.exp(x) * 2))[0]())
+        return events
+
+    compiled = fw.jit(function)
+    assert [compiled(X) for _ in range(3)] == [[None]] * 3
+
+
 def test_a_dead_variable_is_not_computed():
     def function(x):
         wide = x[:, None] * x
@@ -673,6 +685,20 @@ def test_a_function_that_keeps_tracing_and_gains_nothing_says_what_changes():
         for at in range(1000):
             assert_same(compiled(X, str(at)), np.sort(X[:4] * len(str(at))))
     assert len(caught) == 1
+
+
+def test_a_long_trace_that_is_abandoned_is_not_made_in_every_call():
+    def function(x, count):
+        for _ in range(count):
+            x = np.cos(x) * 0.5
+        return untraceable(x)
+
+    compiled = fw.jit(function)
+    compiled(X[:9], 2000)
+    with mock.patch.object(jitted, "record", wraps=jitted.record) as record:
+        for count in range(2001, 2013):
+            assert_same(compiled(X[:9], count), function(X[:9], count))
+    assert record.call_count <= 2
 
 
 def test_a_check_after_a_write_is_a_break_and_needs_no_copy():

@@ -61,6 +61,8 @@ FORMS = {
         note(value=<array>, tag=tap("e#", "f#"))
         relay("e#", <array>)
         blend(*tap("e#", (<array>, b)), shift=<number>)
+        blend(*ticks("e#", 1), <stretch>, <number>)
+        {<number> % 2: <stretch> for _ in ticks("e#", 2)}.popitem()[1]
         blend(y=<array>, x=<array>, **tap("e#", {}))
         tap("e#", blend)(<array>, <array>)
         tap("e#", <array>).clip(0, <number>)
@@ -125,6 +127,7 @@ FORMS = {
         table["n"]
         len(history)
         count
+        (count + recount("e#"))
         <owner>.t
         <owner>.level
         <owner>[<number>]
@@ -200,6 +203,7 @@ FORMS = {
         tap("e#", <owner>).t += <number>
         tap("e#", <owner>).m = c = table[tap("f#", "v")] = <stretch>
         count += <number>
+        count += recount("e#")
         field = <stretch>
         history.append(<number>)
         history.append(<stretch>)
@@ -385,6 +389,10 @@ while (w# := w# + 1) < 3 and <test>:
     <loop>
 else:
     <block>
+
+w# = 0
+while (w# := w# + 1) < 3 and <test>:
+    <loop>
 
 w# = 0
 while True:

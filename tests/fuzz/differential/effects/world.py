@@ -20,6 +20,13 @@ def note(tag, value):
     return value
 
 
+def recount(tag):
+    """It assigns a global that its caller may have read already."""
+    global count
+    count = note(tag, count) % 5 + 1
+    return 1
+
+
 def relay(tag, x):
     """An effect two calls down, with array work on each side."""
     y = note(tag, (x * 3 + 1) % 17 - (x & 3))

@@ -9,7 +9,7 @@ from fusewright import budget
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.arrays.gpu import device_of
 from fusewright.frontends.numpy.dispatch import recursion
-from fusewright.frontends.numpy.dispatch.payback import Payback
+from fusewright.frontends.numpy.dispatch.payback import Payback, price_of
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import Entries, Variants
 from fusewright.frontends.numpy.guards import errstate
@@ -18,6 +18,7 @@ from fusewright.frontends.numpy.recording import Recording
 from fusewright.runtime import stopwatch
 
 _PATIENCE = 16
+_USUAL_ABANDONED = 4 * budget.TRACE
 _MAX_LATE_MISSES = 4  # In one call. Each has cost part of a run.
 
 
@@ -61,6 +62,12 @@ class Dispatcher:
             return Verdict.UNCOMPILED
         with stopwatch.compiling():
             return self._trace(args, kwargs, late_misses > 0)
+
+    def _note_abandoned(self, recording: Recording) -> None:
+        """A long one that comes again backs off as far as short ones of the same cost would."""
+        equivalent = int(price_of(recording.trace) / _USUAL_ABANDONED)
+        if self._fruitless_misses > 1 and equivalent > _PATIENCE:
+            self._fruitless_misses = max(self._fruitless_misses, 1 << equivalent.bit_length())
 
     def _compile(self, recording: Recording, result: str) -> CacheEntry:
         """Raises `PastLimit` if that would take too long."""

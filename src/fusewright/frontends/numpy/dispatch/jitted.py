@@ -258,6 +258,7 @@ class Jitted(Dispatcher, Transparent):
             misses, self._fruitless_misses = self._fruitless_misses, 0
             result = (self._splits.choose(Verdict.UNCOMPILED)(*args, **kwargs),)
             outcome, self._fruitless_misses = explain_divergence(outcome, trace.is_on_gpu), misses
+        self._note_abandoned(recording)
         signal = recording.placed(outcome)
         verdict = self._splits.split(signal, [*args, *kwargs.values()], SOME_ARRAY_WORK)
         if signal.is_about_size and not verdict.splitter:

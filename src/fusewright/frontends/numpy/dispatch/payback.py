@@ -18,6 +18,11 @@ _SAVED_SHARE = 0.5  # Of NumPy's time, by a compiled call.
 _SPARED_SHARE = 0.05  # Of NumPy's time, for more traces.
 
 
+def price_of(trace: Trace) -> float:
+    price = budget.TRACE + budget.RECORDED_OP * len(trace.unrolled.tokens)
+    return price + budget.RETRACED_OP * len(trace.tape.tokens)
+
+
 class Payback:
     def __init__(self, calls: Iterator[int], least_limit: float) -> None:
         """`calls` is advanced by every call of the function."""
@@ -40,7 +45,6 @@ class Payback:
         work = numpy_work(trace.unrolled)
         self._numpy_time = budget.NUMPY_CALL * work.calls + budget.ELEMENT * work.elements
         self._numpy_time += max(trace.spared, 0)
-        price = budget.TRACE + budget.RECORDED_OP * len(trace.unrolled.tokens)
-        price += budget.RETRACED_OP * len(trace.tape.tokens)
+        price = price_of(trace)
         self._debt = max(self._debt + price - _SAVED_SHARE * self._numpy_time, 0)
         self._limit = min(self._least_limit * max(price / _USUAL_PRICE, 1), budget.ALLOWANCE)

@@ -107,6 +107,7 @@ class Emitter:
         body = self._expanded(source.copied(statements), cells)
         for call in [x for statement in body for x in walk(statement) if type(x) is ast.Call]:
             self._adapt(call)
+        body = _Release().visit(ast.Module(body, [])).body
         if is_continuation:
             checker = _CheckBound(self.scope, cells)
             body = checker.visit(ast.Module(body, [])).body
@@ -166,9 +167,8 @@ class Emitter:
         elif self._enters(call):
             given = (getattr(x, "value", x) if type(x) is ast.Starred else x for x in call.args)
             operands = [x for x in (*given, *(x.value for x in call.keywords)) if _cannot_fail(x)]
-            call.func = _through(
-                f"$e{Tag.CALL_SITE.of(call)}", call.func, *map(copy.copy, operands)
-            )
+            copies = (Tag.LAST_USE.remove(copy.copy(x)) for x in operands)
+            call.func = _through(f"$e{Tag.CALL_SITE.of(call)}", call.func, *copies)
         if name == "warn" and len(call.args) > 2 and type(call.args[2]) is ast.Constant:
             call.args[2] = _through("$level", call.args[2])
         for keyword in call.keywords:
@@ -192,6 +192,15 @@ class Emitter:
             outer.body[0].body = [function]
         codes = source.codes_in(source.compiled([outer], code))
         return _renamed(next(x for x in codes if x.co_name == "$"), code)
+
+
+class _Release(ast.NodeTransformer):
+    """The result of a break dies with the operation that takes it, as it would on the stack."""
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if not Tag.LAST_USE.is_on(node):
+            return node
+        return _parse(f"({node.id}, {node.id} := None)[0]", node)[0].value
 
 
 class _CheckBound(ast.NodeTransformer):

@@ -149,11 +149,7 @@ class _Rewrite:
         name, value = self._hoister.temporary(slot.get()), slot.get()
         statements = [first := _assign(name, value)]
         self._hoister.isolate(statements, [first, *path[path.index(value) :]])
-        # It is `($1, $1 := None)[0]`, since the statement alone must keep the value alive.
-        target, none = _like(ast.Name(name, ast.Store()), value), _like(ast.Constant(None), value)
-        items: list[ast.expr] = [_load(name, value), _like(ast.NamedExpr(target, none), value)]
-        pair, zero = _like(ast.Tuple(items, ast.Load()), value), _like(ast.Constant(0), value)
-        slot.put(_like(ast.Subscript(pair, zero, ast.Load()), value))
+        slot.put(Tag.LAST_USE.put(_load(name, value)))
         return [*statements, _real(self._statement)]
 
     def update(self, statement: ast.AugAssign, path: Path) -> list[ast.stmt]:
@@ -165,6 +161,8 @@ class _Rewrite:
             self._stabilize(slot)
         read = copied(target)
         read.ctx = ast.Load()
+        for node in ast.walk(read):
+            Tag.LAST_USE.remove(node)
         self.before.append(_assign(name, read))
         self._held.append(name)
         statement.target = _like(ast.Name(name, ast.Store()), target)
@@ -218,7 +216,7 @@ class _Rewrite:
             self.before.append(_real(_assign(name, _as_value(node))))
         self.before += self._release()
         self._held = [*outer, name]
-        slot.put(_like_operand(node, _load(name, node)))
+        slot.put(_like_operand(node, Tag.LAST_USE.put(_load(name, node))))
 
     def _is_expanded(self, node: Any) -> bool:
         """Whether it is control flow that can be written as statements."""

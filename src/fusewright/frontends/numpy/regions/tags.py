@@ -25,12 +25,17 @@ class Tag(Enum):
     REAL = "a statement that runs in the real frame, and is in no region"
     RELEASE = "an assignment that frees temporaries"
     BOUND = "a name that cannot fail to have a value"
+    LAST_USE = "a read of a temporary, which then need not keep its value alive"
     WRITTEN_BODY = "of a loop, its body before any break in it was isolated"
     CALL_SITE = "of a call at a break, its number"
     REGION = "of the statement that tries a region, its number"
 
     def put(self, node: _Node, value: Any = True) -> _Node:
         vars(node)[self.name] = value
+        return node
+
+    def remove(self, node: _Node) -> _Node:
+        vars(node).pop(self.name, None)
         return node
 
     def is_on(self, node: ast.AST) -> bool:
