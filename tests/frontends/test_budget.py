@@ -33,7 +33,7 @@ def idle(x):
 
 
 def group_sums(x, labels, count):
-    return np.array([(x[labels == label] * 2).sum() for label in range(count)])
+    return np.array([(x[labels == label][::-1] * 2).sum() for label in range(count)])
 
 
 def labelled(seed, count, size=3000):

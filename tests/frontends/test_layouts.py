@@ -45,7 +45,7 @@ x.ravel(), x.ravel("F"), x.ravel("A"), x.ravel("K"), x.flatten("K"), x.flatten("
     (x + y).ravel("K")
 x.reshape(-1, len(x)), x.reshape(len(x), -1, order="F"), np.reshape(x * 2, (len(x), -1), "A")
 (x * 2).T, (x + y)[0], (x * 2)[:, 1:], (x * 2)[..., None], (x * y).reshape(len(x), -1), (-x)[::-1]
-np.choose(m, [x, y]), np.choose(i % 2, np.stack([x, y])), np.extract(m, x), np.array(a[0], ndmin=3)
+np.choose(m, [x, y]), np.choose(i % 2, np.stack([x, y])), np.extract(m, x), np.rollaxis(-x, 2)
 x.copy()[1:], x.copy("F")[..., 1:], np.moveaxis(x.copy(), 0, 2), (x * 2).swapaxes(0, 1)[:, 0]
 [{"rows": np.ascontiguousarray(x.T)[None]}, (np.asfortranarray(x * 2).mT,)], (x * 2)[i.max()]
 np.flip(-x, 1), np.flipud(-x), np.fliplr(-x), np.rot90(-x), np.squeeze(x[:1] * 2),

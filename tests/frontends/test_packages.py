@@ -34,6 +34,7 @@ SCIPY = {
     "skew": lambda x: scipy.stats.skew(x**2),
     "entropy": lambda x: scipy.stats.entropy(x),
     "pdf": lambda x: scipy.stats.norm.pdf(x, 1.0, 2.0),
+    "outside": lambda x: scipy.stats.expon.pdf(x - 1),
     "sawtooth": lambda x: scipy.signal.sawtooth(x * 9, 0.5),
 }
 
@@ -75,6 +76,27 @@ def test_what_ends_in_c_stays_a_host_op():
 
     check(function, X)
     assert [op.name for op in host_ops(function, X)] == ["scipy.signal.medfilt2d"]
+
+
+def test_a_host_op_sees_that_two_arguments_are_one():
+    check(lambda x: scipy.signal.csd(y := x * 2, y)[1], X[:600])
+
+
+def test_a_host_op_computes_a_broadcast_element_once():
+    def function(x):
+        return scipy.stats.gamma.logpdf(x, 2.5)
+
+    check(function, X)
+    assert [op.output.ndim for op in host_ops(function, X)] == [0]
+
+
+def test_a_union_of_classes():
+    class Scale:
+        pass
+
+    compiled = fw.jit(lambda x, k: x * isinstance(k, int | Scale | None), strict=True)
+    for k in (1, 1.0, Scale(), None):
+        compare(compiled, X, k)
 
 
 def test_scikit_learn_fuses_and_validates():

@@ -10,12 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from fusewright.frontends.numpy.abandon import MAX_NESTING, Abandon
+from fusewright.frontends.numpy.arrays import selected
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.arrays.operators import SPECIAL_METHODS, TEXT_METHODS
-from fusewright.frontends.numpy.arrays.proxies import HolderProxy, invoke, is_selection
+from fusewright.frontends.numpy.arrays.proxies import HolderProxy, invoke, invoke_lazily
 from fusewright.frontends.numpy.library import Recorder
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
 from fusewright.frontends.numpy.record.trace import Trace
@@ -75,8 +74,8 @@ def call(trace: Trace, function: Any, recorder: Recorder, /, *args: Any, **kwarg
     """Call the `recorder` of a library's `function`."""
     if trace.has_holders and (found := holders_in([*args, *kwargs.values()])):
         return max(found, key=lambda x: x._priority)._call(function, recorder, args, kwargs)
-    if function is np.place and len(args) == 3 and is_selection(args[2]):
-        return invoke(trace, lambda *x: recorder(*x, args[2]._traced), *args[:2], **kwargs)
+    if trace.selections and (name := selected.FUNCTIONS.get(id(function))):
+        return invoke_lazily(trace, name, recorder, *args, **kwargs)
     return invoke(trace, recorder, *args, **kwargs)
 
 

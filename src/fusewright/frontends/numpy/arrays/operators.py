@@ -192,6 +192,7 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
                 right = right._as_operand(ufunc, self)
             return invoke(self._trace, update, self, right)
 
+        ufuncs.IN_PLACE.add(update)
         setattr(ArrayProxy, f"__i{name}__", augmented)
 
 

@@ -21,7 +21,7 @@ import numpy as np
 from fusewright import budget
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.abandon import CLONE_MARK, MAX_NESTING, Abandon, too_nested
-from fusewright.frontends.numpy.arrays import selections
+from fusewright.frontends.numpy.arrays import selected, selections
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
@@ -77,9 +77,22 @@ def invoke(trace: Trace, recorder: Recorder, /, *args: Any, **kwargs: Any) -> An
         raise
 
 
+def invoke_lazily(trace: Trace, name: str, recorder: Recorder, /, *args: Any, **kwargs: Any) -> Any:
+    """As `invoke`, for one of the calls that `selected` knows by `name`."""
+    if not kwargs and any(map(is_selection, args)):
+        given = [
+            x._traced if type(x) in (ArrayProxy, ElementProxy, ScalarProxy) else x for x in args
+        ]
+        if (result := invoke(trace, lambda trace: selected.use(trace, name, given))) is not ABSENT:
+            return result
+    return invoke(trace, recorder, *args, **kwargs)
+
+
 def _is_elementwise(recorder: Recorder, args: tuple[Any, ...]) -> bool:
     """Whether it may be applied to elements that the user has not selected."""
     ufunc = ufuncs.ELEMENTWISE.get(recorder)
+    if recorder in ufuncs.IN_PLACE and not is_selection(args[0]):
+        return False
     if ufunc is np.power:  # An integer to a negative power is an error.
         kind = args[-1].__class__ if type(args[-1]) is ScalarProxy else type(args[-1])
         return kind is float or (kind is int and args[-1] >= 0)
@@ -270,9 +283,13 @@ class TensorProxy(Proxy):
     def __getattr__(self, name: str) -> Any:
         if not has_attribute(self, name):
             lacks_attribute(self, name)
+        if name in ("dtype", "ndim") and is_selection(self):
+            return self._trace.selections[self._traced].whole.dtype if name == "dtype" else 1
         if name in library.ATTRIBUTES:
             return invoke(self._trace, library.ATTRIBUTES[name], self)
         if method := host_functions.method_recorder(name):
+            if name in selected.METHODS and is_selection(self):
+                return methods.bound(self, name, invoke_lazily, self._trace, name, method, self)
             return methods.bound(self, name, invoke, self._trace, method, self)
         if name == "__array_namespace__":
             return self._namespace

@@ -25,6 +25,8 @@ from fusewright.frontends.numpy.record.journal import Site, Value
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.dtypes import kind_of
 
+_MAX_CHEAP = 12
+
 
 @dataclasses.dataclass(slots=True, eq=False)
 class Pending:
@@ -38,6 +40,16 @@ class Pending:
     site: Site = None
     made: Value | None = None
     serial: int = dataclasses.field(default_factory=itertools.count().__next__)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether `whole` takes few ops, which could not go by elements that are at hand."""
+        chain = [self]
+        for each in chain:
+            if each.made or len(chain) > _MAX_CHEAP:
+                return False
+            chain += (x for x in each.operands if type(x) is Pending)
+        return True
 
     def make(self, trace: Trace) -> Value:
         tape, site = trace.tape, trace.tape.site
@@ -108,16 +120,16 @@ def assign(trace: Trace, x: Any, mask: Any, source: Any) -> bool:
 
 
 def apply(trace: Trace, recorder: Recorder, operands: Sequence[Any]) -> Array | None:
-    """Record an elementwise op if its operands are numbers and selections by one mask."""
+    """Record an elementwise op if its operands are single numbers and selections by one mask."""
     pending = [trace.selections[x] for x in operands if type(x) is Selection]
     others = [x for x in operands if type(x) is not Selection]
-    are_single = all(is_number(x) or (type(x) is Array and x.is_scalar) for x in others)
+    are_single = all(is_number(x) or (type(x) is Array and x.shape in ((), (1,))) for x in others)
     if not pending or not are_single:
         return None
     tape, mask = trace.tape, pending[0].mask
     if not all(tape.are_equal(mask, other.mask) for other in pending):
         return None
-    sources = [trace.selections[x] if type(x) is Selection else x for x in operands]
+    sources = [trace.selections[x] if type(x) is Selection else _kept(trace, x) for x in operands]
     wholes = [Array.of(x.whole) if type(x) is Pending else x for x in sources]
     result = recorder(trace, *wholes)
     derived = Pending(result.read(tape), mask, recorder, sources, tape.site)
@@ -125,6 +137,11 @@ def apply(trace: Trace, recorder: Recorder, operands: Sequence[Any]) -> Array | 
         return Selection(trace, derived)
     trace.selections[operands[0]] = derived  # An operator in place gives its first operand.
     return cast(Array, operands[0])
+
+
+def _kept(trace: Trace, x: Any) -> Any:
+    """An array may be written before the op is recorded again."""
+    return Array.of(x.read(trace.tape)) if type(x) is Array and not x.is_scalar else x
 
 
 def _is_mask_of(mask: Any, x: Any) -> bool:

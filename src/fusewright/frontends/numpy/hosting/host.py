@@ -163,7 +163,10 @@ def probe(
         [x.array if type(x) is Written else x for x in (*args, *kwargs.values())]
     )
     rank = max((x.ndim for x in given_arrays), default=0)
-    operands = _Operands(trace.tape, trace, rank=rank + bool(rank), merges=is_users)
+    # Python code may ask whether two arguments are one, as `scipy.signal.csd` does.
+    is_read = Written not in map(type, (*args, *kwargs.values()))
+    merges = is_users or (is_read and not is_static and name.startswith("scipy."))
+    operands = _Operands(trace.tape, trace, rank=rank + bool(rank), merges=merges)
     arguments = template((list(args), kwargs), operands.leaf)
     starts = function, *operands.objects
     if is_users:

@@ -10,6 +10,7 @@ from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import selections
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library.operands import (
+    ABSENT,
     DType,
     Operand,
     fits,
@@ -56,13 +57,21 @@ def _putmask(trace: Trace, a: Operand, mask: Operand, values: Operand) -> None:
     a.write_where(trace.tape, chosen, load(trace, values, a.dtype))
 
 
+def place_selection(trace: Trace, args: list[Any]) -> Any:
+    """`np.place` of what the same mask has selected. `ABSENT` if it is not that."""
+    if [type(x) for x in args] != [Array, Array, selections.Selection]:
+        return ABSENT
+    arr, mask, vals = args
+    is_safe = np.can_cast(trace.selections[vals].whole.dtype, arr.dtype) and _is_apart(arr, mask)
+    if is_safe and mask.shape == arr.shape and mask.dtype.kind in "biu":
+        chosen = Array.of(load(trace, mask, _BOOL))
+        return None if selections.assign(trace, arr, chosen, vals) else ABSENT
+    return ABSENT
+
+
 @records(np.place)
 def _place(trace: Trace, arr: Operand, mask: Operand, vals: Operand) -> None:
     tape, chosen = trace.tape, _as_mask(trace, mask, arr)
-    if type(vals) is selections.Selection and _is_apart(arr, mask):
-        is_safe = np.can_cast(trace.selections[vals].whole.dtype, arr.dtype)
-        if is_safe and selections.assign(trace, arr, Array.of(chosen), vals):
-            return
     if not (_converts_safely(vals, arr.dtype) and _is_apart(arr, mask, vals)):
         raise Abandon("passes numpy.place values that are converted")
     if not isinstance(vals, Array) or not vals.shape:

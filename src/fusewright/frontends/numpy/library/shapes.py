@@ -212,6 +212,13 @@ def moveaxis(trace: Trace, a: Operand, source: Any, destination: Any) -> Array:
     return x.permute(np.moveaxis(np.empty(range(x.ndim), []), source, destination).shape)
 
 
+@records(np.rollaxis)
+def _rollaxis(trace: Trace, a: Operand, axis: Any, start: Any = 0) -> Array:
+    if not isinstance(a, Array) or a.is_scalar:
+        raise Abandon("calls numpy.rollaxis on something that is not an array")
+    return a.permute(np.rollaxis(np.empty(range(a.ndim), []), axis, start).shape)
+
+
 @records(np.squeeze, method="squeeze")
 def squeeze(trace: Trace, a: Operand, axis: Any = None) -> Array:
     x = _viewable(trace, a)

@@ -39,16 +39,21 @@ from fusewright.frontends.numpy.library.registry import (
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.tape import Tape, Value, broadcast_shapes
 from fusewright.frontends.numpy.record.trace import Trace
+from fusewright.ir import ops
 from fusewright.ir.core.dtypes import kind_of
 
 _BOOL = np.dtype(bool)
 # By kind. Each multiplication adds half an ulp of error to a float, and two to a complex number.
 _MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
+_REPEATING = ops.cast, ops.expand, ops.reshape
 _SHORTCUTS = frozenset([-1, 0.5, *range(1, _MAX_PRODUCT["f"] + 1)])
 
 
 ELEMENTWISE: dict[Recorder, np.ufunc] = {}
 """The recorders of NumPy's own ufuncs that give one element for each."""
+
+IN_PLACE: set[Recorder] = set()
+"""Those of them that are operators such as `+=`."""
 
 
 def note_elementwise(recorder: Recorder, ufunc: np.ufunc) -> Recorder:
@@ -236,7 +241,25 @@ def _apply(tape: Tape, ufunc: np.ufunc, values: Sequence[Value], result_type: DT
     if ufunc.nout > 1:
         raise Abandon(f"calls {ufunc.__name__}, which has no kernel")
     shape = broadcast_shapes([value.shape for value in values])
-    return host.call(tape, ufunc, ufunc.__name__, values, {}, [(shape, result_type)])
+    # An operand that has been broadcast would have the same element computed many times.
+    values = [_unbroadcast(tape, value) for value in values]
+    own = broadcast_shapes([value.shape for value in values])
+    (result,) = host.call(tape, ufunc, ufunc.__name__, values, {}, [(own, result_type)])
+    return [tape.broadcast_to(result, shape)]
+
+
+def _unbroadcast(tape: Tape, x: Value) -> Value:
+    """The one element that `x` repeats, if views and casts alone make it of that. Otherwise `x`."""
+    source, casts = x, []
+    while any(type(size) is not int or size != 1 for size in source.shape):
+        if source.ref < 0 or (op := tape.op(source.ref)).kind.pattern[0] not in _REPEATING:
+            return x
+        casts.append(source.dtype)
+        source = tape.value(op.operands[0])
+    if source is x:
+        return x
+    element = tape.squeeze(source, tuple(range(len(source.shape))))
+    return functools.reduce(tape.cast, reversed(casts), element)
 
 
 def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Value | None:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
 
 _MEMOIZED = type(functools.cache(int))
+_MAX_WRAPPERS = 8
 
 
 def is_inquiry(function: Any) -> bool:
@@ -37,6 +40,8 @@ def call(sandbox: Sandbox, callee: Source, /, *args: Any, **kwargs: Any) -> Any:
     function, guards = callee.value, sandbox.guards
     guards.require_identical(callee.name, function)
     given = [*args, *kwargs.values()]
+    if function is inspect.getattr_static and len(args) == 3 and _surely_lacks(*args[:2]):
+        return args[2]
     if function is inspect.getattr_static and len(args) > 1 and type(args[1]) is str:
         revealed = [_owner(sandbox, *args[:2]), *(_reveal(sandbox, x, object) for x in given[1:])]
     else:  # Any other object may run its own code when it is hashed, or is looked at.
@@ -52,9 +57,46 @@ def call(sandbox: Sandbox, callee: Source, /, *args: Any, **kwargs: Any) -> Any:
                 raise
         else:
             names[len(args) :] = map("{}={}".format, kwargs, names[len(args) :])
-            name = guards.read(guards.call(function, *names))
+            is_slow = function is inspect.signature or function is inspect.getfullargspec
+            repeat = _Remembered(function) if is_slow and len(given) == len(args) == 1 else function
+            name = guards.read(guards.call(repeat, *names))
             return sandbox.wrap(result, name, f"{callee.label}(...)", Symbolic.NONE)
     raise sandbox.trace.abandon(f"calls {describe(function)}")
+
+
+class _Remembered:
+    """Gives its last answer for as long as all that a signature is made of stays the same."""
+
+    def __init__(self, inquiry: Callable[[Any], Any]) -> None:
+        self._inquiry = inquiry
+        self._last: tuple[list[Any], Any] = [], None
+
+    def __call__(self, function: Any) -> Any:
+        parts, (old, answer) = _parts_of(function), self._last
+        if not parts or len(parts) != len(old) or not all(map(operator.is_, parts, old)):
+            self._last = parts, (answer := self._inquiry(function))
+        if type(answer) is inspect.FullArgSpec:  # Its lists and dicts are the caller's to change.
+            return inspect.FullArgSpec(*map(_copied, answer))
+        return answer
+
+
+def _copied(field: Any) -> Any:
+    return field.copy() if type(field) in (list, dict) else field
+
+
+def _parts_of(function: Any) -> list[Any]:
+    """Those of a function and of what it wraps. There are none unless all are plain functions."""
+    parts: list[Any] = []
+    for _ in range(_MAX_WRAPPERS):
+        if type(function) is not FunctionType:
+            break
+        parts += function.__code__, function.__defaults__
+        for table in (vars(function), function.__annotations__, function.__kwdefaults__ or {}):
+            parts += *table, None, *table.values()
+        if "__wrapped__" not in vars(function):
+            return parts
+        function = vars(function)["__wrapped__"]
+    return []
 
 
 def _reveal(sandbox: Sandbox, held: Any, kinds: Any) -> tuple[Any, str] | None:
@@ -72,6 +114,12 @@ def _reveal(sandbox: Sandbox, held: Any, kinds: Any) -> tuple[Any, str] | None:
     if source.lazy or sandbox.is_made(source) or not is_a(source.value, kinds):
         return None
     return source.value, source.name
+
+
+def _surely_lacks(held: Any, attribute: Any) -> bool:
+    """Whether it is an array, whose type cannot change, and that has no such attribute."""
+    is_array = type(held) is proxies.ArrayProxy and type(attribute) is str
+    return is_array and not proxies.has_attribute(held, attribute)
 
 
 def _owner(sandbox: Sandbox, held: Any, attribute: str) -> tuple[Any, str] | None:

@@ -25,12 +25,7 @@ if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
 
 _ACTIONS = "always", "default", "error", "ignore", "module", "once"
-_OF_NUMPY = (
-    RuntimeWarning,
-    DeprecationWarning,
-    FutureWarning,
-    np.exceptions.VisibleDeprecationWarning,
-)
+_OF_NUMPY = RuntimeWarning, DeprecationWarning, FutureWarning
 
 
 class Settings:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections import deque
 from enum import Enum
-from types import ModuleType
+from types import ModuleType, UnionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays import operators, proxies
 from fusewright.frontends.numpy.python import assignments, inspection
 from fusewright.frontends.numpy.python.inspection import ABSENT, describe, is_a
-from fusewright.frontends.numpy.python.standins import Source, StandIn, class_of, source_of
+from fusewright.frontends.numpy.python.standins import Source, StandIn, class_of, real, source_of
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
@@ -76,6 +77,11 @@ def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs:
         return None
     if method in ("__setattr__", "__delattr__"):
         raise sandbox.trace.abandon(f"changes {source.label}.{args[0]}")
+    if method in ("__or__", "__ror__") and declared in (
+        vars(type)[method],
+        vars(UnionType)[method],
+    ):
+        return _union(sandbox, declared, source.wrapper, args[0])
     if method in _BINARY_METHODS and declared is ABSENT:
         return NotImplemented
     if method in _READING_METHODS and declared is getattr(tuple, method):
@@ -106,6 +112,16 @@ def call(sandbox: Sandbox, source: Source, method: str, /, *args: Any, **kwargs:
     if method == "__eq__" and declared is object.__eq__:
         return sandbox.identities.are_identical(source.wrapper, args[0]) or NotImplemented
     raise sandbox.trace.abandon(f"uses {source.label}, of type {describe(kind)}, with {method}")
+
+
+def _union(sandbox: Sandbox, method: Any, *operands: Any) -> Any:
+    """`A | B`, for `isinstance`."""
+    for each in operands:
+        if type(real(each)) not in (type, ABCMeta, UnionType, type(None)):
+            raise sandbox.trace.abandon("makes a union of types that are unusual")
+        if type(each) is StandIn:
+            sandbox.guards.require_identical(source_of(each).name, real(each))
+    return sandbox.wrap_constant(method(*map(real, operands)))
 
 
 def _mixin(method: Any) -> type | None:
