@@ -11,11 +11,13 @@ import linecache
 import logging
 import os
 import pickle
+import subprocess
 import sys
 import tempfile
 import threading
 import time
 import traceback
+import types
 import warnings
 import weakref
 from unittest import mock
@@ -26,7 +28,7 @@ import scipy.optimize
 
 import fusewright as fw
 from fusewright.frontends.numpy.dispatch import jitted
-from fusewright.frontends.numpy.regions import functions
+from fusewright.frontends.numpy.regions import emitting, functions
 from tests.frontends.compare import assert_same, breaking, clone, from_source, uniform
 
 X = uniform(5000)
@@ -391,6 +393,17 @@ class Derived(Base):
         return super().scaled(self.__last + __first) + 1
 
 
+def test_a_formula_finds_its_variable():
+    def ols(formula, data):
+        return sys._getframe(1).f_locals[formula.partition("~ ")[2]] + data
+
+    def fit(x, models, formula):
+        z = np.exp(x) * 2  # noqa: F841
+        return models.ols(formula, 1)
+
+    agree(fit, X, types.SimpleNamespace(ols=ols), "y ~ z", kernels=1)
+
+
 def test_a_library_that_reads_the_frame_finds_its_variable():
     pd = pytest.importorskip("pandas")
 
@@ -508,7 +521,7 @@ def test_new_defaults_and_new_code_are_noticed():
 def test_a_warning_blames_the_callers_line():
     def function(x):
         y = np.exp(x) * 2
-        warnings.warn("careful", stacklevel=2)
+        warnings.warn("careful".lower(), stacklevel=2)
         return y
 
     compiled = fw.jit(function)
@@ -712,6 +725,32 @@ def test_a_check_after_a_write_is_a_break_and_needs_no_copy():
         agree(function, X, kernels=2)
 
 
+def test_a_write_through_one_of_two_views_is_a_break():
+    def evolve(x):
+        history = np.zeros((40, len(x)))
+        for step in range(39):
+            old, new = history[step], history[step + 1]
+            print(end="")
+            new[1:] = old[1:] * 0.5 + old[:-1] * 0.25 + x[1:]
+            history *= 0.99
+        return history
+
+    before = fw.stats()
+    with breaking("shares memory"):
+        assert_same(fw.jit(evolve)(X), evolve(X))
+    assert fw.stats().traces < before.traces + 12
+    assert fw.stats().host_op_runs == before.host_op_runs
+
+
+def test_code_is_not_written_again_soon_after_the_first_call():
+    compiled = fw.jit(in_a_with)
+    compiled(X)
+    with mock.patch.object(emitting.Emitter, "whole") as whole:
+        for _ in range(100):
+            compiled(X)
+    assert not whole.called
+
+
 def test_past_the_limit_on_breaks_the_rest_runs_as_it_is(monkeypatch):
     monkeypatch.setattr(functions, "MAX_BREAKS", 1)
 
@@ -754,3 +793,18 @@ def test_a_recursion_goes_as_deep_as_in_python():
 def test_a_function_that_has_been_split_is_pickled():
     (compiled := fw.jit(in_a_loop))(X)
     assert_same(pickle.loads(pickle.dumps(compiled))(X), in_a_loop(X))
+
+
+def test_a_function_that_is_pickled_by_value_is_split_in_the_worker(tmp_path):
+    (script := tmp_path / "script.py").write_text("""
+import numpy as np, fusewright as fw
+from joblib import Parallel, delayed
+
+@fw.jit
+def simulate(seed):
+    return (np.random.default_rng(seed).normal(size=9999) * 2 + 1).mean(), fw.stats().kernel_runs
+
+((mean, runs),) = Parallel(2)([delayed(simulate)(0)])
+assert runs and np.isclose(mean, simulate.__wrapped__(0)[0])
+""")
+    subprocess.run([sys.executable, script], check=True)

@@ -17,7 +17,7 @@ import numpy as np
 
 from fusewright import budget
 from fusewright.frontends.memory import Footprint, span
-from fusewright.frontends.numpy.abandon import PastLimit
+from fusewright.frontends.numpy.abandon import Abandon, PastLimit
 from fusewright.frontends.numpy.arrays import strides
 from fusewright.frontends.numpy.arrays.footprints import FootprintIndex
 from fusewright.frontends.numpy.guards.entries import Guards
@@ -87,6 +87,7 @@ class CallerMemory:
     """All the arrays that a trace has been given, each as the root of its storage."""
 
     roots: list[Array] = field(default_factory=list)
+    allows_overlap: bool = True  # In a region, a break at the write is cheaper than the copies.
     clock: int = 0  # The number of writes so far.
     written: dict[Array, int] = field(default_factory=dict)  # When last, earliest first.
     _numbers: dict[Array, int] = field(default_factory=dict)
@@ -107,6 +108,8 @@ class CallerMemory:
 
     def _entangle(self, root: Array, others: list[int]) -> None:
         """Which elements they share is known only for these very shapes and strides."""
+        if others and not self.allows_overlap:
+            raise Abandon("writes to an array that shares memory with another variable")
         for each in [root, *map(self.roots.__getitem__, others)] * bool(others):
             each.storage.is_entangled = True
             sizes.specialize((*each.shape, *each.strides))

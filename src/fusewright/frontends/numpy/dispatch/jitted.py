@@ -29,6 +29,7 @@ from fusewright.frontends.numpy.recording import (
     name_of,
     record,
 )
+from fusewright.frontends.numpy.regions import source
 from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines, translated
@@ -174,7 +175,8 @@ class Jitted(Dispatcher, Transparent):
             if type(function) is not FunctionType:
                 return name_of(self)
             function = self._pickled
-        return _unpickle, (function, self._strict, self._programs.schedule)
+        origin = source.origin_of(function) if type(function) is FunctionType else None
+        return _unpickle, (function, self._strict, self._programs.schedule, origin)
 
     def __repr__(self) -> str:
         return f"<jitted {self.__wrapped__!r}>"
@@ -269,13 +271,17 @@ class Jitted(Dispatcher, Transparent):
         return result[0] if result else verdict
 
 
-def _unpickle(function: Any, strict: bool, schedule: Schedule | None) -> Jitted:
+def _unpickle(
+    function: Any, strict: bool, schedule: Schedule | None, origin: source.Origin | None = None
+) -> Jitted:
     name, _, last = name_of(function).rpartition(".")
     if last == "_pickled":
         owner = _named(function.__module__, name)
         if isinstance(owner, Jitted) and owner._pickled is function:
             return owner
         function.__qualname__ = name
+    if origin:
+        source.restore(function, origin)
     copy = Jitted(function, strict, schedule)
     copy._programs.inherits = schedule is None
     return copy

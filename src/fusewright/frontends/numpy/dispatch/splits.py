@@ -90,6 +90,7 @@ class Splits:
         """The first runs of its regions show whether there is anything to warn of."""
         trial = self._on_trial.pop(splitter, None)
         result = self._fallback.running(splitter.root())(*args, **kwargs)
+        splitter.settle()
         if trial and splitter.falls_short_of(trial.expectation.worth):
             if splitter.has_untried_regions() and trial.runs < _MAX_TRIAL_RUNS:
                 self._on_trial[splitter] = trial._replace(runs=trial.runs + 1)

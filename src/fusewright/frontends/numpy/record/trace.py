@@ -98,6 +98,7 @@ class Trace:
 
     def __post_init__(self) -> None:
         self.unrolled = self.tape
+        self.memory.allows_overlap = not self.is_region
         self.constants = Constants(self.tape, self.guards)
         self.numbers = Numbers(self.tape, self.guards)
         self.known = Known(self.tape, self.numbers, self.constants)

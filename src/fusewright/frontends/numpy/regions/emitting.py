@@ -46,6 +46,7 @@ _EXITS = {
     ast.Continue: f"    if $ == {CONTINUE}: continue\n",
     ast.Return: "    if $.__class__ is ().__class__: return $[0]\n",
 }
+_BLAMERS = "critical debug error exception info log warn warning"
 _CATCHERS = ast.Try, ast.TryStar, ast.With, ast.AsyncWith
 _INLINE = "<dictcomp>", "<genexpr>", "<listcomp>", "<setcomp>"  # Their calls may be rewritten.
 _NO_LINE = ast.Pass(lineno=-1, end_lineno=-1, col_offset=-1, end_col_offset=-1)
@@ -66,13 +67,15 @@ class RegionLike(Protocol):
 
 def prepare(node: source.Function, scope: Scope) -> None:
     """Rewrite what depends on being in the function's own frame."""
-    for name in surely_bound(node):
-        Tag.BOUND.put(name)
+    for bound in surely_bound(node):
+        Tag.BOUND.put(bound)
     first = next(iter((*node.args.posonlyargs, *node.args.args)), None)
     for each in (x for statement in node.body for x in _in_frame(statement)):
         match each:
             case ast.Call(ast.Name("super"), [], []) if first and "__class__" in scope.free:
                 each.args = _parse(f"__class__, {first.arg}", each)[0].value.elts
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in _BLAMERS.split():
+                _tag_stack_level(each, name)
     _drop_annotations(node.body)
 
 
@@ -158,8 +161,11 @@ class Emitter:
         return Tag.CALL_SITE.is_on(node) and self.is_entering(Tag.CALL_SITE.of(node))
 
     def _adapt(self, call: ast.Call) -> None:
-        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-        if type(call.func) is ast.Name and name in ("locals", "vars", "dir") and not call.args:
+        if (
+            type(call.func) is ast.Name
+            and call.func.id in ("locals", "vars", "dir")
+            and not call.args
+        ):
             order = (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
             wrapper = _parse(f"$visible({order!r})", call)[0].value
             call.args, call.keywords = [copy.copy(call), *wrapper.args], []
@@ -169,11 +175,11 @@ class Emitter:
             operands = [x for x in (*given, *(x.value for x in call.keywords)) if _cannot_fail(x)]
             copies = (Tag.LAST_USE.remove(copy.copy(x)) for x in operands)
             call.func = _through(f"$e{Tag.CALL_SITE.of(call)}", call.func, *copies)
-        if name == "warn" and len(call.args) > 2 and type(call.args[2]) is ast.Constant:
-            call.args[2] = _through("$level", call.args[2])
-        for keyword in call.keywords:
-            if (name, keyword.arg) == ("warn", "stacklevel"):
-                keyword.value = _through("$level", keyword.value)
+        level = Tag.STACK_LEVEL.of(call)
+        if type(level) is int:
+            call.args[level] = _through("$level", call.args[level])
+        for keyword in (x for x in call.keywords if level and x.arg == level):
+            keyword.value = _through("$level", keyword.value)
 
     def _compile(self, function: Any, body: list[ast.stmt], free: Collection[str]) -> CodeType:
         """It is compiled inside a function that has its free variables, and inside its class."""
@@ -271,6 +277,16 @@ def _with_exit_codes(statements: list[Any], is_in_loop: bool = False) -> list[as
         for position, block in enumerate(blocks_of(statement)):
             _with_exit_codes(block, is_in_loop or (_is_loop(statement) and not position))
     return statements
+
+
+def _tag_stack_level(call: ast.Call, name: str) -> None:
+    """One that a function works out has been counted on the real stack."""
+    levels: dict[Any, ast.expr] = {x.arg: x.value for x in call.keywords if x.arg == "stacklevel"}
+    if name == "warn" and len(call.args) > 2 and type(call.args[2]) is not ast.Starred:
+        levels[2] = call.args[2]
+    for key, level in levels.items():
+        if type(level) is not ast.Call:
+            Tag.STACK_LEVEL.put(call, key)
 
 
 def _is_supplied(name: str) -> bool:

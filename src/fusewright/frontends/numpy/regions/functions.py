@@ -38,6 +38,7 @@ MAX_BREAKS = 300
 
 _MAX_CUTS = 2  # Of code that is too large and has no loop. Each part may spend a whole budget.
 
+_CALLS_PER_REWRITE = 1000  # That takes as long as the idle parts cost so many calls.
 _CROWDED = 4  # A region that is left after so many splits is likely to have more breaks.
 
 
@@ -65,6 +66,7 @@ class SplitFunction:
         self._other_version = self._version  # With `ticks`, or while it is watched without them.
         self._is_watched = ticks.enrol(self)
         self._is_unwritable = False
+        self._stale_calls = 0  # From 1, once some part of `_version` has become idle.
         self._last: tuple[Any, Any] = None, None
         self.emitter = emitting.Emitter(
             self.code,
@@ -88,7 +90,8 @@ class SplitFunction:
             return last  # type: ignore[no-any-return]
         if self._is_unwritable or (self.is_idle and not self._is_watched):
             return None
-        if not (version := self._version):
+        self._stale_calls += self._stale_calls > 0
+        if not (version := self._version) or self._stale_calls > _CALLS_PER_REWRITE:
             if not recursion.has_room():
                 return function
             if not (version := self._emit()):
@@ -99,14 +102,28 @@ class SplitFunction:
             cells = tuple([closure[x] if type(x) is int else x for x in cells])
         made = FunctionType(code, self.globals, function.__name__, function.__defaults__, cells)
         made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
-        if (keep or not closure) and self._version is version:  # A closure may hold arrays.
+        # A closure may hold arrays.
+        if (keep or not closure) and self._version is version and not self._stale_calls:
             self._last = function, made
         return made
 
-    def note_change(self) -> None:
+    def note_change(self, is_urgent: bool = False) -> None:
+        """It is urgent after a split. Code that only tries an idle part is little slower."""
         self.is_idle = all(child.is_idle for child in self._children)
-        self._version, self._other_version, self._last = None, None, (None, None)
+        self._last, self._other_version = (None, None), None
+        if is_urgent:
+            self._version = None
+        self._stale_calls = (self._stale_calls or 1) if self._version else 0
         self.splitter.note_change()
+
+    @property
+    def is_settled(self) -> bool:
+        return self.is_idle or not self._stale_calls
+
+    def settle(self) -> None:
+        """Make its code now, with all that is known."""
+        if not self.is_idle and (self._stale_calls or not self._version):
+            self._emit()
 
     def set_watched(self, is_watched: bool) -> None:
         """Its code is made at once, so that a profile does not time that."""
@@ -149,7 +166,7 @@ class SplitFunction:
             self.hoister.isolate(statements, path)
             carver = self._carver(region, region.children)
             region.parts = carver.carve(statements, region.live, region.depth >= _CROWDED)
-            region.note_change()
+            region.note_change(is_urgent=True)
         return True
 
     def variables_of(self, statements: list[ast.stmt]) -> tuple[str, ...]:
@@ -180,6 +197,7 @@ class SplitFunction:
                 return None
             cells = (captured.index(x) if x in captured else self.cell(x) for x in code.co_freevars)
             version = self._version = code, tuple(cells)
+            self._stale_calls = 0
         return version
 
     def _carver(self, parent: Region | None, children: list[Any]) -> Carver:

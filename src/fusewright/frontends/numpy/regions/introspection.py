@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
 from fusewright.frontends.numpy.regions.source import codes_in
 
-_OF_FRAMES = frozenset({"_getframe", "currentframe", "exec", "extract_stack", "f_back", "f_locals"})
+_OF_FRAMES = "_getframe breakpoint currentframe embed exec extract_stack f_back f_locals set_trace"
 
 # These read their caller's variables by name, as `frame.query("a > @limit")` does.
-_INSPECTORS = """
-    breakpoint dir dmatrices dmatrix embed eval evaluate from_formula locals query set_trace vars
-"""
+_INSPECTORS = "dir dmatrices dmatrix eval evaluate from_formula get_ipython locals query vars"
+_MODELS = "gee glm gls glsar logit mixedlm mnlogit ols probit quantreg rlm wls"  # Of a formula.
 _READERS = "copy", "get", "items", "keys", "values"
 
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -40,13 +38,11 @@ def names_looked_up(function: FunctionType, node: Any) -> set[str]:
     if any(map(_inspects, calls)) or any(map(_inspects_its_caller, helpers)):
         code = function.__code__
         return spelled.union(code.co_varnames, code.co_cellvars, code.co_freevars)
-    found = set()
-    for text in (text for call in calls for text in _literals(call)):
-        words = set(_WORD.findall(text))
-        # A formula, or a table of variables as `np.bmat` takes it.
-        if "~" in text or "@" in text or words <= spelled:
-            found |= words
-    return found
+    texts = (x.value for x in ast.walk(node) if type(x) is ast.Constant and type(x.value) is str)
+    formulas = (text for text in texts if "~" in text or "@" in text)
+    # `np.bmat` takes a table of variables.
+    tables = (x for call in calls for x in _literals(call) if spelled.issuperset(_WORD.findall(x)))
+    return {word for text in (*formulas, *tables) for word in _WORD.findall(text)}
 
 
 def _names_in(function: FunctionType) -> set[str]:
@@ -55,7 +51,7 @@ def _names_in(function: FunctionType) -> set[str]:
 
 
 def _looks_at_frames(names: set[str]) -> bool:
-    return not _OF_FRAMES.isdisjoint(names) or {"inspect", "stack"} <= names
+    return not names.isdisjoint(_OF_FRAMES.split()) or {"inspect", "stack"} <= names
 
 
 def _inspects_its_caller(helper: Any) -> bool:
@@ -69,6 +65,8 @@ def _inspects_its_caller(helper: Any) -> bool:
 
 def _inspects(call: ast.Call) -> bool:
     name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    if name in _MODELS.split() and not any("~" in x for x in _literals(call)):
+        return len(call.args) + len(call.keywords) > 1
     return name in _INSPECTORS.split() and not (name in ("vars", "dir") and call.args)
 
 
@@ -89,7 +87,6 @@ def _may_change(user: ast.AST) -> bool:
     return isinstance(user, ast.Assign | ast.AnnAssign | ast.NamedExpr)
 
 
-def _literals(call: ast.Call) -> Iterator[str]:
-    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-        if isinstance(argument, ast.Constant) and type(argument.value) is str:
-            yield argument.value
+def _literals(call: ast.Call) -> list[str]:
+    arguments = *call.args, *(keyword.value for keyword in call.keywords)
+    return [x.value for x in arguments if type(x) is ast.Constant and type(x.value) is str]

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from fusewright.frontends.numpy.regions.functions import SplitFunction
 
 _LEAST_DEBT = 8_000  # A break is cheap, so a few traces in vain are reason enough for one.
-_IDLE_RUNS = 32
+_IDLE_RUNS = 16
 _MAX_FAILURES = 3
 
 
@@ -61,14 +61,15 @@ class Region(Dispatcher):
         self._has_promise = False  # Whether a trace has paid, or would with larger arrays.
         self._idle_runs = self._failures = 0
 
-    def note_change(self) -> None:
+    def note_change(self, is_urgent: bool = False) -> None:
         """It has been split, or something in it has been split or has become idle."""
         with LLVM_LOCK:
             if self.parts is not None:
                 self.is_idle = all(child.is_idle for child in self.children)
-            self._continuation = None
+            if is_urgent:
+                self._continuation = None
             self.switch.cell_contents = None if self.is_idle else self._continue
-            (self.parent or self.owner).note_change()
+            (self.parent or self.owner).note_change(is_urgent)
 
     def may_have_untried_code(self) -> bool:
         """Code that raises is not meant to be tried."""

@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusewright.frontends.numpy.regions.scopes import SCOPES, walk
 
@@ -44,6 +44,37 @@ def definition_of(function: FunctionType) -> Definition | None:
         if (module := _parsed(text)) and (found := _find(module, code)):
             return found
     return None
+
+
+class Origin(NamedTuple):
+    """What a function that is pickled by value needs in order to be split."""
+
+    filename: str
+    text: str
+
+
+def origin_of(function: FunctionType) -> Origin | None:
+    """None for one that another process will import."""
+    if function.__module__ != "__main__" and "<" not in function.__qualname__:
+        return None
+    filename = function.__code__.co_filename
+    return Origin(filename, "".join(linecache.getlines(filename, function.__globals__)))
+
+
+def restore(function: FunctionType, origin: Origin) -> None:
+    """`cloudpickle` drops the name of a file, and a notebook's cell is in no file."""
+
+    def renamed(code: Any) -> Any:
+        if type(code) is not CodeType:
+            return code
+        constants = tuple(map(renamed, code.co_consts))
+        return code.replace(co_filename=origin.filename, co_consts=constants)
+
+    if function.__code__.co_filename != origin.filename:
+        function.__code__ = renamed(function.__code__)
+    if not linecache.getlines(origin.filename):
+        lines = origin.text.splitlines(keepends=True)
+        linecache.cache[origin.filename] = len(origin.text), None, lines, origin.filename
 
 
 def compiled(statements: list[ast.stmt], like: CodeType) -> CodeType:

@@ -64,7 +64,8 @@ class Splitter:
         """What to call in place of the jitted function. `verdict` keeps it as its `function`."""
         form: Callable[..., Any] | None = calls.entered_form(self.enter, self._root, ())
         # The function itself comes back only for want of stack.
-        if verdict and self._given is self._home and form is not self._home:
+        is_lasting = self._given is self._home and form is not self._home
+        if verdict and is_lasting and (split := self._split_home()) and split.is_settled:
             verdict.function = form or self._root
             self._verdicts.append(verdict)
         return form or self._root
@@ -81,9 +82,18 @@ class Splitter:
 
     def has_untried_regions(self) -> bool:
         """Of the root's."""
-        assert self._home is not None
-        split = self.functions.get((id(self._home.__code__), id(self._home.__globals__)))
+        split = self._split_home()
         return split is not None and any(x.may_have_untried_code() for x in split.regions)
+
+    def settle(self) -> None:
+        """After a first call, so that the second does not wait for its code."""
+        if recursion.has_room():
+            for split in filter(None, list(self.functions.values())):
+                split.settle()
+
+    def _split_home(self) -> SplitFunction | None:
+        assert self._home is not None
+        return self.functions.get((id(self._home.__code__), id(self._home.__globals__)))
 
     def enter(self, function: FunctionType, operands: tuple[Any, ...]) -> Callable[..., Any] | None:
         """As `calls.Enter`."""

@@ -27,6 +27,7 @@ class Tag(Enum):
     BOUND = "a name that cannot fail to have a value"
     LAST_USE = "a read of a temporary, which then need not keep its value alive"
     WRITTEN_BODY = "of a loop, its body before any break in it was isolated"
+    STACK_LEVEL = "of a call that blames a caller, the keyword or position that counts frames"
     CALL_SITE = "of a call at a break, its number"
     REGION = "of the statement that tries a region, its number"
 
