@@ -286,7 +286,10 @@ def _define_scalar_operator(name: str, ufunc: np.ufunc) -> None:
 
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) == 1 and is_settled(self, other[0]):
-            return function(self._traced.value, other[0])
+            result = function(self._traced.value, other[0])
+            if name in ("add", "sub"):
+                self._traced.last_sum = result
+            return result
         if other and (type(other[0]) in _TENSORS or takes_operator(other[0])):
             return NotImplemented
         return apply(self._trace, self, *other)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +90,7 @@ class CallerMemory:
     allows_overlap: bool = True  # In a region, a break at the write is cheaper than the copies.
     clock: int = 0  # The number of writes so far.
     written: dict[Array, int] = field(default_factory=dict)  # When last, earliest first.
+    before_writes: Callable[[], None] = lambda: None  # Called at the first of all.
     _numbers: dict[Array, int] = field(default_factory=dict)
     _overlaps: _Overlaps = field(default_factory=_Overlaps)
 
@@ -99,6 +100,8 @@ class CallerMemory:
         self._entangle(root, self._overlaps.add(Footprint.of(real(root))))
 
     def note_write(self, root: Array) -> None:
+        if not self.written:
+            self.before_writes()
         if root not in self.written:
             budget.spend(budget.WRITTEN_ARRAY)
             self._entangle(root, self._overlaps.write(self._numbers[root]))

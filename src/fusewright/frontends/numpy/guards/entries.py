@@ -30,6 +30,7 @@ import numpy as np
 from fusewright import budget
 from fusewright.frontends.numpy.abandon import PastLimit, Place, place_of
 from fusewright.frontends.numpy.guards import errstate, guards
+from fusewright.frontends.numpy.guards.commits import Commit, Update, indented
 from fusewright.frontends.numpy.guards.guards import Guard, tuple_of
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.runtime import stats, timing
@@ -76,7 +77,8 @@ class Guards:
         self._constants: dict[str, object] = {}
         self.checks: list[Guard] = []
         self._actions: list[str] = []
-        self._stores: list[str] = []
+        self._stores: list[str | Update] = []
+        self.writes_arrays = False  # Whether the call changes any of the caller's.
         self.drops_imaginary = False
         self.has_guesses = False  # Whether a call may fail a check with no error: see `guesses`.
         self._variable_count = 0
@@ -200,7 +202,7 @@ class Guards:
         self._actions.append(f"{name} = {expression}")
         return name
 
-    def store(self, call: str) -> None:
+    def store(self, call: str | Update) -> None:
         """Make this call last. It must run no Python, so that no signal's handler can either."""
         self._stores.append(call)
 
@@ -208,21 +210,33 @@ class Guards:
         self, result: str, kernels: Callable[..., Any], inputs: Iterable[str]
     ) -> CacheEntry:
         """The entry that calls `kernels`, binds their results to `outputs`, returns `result`."""
+        numbers, *arrays = inputs
+        later = [*self._actions, result]
+        commit = Commit(self._stores, self.checks, arrays, later, self.call, self.writes_arrays)
+        exits = {
+            "except UnexpectedResult:": "LATE_MISS",
+            "except RunFailure:": "LATE_MISS" if self.has_guesses else "UNCOMPILED",
+            "except BaseException as interrupt:": "reraise(interrupt)",
+            "if outputs is None:": "MISS",
+        }
+        if not (undoing := commit.undoing()):
+            del exits["except BaseException as interrupt:"]
         run = [
             *["if complex_warning_raises(): return UNCOMPILED"] * self.drops_imaginary,
-            f"try: outputs = kernels({', '.join(inputs)})",
-            "except UnexpectedResult: return LATE_MISS",
-            f"except RunFailure: return {'LATE_MISS' if self.has_guesses else 'UNCOMPILED'}",
-            "if outputs is None: return MISS",
+            *commit.claims(),
+            f"try: outputs = kernels({', '.join([numbers, *arrays])})",
         ]
-        ending = [*self._actions, *self._stores]
+        for header, verdict in exits.items():
+            run += header, *indented([*undoing, f"return {verdict}"])
+        ending = self._actions
         if self._actions and self._stores:
             # An action may run Python, and meet a signal. The kernels have written the arrays by
             # then, so the call is finished before the exception goes on.
-            again = [*ending, "return reraise(interrupt)"]
-            ending = ["try:", *_indented(self._actions), "except BaseException as interrupt:"]
-            ending += *_indented(again), *self._stores
-        return self._compile([*run, *ending, f"return {result}"], kernels)
+            again = [*ending, *commit.stores("reraise(interrupt)"), "return reraise(interrupt)"]
+            ending = ["try:", *indented(ending), "except BaseException as interrupt:"]
+            ending += indented(again)
+        ending = [*ending, *commit.stores("UNCOMPILED"), f"return {result}"]
+        return self._compile([*run, *ending], kernels)
 
     def compile_plain(self, host_op_count: int) -> CacheEntry:
         """The entry of a function that has no use for a kernel, and so is best run as it is."""
@@ -308,12 +322,8 @@ class Guards:
 def _tried(lines: list[str]) -> Iterator[str]:
     for start in range(0, len(lines), _GUARDS_PER_TRY):
         yield "try:"
-        yield from _indented(lines[start : start + _GUARDS_PER_TRY])
+        yield from indented(lines[start : start + _GUARDS_PER_TRY])
         yield "except Exception as error: return miss_after(error)"
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
 
 
 def _reraise(error: BaseException) -> None:

@@ -41,6 +41,7 @@ def record_writes(trace: Trace) -> None:
     tape, guards, memory = trace.tape, trace.guards, trace.memory
     if any(root.storage.is_stale for root in memory.roots):
         raise Abandon("writes to what may be a view of an argument")
+    guards.writes_arrays = bool(memory.written)
     overlapping = memory.guard_overlaps(guards)
     for root in memory.written:
         target = root.storage.input
@@ -99,8 +100,13 @@ def record_result(sandbox: Sandbox, result: Any, place: Place | None = None) -> 
             expressions.append(builder.expression(value))
     returned, stored = expressions[0], iter(expressions[1:])
     for store in sandbox.stores:
-        values = itertools.islice(stored, len(store.values))
-        guards.store(guards.call(store.function, *store.target, *values))
+        arguments = [*store.target, *itertools.islice(stored, len(store.values))]
+        if store.reading:
+            *leading, new = arguments
+            call = f"{guards.constant(store.function)}({', '.join(leading)}, "
+            guards.store(sandbox.updates.describe(store, call, new))
+        else:
+            guards.store(guards.call(store.function, *arguments))
     return returned
 
 

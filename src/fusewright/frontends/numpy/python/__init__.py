@@ -19,6 +19,7 @@ What the clone changes outside itself becomes `stores`, which the cache entry ma
 
 overlays         keep them by object and key, and guard which objects are one
 assignments      are those to attributes, `environments` to globals, `cells` to captured variables
+updates          finds how a stored number comes from the one that it replaces
 finalizers       refuses those that could run a `__del__`
 
 Some instructions reach no wrapper:

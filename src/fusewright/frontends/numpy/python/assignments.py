@@ -17,7 +17,7 @@ from fusewright.frontends.numpy.python import cpython, inspection
 from fusewright.frontends.numpy.python.inspection import ABSENT, class_attribute, is_a
 from fusewright.frontends.numpy.python.overlays import Overlay
 from fusewright.frontends.numpy.python.standins import Source, StandIn, class_of, source_of
-from fusewright.frontends.numpy.python.stores import Store
+from fusewright.frontends.numpy.python.stores import Reading, Store
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
@@ -68,7 +68,13 @@ def store_in_class(sandbox: Sandbox, source: Source, name: str, value: Any) -> N
     sandbox.trace.count_call()
     sandbox.finalizers.check(old)
     overlay = sandbox.overlays.of_class(kind)
-    overlay.put(Store(setattr, (overlay.name,), (name, value), place_of()))
+    reading = _reading(sandbox, source, name)
+    overlay.put(Store(setattr, (overlay.name,), (name, value), place_of(), reading=reading))
+
+
+def _reading(sandbox: Sandbox, source: Source, name: str) -> Reading | None:
+    current = f"getattr({source.name}, {name!r}, None)"
+    return sandbox.updates.reading(source.attributes.get(name), current)
 
 
 def stored_in_class(sandbox: Sandbox, source: Source, name: str) -> Any:
@@ -108,7 +114,9 @@ def defer(sandbox: Sandbox, source: Source, overlay: Overlay, name: str, value: 
         _check_replaced(
             sandbox, source, overlay, name, is_read=is_own and name in source.attributes
         )
-    overlay.put(Store(function, (source.name,), (name, value), place_of()), original)
+    reading = _reading(sandbox, source, name)
+    store = Store(function, (source.name,), (name, value), place_of(), reading=reading)
+    overlay.put(store, original)
 
 
 def _check_replaced(

@@ -78,7 +78,10 @@ class Cells:
                 self._guards.add(Aliases(variable.expression, other.expression, are_one=False))
             value, target = contents(variable.copy), (variable.expression, attribute)
             function, values = (delattr, ()) if value is ABSENT else (setattr, (value,))
-            store = Store(function, target, values, variable.place, variable.is_shared)
+            read = variable.first if variable.is_shared and values else None
+            current = f"{variable.expression}.cell_contents"
+            reading = self._sandbox.updates.reading(read, current, is_now=False)
+            store = Store(function, target, values, variable.place, variable.is_shared, reading)
             self._sandbox.stores.append(store)
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ import operator
 import sys
 import traceback
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from types import MappingProxyType
@@ -27,7 +27,13 @@ from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.python import finalizers, methods
 from fusewright.frontends.numpy.python.cpython import RESHAPERS
 from fusewright.frontends.numpy.python.inspection import ABSENT, is_plain, is_scalar
-from fusewright.frontends.numpy.python.lazy import SHORT, LazyDict, LazyList, is_simple
+from fusewright.frontends.numpy.python.lazy import (
+    SHORT,
+    LazyDict,
+    LazyList,
+    current_item,
+    is_simple,
+)
 from fusewright.frontends.numpy.python.overlays import Overlay
 from fusewright.frontends.numpy.python.standins import Source, StandIn, real
 from fusewright.frontends.numpy.python.stores import Store
@@ -219,6 +225,12 @@ class Containers:
     def changed_copies(self) -> list[Overlay]:
         return [copy.overlay for copy in self._copies.values() if copy.is_changed]
 
+    def replaced_items(self) -> Iterator[Any]:
+        """Those that the copies had at first, and have no longer."""
+        for copy in self._copies.values():
+            pairs = zip(copy.start, _contents(copy.source.wrapper), strict=False)
+            yield from (old for old, new in pairs if old is not new)
+
     def finish(self) -> list[Store]:
         """Put the changes to copies in their overlays. Returns the stores that append."""
         refusals = [refusal for copy in self._copies.values() if (refusal := self._settle(copy))]
@@ -265,7 +277,11 @@ class Containers:
         for key, old, new in changes:
             if signal := finalizers.refusal(real(old)):
                 return signal
-            overlay.put(Store(operator.setitem, (source.name,), (key, new)))
+            reading = None
+            if old is not ABSENT:
+                current = current_item(source, self._guards.constant(key))
+                reading = self._sandbox.updates.reading(old, current, is_now=False)
+            overlay.put(Store(operator.setitem, (source.name,), (key, new), reading=reading))
         return None
 
 

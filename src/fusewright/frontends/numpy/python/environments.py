@@ -44,7 +44,9 @@ class Environment(dict[str, Any]):
         self.sandbox.finalizers.check(dict.get(members, name), expression)
         # Python itself passes by the `__setitem__` of a subclass.
         setitem = operator.setitem if type(self.scopes[0]) is dict else dict.__setitem__
-        self.overlay.put(Store(setitem, (self.overlay.name,), (name, value), place_of()))
+        target, current = (self.overlay.name,), f"dict.get({self.overlay.name}, {name!r})"
+        reading = self.sandbox.updates.reading(self.get(name) if name in members else None, current)
+        self.overlay.put(Store(setitem, target, (name, value), place_of(), reading=reading))
 
     def _read(self, name: str) -> Any:
         guards = self.sandbox.guards

@@ -15,12 +15,13 @@ import numpy as np
 
 from fusewright.frontends.numpy.abandon import Place, place_of
 from fusewright.frontends.numpy.arrays import proxies
+from fusewright.frontends.numpy.guards.entries import same
 from fusewright.frontends.numpy.python import methods
 from fusewright.frontends.numpy.python.caught import fail_as_python
 from fusewright.frontends.numpy.python.inspection import ABSENT, class_attribute, is_scalar
 from fusewright.frontends.numpy.python.overlays import Overlay
 from fusewright.frontends.numpy.python.standins import Source
-from fusewright.frontends.numpy.python.stores import Store
+from fusewright.frontends.numpy.python.stores import Reading, Store
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Symbolic
 
@@ -37,6 +38,7 @@ class Lazy:
     def __init__(self, sandbox: Sandbox, source: Source, overlay: Overlay, role: Symbolic) -> None:
         self._sandbox, self._source, self._overlay, self._role = sandbox, source, overlay, role
         self._items: dict[Hashable, Any] = {}  # Those that have been read, by `_traced` keys.
+        self._defaults: dict[Hashable, tuple[Any, str]] = {}  # For missing keys, with their reads.
         self._first_length: Any = None
 
     def attribute(self, name: str) -> Any:
@@ -86,10 +88,21 @@ class Lazy:
         return stored
 
     def _put(self, key: Any, value: Any) -> None:
+        reading, target = None, (self._source.name,)
         if self._overlay.get(key) is ABSENT:
             self._check_replaced(key)
-        store = Store(operator.setitem, (self._source.name,), (key, value), place_of())
+            reading = self._reading(_traced(key))
+        store = Store(operator.setitem, target, (key, value), place_of(), reading=reading)
         self._overlay.put(store, self._items.get(_traced(key), ABSENT))
+
+    def _reading(self, traced: Hashable) -> Reading | None:
+        sandbox, source = self._sandbox, self._source
+        if traced in self._defaults:
+            return sandbox.updates.reading(*self._defaults[traced], had=False)
+        if traced not in self._items:
+            return None
+        current = current_item(source, sandbox.trace.numbers.spell(traced))
+        return sandbox.updates.reading(self._items[traced], current)
 
     def _check_replaced(self, key: Any) -> None:
         sandbox, source = self._sandbox, self._source
@@ -219,7 +232,7 @@ class LazyDict(Lazy):
     def get(self, key: Any, default: Any = None) -> Any:
         if (stored := self._stored(self._checked(key))) is not ABSENT:
             return stored
-        return self._item(key, key) if self._had(key) else default
+        return self._item(key, key) if self._had(key) else self._default(key, default)
 
     def getitem(self, key: Any) -> Any:
         if (found := self.get(key, ABSENT)) is not ABSENT:
@@ -230,7 +243,7 @@ class LazyDict(Lazy):
             factory = self._sandbox.read(source.value.default_factory, expression, label)
         if factory is None:
             fail_as_python(KeyError(key))
-        self._put(key, made := factory())
+        self._put(key, made := self._default(key, factory()))
         return made
 
     def setitem(self, key: Any, value: Any) -> None:
@@ -238,7 +251,7 @@ class LazyDict(Lazy):
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
         if (found := self.get(key, ABSENT)) is ABSENT:
-            self._put(key, found := default)
+            self._put(key, found := self._default(key, default))
         return found
 
     def update(self, other: Any = (), /, **more: Any) -> None:
@@ -248,6 +261,19 @@ class LazyDict(Lazy):
     def _length(self) -> Any:
         keys = [store.values[0] for store in self._overlay.stores.values()]
         return super()._length() + sum(not self._had(key) for key in keys)
+
+    def _default(self, key: Any, default: Any) -> Any:
+        """A number is read as if it were there, since another thread may add the key meanwhile."""
+        sandbox, source = self._sandbox, self._source
+        if not is_scalar(default):
+            return default
+        known = self._defaults.get(traced := _traced(key))
+        if not known:
+            spelled = sandbox.trace.numbers.spell(traced), sandbox.guards.constant(default)
+            current = sandbox.guards.call(dict.get, source.name, *spelled)
+            number = sandbox.read(default, current, f"{source.label}[{_example(key)!r}]")
+            known = self._defaults[traced] = number, current
+        return known[0] if same(_example(known[0]), default) else default
 
     def _had(self, key: Any) -> Any:
         """Whether the call finds it there."""
@@ -263,6 +289,12 @@ class LazyDict(Lazy):
         if not is_simple(key):
             self._refuse("such a key")
         return key
+
+
+def current_item(source: Source, key: str) -> str:
+    """The cache entry's expression for a number. A key that another thread has removed counts 0."""
+    is_dict = isinstance(source.value, dict)
+    return f"{source.name}.get({key}, 0)" if is_dict else f"{source.name}[{key}]"
 
 
 def is_simple(key: Any) -> bool:

@@ -52,7 +52,8 @@ class Overlay:
         """`original` is what the clone has read under that key. To put it back needs no store."""
         key, value = store.values
         if earlier := self.stores.get(token := self._token(key)):
-            store = replace(store, values=(earlier.values[0], value))  # A dict keeps its first.
+            key_and_value = earlier.values[0], value  # A dict keeps its first key.
+            store = replace(store, values=key_and_value, reading=earlier.reading)
         self.stores[token], self.is_changed = store, True
         self._originals.setdefault(token, original)
         self._has_symbolic_keys |= token is not key and not is_plain(key)

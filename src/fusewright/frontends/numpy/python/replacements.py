@@ -15,7 +15,7 @@ import numpy as np
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays import choices, proxies
 from fusewright.frontends.numpy.python import assignments, caught, instances, settings, subtyping
-from fusewright.frontends.numpy.python.inspection import ABSENT, is_a
+from fusewright.frontends.numpy.python.inspection import ABSENT, is_a, is_scalar
 from fusewright.frontends.numpy.python.standins import StandIn, class_of
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.trace import Trace
@@ -94,21 +94,33 @@ def _extreme(function: Any, beats: Any, sandbox: Sandbox, /, *args: Any, **kwarg
         return _extreme_element(function, trace, items) if items.size else function((), **kwargs)
     best = ABSENT
     for x in caught.call_builtin(iter, items):
-        best = x if best is ABSENT else _winner(function, beats, trace, best, x)
+        best = x if best is ABSENT else _winner(function, beats, sandbox, best, x)
     return function((), **kwargs) if best is ABSENT else best
 
 
-def _winner(function: Any, beats: Any, trace: Trace, best: Any, x: Any) -> Any:
-    pair = best, x
+def _winner(function: Any, beats: Any, sandbox: Sandbox, best: Any, x: Any) -> Any:
+    trace, pair = sandbox.trace, (best, x)
     if any(map(choices.depends_on_arrays, pair)):
         if all(map(choices.is_number, pair)):
-            return choices.choose(trace, beats(x, best), x, best)
+            winner = choices.choose(trace, beats(x, best), x, best)
+            sandbox.updates.note_extreme(function, pair, winner)
+            return winner
     elif class_of(best) is class_of(x) is int and proxies.ScalarProxy in map(type, pair):
         integers = [*map(proxies.integer, pair)]
         if not any(each is None for each in integers):
             choose = sizes.greatest if function is max else sizes.least
             return proxies.to_proxy(trace, choose(*integers))
+    elif proxies.ScalarProxy in map(type, pair) and _have_a_float(pair):
+        return proxies.invoke(trace, lambda _, *both: trace.evaluate(function, *both), best, x)
     return caught.call_builtin(function, best, x)
+
+
+def _have_a_float(pair: tuple[Any, Any]) -> bool:
+    """Whether they are two real numbers, and not both integers."""
+    if not all(type(x) is proxies.ScalarProxy or is_scalar(x) for x in pair):
+        return False
+    kinds = {np.dtype(class_of(x)).kind for x in pair}
+    return "f" in kinds and "c" not in kinds
 
 
 def _extreme_element(function: Any, trace: Trace, x: Any) -> Any:

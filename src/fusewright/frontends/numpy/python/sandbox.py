@@ -75,6 +75,7 @@ from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.python.settings import Settings
 from fusewright.frontends.numpy.python.standins import Source, StandIn, source_of
 from fusewright.frontends.numpy.python.stores import Store
+from fusewright.frontends.numpy.python.updates import Updates
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.runtime.cuda.cupy import is_cupy_array
 
@@ -98,6 +99,7 @@ class Sandbox:
         self.finalizers = Finalizers(trace)
         self.containers = Containers(self, forms)
         self.stores: list[Store] = []  # In the order in which the cache entry makes them.
+        self.updates = Updates(self)
         self.loops = LoopWatch()
         self._nesting = 0
         self._by_value: dict[int, Source] = {}
@@ -142,6 +144,7 @@ class Sandbox:
         self.overlays.close()
         self.containers.close()
         self.stores.clear()
+        self.updates.close()
         self.loops.polls.clear()
         self.trace.close()
 
@@ -357,6 +360,7 @@ class Sandbox:
         positional = list(map(reveal, args))
         if not self.overlays.keep_from(tuple(given), self.containers.changed_copies()):
             raise self.trace.abandon(f"calls {function.__name__} after a store that it may read")
+        self.updates.host_calls.append(tuple(given))
         return holders.call(self.trace, function, record, positional, keywords)
 
     def clone(self, source: Source) -> FunctionType:

@@ -5,6 +5,7 @@ tape         records ops (with `cuts`), and `journal` keeps them and builds the 
 constants    are the arrays and numbers that the function makes for itself
 checks       records an `assert` of the user's, and `guesses` are branches that are checked too
 known        finds the values that depend on shapes and constants alone
+uses         finds what a finished tape makes of a number that the call has read
 samples      gives the elements of a value, for the trial of a host op or for a guess
 
 What may differ from call to call:

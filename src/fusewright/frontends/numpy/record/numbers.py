@@ -42,7 +42,7 @@ class Numbers:
         self._tape, self._guards = tape, guards
         self._by_size: dict[int, Symbol] = {}
         self._spelled: list[Symbol] = []
-        self._derived: list[Symbol] = []
+        self.derived: list[Symbol] = []
         self._counts = Counter[Hashable]()
 
     @property
@@ -70,12 +70,12 @@ class Numbers:
 
     def derive(self, value: Any, call: str, operands: Sequence[Symbol]) -> Symbol:
         """The result of a call that the cache entry repeats."""
-        if len(self._derived) == MAX_SYMBOLS:
+        if len(self.derived) == MAX_SYMBOLS:
             raise Retrace
         is_argument = any(x.is_argument and x.size is None for x in operands)
         symbol = self._symbol(value, self._guards.read(call), tuple(operands), is_argument)
         symbol.is_volatile = any(x.is_volatile for x in operands)
-        self._derived.append(symbol)
+        self.derived.append(symbol)
         return symbol
 
     def assume(self, answer: Any, call: str, operands: Sequence[Symbol]) -> None:
@@ -171,7 +171,7 @@ class Numbers:
     def finish(self) -> None:
         """What the cache entry computes of numbers that have since been specialized is constant."""
         constant = [symbol for symbol in self._spelled if symbol.is_specialized]
-        for symbol in self._derived:
+        for symbol in self.derived:
             if all(operand.is_specialized for operand in symbol.operands):
                 symbol.is_constant = True
                 constant.append(symbol)

@@ -174,6 +174,15 @@ class Quantities:
             found.update(dict.fromkeys(parts))
         return [atom for atom in found if atom.source]
 
+    def tested(self) -> set[str]:
+        """The cache entry's names for the values on which some assumption rests."""
+        assumed = (
+            x
+            for x in self._quantities.values()
+            if x.excluded or (x.assumed_low, x.assumed_high) != (None, None)
+        )
+        return {atom.source.name for x in assumed for atom in self.roots(x.terms) if atom.source}
+
     def example(self, terms: Terms) -> int:
         atoms = self.atoms
         return sum(x * math.prod([atoms[at].example for at in each]) for each, x in terms.items())

@@ -25,6 +25,7 @@ class Symbol:
     """Whether it comes from a float that is likely to change, which even a loop leaves symbolic."""
     computed: Value | None = None  # For one that depends on arrays. Only its type is known.
     is_constant: bool = False  # Whether a guard has fixed its value, or those of its operands.
+    last_sum: Any = None  # Once it is fixed, the plain number that `+` or `-` last made of it.
 
     @property
     def is_specialized(self) -> bool:
