@@ -127,6 +127,13 @@ import numpy as np
 def signed(x):
     return x * 2 if x.min() >= 0 else x * 3
 
+def unsettled(x):
+    y = np.exp(x)
+    for step in (1, 2, 3, 4):
+        if x[step] > 1:
+            y = y + step
+    return y
+
 def halved(x):
     while x.max() > 1:
         x = x / 2
@@ -154,6 +161,17 @@ def test_each_answer_of_a_guess_has_a_trace(package):
     for x in (X, -X, Y, -Y, X):
         compare(compiled, x)
     assert fw.stats().traces == traces + 2
+
+
+def test_tests_that_keep_changing_become_branches(package):
+    compiled = fw.jit(lambda x: package.unsettled(x) + 1)
+    with breaking("branches on the values in an array"):
+        for seed in range(10):
+            compare(compiled, uniform(6000, seed=seed))
+    traces = fw.stats().traces
+    for seed in range(10, 30):
+        compare(compiled, uniform(6000, seed=seed))
+    assert fw.stats().traces == traces
 
 
 def test_the_end_of_a_loop_is_not_guessed(package):

@@ -17,7 +17,7 @@ from fusewright.frontends.numpy.python import caught
 from fusewright.frontends.numpy.python.containers import Forms
 from fusewright.frontends.numpy.python.fragments import Fragment
 from fusewright.frontends.numpy.python.sandbox import Sandbox
-from fusewright.frontends.numpy.record.trace import Symbolic, Trace
+from fusewright.frontends.numpy.record.trace import Answers, Symbolic, Trace
 from fusewright.frontends.numpy.rolling import roll, watch
 from fusewright.runtime import stats
 
@@ -61,6 +61,7 @@ def record(
     strict: bool,
     changed: frozenset[str] = frozenset(),
     watches: bool = False,
+    answers: Answers | None = None,
 ) -> Recording:
     """With `rolls`, the stretches of the tape that repeat become loops.
 
@@ -72,6 +73,8 @@ def record(
     forms = Forms()
     while True:
         trace = Trace(rolls, strict, symbolic, looped, changed, type(fn) is Fragment)
+        if answers is not None and not strict:
+            trace.answers = answers
         sandbox = Sandbox(trace, forms)
         if watches:
             sandbox.trace.numbers.watch()

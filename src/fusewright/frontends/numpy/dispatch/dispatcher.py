@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import Entries, Variants
 from fusewright.frontends.numpy.guards import errstate
 from fusewright.frontends.numpy.guards.entries import CacheEntry, Guards, Verdict
+from fusewright.frontends.numpy.record.trace import Answers
 from fusewright.frontends.numpy.recording import Recording
 from fusewright.runtime import stopwatch
 
@@ -32,6 +33,7 @@ class Dispatcher:
         self._programs = programs
         self._variants = Variants()
         self._payback = Payback(self._variants.calls, least_debt)
+        self._answers: Answers = {}
         self._fruitless_misses = 0  # Since the last trace that was not abandoned.
 
     def _install(self) -> None:

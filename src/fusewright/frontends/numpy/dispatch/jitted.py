@@ -215,7 +215,13 @@ class Jitted(Dispatcher, Transparent):
             log.info("tracing %s again: %s", name_of(self), nearest.first_difference(args, kwargs))
         rolls, changed = self._programs.schedule is None, self._variants.changed_values
         recording = record(
-            self.__wrapped__, args, kwargs, rolls=rolls, strict=self._strict, changed=changed
+            self.__wrapped__,
+            args,
+            kwargs,
+            rolls=rolls,
+            strict=self._strict,
+            changed=changed,
+            answers=self._answers,
         )
         with contextlib.closing(recording):
             if nearest and not self._is_worth_it(recording):

@@ -237,7 +237,7 @@ def expand_dims(trace: Trace, a: Operand, axis: Any) -> Array:
 
 
 @records(np.broadcast_to)
-def broadcast_to(trace: Trace, array: Operand, shape: Integers) -> Array:
+def broadcast_to(trace: Trace, array: Operand, shape: Integers, subok: Any = False) -> Array:
     x = as_array(trace, array)
     shape = as_shape(shape)
     if broadcast_shapes([x.shape, shape]) != shape:
@@ -246,7 +246,7 @@ def broadcast_to(trace: Trace, array: Operand, shape: Integers) -> Array:
 
 
 @records(np.broadcast_arrays)
-def broadcast_arrays(trace: Trace, *args: Operand) -> tuple[Array, ...]:
+def broadcast_arrays(trace: Trace, *args: Operand, subok: Any = False) -> tuple[Array, ...]:
     arrays = [as_array(trace, x) for x in args]
     shape = broadcast_shapes([(), *(x.shape for x in arrays)])
     return tuple(x if x.shape == shape else x.broadcast_to(shape, is_writable=True) for x in arrays)

@@ -19,6 +19,7 @@ from fusewright.frontends.numpy.record.tape import Value
 from fusewright.frontends.numpy.record.trace import Trace
 
 _MAX_GUESSES = 4  # Of those that lead to a check, and of each other test by one chain of calls.
+_MAX_UNSETTLED = 2  # The tests in packages that have had both answers. One more is a break.
 
 
 class _Recurring(Abandon):
@@ -38,10 +39,22 @@ def guess(trace: Trace, x: Value, *, leads_to_check: bool = False) -> bool | Non
         if trace.guessed[chain] == _MAX_GUESSES:
             raise _Recurring("branches on the values in an array, in a loop", needs_values=True)
         trace.guessed[chain] += 1
-    elif leads_to_check and trace.guessed[None] < _MAX_GUESSES:
+        answer, seen = (
+            _sample(trace, x),
+            trace.answers.setdefault((chain, trace.guessed[chain]), set()),
+        )
+        unsettled = sum(len(each) > 1 for each in trace.answers.copy().values())
+        if seen == {not answer} and unsettled >= _MAX_UNSETTLED:
+            return None
+        seen.add(answer)
+        return answer
+    if leads_to_check and trace.guessed[None] < _MAX_GUESSES:
         trace.guessed[None] += 1
-    else:
-        return None
+        return _sample(trace, x)
+    return None
+
+
+def _sample(trace: Trace, x: Value) -> bool:
     trace.guards.has_guesses = True
     trace.samples.test_assertions()
     return bool(trace.samples.of([x])[0])

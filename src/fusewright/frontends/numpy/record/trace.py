@@ -47,6 +47,9 @@ _MAX_KEPT_BYTES = 1 << 16
 _MAX_SHAPES = 10_000
 _MAX_EQUALITIES = 100_000
 
+Answers = dict[Hashable, set[bool]]
+"""What each test that is guessed has answered, in all the traces of one function."""
+
 
 class Symbolic(IntEnum):
     """Which numbers the user's code gets proxies for. The rest are specialized."""
@@ -86,6 +89,7 @@ class Trace:
     proxied: set[Symbolic] = field(default_factory=set)  # The kinds that it has made proxies for.
     measuring: Counter[Hashable] = field(default_factory=Counter)  # See `hosting.shapes`.
     guessed: Counter[Hashable] = field(default_factory=Counter)  # See `guesses`.
+    answers: Answers = field(default_factory=dict)
     _call_count: int = 0
     _equality_count: int = 0
     _charged_length: int = 0  # That of the tape, when calls were last paid for.

@@ -120,7 +120,14 @@ class Region(Dispatcher):
         changed, is_suspect = variants.changed_values, variants.added >= RECENT
         rolls = self.owner.splitter.rolls
         recording = record(
-            fragment, args, kwargs, rolls=rolls, strict=False, changed=changed, watches=is_suspect
+            fragment,
+            args,
+            kwargs,
+            rolls=rolls,
+            strict=False,
+            changed=changed,
+            watches=is_suspect,
+            answers=self._answers,
         )
         with contextlib.closing(recording):
             if is_suspect:
