@@ -1,6 +1,7 @@
 """Numbers that two threads update. A second call, made while the first is held up in its kernels,
 stands for the other thread. Plain Python, held up at the same point, gives the expected state."""
 
+import itertools
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -148,7 +149,7 @@ def test_no_update_is_lost(meanwhile, update, writes):
 def test_globals_classes_and_captured_variables(meanwhile, monkeypatch, has_break):
     monkeypatch.setitem(globals(), "COUNT", 0)
     monkeypatch.setattr(State, "made", 0)
-    captured, x = 0, uniform(50_000)
+    captured, x = 0, uniform(20_000)
 
     def work(x, out):
         global COUNT
@@ -166,6 +167,29 @@ def test_globals_classes_and_captured_variables(meanwhile, monkeypatch, has_brea
         compiled(x, x.copy())
         assert not meanwhile
     assert COUNT == State.made == captured == 6
+
+
+def test_updates_that_have_a_break_in_them(meanwhile):
+    clock = itertools.repeat(1).__next__
+
+    def work(m, x, label):
+        s = (np.exp(x) * 2 + np.sin(x)).sum()
+        if s > m.best:
+            m.best = s
+        s = (np.exp(x) * 3 + np.cos(x)).sum()
+        m.total += clock() - 0.5
+        t = (np.exp(x) * 4 + np.cos(x)).sum()
+        m.short[label] += 2 * clock()
+        return s + t
+
+    compiled, ours, theirs, x = fw.jit(work), State(), State(), uniform(20_000)
+    for step in range(4):
+        meanwhile += [lambda: work(ours, x + step + 0.5, "a")] * 3  # noqa: B023
+        compiled(ours, x + step, "a")
+        assert not meanwhile
+        for shift in (0.5, 0.5, 0.5, 0):
+            work(theirs, x + step + shift, "a")
+        np.testing.assert_allclose(ours.numbers(), theirs.numbers(), rtol=1e-12)
 
 
 def test_the_largest_of_given_numbers(meanwhile):

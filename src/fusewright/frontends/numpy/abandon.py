@@ -68,6 +68,7 @@ class Abandon(BaseException):
         self.filename = "<unknown>"
         self.line = 0
         self.place: Place | None = None
+        self.numbers: frozenset[str] = frozenset()  # The labels of those that had been read.
         self.callees: dict[tuple[str, int], Place | None] = {}
         """The same within each function that was running, by its file and its first line."""
 

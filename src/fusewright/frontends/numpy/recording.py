@@ -39,6 +39,8 @@ class Recording:
 
     def placed(self, signal: Abandon) -> Abandon:
         """A limit on the whole is blamed on the part that records the most."""
+        labels = self.trace.guards.labels
+        signal.numbers = frozenset(labels[symbol.name] for symbol in self.trace.numbers.entered)
         if signal.is_about_size and not signal.place:
             signal.place, signal.callees = self.trace.busiest.place, self.trace.busiest.callees
         return signal

@@ -163,6 +163,7 @@ class SplitFunction:
             if log := stats.logger():
                 where = self.code.co_filename, path[-1].lineno, self.code.co_qualname
                 log.info("%s:%d: a break in %s: it %s", *where, signal.cause)
+            self.hoister.number_labels |= signal.numbers
             self.hoister.isolate(statements, path)
             carver = self._carver(region, region.children)
             region.parts = carver.carve(statements, region.live, region.depth >= _CROWDED)

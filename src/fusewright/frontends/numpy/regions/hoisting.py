@@ -61,6 +61,7 @@ class Hoister:
     _numbers: itertools.count[int] = field(default_factory=itertools.count)
     labels: dict[str, str] = field(default_factory=dict)
     """For some temporaries, the user's expression."""
+    number_labels: set[str] = field(default_factory=set)  # The expressions that have given numbers.
 
     def isolate(self, statements: list[ast.stmt], path: Path) -> None:
         """Replace the first node of `path`, which is one of `statements`."""
@@ -154,7 +155,7 @@ class _Rewrite:
 
     def update(self, statement: ast.AugAssign, path: Path) -> list[ast.stmt]:
         """`x[i] += f()` reads `x[i]` before it calls `f`."""
-        if statement.value not in path:
+        if statement.value not in path or self._is_tally(statement.target, path):
             return [_real(statement)]
         target, name = statement.target, self._hoister.temporary(statement.target)
         for slot in _operands(target):
@@ -171,6 +172,27 @@ class _Rewrite:
         # A region would take the view and its base for two arrays that overlap.
         store = _real(store) if type(target) is ast.Subscript else store
         return [*self.before, statement, store, *self._release()]
+
+    def _is_tally(self, target: ast.expr, path: Path) -> bool:
+        """As `self.seconds += clock() - start`. Other threads would run in a region's kernels,
+        between its read and its store."""
+        labels = self._hoister.number_labels
+        if type(target) is ast.Subscript:
+            container = ast.unparse(target.value)
+            is_number = any(label.rpartition("[")[0] == container for label in labels)
+        else:
+            is_number = ast.unparse(target) in labels
+        *outer, last = path = _trimmed(path[1:])
+        operands = (slot.get() for node in path for slot in _operands(node))
+        is_short = all(type(node) is ast.BinOp for node in outer) and not self._is_expanded(last)
+        return is_number and is_short and not any(x not in path and _has_work(x) for x in operands)
+
+    def _is_replaced(self, operand: ast.expr) -> bool:
+        """Whether the statement is an `if` that assigns to it, and other threads may as well."""
+        if type(self._statement) is not ast.If or self._is_stable(operand) or _has_work(operand):
+            return False
+        stored = (x for x in ast.walk(self._statement) if type(getattr(x, "ctx", 0)) is ast.Store)
+        return ast.unparse(operand) in map(ast.unparse, stored)
 
     def condition(self, test: ast.expr) -> ast.expr:
         """What to test in its place. The truth of each value is asked once, in the real frame."""
@@ -192,6 +214,11 @@ class _Rewrite:
                 self.before.append(_real(branch))
                 return _load(name, test)
             case ast.IfExp():
+                return test
+            case ast.Compare(left, [_], [right]) if any(map(self._is_replaced, (left, right))):
+                self._hoist_operands(
+                    _operands(test)
+                )  # `if s > self.best: self.best = s` is atomic.
                 return test
             case ast.Compare(_, [_, _, *_]):
                 self._hoist_operands(_operands(test))
