@@ -183,6 +183,8 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
         setattr(TensorProxy, f"__{method}__", function)
         if ufunc.nin == 2 and ufunc not in (np.matmul, np.power):
             setattr(ElementProxy, f"__{method}__", _element_operator(function))
+        elif ufunc.nin == 1:
+            setattr(ElementProxy, f"__{method}__", _unary_element_operator(function))
     if name in ARITHMETIC:
         hosted = host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True)
         update = ufuncs.note_elementwise(host.preferring(in_place, hosted), ufunc)
@@ -225,6 +227,21 @@ def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
         if can_vary and self._form and form and type(element) is ElementProxy:
             result = element._traced.plain_value()
             trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, numbers)
+        return element
+
+    return apply
+
+
+def _unary_element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(self: ElementProxy) -> Any:
+        trace, frame, refs = self._trace, sys._getframe(1), (self._ref,)
+        if model := trace.models.get(key := (id(frame.f_code), frame.f_lasti, general, self._form)):
+            return repeated_element(trace, model, refs, model.numbers)
+        start = shortcuts.mark(trace.tape)
+        element = general(self)
+        if self._form and type(element) is ElementProxy:
+            result = element._traced.plain_value()
+            trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, ())
         return element
 
     return apply
