@@ -36,6 +36,7 @@ from fusewright.frontends.numpy.record.tape import Value
 from fusewright.frontends.numpy.record.trace import Trace
 
 _WINNER_COST = 6  # In ops, of the way from a call of `max` or `min` to its model.
+_JOIN_COST = 70  # Of a step on a choice, which no model repeats.
 
 
 class Case(NamedTuple):
@@ -170,7 +171,7 @@ def _flattened(trace: Trace, case: Case) -> Iterator[Case]:
 
 def _join(trace: Trace, cases: list[Case]) -> Any:
     """A choice with one case for each type, or a number if there is only one."""
-    trace.tape.extra_cost += python_numbers.UNMODELLED_COST
+    trace.tape.extra_cost += _JOIN_COST
     groups: dict[type, list[Case]] = {}
     for case in cases:
         groups.setdefault(case.number.__class__, []).append(case)
