@@ -1,6 +1,7 @@
 """`jit` itself: its caches, its limits and its manners."""
 
 import concurrent.futures
+import functools
 import gc
 import inspect
 import pickle
@@ -86,6 +87,14 @@ def test_methods_of_every_kind():
     x = uniform(4)
     for method in (Scaler().method, Scaler.of_class, Scaler().of_class, Scaler().static):
         assert_same(method(x), x * 3)
+
+
+def test_a_wrapper_copies_none_of_its_state():
+    compiled = jit(np.polynomial.polynomial.polyval)
+    compiled(np.ones(3), np.ones(2))
+    wrapper = functools.update_wrapper(functools.partial(compiled), compiled)
+    assert {*vars(wrapper)} <= {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"}
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(wrapper))(np.ones(3), [1, 2]), 3)
 
 
 def test_pickling():

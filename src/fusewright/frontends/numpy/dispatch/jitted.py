@@ -141,7 +141,11 @@ class Jitted(Dispatcher, Transparent):
     Each object has a `__call__` of its own: a routine that tries the entries that served last.
     """
 
-    __slots__ = ("__call__",)
+    # `functools.wraps` copies a `__dict__` to the wrapper, which may then be pickled.
+    __slots__ = (
+        *("__call__", "_binds", "_is_thrashing", "_pickled", "_splits", "_strict"),
+        *("_answers", "_fruitless_misses", "_payback", "_programs", "_variants"),
+    )
 
     # With these, `inspect` takes it for a function even where it does not follow `__wrapped__`.
     __code__ = _of_wrapped("__code__")
