@@ -186,6 +186,7 @@ def main():
     add = parser.add_argument
     add("package", help="such as scipy.stats")
     add("--methods", action="store_true", help="jit the public methods of public classes too")
+    add("--at-once", action="store_true", help="compile for small arrays too in a first call")
     add("--every", type=int, default=1, metavar="N", help="a fixed sample of one test in N")
     add("-k", default="", help="pytest's -k")
     add("-m", default="not slow", help="pytest's -m (default: %(default)s)")

@@ -1,5 +1,6 @@
 """An interrupt gets through once, and leaves the arguments as NumPy could have left them."""
 
+import gc
 import signal
 import sys
 import time
@@ -164,7 +165,15 @@ def test_a_loop_that_is_stopped_leaves_nothing_for_a_handler_to_clean_up(functio
     assert not stopped_in_its_loop(function)[0].any()
 
 
-def test_a_first_call_can_be_interrupted_at_any_moment():
+@pytest.fixture
+def no_collector_callbacks():
+    """JAX has one, and Python drops an exception that a signal's handler raises inside it."""
+    callbacks, gc.callbacks[:] = gc.callbacks.copy(), []
+    yield
+    gc.callbacks[:] = callbacks
+
+
+def test_a_first_call_can_be_interrupted_at_any_moment(no_collector_callbacks):
     def normalize(x, scale):
         x -= np.sort(x)[len(x) // 2]
         return x / (np.abs(x).max() * scale)

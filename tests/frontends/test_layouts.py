@@ -110,7 +110,8 @@ LINES = re.split(r"\n(?! )", CALLS.strip())
 NO_NEW_LAYOUT = """
 float np.arange np.copyto np.empty np.errstate np.fill_diagonal np.iscomplexobj np.isrealobj
 np.isscalar np.ndarray np.ndim np.put_along_axis np.result_type np.shape np.size
-np.may_share_memory np.place np.putmask np.shares_memory
+np.may_share_memory np.place np.putmask np.shares_memory np.allclose np.array_equal
+np.lib.stride_tricks.as_strided
 """
 
 

@@ -324,3 +324,15 @@ def test_a_filter_that_waits_for_numpys_warning():
 
 def test_a_cause_inside_a_library_names_the_users_call():
     check_fallback(lambda x: scipy.stats.kendalltau(x, -x)[0] * x, X[:9], cause="calls scipy.stats")
+
+
+def test_a_packages_function_waits_to_be_compiled_for_small_arrays():
+    def kernels(compiled, x):
+        before = fw.stats().kernel_runs
+        assert_same(compiled(x), scipy.stats.zscore(x))
+        return fw.stats().kernel_runs - before
+
+    compiled = fw.jit(scipy.stats.zscore)
+    assert [kernels(compiled, uniform(size)) > 0 for size in (9, 9, 9999)] == [False, False, True]
+    compiled, x = fw.jit(scipy.stats.zscore), uniform(9)
+    assert any(kernels(compiled, x) for _ in range(20_000))

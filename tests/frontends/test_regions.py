@@ -197,7 +197,7 @@ def until_it_converges(x):
         (until_it_converges, 3),
         (in_a_dict_comprehension, 4),
         (in_a_header, 1),
-        (after_a_star, 1),
+        (after_a_star, 2),
         (in_a_test_before_a_continue, 5),
         (in_a_solver, in_a_solver(X)[1]),
     ],

@@ -10,12 +10,15 @@ import warnings
 from types import FunctionType
 
 import fusewright as fw
+from fusewright.frontends.numpy.dispatch import waiting
 from fusewright.frontends.numpy.dispatch.jitted import Jitted
 from fusewright.runtime.stats import kernel_runs
 
 
-def jit_package(name, with_methods):
+def jit_package(name, with_methods, at_once=False):
     """Leaves the package as if each function had been decorated. Returns the jitted functions."""
+    if at_once:
+        waiting.WAIT = 0
     exports = [value for module in _public_modules(name) for value in _exports(module)]
     functions = [each for each in exports if _is_function_of(name, each)]
     if with_methods:

@@ -24,7 +24,7 @@ class Plugin:
         self.job, self.journal, self.census = job, journal, None
         self.stderr = os.dup(2)  # Not yet captured.
         if job["mode"] == "jitted":
-            functions = jit_package(job["package"], job["methods"])
+            functions = jit_package(job["package"], job["methods"], job["at_once"])
             self.census = Census(functions)
             self.write(functions=len(functions))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from fusewright import budget
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
+from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.cuts import put
 from fusewright.frontends.numpy.record.journal import Kind
 from fusewright.frontends.numpy.record.tape import VIEWS, Tape
+from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import Fusion, ops
 
 _SAMPLES = 5000
@@ -44,10 +47,10 @@ def sampled_ops(tape: Tape) -> Iterator[tuple[Any, float, float]]:
 def _elements(tape: Tape, kind: Kind, at: int, operands: list[int]) -> float:
     is_indexing = is_update(kind) or _is_hosted(kind, "getitem")
     touched = operands[1:] if is_indexing else [*operands, at]
-    sizes = list(map(tape.size_of, [at] if kind.pattern[0] is ops.index_select else touched))
+    counts = list(map(tape.size_of, [at] if kind.pattern[0] is ops.index_select else touched))
     if kind.pattern[0] is ops.matmul:
-        return max(*sizes, float(np.sqrt(np.prod(sizes, dtype=float))) / _PRODUCTS_PER_ELEMENT)
-    return max(sizes, default=0)
+        return max(*counts, float(np.sqrt(np.prod(counts, dtype=float))) / _PRODUCTS_PER_ELEMENT)
+    return max(counts, default=0)
 
 
 def is_update(kind: Kind) -> bool:
@@ -69,6 +72,16 @@ def first_call_budget(tape: Callable[[], Tape]) -> budget.Budget:
         lambda: numpy_time(tape()),
         lambda: PastLimit("would take far longer to compile than NumPy takes to run it"),
     )
+
+
+def limit_sizes(trace: Trace, factor: int) -> None:
+    """Have it assume that its arrays grow by no more than about this factor."""
+    counts: list[Any] = [math.prod(shape) for shape in dict.fromkeys(trace.unrolled.shapes[-64:])]
+    counts += (math.prod(root.shape) for root in trace.memory.roots)
+    symbolic = [x for x in counts if type(x) is sizes.Size and not x.is_measured]
+    if symbolic:
+        largest = max(symbolic, key=sizes.example)
+        sizes.assume(largest <= max(factor, 2) * sizes.example(largest))
 
 
 def too_changeable() -> PastLimit:

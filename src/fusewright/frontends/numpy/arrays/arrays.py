@@ -55,6 +55,7 @@ class Storage:
     # Whether the root's strides are surely the ones that NumPy would have chosen.
     is_layout_known: bool = True
     input: Input | None = None
+    may_be_borrowed: bool = False  # Whether NumPy may have given it the layout of a temporary.
     version: int = 0  # The number of writes so far.
     series: Span | None = None  # What it started with, if `np.arange` made it.
     # Storages that NumPy may have made one, this among them: see `Array.maybe_alias`.
@@ -124,7 +125,7 @@ class Array:
             return Array.in_order(value, None, operands)
         result = Array.in_order(value, orders.of_iteration(len(shape), operands), operands)
         if any(_may_be_reused(x, result) for x in operands):
-            result.storage.is_layout_known = False
+            result.storage.is_layout_known, result.storage.may_be_borrowed = False, True
         return result
 
     @staticmethod
@@ -137,7 +138,9 @@ class Array:
             x.storage.is_layout_known for x in sources
         )
         strides = layout.dense_strides(shape, value.dtype.itemsize, order)
-        return Array(Storage(is_known), shape, value.dtype, strides, _value=value)
+        is_borrowed = not is_known and any(x.storage.may_be_borrowed for x in sources)
+        storage = Storage(is_known, may_be_borrowed=is_borrowed)
+        return Array(storage, shape, value.dtype, strides, _value=value)
 
     @staticmethod
     def as_made_by(value: Value, function: Callable[..., Any], *operands: Array) -> Array:

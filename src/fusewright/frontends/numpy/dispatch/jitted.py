@@ -19,6 +19,7 @@ from fusewright.frontends.numpy.dispatch.dispatcher import Dispatcher, may_compi
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.splits import SOME_ARRAY_WORK, SOME_KERNEL, Splits
 from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries
+from fusewright.frontends.numpy.dispatch.waiting import waiting_for
 from fusewright.frontends.numpy.effort import thrashing, too_changeable
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.python.inspection import Transparent
@@ -143,7 +144,7 @@ class Jitted(Dispatcher, Transparent):
 
     # `functools.wraps` copies a `__dict__` to the wrapper, which may then be pickled.
     __slots__ = (
-        *("__call__", "_binds", "_is_thrashing", "_pickled", "_splits", "_strict"),
+        *("__call__", "_binds", "_is_thrashing", "_pickled", "_splits", "_strict", "_waiting"),
         *("_answers", "_fruitless_misses", "_payback", "_programs", "_variants"),
     )
 
@@ -162,6 +163,7 @@ class Jitted(Dispatcher, Transparent):
         self._binds = hasattr(type(fn), "__get__")
         Dispatcher.__init__(self, Programs(schedule), _LEAST_DEBT)
         self._strict = strict
+        self._waiting = None if strict or schedule else waiting_for(fn)
         self._splits = Splits(fn, self._programs, strict)
         self.__call__: Callable[..., Any] = lambda *args, **kwargs: self._miss((), args, kwargs)
         self._is_thrashing = False
@@ -255,6 +257,8 @@ class Jitted(Dispatcher, Transparent):
                 if is_bare and not guards.is_profiled():  # A profile has to see its host ops.
                     assumptions.guard()
                     entry = guards.compile_plain(tape.host_op_count())
+                elif self._waiting and self._waiting.applies_to(trace):
+                    entry = guards.compile_verdict(Verdict.UNCOMPILED)
                 else:
                     entry = self._compile(recording, outcome)
             except PastLimit as limit:

@@ -13,6 +13,7 @@ from fusewright.errors import FallbackWarning
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.recursion import Fallback
+from fusewright.frontends.numpy.dispatch.waiting import waiting_for
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.recording import message
 from fusewright.frontends.numpy.regions.splitter import Splitter
@@ -72,6 +73,7 @@ class Splits:
         # Arrays of another kind break at every op, which must not cost the usual kind.
         key = frozenset(map(_kind_of_array, operands)) - {None}
         new = Splitter(self._function, self._programs.inherits)
+        new.waiting = waiting_for(self._function)
         if not (splitter := self._splitters.setdefault(key, new)).start(signal):
             return self._warn(signal, _NO_SOURCE)
         self._on_trial[splitter], self._last = _Trial(signal, expectation), splitter

@@ -62,6 +62,9 @@ class Fragment:
             is_dead = variable.is_assigned and variable.name not in needed
             if is_dead and _is_spare(sandbox, contents(variable.copy), borrowed - {None}):
                 self._drop(sandbox, variable)
+            elif variable.is_assigned:
+                _check_layouts(sandbox, contents(variable.copy), variable.place)
+        _check_layouts(sandbox, result, self.returns)
         return result
 
     def _enter(self, sandbox: Sandbox, cell: CellType, expression: str, name: str) -> Variable:
@@ -80,6 +83,14 @@ class Fragment:
             del variable.copy.cell_contents
         else:
             variable.copy.cell_contents = sandbox.wrap_constant(NOT_COMPUTED)
+
+
+def _check_layouts(sandbox: Sandbox, value: Any, place: Place | None) -> None:
+    """Later lines may write through a `reshape`, which is a view for one layout only."""
+    if any(x and x.may_be_borrowed for x in map(_memory_of, _parts(sandbox, value))):
+        signal = Abandon("makes an array whose layout NumPy may take from a temporary")
+        signal.place = place
+        raise signal
 
 
 def _is_spare(sandbox: Sandbox, value: Any, borrowed: set[Any]) -> bool:
@@ -113,7 +124,7 @@ def _parts(sandbox: Sandbox, value: Any) -> Iterator[Any]:
                 pending.append(value.owner)
 
 
-def _memory_of(value: Any) -> object:
+def _memory_of(value: Any) -> Any:
     """Of an array that the trace has made."""
     traced = value._traced if is_a(value, ArrayProxy) else None
     return None if traced is None or traced.storage.is_external else traced.storage

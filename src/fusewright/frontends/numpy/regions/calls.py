@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.numpy.dispatch.waiting import LARGE
 from fusewright.frontends.numpy.python.inspection import class_attribute, is_a
 
 # These have no NumPy code that would repay the wait, or they look at their callers' frames.
@@ -18,9 +19,6 @@ _OPAQUE_PACKAGES = """
     pandas patsy plotly polars pytest rich seaborn sympy tensorflow torch tqdm xarray
 """
 _OPAQUE = sys.stdlib_module_names.union(_OPAQUE_PACKAGES.split())
-
-LARGE = 4096
-"""Another package's function is split only for an argument of so many elements."""
 
 _PATIENCE = 8
 

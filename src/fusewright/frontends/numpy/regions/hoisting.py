@@ -313,8 +313,12 @@ class _Rewrite:
         """Evaluate it now, unless it would give the same at any time."""
         node = slot.get()
         if slot.is_unpacked:
-            items = _like(ast.List([_like(ast.Starred(node, ast.Load()), node)], ast.Load()), node)
-            self.before.append(_assign(name := self._hoister.temporary(node), items))
+            if _has_work(node):
+                self._stabilize(replace(slot, is_unpacked=False))
+            items = _like(
+                ast.List([_like(ast.Starred(slot.get(), ast.Load()), node)], ast.Load()), node
+            )
+            self.before.append(_real(_assign(name := self._hoister.temporary(node), items)))
             self._held.append(name)
             slot.put(_load(name, node))
         elif isinstance(node, ast.Tuple | ast.Slice) and not _has_star(node):
@@ -324,7 +328,9 @@ class _Rewrite:
             name = self._hoister.temporary(value := _as_value(node))
             self.before.append(_assign(name, value))
             self._held.append(name)
-            slot.put(_like_operand(node, _load(name, node)))
+            # NumPy reuses the memory of an operand that nothing else holds.
+            use = Tag.LAST_USE.put(_load(name, node)) if _has_work(node) else _load(name, node)
+            slot.put(_like_operand(node, use))
 
     def _is_stable(self, node: Any) -> bool:
         if type(node) is ast.Name:

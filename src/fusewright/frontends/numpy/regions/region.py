@@ -148,6 +148,11 @@ class Region(Dispatcher):
             self._has_promise |= worth is Worth.PAYS or may_come_to_pay(trace, worth)
             least = Worth.TOO_LITTLE if self._has_promise else Worth.NO_ARRAYS
             splitter.worth = max(splitter.worth, worth, least)
+            if worth is Worth.PAYS and splitter.waiting and splitter.waiting.applies_to(trace):
+                self._remember(
+                    trace.guards, trace.guards.compile_verdict(Verdict.UNCOMPILED), cells, {}
+                )
+                return Verdict.UNCOMPILED
             if worth is Worth.PAYS:
                 try:
                     entry = self._compile(recording, outcome)

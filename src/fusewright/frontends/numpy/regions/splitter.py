@@ -13,6 +13,7 @@ from fusewright.frontends.numpy.abandon import Abandon, PastLimit, Place
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
+from fusewright.frontends.numpy.dispatch.waiting import Waiting
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a, is_installed
 from fusewright.frontends.numpy.regions import (
@@ -39,6 +40,7 @@ class Splitter:
         self.break_count = self.cut_count = 0
         self.worth = Worth.NO_ARRAYS  # The most that any region has.
         self._verdicts: deque[Verdict] = deque(maxlen=MAX_ENTRIES)  # Those that have a `function`.
+        self.waiting: Waiting | None = None  # That of the jitted function.
         self._given = root
         self._root: Any = inspect.unwrap(root, stop=lambda each: not is_a(each, Transparent))
         self._home: FunctionType | None = None  # The function that it runs.

@@ -7,8 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from fusewright import budget
-from fusewright.frontends.numpy.effort import sampled_ops
-from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.effort import limit_sizes, sampled_ops
 from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import Fusion, ops
 
@@ -52,7 +51,7 @@ def worth_of(trace: Trace) -> Worth:
     if fixed + growing > 0:
         return Worth.PAYS
     if growing and has_arrays:
-        _limit_sizes(trace, min(math.ceil(-fixed / growing), _MAX_GROWTH))
+        limit_sizes(trace, min(math.ceil(-fixed / growing), _MAX_GROWTH))
     return Worth.TOO_LITTLE if has_arrays else Worth.NO_ARRAYS
 
 
@@ -78,12 +77,3 @@ def _balance(trace: Trace) -> _Balance:
             fixed -= count * _KERNEL * (function in _CUTS)
             growing += count * elements * budget.ELEMENT * _SAVED_SHARE
     return _Balance(fixed, growing, has_arrays)
-
-
-def _limit_sizes(trace: Trace, factor: int) -> None:
-    counts: list[Any] = [math.prod(shape) for shape in dict.fromkeys(trace.unrolled.shapes[-64:])]
-    counts += (math.prod(root.shape) for root in trace.memory.roots)
-    symbolic = [x for x in counts if type(x) is sizes.Size and not x.is_measured]
-    if symbolic:
-        largest = max(symbolic, key=sizes.example)
-        sizes.assume(largest <= max(factor, 2) * sizes.example(largest))

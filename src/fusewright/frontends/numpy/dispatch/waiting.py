@@ -1,0 +1,52 @@
+"""An installed package's function waits to be compiled for small arrays until it is in real use.
+
+Such a function is called with every kind of argument, mostly once, and a kernel takes as long to
+compile as a thousand of those calls take to run.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from types import CodeType
+from typing import Any
+
+from fusewright import budget
+from fusewright.frontends.numpy.effort import limit_sizes, numpy_work, sampled_ops
+from fusewright.frontends.numpy.guards.entries import MAX_FALLBACK_GUARDS
+from fusewright.frontends.numpy.python.inspection import is_installed
+from fusewright.frontends.numpy.record.trace import Trace
+
+LARGE = 4096
+"""With an op on so many elements, another package's code is worth compiling at once."""
+
+WAIT = 50_000
+"""The microseconds that NumPy spends on smaller calls first, by the prices of `budget`."""
+
+
+def waiting_for(function: Any) -> Waiting | None:
+    """None for the user's own code, which may be inside a package's decorator."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return Waiting() if type(code) is CodeType and is_installed(code) else None
+
+
+class Waiting:
+    def __init__(self) -> None:
+        self._spent = 0.0
+
+    def applies_to(self, trace: Trace) -> bool:
+        """If so, its guards then hold only until the wait is over, or the arrays are large."""
+        work, guards = numpy_work(trace.unrolled), trace.guards
+        time = budget.NUMPY_CALL * work.calls + budget.ELEMENT * work.elements
+        largest = max((elements for _, elements, _ in sampled_ops(trace.unrolled)), default=0)
+        has_room = 2 * len(guards.checks) < MAX_FALLBACK_GUARDS  # These two must not be cut off.
+        if trace.is_on_gpu or largest >= LARGE or self._spent + time >= WAIT or not has_room:
+            return False
+        limit_sizes(trace, int(LARGE // max(largest, 1)))
+        trace.numbers.assumptions.guard()
+        guards.require(guards.call(functools.partial(self._run, time)), "args", "is now frequent")
+        return True
+
+    def _run(self, time: float) -> bool:
+        self._spent += time
+        return self._spent < WAIT
