@@ -96,7 +96,7 @@ def check(fn, *args):
     assert stats().traces == traces
 
 
-def check_fallback(fn, *args, cause):
+def check_break(fn, *args, cause):
     """`fn` has a break for this `cause`, in the caller's file, and agrees with NumPy."""
     compiled = jit(fn)
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):

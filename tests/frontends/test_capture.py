@@ -15,7 +15,7 @@ from numpy import exp
 
 from fusewright.frontends.numpy import jit
 from fusewright.runtime.stats import stats
-from tests.frontends.compare import assert_same, breaking, check, check_fallback, compare, uniform
+from tests.frontends.compare import assert_same, breaking, check, check_break, compare, uniform
 
 SCALE = 2.0
 TABLE = uniform(5)
@@ -388,7 +388,7 @@ def generates(x):
     ],
 )
 def test_fallbacks(fn, extra, cause):
-    check_fallback(fn, X, *extra, cause=cause)
+    check_break(fn, X, *extra, cause=cause)
 
 
 def test_the_users_own_exception_is_raised_with_no_warning():

@@ -17,7 +17,7 @@ import fusewright as fw
 from fusewright.frontends.numpy.hosting import host_calls
 from fusewright.frontends.numpy.record import samples
 from tests.frontends import test_library
-from tests.frontends.compare import assert_same, check, check_fallback, clone, compare, uniform
+from tests.frontends.compare import assert_same, check, check_break, clone, compare, uniform
 from tests.frontends.compare import from_source as from_numpy_source
 
 CALLS = """
@@ -286,7 +286,7 @@ def test_an_array_that_a_declared_function_holds_is_never_written():
     ],
 )
 def test_fallbacks(fn, cause):
-    check_fallback(fn, uniform(3, 3), cause=cause)
+    check_break(fn, uniform(3, 3), cause=cause)
 
 
 def test_tracing_a_loop_computes_each_step_once_in_bounded_memory(monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from tests.frontends.compare import assert_same, check, check_fallback, compare, uniform
+from tests.frontends.compare import assert_same, check, check_break, compare, uniform
 
 X = uniform(5)
 
@@ -210,7 +210,7 @@ class Finalized:
     ],
 )
 def test_fallbacks(fn, cause):
-    check_fallback(fn, X, cause=cause)
+    check_break(fn, X, cause=cause)
 
 
 def test_a_method_of_a_new_object_is_not_returned_blank():

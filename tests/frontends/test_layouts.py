@@ -17,7 +17,7 @@ from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.dispatch import programs
 from fusewright.ir import ops_of
 from fusewright.ir.program.loops import Loop
-from tests.frontends.compare import assert_same, check, check_fallback, sharing, uniform
+from tests.frontends.compare import assert_same, check, check_break, sharing, uniform
 from tests.frontends.conftest import EvaluatedProgram
 from tests.frontends.layouts import KINDS, assert_laid_out_alike, laid_out
 
@@ -228,4 +228,4 @@ def test_a_large_temporary_may_lend_its_layout_to_a_result():
         z.reshape(-1)[1] = 0
         return z
 
-    check_fallback(fn, uniform(200, 200), cause="may be a view")
+    check_break(fn, uniform(200, 200), cause="may be a view")

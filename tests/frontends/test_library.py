@@ -8,7 +8,7 @@ from fusewright.frontends.numpy import jit
 from tests.frontends.compare import (
     assert_same,
     check,
-    check_fallback,
+    check_break,
     clone,
     compare,
     from_source,
@@ -195,7 +195,7 @@ def test_errors_are_numpys_and_leave_the_same_arguments(source):
 
 @pytest.mark.parametrize(("source", "cause"), FALLBACKS.items())
 def test_fallbacks(source, cause):
-    check_fallback(from_source(source), *arguments(), cause=cause)
+    check_break(from_source(source), *arguments(), cause=cause)
 
 
 def test_erf_fuses():
@@ -233,7 +233,7 @@ def test_a_caught_error_falls_back():
         except ValueError:
             return x
 
-    check_fallback(add, uniform(3), uniform(4), cause="catches the ValueError")
+    check_break(add, uniform(3), uniform(4), cause="catches the ValueError")
 
 
 def test_writes_are_guarded_on_writability():

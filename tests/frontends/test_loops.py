@@ -18,7 +18,7 @@ from tests.frontends.compare import (
     assert_same,
     breaking,
     check,
-    check_fallback,
+    check_break,
     clone,
     compare,
     from_source,
@@ -441,7 +441,7 @@ def test_writes_through_a_reshape():
     check(flat, uniform(300, 300))
     assert len(fw.explain(flat, uniform(300, 300)).kernels) <= 4
     check(both_ways, uniform(99, 3))
-    check_fallback(both_ways, uniform(300, 300), cause="would copy a large view")
+    check_break(both_ways, uniform(300, 300), cause="would copy a large view")
 
 
 def test_kernels_in_a_loop_give_the_same_bits_on_any_threads():
@@ -670,4 +670,4 @@ def test_a_few_assignments_that_would_copy_a_large_argument_fall_back():
             x[rows + i, 0] = i
 
     check(mark, uniform(30, 20), integers(3))
-    check_fallback(mark, uniform(3000, 200), integers(3), cause="would copy a large argument")
+    check_break(mark, uniform(3000, 200), integers(3), cause="would copy a large argument")

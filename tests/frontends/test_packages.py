@@ -20,7 +20,7 @@ from tests.frontends.compare import (
     assert_same,
     breaking,
     check,
-    check_fallback,
+    check_break,
     compare,
     host_ops,
     uniform,
@@ -319,11 +319,11 @@ def test_a_filter_that_waits_for_numpys_warning():
             warnings.simplefilter("error", RuntimeWarning)
             return np.log(x)
 
-    check_fallback(function, X, cause="asks for warnings")
+    check_break(function, X, cause="asks for warnings")
 
 
 def test_a_cause_inside_a_library_names_the_users_call():
-    check_fallback(lambda x: scipy.stats.kendalltau(x, -x)[0] * x, X[:9], cause="calls scipy.stats")
+    check_break(lambda x: scipy.stats.kendalltau(x, -x)[0] * x, X[:9], cause="calls scipy.stats")
 
 
 def test_a_packages_function_waits_to_be_compiled_for_small_arrays():

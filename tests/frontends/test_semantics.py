@@ -20,7 +20,7 @@ from tests.frontends.compare import (
     assert_same,
     breaking,
     check,
-    check_fallback,
+    check_break,
     from_source,
     uniform,
 )
@@ -132,7 +132,7 @@ def test_a_tuple_that_is_passed_in_comes_back_as_itself():
     ],
 )
 def test_identities_that_a_trace_cannot_know(fn, cause):
-    check_fallback(fn, X, Plain(), cause=cause)
+    check_break(fn, X, Plain(), cause=cause)
 
 
 @pytest.mark.parametrize("source", ["all(n for n in x.shape)", "tuple(x * y for _ in 'ab')"])
@@ -397,7 +397,7 @@ def test_in_place_operators_change_the_list_itself(count):
 
 def test_a_list_is_repeated_in_place_by_a_computed_count():
     source = "items = alias = [1]; items *= x.argmax() + 2; alias"
-    check_fallback(from_source(source), X, cause="needs the values")
+    check_break(from_source(source), X, cause="needs the values")
 
 
 def test_a_huge_list_is_left_to_python():
