@@ -67,7 +67,8 @@ class Dispatcher:
 
     def _note_abandoned(self, recording: Recording) -> None:
         """A long one that comes again backs off as far as short ones of the same cost would."""
-        equivalent = int(price_of(recording.trace) / _USUAL_ABANDONED)
+        price = price_of(recording.trace) + (recording.funds.spent if recording.funds else 0)
+        equivalent = int(price / _USUAL_ABANDONED)
         if self._fruitless_misses > 1 and equivalent > _PATIENCE:
             self._fruitless_misses = max(self._fruitless_misses, 1 << equivalent.bit_length())
 

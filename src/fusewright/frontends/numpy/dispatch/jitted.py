@@ -258,7 +258,7 @@ class Jitted(Dispatcher, Transparent):
                     assumptions.guard()
                     entry = guards.compile_plain(tape.host_op_count())
                 elif self._waiting and self._waiting.applies_to(trace):
-                    entry = guards.compile_verdict(Verdict.UNCOMPILED)
+                    entry = guards.compile_plain(0)
                 else:
                     entry = self._compile(recording, outcome)
             except PastLimit as limit:

@@ -13,7 +13,6 @@ from typing import Any
 
 from fusewright import budget
 from fusewright.frontends.numpy.effort import limit_sizes, numpy_work, sampled_ops
-from fusewright.frontends.numpy.guards.entries import MAX_FALLBACK_GUARDS
 from fusewright.frontends.numpy.python.inspection import is_installed
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -39,8 +38,7 @@ class Waiting:
         work, guards = numpy_work(trace.unrolled), trace.guards
         time = budget.NUMPY_CALL * work.calls + budget.ELEMENT * work.elements
         largest = max((elements for _, elements, _ in sampled_ops(trace.unrolled)), default=0)
-        has_room = 2 * len(guards.checks) < MAX_FALLBACK_GUARDS  # These two must not be cut off.
-        if trace.is_on_gpu or largest >= LARGE or self._spent + time >= WAIT or not has_room:
+        if trace.is_on_gpu or largest >= LARGE or self._spent + time >= WAIT:
             return False
         limit_sizes(trace, int(LARGE // max(largest, 1)))
         trace.numbers.assumptions.guard()

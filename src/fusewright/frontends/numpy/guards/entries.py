@@ -40,7 +40,7 @@ from fusewright.runtime.interrupts import is_interrupt
 from fusewright.runtime.locking import collector_at_rest
 
 MAX_GUARDS = 50_000
-MAX_FALLBACK_GUARDS = 2_000
+_MAX_FALLBACK_GUARDS = 2_000
 _GUARDS_PER_TRY = 500  # A routine is parsed a few statements at a time.
 
 CacheEntry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -251,7 +251,7 @@ class Guards:
         That is right for any call, so a long list of guards is cut short. But the verdict may
         keep a copy of `function`, which holds only while that is unchanged.
         """
-        del self.checks[MAX_FALLBACK_GUARDS:]
+        del self.checks[_MAX_FALLBACK_GUARDS:]
         if type(function) is FunctionType:
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
                 subject = f"{self.constant(function)}.{part}"

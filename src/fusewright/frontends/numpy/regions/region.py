@@ -149,9 +149,7 @@ class Region(Dispatcher):
             least = Worth.TOO_LITTLE if self._has_promise else Worth.NO_ARRAYS
             splitter.worth = max(splitter.worth, worth, least)
             if worth is Worth.PAYS and splitter.waiting and splitter.waiting.applies_to(trace):
-                self._remember(
-                    trace.guards, trace.guards.compile_verdict(Verdict.UNCOMPILED), cells, {}
-                )
+                self._remember(trace.guards, trace.guards.compile_plain(0), cells, {})
                 return Verdict.UNCOMPILED
             if worth is Worth.PAYS:
                 try:
