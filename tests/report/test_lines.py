@@ -415,8 +415,8 @@ def test_a_line_that_a_return_may_pass_over():
 
 def test_the_source_of_a_function_that_is_not_traced_is_left_out():
     with fw.profile() as p:
-        fw.jit(np.hanning)(9)
-        fw.jit(np.identity)(3)
+        fw.jit(np.hanning, strict=True)(9)
+        fw.jit(np.identity, strict=True)(3)
     assert p.lines == fw.explain(np.identity, 3).lines == []
 
 
