@@ -1,6 +1,8 @@
 """Numbers that two threads update. A second call, made while the first is held up in its kernels,
 stands for the other thread. Plain Python, held up at the same point, gives the expected state."""
 
+import contextlib
+import inspect
 import itertools
 import threading
 from collections import defaultdict
@@ -229,6 +231,10 @@ def ticket_after_a_write(m, x):
 @fw.host
 def exponential(x):
     return np.exp(x)
+
+
+with contextlib.suppress(ValueError):  # Not every NumPy gives a ufunc a signature.
+    inspect.signature(np.exp)  # It is then kept in the ufunc, where the host function can reach it.
 
 
 def ticket_after_a_host_function(m, x):

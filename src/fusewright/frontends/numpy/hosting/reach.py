@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import builtins
 import gc
+import inspect
 import mmap
 import sys
 import weakref
@@ -115,6 +116,9 @@ class _Search:
             return gc.get_referents(value)
         if kind is FunctionType:
             return self._of_function(value)
+        if kind is inspect.Signature:  # A ufunc keeps its own, once it has been asked for it.
+            defaults = (each.default for each in value.parameters.values())
+            return [default for default in defaults if default is not value.empty]
         if issubclass(kind, ModuleType):
             _require(_package(vars(value).get("__name__")) not in _OPAQUE_MODULES)
             self._modules.append(value)
