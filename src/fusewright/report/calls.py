@@ -6,36 +6,24 @@ in front of that slot. So every function is timed, and outside a profile none ha
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.dispatch.jitted import Jitted
 from fusewright.runtime import stopwatch
+from fusewright.runtime.modes import SharedMode
 from fusewright.runtime.stopwatch import Activity
 
 _SLOT = vars(Jitted)["__call__"]
 
-_profiles = 0
+
+def _set_timed(is_timed: bool) -> None:
+    member: Any = property(_timed, _SLOT.__set__) if is_timed else _SLOT
+    Jitted.__call__ = member  # type: ignore[method-assign]
 
 
-@contextlib.contextmanager
-def timed_calls() -> Iterator[None]:
-    _count_profiles(1)
-    try:
-        yield
-    finally:
-        _count_profiles(-1)
-
-
-def _count_profiles(change: int) -> None:
-    global _profiles
-    with LLVM_LOCK:
-        _profiles += change
-        member: Any = property(_timed, _SLOT.__set__) if _profiles else _SLOT
-        Jitted.__call__ = member  # type: ignore[method-assign]
+timed_calls = SharedMode(_set_timed).held
 
 
 def _timed(function: Jitted) -> Callable[..., Any]:

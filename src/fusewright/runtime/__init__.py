@@ -13,4 +13,5 @@ cache       keeps machine code on disk, and `loader` makes it callable
 native      holds and loads the `.ll` files, with `system_posix.ll` or `system_windows.ll`
 stats       counts what happened, and `timing` times it for a profile
 stopwatch   divides the rest of a profile's time among lines of Python
+modes       keeps a mode on while any profile or report asks for it
 """

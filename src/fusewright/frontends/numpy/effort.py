@@ -25,11 +25,21 @@ _PRODUCTS_PER_ELEMENT = 16  # BLAS does so many in the time that a ufunc takes o
 class Work(NamedTuple):
     calls: float
     elements: float
+    largest: float  # The elements of one op.
+
+    @property
+    def time(self) -> float:
+        """In microseconds."""
+        return budget.NUMPY_CALL * self.calls + budget.ELEMENT * self.elements
 
 
 def numpy_work(tape: Tape) -> Work:
     found = list(sampled_ops(tape))
-    return Work(sum(count for *_, count in found), sum(size * count for _, size, count in found))
+    return Work(
+        calls=sum(count for *_, count in found),
+        elements=sum(size * count for _, size, count in found),
+        largest=max((size for _, size, _ in found), default=0),
+    )
 
 
 def sampled_ops(tape: Tape) -> Iterator[tuple[Any, float, float]]:

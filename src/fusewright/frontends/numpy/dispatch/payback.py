@@ -42,9 +42,7 @@ class Payback:
 
     def note_trace(self, trace: Trace) -> None:
         """Its price leaves out any compilation, since the limit on programs bounds those."""
-        work = numpy_work(trace.unrolled)
-        self._numpy_time = budget.NUMPY_CALL * work.calls + budget.ELEMENT * work.elements
-        self._numpy_time += max(trace.spared, 0)
+        self._numpy_time = numpy_work(trace.unrolled).time + max(trace.spared, 0)
         price = price_of(trace)
         self._debt = max(self._debt + price - _SAVED_SHARE * self._numpy_time, 0)
         self._limit = min(self._least_limit * max(price / _USUAL_PRICE, 1), budget.ALLOWANCE)

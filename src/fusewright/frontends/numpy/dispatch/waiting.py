@@ -11,8 +11,7 @@ import inspect
 from types import CodeType
 from typing import Any
 
-from fusewright import budget
-from fusewright.frontends.numpy.effort import limit_sizes, numpy_work, sampled_ops
+from fusewright.frontends.numpy.effort import limit_sizes, numpy_work
 from fusewright.frontends.numpy.python.inspection import is_installed
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -36,13 +35,12 @@ class Waiting:
     def applies_to(self, trace: Trace) -> bool:
         """If so, its guards then hold only until the wait is over, or the arrays are large."""
         work, guards = numpy_work(trace.unrolled), trace.guards
-        time = budget.NUMPY_CALL * work.calls + budget.ELEMENT * work.elements
-        largest = max((elements for _, elements, _ in sampled_ops(trace.unrolled)), default=0)
-        if trace.is_on_gpu or largest >= LARGE or self._spent + time >= WAIT:
+        if trace.is_on_gpu or work.largest >= LARGE or self._spent + work.time >= WAIT:
             return False
-        limit_sizes(trace, int(LARGE // max(largest, 1)))
+        limit_sizes(trace, int(LARGE // max(work.largest, 1)))
         trace.numbers.assumptions.guard()
-        guards.require(guards.call(functools.partial(self._run, time)), "args", "is now frequent")
+        still_waits = guards.call(functools.partial(self._run, work.time))
+        guards.require(still_waits, "args", "is now frequent")
         return True
 
     def _run(self, time: float) -> bool:

@@ -30,7 +30,8 @@ _IMMUTABLE_TYPE = 1 << 8
 _HAS_GC = 1 << 14
 _EXTRA_STACK = 3
 
-_INTERRUPTS = "KeyboardInterrupt", "TimeoutError"
+INTERRUPTS = "KeyboardInterrupt", "TimeoutError"
+NUMPY_WARNINGS = frozenset({"RuntimeWarning", "Warning"})  # A handler of one catches NumPy's.
 
 RESHAPERS = {"clear", "insert", "move_to_end", "pop", "popitem", "remove", "reverse", "sort"}
 """The methods that remove or move the items of a list or a dict."""
@@ -146,9 +147,9 @@ def refusal(code: CodeType) -> Refusal | None:
             kinds.clear()
         if opname == "LOAD_BUILD_CLASS":
             cause = "defines a class"
-        elif opname == "LOAD_GLOBAL" and operand in _INTERRUPTS and has_handlers(code):
+        elif opname == "LOAD_GLOBAL" and operand in INTERRUPTS and has_handlers(code):
             cause = f"may handle a {operand}, which would pass its handler by in a kernel"
-        elif opname == "CHECK_EXC_MATCH" and kinds & {"RuntimeWarning", "Warning"}:
+        elif opname == "CHECK_EXC_MATCH" and kinds & NUMPY_WARNINGS:
             cause = "handles a warning, which kernels do not give"
         else:
             continue

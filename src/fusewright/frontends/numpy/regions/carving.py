@@ -11,10 +11,9 @@ from typing import Any
 from fusewright.frontends.numpy.regions.hoisting import Hoister
 from fusewright.frontends.numpy.regions.liveness import Live, live_before, live_in_blocks
 from fusewright.frontends.numpy.regions.locating import path_to_untraceable, waits_for_warnings
-from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of, walk
+from fusewright.frontends.numpy.regions.scopes import OPERATIONS, SCOPES, blocks_of, header_of, walk
 from fusewright.frontends.numpy.regions.tags import Tag
 
-_WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp, ast.AugAssign
 _NEAR = 12  # Statements.
 
 
@@ -83,7 +82,7 @@ class Carver:
 
 def _computes(node: Any) -> bool:
     is_store = type(node) is ast.Subscript and type(node.ctx) is ast.Store
-    return is_store or isinstance(node, _WORK)
+    return is_store or isinstance(node, (*OPERATIONS, ast.AugAssign))
 
 
 def _calls(node: ast.AST) -> list[ast.Call]:

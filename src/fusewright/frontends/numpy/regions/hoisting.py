@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 from fusewright.frontends.numpy.regions.locating import Path, first_path
 from fusewright.frontends.numpy.regions.scopes import (
     COMPREHENSIONS,
+    OPERATIONS,
     SCOPES,
     Scope,
     assigned_in,
@@ -33,8 +34,6 @@ from fusewright.frontends.numpy.regions.source import copied
 from fusewright.frontends.numpy.regions.tags import TEMPORARY, Tag, is_ours
 
 _Node = TypeVar("_Node", bound=ast.AST)
-
-_WORK = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
 
 
 @dataclass(frozen=True, slots=True)
@@ -410,7 +409,7 @@ def _has_work(node: ast.AST) -> bool:
     """Whether it may compute with arrays now, as a lambda or a generator does not."""
     if isinstance(node, SCOPES):
         return False
-    found = (x for x in walk(node) if isinstance(x, _WORK))
+    found = (x for x in walk(node) if isinstance(x, OPERATIONS))
     return any(type(getattr(x, "operand", None)) is not ast.Constant for x in found)
 
 

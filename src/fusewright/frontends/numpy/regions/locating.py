@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from fusewright.frontends.numpy.abandon import Place
+from fusewright.frontends.numpy.python.cpython import INTERRUPTS, NUMPY_WARNINGS
 from fusewright.frontends.numpy.regions.scopes import COMPREHENSIONS, SCOPES, evaluated_with
 from fusewright.frontends.numpy.regions.tags import Tag, is_ours
 
 Path = list[Any]
 
-_INTERRUPTS = "KeyboardInterrupt", "TimeoutError"
 _UNBOUND = "UnboundLocalError"  # A region would raise `NameError`.
 _SUSPENSIONS = ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith
 
@@ -74,7 +74,7 @@ def waits_for_warnings(statement: ast.stmt) -> bool:
     match statement:
         case ast.Try(handlers=handlers):
             kinds = (x for each in handlers if each.type for x in ast.walk(each.type))
-            return any(getattr(x, "id", None) in ("RuntimeWarning", "Warning") for x in kinds)
+            return any(getattr(x, "id", None) in NUMPY_WARNINGS for x in kinds)
         case ast.With(items, body):
             values = [*(x.context_expr for x in items), *(getattr(x, "value", x) for x in body)]
             return any(_asks_for_warnings(x) for x in values if isinstance(x, ast.Call))
@@ -87,7 +87,7 @@ def _asks_for_warnings(call: ast.Call) -> bool:
     given |= {x.value.value for x in call.keywords if type(x.value) is ast.Constant}
     categories = {x.id for x in ast.walk(call) if type(x) is ast.Name and x.id.endswith("Warning")}
     is_filter = name in ("catch_warnings", "filterwarnings", "simplefilter")
-    is_numpys = not categories or not categories.isdisjoint(("RuntimeWarning", "Warning"))
+    is_numpys = not categories or not categories.isdisjoint(NUMPY_WARNINGS)
     return is_filter and is_numpys and not given.isdisjoint(("error", True))
 
 
@@ -108,7 +108,7 @@ def _is_untraceable(node: Any) -> bool:
         case ast.ClassDef() | ast.Raise(None):
             return True
         case ast.ExceptHandler(kind) if kind:
-            return any(getattr(x, "id", None) in (*_INTERRUPTS, _UNBOUND) for x in ast.walk(kind))
+            return any(getattr(x, "id", None) in (*INTERRUPTS, _UNBOUND) for x in ast.walk(kind))
         case ast.comprehension(is_async=1):
             return True
         case ast.Call(ast.Name("locals" | "vars" | "dir"), [], []):

@@ -15,6 +15,9 @@ SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.Ge
 
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
 
+OPERATIONS = ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
+"""The expressions that may compute with arrays."""
+
 
 @dataclass(frozen=True, slots=True)
 class Scope:

@@ -19,15 +19,13 @@ A trace function would slow down all the Python that a break calls, and displace
 from __future__ import annotations
 
 import ast
-import contextlib
 import weakref
-from collections.abc import Iterator
 from typing import Any, Protocol
 
-from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.regions.scopes import blocks_of, walk
 from fusewright.frontends.numpy.regions.tags import Tag
 from fusewright.runtime import stopwatch
+from fusewright.runtime.modes import SharedMode
 from fusewright.runtime.stopwatch import Activity
 
 
@@ -36,30 +34,21 @@ class Watched(Protocol):
 
 
 _functions: weakref.WeakSet[Watched] = weakref.WeakSet()
-_watchers = 0
+
+
+def _set_watched(is_watched: bool) -> None:
+    for function in list(_functions):
+        function.set_watched(is_watched)
+
+
+_WATCHING = SharedMode(_set_watched)
+watching = _WATCHING.held
 
 
 def enrol(function: Watched) -> bool:
     """Returns whether it starts out watched. The caller holds `LLVM_LOCK`."""
     _functions.add(function)
-    return _watchers > 0
-
-
-@contextlib.contextmanager
-def watching() -> Iterator[None]:
-    try:
-        _count_watchers(1)
-        yield
-    finally:
-        _count_watchers(-1)
-
-
-def _count_watchers(change: int) -> None:
-    global _watchers
-    with LLVM_LOCK:
-        _watchers += change
-        for function in list(_functions):
-            function.set_watched(_watchers > 0)
+    return _WATCHING.is_on
 
 
 class Visit:

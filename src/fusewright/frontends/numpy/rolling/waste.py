@@ -83,8 +83,8 @@ def _ends_kernel(kind: Kind) -> bool:
 
 
 def _all_work(tape: Tape) -> float:
-    calls, elements = numpy_work(tape)
-    return _CALL_ELEMENTS * calls + elements
+    work = numpy_work(tape)
+    return _CALL_ELEMENTS * work.calls + work.elements
 
 
 def _copied_in_and_out(tape: Tape) -> int:
