@@ -165,3 +165,22 @@ def mandelbrot(c, steps):
         counts[inside] = step
         z[inside] = z[inside] ** 2 + c[inside]
     return counts
+
+
+HUNDREDFOLD = {
+    "heat_1d": lambda: (noise(20_000), 0.2, 40_000),
+    "heat_2d": lambda: (noise(2048, 2048), 616),
+    "heat_3d": lambda: (noise(200, 200, 200), 246),
+    "wave_2d": lambda: (noise(1000, 1000), 0.5, 0.01, 1600),
+    # Its time step is fixed, and would be unstable on a much finer grid.
+    "cavity_flow": lambda: (*np.zeros((3, 81, 81)), 3350, 30),
+    "n_body": lambda: (noise(3, 1500), noise(3, 1500, seed=1), 100),
+    "shortest_paths": lambda: (noise(1392, 1392),),
+    "cholesky": lambda: (positive_definite(696),),
+    "gram_schmidt": lambda: (noise(557, 1857),),
+    "gauss_seidel": lambda: (noise(242, 242), 60),
+    "recursive_filter": lambda: (noise(400_000, 64),),
+    "convolution": lambda: (noise(614, 614, 8), noise(5, 5, 8, seed=1)),
+    "mandelbrot": lambda: (plane(3000), 100),
+}
+"""Makers of arguments for 100 times the arithmetic of a `scale` of 1."""
