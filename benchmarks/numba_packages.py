@@ -102,12 +102,12 @@ def qe_simplex_method(scale):
 
 @arguments_of("quantecon.game_theory.lemke_howson:_lemke_howson_tbl")
 def qe_lemke_howson(scale):
-    """`lemke_howson`, on a random game of two players."""
-    n = size(80, scale, 4)
+    """`lemke_howson`, on a random game, with a cap on the pivots: their number is erratic."""
+    n = 100
     slack, ones = np.eye(n), np.ones((n, 1))
     first = np.hstack([uniform(n, n), slack, ones])
     second = np.hstack([slack, uniform(n, n, seed=1), ones])
-    return (first, second), (n + np.arange(n), np.arange(n)), 0, 10**6
+    return (first, second), (n + np.arange(n), np.arange(n)), 0, size(2000, scale)
 
 
 @arguments_of("librosa.sequence:__dtw_calc_accu_cost")
