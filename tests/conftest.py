@@ -42,7 +42,7 @@ def empty_cache(cache_root, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def verify_every_schedule():
-    """Every kernel is lowered here: for a CPU or a GPU, and in a loop or not."""
+    """Every kernel is lowered here, for a CPU or a GPU."""
 
     def verify_and_lower(fusion, *args, **kwargs):
         try:

@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-# Tracing. The first three are charged only when a function is traced again.
+# Tracing. The first two are charged only when a function is traced again.
 TRACE = 1000
-RECORDED_OP = 10
-RETRACED_OP = 50  # One that is left once loops are rolled: recorded afresh, and looked up.
+RETRACED_OP = 60  # Recorded afresh, and looked up.
 BYTECODE = 10  # An instruction of a function that is cloned.
 ITEM = 4  # Of a list or a tuple that is given to NumPy.
 IDLE_CALL = 3  # A call of the tracer's that records nothing.
@@ -26,7 +25,6 @@ SAMPLED_OP = 40
 NUMPY_CALL = 0.7
 SCALAR_CALL = 0.07  # NumPy's, on one element.
 ELEMENT = 0.0005  # NumPy goes over it.
-SCANNED_TOKEN = 0.002  # In the search for a loop.
 
 # Compiling.
 OP = 190  # From the tape to a segment.

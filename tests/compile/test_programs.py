@@ -152,18 +152,6 @@ def test_a_program_is_a_graph():
     assert set(inputs_of(graph, [result])) == {program.inputs[0], program.inputs[2]}
 
 
-def test_a_loop_is_printed_with_its_body():
-    def relax(u):
-        for at in range(1, 60):
-            u[at] = 0.5 * u[at - 1] + u[at].sum()
-
-    lines = fw.explain(relax, np.ones((90, 90))).program.splitlines()
-    (loop,) = [at for at, line in enumerate(lines) if "repeat" in line]
-    inside = [line.split() for line in lines[loop + 1 :] if line.startswith(" " * 6)]
-    assert any("own" in words for words in inside) and any("inline" in words for words in inside)
-    assert inside[-1][0] == "carry"
-
-
 def test_a_write_through_a_reshape_of_a_packed_field():
     def clear(x):
         flat = x.T.reshape(-1)
@@ -188,16 +176,3 @@ def test_a_loop_needs_few_programs_for_all_sizes():
         x, y = (integers(*2 ** rng.integers(1, 7, 2)) for _ in range(2))
         np.testing.assert_equal(compiled(x, y), relax(x, y))
     assert fw.stats().traces - before <= 6
-
-
-def test_a_loop_after_a_store_has_its_threads_first():
-    def update(a, x):
-        a += 1
-        for at in range(30):
-            x = np.tanh(x) + x[: 50_000 + at].sum()
-        return x
-
-    lines = fw.explain(update, np.ones(9), np.ones(10**5)).program.splitlines()
-    store = next(at for at, line in enumerate(lines) if line.endswith("into b0"))
-    before = {line.split()[0] for line in lines[:store]}
-    assert "startthreads" in before and "in" not in before

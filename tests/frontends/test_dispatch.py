@@ -15,7 +15,6 @@ from fusewright import FallbackWarning, LimitError, UnsupportedError
 from fusewright.frontends.numpy import capture, jit, trace
 from fusewright.frontends.numpy.dispatch import programs, variants
 from fusewright.frontends.numpy.record import journal, tape
-from fusewright.frontends.numpy.rolling import limits
 from fusewright.ir import evaluate
 from fusewright.runtime.stats import stats
 from tests.frontends.compare import (
@@ -238,15 +237,12 @@ def test_the_limit_on_variants(evaluator):
 
 def test_the_limit_on_ops(monkeypatch):
     monkeypatch.setattr(journal, "MAX_OPS", 50)
-    monkeypatch.setattr(limits, "MAX_TRACED_OPS", 500)
     straight = from_source("x = x + 1; " * 99 + "x")
     with pytest.raises(LimitError, match="50 ops"):
         jit(straight, strict=True)(np.zeros(2))
     with pytest.warns(FallbackWarning, match="50 ops"):
         compare(jit(straight), np.zeros(2))
-    compare(jit(repeat, strict=True), np.zeros(2), 99)  # A loop counts once.
-    with pytest.raises(LimitError, match="500 ops with its loops unrolled"):
-        jit(repeat, strict=True)(np.zeros(2), 999)
+    compare(jit(repeat, strict=True), np.zeros(2), 99)  # A long loop is not on the tape.
 
 
 def test_the_limit_on_guards():

@@ -15,8 +15,6 @@ import scipy.special
 import fusewright as fw
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.dispatch import programs
-from fusewright.ir import ops_of
-from fusewright.ir.program.loops import Loop
 from tests.frontends.compare import assert_same, check, check_break, sharing, uniform
 from tests.frontends.conftest import EvaluatedProgram
 from tests.frontends.layouts import KINDS, assert_laid_out_alike, laid_out
@@ -203,7 +201,6 @@ def test_kernels_store_in_that_order(source, kind):
 def test_results_of_loops_and_of_stores(kind):
     rng = np.random.default_rng(0)
     u = laid_out(uniform(9, 5), kind, rng)
-    assert ops_of(fw.trace(diffuse, u, 40), Loop)
     compare_layouts(diffuse, [u, 40])
     compare_layouts(assemble, [laid_out(uniform(3, 3), kind, rng)])
 

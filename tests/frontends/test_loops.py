@@ -1,4 +1,4 @@
-"""Python loops that are rolled, and masked updates."""
+"""Python loops, and masked updates."""
 
 import signal
 import tracemalloc
@@ -8,13 +8,10 @@ import pytest
 
 import fusewright as fw
 from benchmarks.simulations import SIMULATIONS
-from fusewright.frontends.numpy import capture
-from fusewright.frontends.numpy.hosting.host_calls import HostFunction
+from fusewright.frontends.numpy import capture, limits
 from fusewright.frontends.numpy.record import journal
-from fusewright.frontends.numpy.rolling import limits, waste
 from fusewright.ir import evaluate
 from tests.frontends.compare import (
-    arrays_in,
     assert_same,
     breaking,
     check,
@@ -26,10 +23,6 @@ from tests.frontends.compare import (
     uniform,
 )
 from tests.fuzz import loops
-
-
-def loop_count(function, *arguments):
-    return [op.name for op in fw.trace(function, *arguments).ops].count("loop")
 
 
 def peak_bytes(function, *arguments):
@@ -47,7 +40,6 @@ def peak_bytes(function, *arguments):
 def test_simulations(name):
     function, make_arguments = SIMULATIONS[name]
     ours, theirs = make_arguments(0.12), make_arguments(0.12)
-    assert loop_count(function, *ours) == 1
     results = [fw.jit(function, strict=True)(*ours), *ours], [function(*theirs), *theirs]
     for got, expected in zip(*results, strict=True):
         if expected is not None:
@@ -59,7 +51,7 @@ def test_random_programs():
 
 
 @pytest.mark.parametrize("seed", range(16, 36))
-def test_the_evaluator_runs_a_loop(seed):
+def test_the_evaluator_runs_an_unrolled_loop(seed):
     namespace = {"np": np}
     exec(loops.random_source(seed), namespace)
     ours, theirs = loops.arguments(seed, 8), loops.arguments(seed, 8)
@@ -82,13 +74,7 @@ def test_other_counts_sizes_and_scalars_compile_nothing():
         compare(compiled, *arguments)
     after = fw.stats()
     assert (after.compilations, after.disk_hits) == (before.compilations, before.disk_hits)
-    assert (after.traces - before.traces, after.kernel_runs - before.kernel_runs) == (2, 3)
-
-
-def test_the_report_shows_a_nest_once():
-    function, make_arguments = SIMULATIONS["gram_schmidt"]
-    text = str(fw.explain(function, *make_arguments(0.2)))
-    assert text.count("loop, 23 trips") == text.count("loop, 1 to 23 trips") == 1
+    assert (after.traces - before.traces, after.kernel_runs - before.kernel_runs) == (0, 3)
 
 
 def test_a_short_loop_that_accumulates_is_one_kernel():
@@ -99,7 +85,7 @@ def test_a_short_loop_that_accumulates_is_one_kernel():
         return total
 
     check(horner, uniform(9))
-    assert (loop_count(horner, uniform(9)), len(fw.explain(horner, uniform(9)).kernels)) == (0, 1)
+    assert len(fw.explain(horner, uniform(9)).kernels) == 1
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "u8", "f2", "f4", "c8", "c16"])
@@ -113,7 +99,6 @@ def test_numbers_of_every_type_vary_with_the_counter(dtype):
         return y
 
     arguments = (np.ones(7, dtype), np.ones(7, dtype))
-    assert loop_count(function, *arguments) == 1
     check(function, *arguments)
 
 
@@ -225,9 +210,6 @@ SHORT_LOOPS = rotations, pivoted_lu, warping_distance, repeated_products, trajec
 @pytest.mark.parametrize("function", [*SHORT_LOOPS, six_fields, v_cycles])
 def test_programs_that_are_one_short_loop(function):
     check(function, uniform(40, 40))
-    report = fw.explain(function, uniform(40, 40))
-    assert loop_count(function, uniform(40, 40)) == 1
-    assert report.host_ops == [] and len(report.kernels) < 30
 
 
 def test_max_of_elements_treats_nans_and_zeros_as_python_does():
@@ -251,7 +233,7 @@ def test_a_repeated_call_follows_its_numbers(dtype):
     check(function, np.arange(1, 4).astype(dtype))
 
 
-def test_a_long_trace_that_does_not_roll_ends_early(monkeypatch):
+def test_a_long_trace_ends_early(monkeypatch):
     def function(x):
         made = [x]
         for k in range(10**7):
@@ -259,7 +241,7 @@ def test_a_long_trace_that_does_not_roll_ends_early(monkeypatch):
 
     monkeypatch.setattr(journal, "MAX_OPS", 2000)
     with pytest.raises(fw.LimitError, match="limit of 2,000 ops"):
-        fw.jit(function, strict=True)(uniform(3))
+        fw.trace(function, uniform(3))
 
 
 def scrambled(x, steps=10**6):
@@ -277,17 +259,12 @@ def sparse_product(x):
         total += x[starts[row % 9] : 9].sum()
 
 
-@pytest.mark.parametrize(("function", "most_ops"), [(scrambled, 100_000), (sparse_product, 40_000)])
-def test_small_steps_that_do_not_roll_end_a_trace_early(function, most_ops, monkeypatch):
-    monkeypatch.setattr(waste, "MAX_UNROLLED_STEPS", 200)
-    monkeypatch.setattr(limits, "MAX_TRACED_OPS", most_ops)
-    with pytest.raises(fw.LimitError, match="does not roll"):
+@pytest.mark.parametrize("function", [scrambled, sparse_product])
+def test_small_steps_that_are_unrolled_end_a_trace_early(function, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNROLLED_STEPS", 200)
+    monkeypatch.setattr(journal, "MAX_OPS", 10_000)
+    with pytest.raises(fw.LimitError, match="is unrolled"):
         fw.trace(fw.jit(function), uniform(50))
-
-
-def test_the_short_runs_that_roll_by_chance_do_not_excuse_the_rest():
-    with pytest.raises(fw.LimitError, match="does not roll"):
-        fw.trace(fw.jit(scrambled), uniform(50), 2500)
 
 
 def orthogonalized(a):
@@ -300,17 +277,21 @@ def orthogonalized(a):
 
 
 @pytest.mark.parametrize("rows", [30, 2000])
-def test_a_loop_that_would_compile_to_many_large_kernels_is_given_up(rows, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_TRACED_OPS", 200_000)
-    with pytest.raises(fw.LimitError, match="does not roll"):
+def test_a_loop_that_would_compile_to_many_large_kernels_is_given_up(rows):
+    with pytest.raises(fw.LimitError, match="is unrolled"):
         fw.trace(fw.jit(orthogonalized), uniform(rows, 40))
 
 
 def test_strict_compiles_a_loop_that_would_be_given_up(monkeypatch):
-    monkeypatch.setattr(waste, "MAX_UNROLLED_STEPS", 0)
-    with pytest.warns(fw.FallbackWarning, match="does not roll"):
-        compare(fw.jit(scrambled), uniform(50), 150)
-    compare(fw.jit(scrambled, strict=True), uniform(50), 150)
+    def function(x):
+        for y in [x] * 150:
+            x = x * 0.5 + y
+        return x
+
+    monkeypatch.setattr(limits, "MAX_UNROLLED_STEPS", 0)
+    with breaking("is unrolled"):
+        compare(fw.jit(function), uniform(50))
+    check(function, uniform(50))
 
 
 def test_an_unrolled_loop_is_kept_if_its_kernels_repeat_or_repay():
@@ -336,7 +317,6 @@ def test_an_element_that_does_not_fit_raises_as_in_numpy(dtype):
 
     compiled, y = fw.jit(function, strict=True), integers(9, dtype=dtype)
     compare(compiled, np.zeros(9, "i1"), y)
-    assert loop_count(function, np.zeros(9, "i1"), y) == 1
     y[7], left = 64, []
     for each in compiled, function:
         left.append(np.zeros(9, "i1"))
@@ -353,23 +333,6 @@ def test_an_unsigned_position_below_zero_does_not_count_from_the_end(source):
     compare(compiled, uniform(3, 3), None, np.ones(2, np.uint64))
     with pytest.raises((IndexError, OverflowError)), np.errstate(all="ignore"):
         compiled(uniform(3, 3), None, np.zeros(2, np.uint64))
-
-
-def test_an_interrupted_host_op_leaves_no_array_of_the_loop_in_the_traceback(monkeypatch):
-    def function(x):
-        for _ in range(9):
-            x = np.sort(x[::-1] * 0.5)
-        return x
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    (compiled := fw.jit(function, strict=True))(x := uniform(9))
-    monkeypatch.setattr(HostFunction, "__call__", interrupt)
-    with pytest.raises(KeyboardInterrupt) as caught:
-        compiled(x)
-    frames = [dict(entry.frame.f_locals) for entry in caught.traceback[1:]]
-    assert frames and not arrays_in(frames)
 
 
 @pytest.mark.parametrize(
@@ -414,7 +377,7 @@ def test_a_few_steps_and_many_are_one_program_for_any_scalar(function):
         compare(compiled, uniform(20), start, steps)
     after = fw.stats()
     assert (after.compilations, after.disk_hits) == (before.compilations, before.disk_hits)
-    assert after.traces - before.traces == 2
+    assert after.traces == before.traces
 
 
 def test_a_scalar_that_overflows_in_some_iteration_raises():
@@ -439,9 +402,8 @@ def test_writes_through_a_reshape():
             a[k, 0] += 2
 
     check(flat, uniform(300, 300))
-    assert len(fw.explain(flat, uniform(300, 300)).kernels) <= 4
     check(both_ways, uniform(99, 3))
-    check_break(both_ways, uniform(300, 300), cause="would copy a large view")
+    check(both_ways, uniform(300, 300))
 
 
 def test_kernels_in_a_loop_give_the_same_bits_on_any_threads():
@@ -492,7 +454,7 @@ def test_a_signal_ends_a_long_loop():
         signal.signal(signal.SIGALRM, handler)
 
 
-def test_a_loop_around_a_host_op_is_one_loop():
+def test_a_loop_around_a_host_op():
     def function(x, a, steps):
         for step in range(steps):
             x = np.sort(x)[::-1] * 0.5
@@ -506,12 +468,7 @@ def test_a_loop_around_a_host_op_is_one_loop():
         (uniform(30), uniform(5, 5) + 9 * np.eye(5)),
     )
     compare(compiled, *arguments, 6)
-    before = fw.stats()
     compare(compiled, *arguments, 9)
-    after = fw.stats()
-    assert (after.compilations, after.disk_hits) == (before.compilations, before.disk_hits)
-    assert after.host_op_runs - before.host_op_runs == 9 * 5
-    assert len(fw.explain(function, *arguments, 9).host_ops) == 5
 
 
 def test_a_host_op_that_fails_in_a_loop_raises_as_in_numpy():
@@ -528,7 +485,7 @@ def test_a_host_op_that_fails_in_a_loop_raises_as_in_numpy():
     assert_same(ours, theirs)
 
 
-def test_a_loop_around_a_selection_keeps_its_inner_loop():
+def test_a_loop_around_a_selection_and_an_inner_loop():
     def function(x):
         for _ in range(6):
             x = x + x[x > 1].size
@@ -536,7 +493,6 @@ def test_a_loop_around_a_selection_keeps_its_inner_loop():
         return x
 
     check(function, uniform(30))
-    assert loop_count(function, uniform(30)) == 6
 
 
 def test_a_helper_compiles_when_its_caller_cannot():
@@ -583,11 +539,10 @@ def test_a_loop_updates_an_empty_slice_of_an_axis_of_one(shape):
             x[:, 1:] = step
             x *= 0.9
 
-    assert loop_count(function, uniform(*shape)) == 1
     check(function, uniform(*shape))
 
 
-def test_updates_around_a_loop_are_in_place_too():
+def test_updates_around_a_loop():
     def function(x):
         x[0, 0] = 3
         for k in range(1, 9):
@@ -599,7 +554,6 @@ def test_updates_around_a_loop_are_in_place_too():
         return x.sum()
 
     check(function, uniform(100, 100))
-    assert "pad" not in str(fw.explain(function, uniform(100, 100)))
 
 
 def test_a_selections_length_stays_free_around_a_loop():
@@ -612,11 +566,11 @@ def test_a_selections_length_stays_free_around_a_loop():
     compiled, traces = fw.jit(function, strict=True), fw.stats().traces
     for seed in range(6):
         compare(compiled, uniform(60, seed=seed))
-    assert fw.stats().traces - traces == 1 and loop_count(function, uniform(60)) == 1
+    assert fw.stats().traces - traces == 1
 
 
-@pytest.mark.parametrize(("steps", "loops", "traces"), [(6, 0, 1), (600, 1, 3)])
-def test_a_loop_over_a_selection_works_on_its_elements_alone(steps, loops, traces):
+@pytest.mark.parametrize("steps", [6, 600])
+def test_a_loop_over_a_selection_works_on_its_elements_alone(steps):
     def function(x):
         z, first = x[x < 1], x[0]
         for _ in range(steps):
@@ -627,14 +581,13 @@ def test_a_loop_over_a_selection_works_on_its_elements_alone(steps, loops, trace
     compiled, before = fw.jit(function, strict=True), fw.stats().traces
     for count in (5, 9, 7):
         compare(compiled, x := uniform(20) * np.where(np.arange(20) < count, 0.1, 10))
-    assert fw.stats().traces - before == traces
-    assert loop_count(function, x) == loops
-    report = fw.explain(function, x)
-    assert report.host_ops == ["getitem"]
-    assert "sqrt" not in report.kernels[0].ops
+    if steps < 32:
+        assert fw.stats().traces - before == 1
+        report = fw.explain(function, x)
+        assert report.host_ops == ["getitem"] and "sqrt" not in report.kernels[0].ops
 
 
-def test_a_write_to_one_part_of_a_complex_array_costs_what_it_touches():
+def test_a_write_to_one_part_of_a_complex_array():
     def function(x):
         for k in range(9):
             x.real[k] = x.imag[k + 1]
@@ -643,11 +596,9 @@ def test_a_write_to_one_part_of_a_complex_array_costs_what_it_touches():
 
     x = uniform(100, 100) + 1j * uniform(100, 100, seed=1)
     check(function, x)
-    (loop,) = [op for op in fw.trace(function, x).ops if op.name == "loop"]
-    assert loop.nest.donations
 
 
-def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
+def test_a_loop_whose_results_are_not_used_keeps_its_checks():
     def function(x, i):
         for k in range(50):
             x[i[k]] * 2
@@ -657,9 +608,6 @@ def test_a_loop_whose_results_are_not_used_is_dropped_but_for_its_checks():
         return x + 1
 
     check(function, uniform(9), integers(50))
-    checks, rest = fw.explain(function, uniform(9), integers(50)).kernels
-    assert "check_index" in checks.ops and rest.ops == ["add"]
-    assert len(fw.trace(function, uniform(9), integers(50)).ops) < 10
     with pytest.raises(IndexError):
         fw.jit(function)(uniform(9), np.arange(50))
 

@@ -124,7 +124,7 @@ def test_many_arrays_that_move_and_stay_apart_are_traced_once(names, evaluator):
 def test_guards_and_comparisons_grow_linearly(split, monkeypatch):
     compared, exact = [], strides.may_overlap
     monkeypatch.setattr(strides, "may_overlap", lambda *two: compared.append(1) or exact(*two))
-    recording = record(accumulate, (split(integers(200, 200)),), {}, rolls=False, strict=True)
+    recording = record(accumulate, (split(integers(200, 200)),), {}, unrolls=True, strict=True)
     assert isinstance(recording.outcome, str)
     assert len(compared) < 3 * 200
     assert sum(len(guard.emit()) for guard in recording.trace.guards.checks) < 300 * 200

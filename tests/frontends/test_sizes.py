@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fusewright import explain, host, stats
+from fusewright import host, stats
 from fusewright.frontends.numpy import jit
 from fusewright.frontends.numpy.record.quantities import Quantities
 from tests.frontends.compare import compare, from_source, uniform
@@ -255,7 +255,6 @@ def test_a_host_op_in_a_loop_may_give_another_size():
             x = np.fft.irfft(np.fft.rfft(x) * 0.9, len(x))
         return x
 
-    assert "loop, " in str(explain(smooth, uniform(16)))
     traces_of(smooth, [(uniform(n),) for n in (16, 21, 16)])
 
 

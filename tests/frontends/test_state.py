@@ -63,7 +63,7 @@ def follow(fn, *args, calls=4, more=lambda call: (), compiled=None):
 def refusal(fn, *args):
     """The cause for which `fn` is not compiled, and the source of what is blamed."""
     before = snapshot(copy.deepcopy(args))
-    signal = recording.record(fn, args, {}, rolls=True, strict=True).outcome
+    signal = recording.record(fn, args, {}, unrolls=True, strict=True).outcome
     assert_same(snapshot(args), before)
     (line, start), (_, end) = signal.place
     lines, first = inspect.getsourcelines(fn)
@@ -797,7 +797,7 @@ def test_a_sum_of_floats_that_change():
 
 
 def guard_count(fn, *args):
-    traced = recording.record(fn, args, {}, rolls=True, strict=True)
+    traced = recording.record(fn, args, {}, unrolls=True, strict=True)
     assert type(traced.outcome) is str
     return len(traced.trace.guards.checks)
 

@@ -32,21 +32,11 @@ class Code(NamedTuple):
 
 def generate(kernel: ir.Kernel, target: CpuTarget) -> Code:
     module = Module(target)
-    names, scalars = add_phases(module, kernel)
-    return Code(module.text(), names, scalars)
-
-
-def add_phases(
-    module: Module, kernel: ir.Kernel, prefix: str = "", inlining: str = ""
-) -> tuple[list[str], list[Scalar]]:
-    """As in `Code`. Phases that are given an `inlining` attribute are the module's alone."""
     slots = Slots(kernel)
-    names = [f"{prefix}phase{number}" for number in range(len(kernel.phases))]
+    names = [f"phase{number}" for number in range(len(kernel.phases))]
     for name, phase in zip(names, kernel.phases, strict=True):
-        header = f"void @{name}({PARAMETERS})"
-        builder = module.function(f"internal {header} {inlining}" if inlining else header)
-        Emitter(builder, slots).phase(phase)
-    return names, slots.scalars
+        Emitter(module.function(f"void @{name}({PARAMETERS})"), slots).phase(phase)
+    return Code(module.text(), names, slots.scalars)
 
 
 class Emitter:

@@ -17,7 +17,6 @@ from fusewright.ir.core.permutations import find_permutation
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.tensor import TensorView
 from fusewright.ir.legality import Problems, schedule_problems
-from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.coverage import compare_domains
 from fusewright.ir.queries.domains import dropped_loops, loop_derives_from_logical
 from fusewright.ir.queries.kinds import reduction_init
@@ -178,7 +177,7 @@ def _check_dtypes(op: exprs.TensorOp) -> Problems:
 
 def _follows_type_rule(op: exprs.TensorOp, given: list[DType], result: DType) -> bool:
     match op:
-        case exprs.Cast() | exprs.HostCall() | Loop():
+        case exprs.Cast() | exprs.HostCall():
             return True
         case exprs.Elementwise():
             try:

@@ -27,12 +27,10 @@ from fusewright.passes.sweep import sweep
 __all__ = ["simplify", "write_out_products"]
 
 
-def simplify(
-    fusion: Fusion, runs_products: bool = False, in_loop: bool = False, shares_numbers: bool = True
-) -> None:
+def simplify(fusion: Fusion, runs_products: bool = False, shares_numbers: bool = True) -> None:
     """Run every pass. What they take for granted joins the assumptions of `fusion.shapes`.
 
-    Matmuls stay host ops unless the target `runs_products`. The body of a loop is `in_loop`.
+    Matmuls stay host ops unless the target `runs_products`.
     """
     sharing, is_positive = Sharing(fusion.shapes, shares_numbers), fusion.shapes.is_positive
     sweep(fusion, [fold, cancel, sharing.earlier_twin])
@@ -41,7 +39,7 @@ def simplify(
         for rule in fuse_attention, functools.partial(write_out, is_positive=is_positive):
             sweep(fusion, [rule])
             remove_dead_code(fusion)
-    assign_in_place(fusion, in_loop)
+    assign_in_place(fusion)
     alias_views(fusion)
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 
 from fusewright.ir import Expand, Fusion, TensorView
 from fusewright.ir.core.exprs import LibraryOp, Restride
-from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.kinds import viewed
 
 
@@ -24,7 +23,7 @@ def alias_views(fusion: Fusion) -> None:
         repeats = any(isinstance(view, Expand | Restride) for view in taken)
         if not views or repeats or base.allocation is not None or not _is_new(base):
             continue
-        is_free = owners[base] == 1 and result.allocation is None and not isinstance(base.op, Loop)
+        is_free = owners[base] == 1 and result.allocation is None
         if is_free or result not in outputs:
             fusion.aliases.add(result)
 

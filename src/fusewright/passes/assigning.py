@@ -12,26 +12,17 @@ from collections import Counter
 
 from fusewright.ir import Fusion, Pad, TensorView, Val, ops_of
 from fusewright.ir.core.exprs import Assign, Part
-from fusewright.ir.program.loops import Loop
 
 LONGEST_FUSED = {Part.PIECE: 4, Part.SMALL: 8}
 
 
-def assign_in_place(fusion: Fusion, in_loop: bool) -> None:
+def assign_in_place(fusion: Fusion) -> None:
     """Replace the marked pads of each long chain. One chain's arrays all get the same layout."""
     pads = ops_of(fusion, Pad)
     chains: dict[Val, Val] = {}  # Each pad's output, and the output of the first in its chain.
     for pad in pads:
         chains[pad.output] = chains.get(pad.inputs[1], pad.output)
     lengths = Counter(chains.values())
-    # A loop that updates an array in place is a long part of the chains before and after it.
-    ends = {
-        end
-        for loop in ops_of(fusion, Loop)
-        for output, position in loop.reuses.items()
-        for end in (loop.inputs[position], loop.outputs[output])
-    }
-    touching = {chains[pad.output] for pad in pads if ends & {pad.inputs[1], pad.output}}
     orders = {
         first: tensor.memory_order
         for tensor, first in chains.items()
@@ -39,11 +30,7 @@ def assign_in_place(fusion: Fusion, in_loop: bool) -> None:
     }
     for pad in pads:
         first, base = chains[pad.output], pad.inputs[1]
-        is_continued = first in touching and (first is not pad.output or _is_stored(base))
-        if not isinstance(part := pad.parameter, Part) or not (
-            lengths[first] > LONGEST_FUSED[part]
-            or (part is Part.SMALL and (in_loop or is_continued))
-        ):
+        if not isinstance(part := pad.parameter, Part) or lengths[first] <= LONGEST_FUSED[part]:
             continue
         if isinstance(base, TensorView):
             order = orders.setdefault(first, base.memory_order)
@@ -54,8 +41,3 @@ def assign_in_place(fusion: Fusion, in_loop: bool) -> None:
             pad.output.set_allocation_domain(pad.output.axes[at] for at in order)
         pad._detach()
         Assign(pad.inputs, [pad.output], pad.parameter)
-
-
-def _is_stored(base: Val) -> bool:
-    """If not, a kernel has to go over all of it in any case, and a pad fuses with that."""
-    return isinstance(base, TensorView) and (base.op is None or not base.op.is_fusible)

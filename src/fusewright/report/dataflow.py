@@ -15,7 +15,7 @@ from fusewright.ir import TensorView
 from fusewright.report import wording
 from fusewright.report.drawing import GREY, LINE, label, new_graph
 from fusewright.report.folding import Fold, folded
-from fusewright.report.outline import Array, Kind, Step, flattened
+from fusewright.report.outline import Array, Kind, Step
 
 MAX_DRAWN_OPS = 80
 _MAX_READERS = 2
@@ -27,12 +27,11 @@ _COLOURS = {
     Kind.KERNEL: ("#e6f0fd", "#4c8bdf"),
     Kind.HOST: ("#fff1dc", "#dd9231"),
     Kind.ASSIGN: ("#f0f2f5", LINE),
-    Kind.LOOP: ("#f7f3fe", "#9673d9"),
 }
 
 
 def has_ops_drawn(steps: Sequence[Step]) -> bool:
-    return sum(len(step.ops) for step in flattened(steps)) <= MAX_DRAWN_OPS
+    return sum(len(step.ops) for step in steps) <= MAX_DRAWN_OPS
 
 
 def draw_steps(steps: Sequence[Step], anchor: str | None = None) -> graphviz.Digraph:
@@ -51,7 +50,7 @@ class _Drawing:
         self._names: dict[Hashable, str] = {}
         self._homes: dict[Step, Step | Fold] = {}
         self._order: dict[Step | Fold, int] = {}
-        self._edges: set[tuple[str, str, bool]] = set()
+        self._edges: set[tuple[str, str]] = set()
         self._labelled: set[Array] = set()
         self._items(self.graph, steps)
         # The steps of a large graph make one straight column, in the order that they run in.
@@ -78,26 +77,23 @@ class _Drawing:
                 self._step(graph, item)
                 continue
             self._order[item] = len(self._order)
-            self._homes.update(dict.fromkeys(flattened(item.steps), item))
+            self._homes.update(dict.fromkeys(item.steps, item))
             text, link = label(f"{item.label}.", item.title), self._link(item.steps[0])
             graph.node(self._name(item), text, shape="box3d", style="filled", margin="0.2", **link)
 
     def _step(self, graph: graphviz.Digraph, step: Step) -> None:
         (fill, outline), link = _COLOURS[step.kind], self._link(step)
-        if not step.body:
-            self._homes[step], self._order[step] = step, len(self._order)
-        if not (step.kernel or step.body):
+        self._homes[step], self._order[step] = step, len(self._order)
+        if not step.kernel:
             text = label(f"{step.label}. {step.title}")
             graph.node(self._name(step), text, fillcolor=fill, color=outline, **link)
             return
         with graph.subgraph(name=_cluster(step)) as cluster:
-            title = label(f"{step.label}. {step.title if step.body else step.name}")
-            style = "filled,rounded,dashed" if step.body else "filled,rounded"
+            title = label(f"{step.label}. {step.name}")
+            style = "filled,rounded"
             cluster.attr(label=title, labeljust="l", style=style, fillcolor=fill, color=outline)
             cluster.attr(**link)
-            if step.body:
-                self._items(cluster, step.body)
-            elif self._draws_ops:
+            if self._draws_ops:
                 for op in step.ops:
                     cluster.node(self._name((step, op)), label(op.name), **link)
             else:
@@ -119,23 +115,20 @@ class _Drawing:
                     if tensor.op in step.ops:
                         self._edge(self._name((step, tensor.op)), self._name((step, op)))
         stubs: dict[str, None] = {}
-        for tensor, array, is_carried in step.reads:
+        for tensor, array in step.reads:
             maker = array.maker
             is_near = maker in self._homes and maker and self._is_near(self._homes[maker], step)
             if not (is_near or self._draws_ops):
                 stubs[f"from step {maker.label}" if maker else array.label or array.form] = None
                 continue
             source = self._node_of(maker, array.tensor) if maker and is_near else self._given(array)
-            options = {"label": self._form_once(array)} if is_near and not is_carried else {}
-            if is_carried:
-                options = {"label": " next trip", "style": "dashed", "dir": "back"}
+            options = {"label": self._form_once(array)} if is_near else {}
             targets = readers.get(tensor, [self._name((step, step.ops[0]) if readers else step)])
             if len(targets) > _MAX_READERS:  # One edge to the cluster stands for them all.
                 targets = targets[:1]
-                options |= {} if is_carried else {"lhead": _cluster(step)}
+                options |= {"lhead": _cluster(step)}
             for target in targets:
-                # One that goes back is given forward, or Graphviz has a cycle to break.
-                self._edge(*((target, source) if is_carried else (source, target)), **options)
+                self._edge(source, target, **options)
                 options.pop("label", None)
         self._stub(step, list(stubs))
         for array in step.writes:
@@ -144,12 +137,12 @@ class _Drawing:
                 self._edge(self._node_of(step, array.tensor), name)
 
     def _connect_fold(self, fold: Fold) -> None:
-        for step in flattened(fold.steps):
-            for _, array, _ in step.reads:
+        for step in fold.steps:
+            for _, array in step.reads:
                 home = self._homes.get(array.maker) if array.maker else None
                 if home and home is not fold and self._is_near(home, fold):
                     self._edge(self._name(home), self._name(fold), label=self._form_once(array))
-        if results := [x for step in flattened(fold.steps) for x in step.writes if x.is_result]:
+        if results := [x for step in fold.steps for x in step.writes if x.is_result]:
             self._terminal(
                 name := self._name((fold, "result")), wording.count(len(results), "result")
             )
@@ -182,6 +175,6 @@ class _Drawing:
         self.graph.node(name, label(*lines), fillcolor="#e9f7ee", color="#4fa36f")
 
     def _edge(self, source: str, target: str, **attributes: str) -> None:
-        if (key := (source, target, "dir" in attributes)) not in self._edges:
+        if (key := (source, target)) not in self._edges:
             self._edges.add(key)
             self.graph.edge(source, target, **attributes)

@@ -24,7 +24,7 @@ from fusewright.ir import Fusion
 from fusewright.lower.printing import format_kernel
 from fusewright.report import marks, text, wording
 from fusewright.report.listing import Listing
-from fusewright.report.outline import Kind, Section, Step, flattened, outline
+from fusewright.report.outline import Kind, Section, Step, outline
 from fusewright.report.reach import skipped_statements
 from fusewright.report.rehearsal import Rehearsal, rehearse
 from fusewright.runtime.locking import compiling
@@ -64,7 +64,8 @@ def report_on(
         if function and definition:
             watch = skipped_statements(function.__code__, definition.node.body)
             skipped = stack.enter_context(watch)
-        recording = record_call(fn, args, kwargs, rolls=isinstance(machine, CpuTarget))
+        unrolls = not (definition and isinstance(machine, CpuTarget))
+        recording = record_call(fn, args, kwargs, unrolls)
     signal = _reason_to_split(recording) if definition and may_split(fn) else None
     if signal and (rehearsal := rehearse(fn, args, kwargs, signal, machine)):
         return _report_on_regions(name, rehearsal, machine)
@@ -190,9 +191,9 @@ class Report:
         self.lines = [line for excerpt in self._excerpts for line in excerpt.lines]
         """The source of the function, and of those that it is split with or traces into."""
         self._steps = [step for section in sections for step in section.steps]
-        steps = list(flattened(self._steps))
+        steps = self._steps
         self.kernels = [KernelReport(step, target) for step in steps if step.kernel]
-        """In the order that they run. One in a rolled loop is listed once."""
+        """In the order that they run."""
         self.host_ops = [step.name for step in steps if step.kind is Kind.HOST]
         """The names of the calls that run outside kernels."""
 

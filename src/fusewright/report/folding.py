@@ -54,7 +54,7 @@ def folded(steps: Sequence[Step]) -> list[Step | Fold]:
 
 
 def _key(step: Step) -> Hashable:
-    return step.kernel, step.title, *step.places, step.bytes_moved, *map(_key, step.body)
+    return step.kernel, step.title, *step.places, step.bytes_moved
 
 
 def _longest_repeat(keys: list[int], start: int) -> tuple[int, int]:

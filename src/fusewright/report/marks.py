@@ -18,7 +18,7 @@ from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_
 from fusewright.frontends.numpy.regions.tags import Tag, is_ours
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.report.listing import Line, Listing
-from fusewright.report.outline import Kind, Step, flattened
+from fusewright.report.outline import Kind, Step
 from fusewright.runtime.stopwatch import Activity
 
 _NO_ARRAYS = "no array work"
@@ -90,8 +90,8 @@ def mark_uncompiled(listing: Listing, code: CodeType, node: Any) -> None:
 
 def mark_steps(listing: Listing, steps: Sequence[Step], region: int) -> None:
     """The lines that their ops come from, which may be those of any function."""
-    for step in flattened(steps):
-        for place in [] if step.body else step.places:
+    for step in steps:
+        for place in step.places:
             if _has_code(line := listing.line(place.filename, place.line)):
                 line.regions.add(region)
                 line.is_in_doubt = False

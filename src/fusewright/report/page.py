@@ -20,7 +20,7 @@ from fusewright.report.dataflow import draw_steps, has_ops_drawn
 from fusewright.report.drawing import NoPictures, render
 from fusewright.report.folding import Fold, folded
 from fusewright.report.listing import Excerpt
-from fusewright.report.outline import Kind, Section, flattened, text_of
+from fusewright.report.outline import Kind, Section, text_of
 from fusewright.targets import CudaTarget, Target
 
 
@@ -40,7 +40,7 @@ def as_html(
     """A notebook takes a part of a page, whose anchors must differ from any other report's."""
     anchor = "step-" if is_whole_page else f"step-{uuid.uuid4().hex[:8]}-"
     steps = [step for section in sections for step in section.steps]
-    firsts, leaves = text.first_uses(steps), [x for x in flattened(steps) if not x.body]
+    firsts = text.first_uses(steps)
     groups = {step: alike_tensors(kernel.fusion, step.values) for kernel, step in firsts.items()}
     # Graphviz 2.43 can crash on the graph after one that has clusters, so those are drawn alone.
     batches: list[dict[Hashable, Any]] = [{"steps": draw_steps(steps, anchor)}]
@@ -64,7 +64,6 @@ def as_html(
             target=target,
             is_for_gpu=isinstance(target, CudaTarget),
             steps=steps,
-            leaves=leaves,
             firsts=firsts,
             groups=groups,
             pictures=pictures,
@@ -72,7 +71,7 @@ def as_html(
             anchor=anchor,
             assembly=assembly,
             is_whole_page=is_whole_page,
-            most_moved=max([1, *(step.bytes_moved for step in leaves)]),
+            most_moved=max([1, *(step.bytes_moved for step in steps)]),
         )
     )
 

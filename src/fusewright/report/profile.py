@@ -15,7 +15,7 @@ from fusewright.frontends.numpy.regions import ticks
 from fusewright.report import listing, wording
 from fusewright.report.calls import timed_calls
 from fusewright.report.listing import Line
-from fusewright.report.outline import Kind, Step, flattened, outline
+from fusewright.report.outline import Step, outline
 from fusewright.report.shares import Runs, Shares, shares_of
 from fusewright.runtime import stopwatch
 from fusewright.runtime.locking import compiling
@@ -42,7 +42,7 @@ def profile() -> Iterator[Profile]:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """All the runs of one kernel, host op or loop that come from the same lines."""
+    """All the runs of one kernel or host op that come from the same lines."""
 
     name: str
     """As in a report: `pointwise: exp, add`, or `host op: sort`."""
@@ -50,8 +50,7 @@ class Row:
     """The first of those lines, as `model.py:12`."""
     calls: int
     """How often it ran."""
-    seconds: float | None
-    """None for a kernel so small that it is part of its loop's code, and of that row's time."""
+    seconds: float
     bytes: int
     """Each element that it needs, read once or written once."""
 
@@ -89,7 +88,9 @@ class Profile:
             with compiling():
                 steps = outline([(program, dict(symbols))])
             for step in (step for step in steps if calls[step.key]):
-                runs += (_Run(activity, *x) for x in _rows_of(step, calls[step.key], nanoseconds))
+                runs.append(
+                    _Run(activity, step, _row(step, calls[step.key], nanoseconds[step.key]))
+                )
         return runs
 
     def _shares(self, runs: list[_Run]) -> Shares:
@@ -123,8 +124,8 @@ class _Run(NamedTuple):
 def _table_rows(runs: list[_Run]) -> list[Row]:
     alike: dict[Hashable, list[Row]] = defaultdict(list)
     for _, step, row in runs:
-        alike[step.kernel, row.name, row.seconds is None, *step.places].append(row)
-    return sorted(map(_merged, alike.values()), key=lambda row: -(row.seconds or 0))
+        alike[step.kernel, row.name, *step.places].append(row)
+    return sorted(map(_merged, alike.values()), key=lambda row: -row.seconds)
 
 
 def _table(rows: list[Row], elapsed: float) -> str:
@@ -133,11 +134,11 @@ def _table(rows: list[Row], elapsed: float) -> str:
 
     if not rows:
         return f"No kernel or host op has run in {wording.duration(elapsed)}."
-    total = sum(row.seconds or 0 for row in rows)
+    total = sum(row.seconds for row in rows)
     numbers = (Column(x, justify="right") for x in ("calls", "time", "share", "each", "bandwidth"))
     table = Table(*numbers, "source", "step", box=None, pad_edge=False)
     for row in rows:
-        seconds, bandwidth = row.seconds or 0, row.bandwidth
+        seconds, bandwidth = row.seconds, row.bandwidth
         times = (
             wording.duration(seconds),
             f"{seconds / (total or 1):.0%}",
@@ -145,7 +146,7 @@ def _table(rows: list[Row], elapsed: float) -> str:
         )
         table.add_row(
             f"{row.calls:,}",
-            *(("in loop", "", "") if row.seconds is None else times),
+            *times,
             f"{wording.size(bandwidth)}/s" if bandwidth else "",
             row.source,
             wording.shortened(row.name, _MAX_NAME),
@@ -163,26 +164,13 @@ def _table(rows: list[Row], elapsed: float) -> str:
     return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), ending])
 
 
-def _rows_of(step: Step, calls: int, nanoseconds: Counter[object]) -> Iterator[tuple[Step, Row]]:
-    """A loop's own row has what is left of its time, and the bytes of its small kernels."""
-    own_time, own_bytes = nanoseconds[step.key], calls * step.bytes_moved
-    for part in flattened(step.body):
-        if part.kind is Kind.LOOP or not part.runs:
-            continue
-        spent, moved = nanoseconds.get(part.key), calls * part.bytes_moved
-        if spent is not None:
-            own_time, own_bytes = own_time - spent, own_bytes - moved
-        yield part, _row(part, calls * part.runs, spent, moved)
-    yield step, _row(step, calls, max(own_time, 0), own_bytes)
-
-
-def _row(step: Step, calls: int, nanoseconds: int | None, moved: int) -> Row:
+def _row(step: Step, calls: int, nanoseconds: int) -> Row:
     source = "".join(f"{os.path.basename(x.filename)}:{x.line}" for x in step.places[:1])
-    return Row(step.title, source, calls, None if nanoseconds is None else nanoseconds / 1e9, moved)
+    return Row(step.title, source, calls, nanoseconds / 1e9, calls * step.bytes_moved)
 
 
 def _merged(rows: list[Row]) -> Row:
     first = rows[0]
-    seconds = None if first.seconds is None else sum(row.seconds or 0 for row in rows)
+    seconds = sum(row.seconds for row in rows)
     calls, moved = sum(row.calls for row in rows), sum(row.bytes for row in rows)
     return Row(first.name, first.source, calls, seconds, moved)

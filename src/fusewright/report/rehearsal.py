@@ -72,7 +72,7 @@ def rehearse(
 class _Planner(Splitter):
     def __init__(self, root: Callable[..., Any], target: Target) -> None:
         super().__init__(root, inherits=False)
-        self.rolls, self._target = isinstance(target, CpuTarget), target
+        self.unrolls, self._target = not isinstance(target, CpuTarget), target
 
     def new_programs(self) -> Programs:
         return _Plans(self._target)

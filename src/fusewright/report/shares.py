@@ -16,10 +16,10 @@ from fusewright.ir import Reduction
 from fusewright.ir.core.places import Place
 from fusewright.report import marks
 from fusewright.report.listing import Excerpt, Line, Listing
-from fusewright.report.outline import Kind, Step, flattened
+from fusewright.report.outline import Kind, Step
 from fusewright.runtime.stopwatch import MEASURING, Activity
 
-Runs = list[tuple[Step, float | None]]
+Runs = list[tuple[Step, float]]
 """Steps, each with its seconds as a `Row` has them."""
 
 
@@ -91,12 +91,10 @@ def _by_place(runs: Runs, most: float) -> Iterable[tuple[Place, float]]:
     timed = [(step, seconds) for step, seconds in runs if seconds]
     hosted = sum(seconds for step, seconds in timed if step.kind is Kind.HOST)
     excess = max(sum(seconds for _, seconds in timed) - most, 0)
-    in_loops = {step for step, seconds in runs if seconds is None}
     for step, seconds in timed:
         if step.kind is Kind.HOST:
             seconds *= max(1 - excess / hosted, 0)
-        parts = [x for x in flattened([step]) if x in in_loops] or list(flattened([step]))
-        weights = sum(map(_weights, parts), Counter[Place]())
+        weights = _weights(step)
         for place, weight in weights.items():
             yield place, seconds * weight / weights.total()
 
@@ -106,6 +104,6 @@ def _weights(step: Step) -> Counter[Place]:
     weights = Counter[Place]()
     for op in (op for op in step.ops if op.output.places):
         shape = (op.source if isinstance(op, Reduction) else op.output).shape
-        work = cost_of(op) * math.prod(map(step.sizes, shape)) * step.runs
+        work = cost_of(op) * math.prod(map(step.sizes, shape))
         weights[op.output.places[0]] += max(work, 1)
     return weights

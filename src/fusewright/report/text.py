@@ -14,7 +14,7 @@ from fusewright.ir.core.shapes import known_value
 from fusewright.lower.printing import format_kernel
 from fusewright.report import listing, wording
 from fusewright.report.folding import Fold, folded
-from fusewright.report.outline import Kind, Section, Step, flattened, text_of
+from fusewright.report.outline import Kind, Section, Step, text_of
 from fusewright.targets import CudaTarget, Target
 
 _MAX_LOOP_LINES = 600
@@ -23,13 +23,13 @@ _MAX_SOURCE_WIDTH = 120
 
 
 def summary(steps: Sequence[Step]) -> str:
-    kinds = [step.kind for step in flattened(steps)]
+    kinds = [step.kind for step in steps]
     return ", ".join(wording.count(kinds.count(x), x.value) for x in (Kind.KERNEL, Kind.HOST))
 
 
 def first_uses(steps: Sequence[Step]) -> dict[CompiledKernel, Step]:
     found: dict[CompiledKernel, Step] = {}
-    for step in flattened(steps):
+    for step in steps:
         if step.kernel:
             found.setdefault(step.kernel, step)
     return found
@@ -67,10 +67,7 @@ def loops(step: Step) -> str:
 
 
 def traffic(step: Step) -> str:
-    if step.kind is Kind.LOOP:
-        return f"moves {wording.size(step.bytes_moved)} in all"
-    each = f", in each of {step.runs:,} runs" if step.runs != 1 else ""
-    return f"reads {wording.size(step.bytes_read)}, writes {wording.size(step.bytes_written)}{each}"
+    return f"reads {wording.size(step.bytes_read)}, writes {wording.size(step.bytes_written)}"
 
 
 def _item(item: Step | Fold, firsts: dict[CompiledKernel, Step]) -> str:
@@ -78,11 +75,9 @@ def _item(item: Step | Fold, firsts: dict[CompiledKernel, Step]) -> str:
         return f"{item.label}. {item.title}"
     first = firsts[item.kernel] if item.kernel else item
     title = item.title if first is item else f"the kernel of step {first.label}"
-    notes = [] if item.body else list(_source(item))
-    notes.append(traffic(item))
+    notes = [*_source(item), traffic(item)]
     notes += [f"not fused with step {other.label}: {why}" for other, why in item.cuts.items()]
-    notes += [_item(inner, firsts) for inner in folded(item.body)]
-    return "\n".join([f"{item.label}. {title}{':' * bool(item.body)}", *map(_indented, notes)])
+    return "\n".join([f"{item.label}. {title}", *map(_indented, notes)])
 
 
 def _source(step: Step) -> Iterator[str]:

@@ -35,7 +35,7 @@ _CONSTANTS = {
     **{ending.name: ending.value for ending in Ending},
 }
 
-_EXPORTS = "run_batch", "take_from_arena", "workspace"
+_EXPORTS = ("run_batch",)
 _NUMPY_FUNCTIONS = "PyArray_NewFromDescr", "PyArray_Scalar", "PyArray_SetBaseObject"
 
 

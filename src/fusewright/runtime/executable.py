@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fusewright import budget
-from fusewright.compile import CompiledKernel, Schedule, completed, plan
+from fusewright.compile import Schedule, completed, plan
 from fusewright.compile.emitting.emitter import emit
 from fusewright.compile.emitting.frame import Constant, Python
 from fusewright.compile.kernels.families import Family
-from fusewright.compile.program.steps import Launch, flattened
+from fusewright.compile.program.steps import Launch
 from fusewright.ir import Fusion, Scalar
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.scalar import words
 from fusewright.runtime import engine, timing
 from fusewright.runtime.cache import object_code
-from fusewright.runtime.kernels import KernelList, built
+from fusewright.runtime.kernels import KernelList
 from fusewright.runtime.libraries import NUMPY, ArrayLibrary
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.locking import compiling
@@ -40,16 +40,14 @@ class Executable:
         **options: bool,
     ) -> None:
         self._library = library
-        self._lists: dict[Family | CompiledKernel, KernelList] = {}
+        self._lists: dict[Family, KernelList] = {}
         with compiling():
             self.program = plan(fusion, example, library.target, schedule, **options)
             lowered = completed(library.lower(self.program))
             self._code = code = emit(lowered, host_target())
             budget.spend(budget.CODE_LINE * code.text.count("\n"))
-            self._load_kernels(x for x in flattened(lowered.steps) if isinstance(x, Launch))
-            self._function = (
-                _load(built(code.text, host_target())) if code.has_kernels else _shared(code.text)
-            )
+            self._load_kernels(x for x in lowered.steps if isinstance(x, Launch))
+            self._function = _load(code.text)
         self._argument_count = len(lowered.inputs)
         self._table = (ctypes.c_int64 * len(table := code.frame.table()))(*table)
         self._record = timing.recorder(self.program, code)
@@ -93,11 +91,9 @@ class Executable:
     def _load_kernels(self, launches: Iterable[Launch]) -> None:
         loader = self._library.loader()
         for launch in launches:
-            if not launch.is_inlined:
-                family = None if launch.is_fixed else launch.family
-                if (key := family or launch.kernel) not in self._lists:
-                    self._lists[key] = KernelList(family, loader)
-                self._lists[key].add(launch.kernel)
+            if launch.family not in self._lists:
+                self._lists[launch.family] = KernelList(launch.family, loader)
+            self._lists[launch.family].add(launch.kernel)
 
 
 def pack(fusion: Fusion, values: Sequence[Any]) -> bytes:
@@ -107,11 +103,7 @@ def pack(fusion: Fusion, values: Sequence[Any]) -> bytes:
     return struct.pack(f"{len(packed)}q", *packed)
 
 
-def _load(machine_code: bytes) -> Library:
-    return load(machine_code, ["program"], engine.exports())
-
-
 @functools.lru_cache(256)
-def _shared(text: str) -> Library:
-    """Code with no kernel in it is often the same for many programs."""
-    return _load(object_code(text, host_target())[0])
+def _load(text: str) -> Library:
+    """The code is often the same for many programs."""
+    return load(object_code(text, host_target())[0], ["program"], engine.exports())

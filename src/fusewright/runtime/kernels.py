@@ -93,8 +93,7 @@ def variant_of(
 class KernelList:
     """A `%Family` of `launcher.ll`: a list that only grows, and that launches read with no lock."""
 
-    def __init__(self, family: Family | None, loader: Loader) -> None:
-        """With no `family`, the one kernel that is added serves every launch."""
+    def __init__(self, family: Family, loader: Loader) -> None:
         self._family, self._loader = family, loader
         self._head = (ctypes.c_int64 * 2)(0, id(self))
         self._entries: dict[CompiledKernel, tuple[Variant, object]] = {}
@@ -107,7 +106,7 @@ class KernelList:
         if kernel in self._entries:
             return
         suits, describe, phases, slot_count, device, _ = variant = self._loader.load(kernel)
-        fields = [self._head[0], suits if self._family else 0, describe, len(phases), slot_count]
+        fields = [self._head[0], suits, describe, len(phases), slot_count]
         fields += [id(device) if device else 0, *phases]
         entry = (ctypes.c_int64 * len(fields))(*fields)
         with LLVM_LOCK:  # Which keeps the stores to the entry before the one that publishes it.
@@ -115,7 +114,6 @@ class KernelList:
 
     def __call__(self, packed: bytes) -> None:
         """A launch has found no kernel for the symbols whose words these are."""
-        assert self._family
         with preparing():
             numbers = [
                 np.frombuffer(packed, symbol.dtype.numpy, 1, 8 * place.start).item()

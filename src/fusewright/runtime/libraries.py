@@ -9,13 +9,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from fusewright.compile import Program
 from fusewright.compile.program import steps as ir
-from fusewright.compile.program.views import Buffer, Home, View
+from fusewright.compile.program.views import Buffer, View
 from fusewright.ir.core.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import translated
@@ -60,20 +59,18 @@ class Lowering:
         self._program = program
 
     def lowered(self) -> Program:
-        return dataclasses.replace(
-            self._program, steps=ir.rewritten(self._program.steps, self._step)
-        )
+        steps = [each for step in self._program.steps for each in self._step(step)]
+        return dataclasses.replace(self._program, steps=steps)
 
     def _step(self, step: ir.Step) -> Iterable[ir.Step]:
         if isinstance(step, ir.HostCall):
             return self._host_call(step)
-        if isinstance(step, ir.Copy) and not step.is_flat:
+        if isinstance(step, ir.Copy):
             return self._copy(step)
         return [step]
 
     def _host_call(self, step: ir.HostCall) -> Iterable[ir.Step]:
-        is_borrowed = any(buffer.home is not Home.OBJECT for buffer in step.reads)
-        function = functools.partial(run_host, step.function, len(step.results), is_borrowed)
+        function = functools.partial(run_host, step.function, len(step.results))
         return [dataclasses.replace(step, function=function)]
 
     def _copy(self, step: ir.Copy) -> Iterable[ir.Step]:
@@ -140,7 +137,7 @@ class ForeignLowering(Lowering):
         if operand.is_whole:
             return operand.buffer
         form = map(ir.Sizes, (operand.shape, operand.strides, (operand.offset,)))
-        made = Buffer(Home.OBJECT)
+        made = Buffer()
         steps.append(
             ir.HostCall(self.viewer(operand), (operand.buffer, *form), (made,), gives_one=True)
         )
@@ -154,15 +151,12 @@ def assign() -> Callable[..., Any]:
     return translated(source).bind({"setitem": operator.setitem})
 
 
-def run_host(function: Run, count: int, is_borrowed: bool, *operands: Any) -> list[Array]:
-    """So many results of a host op. If its operands' memory `is_borrowed`, no error keeps them."""
+def run_host(function: Run, count: int, *operands: Any) -> list[Array]:
+    """So many results of a host op."""
     stats.count("host_op_runs")
     try:
         returned = function(*operands)
     except BaseException as error:
-        del operands
-        if is_borrowed:
-            traceback.clear_frames(error.__traceback__)
         if isinstance(error, UnexpectedResult) or is_interrupt(error):
             raise
     else:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from fusewright.ir import Fusion, TensorOp
 from fusewright.ir.core.exprs import Assertion, HostCall
-from fusewright.ir.program.loops import Loop, blocks_of
 from fusewright.segment.measuring import Edge
 
 _MAX_STORE_EDGES = 1 << 14
@@ -22,19 +21,12 @@ def call_edges(fusion: Fusion) -> list[Edge]:
     edges: list[Edge] = []
     awaited: list[TensorOp] = []
     for op in dict.fromkeys(tensor.op for tensor in fusion.effects if tensor.op):
-        if awaited and _is_or_holds(op, HostCall):
+        if awaited and isinstance(op, HostCall):
             edges += [(earlier, op) for earlier in awaited]
             awaited = [op]
-        elif _is_or_holds(op, Assertion):
+        elif isinstance(op, Assertion):
             awaited.append(op)
     return edges
-
-
-def _is_or_holds(op: TensorOp, kind: type[TensorOp]) -> bool:
-    if not isinstance(op, Loop):
-        return isinstance(op, kind)
-    effects = (x for block in blocks_of(op.nest.root) for x in block.fusion.effects)
-    return any(isinstance(x.op, kind) for x in effects)
 
 
 def store_edges(fusion: Fusion, nodes: Sequence[TensorOp], edges: Sequence[Edge]) -> list[Edge]:

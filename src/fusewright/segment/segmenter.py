@@ -28,7 +28,6 @@ from fusewright.graph.contraction import Contraction
 from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_segment_boundary
 from fusewright.ir.core.exprs import Assign, HostCall
 from fusewright.ir.core.nodes import Effect
-from fusewright.ir.program.loops import Loop
 from fusewright.schedule.automatic import as_if_refined
 from fusewright.segment.assertions import call_edges, store_edges
 from fusewright.segment.measuring import in_order, size_edges
@@ -36,7 +35,6 @@ from fusewright.segment.summary import LoopSet, Role, Summary
 
 _MAX_SEARCHED_EDGES = 1024
 
-AFTER_LOOP = "it needs the loop's last iteration"
 
 Pair = tuple[TensorOp, TensorOp]
 
@@ -148,7 +146,7 @@ class _Groups:
         """Each pair that might have been fused and was not, with the reason."""
         for pair in self._flow:
             if not (op := pair[0]).is_fusible:
-                yield pair, AFTER_LOOP if isinstance(op, Loop) else f"{op.name} has no kernel"
+                yield pair, f"{op.name} has no kernel"
         for pair, (_, reason) in self._refused.items():
             if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
                 yield pair, reason

@@ -2,6 +2,4 @@
 
 emitter  writes each step: its arithmetic and control flow as LLVM IR, and the rest as calls
 frame    lays out the words and objects of a call, and lists the calls that work on them
-arena    has the code for a loop's buffers
-inlining has the code that runs a small kernel as part of a loop
 """

@@ -17,7 +17,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from fusewright.compile.kernels.families import Family
-from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.ir import Scalar
 
 CALLS = (
@@ -25,17 +24,13 @@ CALLS = (
     "ask",
     "box",
     "call",
-    "close_arena",
-    "detach",
     "expect",
     "finish",
     "launch",
     "measure",
-    "open_arena",
     "poll",
     "release",
     "scalar",
-    "start_threads",
     "tick",
     "view",
 )
@@ -48,7 +43,7 @@ class Python:
     value: object
 
 
-Constant = int | Python | Family | CompiledKernel | Scalar
+Constant = int | Python | Family | Scalar
 """What a word starts as: an integer, an address, or the value of a symbol that is derived."""
 
 

@@ -82,20 +82,17 @@ class Families:
         step: Segment,
         layouts: Mapping[TensorView, Layout],
         overlapping: list[TensorView],
-        in_loop: bool = False,
     ) -> tuple[Family, list[Origin]]:
         """The segment's family, and what the symbols of its kernels stand for.
 
-        The `layouts` and the `overlapping` ports are as for `extract`. A kernel that is called
-        `in_loop` is worth specializing at smaller sizes.
+        The `layouts` and the `overlapping` ports are as for `extract`.
         """
-        key = step, in_loop, tuple(overlapping), *layouts.items()
+        key = step, tuple(overlapping), *layouts.items()
         if key not in self._by_segment:
             parts = step.ops, step.inputs, step.outputs, layouts, overlapping
             copy = (again := functools.partial(extract, *parts))()
-            signature = fusion_signature(copy.fusion), in_loop
+            signature = fusion_signature(copy.fusion)
             if signature not in self._by_signature:
-                compile_one = functools.partial(self._compile, in_loop=in_loop)
-                self._by_signature[signature] = Family(copy, again, compile_one)
+                self._by_signature[signature] = Family(copy, again, self._compile)
             self._by_segment[key] = self._by_signature[signature], copy.origins
         return self._by_segment[key]

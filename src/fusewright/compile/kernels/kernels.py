@@ -84,7 +84,6 @@ def compile_kernel(
     numbers: Sequence[Number | None],
     target: Target,
     schedule: Schedule | None,
-    in_loop: bool = False,
 ) -> CompiledKernel:
     """Schedule `fusion`, whose symbols have the values `numbers`, and write its LLVM IR."""
     symbols = fusion.symbols  # The schedule may turn some into constants.
@@ -96,7 +95,7 @@ def compile_kernel(
     elif isinstance(target, CudaTarget):
         options = schedule_for_gpu(fusion, target, is_positive)
     else:
-        options = schedule_automatically(fusion, target, is_positive, in_loop)
+        options = schedule_automatically(fusion, target, is_positive)
     loops = lower(fusion, options, has_threads=isinstance(target, CudaTarget))
     if isinstance(target, CudaTarget):
         code = cuda.generate(loops, target, Sizes(fusion, is_positive))

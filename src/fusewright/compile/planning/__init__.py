@@ -1,10 +1,9 @@
 """A fusion becomes a program.
 
 planner      plans a whole call: its inputs, its writes, its results and its assumptions
-blocks       plans the segments of one fusion, be it the call's or the body of a loop
-loops        plans what lies around such bodies
+blocks       plans the segments of the fusion
 placement    says which tensors share an array, and which are stored straight into another's
 staging      says which inputs are worked on as copies, so that no store is lost or torn
 assumptions  has each checked as soon as its sizes are known
-lifetimes    releases each buffer after its last use, and counts those that are shared
+lifetimes    releases each buffer after its last use
 """

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from fusewright.compile.program.steps import Ending, Exit, If, Measure, Relation, Step, Test
+from fusewright.compile.program.steps import Check, Ending, Measure, Relation, Step, Test
 from fusewright.graph import topo_order
 from fusewright.ir import Fusion, Scalar
 
@@ -34,7 +34,7 @@ def with_checks(steps: Sequence[Step], fusion: Fusion) -> list[Step]:
     result = list(steps)
     for at in sorted(due, reverse=True):
         ending = Ending.MISS if at == start else Ending.UNEXPECTED
-        result.insert(at, If([Exit(ending)], tuple(due[at])))
+        result.insert(at, Check(tuple(due[at]), ending))
     return result
 
 

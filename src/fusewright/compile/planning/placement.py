@@ -26,16 +26,11 @@ from fusewright.segment import Segment, may_stop_at, reads_of
 
 class Placement:
     def __init__(
-        self,
-        fusion: Fusion,
-        steps: Sequence[Segment | HostOp],
-        is_on_host: bool = True,
-        in_loop: bool = False,
+        self, fusion: Fusion, steps: Sequence[Segment | HostOp], is_on_host: bool = True
     ) -> None:
-        """The inputs of a body `in_loop` are variables, which are copied if others hold them."""
         self.slots = {tensor: slot for slot, tensor in enumerate(fusion.inputs)}
         self.destinations: dict[TensorView, Assign | Write] = {}
-        self.fusion, self.steps, self.in_loop = fusion, steps, in_loop
+        self.fusion, self.steps = fusion, steps
         self._made = dict.fromkeys(fusion.inputs, -1)
         self._readers: dict[TensorView, list[int]] = {}
         for at, step in enumerate(steps):
@@ -94,7 +89,7 @@ class Placement:
             # Pieces do not overlap, and can come in any order.
             if op.parameter is not Part.PIECE or self.slots[base] not in self._pieced:
                 others = [self._made[base], *self._readers[base][:-1]]
-                is_input = self.slots[base] < len(self.fusion.inputs) and not self.in_loop
+                is_input = self.slots[base] < len(self.fusion.inputs)
                 is_free = is_free and made > max(*others, self._last_risk if is_input else -1)
         elif op.parameter is Part.PIECE:
             self._pieced.add(self.slots[op.output])
@@ -117,8 +112,6 @@ class Placement:
             return False
         if self.slots[base] >= len(self.fusion.inputs):
             return base.allocation is not None or isinstance(base.op, HostOp)
-        if self.in_loop:
-            return True
         last = self._replaced.get(self.slots[base])
         is_private = self._values[output] == (output is last)
         is_private &= output not in self.fusion.outputs

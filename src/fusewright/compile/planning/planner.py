@@ -13,19 +13,17 @@ from fusewright.compile.kernels.kernels import Schedule
 from fusewright.compile.planning.assumptions import with_checks
 from fusewright.compile.planning.blocks import Array, BlockPlanner, Context
 from fusewright.compile.planning.lifetimes import with_lifetimes
-from fusewright.compile.planning.loops import LoopPlanner
 from fusewright.compile.planning.placement import Placement
 from fusewright.compile.planning.staging import Staging, store_changes
 from fusewright.compile.program import steps as ir
-from fusewright.compile.program.program import Part, Program, unaligned_among
+from fusewright.compile.program.program import Program, unaligned_among
 from fusewright.compile.program.verification import first_store, verify_stores
-from fusewright.compile.program.views import Buffer, Home, View, as_words, laid_out, layout_of
+from fusewright.compile.program.views import Buffer, View, as_words, laid_out, layout_of
 from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import DType, Fusion, HostOp, TensorView, dynamic_tensors
 from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.core import exprs
 from fusewright.ir.core.fusion import Reach
-from fusewright.ir.program.loops import Loop
 from fusewright.ir.queries.kinds import viewed
 from fusewright.passes import simplify, write_out_products
 from fusewright.segment import Segment, segment
@@ -38,13 +36,11 @@ def plan(
     target: Target,
     schedule: Schedule | None = None,
     shares_numbers: bool = True,
-    specializes_loops: bool = True,
 ) -> Program:
     """Takes over `fusion`, and simplifies it unless there is a hand `schedule`.
 
     `example` has an array or a number for each argument. If the program `shares_numbers`, it may
-    assume that those which are equal there always are. If it `specializes_loops`, their bodies may
-    have code for one class of sizes alone.
+    assume that those which are equal there always are.
     """
     if unsettled := dynamic_tensors(fusion):
         raise FusewrightError(f"cannot compile {unsettled[0]}: an axis is still symbolic")
@@ -59,11 +55,11 @@ def plan(
     placement = Placement(fusion, segments, is_on_cpu)
     if schedule:  # It decides for itself when each element is read, and how it is laid out.
         placement.destinations.clear()
-    context = Context(fusion, Families(target, schedule), example, specializes_loops)
+    context = Context(fusion, Families(target, schedule), example)
     automatic = Families(target, None) if schedule else context.families
     unaligned = unaligned_among(example)
     inputs = [_input(context, at, at in unaligned) for at in range(len(fusion.inputs))]
-    staging = Staging(fusion, placement, [x.view.nbytes for x in inputs], unaligned)
+    staging = Staging(fusion, placement, unaligned)
     while True:
         budget.spend(budget.ARGUMENT * len(example))
         count = len(staging.slots)
@@ -79,7 +75,7 @@ def completed(program: Program) -> Program:
 
 
 def _input(context: Context, slot: int, is_unaligned: bool) -> Array:
-    fusion, buffer = context.fusion, Buffer(Home.OBJECT)
+    fusion, buffer = context.fusion, Buffer()
     tensor, zero = fusion.inputs[slot], fusion.size(0)
     if is_unaligned:
         at = fusion.arguments.index(tensor)
@@ -113,8 +109,7 @@ class _CallPlanner(BlockPlanner):
         staging: Staging,
         automatic: Families,
     ) -> None:
-        super().__init__(context, placement)
-        self.take_inputs(inputs)
+        super().__init__(context, placement, inputs)
         self._inputs, self._staging, self._automatic = inputs, staging, automatic
         self._fusion = context.fusion
         self._snapshots: dict[int, View] = {}
@@ -127,24 +122,20 @@ class _CallPlanner(BlockPlanner):
                 self.copied.add(slot)
             if slot in staging.slots and staging.needs_two_copies(slot):
                 self._copy_input(tensor)
-        outline = self.plan(self._loop)
+        parts = self.plan()
         results = tuple(map(self._result, fusion.outputs))
         commits = self._write()
         buffers = [array.view.buffer for array in self._inputs]
         steps: list[ir.Step] = list(map(_measure, fusion.inputs, self._inputs))
-        steps += [*_interruptible(self.steps, buffers), ir.Exit(ir.Ending.DONE, results)]
+        steps += [*_interruptible(self.steps, buffers), ir.Exit(results)]
         verify_stores(steps, buffers)
-        parts = unaligned, context.derived, context.typical, outline, commits
-        return Program(fusion, buffers, steps, *parts)
+        return Program(fusion, buffers, steps, unaligned, context.derived, parts, commits)
 
     def _copy_input(self, tensor: TensorView) -> View:
         """The steps are given the copy in its place."""
         source, copy = self.array(tensor).view, self.allocate(tensor).view
         self.steps.append(ir.Copy(copy, source))
         return copy
-
-    def _loop(self, op: Loop, part: Part) -> None:
-        LoopPlanner(self, self._staging, op, part).plan()
 
     def _result(self, tensor: TensorView) -> View:
         if tensor not in self._fusion.aliases:
@@ -203,10 +194,7 @@ def _interruptible(steps: list[ir.Step], inputs: list[Buffer]) -> list[ir.Step]:
     result: list[ir.Step] = []
     for at, step in enumerate(steps[:first], 1):
         result += [step, ir.Poll()] if isinstance(step, ir.Launch) and at < len(steps) else [step]
-    later = [x for x in list(ir.flattened(steps[first:]))[1:] if isinstance(x, ir.Launch)]
-    result += [ir.Prepare(launch) for launch in later if not launch.is_fixed]
-    if any(launch.is_fixed and not launch.is_inlined for launch in later):
-        result.append(ir.StartThreads())
+    result += [ir.Prepare(x) for x in steps[first + 1 :] if isinstance(x, ir.Launch)]
     return result + steps[first:]
 
 

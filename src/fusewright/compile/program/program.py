@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusewright.compile.program.steps import Compound, For, Launch, Step, flattened
-from fusewright.compile.program.views import Buffer, Translation
+from fusewright.compile.program.steps import Launch, Step
+from fusewright.compile.program.views import Buffer
 from fusewright.ir import Fusion, HostOp, Scalar
 from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.core.layout import has_element_strides
@@ -19,16 +19,13 @@ from fusewright.segment import Segment
 
 
 class StepGraph:
-    """The steps at every depth. A buffer is defined by those that make it or store into it, and is
-    used by the others that read it.
-
-    Here a step with a body stands only for what it does itself: a loop hands on its variables.
-    """
+    """A buffer is defined by the steps that make it or store into it, and is used by the others
+    that read it."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
         self._definitions: dict[Buffer, list[Step]] = defaultdict(list)
         self._uses: dict[Buffer, list[Step]] = defaultdict(list)
-        for step in flattened(steps):
+        for step in steps:
             for buffer in self.inputs(step):
                 self._uses[buffer].append(step)
             for buffer in self.outputs(step):
@@ -44,37 +41,17 @@ class StepGraph:
         return [*self.definitions(value), *self.uses(value)]
 
     def inputs(self, expr: Step) -> Sequence[Buffer]:
-        if isinstance(expr, For):
-            return [*expr.takes, *(carry.following for carry in expr.carries)]
-        return () if isinstance(expr, Compound) else [x for x in expr.reads if x not in expr.stores]
+        return [x for x in expr.reads if x not in expr.stores]
 
     def outputs(self, expr: Step) -> Sequence[Buffer]:
-        return expr.makes if isinstance(expr, Compound) else [*expr.makes, *expr.stores]
+        return [*expr.makes, *expr.stores]
 
 
-@dataclass(eq=False, slots=True)
-class Part:
+class Part(NamedTuple):
     """The steps that a segment or an op with no kernel has become. Only reports read this."""
 
     origin: Segment | HostOp
     steps: list[Step]
-    imports: list[tuple[int, Launch]] = field(default_factory=list)
-    """For a loop, the inputs that it first copies into C order, by their positions."""
-    blocks: list[Outline] = field(default_factory=list)
-    """For a loop, those of its body."""
-    trips: list[Trips] = field(default_factory=list)
-    """For a loop, its own and then those of the loops in it."""
-
-
-class Trips(NamedTuple):
-    fewest: Scalar
-    most: Scalar
-    total: Scalar
-
-
-class Outline(NamedTuple):
-    parts: list[Part]
-    size: Translation
 
 
 @dataclass(eq=False, slots=True)
@@ -88,9 +65,7 @@ class Program:
     """The positions of the inputs whose strides are not whole elements."""
     derived: dict[Scalar, Callable[[Sequence[Any]], int]]
     """Symbols that the planner has added, each as a function of the fusion's arguments."""
-    typical: dict[Scalar, Scalar]
-    """For each symbol that changes within a loop, one that has its mean."""
-    outline: Outline
+    parts: list[Part]
     commits: list[Launch]
     """The last kernels, which store what has changed in the staged inputs."""
 

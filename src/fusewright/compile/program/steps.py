@@ -4,14 +4,12 @@ Each declares its `effect`, and what it does with buffers, which is all that a p
 
     reads   every buffer that must be alive while it runs
     stores  those of them whose elements it changes
-    takes   those of them whose memory passes to a buffer that it makes
     makes   the buffers that it brings into being
 """
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
@@ -41,10 +39,6 @@ class Step:
         return ()
 
     @property
-    def takes(self) -> Buffers:
-        return ()
-
-    @property
     def makes(self) -> Buffers:
         return ()
 
@@ -63,10 +57,6 @@ class Launch(Step):
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
     segment: Segment
-    is_fixed: bool = False
-    """Whether it always runs `kernel`, as some in loops do. The program assumes that it suits."""
-    is_inlined: bool = False
-    """Whether that kernel is so small that its code is made part of the loop's."""
 
     @property
     def effect(self) -> Effect:
@@ -86,11 +76,6 @@ class Prepare(Step):
     """Does all that a later launch may need Python for: compiling, and starting threads."""
 
     launch: Launch
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class StartThreads(Step):
-    """As `Prepare`, for launches whose sizes are not known yet. It starts all that are allowed."""
 
 
 class Sizes(NamedTuple):
@@ -135,11 +120,10 @@ class HostCall(Step):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Copy(Step):
-    """`to[...] = source`. If it `is_flat`, both are the same run of bytes, apart or identical."""
+    """`to[...] = source`."""
 
     to: View
     source: View | Scalar
-    is_flat: bool = False
 
     @property
     def reads(self) -> Buffers:
@@ -177,32 +161,6 @@ class Measure(Step):
         return [self.view.buffer]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Load(Step):
-    """Gives a symbol the value at the start of a view."""
-
-    symbol: Scalar
-    view: View
-
-    @property
-    def reads(self) -> Buffers:
-        return [self.view.buffer]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Store(Step):
-    view: View
-    value: Scalar
-
-    @property
-    def reads(self) -> Buffers:
-        return [self.view.buffer]
-
-    @property
-    def stores(self) -> Buffers:
-        return self.reads
-
-
 # Memory.
 
 
@@ -227,74 +185,6 @@ class Allocate(Step):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Borrow(Step):
-    """Gives a loop an object's memory as if it were its arena's. Unless it may write, it shares."""
-
-    buffer: Buffer
-    owner: Buffer
-    may_write: bool = False
-
-    @property
-    def reads(self) -> Buffers:
-        return [self.owner]
-
-    @property
-    def stores(self) -> Buffers:
-        return self.reads if self.may_write else ()
-
-    @property
-    def makes(self) -> Buffers:
-        return [self.buffer]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Own(Step):
-    """Makes a buffer that has no other holder: the source itself if it can be, or else a copy."""
-
-    buffer: Buffer
-    source: View
-
-    @property
-    def reads(self) -> Buffers:
-        return [self.source.buffer]
-
-    @property
-    def takes(self) -> Buffers:
-        return self.reads
-
-    @property
-    def makes(self) -> Buffers:
-        return [self.buffer]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Keep(Step):
-    """From here on, the variable stands for the memory of `source`."""
-
-    variable: Buffer
-    source: Buffer
-
-    @property
-    def reads(self) -> Buffers:
-        return [self.variable, self.source]
-
-    @property
-    def takes(self) -> Buffers:
-        return [self.source]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Hold(Step):
-    """Counts one more holder, whom the next step that takes the buffer stands for."""
-
-    buffer: Buffer
-
-    @property
-    def reads(self) -> Buffers:
-        return [self.buffer]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
 class Release(Step):
     buffer: Buffer
 
@@ -306,62 +196,9 @@ class Release(Step):
 # Control.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Compound(Step):
-    """It reads and stores whatever its body does."""
-
-    body: Sequence[Step]
-
-    @property
-    def effect(self) -> Effect:
-        return max((step.effect for step in self.body), default=Effect.PURE)
-
-    @property
-    def reads(self) -> Buffers:
-        return [buffer for step in self.body for buffer in step.reads]
-
-    @property
-    def stores(self) -> Buffers:
-        return [buffer for step in self.body for buffer in step.stores]
-
-
-class Carry(NamedTuple):
-    """A variable that starts as `initial`, and is `following` after each iteration."""
-
-    variable: Buffer
-    initial: Buffer | None
-    following: Buffer
-    itemsize: int
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class For(Compound):
-    trips: Scalar
-    carries: tuple[Carry, ...]
-
-    @property
-    def inner_reads(self) -> Buffers:
-        """What it needs at every iteration."""
-        inside = [buffer for step in self.body for buffer in step.reads]
-        return [*inside, *(carry.following for carry in self.carries)]
-
-    @property
-    def reads(self) -> Buffers:
-        return [*self.takes, *self.inner_reads]
-
-    @property
-    def takes(self) -> Buffers:
-        return [carry.initial for carry in self.carries if carry.initial]
-
-    @property
-    def makes(self) -> Buffers:
-        return [carry.variable for carry in self.carries]
-
-
 class Relation(Enum):
-    """Any but the first two is for integers alone."""
+    """Any but the first is for integers alone."""
 
-    SAME = "=="
     DIFFERS = "!="
     ABOVE = ">"
     AT_MOST = "<="
@@ -374,22 +211,15 @@ class Test(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class If(Compound):
-    """Runs its body if any of the tests holds."""
+class Check(Step):
+    """Ends the call if any of the tests holds."""
 
     tests: tuple[Test, ...]
+    ending: Ending
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Arena(Compound):
-    """Runs its body without the GIL, and then frees all the blocks that it has taken."""
-
-    op: TensorOp
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Detach(Step):
-    """Lets go of the GIL again, after an arena's host call."""
+    @property
+    def effect(self) -> Effect:
+        return Effect.MAY_FAIL
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -416,14 +246,9 @@ class Ending(Enum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Exit(Step):
-    """The call gives a list of the results, if it is done."""
+    """The call is done, and gives a list of the results."""
 
-    ending: Ending
-    results: tuple[Operand, ...] = ()
-
-    @property
-    def effect(self) -> Effect:
-        return Effect.PURE if self.ending is Ending.DONE else Effect.MAY_FAIL
+    results: tuple[Operand, ...]
 
     @property
     def reads(self) -> Buffers:
@@ -433,22 +258,3 @@ class Exit(Step):
 def buffers_of(operands: Iterable[Operand]) -> list[Buffer]:
     found = (x.buffer if isinstance(x, View) else x for x in operands)
     return [x for x in found if isinstance(x, Buffer)]
-
-
-def flattened(steps: Iterable[Step]) -> Iterator[Step]:
-    """Each step, and then those of its body."""
-    for step in steps:
-        yield step
-        if isinstance(step, Compound):
-            yield from flattened(step.body)
-
-
-def rewritten(steps: Iterable[Step], rule: Callable[[Step], Iterable[Step]]) -> list[Step]:
-    """The rule gives what takes the place of each step that has no body, in order."""
-    result: list[Step] = []
-    for step in steps:
-        if isinstance(step, Compound):
-            result.append(dataclasses.replace(step, body=rewritten(step.body, rule)))
-        else:
-            result += rule(step)
-    return result

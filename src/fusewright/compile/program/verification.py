@@ -17,14 +17,10 @@ def first_store(steps: Sequence[ir.Step], inputs: Iterable[Buffer]) -> int:
 
 
 def verify_stores(steps: Sequence[ir.Step], inputs: Iterable[Buffer]) -> None:
-    """Once an input has been stored into, nothing fails and nothing is compiled.
-
-    The exception is a loop that heeds signals, which it does only where it may stop.
-    """
+    """Once an input has been stored into, nothing fails and nothing is compiled."""
     first = first_store(steps, inputs)
     prepared = {step.launch for step in steps[:first] if isinstance(step, ir.Prepare)}
-    for step in list(ir.flattened(steps[first:]))[1:]:
+    for step in steps[first + 1 :]:
         if isinstance(step, ir.Launch):
-            assert step.is_fixed or step in prepared, "a kernel may be compiled after a store"
-        if not isinstance(step, ir.Compound | ir.Poll):
-            assert step.effect is Effect.PURE, f"a {type(step).__name__} may fail after a store"
+            assert step in prepared, "a kernel may be compiled after a store"
+        assert step.effect is Effect.PURE, f"a {type(step).__name__} may fail after a store"

@@ -6,7 +6,6 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import NamedTuple
 
 from fusewright.ir import DType, Layout, Scalar, TensorView
@@ -14,19 +13,10 @@ from fusewright.ir.arrays import window_of
 from fusewright.ir.core import exprs
 from fusewright.ir.core.axis import Merge, Resize, Split, transforms_between
 
-Translation = Callable[[Scalar], Scalar]
-"""Gives the program's scalar for one of a fusion's, which may be the body of a loop."""
-
-
-class Home(Enum):
-    OBJECT = "a Python object: an array of the caller's library, or whatever a host call gives"
-    ARENA = "a block of a loop's arena, which counts its holders"
-    STACK = "one element, which LLVM can keep in a register"
-
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Buffer:
-    home: Home
+    """A Python object: an array of the caller's library, or whatever a host call gives."""
 
 
 class View(NamedTuple):
@@ -70,18 +60,18 @@ def laid_out(
     return View(buffer, dtype, tuple(shape), _with_units(shape, strides), zero, dtype.itemsize)
 
 
-def window(view: View, tensor: TensorView, size: Translation) -> View:
+def window(view: View, tensor: TensorView) -> View:
     """The part of a pad's output, which `view` holds, that its source fills."""
     strides, offset = list(view.strides), view.offset
     for at, cut in enumerate(window_of(tensor)):
         if cut:
-            offset += size(cut.start) * strides[at]
-            strides[at] *= size(cut.step)
-    shape = tuple(size(axis.extent) for axis in tensor.root_domain)
+            offset += cut.start * strides[at]
+            strides[at] *= cut.step
+    shape = tuple(axis.extent for axis in tensor.root_domain)
     return view._replace(shape=shape, strides=tuple(strides), offset=offset, is_whole=False)
 
 
-def through(view: View, op: exprs.View, size: Translation) -> View | None:
+def through(view: View, op: exprs.View) -> View | None:
     """The op's output in the memory of its source. None for a reshape that has to copy."""
     output, zero, offset = op.output, view.offset.fusion.size(0), view.offset
     strides = dict.fromkeys(output.root_domain, zero)
@@ -93,26 +83,26 @@ def through(view: View, op: exprs.View, size: Translation) -> View | None:
             if new is not None and not old.is_broadcast:
                 strides[new] = stride
     if isinstance(op, exprs.Select):
-        offset += size(op.index) * view.strides[op.axis]
+        offset += op.index * view.strides[op.axis]
     for step in transforms_between(output.root_domain, output.logical_domain):
         if isinstance(step, Resize):
             whole, part = step.parts
-            offset += size(step.start) * strides[whole]
-            strides[part] = strides[whole] * size(step.step)
+            offset += step.start * strides[whole]
+            strides[part] = strides[whole] * step.step
         elif isinstance(step, Split):
             whole, outer, inner = step.parts
-            strides[outer], strides[inner] = strides[whole] * size(inner.extent), strides[whole]
+            strides[outer], strides[inner] = strides[whole] * inner.extent, strides[whole]
         else:
             assert isinstance(step, Merge)
             whole, outer, inner = step.parts
-            shapes, dense = zero.fusion.shapes, strides[inner] * size(inner.extent)
+            shapes, dense = zero.fusion.shapes, strides[inner] * inner.extent
             if not (
                 shapes.are_equal(strides[outer], dense)
                 or shapes.are_equal(view.element_count, zero)
             ):
                 return None
             strides[whole] = strides[inner]
-    shape = tuple(map(size, output.shape))
+    shape = output.shape
     return view._replace(
         shape=shape,
         strides=_with_units(shape, [strides[axis] for axis in output.axes]),

@@ -11,7 +11,7 @@ A call goes through these, from the outside in:
     library    says what each NumPy call does to the trace
     hosting    records a call that has no kernel
     record     is the trace itself: a tape of ops, from which the `Fusion` is built
-    rolling    makes loops of the stretches of the tape that repeat
+    limits     gives up on a tape that is too long, or that NumPy would beat
     guards     is all else that a warm call does: its tests, and the making of its result
 
 `abandon` is the signal that ends a trace early. `effort` estimates what a call costs NumPy, which

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 import traceback
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
@@ -102,16 +102,20 @@ class Wasteful(Abandon):
     is_about_size = True
 
 
+class LongLoop(Abandon):
+    """A loop is not worth unrolling (see `python.trips`). That holds for all sizes and counts."""
+
+    is_about_size = True
+
+    def __init__(self, cause: str = "has a loop that is too long to unroll") -> None:
+        super().__init__(cause)
+
+
 class Retrace(Abandon):
-    """A loop makes too many symbols, and is to be traced again.
+    """The function makes too many symbols. It is traced again, and fewer numbers get proxies."""
 
-    Then some `places` in the user's code are known to be in a loop. With none, fewer numbers
-    get proxies.
-    """
-
-    def __init__(self, places: frozenset[Hashable] = frozenset()) -> None:
+    def __init__(self) -> None:
         super().__init__("computes too many numbers from its scalar arguments")
-        self.places = places
 
 
 def unknown_values() -> Abandon:

@@ -51,10 +51,10 @@ def sampled_ops(tape: Tape) -> Iterator[tuple[Any, float, float]]:
     for at in sample:
         if (kind := tape.kinds[tape.tokens[at]]).pattern[0] not in _FREE:
             operands = tape.operands[stops[at] - kind.operand_count : stops[at]]
-            yield kind.pattern[0], _elements(tape, kind, at, operands), count / len(sample)
+            yield kind.pattern[0], elements_of(tape, kind, at, operands), count / len(sample)
 
 
-def _elements(tape: Tape, kind: Kind, at: int, operands: list[int]) -> float:
+def elements_of(tape: Tape, kind: Kind, at: int, operands: list[int]) -> float:
     is_indexing = is_update(kind) or _is_hosted(kind, "getitem")
     touched = operands[1:] if is_indexing else [*operands, at]
     counts = list(map(tape.size_of, [at] if kind.pattern[0] is ops.index_select else touched))
@@ -77,7 +77,7 @@ def numpy_time(tape: Tape) -> float:
 
 
 def first_call_budget(tape: Callable[[], Tape]) -> budget.Budget:
-    """`tape` gives all that has been recorded so far, with no loop rolled."""
+    """`tape` gives all that has been recorded so far."""
     return budget.Budget(
         lambda: numpy_time(tape()),
         lambda: PastLimit("would take far longer to compile than NumPy takes to run it"),
@@ -86,7 +86,7 @@ def first_call_budget(tape: Callable[[], Tape]) -> budget.Budget:
 
 def limit_sizes(trace: Trace, factor: int) -> None:
     """Have it assume that its arrays grow by no more than about this factor."""
-    counts: list[Any] = [math.prod(shape) for shape in dict.fromkeys(trace.unrolled.shapes[-64:])]
+    counts: list[Any] = [math.prod(shape) for shape in dict.fromkeys(trace.tape.shapes[-64:])]
     counts += (math.prod(root.shape) for root in trace.memory.roots)
     symbolic = [x for x in counts if type(x) is sizes.Size and not x.is_measured]
     if symbolic:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from fusewright import budget
+from fusewright.frontends.numpy import limits
 from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Failure, Retrace
 from fusewright.frontends.numpy.effort import first_call_budget
 from fusewright.frontends.numpy.guards.results import record_result, record_writes
@@ -18,10 +19,7 @@ from fusewright.frontends.numpy.python.containers import Forms
 from fusewright.frontends.numpy.python.fragments import Fragment
 from fusewright.frontends.numpy.python.sandbox import Sandbox
 from fusewright.frontends.numpy.record.trace import Answers, Symbolic, Trace
-from fusewright.frontends.numpy.rolling import roll, watch
 from fusewright.runtime import stats
-
-_MAX_RETRACES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,22 +57,21 @@ def record(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     *,
-    rolls: bool,
+    unrolls: bool,
     strict: bool,
     changed: frozenset[str] = frozenset(),
     watches: bool = False,
     answers: Answers | None = None,
 ) -> Recording:
-    """With `rolls`, the stretches of the tape that repeat become loops.
+    """Unless it `unrolls` every loop, a long one ends it with `LongLoop`.
 
     If it `watches`, its guards have the place where each value is specialized.
     """
     stats.count("traces")
-    funds = None if strict else first_call_budget(lambda: sandbox.trace.unrolled)
-    symbolic, looped, retraces = Symbolic.ALL, frozenset[Hashable](), 0
-    forms = Forms()
+    funds = None if strict else first_call_budget(lambda: sandbox.trace.tape)
+    symbolic, forms = Symbolic.ALL, Forms()
     while True:
-        trace = Trace(rolls, strict, symbolic, looped, changed, type(fn) is Fragment)
+        trace = Trace(unrolls, strict, symbolic, changed, type(fn) is Fragment)
         if answers is not None and not strict:
             trace.answers = answers
         sandbox = Sandbox(trace, forms)
@@ -87,8 +84,6 @@ def record(
             sandbox.containers.reconsider(isinstance(outcome, TypeError) or sandbox.is_misled)
         if sandbox.containers.is_revised:
             pass
-        elif isinstance(outcome, Retrace) and outcome.places and retraces < _MAX_RETRACES:
-            looped, retraces = outcome.places, retraces + 1
         elif isinstance(outcome, Retrace) and symbolic:
             symbolic = Symbolic(symbolic - 1)
         elif proxied and (sandbox.is_misled or is_refused):
@@ -106,7 +101,7 @@ def _run(
     kwargs: dict[str, Any],
 ) -> str | Abandon | Exception:
     trace = sandbox.trace
-    watch(trace.tape, lambda: trace.can_roll, trace.strict, trace.note_busy)
+    limits.watch(trace)
     try:
         with budget.charging(funds):
             with sandbox.settings.restored():
@@ -123,15 +118,8 @@ def _run(
                 record_writes(trace)
                 expression = record_result(sandbox, result, place)
                 settle_loans(trace.tape, trace.strict)
-                trace.scalars.finish()
-                trace.constants.finish()
                 trace.guards.drops_imaginary = trace.tape.drops_imaginary
-                if trace.can_roll:
-                    trace.tape = roll(trace.tape, trace.guards, trace.numbers, trace.strict)
-                # An interrupt passes the handlers by, so it must leave them nothing to clean up.
-                # Nor may it find some of the arrays written, while the stores are yet to be made.
-                has_stores = any(store.is_shared for store in sandbox.stores)
-                trace.tape.is_atomic = sandbox.has_handlers or has_stores
+                limits.check(trace)
                 trace.tape.finish(trace.numbers.table)
                 trace.numbers.finish()
                 return expression

@@ -23,7 +23,7 @@ from torch._C._dynamo.guards import _reinterpret_tensor
 from fusewright.compile import Program
 from fusewright.compile.program import steps as ir
 from fusewright.compile.program.program import StepGraph
-from fusewright.compile.program.views import Buffer, Home, View
+from fusewright.compile.program.views import Buffer, View
 from fusewright.errors import FusewrightError
 from fusewright.frontends.torch import cuda
 from fusewright.frontends.torch.conversion import Conversion
@@ -114,7 +114,7 @@ class _TensorLowering(ForeignLowering):
             self._expect(buffer, value, "the graph's caller")
 
     def lowered(self) -> Program:
-        program, given = super().lowered(), Buffer(Home.OBJECT)
+        program, given = super().lowered(), Buffer()
         count = sum(isinstance(step, ir.HostCall) for step in self._program.steps)
         names = {"constants": (*self._conversion.constants,), "host_op_count": count}
         take = ir.HostCall(translated(_TAKE).bind(_NAMES | names), (given,), (*program.inputs,))
@@ -174,14 +174,14 @@ class _TensorLowering(ForeignLowering):
         return call.steps(step.results[: len(results)], op=step.op)
 
     def _exit(self, step: ir.Exit) -> Iterable[ir.Step]:
-        conversion, call, result = self._conversion, _Call(), Buffer(Home.OBJECT)
+        conversion, call, result = self._conversion, _Call(), Buffer()
         inputs = self._program.inputs
         returned = [x.position for x in leaves(conversion.returned) if isinstance(x, Operand)]
         counts = Counter([*range(len(inputs)), *returned] if conversion.is_forward else [])
         tied = {position for position, count in counts.items() if count > 1}
         buffers = [*inputs, *ir.buffers_of(step.results)]
         call.lines.append(f"return {self._argument(call, conversion.returned, buffers, tied)}")
-        return [*call.steps([result], gives_one=True), ir.Exit(step.ending, (result,))]
+        return [*call.steps([result], gives_one=True), ir.Exit((result,))]
 
     def _expect(self, buffer: Buffer, value: Value, maker: str) -> None:
         if value.geometry:

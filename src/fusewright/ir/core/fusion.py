@@ -72,8 +72,6 @@ class Fusion:
         self.writes: list[Write] = []
         self.effects: list[TensorView] = []
         """The tensors whose ops can fail, and so run even if nothing reads them."""
-        self.is_atomic = False
-        """Whether an interrupt must find all of the writes done, or none."""
         self.shapes = ShapeEnv()
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.overlapping: list[TensorView] = []  # ports whose array has other contents too

@@ -1,4 +1,4 @@
-; The functions that a program's table names, but for those in `launcher.ll` and `memory.ll`.
+; The functions that a program's table names, but for those in `launcher.ll`.
 ; Each returns 0, or the ending of the call. Its comment lists its operands. One in brackets is a
 ; number, and any other is a position in the frame. One that needs the GIL takes it, and keeps it.
 
@@ -388,7 +388,7 @@ put:
     br label %next
 
 done:
-    %results_at = getelementptr %Frame, ptr %frame, i64 0, i32 8
+    %results_at = getelementptr %Frame, ptr %frame, i64 0, i32 7
     store ptr %list, ptr %results_at
     ret i64 0
 
@@ -396,19 +396,12 @@ raised:
     ret i64 $RAISED
 }
 
-define internal i64 @detach(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
-    call i1 @detach_if(ptr %frame, i1 true)
-    ret i64 0
-}
-
-; Look for a signal, after enough work in kernels. It takes more where the GIL has to be waited for.
+; Look for a signal, after enough work in kernels.
 define internal i64 @poll(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
-    %spent_at = getelementptr %Frame, ptr %frame, i64 0, i32 4
+    %spent_at = getelementptr %Frame, ptr %frame, i64 0, i32 3
     %spent = load i64, ptr %spent_at
-    %is_attached = call i1 @is_attached(ptr %frame)
-    %interval = select i1 %is_attached, i64 1000000, i64 50000000
-    %is_due = icmp ugt i64 %spent, %interval
+    %is_due = icmp ugt i64 %spent, 1000000
     br i1 %is_due, label %look, label %done
 
 look:
@@ -427,7 +420,7 @@ done:
 ; In a profile, start or stop a clock: [its number], [-1 to start it, or 1]
 define internal i64 @tick(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
-    %times_at = getelementptr %Frame, ptr %frame, i64 0, i32 7
+    %times_at = getelementptr %Frame, ptr %frame, i64 0, i32 6
     %times = load ptr, ptr %times_at
     %program = call %Program @program_of(ptr %frame)
     %wait = extractvalue %Program %program, 10

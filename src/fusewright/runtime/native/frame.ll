@@ -21,12 +21,11 @@
     ptr,  ; 0: its words
     ptr,  ; 1: its %Program
     ptr,  ; 2: the thread's state while it has let go of the GIL, or else null
-    ptr,  ; 3: the first block of its arena
-    i64,  ; 4: nanoseconds of work since it last looked for a signal
-    ptr,  ; 5: the block that has its workspace
-    i64,  ; 6: the bytes of that workspace
-    ptr,  ; 7: in a profile, a count and a time for each clock
-    ptr   ; 8: the list of its results
+    i64,  ; 3: nanoseconds of work since it last looked for a signal
+    ptr,  ; 4: the block that has its workspace
+    i64,  ; 5: the bytes of that workspace
+    ptr,  ; 6: in a profile, a count and a time for each clock
+    ptr   ; 7: the list of its results
 }
 
 ; CPython's PyMethodDef. 128 is METH_FASTCALL.
@@ -119,8 +118,8 @@ fill:
     %times = select i1 %is_timed, ptr %after_words, ptr null
     %frame.0 = insertvalue %Frame zeroinitializer, ptr %words, 0
     %frame.1 = insertvalue %Frame %frame.0, ptr %program_at, 1
-    %frame.7 = insertvalue %Frame %frame.1, ptr %times, 7
-    store %Frame %frame.7, ptr %frame
+    %frame.6 = insertvalue %Frame %frame.1, ptr %times, 6
+    store %Frame %frame.6, ptr %frame
     br label %take
 
 take:
@@ -141,7 +140,8 @@ take_one:
 run:
     %function = extractvalue %Program %program, 0
     %ending = call i64 %function(ptr %frame, ptr %words)
-    call void @leave_arena(ptr %frame)
+    call i1 @attach(ptr %frame)
+    call void @drop_workspace(ptr %frame)
     br label %release
 
 release:
@@ -190,8 +190,8 @@ entry:
     ]
 
 done:
-    %results = extractvalue %Frame %frame, 8
-    %times = extractvalue %Frame %frame, 7
+    %results = extractvalue %Frame %frame, 7
+    %times = extractvalue %Frame %frame, 6
     %is_timed = icmp ne ptr %times, null
     br i1 %is_timed, label %report, label %return
 
@@ -233,7 +233,7 @@ entry:
     %words = load ptr, ptr %frame
     %program = call %Program @program_of(ptr %frame)
     %table = extractvalue %Program %program, 1
-    %times_at = getelementptr %Frame, ptr %frame, i64 0, i32 7
+    %times_at = getelementptr %Frame, ptr %frame, i64 0, i32 6
     %times = load ptr, ptr %times_at
     %is_timed = icmp ne ptr %times, null
     %form = zext i1 %is_timed to i64

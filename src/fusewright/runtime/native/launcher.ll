@@ -7,7 +7,7 @@
 ; The function of each phase follows this. `codegen/sizes.py` has the two functions of symbols.
 %Variant = type {
     ptr,  ; 0: the next variant
-    ptr,  ; 1: suits, or null if it always does
+    ptr,  ; 1: suits
     ptr,  ; 2: describe
     i64,  ; 3: phases
     i64,  ; 4: scalar slots
@@ -104,13 +104,6 @@ raised:
     ret i64 $RAISED
 }
 
-define internal i64 @start_threads(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
-    %threads = call i64 @find_threads(ptr %frame, i64 $max_threads)
-    %has_raised = icmp slt i64 %threads, 0
-    %status = select i1 %has_raised, i64 $RAISED, i64 0
-    ret i64 %status
-}
-
 ; The variant that suits the symbols. Python adds it if there is none. Null if that raised.
 define internal ptr @choose(ptr %frame, ptr %family, ptr %symbols, i64 %count) alwaysinline nounwind {
 entry:
@@ -121,7 +114,7 @@ search:
     br label %next
 
 next:
-    %variant = phi ptr [ %newest, %search ], [ %older, %ask ]
+    %variant = phi ptr [ %newest, %search ], [ %older, %try ]
     %none_left = icmp eq ptr %variant, null
     br i1 %none_left, label %add, label %try
 
@@ -129,10 +122,6 @@ try:
     %fields = load %Variant, ptr %variant
     %older = extractvalue %Variant %fields, 0
     %suits = extractvalue %Variant %fields, 1
-    %is_fixed = icmp eq ptr %suits, null
-    br i1 %is_fixed, label %found, label %ask
-
-ask:
     %is_suited = call zeroext i1 %suits(ptr %symbols)
     br i1 %is_suited, label %found, label %next
 
@@ -207,7 +196,6 @@ start:
     %workspace_slot = getelementptr i64, ptr %params, i64 1
     store ptr %workspace, ptr %workspace_slot
     %scratch = getelementptr i8, ptr %workspace, i64 %shared_bytes
-    %is_outside_loops = call i1 @is_attached(ptr %frame)
     %is_long = icmp uge i64 %work_ns, $long_kernel_ns
     call i1 @detach_if(ptr %frame, i1 %is_long)
     br label %next
@@ -228,17 +216,11 @@ run_one:
     br label %next
 
 account:
-    %spent_at = getelementptr %Frame, ptr %frame, i64 0, i32 4
+    %spent_at = getelementptr %Frame, ptr %frame, i64 0, i32 3
     call void @add(ptr %spent_at, i64 %work_ns)
-    br i1 %is_outside_loops, label %tidy, label %report
-
-tidy:
     call i1 @attach(ptr %frame)
     call void @drop_workspace(ptr %frame)
     atomicrmw add ptr @kernel_runs, i64 1 monotonic
-    br label %report
-
-report:
     %status = load i64, ptr %params
     %has_failed = icmp ne i64 %status, 0
     %ending = select i1 %has_failed, i64 $FAILED, i64 0

@@ -36,9 +36,9 @@ _MIN_DOUBLED_COST, _MAX_DOUBLED_COST = 20, 100
 
 
 def schedule_automatically(
-    fusion: Fusion, target: CpuTarget, is_positive: Callable[[Scalar], bool], in_loop: bool
+    fusion: Fusion, target: CpuTarget, is_positive: Callable[[Scalar], bool]
 ) -> KernelOptions:
-    """Schedule a fusion that has no host op. It is `in_loop` if a loop's body launches it.
+    """Schedule a fusion that has no host op.
 
     Sizes are run-time values, and so are most tile sizes. The few choices that depend on them go
     through `is_positive`, which says whether a scalar is above 0 in this call.
@@ -52,7 +52,7 @@ def schedule_automatically(
     if product and schedule_matmul(fusion, stages, product, target, is_positive):
         return KernelOptions("matmul")
     indexer, stages = refine(fusion, indexer, stages)
-    if fix_short_sizes(fusion, indexer, stages, is_positive, in_loop):
+    if fix_short_sizes(fusion, indexer, stages, is_positive):
         indexer, stages = scheduled_stages(fusion)
     reduces = any(stage.reduced for stage in stages.values())
     copies = [] if reduces else [tensor.cache_after() for tensor in crossing_tensors(stages)]

@@ -17,23 +17,18 @@ from fusewright.ir.products import is_product
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, find_runs, walk_order
 from fusewright.schedule.sizes import specialize
 
-# With fewer elements than this a call costs more than its kernel. A loop is one call.
-_LEAST, _LEAST_IN_LOOP = 2**10, 24
+# With fewer elements than this a call costs more than its kernel.
+_LEAST = 2**10
 
 
 def fix_short_sizes(
-    fusion: Fusion,
-    indexer: Indexer,
-    stages: Stages,
-    is_positive: Callable[[Scalar], bool],
-    in_loop: bool,
+    fusion: Fusion, indexer: Indexer, stages: Stages, is_positive: Callable[[Scalar], bool]
 ) -> bool:
     """Replace each short size that matters by its value. Returns whether there was one."""
     zero, values = fusion.size(0), {}
-    least = _LEAST_IN_LOOP if in_loop else _LEAST
     for size, count in dict(_candidates(indexer, stages)).items():
         if isinstance(symbol := size.atom, Size):
-            n, excess = symbol.scalar, count.as_scalar(zero) - least
+            n, excess = symbol.scalar, count.as_scalar(zero) - _LEAST
             if is_positive((n - 1).at_most(zero + MAX_SHORT + 1 - n).at_most(excess)):
                 values[n] = 2 + sum(is_positive(n - less) for less in range(2, MAX_SHORT))
     return bool(values) and specialize(fusion, values, is_positive)

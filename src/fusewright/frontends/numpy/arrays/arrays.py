@@ -43,7 +43,6 @@ class Input:
     name: str  # Its variable in the cache entry.
     is_external: bool  # The caller's. If not, the function made it from scalars alone.
     symbols: Sequence[Symbol] = ()  # Those that it was made from.
-    load: Callable[[], Value] | None = None  # For one that is no input of the tape.
     form: tuple[Shape, Strides] | None = None  # If it is symbolic.
     value: Value | None = None  # It joins the tape when first read.
 
@@ -294,10 +293,6 @@ class Array:
             raise Abandon("reads an array after a write to what may be a view of it")
         return self.last_value(tape)
 
-    def current_value(self) -> Value | None:
-        """What `read` gave, if nothing has been written since."""
-        return self._value if self._version == self.storage.version else None
-
     def _refresh(self, tape: Tape, memory: CallerMemory) -> None:
         storage = self.storage
         if value := memory.refresh(tape, self):
@@ -316,11 +311,7 @@ class Array:
             source = storage.input
             assert source is not None
             if source.value is None:
-                source.value = (
-                    source.load()
-                    if source.load
-                    else tape.input(source.array, source.name, array.shape)
-                )
+                source.value = tape.input(source.array, source.name, array.shape)
             array._value = source.value
         value = array._value
         for view, step in reversed(outdated):
@@ -348,22 +339,6 @@ class Array:
             next(given) if kept is None else kept.at(0 if axis in step.dropped else next(given))
             for axis, kept in enumerate(step.ranges)
         ]
-
-    def plain_value(self) -> Value | None:
-        """The value of a root, if to read it is just to take that."""
-        return None if self.origin or self.storage.is_entangled else self._value
-
-    def replace(self, value: Value) -> None:
-        """As `write`, for a root that has a `plain_value` and `is_replaceable`."""
-        storage = self.storage
-        self._value = value
-        self._version = storage.version = storage.version + 1
-
-    @property
-    def is_replaceable(self) -> bool:
-        """Whether earlier writes have made every check, and one more need not be logged."""
-        storage = self.storage
-        return storage.log.takes_elements if storage.log else storage.version > 0
 
     def write_where(self, tape: Tape, mask: Value, value: Value) -> None:
         """As `write`, for the elements where `mask` holds."""

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon
+from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import operators
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.arrays.holders import Holder, Speller
@@ -26,17 +26,13 @@ from fusewright.frontends.numpy.arrays.proxies import (
     ScalarProxy,
     invoke,
     is_computed,
-    repeated_element,
 )
 from fusewright.frontends.numpy.guards.guards import tuple_of
-from fusewright.frontends.numpy.library import Recorder, python_numbers, shortcuts
+from fusewright.frontends.numpy.library import Recorder, python_numbers
 from fusewright.frontends.numpy.library.operands import DType, Operand, assignable, load
 from fusewright.frontends.numpy.python.inspection import is_scalar
 from fusewright.frontends.numpy.record.tape import Value
 from fusewright.frontends.numpy.record.trace import Trace
-
-_WINNER_COST = 6  # In ops, of the way from a call of `max` or `min` to its model.
-_JOIN_COST = 70  # Of a step on a choice, which no model repeats.
 
 
 class Case(NamedTuple):
@@ -117,23 +113,6 @@ def choose(trace: Trace, test: Any, first: Any, second: Any) -> Any:
     return _join(trace, [case for side in sides for case in _flattened(trace, side)])
 
 
-def winning_element(trace: Trace, beats: Any, best: ElementProxy, x: ElementProxy) -> Any:
-    """`x if beats(x, best) else best`. A recurrence asks at each step, so a model repeats it."""
-    frame: Any = sys._getframe(1)
-    while frame.f_back and CLONE_MARK not in frame.f_globals:
-        frame = frame.f_back
-    key, refs = (id(frame.f_code), frame.f_lasti, beats, best._form, x._form), (best._ref, x._ref)
-    if model := trace.models.get(key):
-        trace.tape.extra_cost += _WINNER_COST
-        return repeated_element(trace, model, refs, model.numbers)
-    start = shortcuts.mark(trace.tape)
-    winner = choose(trace, beats(x, best), x, best)
-    if best._form and best._form is x._form and type(winner) is ElementProxy:
-        result = winner._traced.plain_value()
-        trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, ())
-    return winner
-
-
 def _select(trace: Trace, *operands: Array) -> Array:
     return Array.of(trace.tape.where(*(x.read(trace.tape) for x in operands))).decayed()
 
@@ -171,7 +150,6 @@ def _flattened(trace: Trace, case: Case) -> Iterator[Case]:
 
 def _join(trace: Trace, cases: list[Case]) -> Any:
     """A choice with one case for each type, or a number if there is only one."""
-    trace.tape.extra_cost += _JOIN_COST
     groups: dict[type, list[Case]] = {}
     for case in cases:
         groups.setdefault(case.number.__class__, []).append(case)

@@ -23,13 +23,12 @@ from fusewright.frontends.numpy.arrays.proxies import (
     TensorProxy,
     invoke,
     is_computed,
-    repeated_element,
     specialized,
     takes_operator,
     to_proxy,
 )
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import Recorder, products, python_numbers, shortcuts, ufuncs
+from fusewright.frontends.numpy.library import Recorder, products, python_numbers, ufuncs
 from fusewright.frontends.numpy.library import ufunc_loops as loops
 from fusewright.frontends.numpy.library.operands import common_type, is_number, traced_value
 from fusewright.frontends.numpy.python import branches
@@ -150,10 +149,8 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     fused = _ufunc_operator(ufunc)
     hosted = host.recorder(getattr(operator, f"__{name}__"), ufunc.__name__)
     record = host.preferring(fused, hosted)
-    if ufunc is np.matmul:
-        record = shortcuts.remembering(record)
-    else:
-        record = ufuncs.note_elementwise(shortcuts.remembering_ufunc(ufunc, record), ufunc)
+    if ufunc is not np.matmul:
+        record = ufuncs.note_elementwise(record, ufunc)
 
     def forward(self: Proxy, *other: Any) -> Any:
         if len(other) > 1:
@@ -181,10 +178,6 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     methods = {name: forward, f"r{name}": reflected} if name in ARITHMETIC else {name: forward}
     for method, function in methods.items():
         setattr(TensorProxy, f"__{method}__", function)
-        if ufunc.nin == 2 and ufunc not in (np.matmul, np.power):
-            setattr(ElementProxy, f"__{method}__", _element_operator(function))
-        elif ufunc.nin == 1:
-            setattr(ElementProxy, f"__{method}__", _unary_element_operator(function))
     if name in ARITHMETIC:
         hosted = host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True)
         update = ufuncs.note_elementwise(host.preferring(in_place, hosted), ufunc)
@@ -196,55 +189,6 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
 
         ufuncs.IN_PLACE.add(update)
         setattr(ArrayProxy, f"__i{name}__", augmented)
-
-
-def _element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
-    def apply(self: ElementProxy, other: Any) -> Any:
-        trace, kind = self._trace, type(other)
-        refs: tuple[int, ...] = (self._ref,)
-        numbers: Any = ()
-        if kind is ElementProxy:
-            form, refs = other._form, (*refs, other._ref)
-        elif kind is ScalarProxy and not (symbol := other._traced).computed:
-            form, numbers = (
-                (type(symbol.value), [symbol.value]) if symbol.is_specialized else (symbol, ())
-            )
-        elif kind in shortcuts.NUMBERS:
-            form, numbers = kind, [other]
-        else:
-            return general(self, other)
-        frame = sys._getframe(1)
-        key = id(frame.f_code), frame.f_lasti, general, self._form, form
-        if model := trace.models.get(key):
-            if not numbers:
-                return repeated_element(trace, model, refs, model.numbers)
-            if (kept := model.number(numbers[0])) is None:
-                return general(self, other)
-            return repeated_element(trace, model, refs, [kept])
-        start = shortcuts.mark(trace.tape)
-        element = general(self, other)
-        can_vary = not numbers or form in shortcuts.NUMBERS
-        if can_vary and self._form and form and type(element) is ElementProxy:
-            result = element._traced.plain_value()
-            trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, numbers)
-        return element
-
-    return apply
-
-
-def _unary_element_operator(general: Callable[..., Any]) -> Callable[..., Any]:
-    def apply(self: ElementProxy) -> Any:
-        trace, frame, refs = self._trace, sys._getframe(1), (self._ref,)
-        if model := trace.models.get(key := (id(frame.f_code), frame.f_lasti, general, self._form)):
-            return repeated_element(trace, model, refs, model.numbers)
-        start = shortcuts.mark(trace.tape)
-        element = general(self)
-        if self._form and type(element) is ElementProxy:
-            result = element._traced.plain_value()
-            trace.models[key] = shortcuts.learn(trace.tape, start, result, refs, ())
-        return element
-
-    return apply
 
 
 def _define_scalar_operator(name: str, ufunc: np.ufunc) -> None:
@@ -273,7 +217,7 @@ def _define_scalar_operator(name: str, ufunc: np.ufunc) -> None:
                 values.append(x)
         if not is_open:
             return plain(*values)
-        if (result := trace.models.get(known := tuple(key))) is not None:
+        if (result := trace.memo.get(known := tuple(key))) is not None:
             return result
         if not all(key):
             if name in ("eq", "ne") and type(operands[1]) in (str, type(None)):
@@ -294,7 +238,7 @@ def _define_scalar_operator(name: str, ufunc: np.ufunc) -> None:
             return plain(*map(specialized, operands))
         result = invoke(trace, Trace.evaluate, function, *operands)
         if type(result) is ScalarProxy:
-            trace.models[known] = result
+            trace.memo[known] = result
         return result
 
     def is_settled(self: Proxy, other: Any) -> bool:
@@ -302,6 +246,8 @@ def _define_scalar_operator(name: str, ufunc: np.ufunc) -> None:
         return type(other) in (int, float) and name != "eq" and self._traced.is_specialized
 
     def forward(self: Proxy, *other: Any) -> Any:
+        if name in _COMPARISONS:
+            self._trace.note_count(self._traced)
         if len(other) == 1 and is_settled(self, other[0]):
             result = function(self._traced.value, other[0])
             if name in ("add", "sub"):
@@ -361,6 +307,8 @@ def _define_conversion(name: str, convert: Callable[..., Any]) -> None:
     def of_scalar(self: Any, *args: Any) -> Any:
         if is_text and is_onlooking():
             return _glimpse(self)
+        if name == "index":
+            self._trace.note_count(self._traced)
         if name == "bool":
             return truth(self, sys._getframe(1), self) if self._traced.computed else bool(self != 0)
         if name in ("divmod", "rdivmod") and _divides_by_parts(self, args[0]):
@@ -404,7 +352,6 @@ def _check(trace: Trace, x: Array | Symbol, answer: bool | None, may_guess: bool
         answer = guesses.guess(trace, value, leads_to_check=may_guess)
     if answer is None:
         raise Abandon("branches on the values in an array", needs_values=True)
-    trace.tape.extra_cost += python_numbers.UNMODELLED_COST
     checks.require(trace.tape, value, answer)
     return answer
 

@@ -29,7 +29,6 @@ from fusewright.frontends.numpy.library import (
     Recorder,
     indexing,
     python_numbers,
-    shortcuts,
     strided,
     ufuncs,
 )
@@ -44,8 +43,7 @@ from fusewright.frontends.numpy.python.inspection import (
     is_scalar,
 )
 from fusewright.frontends.numpy.python.onlookers import is_onlooking
-from fusewright.frontends.numpy.record.journal import Form, Value
-from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.sizes import Size, current
 from fusewright.frontends.numpy.record.spans import position_in
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
@@ -309,29 +307,9 @@ class TensorProxy(Proxy):
 
 
 class ElementProxy(TensorProxy):
-    """A NumPy scalar that is computed from arrays, such as `x.sum()`.
+    """A NumPy scalar that is computed from arrays, such as `x.sum()`."""
 
-    A loop may make millions. So one that a model gives has no `Array` until that is asked for.
-    """
-
-    __slots__ = ("_form", "_ref")
-    __setattr__ = object.__setattr__  # type: ignore[assignment]
-
-    _form: Form | None
-    _ref: int
-
-    def __init__(self, trace: Trace, traced: Array) -> None:
-        self._trace, self._traced, value = trace, traced, traced.plain_value()
-        self._form, self._ref = (
-            (value.form, value.ref) if value and not value.is_lifted else (None, 0)
-        )
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "_traced" or self._form is None:
-            return super().__getattr__(name)
-        self._traced = traced = Array.of(Value(self._ref, (), self._form)).decayed()
-        traced.proxy = weakref.ref(self)
-        return traced
+    __slots__ = ()
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is tuple and not index:
@@ -347,19 +325,6 @@ class ElementProxy(TensorProxy):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._traced.dtype.type  # type: ignore[no-any-return]
-
-
-def repeated_element(trace: Trace, model: shortcuts.Model, refs: Any, numbers: Any) -> Any:
-    """The element that the ops of `model` give."""
-    tokens, shapes, arrange, _, form, _ = model
-    tape, element = trace.tape, object.__new__(ElementProxy)
-    element._trace, element._form = trace, form
-    try:
-        operands = arrange(refs, len(tape.tokens)) if arrange else refs
-        element._ref = tape.repeat(tokens, shapes, operands, numbers)
-    except Abandon as signal:
-        raise trace.abandon(signal) from None
-    return element
 
 
 def integer(value: Any) -> Any:
@@ -396,6 +361,11 @@ def length(proxy: Any) -> Any:
     return to_proxy(proxy._trace, shape[0]) if shape else len(proxy)
 
 
+def _row_numbers(proxy: ArrayProxy) -> Iterator[int]:
+    proxy._trace.rows = current(proxy._traced.shape[0])
+    yield from range(len(proxy))
+
+
 class ArrayProxy(TensorProxy):
     __slots__ = ()
 
@@ -429,7 +399,7 @@ class ArrayProxy(TensorProxy):
         if not self._traced.shape:
             fail_as_python(TypeError("iteration over a 0-d array"))
         # `np.iterable` only asks for the iterator, which must not specialize the length.
-        return map(self.__getitem__, (at for array in [self] for at in range(len(array))))
+        return map(self.__getitem__, _row_numbers(self))
 
     def __getitem__(self, index: Any) -> Any:
         trace, x = self._trace, self._traced
@@ -444,17 +414,7 @@ class ArrayProxy(TensorProxy):
             x, positions = x.locate(positions)
         if not x.storage.version and (known := x.known_element(positions)) is not None:
             return known
-        if not (value := x.plain_value()):
-            return invoke(trace, _getitem, self, index)
-        frame = sys._getframe(1)
-        if model := trace.models.get(key := (id(frame.f_code), frame.f_lasti, value.form)):
-            return repeated_element(trace, model, (value.ref,), positions)
-        start = shortcuts.mark(trace.tape)
-        element = invoke(trace, _getitem, self, index)
-        if type(element) is ElementProxy:  # That of a constant array is NumPy's own.
-            result = element._traced.plain_value()
-            trace.models[key] = shortcuts.learn(trace.tape, start, result, [value.ref], positions)
-        return element
+        return invoke(trace, _getitem, self, index)
 
     def __setitem__(self, index: Any, source: Any) -> None:
         trace, x = self._trace, self._traced
@@ -462,39 +422,7 @@ class ArrayProxy(TensorProxy):
             index = _without_holders(index)
             if issubclass(type(source), HolderProxy) and kind_of(x.dtype) in "biufc":
                 source = source._as_element(x.dtype)
-        kind = type(source)
-        numbers: Any = type(x) is Array and _positions(index, x.shape)
-        if numbers and x.origin:
-            x, numbers = x.locate(numbers)
-        if kind is ScalarProxy and source._traced.is_specialized:
-            kind = type(source := source._traced.value)
-        form: Any = source._form if kind is ElementProxy else kind if kind in (int, float) else None
-        if kind is ScalarProxy and not source._traced.computed:
-            form = source._traced
-        if not (numbers and form and (value := x.plain_value()) and x.is_replaceable):
-            invoke(trace, functools.partial(_setitem, source), self, index)
-            return
-        refs = (value.ref, source._ref) if kind is ElementProxy else (value.ref,)
-        frame = sys._getframe(1)
-        model = trace.models.get(
-            key := (id(frame.f_code), frame.f_lasti, value.form, x.shape, form)
-        )
-        if kind is ScalarProxy:
-            numbers.insert(0, model.numbers[0] if model else None)
-        elif kind is not ElementProxy:
-            numbers.insert(0, model.number(source) if model else source)
-        if model and numbers[0] is not None:
-            x.replace(
-                Value(repeated_element(trace, model, refs, numbers)._ref, x.shape, value.form)
-            )
-            return
-        start = shortcuts.mark(trace.tape)
         invoke(trace, functools.partial(_setitem, source), self, index)
-        if kind is ScalarProxy:
-            numbers[:1] = trace.tape.numbers[start[2] : start[2] + 1]
-        trace.models[key] = model or shortcuts.learn(
-            trace.tape, start, x.plain_value(), refs, numbers
-        )
 
     def __contains__(self, item: object) -> bool:
         if type(item) is ScalarProxy or is_scalar(item):

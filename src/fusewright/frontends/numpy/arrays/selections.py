@@ -58,7 +58,7 @@ class Pending:
             sources = [x for x in each.operands if type(x) is Pending and not each.made]
             needed += [x for x in dict.fromkeys(sources) if x not in seen]
             seen.update(sources)
-        # The host ops come first, and then the rest in their old order, so that a loop still rolls.
+        # The host ops come first, and then the rest in their old order.
         needed.sort(key=lambda x: (x.recorder is not None, x.serial))
         for each in (x for x in needed if not x.made):
             if each.recorder:

@@ -54,11 +54,6 @@ class StoreLog:
     values: dict[Region, Value] | None = field(default_factory=dict)  # Earliest first.
     regions: dict[Region, Shape] | None = field(default_factory=dict)
 
-    @property
-    def takes_elements(self) -> bool:
-        """Whether a store of one element makes no difference to it."""
-        return self.count > 0 and (self.is_whole or not (self.regions or self.values))
-
     def add(self, region: Region, value: Value, whole: Shape) -> None:
         """Every element of a view has been stored."""
         selecting = [type(step) for step in region if isinstance(step, _SELECTING)]

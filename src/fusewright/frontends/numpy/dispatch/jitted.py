@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from fusewright.compile import Schedule
 from fusewright.errors import PlatformError, UnsupportedError
-from fusewright.frontends.numpy.abandon import Abandon, Failure, PastLimit
+from fusewright.frontends.numpy.abandon import Abandon, Failure, LongLoop, PastLimit
 from fusewright.frontends.numpy.dispatch import autoreload
 from fusewright.frontends.numpy.dispatch.dispatcher import Dispatcher, may_compile
 from fusewright.frontends.numpy.dispatch.programs import Programs
@@ -31,6 +31,7 @@ from fusewright.frontends.numpy.recording import (
     record,
 )
 from fusewright.frontends.numpy.regions import source
+from fusewright.frontends.numpy.regions.splitter import Splitter
 from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines, translated
@@ -90,17 +91,17 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Fusion:
 
 
 def capture(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rolls: bool = True
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Fusion, list[Any], Schedule | None]:
     """The `Fusion` of a call, the value of each of its inputs, and the schedule given to `jit`."""
-    return captured(fn, record_call(fn, args, kwargs, rolls))
+    return captured(fn, record_call(fn, args, kwargs, unrolls=True))
 
 
 def record_call(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rolls: bool
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], unrolls: bool
 ) -> Recording:
     strict = not isinstance(fn, Jitted) or fn._strict
-    return record(fn, args, kwargs, rolls=rolls and _schedule_of(fn) is None, strict=strict)
+    return record(fn, args, kwargs, unrolls=unrolls or _schedule_of(fn) is not None, strict=strict)
 
 
 def may_split(fn: Callable[..., Any]) -> bool:
@@ -145,7 +146,7 @@ class Jitted(Dispatcher, Transparent):
     # `functools.wraps` copies a `__dict__` to the wrapper, which may then be pickled.
     __slots__ = (
         *("__call__", "_binds", "_is_thrashing", "_pickled", "_splits", "_strict", "_waiting"),
-        *("_answers", "_fruitless_misses", "_payback", "_programs", "_variants"),
+        *("_answers", "_fruitless_misses", "_payback", "_programs", "_unrolls", "_variants"),
     )
 
     # With these, `inspect` takes it for a function even where it does not follow `__wrapped__`.
@@ -162,7 +163,7 @@ class Jitted(Dispatcher, Transparent):
             self._pickled = _renamed(fn, f"{fn.__qualname__}._pickled")  # See `__reduce__`.
         self._binds = hasattr(type(fn), "__get__")
         Dispatcher.__init__(self, Programs(schedule), _LEAST_DEBT)
-        self._strict = strict
+        self._strict, self._unrolls = strict, schedule is not None
         self._waiting = None if strict or schedule else waiting_for(fn)
         self._splits = Splits(fn, self._programs, strict)
         self.__call__: Callable[..., Any] = lambda *args, **kwargs: self._miss((), args, kwargs)
@@ -219,16 +220,11 @@ class Jitted(Dispatcher, Transparent):
         nearest = self._variants.nearest(args, kwargs)
         if nearest and (log := stats.logger()):
             log.info("tracing %s again: %s", name_of(self), nearest.first_difference(args, kwargs))
-        rolls, changed = self._programs.schedule is None, self._variants.changed_values
-        recording = record(
-            self.__wrapped__,
-            args,
-            kwargs,
-            rolls=rolls,
-            strict=self._strict,
-            changed=changed,
-            answers=self._answers,
-        )
+        recording = self._record(args, kwargs)
+        if type(recording.outcome) is LongLoop and not self._has_source():
+            recording.close()
+            self._unrolls = True
+            recording = self._record(args, kwargs)
         with contextlib.closing(recording):
             if nearest and not self._is_worth_it(recording):
                 if is_changeable:  # Some have run part of a call, so they must not be tried again.
@@ -238,6 +234,21 @@ class Jitted(Dispatcher, Transparent):
                     signal = thrashing(nearest.first_difference(args, kwargs))
                     self._splits.split(signal, [*args, *kwargs.values()], SOME_KERNEL)
             return self._finish(recording, args, kwargs)
+
+    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+        return record(
+            self.__wrapped__,
+            args,
+            kwargs,
+            unrolls=self._unrolls,
+            strict=self._strict,
+            changed=self._variants.changed_values,
+            answers=self._answers,
+        )
+
+    def _has_source(self) -> bool:
+        """Whether it can be split."""
+        return Splitter(self.__wrapped__, inherits=False).start(Abandon("is only looked at"))
 
     def _is_worth_it(self, recording: Recording) -> bool:
         if not self._strict and self._variants.added > RECENT and type(recording.outcome) is str:
@@ -277,9 +288,12 @@ class Jitted(Dispatcher, Transparent):
         self._note_abandoned(recording)
         signal = recording.placed(outcome)
         verdict = self._splits.split(signal, [*args, *kwargs.values()], SOME_ARRAY_WORK)
-        if signal.is_about_size and not verdict.splitter:
-            trace.specialize_shapes()
-        assumptions.guard()
+        if verdict.splitter and (type(signal) is LongLoop or recording.sandbox.trips.undecided):
+            guards.drop_from_first_value()
+        else:
+            if signal.is_about_size and not verdict.splitter:
+                trace.specialize_shapes()
+            assumptions.guard()
         entry = guards.compile_verdict(verdict, function=self.__wrapped__)
         self._remember(guards, entry, args, kwargs)
         return result[0] if result else verdict

@@ -19,8 +19,7 @@ _SPARED_SHARE = 0.05  # Of NumPy's time, for more traces.
 
 
 def price_of(trace: Trace) -> float:
-    price = budget.TRACE + budget.RECORDED_OP * len(trace.unrolled.tokens)
-    return price + budget.RETRACED_OP * len(trace.tape.tokens)
+    return budget.TRACE + budget.RETRACED_OP * len(trace.tape.tokens)
 
 
 class Payback:
@@ -42,7 +41,7 @@ class Payback:
 
     def note_trace(self, trace: Trace) -> None:
         """Its price leaves out any compilation, since the limit on programs bounds those."""
-        self._numpy_time = numpy_work(trace.unrolled).time + max(trace.spared, 0)
+        self._numpy_time = numpy_work(trace.tape).time + max(trace.spared, 0)
         price = price_of(trace)
         self._debt = max(self._debt + price - _SAVED_SHARE * self._numpy_time, 0)
         self._limit = min(self._least_limit * max(price / _USUAL_PRICE, 1), budget.ALLOWANCE)

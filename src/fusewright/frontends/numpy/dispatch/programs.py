@@ -17,8 +17,6 @@ from fusewright.runtime.locking import compiling
 MAX_VARIANTS = 64
 """The most programs that one function may have."""
 
-_LOOP_CLASSES = 4  # After so many programs for one tape, the next has loops that serve all sizes.
-
 _INHERITED: dict[Hashable, tuple[Executable, ...]] = {}
 """The last programs of unpickled functions. A Dask worker gets a new copy with every task."""
 
@@ -46,9 +44,7 @@ class Programs:
                 if sum(map(len, self._by_key.values())) >= MAX_VARIANTS:
                     raise PastLimit(f"is past the limit of {MAX_VARIANTS} compiled variants")
                 # Numbers that have once been equal by chance are not taken for one again.
-                program = make(
-                    shares_numbers=not known, specializes_loops=len(known) < _LOOP_CLASSES
-                )
+                program = make(shares_numbers=not known)
                 known = (*known, program)
             kernels = program.bind(values)
             self._by_key[key] = known

@@ -34,7 +34,7 @@ class Waiting:
 
     def applies_to(self, trace: Trace) -> bool:
         """If so, its guards then hold only until the wait is over, or the arrays are large."""
-        work, guards = numpy_work(trace.unrolled), trace.guards
+        work, guards = numpy_work(trace.tape), trace.guards
         if trace.is_on_gpu or work.largest >= LARGE or self._spent + work.time >= WAIT:
             return False
         limit_sizes(trace, int(LARGE // max(work.largest, 1)))

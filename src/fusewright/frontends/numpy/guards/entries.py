@@ -18,6 +18,7 @@ Values never appear in the text, only names bound to them, so like traces share 
 
 from __future__ import annotations
 
+import itertools
 import keyword
 import struct
 import warnings
@@ -92,9 +93,6 @@ class Guards:
     def constant(self, value: object) -> str:
         self._constants[name := f"c{len(self._constants)}"] = value
         return name
-
-    def rebind(self, constant: str, value: object) -> None:
-        self._constants[constant] = value
 
     def fold(self, values: dict[str, Any]) -> None:
         """Make constants of some variables that hold numbers, and drop the lines that read them."""
@@ -243,6 +241,10 @@ class Guards:
         count = self.call(stats.count, self.constant("host_op_runs"), self.constant(host_op_count))
         return self._compile([*[count] * bool(host_op_count), "return UNCOMPILED"], None)
 
+    def drop_from_first_value(self) -> None:
+        """For a verdict that is to serve all sizes, counts and data."""
+        self.checks = list(itertools.takewhile(_holds_for_all_values, self.checks))
+
     def compile_verdict(
         self, verdict: Verdict, note: Callable[[], Any] | None = None, function: Any = None
     ) -> CacheEntry:
@@ -317,6 +319,14 @@ class Guards:
                 _miss_after(error)
                 return guard.describe(scope, error)
         return "its sizes or numbers call for another program, or a host op's result does"
+
+
+def _holds_for_all_values(guard: Guard) -> bool:
+    if isinstance(guard, guards.HasValue):
+        return guard.value is None or type(guard.value) is bool or callable(guard.value)
+    if isinstance(guard, guards.Unpack):
+        return guard.subject in ("args", "kwargs")
+    return not isinstance(guard, guards.Evaluate | guards.Compares)
 
 
 def _tried(lines: list[str]) -> Iterator[str]:

@@ -13,7 +13,6 @@ import numpy as np
 
 from fusewright.frontends.numpy.hosting.host import preferring, recorder
 from fusewright.frontends.numpy.library.registry import METHODS, SUBSCRIPTS, Recorder, folding
-from fusewright.frontends.numpy.library.shortcuts import remembering
 from fusewright.frontends.numpy.record.symbols import Symbol
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -174,14 +173,14 @@ def method_recorder(name: str) -> Recorder | None:
     """The recorder of a method of arrays and of NumPy's scalars."""
     in_place = name in _METHODS_IN_PLACE.split()
     if not in_place and name not in _METHODS.split():
-        return remembering(METHODS[name]) if name in METHODS else None
+        return METHODS.get(name)
 
     @functools.wraps(getattr(np.ndarray, name))
     def call(a: Any, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(a, name)(*args, **kwargs)
 
     hosted = recorder(call, name, int(name in _NUMPY[1].split()), in_place=in_place)
-    return remembering(preferring(METHODS.get(name), hosted))
+    return preferring(METHODS.get(name), hosted)
 
 
 _MARK = "__fusewright_host__"

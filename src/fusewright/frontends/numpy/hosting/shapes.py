@@ -10,13 +10,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fusewright.frontends.numpy.abandon import Retrace
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.tape import Shape, Value
 from fusewright.frontends.numpy.record.trace import Trace
-
-_MAX_OUTSIDE_LOOP = 4
 
 
 def integers_in(operands: Sequence[Value]) -> list[Any]:
@@ -35,19 +32,16 @@ def of_values(trace: Trace, examples: Sequence[Shape]) -> list[Shape]:
 
 def of_shapes(trace: Trace, operands: Sequence[Value], examples: Sequence[Shape]) -> list[Shape]:
     """For a call whose results' shapes follow from those of its operands, and its integers."""
-    given, place = integers_in(operands), trace.tape.place
+    given = integers_in(operands)
     if not sizes.is_symbolic(given):
         return list(examples)
     totals = [math.prod(x.shape) for x in operands if len(x.shape) > 1]
     guessed = [[_guess(size, given, totals) for size in shape] for shape in examples]
     if not any(size is None for shape in guessed for size in shape):
         return list(map(tuple, guessed))
-    if place in trace.looped or trace.is_on_gpu or not trace.symbolic:
+    if trace.is_on_gpu or not trace.symbolic:
         sizes.specialize(given)
         return list(examples)
-    trace.measuring[place] += trace.can_roll
-    if trace.measuring[place] > _MAX_OUTSIDE_LOOP:  # No loop can hold an op that measures.
-        raise Retrace(trace.looped | {x for x, count in trace.measuring.items() if count > 2})
     table = trace.numbers.table
     return [
         tuple(sizes.measured(table, n) if x is None else x for x, n in zip(*pair, strict=True))

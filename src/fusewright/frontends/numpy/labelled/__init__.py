@@ -41,7 +41,7 @@ def enter(sandbox: Sandbox, value: Any, name: str) -> Labelled | None:
     if not (proxy := _proxy_class(type(value))):
         return None
     sandbox.guards.require_type(name, type(value))
-    labels = sandbox.trace.models.setdefault(Labels, Labels(sandbox))
+    labels = sandbox.trace.memo.setdefault(Labels, Labels(sandbox))
     labels.add(name, value)
     return proxy._of(sandbox.trace, name)
 
@@ -56,7 +56,7 @@ def function_for(value: Any) -> Callable[..., Any] | None:
 
 
 def check_stores(sandbox: Sandbox) -> None:
-    if labels := sandbox.trace.models.get(Labels):
+    if labels := sandbox.trace.memo.get(Labels):
         labels.check_stores()
 
 

@@ -63,7 +63,7 @@ class Labelled(Holder):
 
     @property
     def _labels(self) -> Labels:
-        return self._trace.models[Labels]  # type: ignore[no-any-return]
+        return self._trace.memo[Labels]  # type: ignore[no-any-return]
 
     @property
     def _is_callers(self) -> bool:

@@ -9,7 +9,6 @@ What recorders are made of:
 
     registry        the tables of recorders, and the decorator that fills them
     operands        turns whatever NumPy accepts as an array into values of the tape
-    shortcuts       records a call again without its recorder
 
 The recorders:
 
@@ -49,7 +48,6 @@ from fusewright.frontends.numpy.library import (
     reductions,
     repeats,
     shapes,
-    shortcuts,
     special,
     statistics,
     strided,
@@ -104,5 +102,4 @@ def recorder_of(function: object) -> Recorder | None:
     if not fused and (of_ufunc := ufuncs.recorder_of(function)):
         return of_ufunc
     hosted = ufuncs.recorder_of(function) or host_functions.recorder_of(function)
-    recorder = host.preferring(fused, hosted) if hosted else fused
-    return recorder and shortcuts.remembering(recorder)
+    return host.preferring(fused, hosted) if hosted else fused

@@ -33,6 +33,7 @@ from fusewright.ir.core.dtypes import Array as NDArray
 
 _INDEX = np.dtype(np.int64)
 _MAX_LISTED = 4
+_MAX_VISITED = 2**15  # A kernel visits every element to store at a computed position.
 _WHOLE = slice(None)
 
 Item = int | Size | slice | Array | Any  # The last is None or an ellipsis.
@@ -312,6 +313,8 @@ def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> No
     """The arrays among the `items` are single positions, as in `x[errors.argmin(), 1:] = 0`."""
     if any(item is None or item is ... for item in items) or len(items) > x.ndim:
         raise Abandon("assigns at a computed position, with a new axis or an ellipsis")
+    if not (trace.unrolls or trace.is_on_gpu) and x.size > _MAX_VISITED:
+        raise Abandon("assigns at a computed position of a large array")
     tape, value = trace.tape, assignable(trace, source, x.dtype)
     ranges: list[Span | Value | None] = []
     dropped, shape = [], []

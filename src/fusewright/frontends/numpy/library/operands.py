@@ -120,7 +120,7 @@ def load(trace: Trace, operand: Operand, dtype: DType) -> Value:
     if isinstance(operand, Symbol) and operand.computed and type(number) is int:
         return _convert_int(tape, operand.computed, dtype)
     if isinstance(operand, Symbol) and not operand.is_specialized:
-        return tape.cast(trace.scalars.load(operand, own, trace.can_roll), dtype)
+        return tape.cast(trace.scalars.load(operand, own), dtype)
     return tape.scalar(np.asarray(number, own).astype(dtype).item(), dtype)
 
 

@@ -35,8 +35,6 @@ from fusewright.frontends.numpy.record.trace import Trace
 
 _BOOL, _INT, _FLOAT = map(np.dtype, (bool, np.int64, np.float64))
 
-UNMODELLED_COST = 10
-"""In ops, of tracing a step that no model repeats: see `shortcuts`."""
 
 _MAX_EXACT = 2**53  # A float holds every int up to here.
 _MAX_ESTIMATE = 2.0**63 * (1 - 2.0**-40)  # An int with a smaller float estimate fits in 64 bits.
@@ -69,7 +67,6 @@ CALLABLES = frozenset([bool, math.isclose, *_ROUNDINGS, *_MATH, *_HOSTED])
 
 
 def of_value(tape: Tape, value: Value) -> Symbol:
-    tape.extra_cost += UNMODELLED_COST
     return Symbol("", value.dtype.type(1).item(), computed=tape.tensor(value))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import reductions, shortcuts
+from fusewright.frontends.numpy.library import reductions
 from fusewright.frontends.numpy.library import ufunc_loops as loops
 from fusewright.frontends.numpy.library.creation import in_order
 from fusewright.frontends.numpy.library.operands import (
@@ -103,10 +103,7 @@ def call_recorder(ufunc: np.ufunc) -> Recorder:
         return tuple(results) if ufunc.nout > 1 else results[0]
 
     recorder = host.preferring(adapt(record, f"numpy.{ufunc.__name__}"), hosted)
-    recorder = folding(ufunc, recorder)
-    if ufunc.nout == 1:
-        recorder = shortcuts.remembering_ufunc(ufunc, recorder)
-    return note_elementwise(recorder, ufunc)
+    return note_elementwise(folding(ufunc, recorder), ufunc)
 
 
 @functools.cache
@@ -123,7 +120,7 @@ def _method_recorder(ufunc: np.ufunc, method: str) -> Recorder | None:
         fused = reductions.reduce_recorder(ufunc)
     elif method == "outer" and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):
         fused = _outer_recorder(ufunc)
-    return shortcuts.remembering(folding(function, host.preferring(fused, hosted)))
+    return folding(function, host.preferring(fused, hosted))
 
 
 def _outer_recorder(ufunc: np.ufunc) -> Recorder:

@@ -13,6 +13,7 @@ replacements     are the builtins that would tell a wrapper from the real thing
 inquiries        are the calls that are made for real, such as `inspect.signature`
 settings         are the filters of warnings and `np.seterr`, which it may change for a while
 attempts         trace into a function that could be a host op
+trips            ends the trace at a loop that is long, with what `bodies` finds of its ops
 onlookers        keeps a debugger's look at a wrapper from ending the trace
 
 What the clone changes outside itself becomes `stores`, which the cache entry makes last:

@@ -1,7 +1,7 @@
 """All that the tracer knows of CPython's insides, for 3.11 to 3.14: bytecode and private names.
 
 A wrapper sees only the uses that Python sends to a special method. `is`, `except`, `match` and a
-jump back are not among them, so a clone's code gets a *probe* at each: a call of a function that
+loop's trip are not among them, so a clone's code gets a *probe* at each: a call of a function that
 takes the top of the stack and gives its replacement. Positions are kept, so tracebacks, debuggers
 and coverage see the user's lines.
 
@@ -23,7 +23,7 @@ import sys
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 _IMMUTABLE_TYPE = 1 << 8
@@ -46,6 +46,15 @@ _JUMPS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 _ENDS = _RETURNS | _JUMPS | {"RAISE_VARARGS", "RERAISE"}
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Loop:
+    """What a jump back repeats."""
+
+    name: str  # Of its function.
+    lines: range
+    header: range  # The lines that decide how often it runs.
+
+
 class Probes(NamedTuple):
     """What instrumented code calls. The caller's frame is that of the code."""
 
@@ -61,7 +70,8 @@ class Probes(NamedTuple):
     private_read: Callable[[tuple[Any, str]], None]  # Of an owner, and a name that starts with `_`.
     owner: Callable[[Any], None]  # Of an attribute that is assigned or deleted.
     handler: Callable[[BaseException], None]  # On entering an `except`, `finally` or `__exit__`.
-    iteration: Callable[[None], None]  # Before each jump back.
+    loop: Callable[[Loop], None]  # Before its first trip.
+    trip: Callable[[tuple[Any, Any, Loop]], None]  # With an iterator and its item, or None twice.
     local_poll: Callable[[Any], None]  # Of a variable that alone decides whether a loop ends.
     shared_poll: Callable[[str], None]  # The same, of the name of a global or a captured variable.
 
@@ -194,6 +204,7 @@ def _instrumented(identity: int, code: CodeType, probes: Probes) -> CodeType:
         _probe_calls(draft, probes.callee)
         _probe_statements(draft, probes)
         _probe_polls(draft, probes)
+        _probe_loops(draft, probes)
 
     return _edited(code, edit, frozenset(code.co_freevars))
 
@@ -208,7 +219,7 @@ class _Draft:
     and so has its position, its handler and the jumps to it."""
 
     def __init__(self, code: CodeType, captured: frozenset[str]) -> None:
-        self.originals = _decode(code)
+        self.name, self.originals = code.co_qualname, _decode(code)
         self.groups = [[each] for each in self.originals]
         self.constants = list(code.co_consts)
         self.captured = captured  # The variables that belong to no function that is running.
@@ -293,8 +304,57 @@ def _probe_statements(draft: _Draft, probes: Probes) -> None:
                 group[:0] = show(probes.owner)
             case "PUSH_EXC_INFO":
                 group += show(probes.handler)
-            case jump if "BACKWARD" in jump and "NO_INTERRUPT" not in jump:
-                group[:0] = show(probes.iteration, top=False)
+
+
+def _probe_loops(draft: _Draft, probes: Probes) -> None:
+    code, groups, pop = draft.originals, draft.groups, _Instruction("POP_TOP")
+    for start, head, end in _loops(code):
+        is_for, lines = code[head].name == "FOR_ITER", _lines_of(code[start : end + 1])
+        loop = draft.load(Loop(draft.name, lines, _header_of(code, head) if is_for else lines))
+        trip = [loop, _Instruction("BUILD_TUPLE", 3), *draft.through(probes.trip), pop]
+        if is_for:
+            groups[head] += [_Instruction("COPY", 2), _Instruction("COPY", 2), *trip]
+        else:
+            groups[head][:0] = [draft.load(None), draft.load(None), *trip]
+        entry = [loop, *draft.through(probes.loop), pop]
+        groups[start - 1] += entry
+        for at in (at for at in range(start) if code[at].target == start):
+            groups[at][:0] = entry
+
+
+def _loops(code: list[_Instruction]) -> Iterator[tuple[int, int, int]]:
+    """For each: where it is entered, where a trip begins, and its last jump back.
+
+    Before 3.14 a `while` has its test twice, and `continue` goes back to the first.
+    """
+    ends = {
+        each.target: at
+        for at, each in enumerate(code)
+        if each.target is not None and each.target <= at and "NO_INTERRUPT" not in each.name
+    }
+    whiles = [head for head in ends if code[head].name != "FOR_ITER"]
+    tests = {y: x for x in whiles for y in whiles if x < y <= ends[x] < ends[y]}
+    for head, end in ends.items():
+        if head not in tests.values():
+            yield tests.get(head, head), head, end
+
+
+def _lines_of(code: list[_Instruction]) -> range:
+    lines = [line for x in code for line in x.positions[:2] if line is not None]
+    return range(min(lines, default=0), max(lines, default=-1) + 1)
+
+
+def _header_of(code: list[_Instruction], head: int) -> range:
+    """The lines of what a `for` iterates over. Before 3.12, `GET_ITER` has those of its body."""
+    last = head - 1 - (code[head - 1].name == "GET_ITER")
+    return _lines_of([code[last]])
+
+
+def is_in_header(frame: FrameType) -> bool:
+    """Whether what it is computing goes straight into a `for`, perhaps through some calls."""
+    later = (x.name for x in listing_of(frame.f_code) if x.offset >= frame.f_lasti)
+    ends = "GET_ITER", "STORE_", "POP_", "RETURN_", "JUMP_", "YIELD_"
+    return next((name for name in later if name.startswith(ends)), None) == "GET_ITER"
 
 
 def _probe_polls(draft: _Draft, probes: Probes) -> None:

@@ -155,6 +155,7 @@ class LazyList(Lazy):
     def iter(self) -> Iterator[Any]:
         """Only a short deque that is bounded, whose length soon stays the same."""
         if (limit := self._limit()) is None or limit > SHORT:
+            self._sandbox.trips.foresee(self._source.value)
             self._refuse("__iter__")
         return self._each(int(self._length()), len(self._appended))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fusewright.frontends.numpy.abandon import CLONE_MARK, PastLimit
 from fusewright.frontends.numpy.arrays import proxies
 from fusewright.frontends.numpy.python import call_sites, caught, inspection, instances, subtyping
-from fusewright.frontends.numpy.python.cpython import Probes
+from fusewright.frontends.numpy.python.cpython import Loop, Probes
 from fusewright.frontends.numpy.python.standins import StandIn, real, source_of
 
 if TYPE_CHECKING:
@@ -118,8 +118,13 @@ def _handler(error: BaseException) -> None:
     caught.admit(_sandbox(), error)
 
 
-def _iteration(_: None) -> None:
-    sandbox: Sandbox = sys._getframe(1).f_globals[CLONE_MARK]
+def _loop(loop: Loop) -> None:
+    _sandbox().trips.enter(sys._getframe(1), loop)
+
+
+def _trip(parts: tuple[Any, Any, Loop]) -> None:
+    (iterator, item, loop), sandbox = parts, _sandbox()
+    sandbox.trips.begin_trip(sys._getframe(1), loop, iterator, item)
     watch = sandbox.loops
     watch.countdown -= 1
     if watch.countdown:
@@ -172,7 +177,8 @@ PROBES = Probes(
     private_read=_private_read,
     owner=_owner,
     handler=_handler,
-    iteration=_iteration,
+    loop=_loop,
+    trip=_trip,
     local_poll=_local_poll,
     shared_poll=_shared_poll,
 )

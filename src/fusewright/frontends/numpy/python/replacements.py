@@ -100,10 +100,6 @@ def _extreme(function: Any, beats: Any, sandbox: Sandbox, /, *args: Any, **kwarg
 
 def _winner(function: Any, beats: Any, sandbox: Sandbox, best: Any, x: Any) -> Any:
     trace, pair = sandbox.trace, (best, x)
-    if type(best) is type(x) is proxies.ElementProxy:
-        winner = choices.winning_element(trace, beats, best, x)
-        sandbox.updates.note_extreme(function, pair, winner)
-        return winner
     if any(map(choices.depends_on_arrays, pair)):
         if all(map(choices.is_number, pair)):
             winner = choices.choose(trace, beats(x, best), x, best)

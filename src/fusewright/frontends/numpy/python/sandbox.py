@@ -75,6 +75,7 @@ from fusewright.frontends.numpy.python.replacements import REPLACEMENTS
 from fusewright.frontends.numpy.python.settings import Settings
 from fusewright.frontends.numpy.python.standins import Source, StandIn, source_of
 from fusewright.frontends.numpy.python.stores import Store
+from fusewright.frontends.numpy.python.trips import Trips
 from fusewright.frontends.numpy.python.updates import Updates
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
 from fusewright.runtime.cuda.cupy import is_cupy_array
@@ -101,6 +102,7 @@ class Sandbox:
         self.stores: list[Store] = []  # In the order in which the cache entry makes them.
         self.updates = Updates(self)
         self.loops = LoopWatch()
+        self.trips = Trips(self)
         self._nesting = 0
         self._by_value: dict[int, Source] = {}
         self._by_wrapper: dict[int, Source] = {}

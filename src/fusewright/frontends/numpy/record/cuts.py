@@ -25,8 +25,7 @@ def put(
 ) -> TensorView:
     """`base`, with `x` in place of `cut(base, cuts)`.
 
-    A position may be a tensor of no axes. Every position of its axis is then visited. A rolled
-    loop has no such cost, since it passes the position as a scalar.
+    A position may be a tensor of no axes. Every position of its axis is then visited.
     """
     windows: list[ops.Window | None] = []
     picked: list[int] = []

@@ -16,14 +16,13 @@ A number may be a `Size` or a `Variable`, whose value the cache entry gives at e
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from types import CodeType
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -44,8 +43,6 @@ from fusewright.passes.assigning import LONGEST_FUSED
 from fusewright.runtime import interrupts
 
 MAX_OPS = 200_000
-
-_FRESH_EXTRA_COST = 5
 
 LARGE = 2**12
 """The elements past which going over an array costs more than a launch."""
@@ -129,7 +126,6 @@ class Journal:
         self.kinds: list[Kind] = []  # By token.
         self.sites: list[Site] = []  # By token.
         self.site: Site = None  # The place in the user's code of the call being recorded.
-        self.is_atomic = False  # As `Fusion.is_atomic`.
         self.review: Callable[[Any], int] = _refuse_length
         """Called when the tape reaches the length `next_check_at`. Gives the next, or raises."""
         self._tokens: dict[Hashable, int] = {}
@@ -139,24 +135,12 @@ class Journal:
         self._in_call: dict[int, int] = {}
         self._hints: tuple[bool, ...] = ()
         self._measures = Measures(Quantities(), [])
-        self._clear()
-
-    def _clear(self) -> None:
         self.tokens: list[int] = []
         self.shapes: list[Shape] = []
         self.operands: list[int] = []
         self.numbers: list[Any] = []
-        self.extra_cost = 0  # For ops that take longer to record than those on single elements.
         self.next_check_at = MAX_OPS
         self._starts = [(0, 0)]
-
-    def without_ops(self) -> Self:
-        """A tape with the same inputs and tokens."""
-        blank = copy.copy(self)
-        blank._clear()
-        blank.site = None
-        blank.review = _refuse_length
-        return blank
 
     # Writing.
 
@@ -176,22 +160,6 @@ class Journal:
         """Record an op that gives no single tensor."""
         return self._append((), RESULTS, entry)
 
-    def repeat(
-        self,
-        tokens: Sequence[int],
-        shapes: Sequence[Shape],
-        operands: Sequence[int],
-        numbers: Sequence[Any],
-    ) -> int:
-        """Record ops like some earlier ones. Returns the position of the last."""
-        self.operands += operands
-        self.numbers += numbers
-        self.shapes += shapes
-        self.tokens += tokens
-        if (count := len(self.tokens)) > self.next_check_at:
-            self.next_check_at = self.review(self)
-        return count - 1
-
     def add(
         self, shape: Shape, form: Form, pattern: Pattern, operands: list[int], numbers: list[Any]
     ) -> Value:
@@ -207,8 +175,13 @@ class Journal:
         if token == count:
             self.kinds.append(Kind(pattern, form, len(operands), len(numbers)))
             self.sites.append(site)
-        self.extra_cost += _FRESH_EXTRA_COST
-        return Value(self.repeat((token,), (shape,), operands, numbers), shape, form)
+        self.operands += operands
+        self.numbers += numbers
+        self.shapes.append(shape)
+        self.tokens.append(token)
+        if (length := len(self.tokens)) > self.next_check_at:
+            self.next_check_at = self.review(self)
+        return Value(length - 1, shape, form)
 
     def _append(self, shape: Shape, form: Form, entry: tuple[Any, ...]) -> Value:
         operands: list[int] = []
@@ -252,12 +225,9 @@ class Journal:
     def op(self, at: int) -> Op:
         starts = self._starts
         for token in self.tokens[len(starts) - 1 : at]:
-            kind, (operands, numbers) = self.kinds[token], starts[-1]
-            starts.append((operands + kind.operand_count, numbers + kind.number_count))
-        return self.op_from(at, *starts[at])
-
-    def op_from(self, at: int, first_operand: int, first_number: int) -> Op:
-        kind = self.kinds[self.tokens[at]]
+            kind, last = self.kinds[token], starts[-1]
+            starts.append((last[0] + kind.operand_count, last[1] + kind.number_count))
+        kind, (first_operand, first_number) = self.kinds[self.tokens[at]], starts[at]
         operands = self.operands[first_operand : first_operand + kind.operand_count]
         return Op(kind, operands, range(first_number, first_number + kind.number_count))
 
@@ -296,7 +266,7 @@ class Journal:
         patterns = tuple([self.kinds[token].pattern for token in self.tokens])
         inputs = tuple((value.dtype, layout) for value, layout in self.inputs)
         operands = tuple(self.operands)
-        return inputs, patterns, operands, self._hints, self._measures.key(), self.is_atomic
+        return inputs, patterns, operands, self._hints, self._measures.key()
 
     def _updated(self, op: Op) -> tuple[Shape, Shape]:
         """The shapes of the part and of the whole."""
@@ -330,7 +300,7 @@ class Journal:
                 pattern, operands, functools.partial(lift, iter(op.numbers)), gaps
             )
             builder.results.append(function(*rest))
-        fusion.places, fusion.is_atomic = (), self.is_atomic
+        fusion.places = ()
         return fusion
 
 

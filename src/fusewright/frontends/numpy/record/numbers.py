@@ -45,12 +45,6 @@ class Numbers:
         self.derived: list[Symbol] = []
         self._counts = Counter[Hashable]()
 
-    @property
-    def counts(self) -> set[int]:
-        """The integer arguments that are specialized."""
-        found = (x for x in self.entered if x.is_argument and x.is_specialized)
-        return {x.value for x in found if type(x.value) is int}
-
     def watch(self) -> None:
         """Have the guards note where each value is specialized."""
 

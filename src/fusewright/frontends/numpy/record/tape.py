@@ -391,7 +391,7 @@ def _wrap(table: TensorView, indices: TensorView, axis: int) -> TensorView:
 
 
 def is_barrier(kind: Kind) -> bool:
-    """Whether no loop can hold the op. A host op is such if its result's form depends on values."""
+    """Whether the op makes no tensor, or one whose form depends on values."""
     if kind.pattern[0] is ops.host_call:
         return Callee.of(kind.pattern[3]).has_dynamic_shape
     return kind.pattern[0] in (Fusion.add_output, Fusion.add_write)

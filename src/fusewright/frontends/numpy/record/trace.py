@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fusewright import budget
-from fusewright.frontends.numpy.abandon import Abandon, Retrace, unknown_values
+from fusewright.frontends.numpy.abandon import CLONE_MARK, Abandon, Retrace, unknown_values
 from fusewright.frontends.numpy.arrays import gpu
 from fusewright.frontends.numpy.arrays.arrays import Array, Input
 from fusewright.frontends.numpy.arrays.overlap import CallerMemory
@@ -63,14 +63,12 @@ class Symbolic(IntEnum):
 class Trace:
     """A tape of what the function does to arrays, and guards on all else that it depends on."""
 
-    rolls: bool = False  # Whether the stretches of the tape that repeat are to become loops.
-    strict: bool = False  # Whether a loop that does not roll is compiled, however long that takes.
+    unrolls: bool = True  # Whether even a long loop is traced through.
+    strict: bool = False  # Whether it is compiled, however long that takes.
     symbolic: Symbolic = Symbolic.ALL
-    looped: frozenset[Hashable] = frozenset()  # The places that a `Retrace` has named.
     changed: frozenset[str] = frozenset()  # The labels of numbers that have caused a new trace.
     is_region: bool = False  # Whether it is of a part of a function, for which a break is cheap.
     tape: Tape = field(default_factory=Tape)
-    unrolled: Tape = field(init=False)  # The same, until rolling gives a new `tape`.
     guards: Guards = field(default_factory=Guards)
     memory: CallerMemory = field(default_factory=CallerMemory)
     numpy: Callable[[], Any] = field(init=False)  # Gives the clone's stand-in for that module.
@@ -85,9 +83,11 @@ class Trace:
     host_functions: HostFunctions = field(init=False)
     selections: dict[Array, Any] = field(default_factory=dict)
     """For each `x[mask]` that has not been made yet, its `selections.Pending`."""
-    models: dict[Hashable, Any] = field(default_factory=dict)  # See `library.shortcuts`.
+    memo: dict[Hashable, Any] = field(default_factory=dict)  # What is made only once.
     proxied: set[Symbolic] = field(default_factory=set)  # The kinds that it has made proxies for.
-    measuring: Counter[Hashable] = field(default_factory=Counter)  # See `hosting.shapes`.
+    counts: dict[tuple[str, int], set[Symbol]] = field(default_factory=dict)
+    """By file and line, the numbers that may have decided how often a loop there runs."""
+    rows: Any = None  # The length of the array over which an iteration has just begun.
     guessed: Counter[Hashable] = field(default_factory=Counter)  # See `guesses`.
     answers: Answers = field(default_factory=dict)
     _call_count: int = 0
@@ -101,19 +101,14 @@ class Trace:
     known: Known = field(init=False)
 
     def __post_init__(self) -> None:
-        self.unrolled = self.tape
         self.memory.allows_overlap = not self.is_region
-        self.constants = Constants(self.tape, self.guards)
+        self.constants = Constants(self.guards)
         self.numbers = Numbers(self.tape, self.guards)
         self.known = Known(self.tape, self.numbers, self.constants)
         self._layouts = Layouts(self.guards, self.numbers)
-        self.scalars = Scalars(self.tape, self.guards, self.numbers, self.looped)
+        self.scalars = Scalars(self.tape, self.guards, self.numbers)
         self.samples = Samples(self.tape)
         self.host_functions = HostFunctions(self.guards, self.memory)
-
-    @property
-    def can_roll(self) -> bool:
-        return self.rolls and not self.is_on_gpu
 
     def count_call(self) -> None:
         """The function has called on the tracer. A call is paid for unless it records an op."""
@@ -128,7 +123,7 @@ class Trace:
         for root in self.memory.roots:
             root.storage.input = None
         self.tape.arrays.clear()
-        self.models.clear()
+        self.memo.clear()
         self.known.made.clear()
         self.samples = Samples(self.tape)
 
@@ -143,6 +138,13 @@ class Trace:
 
     def note_busy(self) -> None:
         self.busiest = Abandon(*self.busiest.args).locate(traceback.walk_stack(sys._getframe()))
+
+    def note_count(self, symbol: Symbol) -> None:
+        """The user's code compares this number, or gives it to the likes of `range`."""
+        for frame, line in traceback.walk_stack(sys._getframe()):
+            if CLONE_MARK in frame.f_globals:
+                self.counts.setdefault((frame.f_code.co_filename, line), set()).add(symbol)
+                return
 
     def external(self, array: NDArray, name: str) -> Array:
         """An argument or a captured array, which each call reads from the variable `name`."""
@@ -162,7 +164,7 @@ class Trace:
     def specialize_shapes(self) -> None:
         """For a decision that has gone by the sizes of this call."""
         given = [root.shape for root in self.memory.roots]
-        for shape in (*given, *self.unrolled.shapes[:_MAX_SHAPES]):
+        for shape in (*given, *self.tape.shapes[:_MAX_SHAPES]):
             sizes.specialize(shape)
 
     def count_equality(self) -> None:

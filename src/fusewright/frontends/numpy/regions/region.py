@@ -118,12 +118,11 @@ class Region(Dispatcher):
                 return Verdict.UNCOMPILED
         variants, nearest = self._variants, self._variants.nearest(args, kwargs)
         changed, is_suspect = variants.changed_values, variants.added >= RECENT
-        rolls = self.owner.splitter.rolls
         recording = record(
             fragment,
             args,
             kwargs,
-            rolls=rolls,
+            unrolls=self.owner.splitter.unrolls,
             strict=False,
             changed=changed,
             watches=is_suspect,

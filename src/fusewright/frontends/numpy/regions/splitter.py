@@ -32,7 +32,7 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 
 
 class Splitter:
-    rolls = True  # As `record` has it.
+    unrolls = False  # As `record` has it.
 
     def __init__(self, root: Callable[..., Any], inherits: bool) -> None:
         self.inherits = inherits  # As `Programs` has it.

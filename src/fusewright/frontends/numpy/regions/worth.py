@@ -57,7 +57,7 @@ def worth_of(trace: Trace) -> Worth:
 
 def may_come_to_pay(trace: Trace, worth: Worth) -> bool:
     """Whether a region that does not pay might do so with other sizes."""
-    if all(function in _NO_GAIN for function, _, _ in sampled_ops(trace.unrolled)):
+    if all(function in _NO_GAIN for function, _, _ in sampled_ops(trace.tape)):
         return False
     return worth is not Worth.NO_ARRAYS or any(map(_has_one_element, trace.memory.roots))
 
@@ -68,7 +68,7 @@ def _has_one_element(array: Any) -> bool:
 
 def _balance(trace: Trace) -> _Balance:
     fixed, growing, has_arrays = trace.spared - _CALL, 0.0, False
-    for function, elements, count in sampled_ops(trace.unrolled):
+    for function, elements, count in sampled_ops(trace.tape):
         has_arrays |= elements > 1
         if function is ops.host_call:
             fixed -= count * _HOST_OP

@@ -1,8 +1,7 @@
 """Gives up on a program that would lose to NumPy, by what it copies or by what it compiles.
 
-A view costs NumPy nothing, and a write only what it touches. Here a view is copied if it leaves a
-block of a loop. An argument is copied in and out if something that follows a write to it can fail.
-And a loop that is not rolled has each of its iterations compiled.
+A write costs NumPy only what it touches. Here an argument is copied in and out if something that
+follows a write to it can fail. And a loop that is unrolled has each of its iterations compiled.
 
 Work and copies are counted in elements.
 """
@@ -11,15 +10,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 
+from fusewright import budget
 from fusewright.frontends.numpy.abandon import PastLimit, Wasteful
 from fusewright.frontends.numpy.effort import is_update, numpy_work
-from fusewright.frontends.numpy.record import sizes
+from fusewright.frontends.numpy.record import journal, sizes
 from fusewright.frontends.numpy.record.cuts import put
 from fusewright.frontends.numpy.record.journal import Kind
 from fusewright.frontends.numpy.record.tape import Tape, is_barrier
+from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir import ops
+
+_FIRST_REVIEW, _EARLY_REVIEWS, _INTERVAL = 100, 5000, 10_000  # In ops.
 
 # A call of NumPy takes about as long as copying so many elements.
 _CALL_ELEMENTS = 1000
@@ -37,17 +39,32 @@ _KERNEL_OPS, _FUSED_STEPS = 100, 8
 _RISKS = {ops.host_call, ops.index_select, ops.gather, ops.scatter, ops.forbid, ops.require}
 
 
-def check_copies(tape: Tape, in_loops: int) -> None:
-    """`in_loops` is what the loops copy."""
-    around = _copied_in_and_out(tape)
-    if in_loops + around:
-        _limit_growth(tape, max(_FEW_ELEMENTS // (in_loops + around), _MAX_GROWTH))
-    if in_loops + around <= _FEW_ELEMENTS:
-        return
-    work = _all_work(tape)
-    if in_loops > work:
-        raise Wasteful("has a loop that would copy a large view in each iteration, unlike NumPy")
-    if around > 4 * work and not tape.is_bare():
+def watch(trace: Trace) -> None:
+    """Have it review its tape whenever that has grown by much."""
+
+    def review(tape: Tape) -> int:
+        trace.note_busy()
+        if (length := len(tape.tokens)) > journal.MAX_OPS:
+            raise journal.too_long()
+        if length > _EARLY_REVIEWS:
+            _check_steps(trace)
+        budget.foresee(budget.OP * length)
+        return min(2 * length, length + _INTERVAL, journal.MAX_OPS)
+
+    trace.tape.next_check_at, trace.tape.review = min(_FIRST_REVIEW, journal.MAX_OPS), review
+
+
+def check(trace: Trace) -> None:
+    """Once all is recorded."""
+    _check_steps(trace)
+    if not trace.is_on_gpu:
+        _check_copies(trace.tape)
+
+
+def _check_copies(tape: Tape) -> None:
+    if copied := _copied_in_and_out(tape) + _visited_for_stores(tape):
+        _limit_growth(tape, max(_FEW_ELEMENTS // copied, _MAX_GROWTH))
+    if copied > _FEW_ELEMENTS and copied > 4 * _all_work(tape) and not tape.is_bare():
         raise Wasteful("would copy a large argument to change a few of its elements")
 
 
@@ -58,21 +75,23 @@ def _limit_growth(tape: Tape, factor: int) -> None:
         sizes.assume(size <= factor * sizes.example(size))
 
 
-def check_unrolled(tape: Tape, places: Sequence[int], input_count: int) -> None:
-    """`places` are those of the ops in no rolled loop. The tables of loops count as no inputs."""
-    counts = Counter(map(tape.tokens.__getitem__, places))
-    steps = -_LAYER_STEPS * input_count  # A model's layers do not roll, but have inputs.
-    fused, before = 0, -1
-    for at in places:
-        kind = tape.kinds[token := tape.tokens[at]]
-        fused, before = 0 if at != before + 1 or _ends_kernel(kind) else fused + 1, at
+def _check_steps(trace: Trace) -> None:
+    if trace.strict or trace.is_on_gpu:
+        return
+    tape = trace.tape
+    counts, fused = Counter(tape.tokens), 0
+    layer_count = sum(name not in trace.constants.names for name in tape.input_names)
+    steps = -_LAYER_STEPS * layer_count  # A model's layers are many, but have inputs.
+    for token in tape.tokens:
+        kind = tape.kinds[token]
+        fused = 0 if _ends_kernel(kind) else fused + 1
         if counts[token] >= _MIN_TRIPS:
             steps += _FUSED_STEPS if fused > _KERNEL_OPS else 1
         elif kind.pattern[0] is ops.host_call and is_barrier(kind):  # Each has a token of its own.
             steps += _PROBE_STEPS
     if (excess := steps - MAX_UNROLLED_STEPS) > 0 and excess > _all_work(tape) / _REPAYING_ELEMENTS:
         raise PastLimit(
-            f"has a loop that does not roll, and is past the limit of {MAX_UNROLLED_STEPS:,} "
+            f"has a loop that is unrolled, and is past the limit of {MAX_UNROLLED_STEPS:,} "
             "steps to compile"
         )
 
@@ -93,3 +112,13 @@ def _copied_in_and_out(tape: Tape) -> int:
     if not updates or risks.isdisjoint(tape.tokens[tape.tokens.index(updates[0]) + 1 :]):
         return 2 * tape.compared_size
     return 2 * tape.written_size
+
+
+def _visited_for_stores(tape: Tape) -> int:
+    """A store at a computed position goes over the whole array: see `put`."""
+    tokens = {token for token, kind in enumerate(tape.kinds) if _has_computed_position(kind)}
+    return sum(tape.size_of(at) for at, token in enumerate(tape.tokens) if token in tokens)
+
+
+def _has_computed_position(kind: Kind) -> bool:
+    return kind.pattern[0] is put and kind.operand_count > 2

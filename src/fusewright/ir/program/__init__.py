@@ -1,1 +1,0 @@
-"""The ops that hold other fusions: `loops`."""
