@@ -22,7 +22,6 @@ from tests.frontends.compare import (
     integers,
     uniform,
 )
-from tests.fuzz import loops
 
 
 def peak_bytes(function, *arguments):
@@ -46,18 +45,21 @@ def test_simulations(name):
             np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-13)
 
 
-def test_random_programs():
-    assert sum(map(loops.check, range(16))) >= 8
+def test_the_evaluator_runs_an_unrolled_loop():
+    def program(a, u, n):
+        s, kept = u[0], []
+        for i in range(n):
+            for j in range(i):
+                a[j, 1:] += u[:-1] * s
+            u[1:] += a[i, :-1]
+            s = s * 3 + u[i]
+            kept.append(u.copy())
+        return s, np.array(kept)
 
-
-@pytest.mark.parametrize("seed", range(16, 36))
-def test_the_evaluator_runs_an_unrolled_loop(seed):
-    namespace = {"np": np}
-    exec(loops.random_source(seed), namespace)
-    ours, theirs = loops.arguments(seed, 8), loops.arguments(seed, 8)
-    fusion, values, _ = capture(namespace["program"], ours, {})
+    ours, theirs = ((np.arange(144).reshape(12, 12), np.arange(12) - 5, 4) for _ in range(2))
+    fusion, values, _ = capture(program, ours, {})
     with np.errstate(all="ignore"):
-        expected = namespace["program"](*theirs)
+        expected = program(*theirs)
     assert_same([*evaluate(fusion, values), *ours], [*map(np.asarray, expected), *theirs])
 
 

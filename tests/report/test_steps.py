@@ -9,7 +9,6 @@ import torch
 import fusewright as fw
 from fusewright.report.outline import flattened
 from tests.frontends.compare import from_source, uniform
-from tests.fuzz import loops
 
 
 def steps_of(report):
@@ -67,10 +66,48 @@ def test_a_loop_is_shown_once_with_its_trips_its_lines_and_its_bytes():
     assert any(line.endswith(", in each of 30 runs") for line in steps["3.1"])
 
 
-@pytest.mark.parametrize("seed", [101, 120, 128])
-def test_every_array_that_passes_between_kernels_has_a_reason(seed, dot):
-    exec(loops.random_source(seed), namespace := {"np": np})
-    report = fw.explain(namespace["program"], *loops.arguments(seed, 8))
+def two_inner_loops(a, b, u, v, n):
+    for i in range(6):
+        for _ in range(i):
+            b = b.T + u
+            k = i * i % len(u)
+            b[k:, k:] -= a[k:, k, None] * v[k:]
+        for j in range(i):
+            v[1:] += v[:-1]
+            b[:, j] = b[4, ::-1] ^ 2
+            b[j][4] -= u[i * i % len(u)]
+    return u + n, a + 0
+
+
+def two_outer_loops(a, b, u, v, n):
+    w, s = u * 2, u[0]
+    for i in range(n):
+        for row in u, v, w, b[i + 1], b[:, 1], v:
+            np.add(row[1:], row[:-1], out=row[1:])
+    for i in range(n):
+        for _ in range(i):
+            s = b.max() - u @ u
+            a[::2, 1::3] = b[1::2, ::3] * i
+        b[v.argmin() - len(u)] = w
+    return a + 0, s + 0, v + 0
+
+
+def carried_scalars(a, b, u, v, n):
+    w, s, t, kept = u * 2, u[0], v[1], []
+    u = np.concatenate([v[5:], u[:5]]) - s
+    for _ in range(n):
+        kept.append(v.copy())
+        for _ in range(6):
+            u = np.concatenate([w[5:], w[:5]]) - t
+        s, t = t, s + t
+    return [x + 0 for x in (t, v, u, *kept)]
+
+
+@pytest.mark.parametrize("program", [two_inner_loops, two_outer_loops, carried_scalars])
+def test_every_array_that_passes_between_kernels_has_a_reason(program, dot):
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(-99, 99, shape) for shape in [(12, 12), (12, 12), 12, 12]]
+    report = fw.explain(program, *arrays, 8)
     steps = [step for step in flattened(report._steps) if step.kernel]
     pairs = [(x, read.array.maker) for x in steps for read in x.reads if read.array.maker in steps]
     assert len(pairs) > 3

@@ -2,6 +2,7 @@
 
 import collections
 import faulthandler
+import math
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -15,12 +16,15 @@ from tests.fuzz.differential.python import programs as python
 from tests.fuzz.differential.python.verdict import Difference as PythonDifference
 from tests.fuzz.differential.shrinking import shrink, simplifications
 from tests.fuzz.differential.verdict import Difference, check
+from tests.fuzz.loops import programs as loops
+from tests.fuzz.loops.verdict import Difference as LoopDifference
 from tests.fuzz.worker import SECONDS_PER_CASE
 
 FAMILIES = {
     "arrays": (lambda seed: random_program(seed)[0], simplifications),
     "python": (python.random_program, python.Program.simplifications),
     "effects": (effects.random_program, effects.Program.simplifications),
+    "loops": (loops.random_program, loops.Program.simplifications),
 }
 """How each kind of program is drawn from a seed, and how it is made smaller."""
 
@@ -32,7 +36,7 @@ def outcome_of(program, jit=fw.jit, seconds=SECONDS_PER_CASE):
         if isinstance(program, Program):
             return None, check(*program.functions(), jit)
         return None, program.check(jit)
-    except (Difference, PythonDifference, EffectDifference) as difference:
+    except (Difference, PythonDifference, EffectDifference, LoopDifference) as difference:
         return str(difference), {}
     except Unspecified:  # A witness or a smaller input has led to a value that NumPy leaves open.
         return None, {"unspecified": 1}
@@ -52,7 +56,7 @@ class Campaign:
     def program(self, seed):
         return self._draw(seed)
 
-    def run(self, seed, shrinks=True):
+    def run(self, seed, shrinks=True, patience=math.inf):
         """Check one program. If it fails, returns what is wrong and the path of its script."""
         program = self.program(seed)
         failure, counts = self._outcome(program)
@@ -62,7 +66,7 @@ class Campaign:
         if shrinks:
             kind = _kind(failure)
             program = shrink(
-                program, self._smaller, lambda each: _kind(self._outcome(each)[0]) == kind
+                program, self._smaller, lambda each: _kind(self._outcome(each)[0]) == kind, patience
             )
             failure = self._outcome(program)[0] or failure
         self.folder.mkdir(parents=True, exist_ok=True)

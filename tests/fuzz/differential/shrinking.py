@@ -1,14 +1,22 @@
 """Makes a failing program smaller, for as long as it fails in the same way."""
 
+import itertools
+import math
+import time
 from dataclasses import replace
 
 from tests.fuzz.differential.inputs import Input
 from tests.fuzz.differential.programs import names_in
 
 
-def shrink(program, smaller_than, fails):
-    """A program for which `fails` holds, and holds for none of its simplifications."""
-    while smaller := next(filter(fails, smaller_than(program)), None):
+def shrink(program, smaller_than, fails, seconds=math.inf):
+    """A program for which `fails` holds. Given time, it holds for none of its simplifications."""
+    deadline = time.monotonic() + seconds
+
+    def in_time(candidates):
+        return itertools.takewhile(lambda _: time.monotonic() < deadline, candidates)
+
+    while smaller := next(filter(fails, in_time(smaller_than(program))), None):
         program = smaller
     return program
 
