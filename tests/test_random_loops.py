@@ -65,7 +65,7 @@ def test_a_long_run_is_kept_out(loop):
 
 
 def subtracts(function):
-    return edited(function, "+=", "-=")
+    return edited(function, "u +=", "u -=")  # No counter of a `while`, which would hang.
 
 
 def test_a_failure_is_shrunk_to_a_script(tmp_path):

@@ -80,9 +80,9 @@ class Run:
         state = {name: self.world[name] for name in ("COUNT", "PRIMES", "LOOKUP")}
         given = picture.of(self.given)  # First, so that a result is told by the argument it is.
         under = {
-            f"the memory under {name}": value.base
+            f"the memory under {name}": value.base.view(value.dtype)
             for name, value in self.given.items()
-            if isinstance(value, np.ndarray)
+            if getattr(value, "base", None) is not None
         }
         return {
             "raising": [("the exception", self.error and _described(self.error))],
