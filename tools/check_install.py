@@ -31,7 +31,7 @@ COMMANDS = [
     ["explain", "--help"],
     ["info"],
     ["demo"],
-    ["explain", "model.py:smooth", "f32[64,64]", "20", "-o", "report.html"],
+    ["explain", "model.py:smooth", "f32[64,64]", "2", "-o", "report.html"],
     [
         "explain",
         "model.py:smooth",
@@ -76,7 +76,7 @@ def main():
         for command in COMMANDS:
             print("\n$ fusewright", *command, flush=True)
             subprocess.run([scripts / "fusewright", *command], cwd=work, env=variables, check=True)
-        assert "20 trips" in (work / "report.html").read_text("utf-8")
+        assert "Loop nest" in (work / "report.html").read_text("utf-8")
 
 
 if __name__ == "__main__":

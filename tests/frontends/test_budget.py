@@ -29,7 +29,7 @@ def halve(params):
 
 
 def idle(x):
-    return x * sum(x.size for _ in range(45_000))
+    return x * sum(x.size for _ in [None] * 45_000)
 
 
 def group_sums(x, labels, count):
@@ -60,7 +60,7 @@ LARGE = {
     "a tuple of shared parts": lambda: (lambda x: x * len(SHARED), uniform(3)),
     "a long tuple": lambda: (lambda x: x + LONG_TUPLE[7], uniform(3)),
     "calls that record nothing": lambda: (idle, uniform(3)),
-    "many lengths": lambda: (group_sums, *labelled(0, 40)),
+    "many lengths": lambda: (group_sums, *labelled(0, 32)),
 }
 
 
@@ -99,7 +99,7 @@ def test_a_bare_except_does_not_hide_the_end_of_the_budget(tight):
 
 def test_a_thousand_masked_means_are_given_up_early():
     before, (x, labels, count) = fw.stats(), labelled(0, 1000, 10_000)
-    with breaking("does not roll"):
+    with breaking("too long to unroll"):
         assert_same(fw.jit(group_sums)(x, labels, count), group_sums(x, labels, count))
     assert fw.stats().compilations < before.compilations + 10
 

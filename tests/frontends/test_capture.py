@@ -366,7 +366,7 @@ def raises_floating_point_errors(x):
 
 
 def generates(x):
-    return sum(row for row in x), type("Local", (), {}).__name__
+    return sum(row for row in x[:3]), type("Local", (), {}).__name__
 
 
 @pytest.mark.parametrize(

@@ -166,9 +166,8 @@ def test_an_update_after_a_check_is_made_in_place():
     assert "copy" not in program
 
 
-def test_a_check_in_a_rolled_loop_fails_after_the_earlier_writes():
+def test_a_check_in_a_loop_fails_after_the_earlier_writes():
     f = function_of("for step in range(200):\n x -= 0.002\n assert (x > 0).all(), step")
-    assert "loop" in [op.name for op in fw.trace(f, uniform(40)).ops]
     check_both_ways(f, spoiled(0.1))
 
 

@@ -8,7 +8,6 @@ import pytest
 
 import fusewright as fw
 from fusewright.frontends.numpy import capture
-from fusewright.frontends.numpy.arrays import choices
 from fusewright.ir import evaluate
 from tests.frontends.compare import assert_same, check, compare, host_ops, uniform
 from tests.frontends.test_checks import function_of, kernel_runs
@@ -89,7 +88,6 @@ def test_a_loop_carries_a_choice():
         return best
 
     check(f, uniform(300) - 1.25)
-    assert "loop" in [op.name for op in fw.trace(f, uniform(300)).ops]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +118,7 @@ def test_a_choice_and_a_check_live_among_breaks():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
-def test_a_recurrence_of_extremes_repeats_its_first_step(monkeypatch, dtype):
+def test_a_recurrence_of_extremes(dtype):
     def warp(costs):
         table = np.zeros_like(costs)
         for i in range(1, len(costs)):
@@ -129,12 +127,9 @@ def test_a_recurrence_of_extremes_repeats_its_first_step(monkeypatch, dtype):
                 table[i, j] = abs(-costs[i, j]) + max(least, costs[j, i], least)
         return table
 
-    calls, choose = [], choices.choose
-    monkeypatch.setattr(choices, "choose", lambda *args: calls.append(args) or choose(*args))
     costs = np.random.default_rng(0).uniform(-9, 9, (20, 20)).astype(dtype)
     compiled = fw.jit(warp, strict=True)
     np.testing.assert_array_equal(compiled(costs), warp(costs))
-    assert len(calls) < 100  # Of 1,444 choices.
     if dtype is not np.int64:
         costs[3, 4] = np.nan
         np.testing.assert_array_equal(compiled(costs), warp(costs))

@@ -286,22 +286,22 @@ def test_many_arrays_that_come_to_overlap_at_another_size_are_noticed():
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_a_rolled_loop_serves_any_size_and_step():
+def test_an_unrolled_loop_serves_any_size_and_step():
     def diffuse(u, rate):
-        for _ in range(40):
+        for _ in range(8):
             u[1:-1] += rate * (u[2:] - 2 * u[1:-1] + u[:-2])
         return u[-1]
 
     assert traces_of(diffuse, [(uniform(n), 1 / n) for n in (20, 33, 9)]) == 1
 
 
-def test_a_loop_specializes_the_numbers_that_change_in_it():
+def test_an_unrolled_loop_leaves_the_numbers_that_change_in_it_symbolic():
     def sweep(x, first):
         for at in range(8):
             x[first + at] += x[len(x) - 1 - at] * (at * RATE)
 
     calls = [(uniform(n), first) for n, first in ((30, 2), (30, 5), (24, 5), (30, 2))]
-    assert traces_of(sweep, calls) == 3
+    assert traces_of(sweep, calls) == 1
 
 
 def test_a_loop_of_remainders_soon_specializes_its_divisor(monkeypatch):
@@ -315,8 +315,8 @@ def test_a_loop_of_remainders_soon_specializes_its_divisor(monkeypatch):
     assert len(atoms) < 100
 
 
-@pytest.mark.parametrize("steps", [8, 60])
-def test_a_loop_stops_specializing_a_captured_time_that_changes(steps):
+@pytest.mark.parametrize("steps", [8, 30])
+def test_a_loop_does_not_specialize_a_captured_time_that_changes(steps):
     state = types.SimpleNamespace(t=0.0, dt=0.125)
 
     def advance(u):
@@ -329,7 +329,7 @@ def test_a_loop_stops_specializing_a_captured_time_that_changes(steps):
     compiled, before = jit(advance, strict=True), stats().traces
     for state.t in (0.0, 1.0, 2.5, 3.0, 4.5, 7.0):
         compare(compiled, uniform(6))
-    assert stats().traces == before + 3
+    assert stats().traces == before + 1
 
 
 def test_arguments_that_overlap_only_at_another_size_are_noticed():

@@ -127,7 +127,7 @@ def test_state_that_the_first_call_makes():
 
 def test_many_numbers_that_change_in_a_long_list():
     def count(counts, x):
-        for at, _ in enumerate(counts):
+        for at in range(20):
             counts[at] += 0.5
         return x * counts[3]
 

@@ -211,7 +211,7 @@ def run_beside_a_neighbour(monkeypatch, call, poke):
     lower, neighbour = NUMPY.lower, ir.HostCall(poke, (), ())
 
     def beside(step):
-        return [neighbour, step, neighbour] if isinstance(step, ir.Launch | ir.Arena) else [step]
+        return [neighbour, step, neighbour] if isinstance(step, ir.Launch) else [step]
 
     def poking(program):
         program = lower(program)

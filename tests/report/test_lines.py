@@ -367,14 +367,14 @@ def through_a_host_op(x):
 jitted_whole = fw.jit(whole)
 
 
-def rolled(x):
+def repeated(x):
     for _ in range(30):
         x = np.sort(np.sin(x))
     return through_a_host_op(x + 1)
 
 
 @pytest.mark.parametrize(
-    ("function", "args"), [(whole, [N]), (solve, [N, 2]), (rolled, [4]), (np.sqrt, [9])]
+    ("function", "args"), [(whole, [N]), (solve, [N, 2]), (repeated, [4]), (np.sqrt, [9])]
 )
 def test_the_shares_add_up_to_the_time_of_the_calls(function, args):
     compiled = fw.jit(function)

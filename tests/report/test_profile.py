@@ -73,8 +73,8 @@ def test_profiles_nest_and_see_every_thread_and_shape():
     assert summary(outer) == {"pointwise: add": (3, 16 * 17)}
 
 
-@pytest.mark.parametrize(("size", "is_timed"), [(4, False), (100_000, True)])
-def test_the_body_of_a_loop(size, is_timed):
+@pytest.mark.parametrize("size", [4, 100_000])
+def test_the_trips_of_an_unrolled_loop_share_their_rows(size):
     def iterate(x):
         for _ in range(30):
             x = np.sort(np.sin(x))
@@ -84,12 +84,11 @@ def test_the_body_of_a_loop(size, is_timed):
         compare(fw.jit(iterate, strict=True), np.linspace(0, 1, size))
     rows = {row.name: row for row in p.rows}
     assert summary(p) == {
-        "loop, 30 trips": (1, 0 if is_timed else 30 * 16 * size),
         "pointwise: sin": (30, 30 * 16 * size),
         "host op: sort": (30, 30 * 16 * size),
     }
     assert rows["host op: sort"].seconds > 0
-    assert bool(rows["pointwise: sin"].seconds) == is_timed == ("in loop" not in str(p))
+    assert rows["pointwise: sin"].seconds > 0
 
 
 def test_a_function_of_host_ops_alone():

@@ -18,8 +18,7 @@ HOSTILE = "<script>alert('1')</script> \"{a|b}\" {{ 7*7 }} &amp; \\N \\"
 def program(x):
     e = np.exp(x - x.max(1, keepdims=True))
     x = np.sort(e / e.sum(1, keepdims=True))
-    for _ in range(25):
-        x = x / x.sum(0) + x.T
+    x = x / x.sum(0) + x.T
     return x.sum(1).max()
 
 
@@ -71,8 +70,8 @@ def test_the_page_in_a_browser(report, tmp_path, dot, browser):
             overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
         };""",
     )
-    assert len(seen["clusters"]) == len(report.kernels) + 1
-    assert {"1. normalization", "3. loop, 25 trips"} <= set(seen["clusters"])
+    assert len(seen["clusters"]) == len(report.kernels)
+    assert "1. normalization" in seen["clusters"]
     assert (seen["broken"], seen["loads"]) == ([], 0)
     assert seen["beside"] and not seen["overflows"]
     assert seen["axes"] and all("48" in x for x in seen["axes"])
@@ -80,7 +79,7 @@ def test_the_page_in_a_browser(report, tmp_path, dot, browser):
     for words in (
         "e = np.exp(x - x.max(1, keepdims=True))",
         f"reads {uniform(48, 48).nbytes / 1000:.3g} kB",
-        "Not fused with step 4: they reduce along different axes.",
+        "Not fused with step 3: they reduce along different axes.",
     ):
         assert words in seen["folded"]
     for kernel in report.kernels:
@@ -142,10 +141,10 @@ def test_without_graphviz(report, tmp_path, monkeypatch):
     report.save(page := tmp_path / "page.html")
     text = page.read_text("utf-8")
     assert "apt install graphviz" in text and "<svg" not in text
-    assert all(x in text for x in ("Loop nest", "LLVM IR", "Assembly", "25 trips", "Not fused"))
+    assert all(x in text for x in ("Loop nest", "LLVM IR", "Assembly", "Not fused"))
     report.save(source := tmp_path / "graph.dot")
-    assert source.read_text().count("subgraph cluster") == len(report.kernels) + 1
-    assert source.read_text().count('label="3. loop, 25 trips"') == 1
+    assert source.read_text().count("subgraph cluster") == len(report.kernels)
+    assert source.read_text().count('label="1. normalization"') == 1
     with pytest.raises(fw.FusewrightError, match="apt install graphviz"):
         report.save(tmp_path / "graph.svg")
     assert not (tmp_path / "graph.svg").exists()

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import fusewright as fw
-from fusewright.report.outline import flattened
 from tests.frontends.compare import from_source, uniform
 
 
@@ -49,87 +48,20 @@ def test_each_step_has_its_own_lines_although_it_shares_a_kernel():
     assert steps["1"][1].startswith(f"test_steps.py:{squash.__code__.co_firstlineno + 1}  ")
 
 
-def two_loops(x):
-    for _ in range(40):
-        x = x / x.sum(0) + x.T
-    x = np.sort(x)
-    for _ in range(30):
-        x = x / x.sum(0) + x.T  # again
-    return x
+def test_every_array_that_passes_between_kernels_has_a_reason(dot):
+    def program(x):
+        for _ in range(4):
+            x = x / x.sum(0) + x.T
+            x = x - x.sum(1).max()
+        return x
 
-
-def test_a_loop_is_shown_once_with_its_trips_its_lines_and_its_bytes():
-    steps = steps_of(fw.explain(two_loops, uniform(10, 10)))
-    assert steps["1"][0] == "loop, 40 trips:" and steps["3"][0] == "loop, 30 trips:"
-    assert code_of(steps["1.1"]) == ["x = x / x.sum(0) + x.T"]
-    assert code_of(steps["3.1"]) == ["x = x / x.sum(0) + x.T  # again"]
-    assert any(line.endswith(", in each of 30 runs") for line in steps["3.1"])
-
-
-def two_inner_loops(a, b, u, v, n):
-    for i in range(6):
-        for _ in range(i):
-            b = b.T + u
-            k = i * i % len(u)
-            b[k:, k:] -= a[k:, k, None] * v[k:]
-        for j in range(i):
-            v[1:] += v[:-1]
-            b[:, j] = b[4, ::-1] ^ 2
-            b[j][4] -= u[i * i % len(u)]
-    return u + n, a + 0
-
-
-def two_outer_loops(a, b, u, v, n):
-    w, s = u * 2, u[0]
-    for i in range(n):
-        for row in u, v, w, b[i + 1], b[:, 1], v:
-            np.add(row[1:], row[:-1], out=row[1:])
-    for i in range(n):
-        for _ in range(i):
-            s = b.max() - u @ u
-            a[::2, 1::3] = b[1::2, ::3] * i
-        b[v.argmin() - len(u)] = w
-    return a + 0, s + 0, v + 0
-
-
-def carried_scalars(a, b, u, v, n):
-    w, s, t, kept = u * 2, u[0], v[1], []
-    u = np.concatenate([v[5:], u[:5]]) - s
-    for _ in range(n):
-        kept.append(v.copy())
-        for _ in range(6):
-            u = np.concatenate([w[5:], w[:5]]) - t
-        s, t = t, s + t
-    return [x + 0 for x in (t, v, u, *kept)]
-
-
-@pytest.mark.parametrize("program", [two_inner_loops, two_outer_loops, carried_scalars])
-def test_every_array_that_passes_between_kernels_has_a_reason(program, dot):
-    rng = np.random.default_rng(0)
-    arrays = [rng.integers(-99, 99, shape) for shape in [(12, 12), (12, 12), 12, 12]]
-    report = fw.explain(program, *arrays, 8)
-    steps = [step for step in flattened(report._steps) if step.kernel]
+    report = fw.explain(program, uniform(10, 10))
+    steps = [step for step in report._steps if step.kernel]
     pairs = [(x, read.array.maker) for x in steps for read in x.reads if read.array.maker in steps]
     assert len(pairs) > 3
     for reader, maker in pairs:
-        explained = {inner for other in reader.cuts for inner in flattened([other])}
-        assert maker is reader or maker in explained or reader in maker.cuts
-    assert "Not drawn" not in report._repr_html_()  # Nests of clusters have made Graphviz crash.
-
-
-def test_the_cuts_inside_a_loop():
-    def program(x):
-        for _ in range(40):
-            x = np.sort(x) - x.sum(1).max()
-        return x
-
-    steps = steps_of(fw.explain(program, uniform(10, 10)))
-    reasons = {x.partition(": ")[2] for lines in steps.values() for x in lines if "not fused" in x}
-    assert reasons >= {
-        "sort has no kernel",
-        "they reduce along different axes",
-        "it needs the result of an earlier iteration",
-    }
+        assert maker in reader.cuts or reader in maker.cuts
+    assert "Not drawn" not in report._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ class Row:
     calls: int
     """How often it ran."""
     seconds: float
+    """The time of all those runs."""
     bytes: int
     """Each element that it needs, read once or written once."""
 

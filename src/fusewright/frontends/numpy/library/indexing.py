@@ -44,7 +44,7 @@ def _items(trace: Trace, index: Operand) -> list[Item]:
     for item in index if type(index) is tuple else (index,):
         if type(item) is range and max(map(abs, (item.start, item.stop, item.step))) < 2**62:
             item = Array.of(trace.tape.arange(Span.of(item.start, item.stop, item.step)))
-        elif _is_short_list(item) and all(map(_is_fixed, item)):  # Each iteration may have others.
+        elif _is_short_list(item) and all(map(_is_fixed, item)):  # Lifted, and no input.
             numbers = [trace.tape.full((1,), trace.concrete(each), _INDEX) for each in item]
             item = Array.of(trace.tape.concatenate(numbers, 0))
         elif type(item) in (list, tuple, range):

@@ -65,7 +65,7 @@ def as_array(trace: Trace, operand: Operand, dtype: DType | None = None) -> Arra
 
 
 def _as_item(trace: Trace, item: Operand, dtype: DType | None) -> Array:
-    """A number among arrays is lifted, so that it may change from one iteration to the next."""
+    """A number among arrays is lifted, so that it may change from one trace to the next."""
     if type(item) in (int, float) and (number := np.asarray(item, dtype)).dtype.kind in "iuf":
         return Array.of(trace.tape.full((), number.item(), number.dtype))
     if type(item) is Symbol and type(item.value) is float and dtype in (None, _FLOAT):
