@@ -57,6 +57,10 @@ done:
 
 # The symbols are the bytes of sizes and of slots, and then those themselves.
 _DESCRIBE = """
+define zeroext i1 @suits(ptr %symbols) {
+    ret i1 true
+}
+
 define void @describe(ptr %symbols, ptr %sizes, ptr %slots) {
     %size_bytes = load i64, ptr %symbols
     %second = getelementptr i64, ptr %symbols, i64 1
@@ -77,7 +81,7 @@ _SIGNATURE = ctypes.CFUNCTYPE(
 @functools.cache
 def library():
     text = "".join(_LOOP.format(name=name, body=body) for name, body in _BODIES.items())
-    return load(compile_object(text + _DESCRIBE, host_target()), [*_BODIES, "describe"])
+    return load(compile_object(text + _DESCRIBE, host_target()), [*_BODIES, "suits", "describe"])
 
 
 @dataclasses.dataclass(eq=False)
@@ -94,7 +98,7 @@ class OneLaunch(ArrayLibrary):
         sizes = [self.workspace_bytes, *(int(x) for _, *sizes in self.phases for x in sizes)]
         numbers = [8 * len(sizes), 8 * len(self.scalars), *sizes, *self.scalars]
         symbols, views = tuple(map(program.fusion.size, numbers)), [x.view for x in measures]
-        launch = ir.Launch(None, "kernel", symbols, (), views, None, is_fixed=True)
+        launch = ir.Launch(self, "kernel", symbols, (), views, None)
         return dataclasses.replace(program, steps=[*measures, launch, ending])
 
     def loader(self):
@@ -102,7 +106,9 @@ class OneLaunch(ArrayLibrary):
 
     def load(self, kernel):
         addresses, describe = [x[0] for x in self.phases], library().address("describe")
-        return Variant(0, describe, addresses, len(self.scalars), None, self.owner)
+        return Variant(
+            library().address("suits"), describe, addresses, len(self.scalars), None, self.owner
+        )
 
 
 def prepare_launch(phases, arrays=0, scalars=(), workspace_bytes=0, owner=None):
