@@ -89,9 +89,8 @@ class Profile:
             with compiling():
                 steps = outline([(program, dict(symbols))])
             for step in (step for step in steps if calls[step.key]):
-                runs.append(
-                    _Run(activity, step, _row(step, calls[step.key], nanoseconds[step.key]))
-                )
+                row = _row(step, calls[step.key], nanoseconds[step.key])
+                runs.append(_Run(activity, step, row))
         return runs
 
     def _shares(self, runs: list[_Run]) -> Shares:

@@ -161,18 +161,3 @@ class ScalarOp(Expr):
         if self.symbol.isalpha():
             return super()._words()
         return ["(", self.left, f" {self.symbol} ", self.right, ")"]
-
-
-def translate(scalar: Scalar, known: dict[Scalar, Scalar], fusion: Fusion) -> Scalar:
-    """The same arithmetic in `fusion`, on what some symbols stand for. `known` remembers parts."""
-    pending = [scalar]
-    while pending:
-        if (each := pending.pop()) in known:
-            continue
-        if not isinstance(op := each.definition, ScalarOp):
-            known[each] = each if each.value is None else fusion.constant(each.value, each.dtype)
-        elif op.left in known and op.right in known:
-            known[each] = known[op.left].combine(op.symbol, known[op.right])
-        else:
-            pending += [each, op.left, op.right]
-    return known[scalar]

@@ -333,10 +333,23 @@ def _loops(code: list[_Instruction]) -> Iterator[tuple[int, int, int]]:
         if each.target is not None and each.target <= at and "NO_INTERRUPT" not in each.name
     }
     whiles = [head for head in ends if code[head].name != "FOR_ITER"]
-    tests = {y: x for x in whiles for y in whiles if x < y <= ends[x] < ends[y]}
+    pairs = ((x, y) for x in whiles for y in whiles if x < y <= ends[x] < ends[y])
+    tests = {y: x for x, y in pairs if _is_test(code, x, y, ends[y])}
     for head, end in ends.items():
-        if head not in tests.values():
+        if sys.version_info >= (3, 14) and head in whiles:
+            bodies = (at for at in range(head + 1, end + 1) if _is_test(code, head, at, end))
+            yield head, next(bodies, head), end
+        elif head not in tests.values():
             yield tests.get(head, head), head, end
+
+
+def _is_test(code: list[_Instruction], start: int, body: int, end: int) -> bool:
+    """Whether what lies before `body` can only leave the loop, or go on there."""
+    last = code[body - 1 - (code[body - 1].name == "NOT_TAKEN")]
+    if not last.name.startswith("POP_JUMP") or code[body].name == "NOT_TAKEN":
+        return False
+    targets = [x.target for x in code[start:body] if x.target is not None]
+    return not any(at == start or body < at <= end for at in targets)
 
 
 def _lines_of(code: list[_Instruction]) -> range:
