@@ -23,17 +23,20 @@ if sys.platform != "win32":
     )
 
 
-def compile_object(text: str, target: Target) -> bytes:
-    """Compile a module of LLVM IR to an object file, or to PTX."""
+def compile_object(text: str, target: Target, optimizes: bool = False) -> bytes:
+    """Compile a module of LLVM IR to an object file, or to PTX.
+
+    A kernel is vectorized as it is written. Scalar code `optimizes`, with LLVM's full pipeline.
+    """
     if isinstance(target, CudaTarget):
         return assembly(text, target).encode()
-    with _prepared_module(text, target) as module:
+    with _prepared_module(text, target, optimizes) as module:
         return bytes(_target_machine(target).emit_object(module))
 
 
-def assembly(text: str, target: Target) -> str:
+def assembly(text: str, target: Target, optimizes: bool = False) -> str:
     """The code that `compile_object` makes, in readable form."""
-    with _prepared_module(text, target) as module:
+    with _prepared_module(text, target, optimizes) as module:
         return str(_target_machine(target).emit_assembly(module))
 
 
@@ -53,26 +56,30 @@ def _target_machine(target: Target) -> llvm.TargetMachine:
 
 
 @contextlib.contextmanager
-def _prepared_module(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
+def _prepared_module(text: str, target: Target, optimizes: bool) -> Iterator[llvm.ModuleRef]:
     machine = _target_machine(target)
     # A context keeps every type and constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
-        _run_passes(module, machine)
+        _run_passes(module, machine, optimizes)
         yield module
 
 
-def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    """Turn small buffers into registers and fold constants. `scopes` has done the rest."""
+def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, optimizes: bool) -> None:
     # A pass manager remembers the module that it ran on, and cannot be used for another.
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    passes.add_sccp_pass()
-    passes.add_simplify_cfg_pass()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = True
+    builder = llvm.create_pass_builder(machine, options)
+    if optimizes:
+        passes = builder.getModulePassManager()
+    else:  # Turn small buffers into registers and fold constants. `scopes` has done the rest.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_sccp_pass()
+        passes.add_simplify_cfg_pass()
     passes.run(module, builder)
     # Its `close` frees nothing, because another base class hides this method.
     llvm.NewPassManager._dispose(passes)

@@ -57,9 +57,9 @@ def clear_cache() -> None:
             _delete(entry)
 
 
-def object_code(text: str, target: Target) -> tuple[bytes, bool]:
+def object_code(text: str, target: Target, optimizes: bool = False) -> tuple[bytes, bool]:
     """What `compile_object` makes of a module, and whether it came from the disk."""
-    key = hashlib.sha256(f"{_compiler()}\n{target}\n{text}".encode()).digest()
+    key = hashlib.sha256(f"{_compiler()}\n{target}\n{optimizes}\n{text}".encode()).digest()
     name = f"{key.hex()}.fwk"
     with interrupts.suppress(OSError):
         entry = cache_folder() / name
@@ -70,7 +70,7 @@ def object_code(text: str, target: Target) -> tuple[bytes, bool]:
                 with interrupts.suppress(OSError):
                     os.utime(entry)
                 return code, True
-    code = machine.compile_object(text, target)
+    code = machine.compile_object(text, target, optimizes)
     with interrupts.suppress(OSError):
         _store(cache_folder() / name, hashlib.sha256(key + code).digest() + code)
     return code, False

@@ -111,6 +111,10 @@ class LongLoop(Abandon):
         super().__init__(cause)
 
 
+class Thrashing(Abandon):
+    """It could be traced, but would be again and again."""
+
+
 class Retrace(Abandon):
     """The function makes too many symbols. It is traced again, and fewer numbers get proxies."""
 

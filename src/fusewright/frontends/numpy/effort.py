@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusewright import budget
-from fusewright.frontends.numpy.abandon import Abandon, PastLimit
+from fusewright.frontends.numpy.abandon import PastLimit, Thrashing
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.cuts import put
 from fusewright.frontends.numpy.record.journal import Kind
@@ -98,5 +98,5 @@ def too_changeable() -> PastLimit:
     return PastLimit("makes arrays whose lengths depend on data, and change too often to follow")
 
 
-def thrashing(difference: str) -> Abandon:
-    return Abandon(f"is traced again too often for that to pay ({difference})")
+def thrashing(difference: str) -> Thrashing:
+    return Thrashing(f"is traced again too often for that to pay ({difference})")

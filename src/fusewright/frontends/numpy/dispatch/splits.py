@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusewright.errors import FallbackWarning
-from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.abandon import Abandon, LongLoop
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.recursion import Fallback
 from fusewright.frontends.numpy.dispatch.waiting import waiting_for
@@ -66,14 +66,12 @@ class Splits:
 
     def split(self, signal: Abandon, operands: list[Any], expectation: Expectation) -> Verdict:
         """The verdict on calls that are abandoned as the one with these `operands` was."""
-        if self._strict:
-            raise signal.error_type(message(signal, self._function))
         if self._programs.schedule:
             return self._warn(signal, _HAS_SCHEDULE)
         # Arrays of another kind break at every op, which must not cost the usual kind.
         key = frozenset(map(_kind_of_array, operands)) - {None}
-        new = Splitter(self._function, self._programs.inherits)
-        new.waiting = waiting_for(self._function)
+        new = Splitter(self._function, self._programs.inherits, self._strict)
+        new.waiting = None if self._strict else waiting_for(self._function)
         if not (splitter := self._splitters.setdefault(key, new)).start(signal):
             return self._warn(signal, _NO_SOURCE)
         self._on_trial[splitter], self._last = _Trial(signal, expectation), splitter
@@ -97,10 +95,15 @@ class Splits:
             if splitter.has_untried_regions() and trial.runs < _MAX_TRIAL_RUNS:
                 self._on_trial[splitter] = trial._replace(runs=trial.runs + 1)
             else:
-                self._warn(trial.signal, trial.expectation.remedy)
+                is_long = type(trial.signal) is LongLoop
+                cause = splitter.refusal if is_long and splitter.refusal else trial.signal
+                if not self._strict:
+                    self._warn(cause, trial.expectation.remedy)
         return result
 
     def _warn(self, signal: Abandon, remedy: str) -> Verdict:
+        if self._strict:
+            raise signal.error_type(message(signal, self._function))
         if (text := message(signal, self._function)) not in self._warned:
             warning = f"{text}. It runs uncompiled. {remedy}"
             warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)

@@ -39,10 +39,11 @@ class Waiting:
             return False
         limit_sizes(trace, int(LARGE // max(work.largest, 1)))
         trace.numbers.assumptions.guard()
-        still_waits = guards.call(functools.partial(self._run, work.time))
+        still_waits = guards.call(functools.partial(self.tolerates, work.time))
         guards.require(still_waits, "args", "is now frequent")
         return True
 
-    def _run(self, time: float) -> bool:
+    def tolerates(self, time: float) -> bool:
+        """Whether it still waits after a run of so many microseconds."""
         self._spent += time
         return self._spent < WAIT

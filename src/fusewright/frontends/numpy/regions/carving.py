@@ -28,6 +28,7 @@ class Carver:
     hoister: Hoister
     add_region: Callable[[list[ast.stmt], Live], int]
     add_call: Callable[[ast.Call], int]  # Of one at a break.
+    add_loop: Callable[[ast.stmt, Live], int]
 
     def carve(
         self, statements: list[ast.stmt], live: Live, is_crowded: bool = False
@@ -61,6 +62,10 @@ class Carver:
             at += 1
 
     def _real(self, statement: ast.stmt, live: Live) -> list[ast.stmt]:
+        if written := Tag.WRITTEN_LOOP.of(statement):
+            Tag.WRITTEN_LOOP.remove(statement)
+            if not path_to_untraceable(written):
+                Tag.LOOP.put(statement, self.add_loop(written, live))
         for block, inside in zip(
             blocks_of(statement), live_in_blocks(statement, live), strict=True
         ):

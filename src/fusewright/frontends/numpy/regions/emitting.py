@@ -27,14 +27,14 @@ from fusewright.frontends.numpy.regions.scopes import (
     surely_bound,
     walk,
 )
-from fusewright.frontends.numpy.regions.tags import CALL_SITE, REGION, TEMPORARY, Tag, is_ours
+from fusewright.frontends.numpy.regions.tags import CALL_SITE, LOOP, REGION, TEMPORARY, Tag, is_ours
 
 # `$` is the verdict of the region, `$r1` its routine or None, and `$_x` the cell of `x`.
 _ATTEMPT = """
-if $r{number} is None or ($ := $r{number}({cells})) is $plain:
+if {switch} is None or ($ := {switch}({cells})) is $plain:
     pass
 elif $ is not None:
-    if $.__class__ is $function:
+    while $.__class__ is $function:
         try:
             $ = $()
         except:
@@ -56,13 +56,16 @@ FAILURES = SyntaxError, RecursionError
 _DOLLAR = "\N{LATIN LETTER ALVEOLAR CLICK}"  # What stands for it in text that Python must parse.
 
 
-class RegionLike(Protocol):
-    """A region, as far as its caller knows it."""
+class Tried(Protocol):
+    """A region or the site of a loop, as far as its caller knows it."""
 
-    statements: list[ast.stmt]
-    parts: list[ast.stmt] | None  # Once it has been split.
     variables: tuple[str, ...]
     is_idle: bool  # Whether it is no longer tried.
+
+
+class RegionLike(Tried, Protocol):
+    statements: list[ast.stmt]
+    parts: list[ast.stmt] | None  # Once it has been split.
 
 
 def prepare(node: source.Function, scope: Scope) -> None:
@@ -73,7 +76,7 @@ def prepare(node: source.Function, scope: Scope) -> None:
     for each in (x for statement in node.body for x in _in_frame(statement)):
         match each:
             case ast.Call(ast.Name("super"), [], []) if first and "__class__" in scope.free:
-                each.args = _parse(f"__class__, {first.arg}", each)[0].value.elts
+                each.args = parse(f"__class__, {first.arg}", each)[0].value.elts
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in _BLAMERS.split():
                 _tag_stack_level(each, name)
     _drop_annotations(node.body)
@@ -85,6 +88,7 @@ class Emitter:
     node: source.Function
     scope: Scope
     regions: Sequence[RegionLike]
+    loops: Sequence[Tried]
     is_entering: Callable[[int], bool]  # Whether a call site is to look at its callee.
     instrumented: Callable[[list[ast.stmt]], list[ast.stmt]]
 
@@ -97,9 +101,9 @@ class Emitter:
         function.decorator_list, function.returns, function.type_params = [], None, []
         return self._compile(function, self._body(statements, False), self.scope.free)
 
-    def continuation(self, region: RegionLike) -> CodeType:
-        body = _with_exit_codes(self._body(region.parts or [], True))
-        return self._compile(_closure(), body, (*region.variables, "$unbound"))
+    def continuation(self, statements: list[ast.stmt], variables: Iterable[str]) -> CodeType:
+        body = _with_exit_codes(self._body(statements, True))
+        return self._compile(_closure(), body, (*variables, "$unbound"))
 
     def fragment(self, region: RegionLike) -> CodeType:
         body = _with_exit_codes(source.copied(region.statements))
@@ -119,12 +123,23 @@ class Emitter:
             return body
         names = sorted(cells, key=self.scope.mangled)
         targets, variables = ("".join(f"{x}{name}, " for name in names) for x in ("$_", ""))
-        return [*_parse(f"{targets} = (lambda: ({variables})).__closure__", first), *body]
+        return [*parse(f"{targets} = (lambda: ({variables})).__closure__", first), *body]
 
     def _expanded(self, statements: list[ast.stmt], cells: set[str]) -> list[ast.stmt]:
         found: list[ast.stmt] = []
         for statement in statements:
-            if type(statement) is not Marker:
+            if Tag.LOOP.is_on(statement):
+                number, body = (
+                    Tag.LOOP.of(statement),
+                    self._expanded(blocks_of(statement)[0], cells),
+                )
+                if not (site := self.loops[number]).is_idle:
+                    cells.update(site.variables)
+                    body = [
+                        Tag.LOOP.put(self._attempt(f"$l{number}", site, body, statement), number)
+                    ]
+                found += body
+            elif type(statement) is not Marker:
                 loop: Any = statement
                 if Tag.WRITTEN_BODY.is_on(loop) and all(map(self._is_idle, loop.body)):
                     loop.body = Tag.WRITTEN_BODY.of(loop)
@@ -137,19 +152,24 @@ class Emitter:
                 found += self._expanded(source.copied(region.parts), cells)
             else:
                 cells.update(region.variables)
-                found.append(self._attempt(statement.number, region))
+                body, number = source.copied(region.statements), statement.number
+                found.append(
+                    Tag.REGION.put(self._attempt(f"$r{number}", region, body, body[0]), number)
+                )
         return found
 
-    def _attempt(self, number: int, region: RegionLike) -> ast.stmt:
-        cells = ", ".join(f"$_{name}" for name in region.variables)
-        exits = exits_of(region.statements)
-        text = _ATTEMPT.format(number=number, cells=cells)
+    def _attempt(
+        self, switch: str, tried: Tried, body: list[ast.stmt], model: ast.stmt
+    ) -> ast.stmt:
+        cells = ", ".join(f"$_{name}" for name in tried.variables)
+        exits = exits_of(body)
+        text = _ATTEMPT.format(switch=switch, cells=cells)
         text += "".join(line for kind, line in _EXITS.items() if kind in exits)
         if self.code.co_flags & inspect.CO_ASYNC_GENERATOR:
             text = text.replace("return $[0]", "return")
-        attempt: Any = _parse(text, region.statements[0])[0]
-        attempt.body = source.copied(region.statements)
-        return Tag.REGION.put(attempt, number)  # type: ignore[no-any-return]
+        attempt: Any = parse(text, model)[0]
+        attempt.body = body
+        return attempt  # type: ignore[no-any-return]
 
     def _is_idle(self, statement: ast.stmt) -> bool:
         return not any(
@@ -158,6 +178,8 @@ class Emitter:
         )
 
     def _enters(self, node: ast.AST) -> bool:
+        if Tag.LOOP.is_on(node):
+            return not self.loops[Tag.LOOP.of(node)].is_idle
         return Tag.CALL_SITE.is_on(node) and self.is_entering(Tag.CALL_SITE.of(node))
 
     def _adapt(self, call: ast.Call) -> None:
@@ -167,7 +189,7 @@ class Emitter:
             and not call.args
         ):
             order = (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
-            wrapper = _parse(f"$visible({order!r})", call)[0].value
+            wrapper = parse(f"$visible({order!r})", call)[0].value
             call.args, call.keywords = [copy.copy(call), *wrapper.args], []
             call.func = wrapper.func
         elif self._enters(call):
@@ -188,13 +210,13 @@ class Emitter:
         free = sorted({*free, *filter(_is_supplied, names)})
         declarations = [f"nonlocal {', '.join(free)}"] * bool(free)
         declarations += [f"global {', '.join(scope.globals)}"] * bool(scope.globals)
-        function.name, function.body = "$", [*_parse("\n".join(declarations), _NO_LINE), *body]
+        function.name, function.body = "$", [*parse("\n".join(declarations), _NO_LINE), *body]
         function.lineno, function.end_lineno = code.co_firstlineno, self.node.end_lineno
         function.col_offset, function.end_col_offset = 0, self.node.end_col_offset
-        (outer,) = _parse(f"def $$({', '.join(map(scope.mangled, free))}): 0", function)
+        (outer,) = parse(f"def $$({', '.join(map(scope.mangled, free))}): 0", function)
         outer.body = [function]
         if scope.class_name:  # Mangling drops the underscores, which keep it from hiding a global.
-            outer.body = _parse(f"class {'_' * 16}{scope.class_name}: 0", function)
+            outer.body = parse(f"class {'_' * 16}{scope.class_name}: 0", function)
             outer.body[0].body = [function]
         codes = source.codes_in(source.compiled([outer], code))
         return _renamed(next(x for x in codes if x.co_name == "$"), code)
@@ -206,7 +228,7 @@ class _Release(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> Any:
         if not Tag.LAST_USE.is_on(node):
             return node
-        return _parse(f"({node.id}, {node.id} := None)[0]", node)[0].value
+        return parse(f"({node.id}, {node.id} := None)[0]", node)[0].value
 
 
 class _CheckBound(ast.NodeTransformer):
@@ -233,7 +255,7 @@ class _CheckBound(ast.NodeTransformer):
     def _checked(self, name: ast.Name) -> Any:
         self._cells.add(name.id)
         failure = f"$unbound({self._scope.mangled(name.id)!r})"
-        return _parse(f"{failure} if $_{name.id} == $empty else {name.id}", name)[0].value
+        return parse(f"{failure} if $_{name.id} == $empty else {name.id}", name)[0].value
 
 
 def exits_of(statements: Iterable[ast.stmt], is_in_loop: bool = False) -> set[type]:
@@ -260,20 +282,20 @@ def _releasing(block: list[ast.stmt]) -> list[ast.stmt]:
     if not numbers:
         return block
     targets = "".join(f"${number} = " for number in sorted(numbers, reverse=True))
-    (guarded,) = _parse(f"try: pass\nexcept: {targets}None; raise", _NO_LINE)
+    (guarded,) = parse(f"try: pass\nexcept: {targets}None; raise", _NO_LINE)
     guarded.body = list(block)
     return [guarded]
 
 
 def _with_exit_codes(statements: list[Any], is_in_loop: bool = False) -> list[ast.stmt]:
     for at, statement in enumerate(statements):
-        if type(statement) is ast.Return:
-            (statements[at],) = _parse("return (None,)", statement)
+        if type(statement) is ast.Return and not Tag.TAIL.is_on(statement):
+            (statements[at],) = parse("return (None,)", statement)
             if statement.value:
                 statements[at].value.elts = [statement.value]
-        elif type(statement) in _EXITS and not is_in_loop:
+        elif isinstance(statement, ast.Break | ast.Continue) and not is_in_loop:
             code = BREAK if type(statement) is ast.Break else CONTINUE
-            (statements[at],) = _parse(f"return {code}", statement)
+            (statements[at],) = parse(f"return {code}", statement)
         for position, block in enumerate(blocks_of(statement)):
             _with_exit_codes(block, is_in_loop or (_is_loop(statement) and not position))
     return statements
@@ -291,7 +313,7 @@ def _tag_stack_level(call: ast.Call, name: str) -> None:
 
 def _is_supplied(name: str) -> bool:
     """Whether `SplitFunction.cell` has it."""
-    return name in (*HELPERS, "$watch") or any(x.fullmatch(name) for x in (REGION, CALL_SITE))
+    return name in (*HELPERS, "$watch") or any(x.fullmatch(name) for x in (REGION, LOOP, CALL_SITE))
 
 
 def _is_loop(statement: ast.stmt) -> bool:
@@ -316,7 +338,7 @@ def _drop_annotations(statements: list[ast.stmt]) -> None:
             case ast.AnnAssign(target, _, ast.expr() as value):
                 statements[at] = ast.copy_location(ast.Assign([target], value), statement)
             case ast.AnnAssign(ast.Name(name)):
-                (statements[at],) = _parse(f"if 0: {name} = 0", statement)
+                (statements[at],) = parse(f"if 0: {name} = 0", statement)
             case ast.Global() | ast.Nonlocal():
                 statements[at] = ast.copy_location(ast.Pass(), statement)
         for block in blocks_of(statement):
@@ -328,12 +350,12 @@ def _closure() -> Any:
 
 
 def _through(name: str, *operands: ast.expr) -> ast.expr:
-    call = _parse(f"{name}()", operands[0])[0].value
+    call = parse(f"{name}()", operands[0])[0].value
     call.args = list(operands)
     return call  # type: ignore[no-any-return]
 
 
-def _parse(text: str, model: Any) -> list[Any]:
+def parse(text: str, model: Any) -> list[Any]:
     """Statements that stand where `model` starts."""
     tree = ast.parse(text.replace("$", _DOLLAR))
     for node in ast.walk(tree):

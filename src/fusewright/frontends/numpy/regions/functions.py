@@ -12,6 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.abandon import Abandon, Place
 from fusewright.frontends.numpy.dispatch import recursion
+from fusewright.frontends.numpy.loops.resuming import Unit
+from fusewright.frontends.numpy.loops.script import Script, emitter_for
+from fusewright.frontends.numpy.loops.site import Site
+from fusewright.frontends.numpy.loops.writer import Facts
 from fusewright.frontends.numpy.regions import (
     calls,
     emitting,
@@ -26,7 +30,7 @@ from fusewright.frontends.numpy.regions.frames import HELPERS
 from fusewright.frontends.numpy.regions.hoisting import Hoister
 from fusewright.frontends.numpy.regions.liveness import Live
 from fusewright.frontends.numpy.regions.region import Region
-from fusewright.frontends.numpy.regions.tags import CALL_SITE, REGION
+from fusewright.frontends.numpy.regions.tags import CALL_SITE, LOOP, REGION
 from fusewright.runtime import stats, stopwatch
 
 if TYPE_CHECKING:
@@ -58,10 +62,12 @@ class SplitFunction:
         inspected = introspection.names_looked_up(function, node)
         self.scope = scope = scopes.scope_of(node, definition.class_name, self.code, inspected)
         self.regions: list[Region] = []
+        self.loops: list[Site] = []
         self.breaks: list[Break] = []
         self._sites: list[calls.CallSite] = []
         self.hoister = Hoister(scope)
         self._bindings = _bindings(node.body) + Counter(scopes.parameters_of(node))
+        self._constants = _constants(node.body, self._bindings)
         self._version: tuple[CodeType, tuple[Any, ...]] | None = None
         self._other_version = self._version  # With `ticks`, or while it is watched without them.
         self._is_watched = ticks.enrol(self)
@@ -73,6 +79,7 @@ class SplitFunction:
             node,
             scope,
             self.regions,
+            self.loops,
             lambda at: not self._sites[at].is_idle,
             lambda body: ticks.with_ticks(body) if self._is_watched else body,
         )
@@ -155,6 +162,7 @@ class SplitFunction:
                 self.splitter.cut_count += 1
                 if self.splitter.cut_count > _MAX_CUTS:
                     return False
+            self.splitter.admit(signal, self.code)
             self.splitter.break_count += 1
             self.splitter.note_callees(signal)
             path = path or (signal.place and locating.path_to(statements, signal.place))
@@ -166,7 +174,10 @@ class SplitFunction:
             self.hoister.number_labels |= signal.numbers
             self.hoister.isolate(statements, path)
             carver = self._carver(region, region.children)
+            known = len(self.loops)
             region.parts = carver.carve(statements, region.live, region.depth >= _CROWDED)
+            for site in self.loops[known:]:
+                site.on_refusal = self.splitter.on_refusal(signal)
             region.note_change(is_urgent=True)
         return True
 
@@ -185,6 +196,8 @@ class SplitFunction:
             return HELPERS[name]
         if name == "$watch":
             return CellType(functools.partial(ticks.Visit, self))
+        if found := LOOP.fullmatch(name):
+            return self.loops[int(found[1])].switch
         if found := REGION.fullmatch(name):
             return self.regions[int(found[1])].switch
         return self._sites[int(CALL_SITE.sub(r"\1", name))].cell
@@ -213,7 +226,37 @@ class SplitFunction:
             children.append(site)
             return len(self._sites) - 1
 
-        return Carver(self.hoister, add_region, add_call)
+        def add_loop(loop: ast.stmt, live: Live) -> int:
+            variables = self.variables_of([loop])
+            script = Script(
+                [_as_compound(loop)], live, emitter_for(self.code, self.emitter.node, self.scope)
+            )
+            unit = Unit(script, script.statements[0], self.globals, self._constants)
+            self.loops.append(site := Site(unit, self.splitter, Facts(), variables))
+            site.on_idle = (parent or self).note_change
+            children.append(site)
+            return len(self.loops) - 1
+
+        return Carver(self.hoister, add_region, add_call, add_loop)
+
+
+def _as_compound(statement: ast.stmt) -> ast.stmt:
+    """A simple statement may become several."""
+    if scopes.blocks_of(statement):
+        return statement
+    wrapper: Any = emitting.parse("if True: pass", statement)[0]
+    wrapper.body = [statement]
+    return wrapper  # type: ignore[no-any-return]
+
+
+def _constants(statements: list[ast.stmt], bindings: Counter[str]) -> frozenset[str]:
+    """The variables that are assigned once, and then arithmetic on literals."""
+    literal = (
+        ast.Constant | ast.BinOp | ast.UnaryOp | ast.Tuple | ast.operator | ast.unaryop | ast.Load
+    )
+    assignments = (x for x in statements if type(x) is ast.Assign)
+    fixed = (x for x in assignments if all(isinstance(y, literal) for y in ast.walk(x.value)))
+    return frozenset(name for name in scopes.assigned_in(fixed) if bindings[name] == 1)
 
 
 def _bindings(statements: Iterable[ast.stmt]) -> Counter[str]:

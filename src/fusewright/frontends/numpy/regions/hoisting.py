@@ -65,7 +65,9 @@ class Hoister:
     def isolate(self, statements: list[ast.stmt], path: Path) -> None:
         """Replace the first node of `path`, which is one of `statements`."""
         at = statements.index(path[0])
-        statements[at : at + 1] = self._statement(path)
+        written = copied(path[0]) if _is_a_loop(path) else None
+        rewritten = self._statement(path)
+        statements[at : at + 1] = [_offered(rewritten, written)] if written else rewritten
 
     def _statement(self, path: Path) -> list[ast.stmt]:
         statement = path[0]
@@ -292,7 +294,7 @@ class _Rewrite:
                 body = [*inner.before, _real(branch)]
             body = [_real(_like(ast.For(generator.target, generator.iter, body, []), node))]
         empty = ast.List([], ast.Load()) if is_list else ast.Dict([], [])
-        self.before += _real(_assign(name, _like(empty, node))), *body
+        self.before += _real(_assign(name, _like(empty, node))), _offered(body, copied(body[0]))
         self._held += *items, *renamed.values()
 
     def _hoist_operands(self, slots: list[_Slot]) -> None:
@@ -346,6 +348,23 @@ class _Rewrite:
         none = _like(ast.Constant(None), self._statement)
         release = _like(ast.Assign(targets, none), self._statement)
         return [Tag.RELEASE.put(release)]
+
+
+def _is_a_loop(path: Path) -> bool:
+    """Whether its statement is one, or the break is in a comprehension or in what takes one."""
+    statement, inner = path[0], ast.ListComp | ast.GeneratorExp
+    if Tag.REAL.is_on(statement) or blocks_of(statement):
+        return isinstance(statement, ast.For | ast.While) and not Tag.REAL.is_on(statement)
+    return any(
+        isinstance(x, inner)
+        for x in (*path, *(path[-1].args if type(path[-1]) is ast.Call else ()))
+    )
+
+
+def _offered(statements: list[ast.stmt], written: ast.stmt) -> ast.stmt:
+    """They run only if the loop compiler declines the statement as it is `written`."""
+    wrapper = _like(ast.If(_like(ast.Constant(True), written), statements, []), written)
+    return _real(Tag.WRITTEN_LOOP.put(wrapper, written))
 
 
 def _operands(node: Any) -> list[_Slot]:

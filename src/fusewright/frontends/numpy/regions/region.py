@@ -84,7 +84,7 @@ class Region(Dispatcher):
                 return Verdict.UNCOMPILED
             with stopwatch.compiling(), LLVM_LOCK:
                 try:
-                    code = self.owner.emitter.continuation(self)
+                    code = self.owner.emitter.continuation(self.parts or [], self.variables)
                 except FAILURES:
                     self.switch.cell_contents = None
                     return Verdict.UNCOMPILED
@@ -123,7 +123,7 @@ class Region(Dispatcher):
             args,
             kwargs,
             unrolls=self.owner.splitter.unrolls,
-            strict=False,
+            strict=self.owner.splitter.strict,
             changed=changed,
             watches=is_suspect,
             answers=self._answers,

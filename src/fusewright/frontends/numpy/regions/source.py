@@ -17,9 +17,12 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.regions.scopes import SCOPES, walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+_LOOPS = ast.For, ast.While, ast.ListComp, ast.GeneratorExp
 
 FUTURE_FLAGS: int = (
     functools.reduce(
@@ -44,6 +47,19 @@ def definition_of(function: FunctionType) -> Definition | None:
         if (module := _parsed(text)) and (found := _find(module, code)):
             return found
     return None
+
+
+def is_in_loop(signal: Abandon, code: CodeType) -> bool:
+    """Whether it has come from a loop or a comprehension, in `code` or in what that has called."""
+    places = {(code.co_filename, code.co_firstlineno): signal.place} | signal.callees
+    for (filename, first), place in places.items():
+        module = _parsed("".join(linecache.getlines(filename)))
+        for node in ast.walk(module) if module and place else ():
+            if isinstance(node, _LOOPS) and first <= node.lineno <= place.start[0] <= (
+                node.end_lineno or 0
+            ):  # type: ignore[union-attr]
+                return True
+    return False
 
 
 class Origin(NamedTuple):

@@ -5,17 +5,21 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import Callable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from fusewright.codegen.machine import LLVM_LOCK
-from fusewright.frontends.numpy.abandon import Abandon, PastLimit, Place
+from fusewright.frontends.numpy.abandon import Abandon, LongLoop, PastLimit, Place, Thrashing
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
 from fusewright.frontends.numpy.dispatch.waiting import Waiting
 from fusewright.frontends.numpy.guards.entries import Verdict
+from fusewright.frontends.numpy.loops.compiler import Compiled
+from fusewright.frontends.numpy.loops.site import Site
+from fusewright.frontends.numpy.loops.statements import Gap
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a, is_installed
+from fusewright.frontends.numpy.recording import message
 from fusewright.frontends.numpy.regions import (
     callbacks,
     calls,
@@ -25,6 +29,7 @@ from fusewright.frontends.numpy.regions import (
 from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.runtime import stopwatch
+from fusewright.runtime.loops import load_loop
 
 MAX_FUNCTIONS = 200
 
@@ -34,8 +39,11 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 class Splitter:
     unrolls = False  # As `record` has it.
 
-    def __init__(self, root: Callable[..., Any], inherits: bool) -> None:
+    def __init__(self, root: Callable[..., Any], inherits: bool, strict: bool = False) -> None:
         self.inherits = inherits  # As `Programs` has it.
+        self.strict = strict
+        """If so, it is split only for the sake of its loops."""
+        self.refusal: Abandon | None = None  # Why the last loop that was declined was.
         self.functions: dict[tuple[int, int], SplitFunction | None] = {}
         self.break_count = self.cut_count = 0
         self.worth = Worth.NO_ARRAYS  # The most that any region has.
@@ -54,10 +62,44 @@ class Splitter:
         if not found or calls.package_of(found[0]) == "fusewright":
             return False
         self._home, code = found[0], found[0].__code__
+        self.admit(signal, code)
         self.note_callees(signal)
         if signal.place or not self.functions:
             self._hints[code.co_filename, code.co_firstlineno] = signal.place, _bare(signal)
         return self._split_function(self._home) is not None
+
+    def admit(self, signal: Abandon, code: CodeType) -> None:
+        """Raises if it is strict, and this is a break that no native loop can take in."""
+        if (
+            self.strict
+            and not isinstance(signal, LongLoop | Thrashing)
+            and not source.is_in_loop(signal, code)
+        ):
+            raise signal.error_type(message(signal, self._given))
+
+    def on_refusal(self, signal: Abandon) -> Callable[[Gap], None]:
+        """For a loop that has been split because of `signal`."""
+        error_type, text = signal.error_type, message(signal, self._given)
+        is_break = not isinstance(signal, LongLoop | Thrashing)
+
+        def note(gap: Gap) -> None:
+            if is_break and self.strict:
+                raise error_type(text)
+            self.refusal = Abandon(gap.cause)
+            self.refusal.filename, self.refusal.line = gap.filename, gap.statement.lineno
+
+        return note
+
+    def can_wait(self, microseconds: Callable[[], float]) -> bool:
+        """As `site.Policy`."""
+        waits = self.waiting is not None and self.waiting.tolerates(microseconds())
+        self.worth = max(self.worth, Worth.TOO_LITTLE if waits else Worth.NO_ARRAYS)
+        return waits
+
+    def load_loop(self, site: Site, compiled: Compiled) -> Callable[..., Any] | None:
+        """As `site.Policy`."""
+        self.worth = Worth.PAYS
+        return load_loop(compiled.code)
 
     def new_programs(self) -> Programs:
         return Programs(inherits=self.inherits)
@@ -151,6 +193,13 @@ def _from_source(splitter: Splitter, function: FunctionType) -> SplitFunction | 
 
 def _bare(signal: Abandon) -> Abandon:
     """The same cause, with no traceback to keep arrays alive."""
-    bare = (PastLimit if signal.is_about_size else Abandon)(signal.cause)
-    bare.callees = signal.callees
+    kind = (
+        type(signal)
+        if isinstance(signal, LongLoop | Thrashing)
+        else PastLimit
+        if signal.is_about_size
+        else Abandon
+    )
+    bare = kind(signal.cause)
+    bare.callees, bare.filename, bare.line = signal.callees, signal.filename, signal.line
     return bare

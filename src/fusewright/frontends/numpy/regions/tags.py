@@ -2,7 +2,8 @@
 
 $7        a temporary                    $r7       the routine of a region, or None
 $_x       the cell of the variable x     $e7       what a call site passes its callee through
-$         the verdict of a region        $plain    one of `frames.HELPERS`
+$         the verdict of a region        $l7       as `$r7`, for the site of a loop
+$plain    one of `frames.HELPERS`
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 TEMPORARY = re.compile(r"\$(\d+)")
 REGION = re.compile(r"\$r(\d+)")
+LOOP = re.compile(r"\$l(\d+)")
 CALL_SITE = re.compile(r"\$e(\d+)")
 
 
@@ -29,6 +31,9 @@ class Tag(Enum):
     WRITTEN_BODY = "of a loop, its body before any break in it was isolated"
     STACK_LEVEL = "of a call that blames a caller, the keyword or position that counts frames"
     CALL_SITE = "of a call at a break, its number"
+    WRITTEN_LOOP = "of the `if True` around a loop that has been split, that loop as it was"
+    LOOP = "of the same `if`, and of the statement that tries the loop, the number of its site"
+    TAIL = "a `return` that gives the verdict of a loop's site, and no result"
     REGION = "of the statement that tries a region, its number"
 
     def put(self, node: _Node, value: Any = True) -> _Node:

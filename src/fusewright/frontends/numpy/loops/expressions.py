@@ -1,0 +1,302 @@
+"""Interprets expressions, in Python's order of evaluation."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import types
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fusewright.frontends.numpy.loops import comprehensions, library, names
+from fusewright.frontends.numpy.loops.flow import Flow, Frame
+from fusewright.frontends.numpy.loops.objects import containers, hosted
+from fusewright.frontends.numpy.loops.scalars import functions as scalar_functions
+from fusewright.frontends.numpy.loops.scalars.numbers import number, value_of
+from fusewright.frontends.numpy.loops.script import Script, script_of
+from fusewright.frontends.numpy.loops.values import NONE, Compound, Known, Method, Object, Value
+from fusewright.frontends.numpy.loops.writer import Unsupported
+from fusewright.frontends.numpy.python.inspection import Transparent, class_attribute, is_a
+from fusewright.frontends.numpy.regions.calls import is_opaque
+from fusewright.loops import expressions as ex
+from fusewright.loops.expressions import Expr
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_MAX_FRAMES = 12
+
+
+class Evaluator(Flow):
+    @abstractmethod
+    def run_frame(self, frame: Frame) -> Value:
+        """Interpret all of its script, and give what that returns."""
+
+    def evaluate(self, node: ast.expr) -> Value:
+        outer = self.place
+        self.place = self.place_of(node)
+        try:
+            value = self._evaluate(node)
+        finally:
+            self.place = outer
+        is_free = type(node) in (ast.Name, ast.Attribute) and (
+            isinstance(value, Known | Method) or getattr(value, "pinned", None)
+        )
+        if not is_free and type(node) is not ast.Constant:
+            self.note_value(node, value)
+        self.refresh()
+        return value
+
+    def place_of(self, node: Any) -> Any:
+        nodes = (*(frame.call or frame.statement for frame in self.frames[:-1]), node)
+        return tuple((x.lineno, x.col_offset, x.end_lineno, x.end_col_offset) for x in nodes)
+
+    def _evaluate(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Constant(constant):
+                return value_of(constant)
+            case ast.Name(name):
+                return comprehensions.INTRINSICS.get(name) or names.read(self, name)
+            case ast.BinOp(left, op, right):
+                return library.operate(
+                    self, OPERATORS[type(op)], self.evaluate(left), self.evaluate(right)
+                )
+            case ast.UnaryOp(ast.Not(), operand):
+                return number(~self.test(operand), bool)
+            case ast.UnaryOp(op, operand):
+                return library.operate(self, OPERATORS[type(op)], self.evaluate(operand))
+            case ast.BoolOp(op, values):
+                return self._short_circuit(
+                    [lambda x=x: self.evaluate(x) for x in values], type(op) is ast.And
+                )  # type: ignore[misc]
+            case ast.Compare(left, ops, rights):
+                return self._compare(self.evaluate(left), ops, rights)
+            case ast.IfExp(test, body, otherwise):
+                return self._choose(
+                    self.test(test), lambda: self.evaluate(body), lambda: self.evaluate(otherwise)
+                )
+            case ast.Tuple(items) | ast.List(items):
+                return Compound(
+                    tuple(self._items(items)), list if type(node) is ast.List else tuple
+                )
+            case ast.Slice(lower, upper, step):
+                return Compound(
+                    tuple(self.evaluate(x) if x else NONE for x in (lower, upper, step)), slice
+                )
+            case ast.Subscript(container, index):
+                return names.item(self, self.evaluate(container), self.evaluate(index))
+            case ast.Attribute(owner, name):
+                return self._attribute(
+                    node, self.evaluate(owner), self.top.script.scope.mangled(name)
+                )
+            case ast.Call():
+                return self._call(node)
+            case ast.ListComp():
+                return self._comprehend(list, node, [])
+            case ast.NamedExpr(ast.Name(name), inner) if not self.is_atomic:
+                names.bind(self, name, self.evaluate(inner))
+                return self.top.variables[name]
+        raise Unsupported(f"has a {type(node).__name__} expression")
+
+    def test(self, node: ast.expr) -> Expr:
+        """Where only the truth of a value is needed, the operands of `and` may have any types."""
+        if not isinstance(node, ast.BoolOp):
+            return library.truth(self, self.evaluate(node))
+        operands = [lambda x=x: number(self.test(x), bool) for x in node.values]
+        value = self._short_circuit(operands, type(node.op) is ast.And)  # type: ignore[arg-type]
+        self.note_value(node, value)
+        self.refresh()
+        return library.truth(self, value)
+
+    def _choose(self, condition: Expr, *arms: Callable[[], Value]) -> Value:
+        escaping = [lambda arm=arm: containers.escaped(self, arm()) for arm in arms]
+        result = self.branch(
+            condition, escaping, self.top.needed | self.top.script.after(self.top.statement)
+        )
+        assert result
+        return result
+
+    def _short_circuit(self, operands: Sequence[Callable[[], Value]], is_and: bool) -> Value:
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        truth = library.truth(self, first)
+        is_truth = getattr(first, "kinds", None) == (bool,)
+        decided = value_of(not is_and) if is_truth else first
+        return self._choose(
+            truth if is_and else ~truth,
+            lambda: self._short_circuit(operands[1:], is_and),
+            lambda: decided,
+        )
+
+    def _compare(self, left: Value, ops: Sequence[ast.cmpop], rights: Sequence[ast.expr]) -> Value:
+        op, right = type(ops[0]), self.evaluate(rights[0])
+        if op in (ast.Is, ast.IsNot, ast.In, ast.NotIn):
+            holds = (
+                library.is_same(self, left, right)
+                if op in (ast.Is, ast.IsNot)
+                else library.contains(self, right, left)
+            )
+            result: Value = number(holds if op in (ast.Is, ast.In) else ~holds, bool)
+        else:
+            result = library.compare(self, OPERATORS[op], left, right)
+        if len(ops) == 1:
+            return result
+        return self._short_circuit(
+            [lambda: result, lambda: self._compare(right, ops[1:], rights[1:])], True
+        )
+
+    def _items(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        found: list[Value] = []
+        for node in nodes:
+            if not isinstance(node, ast.Starred):
+                found.append(self.evaluate(node))
+            elif isinstance(items := self.evaluate(node.value), Compound) and library.is_tuple(
+                items
+            ):
+                found += items.items
+            else:
+                raise Unsupported("unpacks something whose length is not known")
+        return found
+
+    def _attribute(self, node: ast.expr, owner: Value, name: str) -> Value:
+        declared = class_attribute(owner.kind, name) if isinstance(owner, Object) else None
+        if type(declared) is not property or type(declared.fget) is not types.FunctionType:
+            return names.attribute(self, owner, name)
+        raise Unsupported(f"reads the property {name}")
+
+    # Calls.
+
+    def _call(self, node: ast.Call) -> Value:
+        callee = self.evaluate(node.func)
+        function = callee.value if isinstance(callee, Known) else None
+        is_folding = (
+            any(function is x for x in comprehensions.FOLDS) and node.args and not node.keywords
+        )
+        if is_folding and type(first := node.args[0]) is ast.GeneratorExp:
+            return self._comprehend(function, first, node.args[1:])
+        args = self._items(node.args)
+        if not all(keyword.arg for keyword in node.keywords):
+            raise Unsupported("unpacks a dict of arguments")
+        kwargs = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        self.top.call = node
+        if is_folding and function is not list:
+            return self._fold(function, node, [library.present(self, x) for x in args])
+        return self._apply(callee, args, kwargs)
+
+    def _apply(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if isinstance(callee, Method):
+            return library.call_method(self, callee.receiver, callee.name, args, kwargs)
+        function = names.example_of(callee)
+        assert isinstance(callee, Known | Object)
+        if type(function) is comprehensions.Intrinsic:
+            return function.handler(self, *args)
+        if is_a(function, Transparent):
+            return self._apply(names.member(self, callee, "__wrapped__"), args, kwargs)
+        if isinstance(callee, Known):
+            return library.call(self, function, args, kwargs)
+        if callee.kind is types.FunctionType and not is_opaque(function):
+            return self._inline(callee, args, kwargs)
+        if callee.kind not in (types.MethodType, types.BuiltinFunctionType):
+            raise Unsupported(f"calls {getattr(function, '__name__', callee.kind.__name__)}")
+        inner, owner = names.bound_parts(self, callee)
+        if hosted.is_generator(function.__self__):
+            if isinstance(inner, Object):
+                self.entry.guard(ex.equal(inner.pointer, ex.address_of(function.__func__)))
+            return hosted.draw(self, callee, args, kwargs)
+        if callee.kind is types.MethodType:
+            return self._apply(inner, [owner, *args], kwargs)
+        if not isinstance(owner, Object) or owner.kind not in names.CONTAINERS:
+            raise Unsupported(f"calls {function.__name__}")
+        return library.call_method(self, owner, function.__name__, args, kwargs)
+
+    def _inline(self, callee: Object, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        function = names.example_of(callee)
+        script = script_of(function, self.unit.script.parts)
+        if len(self.frames) > _MAX_FRAMES or any(
+            x.script.emitter.code is function.__code__ for x in self.frames
+        ):
+            raise Unsupported(f"calls {function.__qualname__}, which is recursive")
+        for name in ("__code__", "__globals__"):
+            self.entry.identify(callee, name)
+        frame = Frame(script, function.__globals__, script.statements[0], function=callee)
+        frame.variables = self._parameters(callee, script, args, kwargs)
+        return self.run_frame(frame)
+
+    def _parameters(
+        self, callee: Object, script: Script, args: list[Value], kwargs: dict[str, Value]
+    ) -> dict[str, Value]:
+        given = script.emitter.node.args
+        positional, named = (
+            [x.arg for x in (*given.posonlyargs, *given.args)],
+            [x.arg for x in (*given.args, *given.kwonlyargs)],
+        )
+        found = dict(zip(positional, args, strict=False))
+        if given.vararg:
+            found[given.vararg.arg] = Compound(tuple(args[len(positional) :]))
+        if (len(args) > len(positional) and not given.vararg) or any(
+            x in found or x not in named for x in kwargs
+        ):
+            raise Unsupported("calls a function with arguments that it does not take")
+        found |= kwargs
+        for at, name in enumerate(positional, -len(positional)):
+            if name not in found:
+                defaults = names.member(self, callee, "__defaults__")
+                if not isinstance(defaults, Compound) or -at > len(defaults.items):
+                    raise Unsupported(f"calls a function without its argument {name}")
+                found[name] = defaults.items[at]
+        for name in (x.arg for x in given.kwonlyargs if x.arg not in found):
+            found[name] = names.item(
+                self, names.member(self, callee, "__kwdefaults__"), Known(name)
+            )
+        return found
+
+    def _fold(self, function: Any, node: ast.Call, args: list[Value]) -> Value:
+        """`sum`, `min`, `max`, `any` or `all`."""
+        if function in (min, max) and (len(args) > 1 or library.is_tuple(args[0])):
+            items = args if len(args) > 1 else [library.present(self, x) for x in args[0].items]  # type: ignore[attr-defined]
+            if items:
+                return scalar_functions.extreme(
+                    self, operator.lt if function is min else operator.gt, *items
+                )
+        return self._run_comprehension(function, node, args)
+
+    def _comprehend(
+        self, function: Any, node: ast.ListComp | ast.GeneratorExp, others: list[ast.expr]
+    ) -> Value:
+        args = [self.evaluate(node.generators[0].iter), *self._items(others)]
+        self.top.call = node
+        return self._run_comprehension(function, node, args)
+
+    def _run_comprehension(self, function: Any, node: Any, args: list[Value]) -> Value:
+        if len(args) > 1 + (function is sum):
+            raise Unsupported(
+                f"calls {function.__name__} with arguments that a loop has no code for"
+            )
+        self.settle()
+        script = comprehensions.script_for(function, node, self.top.script)
+        frame = Frame(script, self.top.globals, script.statements[0], is_comprehension=True)
+        frame.variables = {"$source": args[0], "$start": args[1] if len(args) > 1 else value_of(0)}
+        return self.run_frame(frame)

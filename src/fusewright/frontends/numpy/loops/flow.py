@@ -1,0 +1,435 @@
+"""The variables of a loop and of the calls in it, where paths meet, and the checkpoints.
+
+A checkpoint is the state from which Python could go on. All that follows it is pure, until the next
+effect, so every check in between shares its exit.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from types import CellType
+from typing import Any
+
+from fusewright.frontends.numpy.loops import forms
+from fusewright.frontends.numpy.loops.entry import Entry
+from fusewright.frontends.numpy.loops.objects.boxing import box
+from fusewright.frontends.numpy.loops.resuming import Phase, Stop, Unit
+from fusewright.frontends.numpy.loops.script import Script
+from fusewright.frontends.numpy.loops.values import UNCHANGED, Known, Object, Value, View
+from fusewright.frontends.numpy.loops.writer import (
+    Assumptions,
+    Facts,
+    Unreachable,
+    Unsupported,
+    Writer,
+)
+from fusewright.frontends.numpy.regions.liveness import Live, Names, live_before
+from fusewright.loops import expressions as ex
+from fusewright.loops import statements as st
+from fusewright.loops.expressions import INT, ZERO, Expr
+from fusewright.runtime.loops import FIRST_FUEL, KEPT, LATER_FUEL
+from fusewright.targets import CpuTarget
+
+
+@dataclass(slots=True)
+class Frame:
+    """Of the function that has the loop, of one that is inlined, or of a comprehension."""
+
+    script: Script
+    globals: dict[str, Any]
+    statement: ast.stmt
+    phase: Phase = Phase.BEFORE
+    variables: dict[str, Value] = field(default_factory=dict)
+    evaluated: dict[ast.expr, Value] = field(default_factory=dict)  # The operands at hand.
+    call: ast.expr | None = None  # The one that is being made.
+    function: Object | Known | None = None
+    is_comprehension: bool = False
+
+    def copy(self) -> Frame:
+        return replace(self, variables=dict(self.variables), evaluated=dict(self.evaluated))
+
+    @property
+    def needed(self) -> Names:
+        find = {Phase.BEFORE: Script.before, Phase.AFTER: Script.after, Phase.TOP: Script.at_top}
+        return find[self.phase](self.script, self.statement)
+
+    def values(self) -> Iterator[Value]:
+        return iter([*self.variables.values(), *self.evaluated.values()])
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    frames: list[Frame]
+    exit: st.Exit = field(default_factory=st.Exit)
+    is_start: bool = False  # Whether nothing has run yet.
+
+
+@dataclass(slots=True)
+class Edge:
+    """The end of one path. It is written on once all the paths that it meets are known."""
+
+    statements: list[st.Statement]
+    frame: Frame
+    checkpoint: Checkpoint
+    value: Value | None
+
+
+@dataclass(slots=True)
+class Target:
+    """Where some jumps go."""
+
+    needed: Names
+    label: st.Label = field(default_factory=st.Label)
+    edges: list[Edge] = field(default_factory=list)
+
+
+class Flow(Writer):
+    def __init__(
+        self,
+        unit: Unit,
+        cells: Mapping[str, CellType],
+        facts: Facts,
+        assumptions: Assumptions,
+        target: CpuTarget,
+    ) -> None:
+        super().__init__(facts, assumptions, target)
+        self.unit = unit
+        self.entry = Entry(self, cells, unit.constants)
+        self.frames = [Frame(unit.script, unit.globals, unit.statement)]
+        self.stops: list[list[Stop] | None] = []  # By the number of an exit.
+        self.fuel = st.Slot(INT)
+        self.spent = ex.symbol()  # The address of the count of the fuel that all runs have burnt.
+        self.most_roots = 0
+        self.is_stale = False  # Whether there has been an effect since the checkpoint.
+        self.is_finishing = False  # Whether all that is left of the statement is its store.
+        self.conditions = 0  # The branches around this place that are not sure to be taken.
+        self._inputs = live_before([unit.statement], Live()) | set(unit.iterator)
+        self.checkpoint = Checkpoint([], is_start=True)
+        self.emit(st.Checkpoint(self.checkpoint.exit))
+
+    @property
+    def top(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def is_atomic(self) -> bool:
+        """Python cannot resume inside a comprehension, so that has no checkpoints or effects."""
+        return any(frame.is_comprehension for frame in self.frames)
+
+    def outer_value(self, frame: Frame, name: str) -> Value:
+        """That of a variable which has not been assigned on this path."""
+        if frame.script is self.unit.script and name in self._inputs and name in self.entry.cells:
+            return self.entry.variable(name, name in frame.script.scope.shared)
+        return UNCHANGED
+
+    # Checkpoints.
+
+    def settle(self) -> None:
+        for frame in self.frames:
+            is_done = self.is_finishing and frame is self.top
+            self._settle(frame, frame.script.after(frame.statement) if is_done else frame.needed)
+
+    def _settle(self, frame: Frame, needed: Names) -> None:
+        frame.variables = {
+            x: forms.settled(self, value) for x, value in frame.variables.items() if x in needed
+        }
+        frame.evaluated = {x: forms.settled(self, value) for x, value in frame.evaluated.items()}
+
+    def effect(self) -> None:
+        if self.is_atomic:
+            raise Unsupported("has an effect inside a comprehension")
+        self.settle()
+        self.is_stale = True
+
+    def resume_with(self, result: Any) -> None:
+        assert self.top.call
+        self.note_value(self.top.call, result)
+        self.refresh()
+
+    def note_value(self, node: ast.expr, value: Value) -> None:
+        evaluated = self.top.evaluated
+        if evaluated:
+            for inner in ast.walk(node):
+                evaluated.pop(inner, None)  # type: ignore[call-overload]
+        evaluated[node] = value
+
+    def refresh(self, is_forced: bool = False) -> None:
+        """Make a checkpoint, if there has been an effect."""
+        if (self.is_stale or is_forced) and not self.is_atomic:
+            self.is_finishing = False
+            self.settle()
+            self.checkpoint, self.is_stale = (
+                Checkpoint([frame.copy() for frame in self.frames]),
+                False,
+            )
+            self.emit(st.Checkpoint(self.checkpoint.exit))
+
+    def exit(self) -> st.Exit:
+        if self.fixed_exit:
+            return self.fixed_exit
+        assert not self.is_stale
+        if not (checkpoint := self.checkpoint).exit.body:
+            with self.inside(checkpoint.exit.body):
+                self._write_exit(checkpoint)
+        return checkpoint.exit
+
+    def _write_exit(self, checkpoint: Checkpoint) -> None:
+        """It returns its number, a lesson and its culprit, an error, and the values of its stops."""
+        error = ZERO if checkpoint.is_start else self.call("take_error", self.frame)
+        lesson = self.call("box_number", self.frame, 1, self.read(self.lesson), 0)
+        culprit = self.call("box_object", self.frame, self.read(self.culprit))
+        number = self.call("box_number", self.frame, 1, len(self.stops), 0)
+        stops, values, changed = [], list[Value](), {}
+        for frame in checkpoint.frames:
+            own = frame.variables
+            if frame.script is self.unit.script:
+                changed = {name: x for name, x in own.items() if name in self.entry.cells}
+                own = {name: x for name, x in own.items() if name not in changed}
+            call = None if frame is checkpoint.frames[-1] else frame.call
+            stops.append(
+                Stop(
+                    frame.script,
+                    frame.globals,
+                    frame.statement,
+                    frame.phase,
+                    tuple(own),
+                    tuple(frame.evaluated),
+                    call,
+                )
+            )
+            values += frame.function or Known(None), *own.values(), *frame.evaluated.values()
+        self.stops.append(None if checkpoint.is_start else stops)
+        words = number, lesson, culprit, error, *self._hand_back(changed, values)
+        self.close(self.call("box_tuple", self.frame, words, len(words)))
+
+    def _hand_back(self, variables: dict[str, Value], others: list[Value]) -> list[Expr]:
+        """All is boxed first, since to assign a variable may free what another one is a view of."""
+        changed = {name: x for name, x in variables.items() if not self.entry.is_unchanged(name, x)}
+        boxes: dict[Value, Expr] = {}
+
+        def boxed(x: Value) -> Expr:
+            if isinstance(x, View) and x in boxes:
+                return self.call("box_object", self.frame, boxes[x])
+            boxes[x] = box(self, x)
+            return boxes[x]
+
+        new, rest = list(map(boxed, changed.values())), list(map(boxed, others))
+        for name, pointer in zip(changed, new, strict=True):
+            self.call("set_cell", self.entry.pointers[name], pointer)
+        return rest
+
+    def close(self, result: Expr, has_run: bool = True) -> None:
+        burnt = ex.maximum(-self.read(self.fuel) + FIRST_FUEL, 0) if has_run else ex.constant(-1)
+        self.emit(st.Return(self.call("close_loop", self.frame, result, self.spent, burnt)))
+
+    def finish(self, needed: Names, result: Value) -> None:
+        """The loop has ended, and its function gives `result`."""
+        result = forms.settled(self, result)
+        self._settle(self.top, needed)
+        self.emit(st.Checkpoint(exit := st.Exit()))
+        self.emit(st.Check(ex.FALSE, exit))
+        with self.inside(exit.body):
+            variables = {
+                name: x for name, x in self.top.variables.items() if name in self.entry.cells
+            }
+            self.close(*self._hand_back(variables, [result]))
+        raise Unreachable
+
+    def poll(self) -> Callable[[list[st.Statement]], None]:
+        """At the top of a loop. The result is to be called with the body, once that is written."""
+        values = (x for frame in (*self.frames, *self.checkpoint.frames) for x in frame.values())
+        roots = tuple(dict.fromkeys(root for x in values for root in forms.roots_of(x)))
+        self.most_roots = max(self.most_roots, len(roots))
+        self.emit(poll := st.Poll([]))
+        at = len(self.statements)
+        with self.inside(poll.body):
+            self.write(self.fuel, ex.constant(LATER_FUEL))
+            self.check(ex.equal(self.call("poll", self.frame, roots, len(roots)), 0))
+
+        def add_collection(body: list[st.Statement]) -> None:
+            if any(type(x) is st.Call and x.name in _HOLDERS for x in st.walk(body)):
+                body.insert(
+                    at,
+                    st.Call(ex.symbol(), "collect", (self.frame, roots, ex.constant(len(roots)))),
+                )
+
+        return add_collection
+
+    # Paths.
+
+    def edge(self, needed: Names, value: Value | None = None) -> Edge:
+        value = value and forms.settled(self, value)
+        self._settle(self.top, needed)
+        return Edge(self.statements, self.top.copy(), self.checkpoint, value)
+
+    def jump(self, target: Target, value: Value | None = None) -> None:
+        target.edges.append(self.edge(target.needed, value))
+        raise Unreachable
+
+    def restore(self, frame: Frame, checkpoint: Checkpoint) -> None:
+        self.frames[-1], self.checkpoint = frame.copy(), checkpoint
+        self.is_stale = self.is_finishing = False
+
+    @contextlib.contextmanager
+    def along(self, edge: Edge) -> Iterator[None]:
+        outer = self.checkpoint, self.is_stale
+        self.checkpoint, self.is_stale = edge.checkpoint, False
+        try:
+            with self.inside(edge.statements):
+                yield
+        finally:
+            self.checkpoint, self.is_stale = outer
+
+    def branch(
+        self, condition: Expr, arms: Iterable[Callable[[], Value | None]], needed: Names
+    ) -> Value | None:
+        """Runs the first of two arms if the condition holds. What follows is the caller's place."""
+        first, second = arms
+        if condition.is_constant:
+            return first() if condition is ex.TRUE else second()
+        self.settle()
+        start, checkpoint, example = self.top.copy(), self.checkpoint, ex.example_of(condition)
+        node, edges, depth = st.If(condition, [], []), [], len(self.frames)
+        is_fixed = example is not None and self.entry_only(condition)
+        self.emit(node)
+        for body, arm, answer in zip(st.bodies_of(node), (first, second), (1, 0), strict=True):
+            self.restore(start, checkpoint)
+            self.conditions += (is_unsure := not (is_fixed and example == answer))
+            try:
+                with self.inside(body), contextlib.suppress(Unreachable):
+                    edges.append(self.edge(needed, arm()))
+            finally:
+                self.conditions -= is_unsure
+                del self.frames[depth:]
+        if len(edges) != 1:
+            return self.merge(edges, node, start, checkpoint)
+        (edge,) = edges
+        self.statements += edge.statements
+        edge.statements.clear()
+        self.restore(
+            replace(edge.frame, statement=start.statement, phase=start.phase), edge.checkpoint
+        )
+        return edge.value
+
+    def entry_only(self, x: Expr) -> bool:
+        return x.symbols <= st.defined_in(self.entry.statements)
+
+    def merge(
+        self, edges: list[Edge], around: st.Statement, start: Frame, checkpoint: Checkpoint
+    ) -> Value | None:
+        """They all end inside `around`. The caller sets the place, and then calls `refresh`."""
+        if not edges:
+            raise Unreachable
+        inner = st.defined_in([around])
+        self.restore(start, checkpoint)
+        names = dict.fromkeys(name for edge in edges for name in edge.frame.variables)
+        found = {}
+        for name in names:
+            values = [x.frame.variables.get(name) or self.outer_value(start, name) for x in edges]
+            is_earlier = all(x is start.variables.get(name) for x in values)
+            found[name] = values[0] if is_earlier else self._joined(edges, values, inner)
+        self.top.variables = found
+        results = [edge.value for edge in edges if edge.value]
+        result = self._joined(edges, results, inner) if results else None
+        self.is_stale = any(edge.checkpoint is not checkpoint for edge in edges)
+        return result
+
+    def _joined(self, edges: list[Edge], values: list[Value], inner: frozenset[int]) -> Value:
+        first = values[0]
+        if (
+            all(x is first for x in values)
+            and isinstance(first, Known | Object)
+            and getattr(first, "pinned", True)
+        ):
+            return first
+        form = functools.reduce(forms.join, map(forms.form_of, values))
+        columns = []
+        for edge, value in zip(edges, values, strict=True):
+            with self.along(edge):
+                columns.append(forms.leaves(self, value, form))
+        parts = []
+        for (dtype, interval), *leaves in zip(forms.layout(form), *columns, strict=True):
+            if len(set(leaves)) == 1 and inner.isdisjoint(leaves[0].symbols):
+                parts.append(leaves[0])
+                continue
+            slot = st.Slot(dtype)
+            for edge, leaf in zip(edges, leaves, strict=True):
+                edge.statements.append(st.Write(slot, leaf))
+            parts.append(self.read(slot, interval))
+        return forms.assembled(form, iter(parts))
+
+    def arrive(
+        self, target: Target, block: st.Block, start: Frame, checkpoint: Checkpoint
+    ) -> Value | None:
+        result = self.merge(target.edges, block, start, checkpoint)
+        for edge in target.edges:
+            edge.statements.append(st.Jump(target.label))
+        return result
+
+
+class Carried:
+    """The variables at the top of a loop. Their forms are assumed, until a pass confirms them."""
+
+    def __init__(self, flow: Flow, key: Hashable, names: Iterable[str]) -> None:
+        self._flow, self._key = flow, key
+        frame, known = flow.top, flow.assumptions.forms
+        self._initial = {
+            name: frame.variables.get(name) or flow.outer_value(frame, name) for name in names
+        }
+        self._slots: dict[str, list[st.Slot]] = {}
+        self._examples: dict[str, list[int | None]] = {}
+        for name, value in self._initial.items():
+            if (key, name) in known or not isinstance(value, View | Object):
+                form = known[key, name] = forms.widened(
+                    forms.join(known.get((key, name)) or forms.form_of(value), forms.form_of(value))
+                )
+                leaves = forms.leaves(flow, value, form)
+                self._slots[name] = [st.Slot(leaf.dtype) for leaf in leaves]
+                self._examples[name] = [
+                    ex.example_of(x) if isinstance(value, View) and x.dtype is INT else None
+                    for x in leaves
+                ]
+                for pair in zip(self._slots[name], leaves, strict=True):
+                    flow.write(*pair)
+        self._forms = {name: known[key, name] for name in self._slots}
+
+    @property
+    def slots(self) -> tuple[st.Slot, ...]:
+        return tuple(slot for slots in self._slots.values() for slot in slots)
+
+    def read(self) -> None:
+        flow = self._flow
+        flow.top.variables |= self._initial
+        for name, form in self._forms.items():
+            triples = zip(self._slots[name], forms.layout(form), self._examples[name], strict=True)
+            parts = [flow.read(slot, interval, example) for slot, (_, interval), example in triples]
+            flow.top.variables[name] = forms.assembled(form, iter(parts))
+
+    def write(self, edge: Edge) -> None:
+        """At the end of an iteration. An array or an object that stays itself needs no slots."""
+        flow, known = self._flow, self._flow.assumptions.forms
+        for name, initial in self._initial.items():
+            value = edge.frame.variables.get(name, Known(KEPT))
+            if name not in self._slots and value is initial:
+                continue
+            form = self._forms.get(name)
+            joined = forms.widened(
+                forms.join(
+                    known.get((self._key, name)) or forms.form_of(initial), forms.form_of(value)
+                )
+            )
+            if joined != form or form is None:
+                known[self._key, name], flow.assumptions.is_revised = joined, True
+                continue
+            if not flow.depth and len(flow.frames) == 1:
+                known["variable", name] = form
+            with flow.along(edge):
+                for pair in zip(self._slots[name], forms.leaves(flow, value, form), strict=True):
+                    flow.write(*pair)
+
+
+_HOLDERS = "take", "call_object", "drop", "set_item", "box_array"

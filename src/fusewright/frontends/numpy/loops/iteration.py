@@ -1,0 +1,193 @@
+"""What a `for` goes over. Its items are numbered, so Python can go on from any of them.
+
+A *source* is described by plain tuples, such as `(zip, (range, 0, n), (iter, x))`. An exit hands
+that to Python, and Python hands it back to the code for the rest of the loop.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusewright.frontends.numpy.loops import forms
+from fusewright.frontends.numpy.loops.arrays import indexing, views
+from fusewright.frontends.numpy.loops.objects import boxing, containers
+from fusewright.frontends.numpy.loops.scalars import arithmetic
+from fusewright.frontends.numpy.loops.scalars.numbers import number
+from fusewright.frontends.numpy.loops.values import Compound, Known, Object, Value, View
+from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
+from fusewright.loops import expressions as ex
+from fusewright.loops.expressions import MAX, ONE, ZERO, Expr
+
+_LIMIT = 2**61
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    first: Expr  # The counter of its first item.
+    stop: Expr
+    item: Callable[[Expr], Value]
+    has_item: Callable[[Expr], Expr] | None = None  # Where a list may grow or shrink meanwhile.
+
+
+def described(w: Writer, x: Value) -> Compound:
+    x = forms.settled(w, x)
+    if isinstance(x, Compound) and x.kind is reversed:
+        return described(w, _reversed(w, x.items[0]))
+    if isinstance(x, Compound) and x.kind is range:
+        return Compound(
+            (Known(range), *(x.items[:2] if _integer(w, x.items[2]) is ONE else x.items))
+        )
+    if isinstance(x, Compound) and x.kind in (zip, enumerate, np.ndindex):
+        count = {zip: len(x.items), enumerate: 1}.get(x.kind, 0)
+        return Compound(
+            (Known(x.kind), *(described(w, y) for y in x.items[:count]), *x.items[count:])
+        )
+    if isinstance(x, Compound) and (x.kind is list or boxing.is_record(x.kind)):
+        return Compound((Known(iter), containers.escaped(w, Compound(x.items))))
+    if isinstance(x, Known) and type(x.value) in (str, bytes):
+        x = Object(ex.address_of(x.value), type(x.value))
+    if isinstance(x, View) or (isinstance(x, Object) and x.kind in containers.SEQUENCES):
+        return Compound((Known(iter), x))
+    raise Unsupported("goes over something that a loop has no code for")
+
+
+def _integer(w: Writer, x: Value) -> Expr:
+    return arithmetic.as_index(w, x)
+
+
+def _reversed(w: Writer, x: Value) -> Value:
+    if isinstance(x, View):
+        return views.indexed(
+            w, x, [views.Slice(step=ex.constant(-1)), *[views.Slice()] * (len(x.shape) - 1)]
+        )
+    if not isinstance(x, Compound) or x.kind not in (range, tuple):
+        raise Unsupported("goes backwards over something that a loop has no code for")
+    if x.kind is tuple:
+        return Compound(x.items[::-1])
+    start, _, step = (w.within(_integer(w, item), -_LIMIT, _LIMIT) for item in x.items)
+    last = start + (range_length(w, x.items) - 1) * step
+    return Compound(tuple(number(each, int) for each in (last, start - step, -step)), range)
+
+
+def range_length(w: Writer, items: tuple[Value, ...]) -> Expr:
+    start, stop, *step = (w.within(_integer(w, x), -_LIMIT, _LIMIT) for x in items)
+    by = step[0] if step else ONE
+    span, size = (
+        ex.select(by < 0, start - stop, stop - start),
+        w.within(ex.maximum(by, -by), 1, _LIMIT),
+    )
+    return ex.maximum(span if size is ONE else ex.apply("floor_divide", span + size - 1, size), 0)
+
+
+def source_of(w: Writer, description: Value) -> Source:
+    if not isinstance(description, Compound) or not isinstance(head := description.items[0], Known):
+        raise Unsupported("goes over something that a loop has no code for")
+    kind, parts = head.value, description.items[1:]
+    if kind is range and len(parts) == 2:
+        return Source(
+            _integer(w, parts[0]), _integer(w, parts[1]), lambda counter: number(counter, int)
+        )
+    if kind is range:
+        length, (start, stop, step) = range_length(w, parts), (_integer(w, x) for x in parts)
+        ends = min(start.low, stop.low + 1), max(start.high, stop.high - 1)
+        return Source(
+            ZERO, length, lambda counter: number(ex.bounded(start + counter * step, *ends), int)
+        )
+    if kind is np.ndindex:
+        return _indices([w.within(_integer(w, x), 0, 2 ** (62 // len(parts))) for x in parts])
+    if kind is enumerate:
+        inner, first = source_of(w, parts[0]), w.within(_integer(w, parts[1]), -_LIMIT, _LIMIT)
+        start = w.within(inner.first, -_LIMIT, _LIMIT)
+
+        def numbered(counter: Expr) -> Value:
+            return Compound((number(counter - start + first, int), inner.item(counter)))
+
+        return Source(
+            start,
+            w.within(inner.stop, -_LIMIT, _LIMIT) if not inner.has_item else inner.stop,
+            numbered,
+            inner.has_item,
+        )
+    if kind is zip:
+        return _zipped(w, [source_of(w, x) for x in parts])
+    return _sequence(w, parts[0])
+
+
+def _indices(shape: list[Expr]) -> Source:
+    def item(counter: Expr) -> Value:
+        found = []
+        for size in shape[:0:-1]:
+            divisor = ex.bounded(size, 1, MAX)
+            found.append(ex.apply("remainder", counter, divisor))
+            counter = ex.apply("floor_divide", counter, divisor)
+        return Compound(tuple(number(x, int) for x in (counter, *found[::-1])))
+
+    return Source(ZERO, ex.product(shape), item)
+
+
+def _zipped(w: Writer, sources: list[Source]) -> Source:
+    lengths = (
+        w.within(x.stop, -_LIMIT, _LIMIT) - w.within(x.first, -_LIMIT, _LIMIT) for x in sources
+    )
+    tests = [(x.has_item, x.first) for x in sources if x.has_item]
+
+    def has_item(counter: Expr) -> Expr:
+        return ex.all_of(test(counter + first) for test, first in tests)
+
+    def item(counter: Expr) -> Value:
+        return Compound(tuple(x.item(counter + x.first) for x in sources))
+
+    return Source(ZERO, functools.reduce(ex.minimum, lengths), item, has_item if tests else None)
+
+
+def _sequence(w: Writer, x: Value) -> Source:
+    if isinstance(x, View):
+        return Source(
+            ZERO, x.shape[0], lambda counter: indexing.item_or_view(w, views.part(x, 0, counter))
+        )
+    if isinstance(x, Compound):
+        return Source(ZERO, ex.constant(len(x.items)), functools.partial(item_of, w, x))
+    if not isinstance(x, Object):
+        raise Unsupported("goes over something that a loop has no code for")
+    item = functools.partial(containers.item_at, w, x)
+    if x.kind is list and w.assumptions.has(containers.RESIZES):
+        return Source(
+            ZERO, ex.constant(_LIMIT), item, lambda counter: counter < containers.length(w, x)
+        )
+    return Source(ZERO, containers.length(w, x), item)
+
+
+def item_of(w: Writer, x: Compound, index: Expr) -> Value:
+    """The index is in range."""
+    if not x.items:
+        w.leave()
+    return forms.selected(
+        w, [(ex.equal(index, at), forms.settled(w, item)) for at, item in enumerate(x.items)]
+    )
+
+
+def items_from(description: tuple[Any, ...], position: int, count: int | None) -> Iterator[Any]:
+    """For Python: some items of a source, or all that are left."""
+    kind, *parts = description
+    found: Any
+    if kind is range:
+        found = range(*parts)[position:]
+    elif kind is zip:
+        found = zip(*(items_from(x, position, None) for x in parts), strict=False)
+    elif kind is enumerate:
+        found = enumerate(items_from(parts[0], position, None), parts[1] + position)
+    elif kind is np.ndindex:
+        shape = tuple(map(int, parts))
+        found = (
+            tuple(map(int, np.unravel_index(x, shape))) for x in range(position, math.prod(shape))
+        )
+    else:
+        (found := iter(parts[0])).__setstate__(position)
+    return itertools.islice(found, count)

@@ -1,0 +1,220 @@
+"""Lists, dicts, sets, strings and attributes. They are never copied, so aliases need no care.
+
+The type of an item is a guess, from a few of them and from what the loop stores. An item of another
+type takes the exit, and teaches the next version of the code.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sysconfig
+from collections import deque
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from fusewright.frontends.numpy.loops import forms
+from fusewright.frontends.numpy.loops.arrays.storing import DATA
+from fusewright.frontends.numpy.loops.forms import Form, NumberForm, ObjectForm
+from fusewright.frontends.numpy.loops.objects import boxing
+from fusewright.frontends.numpy.loops.scalars import arithmetic
+from fusewright.frontends.numpy.loops.scalars.numbers import number
+from fusewright.frontends.numpy.loops.values import Compound, Integer, Known, Maybe, Object, Value
+from fusewright.frontends.numpy.loops.writer import Unreachable, Unsupported, Writer
+from fusewright.ir.core.dtypes import DType
+from fusewright.loops import expressions as ex
+from fusewright.loops import statements as st
+from fusewright.loops.expressions import INT, Expr
+
+SEQUENCES = list, tuple, str, bytes
+RESIZES, STORES_ITEMS = "resizes a list", "stores into a dict"  # Notes.
+IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED")
+"""Without the GIL, another thread could free an item as it is read."""
+
+_COLLECTIONS = *SEQUENCES, dict, set, frozenset, deque
+
+
+def keep_gil(w: Writer) -> None:
+    if not IS_SUPPORTED:
+        raise Unsupported("uses Python's containers or calls NumPy, which needs the GIL")
+    w.needs_gil = True
+
+
+def escaped(w: Writer, x: Value) -> Value:
+    """It is about to get a name or a place, so a list in it must become a real one."""
+    if not isinstance(x, Compound):
+        return x
+    if x.kind in (zip, enumerate, reversed) or getattr(x.kind, "__name__", "") == "ndindex":
+        raise Unsupported("keeps an iterator")
+    items = tuple(escaped(w, item) for item in x.items)
+    if x.kind is not list:
+        return x if items == x.items else Compound(items, x.kind)
+    keys = frozenset([("list", w.place)])
+    items = tuple(stored(w, keys, item) for item in items)
+    return Object(w.made(boxing.call(w, list, [boxed(w, Compound(items))])), list, keys)
+
+
+def stored(w: Writer, keys: Iterable[Hashable], x: Value) -> Value:
+    """Notes that containers with these keys may hold it."""
+    x = forms.settled(w, escaped(w, x))
+    revised = boxing.note_item(w.facts, keys, boxing.generalized(forms.form_of(x)))
+    w.assumptions.is_revised |= any(("items", key) in w.assumptions.denied for key in revised)
+    return x
+
+
+def boxed(w: Writer, x: Value) -> Expr:
+    keep_gil(w)
+    return w.made(boxing.box(w, forms.settled(w, x)))
+
+
+def item_form(w: Writer, keys: frozenset[Hashable]) -> Form | None:
+    w.assumptions.denied.update(("items", key) for key in keys)
+    known = [form for key, form in w.facts.items.items() if key in keys]
+    return functools.reduce(forms.join, known) if known else None
+
+
+def unboxed(w: Writer, pointer: Expr, keys: frozenset[Hashable]) -> Value:
+    keep_gil(w)
+    guard = functools.partial(w.check, lesson=("items", keys), culprit=pointer)
+    if (form := item_form(w, keys)) is None:
+        guard(ex.FALSE)
+        raise Unreachable
+    return boxing.unbox(w, pointer, form, guard)
+
+
+def ask(w: Writer, function: Any, *arguments: Value) -> Expr:
+    """Calls a function of CPython's that has no effect. If that fails, Python will call it again."""
+    result = boxing.call(w, function, [boxed(w, x) for x in arguments])
+    with w.when(ex.equal(result, 0), usually=False):
+        w.call("drop", w.frame, w.call("take_error", w.frame))
+    return w.made(result)
+
+
+def query(w: Writer, function: Any, form: Form, *arguments: Value) -> Value:
+    return boxing.unbox(w, ask(w, function, *arguments), form, w.check)
+
+
+def is_plain(x: Value) -> bool:
+    """Whether to hash or compare it runs no code of the user's."""
+    if isinstance(x, Compound):
+        return x.kind is tuple and all(map(is_plain, x.items))
+    if isinstance(x, Known | Object):
+        return (type(x.value) if isinstance(x, Known) else x.kind) in (str, bytes, type(None))
+    return is_plain(x.value) if isinstance(x, Maybe) else isinstance(x, Integer)
+
+
+def _key(w: Writer, x: Value) -> Expr:
+    if not is_plain(x):
+        raise Unsupported("has a key that is no number, string or tuple")
+    return boxed(w, x)
+
+
+def length(w: Writer, x: Object) -> Expr:
+    if x.kind not in _COLLECTIONS:
+        raise Unsupported(f"asks for the length of a {x.kind.__name__}")
+    if x.kind not in (str, bytes, tuple):
+        keep_gil(w)
+    address = x.pointer + 8 if x.kind in (set, frozenset) else x.pointer
+    return boxing.length_of(w, address, x.pinned and len(x.pinned[1]))
+
+
+def _place(w: Writer, x: Object, index: Expr) -> Expr:
+    return w.field(x.pointer + DATA + 8) + index * 8
+
+
+def item_at(w: Writer, x: Object, index: Expr) -> Value:
+    """Of a sequence. The index is in range."""
+    if x.kind is str:
+        return number(ex.bounded(w.call("character_at", x.pointer, index), 0, 0x10FFFF), str)
+    if x.kind is bytes:
+        memory = st.Memory(
+            x.pointer + (bytes.__basicsize__ - 1),
+            DType.UINT8,
+            (ex.ZERO,),
+            (ex.ONE,),
+            w.assumptions.origin(bytes),
+        )
+        return number(ex.cast(w.load(memory, (index,)), INT), int)
+    pointer = (
+        w.field(_place(w, x, index)) if x.kind is list else boxing.tuple_item(w, x.pointer, index)
+    )
+    return unboxed(w, pointer, x.keys)
+
+
+def find(w: Writer, x: Object, key: Value) -> Expr:
+    """The item of a dict, or 0."""
+    return w.call("find_item", w.frame, x.pointer, _key(w, key))
+
+
+def read(w: Writer, x: Object, index: Value) -> Value:
+    if x.kind is dict:
+        return unboxed(w, w.made(find(w, x, index)), x.keys)
+    if x.kind not in SEQUENCES:
+        raise Unsupported(f"indexes a {x.kind.__name__}")
+    if isinstance(index, Compound) and index.kind is slice and all(map(is_plain, index.items)):
+        return query(w, operator.getitem, ObjectForm(x.kind, x.keys), x, index)
+    return item_at(w, x, w.index(arithmetic.as_index(w, index), length(w, x)))
+
+
+def write(w: Writer, x: Object, index: Value, value: Value) -> None:
+    if x.kind not in (list, dict):
+        raise Unsupported(f"stores into a {x.kind.__name__}")
+    value = stored(w, x.keys, value)
+    at = (
+        forms.settled(w, index)
+        if x.kind is dict
+        else w.index(arithmetic.as_index(w, index), length(w, x))
+    )
+    w.settle()  # No check but those for want of memory may leak what is boxed.
+    new = boxed(w, value)
+    key = _key(w, at) if isinstance(at, Value) else at
+    w.effect()
+    if x.kind is dict:
+        w.assumptions.add(STORES_ITEMS)
+        w.call("set_item", w.frame, x.pointer, key, new)
+    else:
+        old = w.field(place := _place(w, x, key))
+        w.emit(st.Store(st.Memory(place, INT), (), new))
+        w.call("drop", w.frame, old)
+
+
+def append(w: Writer, x: Object, value: Value, is_private: bool = False) -> None:
+    """A list that `is_private` is being made by a comprehension."""
+    value = stored(w, x.keys, value)
+    if not is_private:
+        w.assumptions.add(RESIZES)
+        w.settle()
+    new = boxed(w, value)
+    if not is_private:
+        w.effect()
+    w.call("append", w.frame, x.pointer, new)
+
+
+def pop(w: Writer, x: Object) -> Value:
+    """The last item of a list."""
+    w.assumptions.add(RESIZES)
+    last = w.within(length(w, x), 1, ex.MAX) - 1
+    value = unboxed(w, pointer := w.field(_place(w, x, last)), x.keys)
+    w.effect()
+    w.emit(st.Store(st.Memory(x.pointer + DATA, INT), (), last))
+    w.call("drop", w.frame, pointer)
+    return value
+
+
+def contains(w: Writer, x: Value, item: Value) -> Value:
+    if isinstance(x, Object) and x.kind is dict:
+        return number(~ex.equal(find(w, x, item), 0), bool)
+    kind = x.kind if isinstance(x, Object) else type(x.value) if isinstance(x, Known) else None
+    is_flat = kind not in (list, tuple, deque) or holds_plain_items(w, x)
+    if kind not in _COLLECTIONS or not is_plain(item) or not is_flat:
+        raise Unsupported("looks for an item in a way that a loop has no code for")
+    return query(w, operator.contains, NumberForm((bool,)), x, item)
+
+
+def holds_plain_items(w: Writer, x: Value) -> bool:
+    """As far as is known."""
+    assert isinstance(x, Object)
+    form = item_form(w, x.keys)
+    return form is None or is_plain(
+        forms.assembled(form, (ex.symbol(*leaf) for leaf in forms.layout(form)))
+    )

@@ -1,0 +1,304 @@
+"""Interprets statements. One that is not supported takes the exit, and Python runs it."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fusewright.frontends.numpy.loops import iteration, library, names
+from fusewright.frontends.numpy.loops.expressions import OPERATORS, Evaluator
+from fusewright.frontends.numpy.loops.flow import Carried, Frame, Target
+from fusewright.frontends.numpy.loops.objects import containers
+from fusewright.frontends.numpy.loops.resuming import Phase
+from fusewright.frontends.numpy.loops.scalars import arithmetic
+from fusewright.frontends.numpy.loops.scalars.numbers import number, value_of
+from fusewright.frontends.numpy.loops.script import is_simple
+from fusewright.frontends.numpy.loops.values import NONE, Compound, Value
+from fusewright.frontends.numpy.loops.writer import Unreachable, Unsupported
+from fusewright.frontends.numpy.python.fragments import BREAK, CONTINUE
+from fusewright.frontends.numpy.regions import scopes
+from fusewright.loops import expressions as ex
+from fusewright.loops import statements as st
+
+_MAX_STATEMENTS = 1500  # With all calls inlined. More would take LLVM many seconds.
+
+
+class TooLarge(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A statement that is left to Python."""
+
+    cause: str
+    filename: str
+    statement: ast.stmt
+    is_certain: bool  # Whether every iteration would come to it.
+
+
+@dataclass(frozen=True, slots=True)
+class _Jumps:
+    at_break: Target | None = None
+    at_continue: Target | None = None
+    at_return: Target | None = None
+
+
+class Interpreter(Evaluator):
+    def run(self) -> None:
+        self.gaps: list[Gap] = []
+        self._jumps, self._count = _Jumps(), 0
+        script, statement = self.unit.script, self.unit.statement
+        with contextlib.suppress(Unreachable):
+            self.block([statement])
+            self.finish(script.after(statement), NONE)
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self._count += 1
+            if self._count > _MAX_STATEMENTS:
+                raise TooLarge
+            self._go_to(statement, Phase.BEFORE)
+            self.place = self.place_of(statement)
+            own, length, depth, checkpoint = (
+                self.statements,
+                len(self.statements),
+                len(self.frames),
+                self.checkpoint,
+            )
+            try:
+                self._statement(statement)
+            except Unsupported as error:
+                del own[length:], self.frames[depth:]
+                filename = self.top.script.emitter.code.co_filename
+                self.gaps.append(Gap(str(error), filename, statement, not self.conditions))
+                self.restore(self.top, checkpoint)
+                self.leave()
+            self._go_to(statement, Phase.AFTER)
+
+    def _go_to(self, statement: ast.stmt, phase: Phase) -> None:
+        frame = self.top
+        frame.statement, frame.phase, frame.call, self.is_finishing = statement, phase, None, False
+        frame.evaluated = {}
+        self.refresh()
+
+    def _statement(self, statement: ast.stmt) -> None:
+        script = self.top.script
+        match statement:
+            case ast.Assign(targets, value):
+                result = self.evaluate(value)
+                result = containers.escaped(self, result) if len(targets) > 1 else result
+                for target in targets:
+                    self._assign(target, result)
+            case ast.AugAssign(ast.Name(name), op, value):
+                old, operand = names.read(self, name), self.evaluate(value)
+                self._finish_statement()
+                names.bind(self, name, library.update(self, OPERATORS[type(op)], old, operand))
+            case ast.Expr(value):
+                self.evaluate(value)
+            case ast.If(test, body, otherwise):
+                condition = self.test(test)
+                self.top.evaluated = {}
+                self.branch(
+                    condition,
+                    [lambda x=x: self.block(x) for x in (body, otherwise)],
+                    script.after(statement),
+                )  # type: ignore[misc]
+            case ast.For() | ast.While():
+                self._loop(statement)
+            case ast.Break() | ast.Continue():
+                is_break, live = type(statement) is ast.Break, script.live[statement]
+                if target := self._jumps.at_break if is_break else self._jumps.at_continue:
+                    self.jump(target)
+                self.finish(
+                    (live.at_break if is_break else live.at_continue) | live.always,
+                    value_of(BREAK if is_break else CONTINUE),
+                )
+            case ast.Return(value):
+                result = containers.escaped(self, self.evaluate(value)) if value else NONE
+                self.top.evaluated = {}
+                if self._jumps.at_return:
+                    self.jump(self._jumps.at_return, result)
+                self.finish(script.live[statement].always, Compound((result,)))
+            case ast.Assert(test):
+                self.check(self.test(test) if __debug__ else ex.TRUE)
+            case ast.Raise():
+                self.leave()
+            case ast.Try(body, _, otherwise, []):  # Only Python raises, and it has the handlers.
+                self.block([*body, *otherwise])
+            case ast.Pass():
+                pass
+            case _:
+                raise Unsupported(f"has a {type(statement).__name__} statement")
+
+    def _finish_statement(self) -> None:
+        """What only its store needs is not kept, and so need not be stored itself."""
+        self.top.evaluated, self.is_finishing = {}, True
+
+    def _assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name(name):
+                names.bind(self, name, value)
+            case ast.Tuple(items) | ast.List(items) if is_simple(target):
+                for pair in zip(items, library.unpack(self, value, len(items)), strict=True):
+                    self._assign(*pair)
+            case ast.Subscript(container, index):
+                operands = self.evaluate(container), self.evaluate(index)
+                self._finish_statement()
+                library.write_item(self, *operands, value)
+            case ast.Attribute(owner, name):
+                instance = self.evaluate(owner)
+                self._finish_statement()
+                names.set_attribute(self, instance, self.top.script.scope.mangled(name), value)
+            case _:
+                raise Unsupported("unpacks into a starred name")
+
+    def run_frame(self, frame: Frame) -> Value:
+        """One that only returns at its end needs no jump, and its result can stay lazy."""
+        *body, last = statements = frame.script.statements
+        has_jumps = any(
+            type(x) is ast.Return
+            for each in (*body, *sum(scopes.blocks_of(last), []))
+            for x in scopes.walk(each)
+        )
+        outer, given = (self._jumps, self.place), frame.variables
+        if has_jumps:
+            self.settle()
+        checkpoint, frame.variables = self.checkpoint, {}
+        self.frames.append(frame)
+        try:
+            if frame.is_comprehension:
+                frame.variables = given
+            else:
+                for name, value in given.items():
+                    names.bind(self, name, value)
+            if has_jumps:
+                return self._run_with_jumps(statements, checkpoint)
+            self._jumps = _Jumps()
+            returned = last.value if isinstance(last, ast.Return) else None
+            self.block(body if isinstance(last, ast.Return) else statements)
+            if not returned:
+                return NONE
+            self._go_to(last, Phase.BEFORE)
+            return containers.escaped(self, self.evaluate(returned))
+        finally:
+            del self.frames[len(outer[1]) :]
+            self._jumps, self.place = outer
+
+    def _run_with_jumps(self, statements: list[ast.stmt], checkpoint: Any) -> Value:
+        self.settle()
+        start, target = self.top.copy(), Target(frozenset())
+        self._jumps = _Jumps(at_return=target)
+        self.emit(block := st.Block(target.label, []))
+        with self.inside(block.body), contextlib.suppress(Unreachable):
+            self.block(statements)
+            self.jump(target, NONE)
+        result = self.arrive(target, block, start, checkpoint)
+        assert result
+        return result
+
+    # Loops.
+
+    def _loop(self, node: ast.For | ast.While) -> None:
+        script = self.top.script
+        source, position = self._source(node) if isinstance(node, ast.For) else (None, ex.ZERO)
+        self.top.phase, self.top.evaluated = Phase.TOP, {}
+        self.settle()
+        start, checkpoint = self.top.copy(), self.checkpoint
+        after, jumps = Target(script.after(node)), self._jumps
+        self.emit(block := st.Block(after.label, []))
+
+        def run_else() -> None:
+            inner, self._jumps = self._jumps, jumps
+            try:
+                self.block(node.orelse)
+                self.jump(after)
+            finally:
+                self._jumps = inner
+
+        with self.inside(block.body), contextlib.suppress(Unreachable):
+            assigned = scopes.assigned_in(
+                [*node.body, node.target if isinstance(node, ast.For) else node.test]
+            )
+            carried = Carried(self, (self.place, node), sorted(assigned & script.at_top(node)))
+            if source is None:
+                self.emit(forever := st.Forever([]))
+                with self.inside(forever.body):
+                    self._iteration(node, carried, after, lambda: self._while_test(node, run_else))  # type: ignore[arg-type]
+                raise Unreachable
+            with self.counting(source.stop, source.first + position) as loop:
+                loop.is_users, loop.carried = True, carried.slots
+                self.top.variables[script.iterators[node][1]] = number(
+                    loop.counter - source.first, int
+                )
+                self._iteration(
+                    node,
+                    carried,
+                    after,
+                    lambda: self._take_item(node, source, loop.counter, run_else),
+                )  # type: ignore[arg-type]
+            if not source.has_item:
+                self.restore(start, checkpoint)
+                carried.read()
+                self.top.phase, self.is_stale = Phase.AFTER, False
+                self._exhausted(node, run_else)
+        self.arrive(after, block, start, checkpoint)
+        self.is_stale |= not self.is_atomic
+
+    def _exhausted(self, node: ast.For | ast.While, run_else: Any) -> None:
+        self.is_stale = not self.is_atomic
+        if not node.orelse:
+            self.refresh()
+        run_else()
+
+    def _source(self, node: ast.For) -> tuple[iteration.Source, ex.Expr]:
+        name, count = self.top.script.iterators[node]
+        if not is_simple(node.target):
+            raise Unsupported("has a `for` whose target is no variable")
+        if self.unit.is_resumed and node is self.unit.statement and len(self.frames) == 1:
+            description, position = (
+                names.read(self, name),
+                arithmetic.as_index(self, names.read(self, count)),
+            )
+        else:
+            description, position = (
+                iteration.described(self, library.present(self, self.evaluate(node.iter))),
+                ex.ZERO,
+            )
+        self.top.variables[name] = description
+        return iteration.source_of(self, description), position
+
+    def _while_test(self, node: ast.While, run_else: Any) -> None:
+        condition = self.test(node.test)
+        self.top.evaluated = {}
+        self.branch(condition, [lambda: None, run_else], self.top.needed)
+
+    def _take_item(
+        self, node: ast.For, source: iteration.Source, counter: ex.Expr, run_else: Any
+    ) -> None:
+        if source.has_item:
+            self.branch(source.has_item(counter), [lambda: None, run_else], self.top.needed)
+        self._assign(node.target, source.item(counter))
+
+    def _iteration(
+        self, node: ast.For | ast.While, carried: Carried, after: Target, begin: Any
+    ) -> None:
+        carried.read()
+        self.refresh(is_forced=True)
+        add_collection, body = self.poll(), self.statements
+        again, jumps = Target(self.top.script.at_top(node)), self._jumps
+        self.emit(block := st.Block(again.label, []))
+        self._jumps, self.depth = replace(jumps, at_break=after, at_continue=again), self.depth + 1
+        try:
+            with self.inside(block.body), contextlib.suppress(Unreachable):
+                begin()
+                self.block(node.body)
+                self.jump(again)
+        finally:
+            self._jumps, self.depth = jumps, self.depth - 1
+        for edge in again.edges:
+            carried.write(edge)
+            edge.statements.append(st.Jump(again.label))
+        add_collection(body)

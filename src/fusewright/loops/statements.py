@@ -1,0 +1,283 @@
+"""Statements. Control flow is structured, and a symbol is visible to the end of its own list.
+
+A value that outlives its list, or goes round a loop, does so in a `Slot`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from fusewright.ir.core.dtypes import DType
+from fusewright.ir.op_table import OPS
+from fusewright.loops.expressions import TRUE, ZERO, Expr, all_of, maximum, minimum, substitute
+
+Origins = frozenset[int] | None
+"""The allocations that some memory may lie in. None is any."""
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """Strides count elements."""
+
+    address: Expr
+    dtype: DType
+    shape: tuple[Expr, ...] = ()
+    strides: tuple[Expr, ...] = ()
+    origins: Origins = None
+
+    def may_alias(self, other: Memory) -> bool:
+        return self.origins is None or other.origins is None or bool(self.origins & other.origins)
+
+    def extent(self) -> tuple[Expr, Expr]:
+        """Its first address, and the one after its last."""
+        first = last = ZERO
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            reach = (size - 1) * stride
+            first, last = first + minimum(reach, 0), last + maximum(reach, 0)
+        return self.address + first * self.dtype.itemsize, self.address + (
+            last + 1
+        ) * self.dtype.itemsize
+
+    def has_distinct_elements(self) -> Expr:
+        """`as_strided` can make an array whose rows overlap."""
+
+        def is_ordered(axes: list[tuple[Expr, Expr]]) -> Expr:
+            reach, tests = ZERO, []
+            for size, stride in axes:
+                magnitude = maximum(stride, -stride)
+                tests.append((size <= 1) | (reach < magnitude))
+                reach += (size - 1) * magnitude
+            return all_of(tests)
+
+        axes = list(zip(self.shape, self.strides, strict=True))
+        return is_ordered(axes[::-1]) | is_ordered(axes)
+
+    def is_apart_from(self, other: Memory) -> Expr:
+        (start, end), (other_start, other_end) = self.extent(), other.extent()
+        return (end <= other_start) | (other_end <= start)
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    dtype: DType
+    lanes: int = 1
+
+
+@dataclass(eq=False, slots=True)
+class Exit:
+    """Code that ends the function, and is seldom run. It sees what its `Checkpoint` sees."""
+
+    body: list[Statement] = field(default_factory=list)
+
+
+class Label:
+    """The end of a `Block`."""
+
+
+@dataclass(slots=True)
+class Statement:
+    pass
+
+
+@dataclass(slots=True)
+class Evaluate(Statement):
+    """Has a value computed here, and not again in each branch that uses it."""
+
+    value: Expr
+
+
+@dataclass(slots=True)
+class Alias(Statement):
+    result: Expr
+    value: Expr
+
+
+@dataclass(slots=True)
+class Read(Statement):
+    result: Expr
+    slot: Slot
+
+
+@dataclass(slots=True)
+class Write(Statement):
+    slot: Slot
+    value: Expr
+
+
+@dataclass(slots=True)
+class Load(Statement):
+    result: Expr
+    memory: Memory
+    indices: tuple[Expr, ...] = ()
+
+
+@dataclass(slots=True)
+class Store(Statement):
+    memory: Memory
+    indices: tuple[Expr, ...]
+    value: Expr
+    mask: Expr = TRUE
+
+
+@dataclass(slots=True)
+class Call(Statement):
+    """Of a function of the runtime's or CPython's. A tuple is passed as the address of its words."""
+
+    result: Expr
+    name: str
+    arguments: tuple[Expr | tuple[Expr, ...], ...]
+
+
+@dataclass(slots=True)
+class Checkpoint(Statement):
+    exit: Exit
+
+
+@dataclass(slots=True)
+class Check(Statement):
+    """Takes the exit unless the condition holds. The `notes` tell the exit why."""
+
+    condition: Expr
+    exit: Exit
+    notes: tuple[Write, ...] = ()
+
+
+@dataclass(slots=True)
+class Index(Statement):
+    """A negative index counts from the end. One that is out of range takes the exit."""
+
+    result: Expr
+    index: Expr
+    size: Expr
+    exit: Exit
+
+
+@dataclass(slots=True)
+class Return(Statement):
+    value: Expr
+
+
+@dataclass(slots=True)
+class Jump(Statement):
+    label: Label
+
+
+@dataclass(slots=True)
+class Block(Statement):
+    label: Label
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class If(Statement):
+    condition: Expr
+    body: list[Statement]
+    otherwise: list[Statement] = field(default_factory=list)
+    usually: bool | None = None
+
+
+@dataclass(slots=True)
+class Forever(Statement):
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class For(Statement):
+    """With several `lanes`, the body is straight-line code whose iterations are independent."""
+
+    counter: Expr
+    start: Expr
+    stop: Expr
+    body: list[Statement]
+    lanes: int = 1
+    is_users: bool = False  # Whether it stands in the source, and is no part of an array op.
+    carried: tuple[Slot, ...] = ()  # From one iteration to the next, or past the last.
+    is_plain: bool = False  # Whether LLVM is to spend no time on vectorizing or unrolling it.
+
+
+@dataclass(slots=True)
+class Poll(Statement):
+    """At the top of each of the user's loops. Its body runs once much work has been done."""
+
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class Spread(Statement):
+    """Runs its body on threads, for ranges from `begin` to `end` that make up the `tasks`.
+
+    If it `can_stop`, an interrupt ends it early. `result` is then how many tasks are done, or -1 if
+    one has failed a check. `work` is for all tasks, and negative where it is a mere guess.
+    """
+
+    result: Expr
+    begin: Expr
+    end: Expr
+    tasks: Expr
+    work: Expr
+    body: list[Statement]
+    can_stop: bool = False
+
+
+def bodies_of(statement: Statement) -> list[list[Statement]]:
+    found = (getattr(statement, name, None) for name in ("body", "otherwise"))
+    return [body for body in found if body is not None]
+
+
+def with_bodies(statement: Statement, bodies: Iterable[list[Statement]]) -> Statement:
+    changes: dict[str, Any] = dict(zip(("body", "otherwise"), bodies, strict=False))
+    return replace(statement, **changes) if changes else statement
+
+
+def walk(statements: list[Statement]) -> Iterator[Statement]:
+    """Exits are left out, and so are the bodies of polls."""
+    for statement in statements:
+        yield statement
+        if type(statement) is not Poll:
+            for body in bodies_of(statement):
+                yield from walk(body)
+
+
+def defined_in(statements: list[Statement]) -> frozenset[int]:
+    """The serials of the symbols."""
+    names = "result", "counter", "begin", "end"
+    found = (getattr(x, name, None) for x in walk(statements) for name in names)
+    return frozenset(x.serial for x in found if x is not None)
+
+
+def substituted(
+    statement: Statement, known: dict[Expr, Expr], serials: frozenset[int]
+) -> Statement:
+    """Its own operands, and not those in its bodies."""
+
+    def change(part: Any) -> Any:
+        if type(part) is Expr:
+            return substitute(part, known, serials)
+        if type(part) is tuple:
+            return tuple(map(change, part))
+        if type(part) is Memory or part is statement:
+            return replace(part, **{x.name: change(getattr(part, x.name)) for x in fields(part)})
+        return part
+
+    changed: Statement = change(statement)
+    return changed
+
+
+def cost_of(statements: list[Statement]) -> int:
+    """Roughly, the instructions of one pass over them, less their loops."""
+    pending, seen, cost = list(statements), set[Expr](), 1
+    while pending:
+        part: Any = pending.pop()
+        if type(part) is Expr:
+            if part not in seen and part.operands:
+                seen.add(part)
+                cost += OPS[part.op].cost if part.op in OPS else 40 if part.op == "libm" else 1
+                pending += part.operands
+        elif type(part) in (tuple, list):
+            pending += part
+        elif isinstance(part, Statement) and not isinstance(part, For | Forever | Poll | Spread):
+            cost += 20 if type(part) is Call else type(part) in (Load, Store, If)
+            pending += (getattr(part, x.name) for x in fields(part))
+    return cost
