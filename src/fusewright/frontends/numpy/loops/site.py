@@ -291,7 +291,7 @@ class Site:
         names = {
             *variables_of(statements, script),
             *(name for site in sites for name in site.variables),
-        } - _SUPPLIED.keys()
+        } - HELPERS.keys()
         code = replace(script.emitter, loops=sites).continuation(statements, sorted(names))
         return _Continuation(code, {script.scope.mangled(name): name for name in names}, sites)
 
