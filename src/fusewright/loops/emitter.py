@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.emitter import Place
+from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.accesses import Access
@@ -230,9 +231,8 @@ class _Builder(FunctionBuilder):
             return self.of(argument).ref
         words = self.at_entry(f"alloca [{len(argument)} x i64]")
         for at, word in enumerate(argument):
-            self.line(
-                f"store {self.of(word).typed}, ptr {self.assign(f'getelementptr i64, ptr {words}, i64 {at}')}"
-            )
+            pointer = self.assign(f"getelementptr i64, ptr {words}, i64 {at}")
+            self.line(f"store {self.of(word).typed}, ptr {pointer}")
         return self.assign(f"ptrtoint ptr {words} to i64")
 
     def _call(self, name: str, arguments: list[str]) -> Value:
@@ -356,8 +356,8 @@ class _Builder(FunctionBuilder):
             self.values[loop.counter] = self.instruction("add", first, steps)
             self._vector = loop.counter, leader, loop.lanes
             if stop:
-                left = self.cast(self.instruction("sub", stop, first), ex.DType.INT32)
-                self._mask = self.compare("slt", self.cast(steps, ex.DType.INT32), left)
+                left = self.cast(self.instruction("sub", stop, first), DType.INT32)
+                self._mask = self.compare("slt", self.cast(steps, DType.INT32), left)
             self.run(loop.body)
             self._vector = self._mask = None
 

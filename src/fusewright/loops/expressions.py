@@ -56,16 +56,16 @@ class Expr:
     def __mul__(self, other: Expr | int) -> Expr:
         return apply("multiply", self, other)
 
-    def __lt__(self, other: Expr | int) -> Expr:
+    def __lt__(self, other: Expr | float) -> Expr:
         return apply("less", self, other)
 
-    def __le__(self, other: Expr | int) -> Expr:
+    def __le__(self, other: Expr | float) -> Expr:
         return apply("less_equal", self, other)
 
-    def __gt__(self, other: Expr | int) -> Expr:
+    def __gt__(self, other: Expr | float) -> Expr:
         return apply("less", like(self, other), self)
 
-    def __ge__(self, other: Expr | int) -> Expr:
+    def __ge__(self, other: Expr | float) -> Expr:
         return apply("less_equal", like(self, other), self)
 
     def __and__(self, other: Expr | int) -> Expr:
@@ -111,13 +111,8 @@ def symbol(dtype: DType = INT, interval: Interval | None = None, example: Any = 
 
 def constant(number: Constant, dtype: DType = INT) -> Expr:
     if dtype.is_inexact:
-        return make(
-            "constant",
-            dtype,
-            detail=(complex if dtype.is_complex else float)(
-                number.real if dtype.is_float else number
-            ),
-        )
+        inexact = complex(number) if dtype.is_complex else float(number.real)
+        return make("constant", dtype, detail=inexact)
     low, high = range_of(dtype)
     whole = (
         int(bool(number)) if dtype is BOOL else (int(number.real) - low) % (high - low + 1) + low
@@ -326,9 +321,14 @@ def select(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
 
 def cast(x: Expr, dtype: DType) -> Expr:
     """As NumPy's `astype`."""
-    if x.op == "narrowed" and (dtype.is_inexact or not x.operands[0].dtype.is_inexact):
-        if dtype is not x.dtype and (dtype is not INT or x.dtype is BOOL):
-            return cast(x.operands[0], dtype)
+    if x.op == "narrowed" and dtype is not x.dtype:
+        (carrier,) = x.operands
+        if dtype.is_inexact or not carrier.dtype.is_inexact:
+            return (
+                bounded(carrier, x.low, x.high)
+                if dtype is INT is carrier.dtype
+                else cast(carrier, dtype)
+            )
     if x.dtype is dtype:
         return x
     if x.is_constant and (not x.dtype.is_inexact or dtype is BOOL):
@@ -369,7 +369,7 @@ def replaced(x: Expr, symbols: Mapping[Expr, Expr]) -> Expr:
 
 def example_of(x: Expr) -> int | None:
     """What an integer or a bool is with the examples of its symbols, if all have one."""
-    examples, pending, seen = {}, [x], set()
+    examples, pending, seen = {}, [x], set[Expr]()
     while pending:
         if (each := pending.pop()).op == "symbol":
             if each.detail is None or each.dtype.is_inexact:

@@ -40,7 +40,7 @@ def emit_operation(builder: FunctionBuilder, x: Expr, operands: list[Value]) -> 
         case "fits":
             return _fits(builder, x.detail, "i64", *(each.ref for each in operands))
         case "wide":
-            return _wide(builder, *x.detail, operands)
+            return _wide(builder, x.detail[0], x.detail[1], operands)
         case "fold":
             return _fold(builder, x.detail, operands[0])
         case "floor_divide" | "remainder" if x.dtype is INT and all(y.low >= 0 for y in x.operands):

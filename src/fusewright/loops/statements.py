@@ -123,7 +123,7 @@ class Store(Statement):
 
 @dataclass(slots=True)
 class Call(Statement):
-    """Of a function of the runtime's or CPython's. A tuple is passed as the address of its words."""
+    """Of a function of the runtime's. A tuple is passed as the address of its words."""
 
     result: Expr
     name: str
@@ -267,9 +267,9 @@ def substituted(
 
 def cost_of(statements: list[Statement]) -> int:
     """Roughly, the instructions of one pass over them, less their loops."""
-    pending, seen, cost = list(statements), set[Expr](), 1
+    pending, seen, cost = list[Any](statements), set[Expr](), 1
     while pending:
-        part: Any = pending.pop()
+        part = pending.pop()
         if type(part) is Expr:
             if part not in seen and part.operands:
                 seen.add(part)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import CellType
+from typing import Any
 
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.loops.objects.boxing import box
@@ -29,7 +30,7 @@ _MAX_BLOCKS_OF_A_USER = 8
 class Compiled:
     code: emitter.Emitted
     stops: list[list[Stop] | None]  # By the number of an exit. None is the start.
-    lessons: list[Hashable]
+    lessons: list[Any]
     gaps: list[Gap]
     narrows: bool  # Whether a wider integer would be of any use.
     is_parallel: bool

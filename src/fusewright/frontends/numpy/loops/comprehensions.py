@@ -77,7 +77,7 @@ def _append(w: Writer, items: Object, item: Value) -> Value:
 
 
 def _add(w: Writer, total: Value, lost: Number, item: Value) -> Value:
-    """From Python 3.12, a sum of floats keeps what each addition has lost, and adds it at the end."""
+    """From Python 3.12, a sum of floats keeps what each addition loses, and adds it at the end."""
     result = library.operate(w, operator.add, total, item)
     kinds = getattr(result := forms.settled(w, result), "kinds", ())
     if sys.version_info < (3, 12) or not {float, complex} & set(kinds):

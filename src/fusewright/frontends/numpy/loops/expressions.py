@@ -64,7 +64,7 @@ class Evaluator(Flow):
         is_free = type(node) in (ast.Name, ast.Attribute) and (
             isinstance(value, Known | Method) or getattr(value, "pinned", None)
         )
-        if not is_free and type(node) is not ast.Constant:
+        if (node is self.top.call or not is_free) and type(node) is not ast.Constant:
             self.note_value(node, value)
         self.refresh()
         return value
@@ -90,7 +90,7 @@ class Evaluator(Flow):
             case ast.BoolOp(op, values):
                 return self._short_circuit(
                     [lambda x=x: self.evaluate(x) for x in values], type(op) is ast.And
-                )  # type: ignore[misc]
+                )
             case ast.Compare(left, ops, rights):
                 return self._compare(self.evaluate(left), ops, rights)
             case ast.IfExp(test, body, otherwise):
@@ -125,7 +125,7 @@ class Evaluator(Flow):
         if not isinstance(node, ast.BoolOp):
             return library.truth(self, self.evaluate(node))
         operands = [lambda x=x: number(self.test(x), bool) for x in node.values]
-        value = self._short_circuit(operands, type(node.op) is ast.And)  # type: ignore[arg-type]
+        value = self._short_circuit(operands, type(node.op) is ast.And)
         self.note_value(node, value)
         self.refresh()
         return library.truth(self, value)
@@ -183,9 +183,12 @@ class Evaluator(Flow):
 
     def _attribute(self, node: ast.expr, owner: Value, name: str) -> Value:
         declared = class_attribute(owner.kind, name) if isinstance(owner, Object) else None
-        if type(declared) is not property or type(declared.fget) is not types.FunctionType:
+        if not isinstance(owner, Object) or type(declared) is not property:
             return names.attribute(self, owner, name)
-        raise Unsupported(f"reads the property {name}")
+        self.top.call = node
+        found = names.member(self, Known(owner.kind), name)
+        assert isinstance(found, Object)
+        return self._apply(names.member(self, found, "fget"), [owner], {})
 
     # Calls.
 

@@ -75,6 +75,7 @@ class Edge:
     statements: list[st.Statement]
     frame: Frame
     checkpoint: Checkpoint
+    is_stale: bool
     value: Value | None
 
 
@@ -171,14 +172,15 @@ class Flow(Writer):
     def exit(self) -> st.Exit:
         if self.fixed_exit:
             return self.fixed_exit
-        assert not self.is_stale
+        if self.is_stale:
+            raise Unsupported("could fail at a place where Python cannot resume")
         if not (checkpoint := self.checkpoint).exit.body:
             with self.inside(checkpoint.exit.body):
                 self._write_exit(checkpoint)
         return checkpoint.exit
 
     def _write_exit(self, checkpoint: Checkpoint) -> None:
-        """It returns its number, a lesson and its culprit, an error, and the values of its stops."""
+        """It returns its number, a lesson and its culprit, an error, and its stops' values."""
         error = ZERO if checkpoint.is_start else self.call("take_error", self.frame)
         lesson = self.call("box_number", self.frame, 1, self.read(self.lesson), 0)
         culprit = self.call("box_object", self.frame, self.read(self.culprit))
@@ -236,7 +238,7 @@ class Flow(Writer):
             variables = {
                 name: x for name, x in self.top.variables.items() if name in self.entry.cells
             }
-            self.close(*self._hand_back(variables, [result]))
+            self.close(self._hand_back(variables, [result])[0])
         raise Unreachable
 
     def poll(self) -> Callable[[list[st.Statement]], None]:
@@ -264,7 +266,7 @@ class Flow(Writer):
     def edge(self, needed: Names, value: Value | None = None) -> Edge:
         value = value and forms.settled(self, value)
         self._settle(self.top, needed)
-        return Edge(self.statements, self.top.copy(), self.checkpoint, value)
+        return Edge(self.statements, self.top.copy(), self.checkpoint, self.is_stale, value)
 
     def jump(self, target: Target, value: Value | None = None) -> None:
         target.edges.append(self.edge(target.needed, value))
@@ -277,7 +279,7 @@ class Flow(Writer):
     @contextlib.contextmanager
     def along(self, edge: Edge) -> Iterator[None]:
         outer = self.checkpoint, self.is_stale
-        self.checkpoint, self.is_stale = edge.checkpoint, False
+        self.checkpoint, self.is_stale = edge.checkpoint, edge.is_stale
         try:
             with self.inside(edge.statements):
                 yield
@@ -313,6 +315,7 @@ class Flow(Writer):
         self.restore(
             replace(edge.frame, statement=start.statement, phase=start.phase), edge.checkpoint
         )
+        self.is_stale = edge.is_stale
         return edge.value
 
     def entry_only(self, x: Expr) -> bool:
@@ -335,7 +338,7 @@ class Flow(Writer):
         self.top.variables = found
         results = [edge.value for edge in edges if edge.value]
         result = self._joined(edges, results, inner) if results else None
-        self.is_stale = any(edge.checkpoint is not checkpoint for edge in edges)
+        self.is_stale = any(edge.is_stale or edge.checkpoint is not checkpoint for edge in edges)
         return result
 
     def _joined(self, edges: list[Edge], values: list[Value], inner: frozenset[int]) -> Value:

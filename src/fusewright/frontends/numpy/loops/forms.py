@@ -146,21 +146,18 @@ def join(a: Form, b: Form) -> Form:
         return NumberForm(
             kinds, (low, high) if kinds == (int,) else (max(low, MIN), min(high, MAX))
         )
-    if isinstance(a, CompoundForm) and isinstance(b, CompoundForm):
-        if a.kind is b.kind and len(a.items) == len(b.items):
-            return CompoundForm(tuple(map(join, a.items, b.items)), a.kind)
-    if isinstance(a, ObjectForm) and isinstance(b, ObjectForm) and a.kind is b.kind:
-        return ObjectForm(a.kind, a.keys | b.keys)
-    if isinstance(a, ArrayForm) and isinstance(b, ArrayForm):
-        if a.dtype is b.dtype and len(a.sizes) == len(b.sizes):
+    match a, b:
+        case CompoundForm(items, kind), CompoundForm(others, other) if kind is other and len(
+            items
+        ) == len(others):
+            return CompoundForm(tuple(map(join, items, others)), kind)
+        case ObjectForm(kind, keys), ObjectForm(other, more) if kind is other:
+            return ObjectForm(kind, keys | more)
+        case ArrayForm(), ArrayForm() if a.dtype is b.dtype and len(a.sizes) == len(b.sizes):
             origins = None if a.origins is None or b.origins is None else a.origins | b.origins
-            sizes, is_writable = (
-                tuple(map(_hull, a.sizes, b.sizes)),
-                a.is_writable and b.is_writable,
-            )
-            return ArrayForm(
-                a.dtype, sizes, a.orders & b.orders, a.units & b.units, is_writable, origins
-            )
+            sizes = tuple(map(_hull, a.sizes, b.sizes))
+            layout = a.orders & b.orders, a.units & b.units, a.is_writable and b.is_writable
+            return ArrayForm(a.dtype, sizes, *layout, origins)
     raise Unsupported("has a variable whose type changes in a way that cannot be compiled")
 
 

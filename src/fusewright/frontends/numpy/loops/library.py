@@ -184,8 +184,9 @@ def _equal(w: Writer, x: Value, y: Value) -> Expr:
     if not (containers.is_plain(x) and containers.is_plain(y)):
         raise Unsupported("compares objects")
     if isinstance(x, Compound) and isinstance(y, Compound) and len(x.items) == len(y.items):
-        if all(isinstance(z, Number) and not z.expr.dtype.is_inexact for z in (*x.items, *y.items)):
-            return ex.all_of(_equal(w, *pair) for pair in zip(x.items, y.items, strict=True))
+        pairs = list(zip(x.items, y.items, strict=True))
+        if all(isinstance(z, Number) and not z.expr.dtype.is_inexact for two in pairs for z in two):
+            return ex.all_of(_equal(w, *pair) for pair in pairs)
     return truth(w, containers.query(w, operator.eq, _BOOL, x, y))
 
 
@@ -251,7 +252,7 @@ def attribute(w: Writer, x: Value, name: str) -> Value | None:
     if isinstance(x, Integer) and name in ("conjugate", "item"):
         return None
     if isinstance(x, Compound) and name in getattr(x.kind, "_fields", ()):
-        return x.items[x.kind._fields.index(name)]
+        return x.items[int(x.kind._fields.index(name))]
     raise Unsupported(f"reads the attribute {name}")
 
 
@@ -315,30 +316,24 @@ def _float(w: Writer, x: Value, /) -> Value:
     return scalar_functions.HANDLERS[float](w, x)
 
 
-_HANDLERS: dict[int, Handler] = {
-    id(function): handler
-    for function, handler in {
-        **scalar_functions.HANDLERS,
-        **array_functions.HANDLERS,
-        abs: lambda w, x, /: operate(w, operator.abs, x),
-        bool: lambda w, x, /: number(truth(w, x), bool),
-        enumerate: _enumerate,
-        float: _float,
-        isinstance: _isinstance,
-        len: lambda w, x, /: number(length(w, x), int),
-        list: functools.partial(_sequence, list),
-        np.ndindex: _ndindex,
-        pow: lambda w, x, y, /: operate(w, operator.pow, x, y),
-        range: _range,
-        reversed: lambda w, x, /: Compound((x,), reversed),
-        tuple: functools.partial(_sequence, tuple),
-        zip: _zip,
-    }.items()
+_BY_FUNCTION: dict[Any, Handler] = {
+    **scalar_functions.HANDLERS,
+    **array_functions.HANDLERS,
+    abs: lambda w, x, /: operate(w, operator.abs, x),
+    bool: lambda w, x, /: number(truth(w, x), bool),
+    enumerate: _enumerate,
+    float: _float,
+    isinstance: _isinstance,
+    len: lambda w, x, /: number(length(w, x), int),
+    list: functools.partial(_sequence, list),
+    np.ndindex: _ndindex,
+    pow: lambda w, x, y, /: operate(w, operator.pow, x, y),
+    range: _range,
+    reversed: lambda w, x, /: Compound((x,), reversed),
+    tuple: functools.partial(_sequence, tuple),
+    zip: _zip,
 }
-
-
-def has_code_for(function: Any) -> bool:
-    return id(function) in _HANDLERS
+_HANDLERS = {id(function): handler for function, handler in _BY_FUNCTION.items()}
 
 
 def _takes(handler: Handler, args: list[Value], kwargs: dict[str, Value]) -> bool:
@@ -392,9 +387,7 @@ def call(w: Writer, function: Any, args: list[Value], kwargs: dict[str, Value]) 
         return result
     handler = _HANDLERS.get(id(function))
     if type(function) is np.ufunc and not handler:
-        handler = lambda w, *operands, out=NONE: array_functions.call_ufunc(
-            w, function, *operands, out=out
-        )  # noqa: E731
+        handler = array_functions.ufunc_handler(function)
     is_hosted = hosted.is_hosted(function) and function is not np.matmul
     return _try(w, handler, function if is_hosted else None, args, kwargs, name)
 
@@ -418,18 +411,18 @@ def call_method(
         raise Unsupported(f"calls {name} with arguments that a loop has no code for")
     if not isinstance(x, Object):
         return scalar_functions.item(w, x) if name == "item" else scalar_functions.part(w, x, name)
-    match x.kind, name, args:
-        case builtins_list, "append", [item] if builtins_list is list:
+    match x.kind.__qualname__, name, args:
+        case "list", "append", [item]:
             containers.append(w, x, item)
             return NONE
-        case builtins_list, "pop", [] if builtins_list is list:
+        case "list", "pop", []:
             return containers.pop(w, x)
-        case kind, "copy", [] if kind is list:
+        case "list", "copy", []:
             return _sequence(list, w, x)
-        case kind, "get", [key, *default] if kind is dict and len(default) < 2:
-            return _get(
-                w, x, key, forms.settled(w, containers.escaped(w, default[0])) if default else NONE
-            )
+        case "dict", "get", [key]:
+            return _get(w, x, key, NONE)
+        case "dict", "get", [key, default]:
+            return _get(w, x, key, forms.settled(w, containers.escaped(w, default)))
     return hosted.call_method(w, x, name, args)
 
 

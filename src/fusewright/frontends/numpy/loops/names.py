@@ -74,7 +74,7 @@ def _global(w: Flow, frame: Frame, name: str) -> Value:
 
 
 def _captured(w: Flow, frame: Frame, name: str) -> Value:
-    """The function that has the loop keeps its own variables in registers, and not in their cells."""
+    """The variables that the loop assigns are in registers, and not in their cells."""
     assert frame.function
     at, function = frame.script.emitter.code.co_freevars.index(name), example_of(frame.function)
     closure = member(w, frame.function, "__closure__")

@@ -164,9 +164,10 @@ def _wrapped(statement: ast.stmt, number: int) -> ast.stmt:
     return Tag.LOOP.put(wrapper, number)  # type: ignore[no-any-return]
 
 
-def _changed(node: Any, **fields: Any) -> Any:
-    vars(node := copy.copy(node)).update(fields)
-    return node
+def _changed(node: Any, **fields: Any) -> ast.stmt:
+    changed: ast.stmt = copy.copy(node)
+    vars(changed).update(fields)
+    return changed
 
 
 def _replaced(node: Any, known: dict[ast.expr, ast.expr]) -> Any:

@@ -80,7 +80,7 @@ class Script:
         return f"$v{next(self._numbers)}"
 
     def _split(self, statement: ast.stmt) -> Iterator[ast.stmt]:
-        def named(value: ast.expr) -> tuple[ast.stmt, ast.expr]:
+        def named(value: ast.expr) -> tuple[ast.stmt, ast.Name]:
             name = self._temporary()
             return ast.Assign([_name(name, value, ast.Store())], value), _name(name, value)
 
@@ -94,27 +94,20 @@ class Script:
                 read = source.copied(target)
                 read.ctx = ast.Load()
                 assignment, name = named(read)
-                yield from (
-                    assignment,
-                    ast.AugAssign(_name(name.id, target, ast.Store()), op, value),
-                )  # type: ignore[attr-defined]
+                yield assignment
+                yield ast.AugAssign(_name(name.id, target, ast.Store()), op, value)
                 yield ast.Assign([target], name)
             case ast.Assign([_, _, *_] as targets, value) if not all(map(is_simple, targets)):
                 assignment, name = named(value)
                 yield assignment
                 for each in targets:
                     yield from self._split(ast.Assign([each], source.copied(name)))
-            case ast.Assign([ast.Tuple(items) | ast.List(items) as target], value) if not is_simple(
-                target
-            ):
-                if any(type(x) is ast.Starred for x in items):
-                    yield statement
-                    return
+            case ast.Assign([ast.Tuple(items) | ast.List(items) as target]) if _has_stores(target):
                 names = [self._temporary() for _ in items]
                 target.elts = [_name(x, target, ast.Store()) for x in names]
                 yield statement
-                for item, each in zip(items, names, strict=True):
-                    yield from self._split(ast.Assign([item], _name(each, item)))
+                for item, temporary in zip(items, names, strict=True):
+                    yield from self._split(ast.Assign([item], _name(temporary, item)))
             case _:
                 yield statement
 
@@ -122,6 +115,10 @@ class Script:
 def is_simple(target: ast.expr) -> bool:
     """Whether to assign to it only binds variables."""
     return all(isinstance(x, ast.Name | ast.Tuple | ast.List | ast.Store) for x in ast.walk(target))
+
+
+def _has_stores(target: ast.Tuple | ast.List) -> bool:
+    return not is_simple(target) and not any(type(x) is ast.Starred for x in target.elts)
 
 
 def _name(name: str, model: ast.AST, context: ast.expr_context | None = None) -> ast.Name:

@@ -1,4 +1,4 @@
-"""Stands before a loop in rewritten code. It compiles the loop, calls it, and resumes after exits."""
+"""Stands before a loop in rewritten code. It compiles the loop, calls it, and resumes it."""
 
 from __future__ import annotations
 
@@ -241,7 +241,7 @@ class Site:
 
     def _learn(self, compiled: Compiled, lesson: int, culprit: Any) -> bool:
         """Returns whether other code would pass the check that has failed."""
-        kind, key = compiled.lessons[lesson]  # type: ignore[misc]
+        kind, key = compiled.lessons[lesson]
         facts = self._facts
         with compiling():
             if self._compilations >= MAX_VARIANTS:
@@ -307,7 +307,7 @@ class Site:
         return site
 
 
-def _outline(value: Any) -> Hashable:
+def _outline(value: Any) -> object:
     """What mostly decides whether a loop can be compiled."""
     if type(value) is np.ndarray:
         return value.dtype, value.ndim, value.size.bit_length() // 4, value.flags.writeable

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 from fusewright.frontends.numpy.loops import iteration, library, names
 from fusewright.frontends.numpy.loops.expressions import OPERATORS, Evaluator
-from fusewright.frontends.numpy.loops.flow import Carried, Frame, Target
+from fusewright.frontends.numpy.loops.flow import Carried, Checkpoint, Frame, Target
 from fusewright.frontends.numpy.loops.objects import containers
 from fusewright.frontends.numpy.loops.resuming import Phase
 from fusewright.frontends.numpy.loops.scalars import arithmetic
@@ -44,6 +45,13 @@ class _Jumps:
     at_break: Target | None = None
     at_continue: Target | None = None
     at_return: Target | None = None
+
+
+class _Loop(NamedTuple):
+    node: ast.For | ast.While
+    carried: Carried
+    after: Target
+    outer: _Jumps
 
 
 class Interpreter(Evaluator):
@@ -105,13 +113,13 @@ class Interpreter(Evaluator):
                     condition,
                     [lambda x=x: self.block(x) for x in (body, otherwise)],
                     script.after(statement),
-                )  # type: ignore[misc]
+                )
             case ast.For() | ast.While():
                 self._loop(statement)
             case ast.Break() | ast.Continue():
                 is_break, live = type(statement) is ast.Break, script.live[statement]
-                if target := self._jumps.at_break if is_break else self._jumps.at_continue:
-                    self.jump(target)
+                if goal := self._jumps.at_break if is_break else self._jumps.at_continue:
+                    self.jump(goal)
                 self.finish(
                     (live.at_break if is_break else live.at_continue) | live.always,
                     value_of(BREAK if is_break else CONTINUE),
@@ -158,12 +166,9 @@ class Interpreter(Evaluator):
     def run_frame(self, frame: Frame) -> Value:
         """One that only returns at its end needs no jump, and its result can stay lazy."""
         *body, last = statements = frame.script.statements
-        has_jumps = any(
-            type(x) is ast.Return
-            for each in (*body, *sum(scopes.blocks_of(last), []))
-            for x in scopes.walk(each)
-        )
-        outer, given = (self._jumps, self.place), frame.variables
+        returns = (x for each in statements for x in scopes.walk(each) if type(x) is ast.Return)
+        has_jumps = any(x is not last for x in returns)
+        outer, given, depth = (self._jumps, self.place), frame.variables, len(self.frames)
         if has_jumps:
             self.settle()
         checkpoint, frame.variables = self.checkpoint, {}
@@ -184,10 +189,10 @@ class Interpreter(Evaluator):
             self._go_to(last, Phase.BEFORE)
             return containers.escaped(self, self.evaluate(returned))
         finally:
-            del self.frames[len(outer[1]) :]
+            del self.frames[depth:]
             self._jumps, self.place = outer
 
-    def _run_with_jumps(self, statements: list[ast.stmt], checkpoint: Any) -> Value:
+    def _run_with_jumps(self, statements: list[ast.stmt], checkpoint: Checkpoint) -> Value:
         self.settle()
         start, target = self.top.copy(), Target(frozenset())
         self._jumps = _Jumps(at_return=target)
@@ -203,55 +208,60 @@ class Interpreter(Evaluator):
 
     def _loop(self, node: ast.For | ast.While) -> None:
         script = self.top.script
-        source, position = self._source(node) if isinstance(node, ast.For) else (None, ex.ZERO)
+        source = self._source(node) if isinstance(node, ast.For) else None
         self.top.phase, self.top.evaluated = Phase.TOP, {}
         self.settle()
         start, checkpoint = self.top.copy(), self.checkpoint
-        after, jumps = Target(script.after(node)), self._jumps
+        after, header = Target(script.after(node)), getattr(node, "target", None) or node.test  # type: ignore[union-attr]
         self.emit(block := st.Block(after.label, []))
-
-        def run_else() -> None:
-            inner, self._jumps = self._jumps, jumps
-            try:
-                self.block(node.orelse)
-                self.jump(after)
-            finally:
-                self._jumps = inner
-
         with self.inside(block.body), contextlib.suppress(Unreachable):
-            assigned = scopes.assigned_in(
-                [*node.body, node.target if isinstance(node, ast.For) else node.test]
+            changed = scopes.assigned_in([*node.body, header]) & script.at_top(node)
+            loop = _Loop(
+                node, Carried(self, (self.place, node), sorted(changed)), after, self._jumps
             )
-            carried = Carried(self, (self.place, node), sorted(assigned & script.at_top(node)))
-            if source is None:
+            if isinstance(node, ast.While):
                 self.emit(forever := st.Forever([]))
                 with self.inside(forever.body):
-                    self._iteration(node, carried, after, lambda: self._while_test(node, run_else))  # type: ignore[arg-type]
-                raise Unreachable
-            with self.counting(source.stop, source.first + position) as loop:
-                loop.is_users, loop.carried = True, carried.slots
-                self.top.variables[script.iterators[node][1]] = number(
-                    loop.counter - source.first, int
-                )
-                self._iteration(
-                    node,
-                    carried,
-                    after,
-                    lambda: self._take_item(node, source, loop.counter, run_else),
-                )  # type: ignore[arg-type]
-            if not source.has_item:
+                    self._iteration(loop, lambda: self._go_on_if(loop, self.test(node.test)))
+            elif source and self._count_through(loop, node, *source):
                 self.restore(start, checkpoint)
-                carried.read()
-                self.top.phase, self.is_stale = Phase.AFTER, False
-                self._exhausted(node, run_else)
+                loop.carried.read()
+                self.top.phase, self.is_stale = Phase.AFTER, not self.is_atomic
+                self._end(loop)
         self.arrive(after, block, start, checkpoint)
-        self.is_stale |= not self.is_atomic
-
-    def _exhausted(self, node: ast.For | ast.While, run_else: Any) -> None:
         self.is_stale = not self.is_atomic
-        if not node.orelse:
+
+    def _count_through(
+        self, loop: _Loop, node: ast.For, source: iteration.Source, position: ex.Expr
+    ) -> bool:
+        """Returns whether the counter can come to its end."""
+        with self.counting(source.stop, source.first + position) as counted:
+            counted.is_users, counted.carried, counter = True, loop.carried.slots, counted.counter
+            self.top.variables[self.top.script.iterators[node][1]] = number(
+                counter - source.first, int
+            )
+
+            def take_item() -> None:
+                if source.has_item:
+                    self._go_on_if(loop, source.has_item(counter))
+                self._assign(node.target, source.item(counter))
+
+            self._iteration(loop, take_item)
+        return not source.has_item
+
+    def _go_on_if(self, loop: _Loop, condition: ex.Expr) -> None:
+        self.top.evaluated = {}
+        self.branch(condition, [lambda: None, lambda: self._end(loop)], self.top.needed)
+
+    def _end(self, loop: _Loop) -> None:
+        """Other than by `break`."""
+        inner, self._jumps = self._jumps, loop.outer
+        try:
+            self.block(loop.node.orelse)
             self.refresh()
-        run_else()
+            self.jump(loop.after)
+        finally:
+            self._jumps = inner
 
     def _source(self, node: ast.For) -> tuple[iteration.Source, ex.Expr]:
         name, count = self.top.script.iterators[node]
@@ -270,21 +280,8 @@ class Interpreter(Evaluator):
         self.top.variables[name] = description
         return iteration.source_of(self, description), position
 
-    def _while_test(self, node: ast.While, run_else: Any) -> None:
-        condition = self.test(node.test)
-        self.top.evaluated = {}
-        self.branch(condition, [lambda: None, run_else], self.top.needed)
-
-    def _take_item(
-        self, node: ast.For, source: iteration.Source, counter: ex.Expr, run_else: Any
-    ) -> None:
-        if source.has_item:
-            self.branch(source.has_item(counter), [lambda: None, run_else], self.top.needed)
-        self._assign(node.target, source.item(counter))
-
-    def _iteration(
-        self, node: ast.For | ast.While, carried: Carried, after: Target, begin: Any
-    ) -> None:
+    def _iteration(self, loop: _Loop, begin: Callable[[], None]) -> None:
+        node, carried, after, _ = loop
         carried.read()
         self.refresh(is_forced=True)
         add_collection, body = self.poll(), self.statements

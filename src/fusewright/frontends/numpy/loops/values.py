@@ -49,7 +49,7 @@ class Wide(Value):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Pending(Value):
-    """A Python `int` that may overflow. That is not checked yet, as a mask may be all that follows."""
+    """A Python `int` that may overflow. That is not checked yet, as a mask may follow."""
 
     op: str
     operands: tuple[Value, Value]

@@ -85,7 +85,7 @@ class Writer(ABC):
 
     @abstractmethod
     def resume_with(self, result: Any) -> None:
-        """Make a checkpoint just after an effect, at which the expression at hand has this value."""
+        """Make a checkpoint just after an effect, at which the call at hand has this value."""
 
     def emit(self, statement: st.Statement) -> None:
         self.statements.append(statement)

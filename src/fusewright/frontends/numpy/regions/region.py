@@ -132,7 +132,7 @@ class Region(Dispatcher):
             if is_suspect:
                 self._payback.note_trace(recording.trace)
             if nearest and self._payback.is_overdrawn:
-                signal = thrashing(nearest.first_difference(args, kwargs))
+                signal: Abandon = thrashing(nearest.first_difference(args, kwargs))
                 signal = too_changeable() if is_changeable else signal
                 signal.place = self._place_of_change(nearest, recording.trace.guards, fragment)
                 return self._give_up(signal)

@@ -54,10 +54,9 @@ def is_in_loop(signal: Abandon, code: CodeType) -> bool:
     places = {(code.co_filename, code.co_firstlineno): signal.place} | signal.callees
     for (filename, first), place in places.items():
         module = _parsed("".join(linecache.getlines(filename)))
-        for node in ast.walk(module) if module and place else ():
-            if isinstance(node, _LOOPS) and first <= node.lineno <= place.start[0] <= (
-                node.end_lineno or 0
-            ):  # type: ignore[union-attr]
+        if module and place:
+            loops = (x for x in ast.walk(module) if isinstance(x, _LOOPS))
+            if any(first <= x.lineno <= place.start[0] <= (x.end_lineno or 0) for x in loops):
                 return True
     return False
 

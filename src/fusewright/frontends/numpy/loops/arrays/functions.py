@@ -60,6 +60,10 @@ def call_ufunc(w: Writer, ufunc: np.ufunc, *operands: Value, out: Value = NONE) 
     return elementwise.update(w, ufunc, out, *operands)
 
 
+def ufunc_handler(ufunc: np.ufunc) -> Handler:
+    return lambda w, *operands, out=NONE: call_ufunc(w, ufunc, *operands, out=out)
+
+
 # Arguments.
 
 

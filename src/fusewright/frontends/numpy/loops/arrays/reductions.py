@@ -1,4 +1,4 @@
-"""Reductions and products. Where a sum is cut depends on its shape alone, and not on the threads."""
+"""Reductions and products. Where a sum is cut depends on its shape, and not on the threads."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops.arrays import elementwise, indexing, storing, sweeps, views
+from fusewright.frontends.numpy.loops.arrays import elementwise, storing, sweeps, views
 from fusewright.frontends.numpy.loops.scalars.numbers import number
 from fusewright.frontends.numpy.loops.values import Array, Lazy, Shape, Value
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
@@ -202,16 +202,9 @@ def matmul(w: Writer, left: Value, right: Value, /) -> Value:
         if (ex.example_of(work) or 0) > _MAX_PRODUCT:
             raise Unsupported("multiplies large matrices")
         w.check(work <= 8 * _MAX_PRODUCT)
-    factor: Array = b
     if len(b.shape) == 2:
-        index = indexing.Compound((indexing.Known(...), indexing.Known(None)))
-        factor, a = (
-            storing.stored(w, right) if b.cost else b,
-            storing.lazy(w, indexing.read(w, left, index)),
-        )  # type: ignore[arg-type]
-    terms = storing.lazy(w, elementwise.call(w, np.multiply, a, factor))
-    if len(b.shape) == 2:
-        terms.is_fortran = b.is_fortran and len(terms.shape) == 2
-    else:
-        terms.is_fortran = a.is_fortran
+        rows = storing.lazy(w, storing.stored(w, left)) if a.cost else a
+        a = storing.moved(rows, (*a.shape, ONE), lambda at: rows.element(at[:-1]))
+    terms = storing.lazy(w, elementwise.call(w, np.multiply, a, b))
+    terms.is_fortran = b.is_fortran and len(terms.shape) == 2 if len(b.shape) == 2 else a.is_fortran
     return reduce(w, "add", terms, [len(terms.shape) - len(b.shape)], terms.dtype)

@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -151,21 +151,8 @@ def form_of_object(facts: Facts, x: Any, key: Hashable, depth: int = 0) -> Form:
             return NumberForm((kind,), integers.WIDEST if is_wide else (MIN, MAX))
     if x is None:
         return forms.known(x)
-    if (
-        kind is np.ndarray
-        and x.ndim
-        and x.dtype.type in DTYPES
-        and x.dtype.isnative
-        and x.flags.aligned
-    ):
-        if all(stride % x.itemsize == 0 for stride in x.strides):
-            orders = frozenset(order for order, bit in _ORDERS.items() if x.flags.num & bit)
-            orders = frozenset("C") if x.ndim > 1 and "C" in orders else orders
-            units = (at for at in (x.ndim - 1, 0) if x.strides[at] == x.itemsize)
-            sizes = ((0, 2**31 if size <= 2**31 else forms.MAX_SIZE) for size in x.shape)
-            is_writable = x.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
-            unit = frozenset([x.ndim - 1] if "C" in orders else itertools.islice(units, 1))
-            return ArrayForm(DTYPES[x.dtype.type], tuple(sizes), orders, unit, is_writable)
+    if kind is np.ndarray and (array := _form_of_array(x)):
+        return array
     if is_record(kind) and len(x) <= MAX_ITEMS and depth < _MAX_NESTING:
         return CompoundForm(
             tuple(form_of_object(facts, item, (key, at), depth + 1) for at, item in enumerate(x)),
@@ -177,6 +164,22 @@ def form_of_object(facts: Facts, x: Any, key: Hashable, depth: int = 0) -> Form:
             note_item(facts, [key], form_of_object(facts, item, (key, "item"), depth + 1))
     facts.instances.setdefault(kind, x)
     return ObjectForm(kind, frozenset([key]))
+
+
+def _form_of_array(x: np.ndarray[Any, Any]) -> ArrayForm | None:
+    is_plain = x.ndim and x.dtype.type in DTYPES and x.dtype.isnative and x.flags.aligned
+    if not is_plain or any(stride % x.itemsize for stride in x.strides):
+        return None
+    orders = [order for order, bit in _ORDERS.items() if x.flags.num & bit]
+    units = [at for at in (x.ndim - 1, 0) if x.strides[at] == x.itemsize]
+    unit = x.ndim - 1 if "C" in orders else 0 if orders else next(iter(units), None)
+    sizes = tuple((0, 2**31 if size <= 2**31 else forms.MAX_SIZE) for size in x.shape)
+    is_writable = x.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
+    layout = (
+        frozenset(orders[:1] if x.ndim > 1 else orders),
+        frozenset(() if unit is None else [unit]),
+    )
+    return ArrayForm(DTYPES[x.dtype.type], sizes, *layout, is_writable)
 
 
 def note_item(facts: Facts, keys: Iterable[Hashable], form: Form) -> list[Hashable]:
@@ -258,7 +261,7 @@ def unbox(w: Writer, pointer: Expr, form: Form, guard: Guard, example: Any = Non
 
 
 def _unbox_any(
-    w: Writer, pointer: Expr, form: Form, options: list[tuple[Expr, Form]], guard: Guard
+    w: Writer, pointer: Expr, form: Form, options: Sequence[tuple[Expr, Form]], guard: Guard
 ) -> Value:
     slots = [st.Slot(dtype) for dtype, _ in forms.layout(form)]
     with contextlib.ExitStack() as stack:

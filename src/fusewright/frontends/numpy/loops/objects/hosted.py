@@ -1,7 +1,7 @@
 """Calls of functions that have no code of ours, and that cannot run any of the user's.
 
-Each is an effect, and so is made once: what it returns or raises is in the next checkpoint. The type
-of its result is first guessed from a call on made-up operands.
+Each is an effect, and so is made once: what it returns or raises is in the next checkpoint. The
+type of its result is first guessed from a call on made-up operands.
 """
 
 from __future__ import annotations
@@ -188,7 +188,7 @@ def _example(w: Writer, x: Value) -> Any:
             shape = [
                 min(ex.example_of(size) or _LARGEST_EXAMPLE, _LARGEST_EXAMPLE) for size in x.shape
             ]
-            ones = np.ones(shape) + (np.eye(*shape[-2:]) if len(shape) > 1 else 0)
+            ones = np.ones(shape) + (np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0)
             return ones.astype(x.dtype.numpy)
         case Object(kind=kind) if kind in (list, tuple) and (
             form := containers.item_form(w, x.keys)

@@ -30,8 +30,8 @@ from fusewright.loops.expressions import DOUBLE, Expr
 Handler = Callable[..., Value]
 """Takes the writer, and the values of a call's arguments."""
 
-_OF_LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log10 log1p log2
-    sin sinh tan tanh"""
+_OF_LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log10 log1p
+    log2 sin sinh tan tanh"""
 
 
 def _double(w: Writer, x: Value) -> Expr:

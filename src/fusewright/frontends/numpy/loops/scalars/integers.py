@@ -10,6 +10,7 @@ from __future__ import annotations
 from fusewright.frontends.numpy.loops.scalars.numbers import EXACT, constant_of, number, value_of
 from fusewright.frontends.numpy.loops.values import Integer, Number, Pending, Value, Wide
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
+from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import BOOL, DOUBLE, INT, MAX, MIN, UINT, Expr, Interval
 
@@ -88,7 +89,7 @@ def narrow(w: Writer, x: Value) -> Expr:
     return ex.bounded(x.low, *x.interval)
 
 
-def to_dtype(w: Writer, x: Value, dtype: ex.DType) -> Expr:
+def to_dtype(w: Writer, x: Value, dtype: DType) -> Expr:
     """One that does not fit takes the exit."""
     if isinstance(x := exact(w, x), Wide) and (dtype is UINT or dtype.is_inexact):
         if (constant := constant_of(x)) and dtype.is_inexact:

@@ -39,7 +39,7 @@ def name_of(ufunc: np.ufunc) -> str | None:
 
 
 def resolve(ufunc: np.ufunc, kinds: Sequence[type], out: DType | None = None) -> list[DType]:
-    """The types of its operands and of its result. A number of Python's takes that of the others."""
+    """The types of its operands and its result. A number of Python's takes that of the others."""
     types = (x if x in (int, float, complex) else np.dtype(x) for x in kinds)
     try:
         return [DType.of(x) for x in ufunc.resolve_dtypes((*types, out and out.numpy))]
