@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import ast
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import CellType
 from typing import Any
@@ -24,6 +25,7 @@ from fusewright.targets import host_target
 _MAX_PASSES = 40
 _MAX_LOOPS = 400  # With those of array ops. LLVM takes about 10 ms over each.
 _MAX_BLOCKS_OF_A_USER = 8
+_ENDLESS = 2**48  # A loop over a list that may grow counts further than this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Compiled:
     gaps: list[Gap]
     narrows: bool  # Whether a wider integer would be of any use.
     is_parallel: bool
+    reached: list[tuple[str, ast.stmt]]  # The statements that it has code or a gap for, by file.
+    trips: int | None  # Of its outermost loop, in the call for which it was compiled.
 
 
 def compile_unit(
@@ -69,7 +73,21 @@ def compile_unit(
     finally:
         facts.instances.clear()
     is_parallel = any(type(x) is st.Spread and x.can_stop for x in st.walk(body))
-    return Compiled(code, w.stops, w.lessons, w.gaps, NARROWS in assumptions.notes, is_parallel)
+    narrows, trips = NARROWS in assumptions.notes, _trips(w.statements)
+    return Compiled(code, w.stops, w.lessons, w.gaps, narrows, is_parallel, w.reached, trips)
+
+
+def _trips(statements: list[st.Statement]) -> int | None:
+    def outermost(block: list[st.Statement]) -> Iterator[st.For]:
+        for x in block:
+            if type(x) is st.For and x.is_users:
+                yield x
+            elif type(x) is not st.Forever:
+                yield from (loop for body in st.bodies_of(x) for loop in outermost(body))
+
+    loops = list(outermost(statements))
+    count = ex.example_of(loops[0].stop - loops[0].start) if len(loops) == 1 else None
+    return None if count is None or count > _ENDLESS else max(count, 0)
 
 
 def _function(w: Interpreter, body: list[st.Statement], spent: object) -> emitter.Function:

@@ -101,6 +101,10 @@ class Site:
         self._spent = np.zeros(1, np.int64)
         self._plain: _Continuation | None = None
 
+    @property
+    def variants(self) -> tuple[_Variant, ...]:
+        return self._variants
+
     def _run(self, *cells: CellType) -> Any:
         if errstate.current() is not errstate.DEFAULT and not may_compile():
             return _PLAIN

@@ -57,6 +57,7 @@ class _Loop(NamedTuple):
 class Interpreter(Evaluator):
     def run(self) -> None:
         self.gaps: list[Gap] = []
+        self.reached: list[tuple[str, ast.stmt]] = []
         self._jumps, self._count = _Jumps(), 0
         script, statement = self.unit.script, self.unit.statement
         with contextlib.suppress(Unreachable):
@@ -90,6 +91,8 @@ class Interpreter(Evaluator):
         frame = self.top
         frame.statement, frame.phase, frame.call, self.is_finishing = statement, phase, None, False
         frame.evaluated = {}
+        if phase is Phase.BEFORE:
+            self.reached.append((frame.script.emitter.code.co_filename, statement))
         self.refresh()
 
     def _statement(self, statement: ast.stmt) -> None:
