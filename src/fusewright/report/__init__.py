@@ -2,7 +2,7 @@
 
 explain    plans a call, and holds the `Report`
 profile    times the steps that run in a `with` block
-rehearsal  runs a function with breaks in NumPy, on the `copies` of its arguments, for its regions
+rehearsal  runs a function on the `copies` of its arguments, to find its regions and native loops
 reach      finds the statements that the trace of a whole function skips
 calls      starts the stopwatch at each call of a jitted function, in a profile
 listing    the source, with its `marks`, and its `shares` of a profile's time

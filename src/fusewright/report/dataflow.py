@@ -26,6 +26,7 @@ _MAX_STUBS = 3
 _COLOURS = {
     Kind.KERNEL: ("#e6f0fd", "#4c8bdf"),
     Kind.HOST: ("#fff1dc", "#dd9231"),
+    Kind.LOOP: ("#efe8fc", "#9673d9"),
     Kind.ASSIGN: ("#f0f2f5", LINE),
 }
 

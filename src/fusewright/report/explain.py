@@ -16,6 +16,7 @@ from fusewright.compile import Program, completed, plan
 from fusewright.compile.program.printing import format_program
 from fusewright.frontends.numpy.abandon import Abandon, Failure
 from fusewright.frontends.numpy.dispatch.jitted import Jitted, captured, may_split, record_call
+from fusewright.frontends.numpy.loops.site import Site
 from fusewright.frontends.numpy.python import caught
 from fusewright.frontends.numpy.python.inspection import class_attribute
 from fusewright.frontends.numpy.recording import Recording, name_of
@@ -24,9 +25,9 @@ from fusewright.ir import Fusion
 from fusewright.lower.printing import format_kernel
 from fusewright.report import marks, text, wording
 from fusewright.report.listing import Listing
-from fusewright.report.outline import Kind, Section, Step, outline
+from fusewright.report.outline import Kind, Loop, Section, Step, outline
 from fusewright.report.reach import skipped_statements
-from fusewright.report.rehearsal import Rehearsal, rehearse
+from fusewright.report.rehearsal import Rehearsal, is_strict, rehearse
 from fusewright.runtime.locking import compiling
 from fusewright.targets import CpuTarget, Target, named_target
 
@@ -34,13 +35,13 @@ SUFFIXES = ".html", ".svg", ".dot"
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs: Any) -> Report:
-    """Report how a call to `fn` is compiled. No kernel runs.
+    """Report how a call to `fn` is compiled. No kernel runs, but for native loops.
 
     `fn` is a NumPy function, jitted or not, or a PyTorch function or module. `target` is `cpu`, or
     a GPU such as `cuda:sm_90`, which this machine need not have.
 
-    A function with breaks is run once in NumPy, on copies of its arguments, to find its regions.
-    Raises `UnsupportedError` if it is `strict`, or cannot be split.
+    A function with breaks or native loops is run once, on copies of its arguments, to find them.
+    A break raises `UnsupportedError` if the function is `strict`, or cannot be split.
     """
     return report_on(fn, args, kwargs, named_target(target))
 
@@ -66,7 +67,10 @@ def report_on(
             skipped = stack.enter_context(watch)
         unrolls = not (definition and isinstance(machine, CpuTarget))
         recording = record_call(fn, args, kwargs, unrolls)
-    signal = _reason_to_split(recording) if definition and may_split(fn) else None
+    may_have_loops = is_strict(fn) and not unrolls and isinstance(recording.outcome, Abandon)
+    signal = (
+        _reason_to_split(recording) if definition and (may_split(fn) or may_have_loops) else None
+    )
     if signal and (rehearsal := rehearse(fn, args, kwargs, signal, machine)):
         return _report_on_regions(name, rehearsal, machine)
     fusion, values, schedule = captured(fn, recording)
@@ -103,19 +107,33 @@ def _reason_to_split(recording: Recording) -> Abandon | None:
 
 
 def _report_on_regions(name: str, rehearsal: Rehearsal, machine: Target) -> Report:
-    listing, (activities, by_region, shared) = Listing(), rehearsal
+    listing, (activities, by_region, loops, shared) = Listing(), rehearsal
     numbers = marks.mark_split(
-        listing, activities, lambda x: bool(by_region[x]) and not x.is_idle, is_rehearsal=True
+        listing,
+        activities,
+        loops,
+        lambda x: bool(by_region[x]) and not x.is_idle,
+        is_rehearsal=True,
     )
     programs, sections = list[Program](), list[Section]()
     for region, number in numbers.items():
-        for at, program in enumerate(by_region[region]):
-            title = f"Region {number}, in {region.owner.code.co_qualname}"
+        versions: Sequence[Program | Loop]
+        if isinstance(region, Site):
+            code = region.unit.script.emitter.code
+            versions = [Loop(region.unit, x.compiled) for x in loops if x.site is region]
+        else:
+            code, versions = region.owner.code, by_region[region]
+        for at, version in enumerate(versions):
+            title = f"Region {number}, in {code.co_qualname}"
             title += ", for other sizes or values" if at else ""
-            with compiling():
-                steps = _steps([program], 1 + sum(len(each.steps) for each in sections))
-            marks.mark_steps(listing, steps, number)
-            programs.append(program)
+            first = 1 + sum(len(each.steps) for each in sections)
+            if isinstance(version, Loop):
+                steps = [Step(str(first), Kind.LOOP, version.trips, loop=version)]
+            else:
+                with compiling():
+                    steps = _steps([version], first)
+                marks.mark_steps(listing, steps, number)
+                programs.append(version)
             sections.append(Section(number, title, steps))
     note = f"The call ran on copies of its arguments, but for those of type {', '.join(shared)}."
     return Report(name, programs, sections, listing, machine, note if shared else "")
@@ -134,36 +152,40 @@ def _is_for_torch(fn: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> 
 
 
 class KernelReport:
-    """One kernel of a report."""
+    """One kernel or native loop of a report."""
 
     def __init__(self, step: Step, target: Target) -> None:
-        assert step.kernel
         self._step, self._kernel, self._target = step, step.kernel, target
 
     @property
     def scheduler(self) -> str:
-        """The scheduler's name, such as "pointwise", or "manual" for a hand schedule."""
-        return self._kernel.scheduler
+        """The scheduler's name, such as "pointwise"; "manual" for a hand schedule; or "loop"."""
+        return self._kernel.scheduler if self._kernel else "loop"
 
     @property
     def ops(self) -> list[str]:
-        """The names of the ops that it computes, producers first."""
-        return self._kernel.ops
+        """The names of the ops that it computes, producers first. A native loop lists none."""
+        return self._kernel.ops if self._kernel else []
 
     @property
     def loops(self) -> str:
-        """Its loops, guards, buffers and instructions."""
-        return format_kernel(self._kernel.loops)
+        """Its loops, guards, buffers and instructions. Of a native loop, its source."""
+        return format_kernel(self._kernel.loops) if self._kernel else self._loop.source
 
     @property
     def llvm(self) -> str:
         """The LLVM IR, before LLVM has optimized it."""
-        return self._kernel.code.text
+        return (self._kernel or self._loop.compiled).code.text
 
     @functools.cached_property
     def assembly(self) -> str:
         """The machine code, or a GPU's PTX."""
-        return assembly(self.llvm, self._target)
+        return assembly(self.llvm, self._target, optimizes=not self._kernel)
+
+    @property
+    def _loop(self) -> Loop:
+        assert self._step.loop
+        return self._step.loop
 
     def __repr__(self) -> str:
         return self._step.title
@@ -192,7 +214,7 @@ class Report:
         """The source of the function, and of those that it is split with or traces into."""
         self._steps = [step for section in sections for step in section.steps]
         steps = self._steps
-        self.kernels = [KernelReport(step, target) for step in steps if step.kernel]
+        self.kernels = [KernelReport(step, target) for step in steps if step.kernel or step.loop]
         """In the order that they run."""
         self.host_ops = [step.name for step in steps if step.kind is Kind.HOST]
         """The names of the calls that run outside kernels."""

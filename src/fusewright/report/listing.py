@@ -41,6 +41,7 @@ class Line:
     is_break: bool = False
     breaks: list[Break] = field(default_factory=list)  # Those that start here.
     why_python: str = ""
+    refusal: str = ""  # Why the loop that starts here is not native.
     is_statement: bool = False
 
     @property
@@ -53,9 +54,9 @@ class Line:
     @property
     def reason(self) -> str:
         """Why it is a break, or is left to Python."""
-        if self.status == "Python":
-            return self.why_python
-        return "; ".join(f"it {each.cause}" for each in self.breaks)
+        causes = [f"it {each.cause}" for each in self.breaks]
+        parts = [self.why_python] if self.status == "Python" else causes
+        return "; ".join(filter(None, [*parts, self.refusal]))
 
     @property
     def mark(self) -> str:
@@ -154,3 +155,6 @@ def _rows(excerpt: Excerpt, width: int, total: float | None) -> Iterator[str]:
         for start, end, cause in line.breaks:
             carets = " " * (start - margin) + "^" * max(end - start, 1)
             yield row("", time_columns(0, total), "", f"{carets} it {cause}")
+        if line.refusal:
+            indent = " " * (len(line.text) - len(line.text.lstrip()) - margin)
+            yield row("", time_columns(0, total), "", f"{indent}^ {line.refusal}")

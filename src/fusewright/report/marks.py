@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
 from fusewright.frontends.numpy import abandon
+from fusewright.frontends.numpy.loops.compiler import Compiled
+from fusewright.frontends.numpy.loops.site import Site
+from fusewright.frontends.numpy.loops.statements import Gap
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a
 from fusewright.frontends.numpy.regions import calls, locating
 from fusewright.frontends.numpy.regions.carving import Marker
@@ -16,6 +20,7 @@ from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.region import Region
 from fusewright.frontends.numpy.regions.scopes import SCOPES, blocks_of, header_of
 from fusewright.frontends.numpy.regions.tags import Tag, is_ours
+from fusewright.frontends.numpy.regions.ticks import TimedLoop
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.report.listing import Line, Listing
 from fusewright.report.outline import Kind, Step
@@ -101,11 +106,12 @@ def mark_steps(listing: Listing, steps: Sequence[Step], region: int) -> None:
 def mark_split(
     listing: Listing,
     activities: Collection[Activity],
+    loops: Collection[TimedLoop],
     is_compiled: Callable[[Region], bool],
     *,
     is_rehearsal: bool,
-) -> dict[Region, int]:
-    """Mark each split function that has run. Returns the number of each compiled region.
+) -> dict[Region | Site, int]:
+    """Mark each split function that has run. Returns a number for each compiled region or loop.
 
     In a rehearsal a compiled region's statements run too, which shows those that it skips.
     """
@@ -114,7 +120,7 @@ def mark_split(
         if isinstance(owner, SplitFunction):
             reached.setdefault(owner, set()).add(line)
     tried = {x.owner.regions[x.region] for x in activities if x.region is not None}
-    marker = _Marker(listing, tried, is_compiled, is_rehearsal)
+    marker = _Marker(listing, tried, loops, is_compiled, is_rehearsal)
     for function, numbers in reached.items():
         marker.mark(function, numbers)
     return marker.numbers
@@ -125,28 +131,59 @@ class _Marker:
         self,
         listing: Listing,
         tried: set[Region],
+        loops: Collection[TimedLoop],
         is_compiled: Callable[[Region], bool],
         is_rehearsal: bool,
     ) -> None:
-        self._listing, self._tried = listing, tried
+        self._listing, self._tried, self._loops = listing, tried, loops
         self._is_compiled, self._is_rehearsal = is_compiled, is_rehearsal
-        self.numbers: dict[Region, int] = {}
+        self.numbers: dict[Region | Site, int] = {}
 
     def mark(self, function: SplitFunction, reached: set[int]) -> None:
         self._function, self._reached = function, reached
         self._listing.add_function(function.code, function.emitter.node)
+        self._native_places: list[abandon.Place] = []
         self._carved(function.body)
         for place, cause in function.breaks:
-            self._add_break(place, cause)
+            if not any(x.start <= place.start < x.end for x in self._native_places):
+                self._add_break(place, cause)
 
     def _carved(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if type(statement) is Marker:
                 self._region(self._function.regions[statement.number])
+            elif Tag.LOOP.is_on(statement):
+                self._loop(self._function.loops[Tag.LOOP.of(statement)], blocks_of(statement)[0])
+            elif _is_wrapper(statement):
+                self._carved(blocks_of(statement)[0])
             elif Tag.REAL.is_on(statement):
                 self._real(statement)
             else:
                 self._python([statement], _NO_ARRAYS)
+
+    def _loop(self, site: Site, fallback: list[ast.stmt]) -> None:
+        """The `fallback` has run in the calls that the site has declined."""
+        statement, code = site.unit.statement, self._function.code
+        # After an exit, the rest of the loop and the loops inside it have sites of their own.
+        script, place = site.unit.script, locating.place_of_node(statement)
+        versions = [x.compiled for x in self._loops if x.site.unit.script is script]
+        rests = (x for x in script.parts.values() if type(x) is Site and x.unit.is_resumed)
+        lost = [x for x in rests if x.unit.statement is statement and (x.is_idle or not x.variants)]
+        refusal = next((x.refusal for x in lost if x.refusal), None)
+        is_native = bool(versions) and not (site.is_idle or refusal)
+        if is_native:
+            number = self.numbers[site] = len(self.numbers) + 1
+            _mark_native(self._listing, code, statement, versions, number)
+            if not any(place.start[0] < x <= place.end[0] for x in self._reached):
+                self._native_places.append(place)
+                return
+        self._carved(fallback)
+        if versions and not is_native:  # It was retired in mid-call, and went on with no ticks.
+            for line in (x for each in statements_in([statement]) for x in self._lines(each)):
+                line.why_python = line.why_python or "given up"
+        if (refusal := site.refusal or refusal) and statement.lineno in self._reached:
+            line = self._listing.line(code.co_filename, statement.lineno)
+            line.refusal = _refusal(refusal, line)
 
     def _real(self, statement: ast.stmt) -> None:
         lines, blocks = self._lines(statement), blocks_of(statement)
@@ -197,6 +234,54 @@ class _Marker:
 
     def _lines(self, statement: ast.stmt) -> list[Line]:
         return _lines_of(self._listing, self._function.code, statement)
+
+
+def _mark_native(
+    listing: Listing, code: CodeType, loop: ast.stmt, versions: list[Compiled], region: int
+) -> None:
+    gaps = [gap for version in versions for gap in version.gaps]
+    reached = {x: filename for version in versions for filename, x in version.reached}
+    exits = {x.statement for x in gaps} | {x for x in reached if type(x) is ast.Raise}
+    for statement, filename in reached.items():
+        if statement not in exits and not _is_inert(statement):
+            for line in (listing.line(filename, number) for number in numbers_of(statement)):
+                line.regions |= {region} if _has_code(line) else set()
+    for gap in gaps:
+        (number, start), (last, end) = locating.place_of_node(gap.statement)
+        listing.line(gap.filename, number).add_break(
+            start, end if last == number else None, gap.cause
+        )
+    resumed = set(_after_exits([loop], reached.keys() - exits, exits, False))
+    for statement in statements_in([loop]):
+        for line in _lines_of(listing, code, statement):
+            line.why_python = "after an exit" if statement in resumed else line.why_python
+
+
+def _after_exits(
+    statements: list[ast.stmt], native: set[ast.stmt], exits: set[ast.stmt], is_after: bool
+) -> Iterator[ast.stmt]:
+    """What has no native code though control comes to it, as it does not to a dead arm."""
+    for statement in statements:
+        is_python = statement in exits or (is_after and statement not in native)
+        if is_python:
+            yield statement
+        for block in blocks_of(statement):
+            yield from _after_exits(block, native, exits, is_python)
+        is_after = is_python or (statement in native and not exits_of([statement]))
+
+
+def _refusal(gap: Gap, line: Line) -> str:
+    is_here = (gap.filename, gap.statement.lineno) == (line.filename, line.number)
+    where = "" if is_here else f", at {os.path.basename(gap.filename)}:{gap.statement.lineno}"
+    return f"not a native loop: it {gap.cause}{where}"
+
+
+def _is_wrapper(statement: ast.stmt) -> bool:
+    """The `if True` around a loop that no site is offered. Its test spans the whole loop."""
+    match statement:
+        case ast.If(ast.Constant() as test):
+            return test.col_offset == statement.col_offset
+    return False
 
 
 def _mark_compiled(

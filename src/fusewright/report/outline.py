@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -14,6 +16,9 @@ from fusewright.compile import CompiledKernel, Program
 from fusewright.compile.kernels.traffic import traffic_of
 from fusewright.compile.planning.placement import outputs_of
 from fusewright.compile.program.steps import Copy, Launch
+from fusewright.frontends.numpy.loops.compiler import Compiled
+from fusewright.frontends.numpy.loops.resuming import Unit
+from fusewright.frontends.numpy.regions.emitting import exits_of
 from fusewright.ir import Cast, HostOp, Scalar, TensorOp, TensorView, View
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.exprs import Assign, Full, HostCall
@@ -36,6 +41,33 @@ class Kind(Enum):
     KERNEL = "kernel"
     HOST = "host op"
     ASSIGN = "assign"
+    LOOP = "loop"
+
+
+class Loop(NamedTuple):
+    """A native loop."""
+
+    unit: Unit
+    compiled: Compiled
+
+    @property
+    def place(self) -> Place:
+        return Place(self.unit.script.emitter.code.co_filename, self.unit.statement.lineno)
+
+    @property
+    def source(self) -> str:
+        numbers = range(self.place.line, (self.unit.statement.end_lineno or 0) + 1)
+        lines = (text_of(Place(self.place.filename, number)) for number in numbers)
+        return textwrap.dedent("\n".join(lines))
+
+    @property
+    def trips(self) -> str:
+        """Empty if they are not known on entry."""
+        if (count := self.compiled.trips) is None:
+            return ""
+        statement = self.unit.statement
+        is_sure = type(statement) is ast.For and exits_of(statement.body) <= {ast.Continue}
+        return f"{'up to ' * (not is_sure)}{count} trip{'s' * (count != 1)}"
 
 
 @dataclass(eq=False, slots=True)
@@ -68,7 +100,7 @@ class Step:
     label: str
     kind: Kind
     name: str
-    """A kernel's scheduler, or a host op's name."""
+    """A kernel's scheduler, a host op's name, or a loop's trips."""
     ops: Sequence[TensorOp] = ()
     reads: list[Read] = field(default_factory=list)
     writes: list[Array] = field(default_factory=list)
@@ -85,11 +117,14 @@ class Step:
     """Gives the extents of its `ops`."""
     key: object = None
     """What `runtime.timing` knows it by."""
+    loop: Loop | None = None
 
     @property
     def title(self) -> str:
         if self.kernel:
             return f"{self.name}: {self.contents}"
+        if self.loop:
+            return f"loop, {self.name}" if self.name else "loop"
         return f"{self.kind.value}: {self.name}"
 
     @property
@@ -105,6 +140,8 @@ class Step:
 
     @property
     def places(self) -> list[Place]:
+        if self.loop:
+            return [self.loop.place]
         return sorted({place for op in self.ops for place in op.output.places})
 
     @property

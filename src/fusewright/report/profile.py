@@ -15,7 +15,7 @@ from fusewright.frontends.numpy.regions import ticks
 from fusewright.report import listing, wording
 from fusewright.report.calls import timed_calls
 from fusewright.report.listing import Line
-from fusewright.report.outline import Step, outline
+from fusewright.report.outline import Kind, Loop, Step, outline
 from fusewright.report.shares import Runs, Shares, shares_of
 from fusewright.runtime import stopwatch
 from fusewright.runtime.locking import compiling
@@ -27,13 +27,19 @@ _MAX_NAME = 46
 
 @contextlib.contextmanager
 def profile() -> Iterator[Profile]:
-    """Time each kernel and host op that runs inside the `with` block, on any thread.
+    """Time each kernel, native loop and host op that runs inside the `with` block, on any thread.
 
     Each line of a jitted function is timed too. Print the result, or read its `rows` and `lines`.
     Work on a GPU is waited for at each step meanwhile.
     """
-    with ticks.watching(), timed_calls(), stopwatch.recording() as spent, recording() as timings:
-        result = Profile(timings, spent)
+    with (
+        ticks.watching(),
+        timed_calls(),
+        ticks.counting_loops() as loops,
+        stopwatch.recording() as spent,
+        recording() as timings,
+    ):
+        result = Profile(timings, spent, loops)
         try:
             yield result
         finally:
@@ -42,10 +48,10 @@ def profile() -> Iterator[Profile]:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """All the runs of one kernel or host op that come from the same lines."""
+    """All the runs of one kernel, native loop or host op that come from the same lines."""
 
     name: str
-    """As in a report: `pointwise: exp, add`, or `host op: sort`."""
+    """As in a report: `pointwise: exp, add`, `host op: sort` or `loop`."""
     source: str
     """The first of those lines, as `model.py:12`."""
     calls: int
@@ -53,7 +59,7 @@ class Row:
     seconds: float
     """The time of all those runs."""
     bytes: int
-    """Each element that it needs, read once or written once."""
+    """Each element that it needs, read once or written once. For a native loop, 0."""
 
     @property
     def bandwidth(self) -> float | None:
@@ -64,7 +70,8 @@ class Row:
 class Profile:
     """What has run inside a `with fw.profile()` block."""
 
-    def __init__(self, timings: Timings, spent: Spent) -> None:
+    def __init__(self, timings: Timings, spent: Spent, loops: ticks.LoopRuns) -> None:
+        self._loops = loops
         self._timings, self._spent, self._start = timings, spent, time.perf_counter()
         self._end: float | None = None
 
@@ -91,7 +98,13 @@ class Profile:
             for step in (step for step in steps if calls[step.key]):
                 row = _row(step, calls[step.key], nanoseconds[step.key])
                 runs.append(_Run(activity, step, row))
-        return runs
+        return [*runs, *self._loop_runs()]
+
+    def _loop_runs(self) -> Iterator[_Run]:
+        spent = self._spent.copy()
+        for (timed, thread), calls in self._loops.copy().items():
+            step = Step("", Kind.LOOP, "", loop=Loop(timed.site.unit, timed.compiled))
+            yield _Run(None, step, _row(step, calls, spent.get((Activity(timed), thread), 0)))
 
     def _shares(self, runs: list[_Run]) -> Shares:
         seconds: dict[Activity, float] = defaultdict(float)
@@ -102,7 +115,7 @@ class Profile:
             if run.activity:
                 by_activity[run.activity].append((run.step, run.row.seconds))
         with compiling():
-            return shares_of(seconds, by_activity)
+            return shares_of(seconds, by_activity, [x for x, _ in self._loops.copy()])
 
     def __repr__(self) -> str:
         elapsed, runs = (self._end or time.perf_counter()) - self._start, self._runs()

@@ -1,7 +1,8 @@
-"""Finds the regions of a call without running a kernel.
+"""Finds the regions and the native loops of a call, and runs no region's kernel.
 
 Which lines a call reaches depends on its values, so the function has to run. Each region is traced
 and planned as `jit` would, but then declines, and so its statements run in NumPy.
+A native loop does run, since Python could take minutes over it.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ _GENERATED_ITEMS = 16  # A generator may never end.
 class Rehearsal(NamedTuple):
     activities: list[Activity]
     programs: dict[Region, list[Program]]
+    loops: list[ticks.TimedLoop]
     shared: list[str]  # As `Copy` has it.
 
 
@@ -50,11 +52,17 @@ def rehearse(
     function = function_of(fn)
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         return None
+    strict = is_strict(fn)
     fn = fn.__wrapped__ if isinstance(fn, Jitted) else fn
     (fn, args, kwargs), shared = copy_of((fn, args, kwargs))
-    splitter = _Planner(fn, target)
+    splitter = _Planner(fn, target, strict)
     load_routines()
-    with _generators_put_back(), ticks.watching(), stopwatch.recording() as spent:
+    with (
+        _generators_put_back(),
+        ticks.watching(),
+        stopwatch.recording() as spent,
+        ticks.counting_loops() as runs,
+    ):
         if not splitter.start(signal):
             return None
         if type(result := splitter.root()(*args, **kwargs)) is GeneratorType:
@@ -66,13 +74,22 @@ def rehearse(
     activities.sort(key=lambda activity: functions.index(activity.owner))
     regions = (region for each in functions for region in each.regions)
     programs = {x: x._programs.found for x in regions if isinstance(x._programs, _Plans)}
-    return Rehearsal(activities, programs, shared)
+    return Rehearsal(activities, programs, list(dict.fromkeys(x for x, _ in runs)), shared)
+
+
+def is_strict(fn: Callable[..., Any]) -> bool:
+    """Whether it is split for the sake of its loops alone."""
+    return isinstance(fn, Jitted) and fn._strict and fn._programs.schedule is None
 
 
 class _Planner(Splitter):
-    def __init__(self, root: Callable[..., Any], target: Target) -> None:
-        super().__init__(root, inherits=False)
+    def __init__(self, root: Callable[..., Any], target: Target, strict: bool) -> None:
+        super().__init__(root, inherits=False, strict=strict)
         self.unrolls, self._target = not isinstance(target, CpuTarget), target
+
+    def can_wait(self, microseconds: Callable[[], float]) -> bool:
+        """A GPU has no native loops."""
+        return self.unrolls
 
     def new_programs(self) -> Programs:
         return _Plans(self._target)

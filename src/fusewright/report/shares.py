@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fusewright.analysis.costs import cost_of
@@ -12,11 +12,12 @@ from fusewright.frontends.numpy.dispatch.jitted import Jitted
 from fusewright.frontends.numpy.recording import name_of
 from fusewright.frontends.numpy.regions import source
 from fusewright.frontends.numpy.regions.functions import SplitFunction
+from fusewright.frontends.numpy.regions.ticks import AfterExit, TimedLoop
 from fusewright.ir import Reduction
 from fusewright.ir.core.places import Place
 from fusewright.report import marks
 from fusewright.report.listing import Excerpt, Line, Listing
-from fusewright.report.outline import Kind, Step
+from fusewright.report.outline import Kind, Loop, Step
 from fusewright.runtime.stopwatch import MEASURING, Activity
 
 Runs = list[tuple[Step, float]]
@@ -30,12 +31,14 @@ class Shares(NamedTuple):
     total: float
 
 
-def shares_of(seconds: Mapping[Activity, float], runs: Mapping[Activity, Runs]) -> Shares:
+def shares_of(
+    seconds: Mapping[Activity, float], runs: Mapping[Activity, Runs], loops: Collection[TimedLoop]
+) -> Shares:
     """The `runs` of an activity are a part of its `seconds`."""
     listing, others = Listing(), defaultdict[str, float](float)
     first_lines = _mark_jitted(listing, seconds, runs)
     compiled = {x.owner.regions[x.region] for x in runs if x.region is not None}
-    numbers = marks.mark_split(listing, seconds, compiled.__contains__, is_rehearsal=False)
+    numbers = marks.mark_split(listing, seconds, loops, compiled.__contains__, is_rehearsal=False)
     for (owner, _, region, _), own_runs in runs.items():
         if type(owner) is Jitted:
             marks.mark_steps(listing, [step for step, _ in own_runs], 0)
@@ -45,12 +48,24 @@ def shares_of(seconds: Mapping[Activity, float], runs: Mapping[Activity, Runs]) 
         for place, part in _by_place(runs.get(activity, []), rest):
             listing.line(place.filename, place.line).seconds += part
             rest -= part
-        if isinstance(home := _home_of(activity, listing, first_lines), Line):
+        if type(activity.owner) in (TimedLoop, AfterExit) and not activity.is_compiling:
+            for place in (places := _places_of_loop(activity.owner)):
+                listing.line(place.filename, place.line).seconds += rest / len(places)
+        elif isinstance(home := _home_of(activity, listing, first_lines), Line):
             home.seconds += max(rest, 0)
         else:
             others[home] += max(rest, 0)
     excerpts = sorted(listing.excerpts(), key=lambda each: -sum(x.seconds for x in each.lines))
     return Shares(excerpts, others, sum(seconds.values()))
+
+
+def _places_of_loop(owner: TimedLoop | AfterExit) -> set[Place]:
+    """An exit does not say which gap it was taken for, so they share the time after it."""
+    loop, gaps = (
+        (owner.loop, owner.loop.compiled.gaps) if isinstance(owner, AfterExit) else (owner, [])
+    )
+    places = {Place(gap.filename, gap.statement.lineno) for gap in gaps}
+    return places or {Loop(loop.site.unit, loop.compiled).place}
 
 
 def _home_of(activity: Activity, listing: Listing, first_lines: dict[Jitted, Line]) -> Line | str:

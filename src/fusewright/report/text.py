@@ -23,7 +23,8 @@ _MAX_SOURCE_WIDTH = 120
 
 
 def summary(steps: Sequence[Step]) -> str:
-    kinds = [step.kind for step in steps]
+    """A native loop counts as a kernel, as it does in `stats`."""
+    kinds = [Kind.KERNEL if step.loop else step.kind for step in steps]
     return ", ".join(wording.count(kinds.count(x), x.value) for x in (Kind.KERNEL, Kind.HOST))
 
 
@@ -67,6 +68,10 @@ def loops(step: Step) -> str:
 
 
 def traffic(step: Step) -> str:
+    """The bytes of a native loop are not counted, so it has its use of threads here."""
+    if step.loop:
+        is_parallel = step.loop.compiled.is_parallel
+        return "has a version for threads" if is_parallel else "runs its trips in order"
     return f"reads {wording.size(step.bytes_read)}, writes {wording.size(step.bytes_written)}"
 
 

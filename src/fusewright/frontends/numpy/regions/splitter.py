@@ -25,6 +25,7 @@ from fusewright.frontends.numpy.regions import (
     calls,
     introspection,
     source,
+    ticks,
 )
 from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.worth import Worth
@@ -99,7 +100,7 @@ class Splitter:
     def load_loop(self, site: Site, compiled: Compiled) -> Callable[..., Any] | None:
         """As `site.Policy`."""
         self.worth = Worth.PAYS
-        return load_loop(compiled.code)
+        return ticks.enrol_loop(site, compiled, load_loop(compiled.code))
 
     def new_programs(self) -> Programs:
         return Programs(inherits=self.inherits)

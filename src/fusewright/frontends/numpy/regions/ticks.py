@@ -14,19 +14,30 @@ It then has a second version of its code, so the usual one pays nothing:
         $visit.leave()
 
 A trace function would slow down all the Python that a break calls, and displace a debugger.
+The function of each native loop is meanwhile replaced by a `TimedLoop`.
 """
 
 from __future__ import annotations
 
 import ast
+import contextlib
 import weakref
-from typing import Any, Protocol
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.regions.scopes import blocks_of, walk
 from fusewright.frontends.numpy.regions.tags import Tag
 from fusewright.runtime import stopwatch
 from fusewright.runtime.modes import SharedMode
 from fusewright.runtime.stopwatch import Activity
+
+if TYPE_CHECKING:
+    from fusewright.frontends.numpy.loops.compiler import Compiled
+    from fusewright.frontends.numpy.loops.site import Site
 
 
 class Watched(Protocol):
@@ -34,11 +45,19 @@ class Watched(Protocol):
 
 
 _functions: weakref.WeakSet[Watched] = weakref.WeakSet()
+_sites: weakref.WeakSet[Site] = weakref.WeakSet()
+_open_counts: dict[int, LoopRuns] = {}
 
 
 def _set_watched(is_watched: bool) -> None:
     for function in list(_functions):
         function.set_watched(is_watched)
+    for site in list(_sites):
+        for variant in site.variants:
+            if isinstance(variant.function, TimedLoop):
+                variant.function = variant.function if is_watched else variant.function.function
+            elif is_watched:
+                variant.function = TimedLoop(site, variant.compiled, variant.function)
 
 
 _WATCHING = SharedMode(_set_watched)
@@ -49,6 +68,53 @@ def enrol(function: Watched) -> bool:
     """Returns whether it starts out watched. The caller holds `LLVM_LOCK`."""
     _functions.add(function)
     return _WATCHING.is_on
+
+
+def enrol_loop(site: Site, compiled: Compiled, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns what the site is to call. The caller holds `LLVM_LOCK`."""
+    _sites.add(site)
+    return TimedLoop(site, compiled, function) if _WATCHING.is_on else function
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class TimedLoop:
+    """It owns the activity of running natively."""
+
+    site: Site
+    compiled: Compiled
+    function: Callable[..., Any]
+
+    def __call__(self, *cells: Any) -> Any:
+        following = stopwatch.switch(Activity(self))
+        try:
+            if (result := self.function(*cells)) is not Verdict.MISS:
+                for runs in _open_counts.copy().values():
+                    runs[self, get_ident()] += 1
+            if following and type(result) is tuple and len(result) > 1:
+                following = Activity(AfterExit(self))
+            return result
+        finally:
+            stopwatch.switch(following)
+
+
+class AfterExit(NamedTuple):
+    """It owns the activity of the code that resumes a loop, which has no ticks."""
+
+    loop: TimedLoop
+
+
+LoopRuns = Counter[tuple[TimedLoop, int]]
+"""As in `stats`, each thread has entries of its own."""
+
+
+@contextlib.contextmanager
+def counting_loops() -> Iterator[LoopRuns]:
+    runs = LoopRuns()
+    _open_counts[id(runs)] = runs
+    try:
+        yield runs
+    finally:
+        del _open_counts[id(runs)]
 
 
 class Visit:
@@ -73,7 +139,7 @@ class Visit:
 
 
 def with_ticks(body: list[ast.stmt]) -> list[ast.stmt]:
-    """Takes over `body`, in which the call of a region is a statement that has `Tag.REGION`."""
+    """Takes over `body`, in which each attempt has `Tag.REGION` or `Tag.LOOP`."""
     nodes = [x for statement in body for x in walk(statement)]
     for node in nodes:
         if isinstance(node, ast.Yield | ast.YieldFrom | ast.Await):
@@ -93,7 +159,7 @@ def _ticked(statements: list[ast.stmt], loop: ast.stmt | None) -> list[ast.stmt]
         if loop and type(statement) is ast.Continue:
             found += _ticks(loop)
         found.append(statement)
-        if type(statement) is ast.If and Tag.REGION.is_on(statement):
+        if type(statement) is ast.If and (Tag.REGION.is_on(statement) or Tag.LOOP.is_on(statement)):
             statement.body = _ticked(statement.body, loop)
             for test in (x for x in ast.walk(statement.orelse[0]) if type(x) is ast.If):
                 if loop and type(test.body[0]) is ast.Continue:
