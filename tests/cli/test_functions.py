@@ -42,6 +42,11 @@ def noisy(x):
 
 def idle(x):
     print(x)
+
+def smooth(x):
+    for i in range(1, len(x)):
+        if x[i] > 0:
+            x[i] += 0.5 * x[i - 1]
 """
 
 
@@ -55,6 +60,14 @@ def test_explain_prints_the_report(cli):
     assert (status, errors) == (0, "")
     assert output.startswith("1 kernel, 0 host ops\n\n1. normalization")
     assert "model.py:7  e = np.exp(" in output and "reads 1.6 kB" in output
+
+
+def test_a_native_loop_is_explained_and_benchmarked(cli):
+    status, output, errors = cli("explain", "model.py:smooth", "f64[5000]")
+    assert (status, errors) == (0, "") and "1. loop, 4999 trips" in output and "0 breaks" in output
+    status, output, errors = cli("bench", "model.py:smooth", "f64[5000]")
+    assert (status, errors) == (0, "") and "model.py:35  loop" in output
+    assert output.endswith("The results match.\n")
 
 
 def test_explain_writes_a_page_for_a_gpu(cli):

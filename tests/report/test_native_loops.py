@@ -135,16 +135,26 @@ def test_a_refused_loop_says_why_and_a_loop_inside_it_is_native():
     assert list(marks(report, nested).values())[1:] == ["compiled 1", "break", *["compiled 2"] * 2]
 
 
-def test_a_loop_that_exits_too_often_is_given_up():
-    def often(x):
-        for i in range(len(x)):
-            x[i] += 1
-            if i % 2:
-                print(end="")
+def often(x):
+    for i in range(len(x)):
+        x[i] += 0.5
+        if i % 2:
+            print(end="")
 
-    report = fw.explain(often, uniform(N))
-    assert "not a native loop: it does too little natively" in line_of(report, "for i").reason
-    assert line_of(report, "x[i] += 1").mark == "Python: given up" and not report.kernels
+
+def often_in_a_while(x, i=0):
+    while i < len(x):
+        x[i] += 0.5
+        if (i := i + 1) % 2:
+            print(end="")
+
+
+@pytest.mark.parametrize("function", [often, often_in_a_while])
+def test_a_loop_that_exits_too_often_is_given_up(function, monkeypatch):
+    monkeypatch.setattr("fusewright.frontends.numpy.loops.site._EXIT_PRICE", 10**12)
+    report = fw.explain(function, uniform(N))
+    assert "not a native loop: it does too little natively" in report.lines[1].reason
+    assert line_of(report, "x[i] +=").mark == "Python: given up" and not report.kernels
 
 
 def test_a_break_beside_or_inside_a_loop_is_an_error_if_it_is_strict():
@@ -153,9 +163,8 @@ def test_a_break_beside_or_inside_a_loop_is_an_error_if_it_is_strict():
         print(x)
 
     def inside(x):
-        for i in range(len(x)):
-            if x[i] > 100:
-                print(i)
+        for i in range(3):
+            print(x[i])
 
     for function in beside, inside:
         with pytest.raises(fw.UnsupportedError, match="cannot compile"):

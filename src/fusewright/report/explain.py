@@ -117,12 +117,12 @@ def _report_on_regions(name: str, rehearsal: Rehearsal, machine: Target) -> Repo
     )
     programs, sections = list[Program](), list[Section]()
     for region, number in numbers.items():
-        versions: Sequence[Program | Loop]
+        versions: list[Program | Loop]
         if isinstance(region, Site):
             code = region.unit.script.emitter.code
             versions = [Loop(region.unit, x.compiled) for x in loops if x.site is region]
         else:
-            code, versions = region.owner.code, by_region[region]
+            code, versions = region.owner.code, [*by_region[region]]
         for at, version in enumerate(versions):
             title = f"Region {number}, in {code.co_qualname}"
             title += ", for other sizes or values" if at else ""
