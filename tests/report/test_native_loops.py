@@ -135,6 +135,16 @@ def test_a_refused_loop_says_why_and_a_loop_inside_it_is_native():
     assert list(marks(report, nested).values())[1:] == ["compiled 1", "break", *["compiled 2"] * 2]
 
 
+def test_the_call_of_a_function_with_a_native_loop_is_no_break():
+    def caller(x):
+        heat(x, 0.2, 300)
+        searching(x)
+
+    report = fw.explain(fw.jit(caller, strict=True), uniform(N))
+    assert repr(report) == "2 kernels, 0 host ops, 2 regions, 0 breaks"
+    assert set(marks(report, caller).values()) == {"Python: calls a native loop"}
+
+
 def often(x):
     for i in range(len(x)):
         x[i] += 0.5

@@ -123,6 +123,8 @@ def mark_split(
     marker = _Marker(listing, tried, loops, is_compiled, is_rehearsal)
     for function, numbers in reached.items():
         marker.mark(function, numbers)
+    for function in reached:
+        marker.add_breaks(function)
     return marker.numbers
 
 
@@ -138,15 +140,28 @@ class _Marker:
         self._listing, self._tried, self._loops = listing, tried, loops
         self._is_compiled, self._is_rehearsal = is_compiled, is_rehearsal
         self.numbers: dict[Region | Site, int] = {}
+        self._native: dict[str, list[abandon.Place]] = {}  # The loops, by their files.
 
     def mark(self, function: SplitFunction, reached: set[int]) -> None:
         self._function, self._reached = function, reached
         self._listing.add_function(function.code, function.emitter.node)
-        self._native_places: list[abandon.Place] = []
         self._carved(function.body)
-        for place, cause in function.breaks:
-            if not any(x.start <= place.start < x.end for x in self._native_places):
+
+    def add_breaks(self, function: SplitFunction) -> None:
+        """But for those that a native loop has taken in, which may be one of a callee."""
+        self._function, filename, calls = function, function.code.co_filename, list[Line]()
+        for place, cause, callees in function.breaks:
+            if self._is_native(filename, place):
+                continue
+            if any(x and self._is_native(name, x) for (name, _), x in callees.items()):
+                calls.append(self._listing.line(filename, place.start[0]))
+            else:
                 self._add_break(place, cause)
+        for line in (x for x in calls if x.is_break and not x.breaks):
+            line.is_break, line.why_python = False, "calls a native loop"
+
+    def _is_native(self, filename: str, place: abandon.Place) -> bool:
+        return any(x.start <= place.start < x.end for x in self._native.get(filename, ()))
 
     def _carved(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -175,7 +190,7 @@ class _Marker:
             number = self.numbers[site] = len(self.numbers) + 1
             _mark_native(self._listing, code, statement, versions, number)
             if not any(place.start[0] < x <= place.end[0] for x in self._reached):
-                self._native_places.append(place)
+                self._native.setdefault(code.co_filename, []).append(place)
                 return
         self._carved(fallback)
         if versions and not is_native:  # It was retired in mid-call, and went on with no ticks.

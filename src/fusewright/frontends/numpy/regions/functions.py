@@ -49,6 +49,7 @@ _CROWDED = 4  # A region that is left after so many splits is likely to have mor
 class Break(NamedTuple):
     place: Place
     cause: str  # As `Abandon` has it.
+    callees: dict[tuple[str, int], Place | None]  # Likewise.
 
 
 class SplitFunction:
@@ -167,7 +168,8 @@ class SplitFunction:
             self.splitter.note_callees(signal)
             path = path or (signal.place and locating.path_to(statements, signal.place))
             path = path or locating.path_to_middle(statements)
-            self.breaks.append(Break(locating.place_of_node(path[-1]), signal.cause))
+            place = locating.place_of_node(path[-1])
+            self.breaks.append(Break(place, signal.cause, signal.callees))
             if log := stats.logger():
                 where = self.code.co_filename, path[-1].lineno, self.code.co_qualname
                 log.info("%s:%d: a break in %s: it %s", *where, signal.cause)
