@@ -283,6 +283,12 @@ keep:
     ret i64 0
 }
 
+; The same, of something that no variable refers into.
+define i64 @release(ptr %frame, ptr %object) nounwind {
+    call void @Py_DecRef(ptr %object)
+    ret i64 0
+}
+
 define i64 @append(ptr %frame, ptr %list, ptr %boxed) nounwind {
     %status = call i32 @PyList_Append(ptr %list, ptr %boxed)
     call void @Py_DecRef(ptr %boxed)

@@ -197,7 +197,7 @@ def pop(w: Writer, x: Object) -> Value:
     value = unboxed(w, pointer := w.field(_place(w, x, last)), x.keys)
     w.effect()
     w.emit(st.Store(st.Memory(x.pointer + DATA, INT), (), last))
-    w.call("drop", w.frame, pointer)
+    w.call("drop" if list(forms.roots_of(value)) else "release", w.frame, pointer)
     return value
 
 

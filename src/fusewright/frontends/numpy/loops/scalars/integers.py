@@ -123,7 +123,8 @@ def ring(w: Writer, name: str, left: Value, right: Value) -> Value:
             )
     if name == "bitwise_and":
         w.assumptions.add(NARROWS)
-    if (low >= MIN and high <= MAX) or (low >= 0 and high < 2**64):
+    is_wide = isinstance(left, Wide) or isinstance(right, Wide)
+    if (low >= MIN and high <= MAX) or (is_wide and low >= 0 and high < 2**64):
         return from_words(low_word(pending), ex.ZERO, (low, high))
     return pending
 
