@@ -3,13 +3,17 @@
 A `Fusion` is pure and has no control flow. A loop stores into memory, branches, and may have to
 stop at any statement, so it has this smaller IR of its own. The two share the op table.
 
-expressions  are pure values, each with the interval that it lies in
-statements   are all else: memory, branches, loops, checks and exits
-bounds       finds the extremes of an expression over the iterations of a nest
-hoisting     replaces the checks in a nest by one test before it
-parallel     proves iterations independent, and gives them to threads
-versioning   applies those two to each loop, and places the polls for Ctrl-C
-operations   is the LLVM IR of an expression
-accesses     is that of a load or a store, in one lane or in many
-emitter      is that of statements and functions
+expressions   are pure values, each with the interval that it lies in
+statements    are all else: memory, branches, loops, checks and exits
+bounds        finds the extremes of an expression over the iterations of a nest
+work          estimates what statements cost
+hoisting      replaces the checks in a nest by one test before it
+dependence    proves that iterations are independent
+parallel      gives those to threads
+lanes         gives them to the lanes of a vector, with masks in place of branches
+distribution  parts what is independent in a loop from what it carries
+versioning    applies all that to each loop, and places the polls for Ctrl-C
+operations    is the LLVM IR of an expression
+accesses      is that of a load or a store, in one lane or in many
+emitter       is that of statements and functions
 """

@@ -75,15 +75,7 @@ class Nest:
         return found
 
     def _opened(self, x: Expr) -> tuple[ex.Terms, int]:
-        """Its terms, with those of the sums that a check has bounded."""
-        terms, offset = ex.terms_of(x)
-        if not any(map(self._hides_a_sum, terms)):
-            return terms, offset
-        parts = ((y.operands[0] if self._hides_a_sum(y) else y, k) for y, k in terms.items())
-        return self._opened(ex.combine((offset, 1), *parts))
-
-    def _hides_a_sum(self, term: Expr) -> bool:
-        return term.op == "bounded" and not self.is_invariant(term)
+        return ex.terms_of(ex.opened(x, lambda term: not self.is_invariant(term)))
 
     def _of_term(self, term: Expr, sign: int) -> Expr:
         if self.is_invariant(term):

@@ -15,7 +15,7 @@ from fusewright.loops import statements as st
 from fusewright.loops.accesses import Access
 from fusewright.loops.expressions import INT, Expr
 from fusewright.loops.operations import emit_operation
-from fusewright.loops.parallel import LEAST_WORK
+from fusewright.loops.work import LEAST_WORK
 from fusewright.targets import Target
 
 FRAME_WORDS = 12
@@ -217,6 +217,11 @@ class _Builder(FunctionBuilder):
                 self._end_block(f"br label %{top}")
             case st.For():
                 self._for(statement)
+            case st.Lanes(counter, first, lanes, body):
+                self._lanes(counter, self.of(first), lanes, body, None)
+            case st.Reserve(result, size):
+                room = self.at_entry(f"alloca [{size} x i8], align 64")
+                self.values[result] = self.value(INT, 1, f"ptrtoint ptr {room} to i64")
             case st.Spread():
                 self._spread(statement)
             case _:
@@ -244,7 +249,7 @@ class _Builder(FunctionBuilder):
         lanes, values = 1, [self.of(x) for x in indices]
         if self._vector and any(x.lanes > 1 for x in values):
             counter, leader, lanes = self._vector
-            if self._step(memory, indices, counter) is ex.ONE:
+            if memory.step(indices, counter, lambda x: self.of(x).lanes > 1) is ex.ONE:
                 values = [self.of(ex.replaced(x, {counter: leader})) for x in indices]
         offset, flag = self.constant(0, INT), " nsw" if lanes == 1 and mask is ex.TRUE else ""
         for index, stride in zip(values, memory.strides, strict=True):
@@ -257,16 +262,6 @@ class _Builder(FunctionBuilder):
             active = self.instruction("and", own, active) if active else own
         scopes = self.module.scopes_of(memory.origins)
         return Access(self, memory.dtype, self.of(memory.address), offset, lanes, active, scopes)
-
-    def _step(self, memory: st.Memory, indices: tuple[Expr, ...], counter: Expr) -> Expr | None:
-        """From the element of one lane to that of the next, if that is always the same."""
-        step = ex.ZERO
-        for index, stride in zip(indices, memory.strides, strict=True):
-            terms, _ = ex.terms_of(index)
-            step += stride * terms.pop(counter, 0)
-            if any(self.of(x).lanes > 1 for x in terms):
-                return None
-        return step
 
     # Control flow.
 
@@ -347,18 +342,25 @@ class _Builder(FunctionBuilder):
             self.continue_at(end)
 
     def _iteration(self, loop: st.For, first: Value, stop: Value | None) -> None:
+        if loop.lanes > 1:
+            return self._lanes(loop.counter, first, loop.lanes, loop.body, stop)
         with self._scope():
-            if loop.lanes == 1:
-                self.values[loop.counter] = first
-                return self.run(loop.body)
-            steps = Value(f"<{', '.join(f'i64 {x}' for x in range(loop.lanes))}>", INT, loop.lanes)
+            self.values[loop.counter] = first
+            self.run(loop.body)
+
+    def _lanes(
+        self, counter: Expr, first: Value, lanes: int, body: list[st.Statement], stop: Value | None
+    ) -> None:
+        """With a `stop`, the lanes from there on are masked."""
+        with self._scope():
+            steps = Value(f"<{', '.join(f'i64 {x}' for x in range(lanes))}>", INT, lanes)
             self.values[leader := ex.symbol()] = first
-            self.values[loop.counter] = self.instruction("add", first, steps)
-            self._vector = loop.counter, leader, loop.lanes
+            self.values[counter] = self.instruction("add", first, steps)
+            self._vector = counter, leader, lanes
             if stop:
                 left = self.cast(self.instruction("sub", stop, first), DType.INT32)
                 self._mask = self.compare("slt", self.cast(steps, DType.INT32), left)
-            self.run(loop.body)
+            self.run(body)
             self._vector = self._mask = None
 
     def _spread(self, spread: st.Spread) -> None:

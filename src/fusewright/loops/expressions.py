@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,8 @@ from fusewright.ir.op_table import OPS
 
 BOOL, INT, UINT, DOUBLE = DType.BOOL, DType.INT64, DType.UINT64, DType.FLOAT64
 MIN, MAX = -(2**63), 2**63 - 1
+
+_KINDS = "biufc"  # A cast to an earlier one, from a float, may be out of range.
 
 Interval = tuple[int, int]
 Terms = dict["Expr", int]
@@ -148,6 +150,14 @@ def terms_of(x: Expr) -> tuple[Terms, int]:
     if x.op == "sum":
         return dict(zip(x.operands, x.detail[1:], strict=True)), x.detail[0]
     return ({}, x.detail) if x.is_constant else ({x: 1}, 0)
+
+
+def opened(x: Expr, is_wanted: Callable[[Expr], bool]) -> Expr:
+    """The same value, with the sums inside some of its `bounded` terms laid open."""
+    terms, offset = terms_of(x)
+    hiding = {term for term in terms if term.op == "bounded" and is_wanted(term)}
+    parts = ((y.operands[0] if y in hiding else y, k) for y, k in terms.items())
+    return opened(combine((offset, 1), *parts), is_wanted) if hiding else x
 
 
 def _gathered(parts: Iterable[tuple[Expr | int, int]]) -> tuple[Terms, int]:
@@ -331,8 +341,9 @@ def cast(x: Expr, dtype: DType) -> Expr:
             )
     if x.dtype is dtype:
         return x
-    if x.is_constant and (not x.dtype.is_inexact or dtype is BOOL):
-        return constant(np.array(x.detail, x.dtype.numpy).astype(dtype.numpy).item(), dtype)
+    if x.is_constant and _KINDS.index(x.dtype.kind) <= max(_KINDS.index(dtype.kind), 2):
+        with np.errstate(over="ignore"):
+            return constant(np.array(x.detail, x.dtype.numpy).astype(dtype.numpy).item(), dtype)
     interval = None if x.dtype.is_inexact else (x.low, x.high)
     return make("cast", dtype, x, interval=interval)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.bounds import Nest, Unbounded
 from fusewright.loops.expressions import Expr
+from fusewright.loops.work import MOST_WORK, cost_of
 
 
 def hoisted(loop: st.For) -> tuple[Expr, st.For]:
@@ -31,10 +33,10 @@ class _Hoister:
         """It `is_guarded` under a test such as `i > 0`, which may be what keeps a check true."""
         kept: list[st.Statement] = []
         for original in statements:
-            statement = st.substituted(original, self._known, self._indices)
+            statement = st.changed(original, lambda x: ex.substitute(x, self._known, self._indices))
             match statement:
                 case st.Index(result, index, size) if not is_guarded and self._hoist(
-                    nest, lambda x: _in_range(x, index, size)
+                    nest, lambda x: in_range(x, index, size)
                 ):
                     self._known[result], self._indices = index, self._indices | result.symbols
                     kept.append(st.Alias(result, index))
@@ -44,10 +46,15 @@ class _Hoister:
                 ):
                     continue
                 case st.For():
-                    statement = replace(
-                        statement,
-                        body=self.body(statement.body, nest.inside(statement), is_guarded),
-                    )
+                    body = self.body(statement.body, nest.inside(statement), is_guarded)
+                    is_short = functools.partial(_is_short, statement)
+                    if (
+                        is_innermost(statement)
+                        and st.has(body, st.Poll)
+                        and self._hoist(nest, is_short)
+                    ):
+                        body = st.without(body, st.Poll)
+                    statement = replace(statement, body=body)
                 case st.If(condition):
                     tests_counter = any(condition.symbols & x.counter.symbols for x in nest.loops)
                     arms = [
@@ -74,7 +81,17 @@ class _Hoister:
         return True
 
 
-def _in_range(nest: Nest, index: Expr, size: Expr) -> Expr:
+def is_innermost(loop: st.For) -> bool:
+    """One that calls the runtime is not counted, as it gains little by another version."""
+    return not st.has(loop.body, st.For, st.Forever, st.Spread, st.Call)
+
+
+def _is_short(loop: st.For, nest: Nest) -> Expr:
+    """So that it needs no poll."""
+    return nest.extremes(loop.stop - loop.start)[1] <= MOST_WORK // cost_of(loop.body)
+
+
+def in_range(nest: Nest, index: Expr, size: Expr) -> Expr:
     if not nest.is_invariant(size):
         return nest.always((index >= 0) & (index < size))
     least, most = nest.extremes(index)

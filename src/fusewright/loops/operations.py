@@ -16,10 +16,15 @@ from fusewright.codegen.builder import FunctionBuilder, Value
 from fusewright.ir.op_table import OPS
 from fusewright.loops.expressions import BOOL, INT, UINT, Expr
 
+SCALAR_OPS = "fits", "leading_zeros", "libm", "wide"
+"""These have no code for vectors."""
+
 _OPCODES = {"add": "add", "subtract": "sub", "multiply": "mul", "right_shift": "ashr"}
 
 
 def emit_operation(builder: FunctionBuilder, x: Expr, operands: list[Value]) -> Value:
+    if x.op in SCALAR_OPS and (lanes := max(each.lanes for each in operands)) > 1:
+        return _lane_by_lane(builder, x, operands, lanes)
     match x.op:
         case "constant":
             return builder.constant(x.detail, x.dtype)
@@ -47,6 +52,15 @@ def emit_operation(builder: FunctionBuilder, x: Expr, operands: list[Value]) -> 
             unsigned = (builder.cast(each, UINT) for each in operands)
             return builder.cast(builder.apply(OPS[x.op], *unsigned), INT)
     return builder.apply(OPS[x.op], *operands)
+
+
+def _lane_by_lane(builder: FunctionBuilder, x: Expr, operands: list[Value], lanes: int) -> Value:
+    vector = Value("poison", x.dtype, lanes)
+    for lane in range(lanes):
+        own = [builder.shuffle(y, y, [lane]) if y.lanes > 1 else y for y in operands]
+        text = f"insertelement {vector.typed}, {emit_operation(builder, x, own).typed}, i32 {lane}"
+        vector = builder.value(x.dtype, lanes, text)
+    return vector
 
 
 def _sum(builder: FunctionBuilder, numbers: tuple[int, ...], terms: list[Value]) -> Value:
@@ -93,6 +107,8 @@ def _wide(builder: FunctionBuilder, name: str, part: str, words: list[Value]) ->
 
 
 def _fold(builder: FunctionBuilder, name: str, vector: Value) -> Value:
+    if name == "bitwise_or" and vector.dtype is BOOL:
+        return builder.any(vector)
     while (half := vector.lanes // 2) > 0:
         halves = (builder.shuffle(vector, vector, range(at, at + half)) for at in (0, half))
         vector = builder.apply(OPS[name], *halves)

@@ -5,16 +5,30 @@ A value that outlives its list, or goes round a loop, does so in a `Slot`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from fusewright.ir.core.dtypes import DType
-from fusewright.ir.op_table import OPS
-from fusewright.loops.expressions import TRUE, ZERO, Expr, all_of, maximum, minimum, substitute
+from fusewright.loops.expressions import (
+    TRUE,
+    ZERO,
+    Expr,
+    all_of,
+    maximum,
+    minimum,
+    opened,
+    substitute,
+    terms_of,
+)
 
 Origins = frozenset[int] | None
 """The allocations that some memory may lie in. None is any."""
+
+SCRATCH: Origins = frozenset([-1])
+"""Those of a `Reserve`."""
+
+_DEFINING = "result", "counter", "begin", "end"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +53,18 @@ class Memory:
         return self.address + first * self.dtype.itemsize, self.address + (
             last + 1
         ) * self.dtype.itemsize
+
+    def step(
+        self, indices: tuple[Expr, ...], counter: Expr, varies: Callable[[Expr], bool]
+    ) -> Expr | None:
+        """From the element at one value of `counter` to that at the next, if that is fixed."""
+        step = ZERO
+        for index, stride in zip(indices, self.strides, strict=True):
+            terms, _ = terms_of(opened(index, varies))
+            step += stride * terms.pop(counter, 0)
+            if any(map(varies, terms)):
+                return None
+        return step
 
     def has_distinct_elements(self) -> Expr:
         """`as_strided` can make an array whose rows overlap."""
@@ -198,6 +224,24 @@ class For(Statement):
 
 
 @dataclass(slots=True)
+class Lanes(Statement):
+    """Runs its body once, with the `counter` a vector that counts up from `first`."""
+
+    counter: Expr
+    first: Expr
+    lanes: int
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class Reserve(Statement):
+    """Gives the address of some bytes on the stack."""
+
+    result: Expr
+    size: int
+
+
+@dataclass(slots=True)
 class Poll(Statement):
     """At the top of each of the user's loops. Its body runs once much work has been done."""
 
@@ -242,42 +286,80 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
 
 def defined_in(statements: list[Statement]) -> frozenset[int]:
     """The serials of the symbols."""
-    names = "result", "counter", "begin", "end"
-    found = (getattr(x, name, None) for x in walk(statements) for name in names)
+    found = (getattr(x, name, None) for x in walk(statements) for name in _DEFINING)
     return frozenset(x.serial for x in found if x is not None)
 
 
-def substituted(
-    statement: Statement, known: dict[Expr, Expr], serials: frozenset[int]
-) -> Statement:
-    """Its own operands, and not those in its bodies."""
+def changed(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    """With other operands. Those in its bodies stay."""
 
-    def change(part: Any) -> Any:
+    def within(part: Any) -> Any:
         if type(part) is Expr:
-            return substitute(part, known, serials)
+            return change(part)
         if type(part) is tuple:
-            return tuple(map(change, part))
+            return tuple(map(within, part))
         if type(part) is Memory or part is statement:
-            return replace(part, **{x.name: change(getattr(part, x.name)) for x in fields(part)})
+            names = (x.name for x in fields(part) if x.name not in _DEFINING)
+            return replace(part, **{name: within(getattr(part, name)) for name in names})
         return part
 
-    changed: Statement = change(statement)
-    return changed
+    new: Statement = within(statement)
+    return new
 
 
-def cost_of(statements: list[Statement]) -> int:
-    """Roughly, the instructions of one pass over them, less their loops."""
-    pending, seen, cost = list[Any](statements), set[Expr](), 1
-    while pending:
-        part = pending.pop()
+def operands_of(statement: Statement) -> Iterator[Expr]:
+    """Its own, and not those in its bodies."""
+
+    def within(part: Any) -> Iterator[Expr]:
         if type(part) is Expr:
-            if part not in seen and part.operands:
-                seen.add(part)
-                cost += OPS[part.op].cost if part.op in OPS else 40 if part.op == "libm" else 1
-                pending += part.operands
-        elif type(part) in (tuple, list):
-            pending += part
-        elif isinstance(part, Statement) and not isinstance(part, For | Forever | Poll | Spread):
-            cost += 20 if type(part) is Call else type(part) in (Load, Store, If)
-            pending += (getattr(part, x.name) for x in fields(part))
-    return cost
+            yield part
+        elif type(part) is tuple or type(part) is Memory:
+            for each in part if type(part) is tuple else (part.address, *part.strides):
+                yield from within(each)
+
+    names = (x.name for x in fields(statement) if x.name not in _DEFINING)
+    return (x for name in names for x in within(getattr(statement, name)))
+
+
+def has(statements: list[Statement], *kinds: type) -> bool:
+    return any(isinstance(x, kinds) for x in walk(statements))
+
+
+def targets_outside(statements: list[Statement]) -> set[Label]:
+    """Those of their jumps that leave them."""
+    found = list(walk(statements))
+    return {x.label for x in found if type(x) is Jump} - {
+        x.label for x in found if type(x) is Block
+    }
+
+
+def rewritten(
+    statements: list[Statement], change: Callable[[Statement], list[Statement]]
+) -> list[Statement]:
+    """With each statement changed, after those in its bodies. A poll's body is left as it is."""
+    found = []
+    for statement in statements:
+        if type(statement) is not Poll:
+            statement = with_bodies(statement, [rewritten(x, change) for x in bodies_of(statement)])
+        found += change(statement)
+    return found
+
+
+def without(statements: list[Statement], *kinds: type) -> list[Statement]:
+    return rewritten(statements, lambda x: [] if isinstance(x, kinds) else [x])
+
+
+def plain(statements: list[Statement]) -> list[Statement]:
+    """With no checkpoints, and no block that ends by jumping to its own end."""
+
+    def change(statement: Statement) -> list[Statement]:
+        if type(statement) is Block and statement.body[-1:] == [Jump(statement.label)]:
+            body = statement.body[:-1]
+            return (
+                [replace(statement, body=body)]
+                if statement.label in targets_outside(body)
+                else body
+            )
+        return [] if type(statement) is Checkpoint else [statement]
+
+    return rewritten(statements, change)

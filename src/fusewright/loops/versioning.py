@@ -2,120 +2,224 @@
 
     if the iterations are independent and many:  run them on threads
     while some are left:
-        if no check can fail:  run up to a million, with no checks and no poll
-        run one, with both
+        if the fast form may run:  run a stretch with it, with no poll
+        run one as it is written, with its checks and its poll
 
-Only an innermost loop gets the second form, which is the one that LLVM can vectorize. Every loop
-burns *fuel*, and polls when that runs out.
+The fast form of an innermost loop lacks the checks that were hoisted, so LLVM can vectorize it.
+That of another loop runs in lanes, or is distributed. Every loop burns *fuel*, and polls when that
+runs out.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fusewright.loops import expressions as ex
 from fusewright.loops import parallel
 from fusewright.loops import statements as st
+from fusewright.loops.dependence import Independent, independent
+from fusewright.loops.distribution import BATCH, distributed
 from fusewright.loops.expressions import Expr
-from fusewright.loops.hoisting import hoisted
+from fusewright.loops.hoisting import hoisted, is_innermost
+from fusewright.loops.lanes import vectorized
+from fusewright.loops.work import LEAST_WORK, cost_of, work_of, work_of_iteration
+from fusewright.targets import CpuTarget
 
 _CHUNK = 2**20
 _TASK_FUEL = 2**28  # An iteration on a thread cannot poll, so one that burns this much fails.
 
+Body = list[st.Statement]
+
+
+class _Fast(NamedTuple):
+    """If the test holds, the body runs some iterations from `first`, and moves the position."""
+
+    test: Expr
+    body: Body
+
 
 @dataclass(frozen=True, slots=True)
 class Versioner:
+    target: CpuTarget
     fuel: st.Slot
     is_task: bool = False
-    may_spread: bool = True  # Not inside a loop that has a parallel version of its own.
+    may_spread: bool = True  # Not inside a loop that has a version for threads.
+    may_hoist: bool = True  # For a whole nest. Not inside one that has been.
+    is_fallback: bool = False  # Whether this is the code for when a hoisted test has failed.
 
-    def body(self, statements: list[st.Statement], cost: int = 0) -> list[st.Statement]:
+    def body(self, statements: Body, cost: int = 1) -> Body:
         """`cost` is that of an iteration of the loop around them."""
-        found: list[st.Statement] = []
+        found: Body = []
         for statement in statements:
             match statement:
                 case st.Poll(body):
                     found += self._poll(body, cost)
                 case st.For(is_users=True):
-                    found += self._users(statement)
-                case st.For() | st.Spread():
-                    found += self._generated(statement)
+                    found += self._loop(statement)
+                case st.For():  # The loops of an array op are paid for before they start.
+                    found += [*self._burn(work_of(statement)), statement]
+                case st.Spread(work=work):
+                    found += [*self._burn(work), statement]
                 case st.Forever(body):
-                    found.append(st.Forever(self.body(body, st.cost_of(body))))
+                    found.append(st.Forever(self.body(body, cost_of(body))))
                 case _:
-                    bodies = (self.body(x, cost) for x in st.bodies_of(statement))
-                    found.append(st.with_bodies(statement, bodies))
+                    found.append(
+                        st.with_bodies(
+                            statement, (self.body(x, cost) for x in st.bodies_of(statement))
+                        )
+                    )
         return found
 
-    def _burn(self, amount: Expr) -> tuple[list[st.Statement], Expr]:
-        left = (before := ex.symbol()) - amount
-        return [st.Read(before, self.fuel), st.Write(self.fuel, left)], left
+    def _burn(self, amount: Expr) -> Body:
+        return [st.Read(before := ex.symbol(), self.fuel), st.Write(self.fuel, before - amount)]
 
-    def _poll(self, body: list[st.Statement], cost: int) -> list[st.Statement]:
-        burn, left = self._burn(ex.constant(cost))
-        if self.is_task:
-            return [*burn, st.Check(left >= 0, st.Exit())]
-        return [*burn, st.If(left < 0, body, usually=False)]
-
-    def _generated(self, loop: st.For | st.Spread) -> list[st.Statement]:
-        """The loops of an array op have no polls, and are paid for before they start."""
-        work = loop.work if isinstance(loop, st.Spread) else parallel.work_of(loop)
-        return [*self._burn(work)[0], loop]
-
-    def _users(self, loop: st.For) -> list[st.Statement]:
-        done = st.Slot(ex.INT)
-        threads = parallel.spread(loop, done, self._task) if self.may_spread else None
-        if threads is None:
-            return self._serial(loop)
-        start = ex.symbol(ex.INT, (loop.start.low, loop.stop.high), ex.example_of(loop.start))
-        threads.body.append(st.Write(self.fuel, ex.constant(-1)))
-        rest = replace(self, may_spread=False)._serial(loop, start)
-        return [st.Write(done, loop.start), threads, st.Read(start, done), *rest]
-
-    def _task(self, loop: st.For, can_fail: bool) -> list[st.Statement]:
-        if not can_fail or _is_innermost(loop):
-            return _without_polls([loop])
-        task = Versioner(st.Slot(ex.INT), is_task=True, may_spread=False)
-        refill = st.Write(task.fuel, ex.constant(_TASK_FUEL))
-        return [replace(loop, body=[refill, *task.body(loop.body, 1)])]
-
-    def _serial(self, loop: st.For, start: Expr | None = None) -> list[st.Statement]:
-        cost = st.cost_of(loop.body)
-        start = loop.start if start is None else start
-        checked = replace(loop, start=start, body=self.body(loop.body, cost))
-        if not _is_innermost(loop):
-            return [checked]
-        test, fast = hoisted(loop)
-        fast.body, checked.is_plain = _without_polls(fast.body), True
-        if self.is_task or loop.stop.high - loop.start.low <= _CHUNK:
-            test &= loop.stop - start <= _TASK_FUEL
-            burn, _ = self._burn(ex.maximum(loop.stop - start, 0) * cost)
-            return [st.If(test, [*burn, replace(fast, start=start)], [checked], usually=True)]
-
-        position, end = st.Slot(ex.INT), st.Label()
-        first, last = (ex.symbol(ex.INT, (loop.start.low, loop.stop.high)) for _ in range(2))
-        stop = ex.minimum(ex.minimum(first, ex.MAX - _CHUNK) + _CHUNK, loop.stop)
-        chunk = [
-            *self._burn(ex.maximum(stop - first, 0) * cost)[0],
-            replace(fast, start=first, stop=stop),
+    def _poll(self, body: Body, cost: int) -> Body:
+        burn = [*self._burn(ex.constant(cost)), st.Read(left := ex.symbol(), self.fuel)]
+        return [
+            *burn,
+            st.Check(left >= 0, st.Exit())
+            if self.is_task
+            else st.If(left < 0, body, usually=False),
         ]
-        body: list[st.Statement] = [
+
+    def _written(self, loop: st.For, is_plain: bool = False) -> st.For:
+        return replace(loop, body=self.body(loop.body, cost_of(loop.body)), is_plain=is_plain)
+
+    def _loop(self, loop: st.For) -> Body:
+        if self.is_fallback:
+            return [self._written(loop, is_plain=True)]
+        has_sweeps = any(isinstance(x, st.For) and not x.is_users for x in st.walk(loop.body))
+        if self.may_hoist and st.has(loop.body, st.For) and not has_sweeps:
+            test, fast = hoisted(loop)
+            body = replace(self, may_hoist=False)._loop(fast)
+            fallback = replace(self, is_fallback=True)._loop(loop)
+            return body if test is ex.TRUE else [st.If(test, body, fallback, usually=True)]
+        position, proof = st.Slot(ex.INT), independent(loop)
+        threads = self._threads(proof, position) if proof else []
+        return replace(self, may_spread=self.may_spread and not threads)._serial(
+            loop, proof, position, threads
+        )
+
+    def _threads(self, proof: Independent, position: st.Slot) -> Body:
+        def as_task(part: st.For) -> Body:
+            task = Versioner(self.target, st.Slot(ex.INT), True, False, False)
+            refill = st.Write(task.fuel, ex.constant(_TASK_FUEL))
+            known = Independent(ex.TRUE, part, proof.written)
+            return [
+                refill,
+                *task._serial(replace(part, body=[refill, *part.body]), known, st.Slot(ex.INT), []),
+            ]
+
+        threads = parallel.spread(proof, position, as_task) if self.may_spread else []
+        for branch in threads:
+            st.bodies_of(branch)[0].append(st.Write(self.fuel, ex.constant(-1)))
+        return threads
+
+    def _serial(
+        self, loop: st.For, proof: Independent | None, position: st.Slot, threads: Body
+    ) -> Body:
+        limits = loop.start.low, max(loop.stop.high, loop.start.high)
+        first, last = (ex.symbol(ex.INT, limits, ex.example_of(loop.start)) for _ in range(2))
+        fast = self._in_lanes(loop, proof, position) or self._distributed(loop, first, position)
+        if not fast and is_innermost(loop):
+            test, bare = hoisted(loop)
+            has_poll, cost = st.has(loop.body, st.Poll), cost_of(loop.body)
+            stop = ex.minimum(ex.minimum(first, ex.MAX - _CHUNK) + _CHUNK, loop.stop)
+            stop = stop if has_poll and loop.stop.high - loop.start.low > _CHUNK else loop.stop
+            bare = replace(bare, start=first, stop=stop, body=st.without(bare.body, st.Poll))
+            fast = _Fast(
+                test,
+                [*self._burn(ex.maximum(stop - first, 0) * cost), bare, st.Write(position, stop)],
+            )
+            if stop is loop.stop:
+                rest: Body = [self._written(replace(loop, start=first), is_plain=True)]
+                fast = _Fast(
+                    ex.TRUE, fast.body if test is ex.TRUE else [st.If(test, fast.body, rest, True)]
+                )
+                return [
+                    st.Write(position, loop.start),
+                    *threads,
+                    st.Read(first, position),
+                    *fast.body,
+                ]
+        start: Body = [st.Write(position, loop.start), *threads]
+        if not fast:
+            return (
+                [*start, st.Read(first, position), self._written(replace(loop, start=first))]
+                if threads
+                else [self._written(loop)]
+            )
+        is_fast, end, goes_on = st.Slot(ex.BOOL), st.Label(), ex.symbol(ex.BOOL)
+        body: Body = [
             st.Read(first, position),
-            st.If(test, [*chunk, st.Write(position, stop)], usually=True),
+            st.Read(goes_on, is_fast),
+            st.If(goes_on, fast.body, usually=True),
             st.Read(last, position),
             st.If(last >= loop.stop, [st.Jump(end)], usually=True),
+            st.Write(is_fast, goes_on & (last > first)),
             st.Alias(loop.counter, last),
-            *checked.body,
+            *self._written(loop).body,
             st.Write(position, last + 1),
         ]
-        return [st.Write(position, start), st.Block(end, [st.Forever(body)])]
+        return [*start, st.Write(is_fast, fast.test), st.Block(end, [st.Forever(body)])]
+
+    def _in_lanes(self, loop: st.For, proof: Independent | None, position: st.Slot) -> _Fast | None:
+        """Not a loop that LLVM can vectorize, or that has an inner one which is independent."""
+        if not proof or (is_innermost(loop) and not st.has(proof.loop.body, st.Check, st.Index)):
+            return None
+        return None if _has_independent_loop(proof.loop.body) else self._vectors(proof, position)
+
+    def _vectors(self, proof: Independent, position: st.Slot) -> _Fast | None:
+        if not (vector := vectorized(proof, self.target)):
+            return None
+        loop, each = proof.loop, work_of_iteration(proof.loop).amount
+        before, after = ex.symbol(), ex.symbol()
+        run = [
+            st.Read(before, position),
+            vector.run(position, loop.stop, each),
+            st.Read(after, position),
+        ]
+        return _Fast(vector.test, [*run, *self._burn((after - before) * each)])
+
+    def _distributed(self, loop: st.For, first: Expr, position: st.Slot) -> _Fast | None:
+        stop = ex.minimum(ex.minimum(first, ex.MAX - BATCH) + BATCH, loop.stop)
+        if not (parts := distributed(loop, first, stop)) or not (proof := independent(parts.free)):
+            return None
+        each = work_of_iteration(proof.loop).amount
+        threads = self._threads(proof, position) if each.high * BATCH >= LEAST_WORK else []
+        vectors = None if _has_independent_loop(proof.loop.body) else self._vectors(proof, position)
+        if not threads and not vectors:
+            return None
+        lanes: Body = [st.If(vectors.test, vectors.body)] if vectors else []
+        reached = ex.symbol(ex.INT, (first.low, first.high))
+        ordered = _undoing(
+            loop,
+            st.Write(position, first),
+            lambda body: replace(loop, start=first, stop=reached, body=body),
+            parts.ordered,
+        )
+        return _Fast(
+            parts.test, [*parts.buffers, *threads, *lanes, st.Read(reached, position), *ordered]
+        )
 
 
-def _is_innermost(loop: st.For) -> bool:
-    """One that calls the runtime gains little by a second version."""
-    return not any(type(x) in (st.For, st.Forever, st.Spread, st.Call) for x in st.walk(loop.body))
+def _has_independent_loop(statements: Body) -> bool:
+    return any(isinstance(x, st.For) and independent(x) for x in st.walk(statements))
 
 
-def _without_polls(statements: list[st.Statement]) -> list[st.Statement]:
-    kept = (x for x in statements if type(x) is not st.Poll)
-    return [st.with_bodies(x, map(_without_polls, st.bodies_of(x))) for x in kept]
+def _undoing(
+    loop: st.For, rewind: st.Statement, around: Callable[[Body], st.Statement], body: Body
+) -> Body:
+    """If a check in the body fails, the variables that `loop` carries get their old values back."""
+    saved, end = {slot: ex.symbol(slot.dtype) for slot in loop.carried}, st.Label()
+    undo = [*(st.Write(*pair) for pair in saved.items()), rewind, st.Jump(end)]
+
+    def change(x: st.Statement) -> Body:
+        return [st.If(~x.condition, undo, usually=False)] if type(x) is st.Check else [x]
+
+    return [
+        *(st.Read(value, slot) for slot, value in saved.items()),
+        st.Block(end, [around(st.rewritten(body, change))]),
+    ]

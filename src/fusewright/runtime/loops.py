@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK
-from fusewright.loops import parallel
+from fusewright.loops import work
 from fusewright.loops.emitter import Emitted
 from fusewright.runtime import pool, stats
 from fusewright.runtime.arrays import address_of, numpy_function
@@ -49,10 +49,10 @@ KEPT = _Kept()
 
 _CONSTANTS = {
     "later_fuel": LATER_FUEL,
-    "most_trips": parallel.MOST_TRIPS,
-    "chunk_work": parallel.LEAST_WORK // 10,
-    "warm_thread_work": parallel.LEAST_WORK // 2,
-    "cold_thread_work": parallel.LEAST_WORK * 4,
+    "most_trips": work.MOST_TRIPS,
+    "chunk_work": work.LEAST_WORK // 10,
+    "warm_thread_work": work.LEAST_WORK // 2,
+    "cold_thread_work": work.LEAST_WORK * 4,
 }
 
 

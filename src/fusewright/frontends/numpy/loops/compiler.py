@@ -64,7 +64,7 @@ def compile_unit(
             return too_large
         if gap := next((x for x in w.gaps if x.is_certain or strict), None):
             return gap
-        body = Versioner(w.fuel).body(w.statements)
+        body = Versioner(w.target, w.fuel).body(w.statements)
         if sum(isinstance(x, st.For | st.Forever) for x in st.walk(body)) > _MAX_LOOPS:
             return too_large
         code = emitter.emit(_function(w, body, spent), w.target)

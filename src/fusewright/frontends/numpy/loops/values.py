@@ -127,13 +127,20 @@ class View(Value):
 
 
 @dataclass(eq=False, slots=True)
+class Operand:
+    """What a lazy array reads. It becomes a copy if the original is about to be overwritten."""
+
+    view: View
+
+
+@dataclass(eq=False, slots=True)
 class Lazy(Value):
     """An array whose elements are computed where they are read, until it has a `view`."""
 
     dtype: DType
     shape: Shape
     element: Callable[[Sequence[Expr]], Expr]
-    reads: tuple[tuple[View, bool], ...] = ()  # With whether each is read at the same indices.
+    reads: tuple[tuple[Operand, bool], ...] = ()  # With whether each is read at the same indices.
     cost: int = 0  # Of an element.
     flat: Lazy | None = None  # The same elements along one axis, if all that it reads is dense.
     is_fortran: bool = False

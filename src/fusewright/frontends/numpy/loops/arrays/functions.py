@@ -379,6 +379,11 @@ def _reduction(name: str, model: Callable[..., Any]) -> Handler:
 _sum = _reduction("add", np.sum)
 
 
+def _arg_extreme(name: str, w: Writer, a: Value, axis: Value = NONE) -> Value:
+    along = None if is_none(axis) else _axis(axis, len(_lazy(w, a).shape))
+    return reductions.arg_extreme(w, name, _array(a), along)
+
+
 def _mean(w: Writer, a: Value, axis: Value = NONE, *, keepdims: Value = _FALSE) -> Value:
     x = _lazy(w, a)
     axes = _axes(axis, len(x.shape))
@@ -463,8 +468,8 @@ _COMMON: dict[str, Handler] = {
     "min": _reduction("minimum", np.min),
     "any": _reduction("maximum", np.any),
     "all": _reduction("minimum", np.all),
-    "argmax": lambda w, a: reductions.arg_extreme(w, "greater", _array(a)),
-    "argmin": lambda w, a: reductions.arg_extreme(w, "less", _array(a)),
+    "argmax": functools.partial(_arg_extreme, "maximum"),
+    "argmin": functools.partial(_arg_extreme, "minimum"),
     "mean": _mean,
     "var": _var,
     "std": lambda w, a, axis=NONE: call_ufunc(w, np.sqrt, _var(w, a, axis)),

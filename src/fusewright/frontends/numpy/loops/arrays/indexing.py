@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.loops.values import (
     Compound,
     Known,
     Lazy,
+    Operand,
     Selected,
     Value,
     View,
@@ -121,11 +122,11 @@ def read(w: Writer, x: Array, index: Value) -> Value:
         return item_or_view(w, _basic(w, x, index))
     view, axis, indices = lookup
     shape = (*view.shape[:axis], *indices.shape, *view.shape[axis + 1 :])
-    reads = (*indices.reads, (view, False))
+    reads = (*indices.reads, (operand := Operand(view), False))
     return Lazy(
         x.dtype,
         shape,
-        lambda at: w.load(view.memory, _looked_up(view, axis, indices, at)),
+        lambda at: w.load(operand.view.memory, _looked_up(operand.view, axis, indices, at)),
         reads,
         8,
     )
@@ -213,7 +214,7 @@ def _scatter(w: Writer, view: View, axis: int, indices: Lazy, value: Value) -> N
     shape = (*view.shape[:axis], *indices.shape, *view.shape[axis + 1 :])
     source = storing.lazy(w, elementwise.cast(w, _source(w, value, view, shape), view.dtype))
     source, indices = (
-        _copy(w, x) if any(view.memory.may_alias(y.memory) for y, _ in x.reads) else x
+        _copy(w, x) if any(view.memory.may_alias(y.view.memory) for y, _ in x.reads) else x
         for x in (source, indices)
     )
     storing.prepare_store(w, view)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.loops.arrays import elementwise, storing, sweeps, views
 from fusewright.frontends.numpy.loops.scalars.numbers import number
-from fusewright.frontends.numpy.loops.values import Array, Lazy, Shape, Value
+from fusewright.frontends.numpy.loops.values import Array, Lazy, Number, Shape, Value
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
@@ -174,20 +174,28 @@ def _by_rows(
     return totals if own is dtype else elementwise.cast(w, totals, dtype)
 
 
-def arg_extreme(w: Writer, wins: str, array: Array) -> Value:
-    """The first NaN, or else the first of the best."""
-    x = storing.lazy(w, array)
-    if x.dtype.is_complex or not (x := x.flat or x).shape or len(x.shape) > 1:
-        raise Unsupported("looks for an extreme in a way that a loop has no code for")
-    w.check(x.shape[0] > 0)
-    w.write(best := st.Slot(x.dtype), x.element([ZERO]))
-    w.write(place := st.Slot(INT), ZERO)
-    with w.counting(x.shape[0], ONE) as loop:
-        new, old = x.element([loop.counter]), w.read(best)
-        with w.when((ex.apply(wins, new, old) | ex.apply("isnan", new)) & ~ex.apply("isnan", old)):
-            w.write(best, new)
-            w.write(place, loop.counter)
-    return number(w.read(place, (0, x.shape[0].high)))
+def arg_extreme(w: Writer, name: str, array: Array, axis: int | None) -> Value:
+    """The first place of the extreme, which is that of the first NaN if there is one."""
+    x = storing.lazy(w, storing.stored(w, array) if storing.lazy(w, array).cost > 1 else array)
+    if axis is None and len((x := x.flat or x).shape) > 1:
+        raise Unsupported("looks for an extreme in an array that may not be contiguous")
+    along = axis or 0
+    best = reduce(w, name, x, [along], x.dtype, keeps=len(x.shape) > 1)
+    places = Lazy(INT, x.shape, lambda at: at[along])
+
+    def place(element: Expr, extreme: Expr, index: Expr) -> Expr:
+        return ex.select(
+            ex.equal(element, extreme) | ex.apply("isnan", element), index, ex.constant(ex.MAX)
+        )
+
+    found = elementwise.combine(w, place, [x, elementwise.operand(w, best, x.dtype), places], 3)
+    storing.lazy(w, found).is_fortran = x.is_fortran
+    first = reduce(w, "minimum", found, [along], INT)
+    return (
+        number(ex.bounded(first.expr, 0, x.shape[along].high))
+        if isinstance(first, Number)
+        else first
+    )
 
 
 def matmul(w: Writer, left: Value, right: Value, /) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fusewright.frontends.numpy.loops.arrays import sweeps, views
-from fusewright.frontends.numpy.loops.values import Array, Lazy, Selected, Shape, View
+from fusewright.frontends.numpy.loops.values import Array, Lazy, Operand, Selected, Shape, View
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
@@ -25,16 +25,16 @@ def lazy(w: Writer, x: Array) -> Lazy:
         if isinstance(x, Lazy) and not x.view:
             return x
         x = stored(w, x)
-    view = x
+    operand = Operand(x)
     w.assumptions.add("sweeps")
 
     def element(indices: Sequence[Expr]) -> Expr:
-        return w.load(view.memory, view.place(indices))
+        return w.load(operand.view.memory, operand.view.place(indices))
 
     flat = None
     if len(x.shape) > 1 and views.is_dense(x):
         flat = lazy(w, views.reshaped(x, (ex.product(x.shape),)))
-    return Lazy(x.dtype, x.shape, element, ((x, True),), 0, flat, views.is_fortran(x))
+    return Lazy(x.dtype, x.shape, element, ((operand, True),), 0, flat, views.is_fortran(x))
 
 
 def filled(value: Expr, shape: Shape, is_fortran: bool = False) -> Lazy:
@@ -44,7 +44,7 @@ def filled(value: Expr, shape: Shape, is_fortran: bool = False) -> Lazy:
 
 def moved(x: Lazy, shape: Shape, element: object, cost: int = 0) -> Lazy:
     """One that reads what `x` does, but at other indices."""
-    reads = tuple((view, False) for view, _ in x.reads)
+    reads = tuple((operand, False) for operand, _ in x.reads)
     return Lazy(x.dtype, shape, element, reads, x.cost + cost)  # type: ignore[arg-type]
 
 
@@ -153,6 +153,10 @@ def assign(w: Writer, target: View, source: Lazy, mask: Lazy | None = None) -> N
         raise Unsupported("stores complex numbers in a real array")
     if mask and is_free_of(target, mask) is not ex.TRUE:
         mask = lazy(w, stored(w, replace(mask)))
+    for operand, is_aligned in source.reads:  # A row that is broadcast is less to copy than all.
+        is_small = len(sweeps.long_axes(operand.view.shape)) < len(sweeps.long_axes(target.shape))
+        if is_small and not is_aligned and views.are_apart(target, operand.view) is not ex.TRUE:
+            operand.view = stored(w, lazy(w, operand.view))
     is_free = is_free_of(target, source)
     if is_free is ex.TRUE:
         prepare_store(w, target)
@@ -199,8 +203,8 @@ def _assign_few(w: Writer, target: View, source: Lazy, mask: Lazy | None) -> Non
 def is_free_of(target: View, source: Lazy) -> Expr:
     """Whether a store into an element of `target` changes no other element of `source`."""
     others = (
-        view
-        for view, is_aligned in source.reads
-        if not (is_aligned and views.is_same(view, target))
+        x.view
+        for x, is_aligned in source.reads
+        if not (is_aligned and views.is_same(x.view, target))
     )
     return ex.all_of(views.are_apart(target, view) for view in others)

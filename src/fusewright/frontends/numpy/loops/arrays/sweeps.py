@@ -12,7 +12,7 @@ from fusewright.frontends.numpy.loops.writer import Writer
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import Expr
-from fusewright.loops.parallel import LEAST_WORK, work_of
+from fusewright.loops.work import LEAST_WORK, work_of
 
 SHORT = 4
 """The longest axis that is unrolled."""

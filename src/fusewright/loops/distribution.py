@@ -1,0 +1,146 @@
+"""Parts a loop in two: what is independent in each iteration, and what depends on earlier ones.
+
+    for i in range(n):                  for i in a batch:   t[i] = f(x[i])      threads and lanes
+        total += f(x[i])        --->    for i in the batch: total += t[i]       in order
+
+So a sum or a search for a maximum gives the same bits, and its terms are still computed in parallel.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from fusewright.loops import expressions as ex
+from fusewright.loops import statements as st
+from fusewright.loops.dependence import is_closed, is_repeatable
+from fusewright.loops.expressions import Expr
+from fusewright.loops.hoisting import hoisted
+from fusewright.loops.work import cost_of
+
+BATCH = 1024
+
+_MAX_BUFFERS = 6
+_LEAST_RATIO = 2.5  # Of the cost of the independent part to that of the other.
+
+
+class _Entangled(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Distributed:
+    test: Expr
+    buffers: list[st.Statement]
+    free: st.For
+    ordered: list[st.Statement]  # The body of the second loop.
+
+
+def distributed(original: st.For, first: Expr, stop: Expr) -> Distributed | None:
+    """For the batch from `first` to `stop`."""
+    if not original.carried or not is_closed(original):
+        return None
+    test, loop = hoisted(original)
+    body = st.plain([x for x in loop.body if type(x) is not st.Poll])
+    splitter = _Splitter(
+        loop, first, set(loop.carried), set(st.defined_in([loop])) - loop.counter.symbols
+    )
+    try:
+        while splitter.taint(body, False):
+            pass
+        free, ordered = splitter.split(body)
+    except _Entangled:
+        return None
+    has_stores = any(type(x) is st.Store and x.memory.origins != st.SCRATCH for x in st.walk(free))
+    is_light = not st.has(free, st.For, st.Forever) and cost_of(free) < _LEAST_RATIO * cost_of(
+        ordered
+    )
+    if is_light or not is_repeatable(free, True) or (has_stores and st.has(ordered, st.Check)):
+        return None
+    free_loop = replace(loop, start=first, stop=stop, body=free, carried=())
+    return (
+        Distributed(test, splitter.buffers, free_loop, ordered)
+        if len(splitter.buffers) <= _MAX_BUFFERS
+        else None
+    )
+
+
+@dataclass(slots=True)
+class _Splitter:
+    loop: st.For
+    first: Expr
+    slots: set[st.Slot]  # With `symbols`, all that depends on earlier iterations.
+    inner: set[int]  # The symbols that the body defines.
+    symbols: set[int] = field(default_factory=set)
+    buffers: list[st.Statement] = field(default_factory=list)
+
+    def _is_ordered(self, statement: st.Statement) -> bool:
+        uses = any(self.symbols & x.symbols for x in st.operands_of(statement))
+        return uses or getattr(statement, "slot", None) in self.slots
+
+    def taint(self, statements: list[st.Statement], is_controlled: bool) -> bool:
+        """Returns whether it has found more."""
+        count = len(self.slots) + len(self.symbols)
+        for statement in statements:
+            is_ordered = is_controlled or self._is_ordered(statement)
+            if is_ordered and not isinstance(
+                statement, st.Read | st.Write | st.Alias | st.If | st.Check | st.Evaluate
+            ):
+                raise _Entangled
+            if is_ordered and isinstance(statement, st.Write):
+                self.slots.add(statement.slot)
+            elif is_ordered and isinstance(statement, st.Read | st.Alias):
+                self.symbols |= statement.result.symbols
+            for body in () if type(statement) is st.Poll else st.bodies_of(statement):
+                self.taint(body, is_ordered)
+        return count < len(self.slots) + len(self.symbols)
+
+    def split(
+        self, statements: list[st.Statement]
+    ) -> tuple[list[st.Statement], list[st.Statement]]:
+        free: list[st.Statement] = []
+        ordered: list[st.Statement] = []
+        passed: dict[Expr, Expr] = {}
+
+        def take(statement: st.Statement) -> st.Statement:
+            return st.changed(statement, lambda x: self._passed(x, passed, free, ordered))
+
+        for statement in statements:
+            if self._is_ordered(statement):
+                ordered += st.rewritten(
+                    [statement], lambda x: [] if type(x) is st.Evaluate else [take(x)]
+                )
+            elif not st.targets_outside([statement]) and not any(
+                map(self._is_ordered, st.walk([statement]))
+            ):
+                free.append(statement)
+            elif isinstance(statement, st.For | st.Forever):
+                raise _Entangled
+            else:  # Both parts take the same branches.
+                own, halves = take(statement), list(map(self.split, st.bodies_of(statement)))
+                free.append(st.with_bodies(statement, [x for x, _ in halves]))
+                ordered.append(st.with_bodies(own, [x for _, x in halves]))
+        return free, ordered
+
+    def _passed(
+        self,
+        x: Expr,
+        known: dict[Expr, Expr],
+        free: list[st.Statement],
+        ordered: list[st.Statement],
+    ) -> Expr:
+        """`x` for the second loop, with its largest independent parts read from buffers."""
+        if (
+            x in known
+            or self.inner.isdisjoint(x.symbols)
+            or (x.op == "symbol" and x.serial in self.symbols)
+        ):
+            return known.get(x, x)
+        if self.symbols & x.symbols:
+            known[x] = ex.rebuilt(x, [self._passed(y, known, free, ordered) for y in x.operands])
+            return known[x]
+        self.buffers.append(st.Reserve(address := ex.symbol(), BATCH * x.dtype.itemsize))
+        memory = st.Memory(address, x.dtype, (ex.constant(BATCH),), (ex.ONE,), st.SCRATCH)
+        place, known[x] = (self.loop.counter - self.first,), ex.symbol(x.dtype, (x.low, x.high))
+        free.append(st.Store(memory, place, x))
+        ordered.append(st.Load(known[x], memory, place))
+        return known[x]
