@@ -18,7 +18,6 @@ from fusewright.loops.expressions import (
     maximum,
     minimum,
     opened,
-    substitute,
     terms_of,
 )
 

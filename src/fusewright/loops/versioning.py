@@ -122,37 +122,22 @@ class Versioner:
     ) -> Body:
         limits = loop.start.low, max(loop.stop.high, loop.start.high)
         first, last = (ex.symbol(ex.INT, limits, ex.example_of(loop.start)) for _ in range(2))
-        fast = self._in_lanes(loop, proof, position) or self._distributed(loop, first, position)
-        if not fast and is_innermost(loop):
-            test, bare = hoisted(loop)
-            has_poll, cost = st.has(loop.body, st.Poll), cost_of(loop.body)
-            stop = ex.minimum(ex.minimum(first, ex.MAX - _CHUNK) + _CHUNK, loop.stop)
-            stop = stop if has_poll and loop.stop.high - loop.start.low > _CHUNK else loop.stop
-            bare = replace(bare, start=first, stop=stop, body=st.without(bare.body, st.Poll))
-            fast = _Fast(
-                test,
-                [*self._burn(ex.maximum(stop - first, 0) * cost), bare, st.Write(position, stop)],
-            )
-            if stop is loop.stop:
-                rest: Body = [self._written(replace(loop, start=first), is_plain=True)]
-                fast = _Fast(
-                    ex.TRUE, fast.body if test is ex.TRUE else [st.If(test, fast.body, rest, True)]
-                )
-                return [
-                    st.Write(position, loop.start),
-                    *threads,
-                    st.Read(first, position),
-                    *fast.body,
-                ]
         start: Body = [st.Write(position, loop.start), *threads]
+        fast = self._in_lanes(loop, proof, position) or self._distributed(loop, first, position)
+        is_short = not st.has(loop.body, st.Poll) or loop.stop.high - loop.start.low <= _CHUNK
+        if not fast and is_innermost(loop) and not is_short:
+            stop = ex.minimum(ex.minimum(first, ex.MAX - _CHUNK) + _CHUNK, loop.stop)
+            test, body = self._bare(loop, first, stop)
+            fast = _Fast(test, [*body, st.Write(position, stop)])
         if not fast:
-            return (
-                [*start, st.Read(first, position), self._written(replace(loop, start=first))]
-                if threads
-                else [self._written(loop)]
-            )
+            begin = first if threads else loop.start
+            rest: Body = [self._written(replace(loop, start=begin), is_innermost(loop))]
+            if is_innermost(loop):
+                test, body = self._bare(loop, begin, loop.stop)
+                rest = body if test is ex.TRUE else [st.If(test, body, rest, usually=True)]
+            return [*start, st.Read(first, position), *rest]
         is_fast, end, goes_on = st.Slot(ex.BOOL), st.Label(), ex.symbol(ex.BOOL)
-        body: Body = [
+        body = [
             st.Read(first, position),
             st.Read(goes_on, is_fast),
             st.If(goes_on, fast.body, usually=True),
@@ -164,6 +149,17 @@ class Versioner:
             st.Write(position, last + 1),
         ]
         return [*start, st.Write(is_fast, fast.test), st.Block(end, [st.Forever(body)])]
+
+    def _bare(self, loop: st.For, start: Expr, stop: Expr) -> _Fast:
+        """An innermost loop with no poll. One that may take an exit pays as it goes."""
+        test, bare = hoisted(loop)
+        body, cost = st.without(bare.body, st.Poll), ex.constant(cost_of(bare.body))
+        if st.has(body, st.Check, st.Index) or st.targets_outside(body):
+            return _Fast(
+                test, [replace(bare, start=start, stop=stop, body=[*self._burn(cost), *body])]
+            )
+        burn = self._burn(ex.maximum(stop - start, 0) * cost)
+        return _Fast(test, [*burn, replace(bare, start=start, stop=stop, body=body)])
 
     def _in_lanes(self, loop: st.For, proof: Independent | None, position: st.Slot) -> _Fast | None:
         """Not a loop that LLVM can vectorize, or that has an inner one which is independent."""

@@ -163,7 +163,9 @@ class SplitFunction:
                 self.splitter.cut_count += 1
                 if self.splitter.cut_count > _MAX_CUTS:
                     return False
-            self.splitter.admit(signal, self.code)
+            self.splitter.admit(
+                signal, bool(signal.place and locating.path_to_loop(statements, signal.place))
+            )
             self.splitter.break_count += 1
             self.splitter.note_callees(signal)
             path = path or (signal.place and locating.path_to(statements, signal.place))

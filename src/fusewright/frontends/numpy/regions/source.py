@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from fusewright.frontends.numpy.abandon import Abandon
+from fusewright.frontends.numpy.abandon import Place
 from fusewright.frontends.numpy.regions.scopes import SCOPES, walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -49,9 +49,8 @@ def definition_of(function: FunctionType) -> Definition | None:
     return None
 
 
-def is_in_loop(signal: Abandon, code: CodeType) -> bool:
-    """Whether it has come from a loop or a comprehension, in `code` or in what that has called."""
-    places = {(code.co_filename, code.co_firstlineno): signal.place} | signal.callees
+def is_in_loop(places: dict[tuple[str, int], Place | None]) -> bool:
+    """Whether any is in a loop or a comprehension. Each is by its function's file and first line."""
     for (filename, first), place in places.items():
         module = _parsed("".join(linecache.getlines(filename)))
         if module and place:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import Callable
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from fusewright.codegen.machine import LLVM_LOCK
@@ -63,19 +63,18 @@ class Splitter:
         if not found or calls.package_of(found[0]) == "fusewright":
             return False
         self._home, code = found[0], found[0].__code__
-        self.admit(signal, code)
+        self.admit(
+            signal, source.is_in_loop({(code.co_filename, code.co_firstlineno): signal.place})
+        )
         self.note_callees(signal)
         if signal.place or not self.functions:
             self._hints[code.co_filename, code.co_firstlineno] = signal.place, _bare(signal)
         return self._split_function(self._home) is not None
 
-    def admit(self, signal: Abandon, code: CodeType) -> None:
+    def admit(self, signal: Abandon, is_in_loop: bool) -> None:
         """Raises if it is strict, and this is a break that no native loop can take in."""
-        if (
-            self.strict
-            and not isinstance(signal, LongLoop | Thrashing)
-            and not source.is_in_loop(signal, code)
-        ):
+        is_hopeful = is_in_loop or isinstance(signal, LongLoop | Thrashing)
+        if self.strict and not (is_hopeful or source.is_in_loop(signal.callees)):
             raise signal.error_type(message(signal, self._given))
 
     def on_refusal(self, signal: Abandon) -> Callable[[Gap], None]:
