@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fusewright import host, stats
 from fusewright.frontends.numpy import jit
+from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.record.quantities import Quantities
 from tests.frontends.compare import compare, from_source, uniform
 
@@ -306,13 +307,26 @@ def test_an_unrolled_loop_leaves_the_numbers_that_change_in_it_symbolic():
 
 def test_a_loop_of_remainders_soon_specializes_its_divisor(monkeypatch):
     def cycle(x, period):
-        for at in range(500):
-            x[at % period] += x[(at + 1) % period] / 64
+        for at, y in enumerate([x] * 500):  # A loop over arrays is unrolled.
+            x[at % period] += y[(at + 1) % period] / 64
 
     atoms, add = [], Quantities.add
     monkeypatch.setattr(Quantities, "add", lambda *a, **k: atoms.append(a) or add(*a, **k))
     assert traces_of(cycle, [(uniform(9), period) for period in (7, 5, 7)]) == 2
     assert len(atoms) < 100
+
+
+def test_a_size_that_a_loop_keeps_reducing_is_not_written_out_in_full(monkeypatch):
+    def reduce(x, n):
+        s = n
+        for _ in range(14):
+            s = (s + 3) % (n + 1)
+        return x + 1, s
+
+    calls, call = [], Guards.call
+    monkeypatch.setattr(Guards, "call", lambda *args: calls.append(args[1]) or call(*args))
+    traces_of(reduce, [(uniform(3), 32)])
+    assert len(calls) < 2000
 
 
 @pytest.mark.parametrize("steps", [8, 30])

@@ -36,6 +36,7 @@ class Atom:
     operands: tuple[Terms, ...] = ()
     is_measured: bool = False  # Whether it depends on the result of a host op.
     depth: int = 0
+    length: int = 1  # The atoms in it when it is written out, as the cache entry has it.
     solution: Terms | None = None
     weight: int = 1  # With the atoms that have been solved for it.
     users: dict[Quantity, None] = field(default_factory=dict)  # Those that are not stale.

@@ -28,6 +28,7 @@ from fusewright.runtime.calculator import Opcode, Source
 # Past these, a loop is computing a new size in each iteration, and is best left to plain integers.
 _MAX_MULTIPLES, _MAX_USERS, _MAX_TERMS, _MAX_DEGREE, _MAX_DEPTH = 128, 2048, 32, 64, 16
 _MAX_SIBLINGS = 32  # Quotients and extremes of the same atoms, as `i % n` makes for each `i`.
+_MAX_LENGTH = 256  # Each `s %= n` doubles it, since `s` comes twice in `s - s // n * n`.
 
 
 class Size:
@@ -331,9 +332,11 @@ def _derive(table: Quantities, name: str, function: Any, *operands: Terms) -> At
     if key not in table.derived:
         parts = [atom for operand in operands for atom in table.atoms_in(operand)]
         depth = 1 + max(atom.depth for atom in parts)
+        factors = (at for operand in operands for monomial in operand for at in monomial)
+        length = 1 + sum(table.atoms[at].length for at in factors)
         table.siblings[family := frozenset(parts)] += 1
         is_in_loop = depth > _MAX_DEPTH or table.siblings[family] > _MAX_SIBLINGS
-        if is_in_loop or len(table.derived) == _MAX_USERS:
+        if is_in_loop or length > _MAX_LENGTH or len(table.derived) == _MAX_USERS:
             return None
         table.derived[key] = table.add(
             function(*map(table.example, operands)),
@@ -341,6 +344,7 @@ def _derive(table: Quantities, name: str, function: Any, *operands: Terms) -> At
             operands=operands,
             is_measured=any(atom.is_measured for atom in parts),
             depth=depth,
+            length=length,
         )
     return table.derived[key]
 
