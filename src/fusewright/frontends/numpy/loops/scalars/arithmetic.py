@@ -56,6 +56,8 @@ UFUNCS: dict[Operator, np.ufunc] = {
 }
 _COMPARISONS = "less", "less_equal", "equal", "not_equal"
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
+# A trace leaves these of a Python number to NumPy, and libm is nearer to that than a kernel is.
+_AS_IN_LIBM = "sin", "cos", "tan", "exp", "log", "tanh"
 
 
 def by_kinds(w: Writer, function: Callable[..., Value], *operands: Value) -> Value:
@@ -198,4 +200,6 @@ def _numpys(w: Writer, ufunc: np.ufunc, is_operator: bool, *operands: Value) -> 
         return number(integers.compare(w, _MIRRORED.get(name, name), *sides))
     *dtypes, _ = numpys.resolve(ufunc, kinds)
     values = [converted(w, x, dtype) for x, dtype in zip(operands, dtypes, strict=True)]
+    if name in _AS_IN_LIBM and kinds in ([int], [float]):
+        return number(floats.libm(name, *values))
     return number(numpys.compute_scalar(w, name, values, is_operator))
