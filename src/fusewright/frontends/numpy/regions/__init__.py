@@ -29,5 +29,6 @@ worth          says whether a region pays for its call
 calls          decides which functions that are called at a break are split too
 callbacks      has SciPy's solvers call the user's functions split
 functions      keeps the regions and the code of one function
+strictness     says which breaks are errors under `strict=True`
 splitter       keeps the split functions of one jitted function
 """

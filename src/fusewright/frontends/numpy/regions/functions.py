@@ -27,7 +27,7 @@ from fusewright.frontends.numpy.regions import (
 )
 from fusewright.frontends.numpy.regions.carving import Carver
 from fusewright.frontends.numpy.regions.frames import HELPERS
-from fusewright.frontends.numpy.regions.hoisting import Hoister
+from fusewright.frontends.numpy.regions.hoisting import Hoister, offers_a_loop
 from fusewright.frontends.numpy.regions.liveness import Live
 from fusewright.frontends.numpy.regions.region import Region
 from fusewright.frontends.numpy.regions.tags import CALL_SITE, LOOP, REGION
@@ -163,13 +163,12 @@ class SplitFunction:
                 self.splitter.cut_count += 1
                 if self.splitter.cut_count > _MAX_CUTS:
                     return False
-            self.splitter.admit(
-                signal, bool(signal.place and locating.path_to_loop(statements, signal.place))
-            )
-            self.splitter.break_count += 1
-            self.splitter.note_callees(signal)
             path = path or (signal.place and locating.path_to(statements, signal.place))
             path = path or locating.path_to_middle(statements)
+            if self.splitter.strictness and not offers_a_loop(path):
+                self.splitter.strictness.check_split(signal)
+            self.splitter.break_count += 1
+            self.splitter.note_callees(signal)
             place = locating.place_of_node(path[-1])
             self.breaks.append(Break(place, signal.cause, signal.callees))
             if log := stats.logger():

@@ -350,6 +350,11 @@ class _Rewrite:
         return [Tag.RELEASE.put(release)]
 
 
+def offers_a_loop(path: Path) -> bool:
+    """Whether to `isolate` it gives the loop compiler a statement that has its end."""
+    return any(_is_a_loop(path[at:]) for at, x in enumerate(path) if isinstance(x, ast.stmt))
+
+
 def _is_a_loop(path: Path) -> bool:
     """Whether its statement is one, or the break is in a comprehension or in what takes one."""
     statement, inner = path[0], ast.ListComp | ast.GeneratorExp

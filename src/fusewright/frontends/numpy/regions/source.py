@@ -18,6 +18,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from fusewright.frontends.numpy.abandon import Place
+from fusewright.frontends.numpy.regions.locating import place_of_node
 from fusewright.frontends.numpy.regions.scopes import SCOPES, walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -49,15 +50,12 @@ def definition_of(function: FunctionType) -> Definition | None:
     return None
 
 
-def is_in_loop(places: dict[tuple[str, int], Place | None]) -> bool:
-    """Whether any is in a loop or a comprehension. Each is by its function's file and first line."""
-    for (filename, first), place in places.items():
-        module = _parsed("".join(linecache.getlines(filename)))
-        if module and place:
-            loops = (x for x in ast.walk(module) if isinstance(x, _LOOPS))
-            if any(first <= x.lineno <= place.start[0] <= (x.end_lineno or 0) for x in loops):
-                return True
-    return False
+def meets_a_loop(filename: str, first_line: int, place: Place) -> bool:
+    """Whether a loop or a comprehension of the function at `first_line` overlaps `place`."""
+    module = _parsed("".join(linecache.getlines(filename)))
+    nodes = ast.walk(module) if module else ()
+    loops = (place_of_node(x) for x in nodes if isinstance(x, _LOOPS) and first_line <= x.lineno)
+    return any(x.start < place.end and place.start < x.end for x in loops)
 
 
 class Origin(NamedTuple):

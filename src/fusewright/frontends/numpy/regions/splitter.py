@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from fusewright.codegen.machine import LLVM_LOCK
-from fusewright.frontends.numpy.abandon import Abandon, LongLoop, PastLimit, Place, Thrashing
+from fusewright.frontends.numpy.abandon import Abandon, Place, Thrashing
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
@@ -19,7 +19,6 @@ from fusewright.frontends.numpy.loops.compiler import Compiled
 from fusewright.frontends.numpy.loops.site import Site
 from fusewright.frontends.numpy.loops.statements import Gap
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a, is_installed
-from fusewright.frontends.numpy.recording import message
 from fusewright.frontends.numpy.regions import (
     callbacks,
     calls,
@@ -28,6 +27,7 @@ from fusewright.frontends.numpy.regions import (
     ticks,
 )
 from fusewright.frontends.numpy.regions.functions import SplitFunction
+from fusewright.frontends.numpy.regions.strictness import Strictness
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.runtime import stopwatch
 from fusewright.runtime.loops import load_loop
@@ -43,7 +43,7 @@ class Splitter:
     def __init__(self, root: Callable[..., Any], inherits: bool, strict: bool = False) -> None:
         self.inherits = inherits  # As `Programs` has it.
         self.strict = strict
-        """If so, it is split only for the sake of its loops."""
+        self.strictness = Strictness(root) if strict else None
         self.refusal: Abandon | None = None  # Why the last loop that was declined was.
         self.functions: dict[tuple[int, int], SplitFunction | None] = {}
         self.break_count = self.cut_count = 0
@@ -63,28 +63,20 @@ class Splitter:
         if not found or calls.package_of(found[0]) == "fusewright":
             return False
         self._home, code = found[0], found[0].__code__
-        self.admit(
-            signal, source.is_in_loop({(code.co_filename, code.co_firstlineno): signal.place})
-        )
+        if self.strictness:
+            self.strictness.check_start(signal, code)
         self.note_callees(signal)
         if signal.place or not self.functions:
             self._hints[code.co_filename, code.co_firstlineno] = signal.place, _bare(signal)
         return self._split_function(self._home) is not None
 
-    def admit(self, signal: Abandon, is_in_loop: bool) -> None:
-        """Raises if it is strict, and this is a break that no native loop can take in."""
-        is_hopeful = is_in_loop or isinstance(signal, LongLoop | Thrashing)
-        if self.strict and not (is_hopeful or source.is_in_loop(signal.callees)):
-            raise signal.error_type(message(signal, self._given))
-
     def on_refusal(self, signal: Abandon) -> Callable[[Gap], None]:
         """For a loop that has been split because of `signal`."""
-        error_type, text = signal.error_type, message(signal, self._given)
-        is_break = not isinstance(signal, LongLoop | Thrashing)
+        signal = _bare(signal)
 
         def note(gap: Gap) -> None:
-            if is_break and self.strict:
-                raise error_type(text)
+            if self.strictness:
+                self.strictness.check_break(signal)
             self.refusal = Abandon(gap.cause)
             self.refusal.filename, self.refusal.line = gap.filename, gap.statement.lineno
 
@@ -109,6 +101,7 @@ class Splitter:
         form: Callable[..., Any] | None = calls.entered_form(self.enter, self._root, ())
         # The function itself comes back only for want of stack.
         is_lasting = self._given is self._home and form is not self._home
+        form = self.strictness.watching(form or self._root) if self.strictness else form
         if verdict and is_lasting and (split := self._split_home()) and split.is_settled:
             verdict.function = form or self._root
             self._verdicts.append(verdict)
@@ -193,13 +186,7 @@ def _from_source(splitter: Splitter, function: FunctionType) -> SplitFunction | 
 
 def _bare(signal: Abandon) -> Abandon:
     """The same cause, with no traceback to keep arrays alive."""
-    kind = (
-        type(signal)
-        if isinstance(signal, LongLoop | Thrashing)
-        else PastLimit
-        if signal.is_about_size
-        else Abandon
-    )
+    kind = type(signal) if signal.is_about_size or type(signal) is Thrashing else Abandon
     bare = kind(signal.cause)
     bare.callees, bare.filename, bare.line = signal.callees, signal.filename, signal.line
     return bare
