@@ -113,7 +113,7 @@ def stopped_in_its_loop(function):
     u, v = np.zeros(200_000), np.zeros(200_000)
 
     def once_it_runs(*_):
-        if fw.stats().kernel_runs > runs:
+        if v[0] or u[0] not in (0, 1):
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise TimeoutError
 
@@ -125,13 +125,15 @@ def stopped_in_its_loop(function):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+    assert fw.stats().kernel_runs > runs
     return u, v
 
 
 @pytest.mark.parametrize("function", [both_in_place, one_in_place, one_before_the_loop])
 def test_a_long_loop_stops_between_its_steps(function):
     u, v = stopped_in_its_loop(function)
-    assert v[0] < 5000 and u[0] - v[0] in (0, 1)
+    assert 0 < v[0] < 5000
+    assert u[0] == 1 if function is one_before_the_loop else u[0] - v[0] in (0, 1)
     assert (v[:50_000] == v[0]).all()
 
 
@@ -161,7 +163,7 @@ def rolls_back_in_an_inner_function(u, v):
 
 
 @pytest.mark.parametrize("function", [rolls_back, rolls_back_in_an_inner_function])
-def test_a_loop_that_is_stopped_leaves_nothing_for_a_handler_to_clean_up(function):
+def test_a_loop_that_is_stopped_reaches_the_handlers_around_it(function):
     assert not stopped_in_its_loop(function)[0].any()
 
 

@@ -437,23 +437,26 @@ def test_a_bad_index_in_a_loop_leaves_the_arguments_as_numpy_does():
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 def test_a_signal_ends_a_long_loop():
     @fw.jit(strict=True)
-    def churn(x):
+    def churn(x, steps):
         for _ in range(3000):
             x = np.sin(x[::-1])
+            steps[0] += 1
         return x
 
     def interrupt(*_):
-        if fw.stats().kernel_runs > runs:
+        if steps[0]:
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise TimeoutError
 
+    steps = np.zeros(1, int)
     runs, handler = fw.stats().kernel_runs, signal.signal(signal.SIGALRM, interrupt)
     try:
         with pytest.raises(TimeoutError):
             signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
-            churn(np.ones(2**23))  # Minutes, if it is not stopped.
+            churn(np.ones(2**23), steps)  # Minutes, if it is not stopped.
     finally:
         signal.signal(signal.SIGALRM, handler)
+    assert steps[0] < 3000 and fw.stats().kernel_runs == runs + 1
 
 
 def test_a_loop_around_a_host_op():
@@ -502,6 +505,7 @@ def test_a_helper_compiles_when_its_caller_cannot():
 
     def solve(x):
         while abs((new := step(x)) - x).max() > 1e-9:
+            print(end="")
             x = new
         return x
 

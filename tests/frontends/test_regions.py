@@ -119,6 +119,10 @@ def in_a_generator(x):
 
 
 def in_a_comprehension(x):
+    return [untraceable(np.exp(x * k) + 1) for k in (1.5, 2.5, 3.5) if untraceable(k) > 2]
+
+
+def in_some_trips_of_a_comprehension(x):
     return [untraceable(np.exp(x * k) + 1) for k in (1.5, 2.5, 3.5) if k > 2]
 
 
@@ -192,6 +196,7 @@ def until_it_converges(x):
         (in_a_try, 3),
         (in_a_generator, 2),
         (in_a_comprehension, 2),
+        (in_some_trips_of_a_comprehension, 4),
         (in_a_callee, 3),
         (with_an_import, 2),
         (until_it_converges, 3),
@@ -668,7 +673,7 @@ def test_a_region_that_is_too_small_compiles_once_it_is_large():
         assert (fw.stats().kernel_runs > before) == (len(x) > 8)
 
 
-def test_a_loop_over_elements_is_left_to_python():
+def test_a_loop_over_elements_is_one_run():
     def count(x):
         found = 0
         for at in range(len(x)):
@@ -676,7 +681,7 @@ def test_a_loop_over_elements_is_left_to_python():
                 found += at
         return np.exp(x) * found
 
-    agree(count, X, kernels=1)
+    agree(count, X, kernels=2)
 
 
 def test_a_value_that_keeps_changing_becomes_a_break():
