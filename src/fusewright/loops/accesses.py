@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
 from fusewright.ir.core.dtypes import DType
+from fusewright.loops.operations import vector_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +19,21 @@ class Access:
     lanes: int
     mask: Value | None
     scopes: str  # Metadata, which tells LLVM what this cannot alias.
+    step: Value | None = None  # From one lane's element to the next, where that is not 1.
+
+    def _by_lane(self) -> Iterator[Access]:
+        """Scalar addresses are quicker than a vector of them, which has to be taken apart."""
+        assert self.step and not self.mask
+        for lane in range(self.lanes):
+            offset = self.builder.instruction(
+                "add", self.offset, self.builder.instruction("mul", self.step, lane)
+            )
+            yield replace(self, offset=offset, lanes=1, step=None)
 
     def load(self) -> Value:
         builder, lanes = self.builder, self.lanes
+        if self.step:
+            return vector_of(builder, [access.load() for access in self._by_lane()])
         if not self.dtype.is_complex:
             value = self._load(self._pointer(0), lanes, self.mask)
             return builder.cast(value, self.dtype)
@@ -31,7 +45,10 @@ class Access:
     def store(self, value: Value) -> None:
         builder, lanes = self.builder, self.lanes
         value = builder.splat(value, lanes)
-        if not self.dtype.is_complex:
+        if self.step:
+            for lane, access in enumerate(self._by_lane()):
+                access.store(builder.shuffle(value, value, [lane]))
+        elif not self.dtype.is_complex:
             self._store(self._pointer(0), builder.cast(value, self._stored), self.mask)
         elif lanes == 1 or self.offset.lanes > 1:
             for at, part in enumerate(builder.parts(value)):

@@ -1,12 +1,15 @@
 """Proves that no iteration of a loop can see what another does.
 
-That holds if no variable is carried, and each array that is written is cut along one of its axes:
-every access has the index `step * counter + rest` there, and all the rests are less than a step
-apart. What can only be known at run time, such as that two arrays do not overlap, is tested then.
+That holds if no variable is carried, and some axis keeps each store apart from each access to the
+same array. Either their indices there have no value in common, or both are `step * counter + rest`,
+with the rests less than a step apart.
+
+What can only be known at run time, such as that two arrays do not overlap, is tested then.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
@@ -18,6 +21,8 @@ from fusewright.loops import statements as st
 from fusewright.loops.bounds import Nest, Unbounded
 from fusewright.loops.expressions import Expr
 from fusewright.loops.hoisting import hoisted
+
+_MAX_PAIRS = 200
 
 Access = tuple[st.Load | st.Store, Nest]
 
@@ -90,16 +95,32 @@ def _is_private(memory: st.Memory, accesses: list[Access], loop: st.For, nest: N
         for x in (each.address, *each.shape, *each.strides)
     ):
         raise Unbounded
-    own = [(x, place) for x, place in accesses if x.memory == memory]
-    cuts = []
-    for axis in range(len(memory.shape)):
-        try:
-            cuts.append(_is_cut([(x.indices[axis], place) for x, place in own], loop, nest))
-        except Unbounded:
-            continue
-    return ex.all_of(
-        [ex.any_of(cuts), memory.has_distinct_elements(), *map(memory.is_apart_from, others)]
-    )
+    own = {x.indices: place for x, place in accesses if x.memory == memory}
+    stores = {x.indices for x, _ in accesses if x.memory == memory and type(x) is st.Store}
+    if len(own) * len(stores) > _MAX_PAIRS:
+        raise Unbounded
+    pairs = (x for x in itertools.combinations_with_replacement(own, 2) if stores.intersection(x))
+    tests = [_never_meet([(x, own[x]) for x in pair], loop, nest) for pair in pairs]
+    return ex.all_of([*tests, memory.has_distinct_elements(), *map(memory.is_apart_from, others)])
+
+
+def _never_meet(pair: list[tuple[tuple[Expr, ...], Nest]], loop: st.For, nest: Nest) -> Expr:
+    """In two iterations. One axis is enough to show that."""
+    tests = []
+    for indices in zip(*(x for x, _ in pair), strict=True):
+        placed = [
+            (x, replace(place, loops=(loop, *place.loops)))
+            for x, (_, place) in zip(indices, pair, strict=True)
+        ]
+        with contextlib.suppress(Unbounded):
+            tests.append(_is_cut(placed, loop, nest))
+        if pair[0][0] != pair[1][0] and ex.TRUE not in tests:
+            with contextlib.suppress(Unbounded):
+                (first, last), (start, end) = (place.extremes(x) for x, place in placed)
+                tests.append((last < start) | (end < first))
+    if not tests:
+        raise Unbounded
+    return ex.any_of(tests)
 
 
 def _is_cut(indices: list[tuple[Expr, Nest]], loop: st.For, nest: Nest) -> Expr:
@@ -108,7 +129,7 @@ def _is_cut(indices: list[tuple[Expr, Nest]], loop: st.For, nest: Nest) -> Expr:
     steps, lows, highs = set(), [], []
     for index, place in indices:
         step, rest = _by_counter(index, loop.counter, nest)
-        low, high = replace(place, loops=(loop, *place.loops)).extremes(rest)
+        low, high = place.extremes(rest)
         steps.add(step)
         lows.append(low)
         highs.append(high)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.dependence import is_closed, is_repeatable
@@ -144,3 +145,54 @@ class _Splitter:
         free.append(st.Store(memory, place, x))
         ordered.append(st.Load(known[x], memory, place))
         return known[x]
+
+
+def idling(ordered: st.For) -> st.For | None:
+    """The same loop, but with a check that nothing changes in place of each update.
+
+    Its iterations are then independent. None if it has an update that is sure to be made.
+    """
+    seen: dict[st.Slot, Expr] = {}
+    may_stay = _may_stay(ordered)
+
+    def change(statement: st.Statement) -> list[st.Statement]:
+        match statement:
+            case st.Read(result, slot) if slot in ordered.carried:
+                seen[slot] = result
+            case st.Write(slot, value) if slot in ordered.carried:
+                return [st.Check(_has_same_bits(value, seen[slot]), st.Exit())]
+        return [statement]
+
+    return (
+        replace(ordered, body=st.rewritten(ordered.body, change), carried=()) if may_stay else None
+    )
+
+
+def _may_stay(loop: st.For) -> bool:
+    """Whether the old value of each carried slot has a way to become its new one."""
+    sources: dict[Expr | st.Slot, list[Expr | st.Slot]] = {}
+    for statement in st.walk(loop.body):
+        if isinstance(statement, st.Read):
+            sources[statement.result] = [statement.slot]
+        elif isinstance(statement, st.Write):
+            sources.setdefault(statement.slot, []).append(statement.value)
+
+    def reaches(part: Expr | st.Slot, slot: st.Slot) -> bool:
+        if isinstance(part, Expr) and part.op in ("where", "bounded", "narrowed", "cast"):
+            return any(reaches(x, slot) for x in part.operands[part.op == "where" :])
+        others = (x for x in sources.get(part, ()) if x not in loop.carried)
+        return slot in sources.get(part, ()) or any(reaches(x, slot) for x in others)
+
+    return all(reaches(slot, slot) for slot in loop.carried)
+
+
+def _has_same_bits(x: Expr, y: Expr) -> Expr:
+    if x.op == "where" and y in x.operands[1:]:
+        return x.operands[0] if x.operands[1] is y else ~x.operands[0]
+    if x.dtype.is_complex:
+        return ex.all_of(
+            _has_same_bits(ex.apply(part, x), ex.apply(part, y)) for part in ("real", "imag")
+        )
+    if x.dtype.is_float:
+        x, y = (ex.make("bitcast", DType(f"uint{x.dtype.bits}"), each) for each in (x, y))
+    return ex.equal(x, y)

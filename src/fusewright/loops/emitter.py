@@ -246,22 +246,25 @@ class _Builder(FunctionBuilder):
 
     def _access(self, memory: st.Memory, indices: tuple[Expr, ...], mask: Expr) -> Access:
         """A load from one place for all lanes is a scalar. Some lane is active, so that is safe."""
-        lanes, values = 1, [self.of(x) for x in indices]
+        lanes, values, step = 1, [self.of(x) for x in indices], None
         if self._vector and any(x.lanes > 1 for x in values):
             counter, leader, lanes = self._vector
-            if memory.step(indices, counter, lambda x: self.of(x).lanes > 1) is ex.ONE:
+            step = memory.step(indices, counter, lambda x: self.of(x).lanes > 1)
+            if step is ex.ONE or (step is not None and not self._mask and mask is ex.TRUE):
                 values = [self.of(ex.replaced(x, {counter: leader})) for x in indices]
+            else:
+                step = None
         offset, flag = self.constant(0, INT), " nsw" if lanes == 1 and mask is ex.TRUE else ""
         for index, stride in zip(values, memory.strides, strict=True):
-            offset = self.instruction(
-                f"add{flag}", offset, self.instruction(f"mul{flag}", index, self.of(stride))
-            )
+            term = self.instruction(f"mul{flag}", index, self.of(stride))
+            offset = self.instruction(f"add{flag}", offset, term)
         active = self._mask if lanes > 1 else None
         if mask is not ex.TRUE:
             own = self.splat(self.of(mask), lanes)
             active = self.instruction("and", own, active) if active else own
-        scopes = self.module.scopes_of(memory.origins)
-        return Access(self, memory.dtype, self.of(memory.address), offset, lanes, active, scopes)
+        base, scopes = self.of(memory.address), self.module.scopes_of(memory.origins)
+        apart = None if step is None or step is ex.ONE else self.of(step)
+        return Access(self, memory.dtype, base, offset, lanes, active, scopes, apart)
 
     # Control flow.
 

@@ -152,7 +152,7 @@ def terms_of(x: Expr) -> tuple[Terms, int]:
     return ({}, x.detail) if x.is_constant else ({x: 1}, 0)
 
 
-def opened(x: Expr, is_wanted: Callable[[Expr], bool]) -> Expr:
+def opened(x: Expr, is_wanted: Callable[[Expr], bool] = lambda _: True) -> Expr:
     """The same value, with the sums inside some of its `bounded` terms laid open."""
     terms, offset = terms_of(x)
     hiding = {term for term in terms if term.op == "bounded" and is_wanted(term)}
@@ -339,6 +339,8 @@ def cast(x: Expr, dtype: DType) -> Expr:
                 if dtype is INT is carrier.dtype
                 else cast(carrier, dtype)
             )
+    if x.op == "whole" and dtype is DOUBLE:  # An integer has no negative zero.
+        return apply("add", apply(x.detail, *x.operands), 0.0)
     if x.dtype is dtype:
         return x
     if x.is_constant and _KINDS.index(x.dtype.kind) <= max(_KINDS.index(dtype.kind), 2):

@@ -33,49 +33,51 @@ class _Hoister:
         """It `is_guarded` under a test such as `i > 0`, which may be what keeps a check true."""
         kept: list[st.Statement] = []
         for original in statements:
-            statement = st.changed(original, lambda x: ex.substitute(x, self._known, self._indices))
+            statement = st.changed(original, self._substituted)
             match statement:
-                case st.Index(result, index, size) if not is_guarded and self._hoist(
-                    nest, lambda x: in_range(x, index, size)
-                ):
-                    self._known[result], self._indices = index, self._indices | result.symbols
-                    kept.append(st.Alias(result, index))
-                    continue
-                case st.Check(condition) if condition is not ex.FALSE and self._hoist(
-                    nest, lambda x: x.always(condition)
-                ):
-                    continue
-                case st.For():
-                    body = self.body(statement.body, nest.inside(statement), is_guarded)
-                    is_short = functools.partial(_is_short, statement)
-                    if (
-                        is_innermost(statement)
-                        and st.has(body, st.Poll)
-                        and self._hoist(nest, is_short)
+                case st.Index(result, index, size):
+                    if self._hoist(
+                        nest, functools.partial(in_range, index=index, size=size), is_guarded
                     ):
-                        body = st.without(body, st.Poll)
-                    statement = replace(statement, body=body)
+                        self._known[result], self._indices = index, self._indices | result.symbols
+                        statement = st.Alias(result, index)
+                case st.Check(condition):
+                    if self._hoist(
+                        nest, functools.partial(Nest.always, condition=condition), is_guarded
+                    ):
+                        continue
+                case st.For():
+                    statement = self._inner(statement, nest, is_guarded)
                 case st.If(condition):
                     tests_counter = any(condition.symbols & x.counter.symbols for x in nest.loops)
-                    arms = [
-                        self.body(x, nest, is_guarded or tests_counter)
-                        for x in st.bodies_of(statement)
-                    ]
+                    inside = is_guarded or tests_counter
+                    arms = [self.body(x, nest, inside) for x in st.bodies_of(statement)]
                     statement = st.with_bodies(statement, arms)
-                    is_guarded |= tests_counter and any(x and type(x[-1]) is st.Jump for x in arms)
+                    is_guarded |= tests_counter and bool(st.targets_outside([statement]))
                 case st.Block() | st.Forever():
                     statement = replace(statement, body=self.body(statement.body, nest, is_guarded))
             kept.append(statement)
         return kept
 
-    def _hoist(self, nest: Nest, test: Callable[[Nest], Expr]) -> bool:
+    def _substituted(self, x: Expr) -> Expr:
+        return ex.substitute(x, self._known, self._indices)
+
+    def _inner(self, loop: st.For, nest: Nest, is_guarded: bool) -> st.For:
+        """One that is sure to be short needs no poll."""
+        body = self.body(loop.body, nest.inside(loop), is_guarded)
+        has_poll = is_innermost(loop) and st.has(body, st.Poll)
+        if has_poll and self._hoist(nest, functools.partial(_is_short, loop), False):
+            body = st.without(body, st.Poll)
+        return replace(loop, body=body)
+
+    def _hoist(self, nest: Nest, test: Callable[[Nest], Expr], is_doubtful: bool) -> bool:
         """Not if the test fails in the call at hand, as it does for `x[i - 1]` from 0."""
         nest = replace(nest, assumptions=[])
         try:
             found = test(nest) & ex.all_of(nest.assumptions)
         except Unbounded:
             return False
-        if ex.example_of(found) == 0:
+        if (example := ex.example_of(found)) == 0 or (example is None and is_doubtful):
             return False
         self.tests.append(found)
         return True
@@ -96,3 +98,18 @@ def in_range(nest: Nest, index: Expr, size: Expr) -> Expr:
         return nest.always((index >= 0) & (index < size))
     least, most = nest.extremes(index)
     return (least >= 0) & (most < size)
+
+
+def walks_an_array(body: list[st.Statement]) -> bool:
+    """Whether a `while` with this body soon ends, as each iteration takes a step along an index."""
+    body = st.plain(body)
+    if st.has(body, st.Block, st.For, st.Forever, st.Spread, st.Call):
+        return False
+    indices = [ex.terms_of(ex.opened(x.index))[0] for x in body if type(x) is st.Index]
+    for read in (x for x in body if type(x) is st.Read and x.slot.dtype is ex.INT):
+        writes = (x for x in st.walk(body) if type(x) is st.Write and x.slot is read.slot)
+        steps = [ex.opened(x.value) - read.result for x in writes]
+        is_steady = len(steps) == 1 and steps[0].is_constant and steps[0] is not ex.ZERO
+        if is_steady and any(list(terms) == [read.result] for terms in indices):
+            return True
+    return False

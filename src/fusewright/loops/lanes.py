@@ -9,6 +9,7 @@ If a check fails in some lane, nothing has been stored yet, and the scalar loop 
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from fusewright.loops import expressions as ex
@@ -16,10 +17,13 @@ from fusewright.loops import statements as st
 from fusewright.loops import work
 from fusewright.loops.bounds import Nest, Unbounded
 from fusewright.loops.dependence import Independent, accesses_in, is_repeatable
-from fusewright.loops.expressions import BOOL, FALSE, INT, TRUE, Expr
+from fusewright.loops.expressions import BOOL, FALSE, INT, Expr
 from fusewright.loops.hoisting import in_range
 from fusewright.loops.operations import SCALAR_OPS
 from fusewright.targets import CpuTarget
+
+Masks = dict[Hashable, Expr]
+"""For each arm or block around some place, the lanes that are still in it."""
 
 _FUEL = 2**26  # What it may burn before the scalar loop has a turn, and polls.
 _MOST_SHARE = 0.65  # Of the scalar loop's cost.
@@ -85,7 +89,7 @@ def vectorized(proof: Independent, target: CpuTarget) -> Vectorized | None:
         if isinstance(access, st.Load) and (test := _is_safe(access, nest)) is not None:
             masker.safe.add(access.result)
             tests.append(test)
-    masked = masker.body(body, TRUE)
+    masked = masker.body(body, {})
     zeros = [st.Write(slot, ex.constant(0, slot.dtype)) for slot in masker.slots.values()]
     return Vectorized(
         ex.all_of(tests), loop.counter, lanes, [*zeros, *masked], masker.end, masker.fuel
@@ -112,15 +116,21 @@ class _Shape:
     def __init__(self, counter: Expr, body: list[st.Statement]) -> None:
         self.counter, self.symbols = counter, set(counter.symbols)
         self.others: set[st.Slot | st.Label] = set()
+        self.homes: dict[st.Slot, set[Hashable]] = {}
+        """The arms and the blocks that hold all uses of a slot. A lane outside them has none."""
         count = 0
         while count != (count := len(self.symbols) + len(self.others)):
-            self._visit(body, False)
+            self._visit(body, False, set())
 
     def varies(self, x: Expr) -> bool:
         return not self.symbols.isdisjoint(x.symbols)
 
-    def _visit(self, statements: list[st.Statement], is_divergent: bool) -> None:
+    def _visit(
+        self, statements: list[st.Statement], is_divergent: bool, around: set[Hashable]
+    ) -> None:
         for statement in statements:
+            if isinstance(statement, st.Read | st.Write):
+                self.homes[statement.slot] = self.homes.get(statement.slot, around) & around
             varies = any(map(self.varies, st.operands_of(statement)))
             match statement:
                 case st.Read(result, slot) if slot in self.others:
@@ -130,10 +140,10 @@ class _Shape:
                 case st.Write(part) | st.Jump(part) if varies or is_divergent:
                     self.others.add(part)
                 case st.Block(label, body):
-                    self._visit(body, is_divergent or label in self.others)
+                    self._visit(body, is_divergent or label in self.others, around | {label})
                 case st.If() | st.For() | st.Forever():
                     for body in st.bodies_of(statement):
-                        self._visit(body, is_divergent or varies)
+                        self._visit(body, is_divergent or varies, around | {id(body)})
 
 
 def _costs(
@@ -185,7 +195,11 @@ def _width_of(x: Expr, lanes: int, registers: float, target: CpuTarget) -> float
     is_awkward = INT in dtypes and not target.has("avx512dq") and not target.is_arm
     if x.op in SCALAR_OPS or (x.op in _DIVISIONS and not x.dtype.is_inexact):
         return lanes * (1.1 if x.op == "libm" else 2.5)
-    if is_awkward and x.op in ("cast", "narrowed") and any(dtype.is_inexact for dtype in dtypes):
+    if (
+        is_awkward
+        and x.op in ("cast", "narrowed", "whole")
+        and any(dtype.is_inexact for dtype in dtypes)
+    ):
         return 2.5 * lanes
     return registers * (5 if is_awkward and x.op in ("multiply", "right_shift") else 1)
 
@@ -206,43 +220,44 @@ class _Masker:
             return part
         return self.slots.setdefault(part, st.Slot(getattr(part, "dtype", BOOL), self.lanes))
 
-    def _staying(self, mask: Expr, labels: set[st.Label], found: list[st.Statement]) -> Expr:
-        for label in (x for x in self.slots if x in labels):
-            found.append(st.Read(left := ex.symbol(BOOL), self._slot(label)))
-            mask &= ~left
-        return mask
+    def _staying(
+        self, masks: Masks, around: st.Statement, found: list[st.Statement]
+    ) -> Masks | None:
+        """Less the lanes that have jumped out of a statement. None if no lane can do so alone."""
+        targets = st.targets_outside([around])
+        left = {x: ex.symbol(BOOL) for x in self.slots if x in targets}
+        found += (st.Read(lanes, self.slots[label]) for label, lanes in left.items())
+        return masks | {label: ~lanes for label, lanes in left.items()} if left else None
 
-    def body(self, statements: list[st.Statement], mask: Expr) -> list[st.Statement]:
-        """Some lane of `mask` is set, unless these statements do no harm where none is."""
+    def body(self, statements: list[st.Statement], masks: Masks) -> list[st.Statement]:
+        """Some lane is in all `masks`, unless these statements do no harm where none is."""
         found: list[st.Statement] = []
         for at, statement in enumerate(statements):
-            found += self._statement(statement, mask)
-            if left := {x for x in st.targets_outside([statement]) if x in self.shape.others}:
-                mask = self._staying(mask, left, found)
-                return found + self._guarded(statements[at + 1 :], mask, is_likely=True)
+            found += self._statement(statement, masks)
+            if fewer := self._staying(masks, statement, found):
+                return found + self._guarded(statements[at + 1 :], fewer, is_likely=True)
         return found
 
     def _guarded(
-        self, statements: list[st.Statement], mask: Expr, is_likely: bool
+        self, statements: list[st.Statement], masks: Masks, is_likely: bool
     ) -> list[st.Statement]:
-        loads = (x for x in st.walk(statements) if type(x) is st.Load)
-        is_needed = st.has(statements, st.For, st.Forever) or any(
-            x.result not in self.safe for x in loads
-        )
-        body = self.body(statements, mask)
+        loads = (x.result for x in st.walk(statements) if type(x) is st.Load)
+        is_needed = st.has(statements, st.For, st.Forever) or not self.safe.issuperset(loads)
         is_worth_it = not is_likely and work.cost_of(statements) > _WORTH_SKIPPING
-        return [st.If(_any(mask), body)] if is_needed or is_worth_it else body
+        body = self.body(statements, masks)
+        return [st.If(_any(ex.all_of(masks.values())), body)] if is_needed or is_worth_it else body
 
-    def _statement(self, statement: st.Statement, mask: Expr) -> list[st.Statement]:
-        varies = self.shape.varies
+    def _statement(self, statement: st.Statement, masks: Masks) -> list[st.Statement]:
+        varies, mask = self.shape.varies, ex.all_of(masks.values())
         match statement:
             case st.Read(result, slot):
                 return [st.Read(result, self._slot(slot))]
             case st.Write(slot, value):
-                return self._write(self._slot(slot), value, mask)
+                own = (lanes for key, lanes in masks.items() if key not in self.shape.homes[slot])
+                return self._write(self._slot(slot), value, ex.all_of(own))
             case st.Load(result, memory, indices) if result not in self.safe:
-                own = tuple(ex.select(mask, x, ex.ZERO) if varies(x) else x for x in indices)
-                return [st.Load(result, memory, own)]
+                harmless = tuple(ex.select(mask, x, ex.ZERO) if varies(x) else x for x in indices)
+                return [st.Load(result, memory, harmless)]
             case st.Store(memory) if memory.origins != st.SCRATCH:
                 return [replace(statement, mask=statement.mask & mask)]
             case st.Check(condition):
@@ -253,42 +268,40 @@ class _Masker:
                 return [self._give_up_if(_any(mask & is_outside)), st.Alias(result, wrapped)]
             case st.Poll():
                 left = (fuel := ex.symbol()) - work.GUESSED_TRIPS
-                return [
-                    st.Read(fuel, self.fuel),
-                    st.Write(self.fuel, left),
-                    self._give_up_if(left < -_FUEL),
-                ]
+                burn = [st.Read(fuel, self.fuel), st.Write(self.fuel, left)]
+                return [*burn, self._give_up_if(left < -_FUEL)]
             case st.Jump(label) if label in self.shape.others:
-                return self._write(self._slot(label), TRUE, mask)
+                slot = self._slot(label)
+                return [st.Read(gone := ex.symbol(BOOL), slot), st.Write(slot, gone | mask)]
             case st.Block(label, body):
                 start = [st.Write(self._slot(label), FALSE)] if label in self.shape.others else []
-                return [*start, st.Block(label, self.body(body, mask))]
+                return [*start, st.Block(label, self.body(body, masks))]
             case st.If(condition, body, otherwise) if varies(condition):
-                arms = (body, mask & condition), (otherwise, mask & ~condition)
-                return [st.Block(st.Label(), self._guarded(*arm, is_likely=False)) for arm in arms]
+                arms = (body, condition), (otherwise, ~condition)
+                guarded = (self._guarded(x, masks | {id(x): lanes}, False) for x, lanes in arms)
+                return [st.Block(st.Label(), each) for each in guarded]
             case st.If():
                 return [
-                    st.with_bodies(statement, [self.body(x, mask) for x in st.bodies_of(statement)])
+                    st.with_bodies(
+                        statement, [self.body(x, masks) for x in st.bodies_of(statement)]
+                    )
                 ]
             case st.For() | st.Forever():
-                return [self._loop(statement, mask)]
+                return [self._loop(statement, masks)]
         return [statement]
 
     def _write(self, slot: st.Slot, value: Expr, mask: Expr) -> list[st.Statement]:
-        return [
-            st.Read(old := ex.symbol(slot.dtype), slot),
-            st.Write(slot, ex.select(mask, value, old)),
-        ]
+        old = ex.symbol(slot.dtype)
+        return [st.Read(old, slot), st.Write(slot, ex.select(mask, value, old))]
 
     def _give_up_if(self, condition: Expr) -> st.Statement:
         return st.If(condition, [st.Jump(self.end)], usually=False)
 
-    def _loop(self, loop: st.For | st.Forever, mask: Expr) -> st.Statement:
+    def _loop(self, loop: st.For | st.Forever, masks: Masks) -> st.Statement:
         top, end = list[st.Statement](), st.Label()
-        if left := {x for x in st.targets_outside(loop.body) if x in self.shape.others}:
-            mask = self._staying(mask, left, top)
-            top.append(st.If(~_any(mask), [st.Jump(end)]))
-        new = replace(loop, body=top + self.body(loop.body, mask))
+        if fewer := self._staying(masks, loop, top):
+            top.append(st.If(~_any(ex.all_of(fewer.values())), [st.Jump(end)]))
+        new = replace(loop, body=top + self.body(loop.body, fewer or masks))
         return st.Block(end, [replace(new, is_plain=True) if isinstance(new, st.For) else new])
 
 

@@ -1,6 +1,7 @@
 """The LLVM IR of an expression. Besides the rows of the op table, there are these ops:
 
 constant, sum, cast   as their names say. `bounded` and `narrowed` only tell the analyses more.
+whole                 a float, rounded in some way to an integer that fits
 bitcast               the same bits
 intrinsic             one of LLVM's, such as `llvm.fma`
 leading_zeros         of an integer
@@ -34,6 +35,11 @@ def emit_operation(builder: FunctionBuilder, x: Expr, operands: list[Value]) -> 
             return operands[0]
         case "cast" | "narrowed":
             return builder.cast(operands[0], x.dtype)
+        case "whole":
+            is_rounded = x.detail != "trunc"
+            return builder.cast(
+                builder.apply(OPS[x.detail], *operands) if is_rounded else operands[0], INT
+            )
         case "bitcast":
             return builder.bitcast(operands[0], x.dtype)
         case "intrinsic":
@@ -55,11 +61,20 @@ def emit_operation(builder: FunctionBuilder, x: Expr, operands: list[Value]) -> 
 
 
 def _lane_by_lane(builder: FunctionBuilder, x: Expr, operands: list[Value], lanes: int) -> Value:
-    vector = Value("poison", x.dtype, lanes)
-    for lane in range(lanes):
-        own = [builder.shuffle(y, y, [lane]) if y.lanes > 1 else y for y in operands]
-        text = f"insertelement {vector.typed}, {emit_operation(builder, x, own).typed}, i32 {lane}"
-        vector = builder.value(x.dtype, lanes, text)
+    rows = (
+        [builder.shuffle(y, y, [at]) if y.lanes > 1 else y for y in operands] for at in range(lanes)
+    )
+    return vector_of(builder, [emit_operation(builder, x, row) for row in rows])
+
+
+def vector_of(builder: FunctionBuilder, scalars: list[Value]) -> Value:
+    if scalars[0].dtype.is_complex:
+        real, imaginary = zip(*map(builder.parts, scalars), strict=True)
+        return builder.join(vector_of(builder, list(real)), vector_of(builder, list(imaginary)))
+    vector = Value("poison", scalars[0].dtype, len(scalars))
+    for lane, scalar in enumerate(scalars):
+        text = f"insertelement {vector.typed}, {scalar.typed}, i32 {lane}"
+        vector = builder.value(vector.dtype, vector.lanes, text)
     return vector
 
 

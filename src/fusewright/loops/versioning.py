@@ -12,7 +12,6 @@ runs out.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,14 +19,15 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import parallel
 from fusewright.loops import statements as st
 from fusewright.loops.dependence import Independent, independent
-from fusewright.loops.distribution import BATCH, distributed
+from fusewright.loops.distribution import BATCH, distributed, idling
 from fusewright.loops.expressions import Expr
-from fusewright.loops.hoisting import hoisted, is_innermost
+from fusewright.loops.hoisting import hoisted, is_innermost, walks_an_array
 from fusewright.loops.lanes import vectorized
 from fusewright.loops.work import LEAST_WORK, cost_of, work_of, work_of_iteration
 from fusewright.targets import CpuTarget
 
 _CHUNK = 2**20
+_CHEAP = 16  # Of both arms of a branch, against a wrong guess of it.
 _TASK_FUEL = 2**28  # An iteration on a thread cannot poll, so one that burns this much fails.
 
 Body = list[st.Statement]
@@ -63,7 +63,14 @@ class Versioner:
                 case st.Spread(work=work):
                     found += [*self._burn(work), statement]
                 case st.Forever(body):
+                    if walks_an_array(body):
+                        body = [*self._burn(ex.constant(cost_of(body))), *st.without(body, st.Poll)]
                     found.append(st.Forever(self.body(body, cost_of(body))))
+                case st.If(condition) if _is_cheap(statement):  # LLVM can then select.
+                    arms = zip(st.bodies_of(statement), (~condition, condition), strict=True)
+                    checks = ((x, other) for arm, other in arms for x in arm if type(x) is st.Check)
+                    found += (replace(x, condition=x.condition | other) for x, other in checks)
+                    found += st.without([statement], st.Check)
                 case _:
                     found.append(
                         st.with_bodies(
@@ -190,32 +197,54 @@ class Versioner:
             return None
         lanes: Body = [st.If(vectors.test, vectors.body)] if vectors else []
         reached = ex.symbol(ex.INT, (first.low, first.high))
-        ordered = _undoing(
-            loop,
-            st.Write(position, first),
-            lambda body: replace(loop, start=first, stop=reached, body=body),
-            parts.ordered,
+        ordered = self._in_order(
+            replace(loop, start=first, stop=reached, body=parts.ordered), position
         )
         return _Fast(
             parts.test, [*parts.buffers, *threads, *lanes, st.Read(reached, position), *ordered]
         )
 
+    def _in_order(self, loop: st.For, position: st.Slot) -> Body:
+        """The second loop of a distribution. If a check in it fails, the whole batch is undone.
+
+        Where an update is conditional, as that of a maximum is, vectors look for the next one.
+        """
+        saved, end = {slot: ex.symbol(slot.dtype) for slot in loop.carried}, st.Label()
+        undo = [
+            *(st.Write(*pair) for pair in saved.items()),
+            st.Write(position, loop.start),
+            st.Jump(end),
+        ]
+
+        def undoing(x: st.Statement) -> Body:
+            return [st.If(~x.condition, undo, usually=False)] if type(x) is st.Check else [x]
+
+        body: Body = [replace(loop, body=st.rewritten(loop.body, undoing), is_plain=True)]
+        if (search := idling(loop)) and (
+            vector := vectorized(Independent(ex.TRUE, search, []), self.target)
+        ):
+            at, first = st.Slot(ex.INT), ex.symbol(ex.INT, (loop.start.low, loop.stop.high))
+            stop = ex.minimum(first + vector.lanes, loop.stop)
+            turn: Body = [
+                st.If(vector.test, [vector.run(at, loop.stop, ex.ZERO)]),
+                st.Read(first, at),
+                replace(body[0], start=first, stop=stop),  # type: ignore[call-arg]
+                st.If(stop >= loop.stop, [st.Jump(end)]),
+                st.Write(at, stop),
+            ]
+            body = [st.Write(at, loop.start), st.Forever(turn)]
+        return [*(st.Read(value, slot) for slot, value in saved.items()), st.Block(end, body)]
+
+
+def _is_cheap(branch: st.Statement) -> bool:
+    inner = [x for arm in st.bodies_of(branch) for x in arm]
+    is_pure = all(isinstance(x, st.Write | st.Check | st.Evaluate) for x in inner)
+    return (
+        is_pure
+        and cost_of(inner) <= _CHEAP
+        and all(getattr(x, "condition", None) is not ex.FALSE for x in inner)
+    )
+
 
 def _has_independent_loop(statements: Body) -> bool:
     return any(isinstance(x, st.For) and independent(x) for x in st.walk(statements))
-
-
-def _undoing(
-    loop: st.For, rewind: st.Statement, around: Callable[[Body], st.Statement], body: Body
-) -> Body:
-    """If a check in the body fails, the variables that `loop` carries get their old values back."""
-    saved, end = {slot: ex.symbol(slot.dtype) for slot in loop.carried}, st.Label()
-    undo = [*(st.Write(*pair) for pair in saved.items()), rewind, st.Jump(end)]
-
-    def change(x: st.Statement) -> Body:
-        return [st.If(~x.condition, undo, usually=False)] if type(x) is st.Check else [x]
-
-    return [
-        *(st.Read(value, slot) for slot, value in saved.items()),
-        st.Block(end, [around(st.rewritten(body, change))]),
-    ]

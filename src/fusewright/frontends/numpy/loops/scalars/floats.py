@@ -109,7 +109,8 @@ def complex_(w: Writer, name: str, x: Expr, y: Expr) -> Expr:
     if name == "divide" and is_mixed and y.dtype is DOUBLE:
         return ex.apply("complex", real(w, name, a, c), real(w, name, b, c))
     if name == "divide" and not is_mixed:
-        return _finite(w, _quotient(a, b, c, d))
+        *numerators, divisor = _smith(a, b, c, d)
+        return _finite(w, ex.apply("complex", *(ex.apply(name, z, divisor) for z in numerators)))
     if name == "power" and y.is_constant and y.detail in range(1, 100):
         return _finite(w, _complex_power(x, int(y.detail.real)))
     raise Unsupported(f"takes a {name} of complex numbers")
@@ -120,15 +121,23 @@ def _finite(w: Writer, z: Expr) -> Expr:
     return z
 
 
-def _quotient(a: Expr, b: Expr, c: Expr, d: Expr) -> Expr:
-    """Smith's method."""
+def _smith(a: Expr, b: Expr, c: Expr, d: Expr) -> tuple[Expr, Expr, Expr]:
+    """The parts of a quotient, and what to divide them by."""
     is_flat = ex.apply("fabs", c) >= ex.apply("fabs", d)
     small, large = ex.select(is_flat, d, c), ex.select(is_flat, c, d)
     ratio = ex.apply("divide", small, large)
     x = ex.select(is_flat, add(a, b * ratio), add(a * ratio, b))
     y = ex.select(is_flat, subtract(b, a * ratio), subtract(b * ratio, a))
+    return x, y, add(large, small * ratio)
+
+
+def divide_as_numpy(left: Expr, right: Expr) -> Expr:
+    """It multiplies by a reciprocal, where Python divides."""
+    *numerators, divisor = _smith(*parts(left), *parts(right))
+    scale, is_zero = ex.apply("reciprocal", divisor), ex.equal(right, 0)
+    pairs = zip(numerators, parts(left), strict=True)
     return ex.apply(
-        "complex", *(ex.apply("divide", part, add(large, small * ratio)) for part in (x, y))
+        "complex", *(ex.select(is_zero, ex.apply("divide", y, 0), x * scale) for x, y in pairs)
     )
 
 
@@ -141,7 +150,6 @@ def _complex_power(z: Expr, exponent: int) -> Expr:
     return result
 
 
-def to_int(w: Writer, x: Expr) -> Expr:
-    """Towards zero."""
+def to_int(w: Writer, x: Expr, rounding: str = "trunc") -> Expr:
     w.check(ex.apply("fabs", x := ex.cast(x, DOUBLE)) < 2.0**63)
-    return ex.cast(x, ex.INT)
+    return ex.make("whole", ex.INT, x, detail=rounding)

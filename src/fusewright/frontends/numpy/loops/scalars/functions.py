@@ -86,7 +86,7 @@ def _to_int(rounding: str) -> Handler:
             if rounding != "trunc" and kind not in PYTHONS:  # They go by way of a float.
                 integers.as_exact_double(w, as_int(x))
             return as_int(x)
-        return number(floats.to_int(w, ex.apply(rounding, _double(w, x))), int)
+        return number(floats.to_int(w, _double(w, x), rounding), int)
 
     return lambda w, x, /: by_kinds(w, functools.partial(convert, w), x)
 

@@ -102,6 +102,8 @@ def compute_scalar(w: Writer, name: str, operands: Sequence[Expr], is_operator: 
     if is_operator and dtype.is_complex:
         if name == "multiply":
             return floats.multiply_complex(*operands)
+        if name == "divide":
+            return floats.divide_as_numpy(*operands)
         if name == "power" and operands[1].is_constant and operands[1].detail == 2:
             return floats.multiply_complex(first, first)
         if name == "absolute":
