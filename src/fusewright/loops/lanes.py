@@ -73,14 +73,11 @@ def vectorized(proof: Independent, target: CpuTarget) -> Vectorized | None:
         *(end for x in loops for end in (x.start, x.stop)),
         *(x.memory.address for x, _ in accesses),
     )
-    lanes, trips = target.vector_bytes // 8, ex.example_of(loop.stop - loop.start)
-    lanes *= (
-        2
-        if (trips is None or trips >= 4 * lanes) and loop.stop.high - loop.start.low >= 4 * lanes
-        else 1
-    )
-    if any(map(shape.varies, fixed)) or loop.stop.high - loop.start.low < lanes:
+    lanes, most = target.vector_bytes // 8, loop.stop.high - loop.start.low
+    trips = min(ex.example_of(loop.stop - loop.start) or most, most)
+    if any(map(shape.varies, fixed)) or trips < 2 * lanes:
         return None
+    lanes *= 2 if trips >= 4 * lanes else 1
     scalar, vector = _costs(body, shape, lanes, target, frozenset(), set())
     if vector > _MOST_SHARE * lanes * scalar:
         return None
