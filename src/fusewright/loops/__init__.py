@@ -12,6 +12,7 @@ dependence    proves that iterations are independent
 parallel      gives those to threads
 lanes         gives them to the lanes of a vector, with masks in place of branches
 distribution  parts what is independent in a loop from what it carries
+tiling        queues the sweeps of several time steps, to be run band by band
 versioning    applies all that to each loop, and places the polls for Ctrl-C
 operations    is the LLVM IR of an expression
 accesses      is that of a load or a store, in one lane or in many

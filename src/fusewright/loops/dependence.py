@@ -128,7 +128,7 @@ def _is_cut(indices: list[tuple[Expr, Nest]], loop: st.For, nest: Nest) -> Expr:
         return ex.TRUE
     steps, lows, highs = set(), [], []
     for index, place in indices:
-        step, rest = _by_counter(index, loop.counter, nest)
+        step, rest = by_counter(index, loop.counter, nest)
         low, high = place.extremes(rest)
         steps.add(step)
         lows.append(low)
@@ -140,7 +140,7 @@ def _is_cut(indices: list[tuple[Expr, Nest]], loop: st.For, nest: Nest) -> Expr:
     return spread < ex.maximum(step, -step)
 
 
-def _by_counter(index: Expr, counter: Expr, nest: Nest) -> tuple[Expr, Expr]:
+def by_counter(index: Expr, counter: Expr, nest: Nest) -> tuple[Expr, Expr]:
     """An invariant `step` and a `rest`, such that it is `step * counter + rest`."""
     step, (terms, offset) = ex.ZERO, ex.terms_of(index)
     rest = ex.constant(offset)
@@ -149,10 +149,10 @@ def _by_counter(index: Expr, counter: Expr, nest: Nest) -> tuple[Expr, Expr]:
         if term is counter:
             own_step, own_rest = ex.ONE, ex.ZERO
         elif term.op == "bounded" and counter.serial in term.symbols:
-            own_step, own_rest = _by_counter(term.operands[0], counter, nest)
+            own_step, own_rest = by_counter(term.operands[0], counter, nest)
         elif term.op == "multiply":
             for factor, other in itertools.permutations(term.operands):
                 if nest.is_invariant(factor) and counter.serial in other.symbols:
-                    own_step, own_rest = (x * factor for x in _by_counter(other, counter, nest))
+                    own_step, own_rest = (x * factor for x in by_counter(other, counter, nest))
         step, rest = step + own_step * coefficient, rest + own_rest * coefficient
     return step, rest

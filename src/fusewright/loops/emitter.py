@@ -15,10 +15,10 @@ from fusewright.loops import statements as st
 from fusewright.loops.accesses import Access
 from fusewright.loops.expressions import INT, Expr
 from fusewright.loops.operations import emit_operation
-from fusewright.loops.work import LEAST_WORK
+from fusewright.loops.work import DIVISIONS, LEAST_WORK, parts_of
 from fusewright.targets import Target
 
-FRAME_WORDS = 12
+FRAME_WORDS = 13
 """The head of the runtime's `%Frame`, which starts as zeros."""
 
 _METHOD = """@name = private constant [5 x i8] c"loop\\00"
@@ -214,7 +214,7 @@ class _Builder(FunctionBuilder):
             case st.Forever(body):
                 self.continue_at(top := self.new_label("top"))
                 self.run(body)
-                self._end_block(f"br label %{top}")
+                self._end_block(f"br label %{top}{self._hint(True, body)}")
             case st.For():
                 self._for(statement)
             case st.Lanes(counter, first, lanes, body):
@@ -329,13 +329,7 @@ class _Builder(FunctionBuilder):
         self.line(
             f"store {self.instruction('add nsw', first, lanes).typed}, ptr {self._slot(position)}"
         )
-        is_plain = loop.is_plain or not loop.is_users
-        hint = (
-            f", !llvm.loop !{self.module.node(f'distinct !{{{{0}}, {_PLAIN}}}')}"
-            if is_plain
-            else ""
-        )
-        self.line(f"br label %{top}{hint}")
+        self.line(f"br label %{top}{self._hint(loop.is_plain or not loop.is_users, loop.body)}")
         self.start_block(after)
         if lanes > 1:
             tail, end = self.new_label("tail"), self.new_label("end")
@@ -343,6 +337,18 @@ class _Builder(FunctionBuilder):
             self.start_block(tail)
             self._iteration(loop, first, stop)
             self.continue_at(end)
+
+    def _hint(self, is_plain: bool, body: list[st.Statement]) -> str:
+        """LLVM 22 vectorizes an integer division under a condition wrongly, and none gains by it."""
+        values = parts_of(
+            (x for statement in st.walk(body) for x in st.operands_of(statement)), set()
+        )
+        if is_plain or any(
+            x.op in DIVISIONS and not (x.dtype.is_inexact or x.operands[1].is_constant)
+            for x in values
+        ):
+            return f", !llvm.loop !{self.module.node(f'distinct !{{{{0}}, {_PLAIN}}}')}"
+        return ""
 
     def _iteration(self, loop: st.For, first: Value, stop: Value | None) -> None:
         if loop.lanes > 1:
@@ -398,6 +404,13 @@ class _Builder(FunctionBuilder):
             tasks.ref,
             work.ref,
         ]
+        if spread.footprints is not None:
+            size, count = _CAPTURED_BYTES * (len(task.captured) + 1), len(spread.footprints)
+            self._call(
+                "queue_sweep",
+                [*arguments, str(size), self._argument(spread.footprints), str(count)],
+            )
+            return
         if spread.can_stop:
             self.values[spread.result] = self._call("spread_in_batches", arguments)
             return

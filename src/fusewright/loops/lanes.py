@@ -29,7 +29,6 @@ _FUEL = 2**26  # What it may burn before the scalar loop has a turn, and polls.
 _MOST_SHARE = 0.65  # Of the scalar loop's cost.
 _DIVERGENCE = 1.5  # How much longer a loop runs, as it waits for its slowest lane.
 _WORTH_SKIPPING = 30
-_DIVISIONS = "floor_divide", "remainder", "fmod", "gcd", "lcm"
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +155,7 @@ def _costs(
     for statement in statements:
         for x in work.parts_of(st.operands_of(statement), seen):
             cost = 0 if moving and moving.isdisjoint(x.symbols) else work.cost_of_op(x)
-            scalar += min(cost, 8) if x.op in _DIVISIONS and x.dtype is INT else cost
+            scalar += min(cost, 8) if x.op in work.DIVISIONS and x.dtype is INT else cost
             vector += cost * (_width_of(x, lanes, registers, target) if shape.varies(x) else 1)
         if isinstance(statement, st.Load | st.Store):
             is_moving = not moving or any(moving & x.symbols for x in statement.indices)
@@ -190,7 +189,7 @@ def _width_of(x: Expr, lanes: int, registers: float, target: CpuTarget) -> float
     """How many times its scalar cost an op has."""
     dtypes = {x.dtype, *(y.dtype for y in x.operands)}
     is_awkward = INT in dtypes and not target.has("avx512dq") and not target.is_arm
-    if x.op in SCALAR_OPS or (x.op in _DIVISIONS and not x.dtype.is_inexact):
+    if x.op in SCALAR_OPS or (x.op in work.DIVISIONS and not x.dtype.is_inexact):
         return lanes * (1.1 if x.op == "libm" else 2.5)
     if (
         is_awkward

@@ -262,6 +262,8 @@ class Spread(Statement):
     work: Expr
     body: list[Statement]
     can_stop: bool = False
+    grain: int = 1  # The iterations in a task.
+    footprints: tuple[Expr, ...] | None = None  # If it is to be queued, as `tiling` has them.
 
 
 def bodies_of(statement: Statement) -> list[list[Statement]]:

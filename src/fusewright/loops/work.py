@@ -20,6 +20,7 @@ MOST_WORK = 2**30
 
 MOST_TRIPS = 2**28  # In an estimate, which must not overflow.
 GUESSED_TRIPS = 16
+DIVISIONS = "floor_divide", "remainder", "fmod", "gcd", "lcm"
 
 _COSTS = {name: op.cost for name, op in OPS.items()} | {"libm": 40, "bounded": 0, "narrowed": 0}
 

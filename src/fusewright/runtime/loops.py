@@ -16,7 +16,7 @@ import numpy as np
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.loops import work
 from fusewright.loops.emitter import Emitted
-from fusewright.runtime import pool, stats
+from fusewright.runtime import pool, stats, tiles
 from fusewright.runtime.arrays import address_of, numpy_function
 from fusewright.runtime.cache import object_code
 from fusewright.runtime.loader import Library, load
@@ -48,6 +48,8 @@ KEPT = _Kept()
 """Stands for whatever a variable had before, or for nothing if it was unbound."""
 
 _CONSTANTS = {
+    "queue": tiles.QUEUE,
+    "sweep_words": tiles.SWEEP_WORDS,
     "later_fuel": LATER_FUEL,
     "most_trips": work.MOST_TRIPS,
     "chunk_work": work.LEAST_WORK // 10,
@@ -69,7 +71,7 @@ def load_loop(emitted: Emitted) -> Callable[..., Any]:
 
 
 def source(platform: str) -> str:
-    files = ["loop_frame.ll", "loop_objects.ll", "loop_threads.ll"]
+    files = ["loop_frame.ll", "loop_objects.ll", "loop_threads.ll", "loop_queue.ll"]
     return text_with_system(files, _CONSTANTS, platform)
 
 
@@ -102,6 +104,7 @@ def _library() -> Library:
         "builtin_type": types.BuiltinFunctionType,
         "breathe": _breathe,
         "find_team": _find_team,
+        "plan_tiles": tiles.plan,
     }
     functions = "PyArray_NewFromDescr", "PyArray_Scalar", "PyArray_SetBaseObject"
     text = source(sys.platform)

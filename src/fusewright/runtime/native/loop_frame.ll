@@ -15,6 +15,7 @@
     i64,       ; 7: how many blocks there are
     i64,       ; 8: how many pins
     ptr,       ; 9: the pins, which start where the room for blocks ends
+    ptr,       ; 10: the sweeps that are queued, or null
     [0 x %Block]
 }
 %Block = type {
@@ -51,7 +52,7 @@ declare void @Py_IncRef(ptr)
 define i64 @open_loop(ptr %frame, i64 %may_detach, i64 %block_room) nounwind {
     %may_detach_at = getelementptr %Frame, ptr %frame, i64 0, i32 1
     store i64 %may_detach, ptr %may_detach_at
-    %pins = getelementptr %Frame, ptr %frame, i64 0, i32 10, i64 %block_room
+    %pins = getelementptr %Frame, ptr %frame, i64 0, i32 11, i64 %block_room
     %pins_at = getelementptr %Frame, ptr %frame, i64 0, i32 9
     store ptr %pins, ptr %pins_at
     ret i64 0
@@ -79,7 +80,7 @@ account:
 blocks:
     %block_count_at = getelementptr %Frame, ptr %frame, i64 0, i32 7
     %block_count = load i64, ptr %block_count_at
-    %first_block = getelementptr %Frame, ptr %frame, i64 0, i32 10
+    %first_block = getelementptr %Frame, ptr %frame, i64 0, i32 11
     call void @release_column(ptr %first_block, i64 %block_count)
     %pin_count_at = getelementptr %Frame, ptr %frame, i64 0, i32 8
     %pin_count = load i64, ptr %pin_count_at
@@ -130,8 +131,14 @@ done:
 
 ; The GIL.
 
-; Returns whether the thread was without it.
+; Returns whether the thread was without it. Python may then look at any array, or free one.
 define internal i1 @attach(ptr %frame) nounwind {
+    call i64 @flush(ptr %frame)
+    %was_detached = call i1 @take_gil(ptr %frame)
+    ret i1 %was_detached
+}
+
+define internal i1 @take_gil(ptr %frame) nounwind {
 entry:
     %state = load ptr, ptr %frame
     %is_detached = icmp ne ptr %state, null
@@ -456,7 +463,7 @@ next_block:
     br i1 %all_seen, label %objects, label %look
 
 look:
-    %block_at = getelementptr %Frame, ptr %frame, i64 0, i32 10, i64 %row
+    %block_at = getelementptr %Frame, ptr %frame, i64 0, i32 11, i64 %row
     %array = load ptr, ptr %block_at
     %user_at = getelementptr %Block, ptr %block_at, i64 0, i32 2
     %user = load i64, ptr %user_at
@@ -521,7 +528,7 @@ entry:
 
 next:
     %row = phi i64 [ 0, %entry ], [ %following, %look ]
-    %block_at = getelementptr %Frame, ptr %frame, i64 0, i32 10, i64 %row
+    %block_at = getelementptr %Frame, ptr %frame, i64 0, i32 11, i64 %row
     %capacity_at = getelementptr %Block, ptr %block_at, i64 0, i32 1
     %user_at = getelementptr %Block, ptr %block_at, i64 0, i32 2
     %none_left = icmp eq i64 %row, %count
@@ -600,7 +607,7 @@ next:
     br i1 %none_left, label %done, label %look
 
 look:
-    %block_at = getelementptr %Frame, ptr %frame, i64 0, i32 10, i64 %row
+    %block_at = getelementptr %Frame, ptr %frame, i64 0, i32 11, i64 %row
     %its_array = load ptr, ptr %block_at
     %following = add i64 %row, 1
     %is_found = icmp eq ptr %its_array, %array
@@ -609,7 +616,7 @@ look:
 remove:
     %fewer = sub i64 %count, 1
     store i64 %fewer, ptr %count_at
-    %last_at = getelementptr %Frame, ptr %frame, i64 0, i32 10, i64 %fewer
+    %last_at = getelementptr %Frame, ptr %frame, i64 0, i32 11, i64 %fewer
     %last = load %Block, ptr %last_at
     store %Block %last, ptr %block_at
     call ptr @hold(ptr %frame, ptr %array)

@@ -22,7 +22,7 @@ entry:
 
 ask:
     store i64 1, ptr %threads_at
-    %was_detached = call i1 @attach(ptr %frame)
+    %was_detached = call i1 @take_gil(ptr %frame)
     %team = call ptr @PyObject_CallNoArgs(ptr @find_team)
     call ptr @noted(ptr %frame, ptr %team)
     %has_failed = icmp eq ptr %team, null

@@ -15,7 +15,7 @@ from fusewright.frontends.numpy.loops.scalars.integers import NARROWS
 from fusewright.frontends.numpy.loops.statements import Gap, Interpreter, TooLarge
 from fusewright.frontends.numpy.loops.values import Known
 from fusewright.frontends.numpy.loops.writer import Assumptions, Facts
-from fusewright.loops import emitter
+from fusewright.loops import emitter, tiling
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.versioning import Versioner
@@ -64,7 +64,10 @@ def compile_unit(
             return too_large
         if gap := next((x for x in w.gaps if x.is_certain or strict), None):
             return gap
-        body = Versioner(w.target, w.fuel).body(w.statements)
+        body, could_be_tiled = tiling.tiled(w.statements, w.frame)
+        if could_be_tiled:
+            w.entry.guard_size(tiling.LARGE)
+        body = Versioner(w.target, w.fuel).body(body)
         if sum(isinstance(x, st.For | st.Forever) for x in st.walk(body)) > _MAX_LOOPS:
             return too_large
         code = emitter.emit(_function(w, body, spent), w.target)

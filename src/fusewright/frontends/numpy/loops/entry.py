@@ -204,6 +204,13 @@ class Entry:
         self._arrays.append((view, example))
         return view
 
+    def guard_size(self, limit: int) -> None:
+        """Whether some array has so many bytes stays as it is."""
+        is_large = ex.any_of(
+            ex.product(x.shape) >= limit // x.dtype.itemsize for x, _ in self._arrays
+        )
+        self.guard(is_large if ex.example_of(is_large) else ~is_large)
+
     def guard_aliases(self) -> None:
         """Arrays with no origin in common must not overlap, if either is written."""
         notes = self._w.assumptions.notes

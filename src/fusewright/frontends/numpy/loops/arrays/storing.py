@@ -151,6 +151,8 @@ def assign(w: Writer, target: View, source: Lazy, mask: Lazy | None = None) -> N
     """As if all were read before any is written. Where they overlap, that takes a copy."""
     if source.dtype.is_complex and not target.dtype.is_complex:
         raise Unsupported("stores complex numbers in a real array")
+    if not views.is_dense(views.whole(target.memory, target.owner, True)):
+        w.check(target.memory.has_distinct_elements())
     if mask and is_free_of(target, mask) is not ex.TRUE:
         mask = lazy(w, stored(w, replace(mask)))
     for operand, is_aligned in source.reads:  # A row that is broadcast is less to copy than all.

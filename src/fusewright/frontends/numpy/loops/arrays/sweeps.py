@@ -92,9 +92,13 @@ def spread(w: Writer, loop: st.For) -> None:
         is_single and w.depth > 1 and (ex.example_of(loop.stop) or 0) < _LONG
     ):
         return
-    begin, end, tasks = ex.symbol(), ex.symbol(), loop.stop
-    part = replace(loop, start=begin, stop=end)
-    if is_single:
-        tasks = ex.apply("floor_divide", loop.stop + (_TASK - 1), _TASK)
-        part.start, part.stop = begin * _TASK, ex.minimum(end * _TASK, loop.stop)
-    w.statements[-1] = st.Spread(ex.symbol(), begin, end, tasks, work, [part])
+    stores = (x for x in loop.body if type(x) is st.Store)
+    steps = (
+        x.memory.step(x.indices, loop.counter, lambda y: loop.counter.serial in y.symbols)
+        for x in stores
+    )
+    grain = 1 if not is_single else _TASK if all(x is ex.ONE for x in steps) else loop.lanes
+    begin, end = ex.symbol(), ex.symbol()
+    tasks = ex.apply("floor_divide", loop.stop + (grain - 1), grain)
+    part = replace(loop, start=begin * grain, stop=ex.minimum(end * grain, loop.stop))
+    w.statements[-1] = st.Spread(ex.symbol(), begin, end, tasks, work, [part], grain=grain)
