@@ -27,7 +27,7 @@ QUEUE = 32
 
 SWEEP_WORDS = 2 + 4 * MAX_FOOTPRINTS
 
-_BAND_BYTES = 2**17  # Of one array, for each thread.
+_BAND_BYTES = 2**18  # Of one array, for each thread.
 _MAX_BANDS = 512
 
 
