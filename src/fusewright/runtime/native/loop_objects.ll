@@ -367,3 +367,22 @@ release:
 done:
     ret ptr %held
 }
+
+; Random numbers, by a function of NumPy's.
+
+; Each double is given as its bits. The function may take fewer parameters.
+define i64 @draw_double(ptr %function, ptr %state, i64 %first_bits, i64 %second_bits) nounwind {
+    %first = bitcast i64 %first_bits to double
+    %second = bitcast i64 %second_bits to double
+    %number = call double %function(ptr %state, double %first, double %second)
+    %bits = bitcast double %number to i64
+    ret i64 %bits
+}
+
+define i64 @draw_integer(ptr %fill, ptr %state, i64 %least, i64 %span, i64 %is_legacy) nounwind {
+    %number_at = alloca i64
+    %is_masked = trunc i64 %is_legacy to i1
+    call void %fill(ptr %state, i64 %least, i64 %span, i64 1, i1 zeroext %is_masked, ptr %number_at)
+    %number = load i64, ptr %number_at
+    ret i64 %number
+}

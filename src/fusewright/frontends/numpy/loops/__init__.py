@@ -11,6 +11,10 @@ statements   interprets statements
 expressions  interprets expressions and calls
 iteration    says what a `for` goes over
 library      says what the functions of Python and NumPy do
+draws        draws single random numbers
+numbas       says when a function that numba has jitted can be inlined
+comprehensions  writes those, `sum`, `min` and the like as loops
+names        reads and binds variables, globals and attributes
 flow         keeps the variables, joins them where paths meet, and makes the checkpoints
 entry        reads the variables, globals and attributes from outside the loop, under guards
 resuming     makes the Python code that goes on from an exit

@@ -102,7 +102,7 @@ def _function(w: Interpreter, body: list[st.Statement], spent: object) -> emitte
     with w.inside(start):
         w.emit(st.Alias(w.spent, w.field(ex.address_of(spent) + object.__basicsize__)))
         w.call("open_loop", w.frame, not w.needs_gil, blocks)
-        for slot, value in ((w.fuel, FIRST_FUEL), (w.lesson, 0), (w.culprit, 0)):
+        for slot, value in ((w.fuel, FIRST_FUEL), (w.lesson, 0), (w.culprit, 0), (w.generator, 0)):
             w.write(slot, ex.constant(value))
         w.emit(st.Checkpoint(entry.miss))
     words = emitter.FRAME_WORDS + 3 * (blocks + entry.pins)

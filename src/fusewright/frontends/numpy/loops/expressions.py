@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fusewright.frontends.numpy.loops import comprehensions, library, names
+from fusewright.frontends.numpy.loops import comprehensions, draws, library, names, numbas
 from fusewright.frontends.numpy.loops.flow import Flow, Frame
 from fusewright.frontends.numpy.loops.objects import containers, hosted
 from fusewright.frontends.numpy.loops.scalars import functions as scalar_functions
@@ -59,6 +59,7 @@ class Evaluator(Flow):
         self.place = self.place_of(node)
         try:
             value = self._evaluate(node)
+            value = numbas.as_in_numba(value) if self.numbas else value
         finally:
             self.place = outer
         is_free = type(node) in (ast.Name, ast.Attribute) and (
@@ -79,6 +80,8 @@ class Evaluator(Flow):
                 return value_of(constant)
             case ast.Name(name):
                 return comprehensions.INTRINSICS.get(name) or names.read(self, name)
+            case ast.BinOp(_, ast.Pow(), ast.UnaryOp()) if self.numbas:
+                raise Unsupported("calls a function of numba's that takes a negative power")
             case ast.BinOp(left, op, right):
                 return library.operate(
                     self, OPERATORS[type(op)], self.evaluate(left), self.evaluate(right)
@@ -220,6 +223,12 @@ class Evaluator(Flow):
             return self._apply(names.member(self, callee, "__wrapped__"), args, kwargs)
         if isinstance(callee, Known):
             return library.call(self, function, args, kwargs)
+        if numbas.is_plain_dispatcher(function):
+            source = names.member(self, callee, "py_func")
+            assert isinstance(source, Object)
+            return self._inline(source, args, kwargs, is_numbas=True)
+        if self.numbas:
+            raise Unsupported("calls a function of numba's, which calls one that is not")
         if callee.kind is types.FunctionType and not is_opaque(function):
             return self._inline(callee, args, kwargs)
         if callee.kind not in (types.MethodType, types.BuiltinFunctionType):
@@ -228,14 +237,17 @@ class Evaluator(Flow):
         if hosted.is_generator(function.__self__):
             if isinstance(inner, Object):
                 self.entry.guard(ex.equal(inner.pointer, ex.address_of(function.__func__)))
-            return hosted.draw(self, callee, args, kwargs)
+            drawn = None if kwargs else draws.draw(self, owner, function.__name__, args)
+            return drawn or hosted.draw(self, callee, args, kwargs)
         if callee.kind is types.MethodType:
             return self._apply(inner, [owner, *args], kwargs)
         if not isinstance(owner, Object) or owner.kind not in names.CONTAINERS:
             raise Unsupported(f"calls {function.__name__}")
         return library.call_method(self, owner, function.__name__, args, kwargs)
 
-    def _inline(self, callee: Object, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    def _inline(
+        self, callee: Object, args: list[Value], kwargs: dict[str, Value], is_numbas: bool = False
+    ) -> Value:
         function = names.example_of(callee)
         script = script_of(function, self.unit.script.parts)
         if len(self.frames) > _MAX_FRAMES or any(
@@ -244,9 +256,12 @@ class Evaluator(Flow):
             raise Unsupported(f"calls {function.__qualname__}, which is recursive")
         for name in ("__code__", "__globals__"):
             self.entry.identify(callee, name)
-        frame = Frame(script, function.__globals__, script.statements[0], function=callee)
+        frame = Frame(
+            script, function.__globals__, script.statements[0], function=callee, is_numbas=is_numbas
+        )
         frame.variables = self._parameters(callee, script, args, kwargs)
-        return self.run_frame(frame)
+        result = self.run_frame(frame)
+        return numbas.as_in_numba(result) if is_numbas else result
 
     def _parameters(
         self, callee: Object, script: Script, args: list[Value], kwargs: dict[str, Value]

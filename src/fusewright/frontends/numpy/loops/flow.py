@@ -48,6 +48,7 @@ class Frame:
     call: ast.expr | None = None  # The one that is being made.
     function: Object | Known | None = None
     is_comprehension: bool = False
+    is_numbas: bool = False  # Whether it is of a function that numba has jitted.
 
     def copy(self) -> Frame:
         return replace(self, variables=dict(self.variables), evaluated=dict(self.evaluated))
@@ -118,8 +119,24 @@ class Flow(Writer):
 
     @property
     def is_atomic(self) -> bool:
-        """Python cannot resume inside a comprehension, so that has no checkpoints or effects."""
-        return any(frame.is_comprehension for frame in self.frames)
+        """Python cannot resume inside a comprehension, so that has no checkpoints or effects.
+
+        Nor has a function of numba's, unless it is found to need them.
+        """
+        is_pure = (outermost := self.numbas) and not self.assumptions.has(
+            ("effects", outermost.script)
+        )
+        return bool(is_pure) or any(frame.is_comprehension for frame in self.frames)
+
+    @property
+    def numbas(self) -> Frame | None:
+        return next((frame for frame in self.frames if frame.is_numbas), None)
+
+    def note_rule(self) -> None:
+        if self.numbas and not self.is_atomic:
+            raise Unsupported(
+                "calls a function of numba's that stores, and may overflow or give NaN"
+            )
 
     def outer_value(self, frame: Frame, name: str) -> Value:
         """That of a variable which has not been assigned on this path."""
@@ -141,6 +158,8 @@ class Flow(Writer):
         frame.evaluated = {x: forms.settled(self, value) for x, value in frame.evaluated.items()}
 
     def effect(self) -> None:
+        if frame := self.numbas:
+            self.assumptions.add(("effects", frame.script))
         if self.is_atomic:
             raise Unsupported("has an effect inside a comprehension")
         self.settle()
@@ -250,6 +269,7 @@ class Flow(Writer):
         at = len(self.statements)
         with self.inside(poll.body):
             self.write(self.fuel, ex.constant(LATER_FUEL))
+            self.write(self.generator, ZERO)
             self.check(ex.equal(self.call("poll", self.frame, roots, len(roots)), 0))
 
         def add_collection(body: list[st.Statement]) -> None:

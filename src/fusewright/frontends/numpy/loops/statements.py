@@ -80,6 +80,8 @@ class Interpreter(Evaluator):
             try:
                 self._statement(statement)
             except Unsupported as error:
+                if any(frame.is_numbas for frame in self.frames[:depth]):
+                    raise
                 del own[length:], self.frames[depth:]
                 filename = self.top.script.emitter.code.co_filename
                 self.gaps.append(Gap(str(error), filename, statement, not self.conditions))

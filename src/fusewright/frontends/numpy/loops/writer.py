@@ -65,6 +65,7 @@ class Writer(ABC):
         self.depth = 0  # Of the user's loops.
         self.lessons: list[Hashable] = [None]  # What a failed check may teach.
         self.lesson, self.culprit = st.Slot(INT), st.Slot(INT)
+        self.generator = st.Slot(INT)  # The one that no other thread can be using, or 0.
         self.allocations = 0
         self.needs_gil = False
         self.fixed_exit: st.Exit | None = None
@@ -86,6 +87,10 @@ class Writer(ABC):
     @abstractmethod
     def resume_with(self, result: Any) -> None:
         """Make a checkpoint just after an effect, at which the call at hand has this value."""
+
+    @abstractmethod
+    def note_rule(self) -> None:
+        """The next check is for a rule of Python's that numba lacks."""
 
     def emit(self, statement: st.Statement) -> None:
         self.statements.append(statement)

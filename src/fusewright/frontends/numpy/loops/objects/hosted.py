@@ -153,8 +153,10 @@ def _call(
     arguments = [containers.boxed(w, x) for x in operands]
     containers.keep_gil(w)
     w.effect()
+    w.note_rule()
     w.assumptions.add("writes anywhere")
     result = boxing.call(w, callee, arguments, keywords)
+    w.write(w.generator, ex.ZERO)
     w.resume_with(Object(result, object))
     w.made(result)
     return NONE if keys is None else containers.unboxed(w, result, keys)

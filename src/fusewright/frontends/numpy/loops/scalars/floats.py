@@ -33,6 +33,7 @@ def libm(name: str, *operands: Expr) -> Expr:
 
 def checked(w: Writer, result: Expr, *operands: Expr) -> Expr:
     """`math` raises for a NaN from numbers, and for an infinity from finite ones."""
+    w.note_rule()
     is_nan = ex.apply("isnan", result)
     has_nan = ex.any_of(ex.apply("isnan", x) for x in operands)
     w.check(is_finite(result) | ex.select(is_nan, has_nan, ~ex.all_of(map(is_finite, operands))))
@@ -151,5 +152,6 @@ def _complex_power(z: Expr, exponent: int) -> Expr:
 
 
 def to_int(w: Writer, x: Expr, rounding: str = "trunc") -> Expr:
+    w.note_rule()
     w.check(ex.apply("fabs", x := ex.cast(x, DOUBLE)) < 2.0**63)
     return ex.make("whole", ex.INT, x, detail=rounding)

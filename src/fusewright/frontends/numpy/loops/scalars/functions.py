@@ -64,6 +64,7 @@ def _table(name: str, w: Writer, *operands: Expr) -> Expr:
 
 def _sqrt(w: Writer, x: Expr) -> Expr:
     if not _is_never_negative(x):
+        w.note_rule()
         w.check(~(x < 0))
     return ex.apply("sqrt", x)
 

@@ -68,6 +68,7 @@ def exact(w: Writer, x: Value) -> Number | Wide:
         return from_words(first, second, (low, high))
     if isinstance(left, Number) and isinstance(right, Number) and x.place not in w.facts.wide:
         operands = low_word(left), low_word(right)
+        w.note_rule()
         w.check(ex.make("fits", BOOL, *operands, detail=x.op), ("wide", x.place))
         return number(ex.bounded(ex.apply(x.op, *operands), low, high), int)
     if low < WIDEST[0] or high > WIDEST[1]:
@@ -134,6 +135,7 @@ def _is_of_a_count(end: int) -> bool:
 
 
 def shift_left(w: Writer, x: Value, by: Value) -> Value:
+    w.note_rule()
     count = w.within(narrow(w, by), 0, 126)
     if count.is_constant and count.low >= 0:
         return ring(w, "multiply", x, value_of(1 << min(count.low, 126)))
@@ -205,6 +207,7 @@ def _quotient_digit(rest: Expr, digit: Expr, divisor: Expr) -> tuple[Expr, Expr]
 
 
 def power(w: Writer, base: Value, exponent: Value) -> Value:
+    w.note_rule()
     constant = constant_of(exponent)
     if constant is not None and 0 <= constant <= 8:
         result = value_of(1) if constant == 0 else base
