@@ -29,7 +29,7 @@ def halve(params):
 
 
 def idle(x):
-    return x * sum(x.size for _ in [None] * 45_000)
+    return x * sum(x.size for _ in ["unrolled"] * 45_000)
 
 
 def group_sums(x, labels, count):

@@ -50,6 +50,7 @@ COUNTED = [
     "for v in np.zeros(n) + x[0]: x = x + v",
     "for k, row in enumerate(np.zeros((n, 1)) + x[0]): x = x + row",
     "for k in itertools.islice(itertools.count(), n): x = x + k",
+    "for _ in itertools.islice(itertools.repeat(None), n): x = x + 1",
 ]
 
 

@@ -173,7 +173,7 @@ def _remaining(iterator: Any) -> int:
 
 
 def _is_data(item: Any, others: dict[type, bool], depth: int = 0) -> bool:
-    """Whether it consists of numbers, and of those `others` that are marked."""
+    """Whether it consists of numbers and None, and of those `others` that are marked."""
     if type(item) in (tuple, list) and depth < _MAX_DEPTH:
         return all(_is_data(x, others, depth + 1) for x in item[:_SAMPLED_PARTS])
-    return choices.is_number(item) or others.get(type(item), False)
+    return item is None or choices.is_number(item) or others.get(type(item), False)
