@@ -10,6 +10,7 @@ import pytest
 from llvmlite.binding import JITLibraryBuilder
 
 import fusewright as fw
+from fusewright.runtime.locking import collector_at_rest
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 
@@ -215,7 +216,8 @@ def test_a_function_that_handles_its_own_timeout_still_does():
             u[0] = -1
 
     until_stopped(u := np.zeros(100_000), 10)
-    assert not call_with_alarm(0.2, until_stopped, u, 100_000)
+    with collector_at_rest():  # Python drops what is raised in a weak reference's callback.
+        assert not call_with_alarm(0.2, until_stopped, u, 100_000)
     assert u[0] == -1
 
 

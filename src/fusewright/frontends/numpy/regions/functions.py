@@ -32,6 +32,7 @@ from fusewright.frontends.numpy.regions.liveness import Live
 from fusewright.frontends.numpy.regions.region import Region
 from fusewright.frontends.numpy.regions.tags import CALL_SITE, LOOP, REGION
 from fusewright.runtime import stats, stopwatch
+from fusewright.runtime.locking import compiling
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.regions.splitter import Splitter
@@ -206,7 +207,7 @@ class SplitFunction:
         return self._sites[int(CALL_SITE.sub(r"\1", name))].cell
 
     def _emit(self) -> tuple[CodeType, tuple[Any, ...]] | None:
-        with stopwatch.compiling(), LLVM_LOCK:
+        with stopwatch.compiling(), compiling():
             try:
                 code, captured = self.emitter.whole(self.body), self.code.co_freevars
             except emitting.FAILURES:

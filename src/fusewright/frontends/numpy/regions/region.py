@@ -25,6 +25,7 @@ from fusewright.frontends.numpy.regions.locating import place_of_node
 from fusewright.frontends.numpy.regions.tags import Tag, is_ours
 from fusewright.frontends.numpy.regions.worth import Worth, may_come_to_pay, worth_of
 from fusewright.runtime import stopwatch
+from fusewright.runtime.locking import compiling
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.regions.functions import SplitFunction
@@ -82,7 +83,7 @@ class Region(Dispatcher):
         if not (continuation := self._continuation):
             if not recursion.has_room():
                 return Verdict.UNCOMPILED
-            with stopwatch.compiling(), LLVM_LOCK:
+            with stopwatch.compiling(), compiling():
                 try:
                     code = self.owner.emitter.continuation(self.parts or [], self.variables)
                 except FAILURES:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.abandon import Abandon, Place, Thrashing
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.programs import Programs
@@ -30,6 +29,7 @@ from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.strictness import Strictness
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.runtime import stopwatch
+from fusewright.runtime.locking import compiling
 from fusewright.runtime.loops import load_loop
 
 MAX_FUNCTIONS = 200
@@ -162,7 +162,7 @@ class Splitter:
 
     def _split_function(self, function: FunctionType) -> SplitFunction | None:
         code = function.__code__
-        with stopwatch.compiling(), LLVM_LOCK:
+        with stopwatch.compiling(), compiling():
             if (key := (id(code), id(function.__globals__))) not in self.functions:
                 if len(self.functions) == MAX_FUNCTIONS:
                     return None
