@@ -103,7 +103,6 @@ class Flow(Writer):
         self.entry = Entry(self, cells, unit.constants)
         self.frames = [Frame(unit.script, unit.globals, unit.statement)]
         self.stops: list[list[Stop] | None] = []  # By the number of an exit.
-        self.fuel = st.Slot(INT)
         self.spent = ex.symbol()  # The address of the count of the fuel that all runs have burnt.
         self.most_roots = 0
         self.is_stale = False  # Whether there has been an effect since the checkpoint.
@@ -164,6 +163,15 @@ class Flow(Writer):
             raise Unsupported("has an effect inside a comprehension")
         self.settle()
         self.is_stale = True
+
+    def _live_values(self) -> Iterator[Value]:
+        return (x for frame in (*self.frames, *self.checkpoint.frames) for x in frame.values())
+
+    def hold_borrowed(self) -> None:
+        values = self._live_values()
+        unowned = (x for x in values if not isinstance(x, View) or x.memory.origins is None)
+        for root in dict.fromkeys(root for x in unowned for root in forms.roots_of(x)):
+            self.call("hold", self.frame, self.call("box_object", self.frame, root))
 
     def resume_with(self, result: Any) -> None:
         assert self.top.call
@@ -262,8 +270,9 @@ class Flow(Writer):
 
     def poll(self) -> Callable[[list[st.Statement]], None]:
         """At the top of a loop. The result is to be called with the body, once that is written."""
-        values = (x for frame in (*self.frames, *self.checkpoint.frames) for x in frame.values())
-        roots = tuple(dict.fromkeys(root for x in values for root in forms.roots_of(x)))
+        roots = tuple(
+            dict.fromkeys(root for x in self._live_values() for root in forms.roots_of(x))
+        )
         self.most_roots = max(self.most_roots, len(roots))
         self.emit(poll := st.Poll([]))
         at = len(self.statements)

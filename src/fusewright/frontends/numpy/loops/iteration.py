@@ -161,7 +161,15 @@ def _sequence(w: Writer, x: Value) -> Source:
         return Source(
             ZERO, ex.constant(_LIMIT), item, lambda counter: counter < containers.length(w, x)
         )
-    return Source(ZERO, containers.length(w, x), item)
+    if x.kind is not list:
+        return Source(ZERO, containers.length(w, x), item)
+
+    def item_if_left(counter: Expr) -> Value:
+        """Another thread or a signal's handler may have shortened it."""
+        w.check(counter < containers.length(w, x))
+        return item(counter)
+
+    return Source(ZERO, containers.length(w, x), item_if_left)
 
 
 def item_of(w: Writer, x: Compound, index: Expr) -> Value:

@@ -194,10 +194,8 @@ def contains(w: Writer, collection: Value, item: Value) -> Expr:
     collection = present(w, collection)
     if isinstance(collection, Compound) and is_tuple(collection):
         found = ex.any_of(_equal(w, item, x) for x in collection.items)
-        if (
-            isinstance(item, Number) and item.expr.dtype.is_inexact
-        ):  # A NaN may be found by identity.
-            w.check(~ex.apply("isnan", item.expr))
+        if containers.is_plain(item):
+            containers.check_key(w, item)
         return found
     return truth(w, containers.contains(w, collection, item))
 

@@ -217,7 +217,8 @@ def item(w: Flow, x: Value, index: Value) -> Value:
         and not w.assumptions.has(containers.STORES_ITEMS)
     ):
         key = index.value  # type: ignore[attr-defined]
-        if (found := x.pinned[1].get(key, ABSENT)) is not ABSENT:
+        found = x.pinned[1].get(key, ABSENT)
+        if found is not ABSENT and not w.assumptions.has(("attribute", key)):
             return w.entry.read(x.pointer, x.pinned[0], key, found)
     return library.read_item(w, x, index)
 

@@ -66,6 +66,7 @@ class Writer(ABC):
         self.lessons: list[Hashable] = [None]  # What a failed check may teach.
         self.lesson, self.culprit = st.Slot(INT), st.Slot(INT)
         self.generator = st.Slot(INT)  # The one that no other thread can be using, or 0.
+        self.fuel = st.Slot(INT)
         self.allocations = 0
         self.needs_gil = False
         self.fixed_exit: st.Exit | None = None
@@ -83,6 +84,10 @@ class Writer(ABC):
     @abstractmethod
     def effect(self) -> None:
         """Something is about to be changed, so no check may follow until the next checkpoint."""
+
+    @abstractmethod
+    def hold_borrowed(self) -> None:
+        """Other threads are about to run, and may take an item that is in use from its place."""
 
     @abstractmethod
     def resume_with(self, result: Any) -> None:
@@ -203,6 +208,10 @@ class Writer(ABC):
         given = tuple(ex.constant(x) if isinstance(x, int) else x for x in arguments)
         self.emit(st.Call(result := ex.symbol(), name, given))
         return result
+
+    def burn(self, amount: Expr) -> None:
+        """For the work of a call, which the back end cannot see."""
+        self.write(self.fuel, self.read(self.fuel) - amount)
 
     def made(self, pointer: Expr) -> Expr:
         """What a call has returned, which is 0 if it has failed."""

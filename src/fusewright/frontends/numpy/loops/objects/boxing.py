@@ -47,6 +47,9 @@ MAX_ITEMS = 16
 """Of a tuple whose items are held in registers."""
 
 _SAMPLES, _MAX_NESTING = 8, 4
+_PROTOCOLS = {
+    f"__{x}__" for x in ["bool", "contains", "getattribute", "getitem", "iter", "len", "reversed"]
+}
 _TYPE = DATA - 8
 _ORDERS, _ALIGNED, _WRITEABLE, _WARNS_ON_WRITE = {"C": 1, "F": 2}, 0x100, 0x400, 1 << 31
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
@@ -134,11 +137,9 @@ def call(w: Writer, function: Any, arguments: list[Expr], keywords: tuple[str, .
 
 
 def is_record(kind: type) -> bool:
-    """A tuple, or a named one with nothing added."""
+    """A tuple, or a named one that acts as a tuple does."""
     return kind is tuple or (
-        kind.__bases__ == (tuple,)
-        and "_fields" in vars(kind)
-        and not {"__getitem__", "__iter__"} & vars(kind).keys()
+        kind.__bases__ == (tuple,) and "_fields" in vars(kind) and _PROTOCOLS.isdisjoint(vars(kind))
     )
 
 

@@ -18,8 +18,17 @@ from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import Form, NumberForm, ObjectForm
 from fusewright.frontends.numpy.loops.objects import boxing
 from fusewright.frontends.numpy.loops.scalars import arithmetic
-from fusewright.frontends.numpy.loops.scalars.numbers import number
-from fusewright.frontends.numpy.loops.values import Compound, Integer, Known, Maybe, Object, Value
+from fusewright.frontends.numpy.loops.scalars.numbers import cases, number
+from fusewright.frontends.numpy.loops.values import (
+    Compound,
+    Integer,
+    Known,
+    Maybe,
+    Number,
+    Object,
+    Value,
+    View,
+)
 from fusewright.frontends.numpy.loops.writer import Unreachable, Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
@@ -91,7 +100,18 @@ def ask(w: Writer, function: Any, *arguments: Value) -> Expr:
 
 
 def query(w: Writer, function: Any, form: Form, *arguments: Value) -> Value:
-    return boxing.unbox(w, ask(w, function, *arguments), form, w.check)
+    result = boxing.unbox(w, ask(w, function, *arguments), form, w.check)
+    pay_for(w, result)
+    return result
+
+
+def pay_for(w: Writer, *values: Value) -> None:
+    """A call has gone through their items, so the next poll comes sooner."""
+    for x in values:
+        if isinstance(x, View):
+            w.burn(ex.product(x.shape))
+        elif isinstance(x, Object) and x.kind in (*SEQUENCES, deque):
+            w.burn(length(w, x))
 
 
 def is_plain(x: Value) -> bool:
@@ -103,10 +123,20 @@ def is_plain(x: Value) -> bool:
     return is_plain(x.value) if isinstance(x, Maybe) else isinstance(x, Integer)
 
 
-def _key(w: Writer, x: Value) -> Expr:
+def check_key(w: Writer, x: Value) -> None:
+    """A NaN is found only by its identity, which a register does not keep."""
     if not is_plain(x):
         raise Unsupported("has a key that is no number, string or tuple")
-    return boxed(w, x)
+    if isinstance(x, Compound):
+        for item in x.items:
+            check_key(w, item)
+    elif isinstance(x, Maybe):
+        with w.supposing(x.is_present):
+            check_key(w, x.value)
+    elif isinstance(x, Number):
+        for each, holds in cases(x):
+            if each.expr.dtype.is_inexact:
+                w.check(~holds | ~ex.apply("isnan", each.expr))
 
 
 def length(w: Writer, x: Object) -> Expr:
@@ -143,7 +173,8 @@ def item_at(w: Writer, x: Object, index: Expr) -> Value:
 
 def find(w: Writer, x: Object, key: Value) -> Expr:
     """The item of a dict, or 0."""
-    return w.call("find_item", w.frame, x.pointer, _key(w, key))
+    check_key(w, key)
+    return w.call("find_item", w.frame, x.pointer, boxed(w, key))
 
 
 def read(w: Writer, x: Object, index: Value) -> Value:
@@ -165,12 +196,16 @@ def write(w: Writer, x: Object, index: Value, value: Value) -> None:
         if x.kind is dict
         else w.index(arithmetic.as_index(w, index), length(w, x))
     )
+    if isinstance(at, Value):
+        check_key(w, at)
     w.settle()  # No check but those for want of memory may leak what is boxed.
     new = boxed(w, value)
-    key = _key(w, at) if isinstance(at, Value) else at
+    key = boxed(w, at) if isinstance(at, Value) else at
     w.effect()
     if x.kind is dict:
         w.assumptions.add(STORES_ITEMS)
+        if isinstance(index, Known):  # The dict may be that of an instance.
+            w.assumptions.add(("attribute", index.value))
         w.call("set_item", w.frame, x.pointer, key, new)
     else:
         old = w.field(place := _place(w, x, key))
@@ -208,6 +243,8 @@ def contains(w: Writer, x: Value, item: Value) -> Value:
     is_flat = kind not in (list, tuple, deque) or holds_plain_items(w, x)
     if kind not in _COLLECTIONS or not is_plain(item) or not is_flat:
         raise Unsupported("looks for an item in a way that a loop has no code for")
+    check_key(w, item)
+    pay_for(w, x)
     return query(w, operator.contains, NumberForm((bool,)), x, item)
 
 

@@ -96,7 +96,10 @@ def call(
                 *examples[: len(args)], **dict(zip(kwargs, examples[len(args) :], strict=True))
             )
             boxing.note_item(w.facts, [key], boxing.form_of_object(w.facts, result, (key, "item")))
-    return _call(w, callee, operands, tuple(kwargs), frozenset([key]))
+    w.hold_borrowed()
+    result = _call(w, callee, operands, tuple(kwargs), frozenset([key]))
+    containers.pay_for(w, *operands, result)
+    return result
 
 
 def draw(w: Writer, method: Object, args: list[Value], kwargs: dict[str, Value]) -> Value:
@@ -135,8 +138,8 @@ def call_heapq(w: Writer, function: Any, args: list[Value]) -> Value | None:
 def _change(w: Writer, function: Any, roles: str, x: Object, args: list[Value]) -> Value:
     w.assumptions.add(containers.STORES_ITEMS if x.kind is dict else containers.RESIZES)
     others = args[:-1] if "takes" in roles else args
-    if not all(map(containers.is_plain, others)):
-        raise Unsupported("has a key that is no number, string or tuple")
+    for key in others:
+        containers.check_key(w, key)
     operands = [x, *others, *(containers.stored(w, x.keys, each) for each in args[len(others) :])]
     return _call(w, function, operands, (), x.keys if "gives" in roles else None)
 
