@@ -32,6 +32,7 @@ TESTS = ["tests/runtime", "tests/frontends"]
 # Every slice has these, which between them run each part of the runtime.
 SLICE = [
     "tests/test_first_calls.py",
+    "tests/frontends/test_native_loops.py",
     "tests/runtime/test_loader.py",
     "tests/runtime/test_arrays.py",
 ]

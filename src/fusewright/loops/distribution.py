@@ -3,11 +3,12 @@
     for i in range(n):                  for i in a batch:   t[i] = f(x[i])      threads and lanes
         total += f(x[i])        --->    for i in the batch: total += t[i]       in order
 
-So a sum or a search for a maximum gives the same bits, and its terms are still computed in parallel.
+So a sum or a search for a maximum gives the same bits, while its terms are computed in parallel.
 """
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from fusewright.ir.core.dtypes import DType
@@ -41,7 +42,7 @@ def distributed(original: st.For, first: Expr, stop: Expr) -> Distributed | None
     if not original.carried or not is_closed(original):
         return None
     test, loop = hoisted(original)
-    body = st.plain([x for x in loop.body if type(x) is not st.Poll])
+    body = _with_fewer_loads(st.plain([x for x in loop.body if type(x) is not st.Poll]), {})
     splitter = _Splitter(
         loop, first, set(loop.carried), set(st.defined_in([loop])) - loop.counter.symbols
     )
@@ -63,6 +64,27 @@ def distributed(original: st.For, first: Expr, stop: Expr) -> Distributed | None
         if len(splitter.buffers) <= _MAX_BUFFERS
         else None
     )
+
+
+def _with_fewer_loads(
+    statements: list[st.Statement], known: dict[Hashable, Expr]
+) -> list[st.Statement]:
+    """In `if x[i] > top: top = x[i]`, only the first load is independent, and the second is it."""
+    found, known = list[st.Statement](), dict(known)
+    for statement in statements:
+        if isinstance(statement, st.Load):
+            first = known.setdefault((statement.memory, statement.indices), statement.result)
+            statement = (
+                statement if first is statement.result else st.Alias(statement.result, first)
+            )
+        elif isinstance(statement, st.If | st.Block):
+            statement = st.with_bodies(
+                statement, [_with_fewer_loads(x, known) for x in st.bodies_of(statement)]
+            )
+        if st.has([statement], st.Store):
+            known = {}
+        found.append(statement)
+    return found
 
 
 @dataclass(slots=True)

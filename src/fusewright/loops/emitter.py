@@ -339,7 +339,7 @@ class _Builder(FunctionBuilder):
             self.continue_at(end)
 
     def _hint(self, is_plain: bool, body: list[st.Statement]) -> str:
-        """LLVM 22 vectorizes an integer division under a condition wrongly, and none gains by it."""
+        """LLVM 22 can vectorize an integer division wrongly, and none would gain by it."""
         values = parts_of(
             (x for statement in st.walk(body) for x in st.operands_of(statement)), set()
         )

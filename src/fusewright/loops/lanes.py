@@ -107,7 +107,7 @@ def _is_safe(load: st.Load, nest: Nest) -> Expr | None:
 
 
 class _Shape:
-    """Which symbols and slots differ between lanes, and which blocks they leave at different times."""
+    """Which symbols and slots differ between lanes, and which blocks they leave apart."""
 
     def __init__(self, counter: Expr, body: list[st.Statement]) -> None:
         self.counter, self.symbols = counter, set(counter.symbols)
@@ -150,7 +150,7 @@ def _costs(
     moving: frozenset[int],
     seen: set[Expr],
 ) -> tuple[float, float]:
-    """For one iteration alone, and for a vector of them. `moving` has what an inner loop defines."""
+    """For one iteration, and for a vector of them. `moving` has what an inner loop defines."""
     registers, scalar, vector = lanes * 8 / target.vector_bytes, 0.0, 0.0
     for statement in statements:
         for x in work.parts_of(st.operands_of(statement), seen):

@@ -314,8 +314,10 @@ def operands_of(statement: Statement) -> Iterator[Expr]:
     def within(part: Any) -> Iterator[Expr]:
         if type(part) is Expr:
             yield part
-        elif type(part) is tuple or type(part) is Memory:
-            for each in part if type(part) is tuple else (part.address, *part.strides):
+        elif type(part) is Memory:
+            yield from (part.address, *part.strides)
+        elif type(part) is tuple:
+            for each in part:
                 yield from within(each)
 
     names = (x.name for x in fields(statement) if x.name not in _DEFINING)

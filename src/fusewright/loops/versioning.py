@@ -219,7 +219,8 @@ class Versioner:
         def undoing(x: st.Statement) -> Body:
             return [st.If(~x.condition, undo, usually=False)] if type(x) is st.Check else [x]
 
-        body: Body = [replace(loop, body=st.rewritten(loop.body, undoing), is_plain=True)]
+        scalar = replace(loop, body=st.rewritten(loop.body, undoing), is_plain=True)
+        body: Body = [scalar]
         if (search := idling(loop)) and (
             vector := vectorized(Independent(ex.TRUE, search, []), self.target)
         ):
@@ -228,7 +229,7 @@ class Versioner:
             turn: Body = [
                 st.If(vector.test, [vector.run(at, loop.stop, ex.ZERO)]),
                 st.Read(first, at),
-                replace(body[0], start=first, stop=stop),  # type: ignore[call-arg]
+                replace(scalar, start=first, stop=stop),
                 st.If(stop >= loop.stop, [st.Jump(end)]),
                 st.Write(at, stop),
             ]

@@ -46,7 +46,7 @@ class Sweep(NamedTuple):
 
 
 def plan(queue: bytes) -> bytes:
-    """Takes the words of the sweeps. Gives three for each piece: a sweep, and a range of its tasks."""
+    """Takes the sweeps' words. Gives three for each piece: a sweep, and a range of its tasks."""
     return _plan(queue, get_num_threads())
 
 

@@ -30,7 +30,7 @@ _LIMIT = 2**62
 @functools.cache
 def _address(name: str) -> np.ndarray[Any, Any]:
     """Of one of the distributions that NumPy exports. Code reads it from this array."""
-    library = ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+    library = ctypes.CDLL(np.random._generator.__file__)
     return np.array([ctypes.cast(getattr(library, name), ctypes.c_void_p).value])
 
 

@@ -58,8 +58,7 @@ class Evaluator(Flow):
         outer = self.place
         self.place = self.place_of(node)
         try:
-            value = self._evaluate(node)
-            value = numbas.as_in_numba(value) if self.numbas else value
+            value = self.in_dialect(self._evaluate(node))
         finally:
             self.place = outer
         is_free = type(node) in (ast.Name, ast.Attribute) and (
@@ -69,6 +68,9 @@ class Evaluator(Flow):
             self.note_value(node, value)
         self.refresh()
         return value
+
+    def in_dialect(self, value: Value) -> Value:
+        return numbas.as_in_numba(self, value) if self.numbas else value
 
     def place_of(self, node: Any) -> Any:
         nodes = (*(frame.call or frame.statement for frame in self.frames[:-1]), node)
@@ -261,7 +263,7 @@ class Evaluator(Flow):
         )
         frame.variables = self._parameters(callee, script, args, kwargs)
         result = self.run_frame(frame)
-        return numbas.as_in_numba(result) if is_numbas else result
+        return numbas.as_in_numba(self, result) if is_numbas else result
 
     def _parameters(
         self, callee: Object, script: Script, args: list[Value], kwargs: dict[str, Value]
@@ -293,12 +295,10 @@ class Evaluator(Flow):
 
     def _fold(self, function: Any, node: ast.Call, args: list[Value]) -> Value:
         """`sum`, `min`, `max`, `any` or `all`."""
-        if function in (min, max) and (len(args) > 1 or library.is_tuple(args[0])):
-            items = args if len(args) > 1 else [library.present(self, x) for x in args[0].items]  # type: ignore[attr-defined]
-            if items:
-                return scalar_functions.extreme(
-                    self, operator.lt if function is min else operator.gt, *items
-                )
+        items = args[0].items if len(args) == 1 and isinstance(args[0], Compound) else args
+        if function in (min, max) and items and (len(args) > 1 or library.is_tuple(args[0])):
+            wins = operator.lt if function is min else operator.gt
+            return scalar_functions.extreme(self, wins, *(library.present(self, x) for x in items))
         return self._run_comprehension(function, node, args)
 
     def _comprehend(

@@ -181,8 +181,8 @@ class Flow(Writer):
     def note_value(self, node: ast.expr, value: Value) -> None:
         evaluated = self.top.evaluated
         if evaluated:
-            for inner in ast.walk(node):
-                evaluated.pop(inner, None)  # type: ignore[call-overload]
+            for inner in (x for x in ast.walk(node) if isinstance(x, ast.expr)):
+                evaluated.pop(inner, None)
         evaluated[node] = value
 
     def refresh(self, is_forced: bool = False) -> None:

@@ -47,6 +47,7 @@ from fusewright.loops import statements as st
 from fusewright.loops.expressions import Expr
 
 _FOLDED = np.dtype, np.finfo, np.iinfo
+_ZERO, _FALSE, _EMPTY = value_of(0), value_of(False), Compound(())
 _BOOL = NumberForm((bool,))
 
 
@@ -160,8 +161,9 @@ def compare(w: Writer, op: Callable[..., Any], x: Value, y: Value) -> Value:
 
 
 def _as_character(x: Value) -> Value:
-    is_one = isinstance(x, Known) and type(x.value) is str and len(x.value) == 1
-    return number(ex.constant(ord(x.value)), str) if is_one else x  # type: ignore[attr-defined]
+    if isinstance(x, Known) and type(x.value) is str and len(x.value) == 1:
+        return number(ex.constant(ord(x.value)), str)
+    return x
 
 
 def _equal(w: Writer, x: Value, y: Value) -> Expr:
@@ -273,11 +275,11 @@ def _ndindex(w: Writer, *shape: Value) -> Value:
     return Compound(tuple(number(arithmetic.as_index(w, x), int) for x in sizes), np.ndindex)
 
 
-def _enumerate(w: Writer, iterable: Value, start: Value = value_of(0)) -> Value:  # noqa: B008
+def _enumerate(w: Writer, iterable: Value, start: Value = _ZERO) -> Value:
     return Compound((iterable, number(arithmetic.as_index(w, start), int)), enumerate)
 
 
-def _zip(w: Writer, first: Value, /, *others: Value, strict: Value = value_of(False)) -> Value:  # noqa: B008
+def _zip(w: Writer, first: Value, /, *others: Value, strict: Value = _FALSE) -> Value:
     if constant_of(strict) is not False:
         if w.assumptions.has(containers.RESIZES):
             raise Unsupported("has a strict zip while lists change")
@@ -285,7 +287,7 @@ def _zip(w: Writer, first: Value, /, *others: Value, strict: Value = value_of(Fa
     return Compound((first, *others), zip)
 
 
-def _sequence(kind: type, w: Writer, x: Value = Compound(()), /) -> Value:  # noqa: B008
+def _sequence(kind: type, w: Writer, x: Value = _EMPTY, /) -> Value:
     if isinstance(x, Compound) and is_tuple(x):
         return Compound(x.items, kind)
     if not isinstance(x, Object) or x.kind not in (list, tuple):

@@ -208,18 +208,11 @@ def set_attribute(w: Flow, x: Value, name: str, value: Value) -> None:
 
 def item(w: Flow, x: Value, index: Value) -> Value:
     """A dict of parameters is read on entry."""
-    is_named = isinstance(index, Known) and type(index.value) is str
-    if (
-        is_named
-        and isinstance(x, Object)
-        and x.kind is dict
-        and x.pinned
-        and not w.assumptions.has(containers.STORES_ITEMS)
-    ):
-        key = index.value  # type: ignore[attr-defined]
-        found = x.pinned[1].get(key, ABSENT)
-        if found is not ABSENT and not w.assumptions.has(("attribute", key)):
-            return w.entry.read(x.pointer, x.pinned[0], key, found)
+    match x, index:
+        case Object(pointer, kind, _, (path, example)), Known(str(key)) if kind is dict:
+            notes = containers.STORES_ITEMS, ("attribute", key)
+            if key in example and not any(map(w.assumptions.has, notes)):
+                return w.entry.read(pointer, path, key, example[key])
     return library.read_item(w, x, index)
 
 

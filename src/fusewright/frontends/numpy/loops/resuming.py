@@ -160,8 +160,7 @@ def variables_of(statements: list[ast.stmt], script: Script) -> tuple[str, ...]:
 
 def _wrapped(statement: ast.stmt, number: int) -> ast.stmt:
     (wrapper,) = parse("if True: pass", statement)
-    wrapper.body = [statement]
-    return Tag.LOOP.put(wrapper, number)  # type: ignore[no-any-return]
+    return Tag.LOOP.put(_changed(wrapper, body=[statement]), number)
 
 
 def _changed(node: Any, **fields: Any) -> ast.stmt:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fusewright.errors import PlatformError
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.dispatcher import may_compile
 from fusewright.frontends.numpy.guards import errstate
@@ -26,6 +27,7 @@ from fusewright.frontends.numpy.python.cells import contents
 from fusewright.frontends.numpy.regions.frames import HELPERS
 from fusewright.frontends.numpy.regions.tags import LOOP
 from fusewright.runtime import stats, stopwatch
+from fusewright.runtime.loader import warn_of
 from fusewright.runtime.locking import compiling
 from fusewright.runtime.loops import KEPT
 
@@ -152,31 +154,30 @@ class Site:
             or self._policy.can_wait(lambda: self._python_time(values))
         ):
             return _PLAIN
+        try:
+            variant = self._compile(dict(zip(self.variables, cells, strict=True)))
+        except PlatformError as error:
+            warn_of(error)
+            self.retire(None)
+            return _PLAIN
+        if not variant:
+            self._refused.add(outline)
+            return _PLAIN
+        self._variants = (variant, *self._variants)
+        return self._run(*cells)
+
+    def _compile(self, cells: dict[str, CellType]) -> _Variant | None:
         with stopwatch.compiling(), compiling():
-            found = compile_unit(
-                self.unit,
-                dict(zip(self.variables, cells, strict=True)),
-                self._facts,
-                self._spent,
-                self._policy.strict,
-            )
-            self._compilations += 1
+            found = compile_unit(self.unit, cells, self._facts, self._spent, self._policy.strict)
             function = None if isinstance(found, Gap) else self._policy.load_loop(self, found)
         if isinstance(found, Gap):
             self.refusal = found
             if log := stats.logger():
-                log.info(
-                    "%s:%d: a loop runs in Python: it %s",
-                    found.filename,
-                    found.statement.lineno,
-                    found.cause,
-                )
+                where = found.filename, found.statement.lineno
+                log.info("%s:%d: a loop runs in Python: it %s", *where, found.cause)
             self.on_refusal(found)
-        if isinstance(found, Gap) or not function:
-            self._refused.add(outline)
-            return _PLAIN
-        self._variants = (_Variant(found, function), *self._variants)
-        return self._run(*cells)
+        self._compilations += 1
+        return _Variant(found, function) if function and not isinstance(found, Gap) else None
 
     def _python_time(self, values: list[Any]) -> float:
         """A guess, in microseconds: each loop may make as many trips as the largest size."""

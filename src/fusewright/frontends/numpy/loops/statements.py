@@ -108,7 +108,8 @@ class Interpreter(Evaluator):
             case ast.AugAssign(ast.Name(name), op, value):
                 old, operand = names.read(self, name), self.evaluate(value)
                 self._finish_statement()
-                names.bind(self, name, library.update(self, OPERATORS[type(op)], old, operand))
+                new = library.update(self, OPERATORS[type(op)], self.in_dialect(old), operand)
+                names.bind(self, name, self.in_dialect(new))
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.If(test, body, otherwise):
@@ -217,7 +218,8 @@ class Interpreter(Evaluator):
         self.top.phase, self.top.evaluated = Phase.TOP, {}
         self.settle()
         start, checkpoint = self.top.copy(), self.checkpoint
-        after, header = Target(script.after(node)), getattr(node, "target", None) or node.test  # type: ignore[union-attr]
+        after = Target(script.after(node))
+        header = node.target if isinstance(node, ast.For) else node.test
         self.emit(block := st.Block(after.label, []))
         with self.inside(block.body), contextlib.suppress(Unreachable):
             changed = scopes.assigned_in([*node.body, header]) & script.at_top(node)

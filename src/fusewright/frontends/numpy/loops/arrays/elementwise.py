@@ -84,8 +84,8 @@ def _combined(compute: Callable[..., Expr], operands: Sequence[Lazy | Expr], cos
         return compute(*(own[x] if isinstance(x, Lazy) else x for x in operands))
 
     dtype = compute(*(ex.symbol(x.dtype) if isinstance(x, Lazy) else x for x in operands)).dtype
-    flats = [x.flat if isinstance(x, Lazy) else x for x in operands]
-    flat = None if any(x is None for x in flats) else _combined(compute, flats, cost)  # type: ignore[arg-type]
+    flats = [x.flat or x if isinstance(x, Lazy) else x for x in operands]
+    flat = _combined(compute, flats, cost) if all(x.flat for x in arrays) else None
     reads = tuple(dict.fromkeys(read for x in arrays for read in x.reads))
     ordered = [
         x.is_fortran for x in arrays if any(is_aligned for _, is_aligned in x.reads) or x.is_fortran

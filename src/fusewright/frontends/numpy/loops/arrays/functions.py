@@ -43,12 +43,13 @@ from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, DOUBLE, INT, ONE, ZERO, Expr
 
 _MAX_SIZE = 2**48
+_LEFT = Known("left")
 _FALSE, _ZERO, _ONE, _LAST = value_of(False), value_of(0), value_of(1), value_of(-1)
 
 
 def call_ufunc(w: Writer, ufunc: np.ufunc, *operands: Value, out: Value = NONE) -> Value:
     if len(operands) == ufunc.nin + 1 and out is NONE:
-        *operands, out = operands  # type: ignore[assignment]
+        operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
         raise Unsupported(f"calls {ufunc.__name__} with the wrong number of arguments")
     if not any(isinstance(x, Array) for x in operands) and is_none(out):
@@ -114,8 +115,9 @@ def _axis(axis: Value, rank: int) -> int:
 
 
 def _sizes(w: Writer, shape: Value) -> list[Expr]:
-    is_sequence = isinstance(shape, Compound) and shape.kind in (tuple, list) and shape.items
-    return [arithmetic.as_index(w, x) for x in (shape.items if is_sequence else [shape])]  # type: ignore[attr-defined]
+    if isinstance(shape, Compound) and shape.kind in (tuple, list) and shape.items:
+        return [arithmetic.as_index(w, x) for x in shape.items]
+    return [arithmetic.as_index(w, shape)]
 
 
 def _shape(w: Writer, shape: Value) -> Shape:
@@ -274,8 +276,7 @@ def _diff(w: Writer, a: Value, *, axis: Value = _LAST) -> Value:
 
 
 def _transpose(w: Writer, a: Value) -> View:
-    x = storing.stored(w, _array(a))
-    return views.permuted(x, range(len(x.shape))[::-1])
+    return views.transposed(storing.stored(w, _array(a)))
 
 
 def _reshape(w: Writer, a: Value, *shape: Value) -> Value:
@@ -324,7 +325,7 @@ def _clip(w: Writer, a: Value, min: Value = NONE, max: Value = NONE) -> Value:
     return a if is_none(max) else call_ufunc(w, np.minimum, a, max)
 
 
-def _searchsorted(w: Writer, a: Value, v: Value, side: Value = Known("left")) -> Value:  # noqa: B008
+def _searchsorted(w: Writer, a: Value, v: Value, side: Value = _LEFT) -> Value:
     x = _lazy(w, a)
     dtype = _common_dtype([x, v])
     if len(x.shape) != 1 or dtype.is_complex or _constant(side) not in ("left", "right"):

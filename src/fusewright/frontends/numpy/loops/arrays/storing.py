@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fusewright.frontends.numpy.loops.arrays import sweeps, views
@@ -42,10 +42,10 @@ def filled(value: Expr, shape: Shape, is_fortran: bool = False) -> Lazy:
     return Lazy(value.dtype, shape, lambda _: value, flat=flat, is_fortran=is_fortran)
 
 
-def moved(x: Lazy, shape: Shape, element: object, cost: int = 0) -> Lazy:
+def moved(x: Lazy, shape: Shape, element: Callable[[Sequence[Expr]], Expr], cost: int = 0) -> Lazy:
     """One that reads what `x` does, but at other indices."""
     reads = tuple((operand, False) for operand, _ in x.reads)
-    return Lazy(x.dtype, shape, element, reads, x.cost + cost)  # type: ignore[arg-type]
+    return Lazy(x.dtype, shape, element, reads, x.cost + cost)
 
 
 def broadcast(w: Writer, x: Array, shape: Shape) -> Lazy:

@@ -113,9 +113,8 @@ def part(x: View, axis: int, first: Expr, length: Expr | None = None) -> View:
     return replace(x, starts=tuple(starts), axes=axes, shape=shape, is_whole=ex.FALSE)
 
 
-def permuted(x: View, order: Sequence[int]) -> View:
-    axes, shape = (tuple(each[at] for at in order) for each in (x.axes, x.shape))
-    return replace(x, axes=axes, shape=shape, is_whole=ex.FALSE)  # type: ignore[arg-type]
+def transposed(x: View) -> View:
+    return replace(x, axes=x.axes[::-1], shape=x.shape[::-1], is_whole=ex.FALSE)
 
 
 def reshaped(x: View, shape: Shape) -> View:

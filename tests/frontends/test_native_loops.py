@@ -1,0 +1,320 @@
+"""Loops that are compiled from their code give Python's bits, types, errors and writes."""
+
+import math
+import pickle
+import random
+import traceback
+
+import numpy as np
+import pytest
+
+import fusewright as fw
+from benchmarks.scalar_programs import PROGRAMS
+from fusewright.frontends.numpy.loops.objects import containers
+from fusewright.frontends.numpy.regions import splitter
+from fusewright.loops import tiling
+from fusewright.runtime import tiles
+from tests.frontends.compare import clone, integers, uniform
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::fusewright.FallbackWarning", "ignore::RuntimeWarning"
+)
+
+
+@pytest.fixture
+def code(monkeypatch):
+    """The LLVM IR of each loop that is loaded."""
+    texts, load = [], splitter.load_loop
+    monkeypatch.setattr(splitter, "load_loop", lambda x: (texts.append(x.text), load(x))[1])
+    threads = fw.get_num_threads()
+    fw.set_num_threads(3)
+    yield texts
+    fw.set_num_threads(threads)
+
+
+def picture(tree):
+    if isinstance(tree, tuple | list):
+        return type(tree), [picture(x) for x in tree]
+    if isinstance(tree, np.ndarray):
+        return (
+            tree.dtype,
+            tree.shape,
+            np.where(tree == tree, tree, 0).tobytes(),
+            (tree == tree).tobytes(),
+        )
+    return (
+        repr(tree) if isinstance(tree, int | float | complex | np.generic) else pickle.dumps(tree)
+    )
+
+
+def outcome(function, args):
+    args = clone(args)
+    try:
+        result = function(*args)
+    except Exception as error:
+        result = repr(error), traceback.extract_tb(error.__traceback__)[-1].lineno
+    return picture(result), picture(args)
+
+
+def agrees(function, *calls):
+    compiled = fw.jit(function)
+    for args in calls:
+        assert outcome(compiled, args) == outcome(function, args)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_scalar_programs(name, code):
+    function, make_arguments = PROGRAMS[name]
+    agrees(function, make_arguments(0.001), make_arguments(0.002))
+    assert code or not containers.IS_SUPPORTED
+
+
+def test_any_trip_count_is_one_compilation(code):
+    def series(n):
+        total = 0.0
+        for k in range(1, n):
+            total += 1 / (k * k)
+        return total
+
+    agrees(series, (10,), (1000,), (0,), (50_000,))
+    assert len(code) == 1
+
+
+def test_an_int_that_outgrows_its_bits_is_still_exact(code):
+    def powers(base, n):
+        x = 1
+        for _ in range(n):
+            x = x * base + 1
+        return x
+
+    agrees(powers, (3, 30), (3, 60), (-7, 200), (2**62, 10))
+    assert code
+
+
+def test_hashes_and_modular_products_stay_native():
+    def mix(n, modulus):
+        z, x = 1, 2
+        for i in range(n):
+            z = ((z ^ (z >> 30)) * 0xBF58476D1CE4E5B9 + i) & 0xFFFFFFFFFFFFFFFF
+            x = (x * x + (z >> 3)) % modulus
+        return z, x, z / 2**64
+
+    rng = random.Random(0)
+    agrees(mix, *((50, rng.randrange(2**bits, 2 ** (bits + 1))) for bits in range(1, 63, 3)))
+    (compiled := fw.jit(mix))(100, 2**61 - 1)
+    before = fw.stats().kernel_runs
+    assert compiled(5000, 2**61 - 1) == mix(5000, 2**61 - 1)
+    assert fw.stats().kernel_runs == before + 1
+
+
+def test_a_variable_has_the_type_that_python_gives_it(code):
+    def best(x, n):
+        total, top = 0, None
+        for i in range(n):
+            total += x[i]
+            if top is None or x[i] > top:
+                top = x[i]
+        return total, top, 1 / total
+
+    agrees(best, *((uniform(9, dtype=x), n) for x in (np.float32, np.float64) for n in (9, 0)))
+    agrees(best, (np.zeros(9, np.int8), 9), (np.zeros(9, np.int8), 0))
+    assert code
+
+
+def fill(x, at, value):
+    x[at] = value
+    x[at + 1] = 1 / value
+    return at + 1
+
+
+def test_an_error_in_a_callee_leaves_its_earlier_writes(code):
+    def program(x, n):
+        for i in range(n):
+            x[0] += fill(x, i + 1, 7.0 - i)
+
+    agrees(program, (uniform(20), 6), (uniform(20), 12), (uniform(6), 7))
+    assert code
+
+
+def test_a_rare_arm_runs_in_python_once_and_in_order(code):
+    def program(x, log):
+        for i in range(len(x)):
+            for j in range(50):
+                x[i] += j
+                if (i * j) % 97 == 96:
+                    log.append(f"{i} {j} {x[i]}")
+            x[i] *= 2
+
+    agrees(program, (uniform(40), []))
+    assert code
+
+
+# Threads and lanes.
+
+
+def escape(c):
+    z, count = 0j, 0
+    while abs(z.real) < 2 and count < 40:
+        z, count = z * z + c, count + 1
+    return count
+
+
+def divergent(x, out):
+    for i in range(len(out)):
+        out[i] = escape(complex(x[i] - 2, 0.3))
+
+
+def nearest(x, out):
+    for i in range(len(out)):
+        best = math.inf
+        for j in range(40):
+            if j == i:
+                continue
+            best = min(best, abs(x[i] - x[j]))
+        out[i] = best
+
+
+def rows(x, out):
+    for i in range(len(out) // 8):
+        for j in range(8):
+            out[8 * i + j] = math.sin(x[i * j % len(x)])
+
+
+def looked_up(x, out):
+    for i in range(len(out)):
+        out[i] += math.exp(x[int(x[i] * 100)])
+
+
+def terms(x, out):
+    total = 0.0
+    for i in range(len(out)):
+        total += math.exp(x[i]) / x[i]
+    return total
+
+
+def peak(x, out):
+    top, place = 0, -1
+    for i in range(1, len(out) - 1):
+        out[i] = (x[i - 1] + x[i + 1]) * x[i] / (1 + x[i] * x[i]) - math.sqrt(x[i])
+        if out[i] > top:
+            top, place = out[i], i
+    return top, place
+
+
+@pytest.mark.parametrize("function", [divergent, nearest, rows, looked_up, terms, peak])
+def test_independent_iterations_give_the_same_bits_and_errors(function, code):
+    x, bad = uniform(6001), uniform(6001)
+    bad[4321] = -1e6
+    agrees(function, (x, x * 0), (bad, x * 0), (x[:5000], x * 0), (x, x[::-1]), (x, x))
+    assert "spread_in_batches" in code[0] or " x double>" in code[0]
+
+
+def shifted(x):
+    for i in range(1, len(x)):
+        x[i] = math.sin(x[i - 1])
+
+
+def overlapping_rows(x):
+    for i in range(len(x) // 8 - 1):
+        for j in range(9):
+            x[8 * i + j] = math.sin(x[8 * i + j])
+
+
+def collisions(x):
+    for i in range(len(x)):
+        x[i // 2] = math.sin(x[i // 2])
+
+
+@pytest.mark.parametrize("function", [shifted, overlapping_rows, collisions])
+def test_dependent_iterations_stay_in_order(function, code):
+    agrees(function, (uniform(20_000),))
+    assert code
+
+
+def test_a_remainder_under_a_condition(code):
+    def program(x, n):
+        for i in range(n):
+            if i == 7:
+                x[i % len(x)] = 0
+
+    agrees(program, (uniform(12, dtype=np.float32)[::2], 20))
+    assert code
+
+
+# Time steps.
+
+
+def swapped(u, steps):
+    new = u.copy()
+    for _ in range(steps):
+        new[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+        u, new = new, u
+    return u
+
+
+def bounded(u, steps):
+    for step in range(steps):
+        u[2:-2] += 0.1 * (u[4:] - 2 * u[2:-2] + u[:-4])
+        u[:, -1] = u[:, -2]
+        u[0] = u[-1]
+        u[5, 5] = 1 / (step - 25)
+
+
+def periodic(u, steps):
+    for _ in range(steps):
+        u = 0.5 * u + 0.25 * (np.roll(u, 1, 0) + u[::-1])
+    return u
+
+
+@pytest.mark.parametrize("function", [swapped, bounded, periodic])
+def test_tiled_time_steps_give_the_same_bits(function, code, monkeypatch):
+    monkeypatch.setattr(tiling, "LARGE", 1000)
+    monkeypatch.setattr(tiles, "_BAND_BYTES", 2000)
+    u = uniform(150, 90)
+    agrees(function, (u, 40), (u, 7), (u.T, 20), (u[::-1], 20))
+    assert "queue_sweep" in code[0]
+
+
+# Other packages.
+
+
+def test_single_draws_are_numpys_stream(code):
+    def modern(rng, out):
+        for i in range(len(out)):
+            out[i] = rng.random() + rng.uniform(-1, 2) + rng.exponential(3) + rng.normal(1, i)
+            out[i] += (
+                rng.standard_normal() + rng.integers(10) + rng.integers(-5, 2**40) + rng.poisson(3)
+            )
+        return rng.integers(5, 5) if out[0] else None
+
+    def legacy(rng, out):
+        for i in range(len(out)):
+            out[i] = (
+                rng.rand() + rng.uniform(-1, 2) + rng.exponential(3) + rng.randn() + rng.randint(7)
+            )
+
+    agrees(modern, (np.random.default_rng(1), np.zeros(100)))
+    agrees(legacy, (np.random.RandomState(1), np.zeros(100)))
+    assert not containers.IS_SUPPORTED or all(
+        "draw_double" in text for text in code[:1] + code[-1:]
+    )
+
+
+def test_functions_of_numbas_keep_their_meaning(code):
+    numba = pytest.importorskip("numba")
+
+    @numba.njit
+    def pure(x, k):
+        return math.sqrt(x) + k * 2**61
+
+    @numba.njit
+    def swap(x, i):
+        x[i], x[0] = x[0], x[i]
+
+    def program(x, out):
+        for i in numba.prange(len(x)):
+            out[i] = pure(x[i] - 0.6, i % 9)
+            swap(x, i)
+
+    agrees(program, (uniform(50), np.zeros(50)), (integers(50), np.zeros(50)))
+    assert code
