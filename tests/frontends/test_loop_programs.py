@@ -1,9 +1,11 @@
 """Loops as people write them, against the plain function."""
 
+import collections
 import copy
 import math
 import signal
 import sys
+import time
 import typing
 import warnings
 
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from tests.frontends.compare import assert_same
+from tests.frontends.compare import assert_same, uniform
 
 N = 3000
 
@@ -173,3 +175,119 @@ def test_an_attribute_is_an_item_of_its_instances_dict():
         function(body, vars(body), expected)
         fw.jit(function, strict=True)(body, vars(body), got)
         assert_same(got, expected)
+
+
+class Layer(Body):
+    def forward(self, x):
+        self.last = x
+        return np.tanh(x * self.weight)
+
+
+def layers(count):
+    return [Layer(weight=np.full(4, 1 + k / 7), next=None) for k in range(count)]
+
+
+def methods(net, x):
+    for _ in range(N // 10):
+        for layer in reversed(net):
+            earlier = layer.weight
+            layer.weight = earlier * 0.999
+            x = layer.forward(x) + earlier
+    return x
+
+
+def linked(net, x):
+    for k in range(1, len(net)):
+        net[k - 1].next = net[k]
+    for _ in range(N // 10):
+        layer = net[0]
+        while layer:
+            x = np.tanh(x * layer.weight)
+            layer = layer.next
+    return x
+
+
+def sieve(flags):
+    for k in range(2, len(flags)):
+        if flags[k]:
+            for multiple in range(k * k, len(flags), k):
+                flags[multiple] = 0
+    for k, flag in enumerate(flags):
+        flags[k] = flag + k // 10
+
+
+def histogram(counts, x):
+    for value in x:
+        counts[int(np.exp(value) * 3)] += 1
+    return counts
+
+
+def pivoted(a):
+    for k in range(len(a) - 1):
+        best = k + np.argmax(np.abs(a[k:, k]))
+        a[[k, best]] = a[[best, k]]
+        a[:, [0, -1]] = a[:, [-1, k]] + 0.125
+
+
+def backwards(items, x):
+    found = []
+    for item in reversed(items):
+        x[0] = np.sin(x[0] + item)
+        found += [chr(97 + item % 26)]
+        if item == N // 2:
+            del items[N // 4 :]
+    return found
+
+
+def timed(x):
+    start = time.perf_counter()
+    for k in range(len(x)):
+        x[k] = x[k - 1] / 2 + 1
+        if k % 500 == 0 and time.perf_counter() < start:
+            break
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (methods, (layers(6), np.ones(4))),
+        (linked, (layers(6), np.ones(4))),
+        (sieve, (bytearray([1]) * N,)),
+        (histogram, (collections.Counter(), uniform(N))),
+        (histogram, (collections.defaultdict(int), uniform(N))),
+        (pivoted, (uniform(40, 40),)),
+        (backwards, (list(range(N)), np.ones(1))),
+        (timed, (np.ones(N),)),
+    ],
+)
+def test_a_common_construct_is_native(function, arguments):
+    assert 1 <= native_runs(function, *arguments) < 30
+
+
+def test_an_instance_may_have_its_own_function_for_a_method():
+    nets = layers(6), layers(6)
+    for net in nets:
+        net[3].forward = net[1].forward
+    assert_same(fw.jit(methods)(nets[0], np.ones(4)), methods(nets[1], np.ones(4)))
+
+
+def test_a_loop_that_only_moves_attributes_is_left_to_python():
+    def move(bodies):
+        for _ in range(100):
+            for body in bodies:
+                body.v -= body.x
+                body.x += body.v
+
+    assert native_runs(move, [Body(x=k / 2, v=0.0) for k in range(50)]) == 0
+
+
+def test_a_loop_that_exits_all_the_time_is_left_to_python():
+    def tally(text):
+        counts, found = {}, ""
+        for letter in text:
+            counts[letter] = counts.get(letter, 0) + ord(letter) * 2 % 7 - len(counts) // 3
+            if letter in "ab":
+                found += letter.upper()
+        return counts, found
+
+    assert native_runs(tally, "abc" * N) < 100

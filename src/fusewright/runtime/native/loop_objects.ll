@@ -26,6 +26,7 @@ declare ptr @PyLong_FromUnsignedLongLong(i64)
 declare ptr @PyNumber_Add(ptr, ptr)
 declare ptr @PyNumber_Lshift(ptr, ptr)
 declare ptr @PyNumber_Rshift(ptr, ptr)
+declare i32 @PyObject_SetAttr(ptr, ptr, ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyTuple_New(i64)
 declare ptr @PyUnicode_FromOrdinal(i32)
@@ -319,6 +320,52 @@ save:
 set:
     %status = call i32 @PyDict_SetItem(ptr %dict, ptr %key, ptr %boxed)
     call void @Py_DecRef(ptr %key)
+    call void @Py_DecRef(ptr %boxed)
+    %result = call i64 @succeeded(ptr %frame, i32 %status)
+    ret i64 %result
+}
+
+; An attribute, or 0. It is borrowed from its owner, or held if it was made for this look.
+define ptr @get_attribute(ptr %frame, ptr %owner, ptr %name) nounwind {
+entry:
+    %value = call ptr @PyObject_GetAttr(ptr %owner, ptr %name)
+    %is_absent = icmp eq ptr %value, null
+    br i1 %is_absent, label %absent, label %count
+
+absent:
+    call void @PyErr_Clear()
+    ret ptr null
+
+count:
+    %references = load i64, ptr %value
+    %is_new = icmp eq i64 %references, 1
+    br i1 %is_new, label %keep, label %borrow
+
+keep:
+    %held = call ptr @hold(ptr %frame, ptr %value)
+    ret ptr %held
+
+borrow:
+    call void @Py_DecRef(ptr %value)
+    ret ptr %value
+}
+
+define i64 @set_attribute(ptr %frame, ptr %owner, ptr %name, ptr %boxed) nounwind {
+entry:
+    %old = call ptr @PyObject_GetAttr(ptr %owner, ptr %name)
+    %is_new = icmp eq ptr %old, null
+    br i1 %is_new, label %forget, label %save
+
+forget:
+    call void @PyErr_Clear()
+    br label %set
+
+save:
+    call i64 @drop(ptr %frame, ptr %old)
+    br label %set
+
+set:
+    %status = call i32 @PyObject_SetAttr(ptr %owner, ptr %name, ptr %boxed)
     call void @Py_DecRef(ptr %boxed)
     %result = call i64 @succeeded(ptr %frame, i32 %status)
     ret i64 %result

@@ -6,6 +6,7 @@ go back to Python, which resumes there and finishes the iteration. So every erro
 
 site         stands before a loop in rewritten code: it compiles, calls, and resumes
 compiler     interprets the loop until its types settle, and has the back end finish it
+worth        weighs what the loop saves against what it spends on objects
 script       is a function's statements in a simpler form, with what is live at each
 statements   interprets statements
 expressions  interprets expressions and calls

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CellType
 from typing import Any
 
 from fusewright.frontends.numpy.guards.entries import Verdict
+from fusewright.frontends.numpy.loops import worth
 from fusewright.frontends.numpy.loops.objects.boxing import box
 from fusewright.frontends.numpy.loops.resuming import Stop, Unit
 from fusewright.frontends.numpy.loops.scalars.integers import NARROWS
@@ -38,6 +39,7 @@ class Compiled:
     is_parallel: bool
     reached: list[tuple[str, ast.stmt]]  # The statements that it has code or a gap for, by file.
     trips: int | None  # Of its outermost loop, in the call for which it was compiled.
+    gain: float  # Over Python, in nanoseconds for each unit of fuel.
 
 
 def compile_unit(
@@ -67,6 +69,8 @@ def compile_unit(
         body, could_be_tiled = tiling.tiled(w.statements, w.frame)
         if could_be_tiled:
             w.entry.guard_size(tiling.LARGE)
+        if (gain := worth.gain_by_fuel(w.statements, w.saved)) < 0 and not strict:
+            return replace(too_large, cause="mostly handles objects, which Python does faster")
         body = Versioner(w.target, w.fuel).body(body)
         if sum(isinstance(x, st.For | st.Forever) for x in st.walk(body)) > _MAX_LOOPS:
             return too_large
@@ -77,7 +81,7 @@ def compile_unit(
         facts.instances.clear()
     is_parallel = any(type(x) is st.Spread and x.can_stop for x in st.walk(body))
     narrows, trips = NARROWS in assumptions.notes, _trips(w.statements)
-    return Compiled(code, w.stops, w.lessons, w.gaps, narrows, is_parallel, w.reached, trips)
+    return Compiled(code, w.stops, w.lessons, w.gaps, narrows, is_parallel, w.reached, trips, gain)
 
 
 def _trips(statements: list[st.Statement]) -> int | None:

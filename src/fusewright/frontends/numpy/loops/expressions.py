@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fusewright.frontends.numpy.loops import comprehensions, draws, library, names, numbas
+from fusewright.frontends.numpy.loops import comprehensions, draws, library, names, numbas, worth
 from fusewright.frontends.numpy.loops.flow import Flow, Frame
 from fusewright.frontends.numpy.loops.objects import containers, hosted
 from fusewright.frontends.numpy.loops.scalars import functions as scalar_functions
@@ -61,6 +61,7 @@ class Evaluator(Flow):
             value = self.in_dialect(self._evaluate(node))
         finally:
             self.place = outer
+        self.saved += worth.saving(node, value, self.depth, self.conditions)
         is_free = type(node) in (ast.Name, ast.Attribute) and (
             isinstance(value, Known | Method) or getattr(value, "pinned", None)
         )
@@ -215,6 +216,8 @@ class Evaluator(Flow):
         return self._apply(callee, args, kwargs)
 
     def _apply(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if isinstance(callee, Method) and callee.function:
+            return self._apply(callee.function, [callee.receiver, *args], kwargs)
         if isinstance(callee, Method):
             return library.call_method(self, callee.receiver, callee.name, args, kwargs)
         function = names.example_of(callee)

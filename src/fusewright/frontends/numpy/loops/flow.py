@@ -105,6 +105,7 @@ class Flow(Writer):
         self.stops: list[list[Stop] | None] = []  # By the number of an exit.
         self.spent = ex.symbol()  # The address of the count of the fuel that all runs have burnt.
         self.most_roots = 0
+        self.saved = 0.0  # See `worth.saving`.
         self.is_stale = False  # Whether there has been an effect since the checkpoint.
         self.is_finishing = False  # Whether all that is left of the statement is its store.
         self.conditions = 0  # The branches around this place that are not sure to be taken.
@@ -464,4 +465,4 @@ class Carried:
                     flow.write(*pair)
 
 
-_HOLDERS = "take", "call_object", "drop", "set_item", "box_array"
+_HOLDERS = "take", "call_object", "drop", "set_item", "box_array", "get_attribute", "set_attribute"

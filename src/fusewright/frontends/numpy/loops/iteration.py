@@ -39,6 +39,8 @@ class Source:
 def described(w: Writer, x: Value) -> Compound:
     x = forms.settled(w, x)
     if isinstance(x, Compound) and x.kind is reversed:
+        if isinstance(items := x.items[0], Object) and items.kind is list:
+            return Compound((Known(reversed), items, number(containers.length(w, items), int)))
         return described(w, _reversed(w, x.items[0]))
     if isinstance(x, Compound) and x.kind is range:
         return Compound(
@@ -117,7 +119,20 @@ def source_of(w: Writer, description: Value) -> Source:
         )
     if kind is zip:
         return _zipped(w, [source_of(w, x) for x in parts])
+    if kind is reversed:
+        return _backwards(w, parts[0], w.within(_integer(w, parts[1]), 0, _LIMIT))
     return _sequence(w, parts[0])
+
+
+def _backwards(w: Writer, x: Value, length: Expr) -> Source:
+    """Over a list that had this `length`. It ends early at a place that the list has lost."""
+    assert isinstance(x, Object)
+    return Source(
+        ZERO,
+        ex.constant(_LIMIT),
+        lambda counter: containers.item_at(w, x, length - 1 - counter),
+        lambda counter: (counter < length) & (length - counter <= containers.length(w, x)),
+    )
 
 
 def _indices(shape: list[Expr]) -> Source:
@@ -161,7 +176,7 @@ def _sequence(w: Writer, x: Value) -> Source:
         return Source(
             ZERO, ex.constant(_LIMIT), item, lambda counter: counter < containers.length(w, x)
         )
-    if x.kind is not list:
+    if x.kind not in (list, bytearray):
         return Source(ZERO, containers.length(w, x), item)
 
     def item_if_left(counter: Expr) -> Value:
@@ -196,6 +211,9 @@ def items_from(description: tuple[Any, ...], position: int, count: int | None) -
         found = (
             tuple(map(int, np.unravel_index(x, shape))) for x in range(position, math.prod(shape))
         )
+    elif kind is reversed:
+        items, places = parts[0], range(parts[1] - 1 - position, -1, -1)
+        found = (items[at] for at in itertools.takewhile(lambda at: at < len(items), places))
     else:
         (found := iter(parts[0])).__setstate__(position)
     return itertools.islice(found, count)

@@ -71,6 +71,8 @@ def truth(w: Writer, x: Value) -> Expr:
             return x.is_present & truth(w, x.value)
     if isinstance(x, Known) and (x.value is None or type(x.value) in (str, bytes)):
         return ex.constant(bool(x.value), ex.BOOL)
+    if isinstance(x, Object) and not any(hasattr(x.kind, y) for y in ("__bool__", "__len__")):
+        return ex.TRUE
     if isinstance(x, Object | Compound):
         return length(w, x) > 0
     return arithmetic.as_dtype(w, x, functools.partial(numpys.truth, w))
@@ -121,6 +123,11 @@ def operate(w: Writer, op: Callable[..., Any], *given: Value) -> Value:
 def update(w: Writer, op: Callable[..., Any], target: Value, operand: Value) -> Value:
     """As `+=` does."""
     target, operand = present(w, target), present(w, operand)
+    if op is operator.add and isinstance(target, Object) and target.kind is list:
+        if not isinstance(operand, Compound) or not is_tuple(operand) or len(operand.items) != 1:
+            raise Unsupported("extends a list by other than one item")
+        containers.append(w, target, operand.items[0])
+        return target
     if not isinstance(target, Array):
         return operate(w, op, target, operand)
     if op is operator.matmul:
@@ -411,7 +418,7 @@ def call_method(
         raise Unsupported(f"calls {name} with arguments that a loop has no code for")
     if not isinstance(x, Object):
         return scalar_functions.item(w, x) if name == "item" else scalar_functions.part(w, x, name)
-    match x.kind.__qualname__, name, args:
+    match "dict" if x.kind in boxing.DICTS else x.kind.__qualname__, name, args:
         case "list", "append", [item]:
             containers.append(w, x, item)
             return NONE

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import sys
 import types
 from collections import deque
 from typing import Any
@@ -33,7 +34,7 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.runtime.loops import KEPT
 
-CONTAINERS = list, dict, set, deque
+CONTAINERS = list, set, deque, *boxing.DICTS
 
 _MAX_REPEATED_COST = 2
 _PLAIN_MEMBERS = types.MemberDescriptorType, types.FunctionType, staticmethod, classmethod
@@ -151,6 +152,8 @@ def attribute(w: Flow, x: Value, name: str) -> Value:
     declared = _declared(x.kind, name)
     if x.pinned and not w.assumptions.has(("attribute", name)):
         return member(w, x, name)
+    if type(declared) is types.FunctionType and not w.assumptions.has(("attribute", name)):
+        return _method(w, x, name)
     if declared is not ABSENT and callable(getattr(x.kind, name)):
         raise Unsupported(f"calls {name} of an object that changes as the loop runs")
     example = x.pinned[1] if x.pinned else w.facts.instances.get(x.kind)
@@ -158,9 +161,22 @@ def attribute(w: Flow, x: Value, name: str) -> Value:
         boxing.note_item(
             w.facts, [(x.kind, name)], boxing.form_of_object(w.facts, found, (x.kind, name, "item"))
         )
-    return containers.unboxed(
-        w, containers.ask(w, getattr, x, Known(name)), frozenset([(x.kind, name)])
-    )
+    return containers.unboxed(w, _fetch(w, x, name), frozenset([(x.kind, name)]))
+
+
+def _fetch(w: Flow, x: Object, name: str) -> ex.Expr:
+    containers.keep_gil(w)
+    return w.made(w.call("get_attribute", w.frame, x.pointer, ex.address_of(sys.intern(name))))
+
+
+def _method(w: Flow, x: Object, name: str) -> Method:
+    """That of its class, unless the instance has something else by the name."""
+    function, bound = member(w, Known(x.kind), name), _fetch(w, x, name)
+    assert isinstance(function, Object)
+    w.check(boxing.has_type(w, bound, types.MethodType))
+    w.check(ex.equal(w.field(bound + DATA), function.pointer))
+    w.check(ex.equal(w.field(bound + DATA + 8), x.pointer))
+    return Method(x, name, function)
 
 
 def _of_known(w: Flow, x: Known, name: str) -> Value:

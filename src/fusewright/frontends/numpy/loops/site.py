@@ -34,9 +34,10 @@ from fusewright.runtime.loops import KEPT
 MAX_VARIANTS = 12
 """Of one loop. Past that, calls with yet other types run as Python."""
 
-# In units of fuel, each of which saves Python some tens of nanoseconds.
-_ENTRY_PRICE, _EXIT_PRICE = 30, 300
-_CREDIT = 20_000
+# In nanoseconds.
+_ENTRY_PRICE, _EXIT_PRICE = 600, 12_000
+_CREDIT = 500_000
+_LEAST_GAIN = 1  # For each unit of fuel.
 _PATIENCE = 64  # Calls that it refuses in a row.
 _GUESSED_TRIPS = 64
 _MICROSECONDS_PER_NODE = 0.02
@@ -117,15 +118,15 @@ class Site:
             return self._miss(cells)
         self._debt += _ENTRY_PRICE
         if self._debt > _CREDIT:
-            self._judge()
+            self._judge(max(variant.compiled.gain, _LEAST_GAIN))
         if type(result) is tuple and len(result) > 1:
             return self._exit(variant, cells, *result)
         return result
 
-    def _judge(self) -> None:
+    def _judge(self, gain: float) -> None:
         """A loop that does little between its exits is quicker as Python."""
         spent, self._spent[0] = int(self._spent[0]), 0
-        if spent < self._debt and not self._policy.strict:
+        if spent * gain < self._debt and not self._policy.strict:
             self.retire(
                 Gap(
                     "does too little natively for that to pay",
@@ -271,6 +272,7 @@ class Site:
         own = [cells.setdefault(name, CellType()) for name in site.variables]
         if not site.is_idle and (result := site._run(*own)) is not _PLAIN:
             return result
+        self._debt += _CREDIT * site.is_idle  # The rest is slower here than where it was written.
         if not self._plain:
             with stopwatch.compiling(), compiling():
                 self._plain = self._emit(

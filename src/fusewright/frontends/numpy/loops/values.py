@@ -86,6 +86,7 @@ class Object(Value):
 class Method(Value):
     receiver: Value
     name: str
+    function: Object | None = None  # If it is written in Python.
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from fusewright.frontends.numpy.loops.arrays import elementwise, storing, sweeps, views
 from fusewright.frontends.numpy.loops.arrays.views import Slice
 from fusewright.frontends.numpy.loops.scalars import arithmetic, numpys
@@ -14,6 +16,7 @@ from fusewright.frontends.numpy.loops.values import (
     Compound,
     Known,
     Lazy,
+    Number,
     Operand,
     Selected,
     Value,
@@ -35,6 +38,18 @@ def slice_of(w: Writer, x: Compound) -> Slice:
 
 def _items(index: Value) -> tuple[Value, ...]:
     return index.items if isinstance(index, Compound) and index.kind is tuple else (index,)
+
+
+def _with_arrays(w: Writer, index: Value) -> Value:
+    """A list of integers, as in `x[[i, j]]`, is an array of them."""
+    if not isinstance(index, Compound):
+        return index
+    if index.kind is tuple:
+        return Compound(tuple(_with_arrays(w, item) for item in index.items))
+    is_plain = all(isinstance(x, Number) and set(x.kinds) <= {int, np.int64} for x in index.items)
+    if index.kind is list and is_plain:
+        return table([arithmetic.as_index(w, item) for item in index.items])
+    return index
 
 
 def _basic(w: Writer, x: View, index: Value) -> View:
@@ -117,7 +132,7 @@ def read(w: Writer, x: Array, index: Value) -> Value:
     if _is_mask(index):
         whole = storing.lazy(w, x)
         return Selected(whole, _mask(w, index, whole))
-    x = storing.stored(w, x)
+    x, index = storing.stored(w, x), _with_arrays(w, index)
     if not (lookup := _lookup(w, x, index)):
         return item_or_view(w, _basic(w, x, index))
     view, axis, indices = lookup
@@ -137,7 +152,7 @@ def item_or_view(w: Writer, x: View) -> Value:
 
 
 def write(w: Writer, x: Array, index: Value, value: Value) -> None:
-    x = storing.stored(w, x)
+    x, index = storing.stored(w, x), _with_arrays(w, index)
     if _is_mask(index):
         return _write_masked(w, x, _mask(w, index, x), value)
     if lookup := _lookup(w, x, index):

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -45,6 +45,8 @@ from fusewright.loops.expressions import BOOL, INT, MAX, MIN, ZERO, Expr
 
 MAX_ITEMS = 16
 """Of a tuple whose items are held in registers."""
+
+DICTS = dict, defaultdict, Counter  # A key that is missing takes the exit.
 
 _SAMPLES, _MAX_NESTING = 8, 4
 _PROTOCOLS = {
@@ -159,8 +161,8 @@ def form_of_object(facts: Facts, x: Any, key: Hashable, depth: int = 0) -> Form:
             tuple(form_of_object(facts, item, (key, at), depth + 1) for at, item in enumerate(x)),
             kind,
         )
-    if kind in (list, tuple, dict, deque) and depth < _MAX_NESTING:
-        ends = (x.values(), reversed(x.values())) if kind is dict else (x, reversed(x))
+    if kind in (list, tuple, deque, *DICTS) and depth < _MAX_NESTING:
+        ends = (x.values(), reversed(x.values())) if kind in DICTS else (x, reversed(x))
         for item in [each for end in ends for each in itertools.islice(end, _SAMPLES)]:
             note_item(facts, [key], form_of_object(facts, item, (key, "item"), depth + 1))
     facts.instances.setdefault(kind, x)

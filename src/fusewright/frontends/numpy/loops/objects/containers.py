@@ -17,6 +17,7 @@ from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import Form, NumberForm, ObjectForm
 from fusewright.frontends.numpy.loops.objects import boxing
+from fusewright.frontends.numpy.loops.objects.boxing import DICTS
 from fusewright.frontends.numpy.loops.scalars import arithmetic
 from fusewright.frontends.numpy.loops.scalars.numbers import cases, number
 from fusewright.frontends.numpy.loops.values import (
@@ -35,12 +36,12 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import INT, Expr
 
-SEQUENCES = list, tuple, str, bytes
+SEQUENCES = list, tuple, str, bytes, bytearray
 RESIZES, STORES_ITEMS = "resizes a list", "stores into a dict"  # Notes.
 IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED")
 """Without the GIL, another thread could free an item as it is read."""
 
-_COLLECTIONS = *SEQUENCES, dict, set, frozenset, deque
+_COLLECTIONS = *SEQUENCES, *DICTS, set, frozenset, deque
 
 
 def keep_gil(w: Writer) -> None:
@@ -152,10 +153,17 @@ def _place(w: Writer, x: Object, index: Expr) -> Expr:
     return w.field(x.pointer + DATA + 8) + index * 8
 
 
+def _byte(w: Writer, x: Object, index: Expr) -> st.Memory:
+    """Of a bytearray."""
+    return st.Memory(w.field(x.pointer + DATA + 24) + index, DType.UINT8)
+
+
 def item_at(w: Writer, x: Object, index: Expr) -> Value:
     """Of a sequence. The index is in range."""
     if x.kind is str:
         return number(ex.bounded(w.call("character_at", x.pointer, index), 0, 0x10FFFF), str)
+    if x.kind is bytearray:
+        return number(ex.cast(w.load(_byte(w, x, index), ()), INT), int)
     if x.kind is bytes:
         memory = st.Memory(
             x.pointer + (bytes.__basicsize__ - 1),
@@ -178,7 +186,7 @@ def find(w: Writer, x: Object, key: Value) -> Expr:
 
 
 def read(w: Writer, x: Object, index: Value) -> Value:
-    if x.kind is dict:
+    if x.kind in DICTS:
         return unboxed(w, w.made(find(w, x, index)), x.keys)
     if x.kind not in SEQUENCES:
         raise Unsupported(f"indexes a {x.kind.__name__}")
@@ -188,12 +196,18 @@ def read(w: Writer, x: Object, index: Value) -> Value:
 
 
 def write(w: Writer, x: Object, index: Value, value: Value) -> None:
-    if x.kind not in (list, dict):
+    if x.kind is bytearray:
+        memory = _byte(w, x, w.index(arithmetic.as_index(w, index), length(w, x)))
+        byte = ex.cast(w.within(arithmetic.as_index(w, value), 0, 255), DType.UINT8)
+        w.assumptions.add("writes anywhere")
+        w.effect()
+        return w.emit(st.Store(memory, (), byte))
+    if x.kind not in (list, *DICTS):
         raise Unsupported(f"stores into a {x.kind.__name__}")
     value = stored(w, x.keys, value)
     at = (
         forms.settled(w, index)
-        if x.kind is dict
+        if x.kind in DICTS
         else w.index(arithmetic.as_index(w, index), length(w, x))
     )
     if isinstance(at, Value):
@@ -202,7 +216,7 @@ def write(w: Writer, x: Object, index: Value, value: Value) -> None:
     new = boxed(w, value)
     key = boxed(w, at) if isinstance(at, Value) else at
     w.effect()
-    if x.kind is dict:
+    if x.kind in DICTS:
         w.assumptions.add(STORES_ITEMS)
         if isinstance(index, Known):  # The dict may be that of an instance.
             w.assumptions.add(("attribute", index.value))
@@ -237,7 +251,7 @@ def pop(w: Writer, x: Object) -> Value:
 
 
 def contains(w: Writer, x: Value, item: Value) -> Value:
-    if isinstance(x, Object) and x.kind is dict:
+    if isinstance(x, Object) and x.kind in DICTS:
         return number(~ex.equal(find(w, x, item), 0), bool)
     kind = x.kind if isinstance(x, Object) else type(x.value) if isinstance(x, Known) else None
     is_flat = kind not in (list, tuple, deque) or holds_plain_items(w, x)

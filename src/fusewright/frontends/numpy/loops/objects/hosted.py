@@ -11,6 +11,8 @@ import copy
 import heapq
 import math
 import random
+import sys
+import time
 import warnings
 from collections import deque
 from collections.abc import Hashable
@@ -47,6 +49,7 @@ _FUNCTIONS = {
         for name, x in vars(module).items()
         if not name.startswith("_") and name != "test" and callable(x) and not isinstance(x, type)
     ),
+    *map(id, (time.monotonic, time.perf_counter, time.process_time, time.time)),
     id(round),
     id(pow),
 }
@@ -168,9 +171,9 @@ def _call(
 def set_attribute(w: Writer, x: Object, name: str, value: Value) -> None:
     value = containers.stored(w, [(x.kind, name)], value)
     w.settle()
-    arguments = [containers.boxed(w, each) for each in (x, Known(name), value)]
+    new = containers.boxed(w, value)
     w.effect()
-    boxing.call(w, setattr, arguments)
+    w.call("set_attribute", w.frame, x.pointer, ex.address_of(sys.intern(name)), new)
 
 
 def _example(w: Writer, x: Value) -> Any:

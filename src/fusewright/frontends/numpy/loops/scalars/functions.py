@@ -12,7 +12,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.scalars import floats, integers, numpys
-from fusewright.frontends.numpy.loops.scalars.arithmetic import as_int, by_kinds, operate
+from fusewright.frontends.numpy.loops.scalars.arithmetic import as_index, as_int, by_kinds, operate
 from fusewright.frontends.numpy.loops.scalars.numbers import (
     COMPLEX,
     DTYPES,
@@ -173,6 +173,10 @@ def _ord(w: Writer, x: Value, /) -> Value:
     return number(x.expr, int)
 
 
+def _chr(w: Writer, x: Value, /) -> Value:
+    return number(w.within(as_index(w, x), 0, 0x10FFFF), str)
+
+
 def _divmod(w: Writer, x: Value, y: Value, /) -> Value:
     return Compound(tuple(operate(w, op, x, y) for op in (operator.floordiv, operator.mod)))
 
@@ -203,4 +207,5 @@ HANDLERS: dict[Any, Handler] = {
     complex: _complex,
     divmod: _divmod,
     ord: _ord,
+    chr: _chr,
 }
