@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright import ir
 from fusewright.ir import DType, evaluate, ops, verify
 from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.nodes import Effect
@@ -70,11 +69,10 @@ def sort(x, i):
     ("function", "effect", "runs_python"),
     [(smooth, PURE, False), (look_up, MAY_FAIL, False), (sort, MAY_FAIL, True)],
 )
-def test_a_loop_declares_what_its_body_does(function, effect, runs_python):
+def test_an_unrolled_loop_declares_what_its_body_does(function, effect, runs_python):
     fusion = fw.trace(function, np.ones((60, 8)), np.arange(8))
-    (loop,) = (op for op in ir.ops_of(fusion, ir.HostOp) if op.name == "loop")
-    assert declared(loop)[:3] == (False, effect, runs_python)
-    assert len(loop.reuses) == 1
+    assert {op.effect for op in fusion.ops} == {PURE, effect}
+    assert any(op.runs_python for op in fusion.ops) == runs_python
     verify(fusion)
 
 
