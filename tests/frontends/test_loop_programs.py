@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import enum
 import math
 import signal
 import sys
@@ -239,6 +240,54 @@ def backwards(items, x):
     return found
 
 
+class Scheme(enum.Enum):
+    DAMPED = 1
+    DRIVEN = 2
+
+
+def configured(scheme, x):
+    for _ in range(N):
+        if scheme is Scheme.DAMPED:
+            x = x / 2
+        elif scheme == Scheme.DRIVEN:
+            x = np.sin(x) + 1
+    return x
+
+
+def descend(parameters):
+    total = 0.0
+    for step in range(N // 10):
+        for name, value in parameters.items():
+            value -= np.tanh(value) / 100
+            if step == 100 and name == "b":
+                parameters.update(c=np.ones(2))
+        for name in parameters:
+            parameters[name] = parameters[name] * 0.99
+        for value in parameters.values():
+            total += value.sum()
+    return total
+
+
+def flood(free):
+    stack, found = [(0, 0)], []
+    while stack:
+        i, j = stack.pop()
+        if 0 <= i < len(free) and 0 <= j < len(free) and free[i, j]:
+            free[i, j] = False
+            stack.extend([(i + 1, j), (i, j + 1)])
+            found += i, j
+    return found
+
+
+def clusters(points, centres):
+    for _ in range(40):
+        labels = ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+        for k in range(len(centres)):
+            centres[k] = points[labels == k].mean(axis=0)
+        points[labels == 0, 1] = points[labels == 0, 0]
+        points[labels == 1] *= 0.99
+
+
 def timed(x):
     start = time.perf_counter()
     for k in range(len(x)):
@@ -257,6 +306,11 @@ def timed(x):
         (histogram, (collections.defaultdict(int), uniform(N))),
         (pivoted, (uniform(40, 40),)),
         (backwards, (list(range(N)), np.ones(1))),
+        (configured, (Scheme.DRIVEN, np.ones(3))),
+        (descend, ({name: uniform(3) for name in "abc"},)),
+        (descend, ({name: uniform(3) for name in "ab"},)),
+        (flood, (uniform(40, 40) > 0.6,)),
+        (clusters, (uniform(90, 2), uniform(3, 2))),
         (timed, (np.ones(N),)),
     ],
 )
@@ -291,3 +345,17 @@ def test_a_loop_that_exits_all_the_time_is_left_to_python():
         return counts, found
 
     assert native_runs(tally, "abc" * N) < 100
+
+
+def test_a_tuple_that_is_passed_on_stays_itself():
+    @fw.jit(strict=True)
+    def chosen(records, x):
+        found = []
+        for record in records:
+            if x[record[0]] > 1:
+                found.append(record)
+        return found
+
+    records = [(k, k / 2) for k in range(N)]
+    found = chosen(records, uniform(N))
+    assert found and all(record is records[record[0]] for record in found)

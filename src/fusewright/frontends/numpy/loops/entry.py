@@ -226,6 +226,8 @@ def _is_identified(x: Any) -> bool:
     """Whether it is guarded by its identity: it lasts, and is known by it."""
     if type(x) is types.BuiltinFunctionType:
         return x.__self__ is None or is_a(x.__self__, types.ModuleType)
+    if type(x) is types.MethodDescriptorType:
+        return True
     is_numpys = (
         callable(x)
         and type(x) is not types.MethodType

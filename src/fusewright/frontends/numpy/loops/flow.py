@@ -164,6 +164,7 @@ class Flow(Writer):
             raise Unsupported("has an effect inside a comprehension")
         self.settle()
         self.is_stale = True
+        self.boxes.clear()
 
     def _live_values(self) -> Iterator[Value]:
         return (x for frame in (*self.frames, *self.checkpoint.frames) for x in frame.values())
@@ -275,6 +276,7 @@ class Flow(Writer):
             dict.fromkeys(root for x in self._live_values() for root in forms.roots_of(x))
         )
         self.most_roots = max(self.most_roots, len(roots))
+        self.boxes.clear()
         self.emit(poll := st.Poll([]))
         at = len(self.statements)
         with self.inside(poll.body):

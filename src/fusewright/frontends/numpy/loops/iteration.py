@@ -38,6 +38,13 @@ class Source:
 
 def described(w: Writer, x: Value) -> Compound:
     x = forms.settled(w, x)
+    if isinstance(x, Object) and x.kind in boxing.DICTS:
+        x = Compound((x,), dict.keys)
+    if isinstance(x, Compound) and x.kind in containers.DICT_VIEWS:
+        (mapping,) = x.items
+        assert isinstance(mapping, Object)
+        form = forms.ObjectForm(list, frozenset((key, "key") for key in mapping.keys))
+        return Compound((Known(x.kind), mapping, containers.query(w, list, form, mapping)))
     if isinstance(x, Compound) and x.kind is reversed:
         if isinstance(items := x.items[0], Object) and items.kind is list:
             return Compound((Known(reversed), items, number(containers.length(w, items), int)))
@@ -121,7 +128,27 @@ def source_of(w: Writer, description: Value) -> Source:
         return _zipped(w, [source_of(w, x) for x in parts])
     if kind is reversed:
         return _backwards(w, parts[0], w.within(_integer(w, parts[1]), 0, _LIMIT))
+    if kind in containers.DICT_VIEWS:
+        return _entries(w, kind, *parts)
     return _sequence(w, parts[0])
+
+
+def _entries(w: Writer, view: Any, mapping: Value, keys: Value) -> Source:
+    """`keys` is a list of those that it had at the start."""
+    assert isinstance(mapping, Object) and isinstance(keys, Object)
+
+    def has_item(counter: Expr) -> Expr:
+        w.check(ex.equal(length := containers.length(w, keys), containers.length(w, mapping)))
+        return counter < length
+
+    def item(counter: Expr) -> Value:
+        key = containers.item_at(w, keys, counter)
+        if view is dict.keys:
+            return key
+        value = containers.read(w, mapping, key)
+        return value if view is dict.values else Compound((key, value))
+
+    return Source(ZERO, ex.constant(_LIMIT), item, has_item)
 
 
 def _backwards(w: Writer, x: Value, length: Expr) -> Source:
@@ -211,6 +238,10 @@ def items_from(description: tuple[Any, ...], position: int, count: int | None) -
         found = (
             tuple(map(int, np.unravel_index(x, shape))) for x in range(position, math.prod(shape))
         )
+    elif kind in containers.DICT_VIEWS:
+        if len(parts[0]) != len(parts[1]):
+            raise RuntimeError("dictionary changed size during iteration")
+        found = itertools.islice(kind(parts[0]), position, None)
     elif kind is reversed:
         items, places = parts[0], range(parts[1] - 1 - position, -1, -1)
         found = (items[at] for at in itertools.takewhile(lambda at: at < len(items), places))

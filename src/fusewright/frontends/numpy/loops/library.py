@@ -42,6 +42,7 @@ from fusewright.frontends.numpy.loops.values import (
     Value,
 )
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
+from fusewright.frontends.numpy.python.inspection import class_attribute
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import Expr
@@ -124,9 +125,7 @@ def update(w: Writer, op: Callable[..., Any], target: Value, operand: Value) -> 
     """As `+=` does."""
     target, operand = present(w, target), present(w, operand)
     if op is operator.add and isinstance(target, Object) and target.kind is list:
-        if not isinstance(operand, Compound) or not is_tuple(operand) or len(operand.items) != 1:
-            raise Unsupported("extends a list by other than one item")
-        containers.append(w, target, operand.items[0])
+        _extend(w, target, operand)
         return target
     if not isinstance(target, Array):
         return operate(w, op, target, operand)
@@ -134,6 +133,12 @@ def update(w: Writer, op: Callable[..., Any], target: Value, operand: Value) -> 
         raise Unsupported("multiplies a matrix in place")
     view = storing.stored(w, target)
     return elementwise.update(w, arithmetic.UFUNCS[op], view, view, operand)
+
+
+def _extend(w: Writer, x: Object, items: Value) -> None:
+    if not isinstance(items, Compound) or not is_tuple(items):
+        raise Unsupported("extends a list by something whose length is not known")
+    containers.append(w, x, *items.items)
 
 
 def is_same(w: Writer, x: Value, y: Value) -> Expr:
@@ -190,6 +195,8 @@ def _equal(w: Writer, x: Value, y: Value) -> Expr:
         x, y = map(_as_character, (x, y))
     if isinstance(x, Integer) and isinstance(y, Integer):
         return truth(w, arithmetic.operate(w, operator.eq, x, y))
+    if all(isinstance(z, Object) and _is_equal_only_to_itself(z.kind) for z in (x, y)):
+        return is_same(w, x, y)
     if not (containers.is_plain(x) and containers.is_plain(y)):
         raise Unsupported("compares objects")
     if isinstance(x, Compound) and isinstance(y, Compound) and len(x.items) == len(y.items):
@@ -199,8 +206,14 @@ def _equal(w: Writer, x: Value, y: Value) -> Expr:
     return truth(w, containers.query(w, operator.eq, _BOOL, x, y))
 
 
+def _is_equal_only_to_itself(kind: type) -> bool:
+    return all(class_attribute(kind, x) is vars(object)[x] for x in ("__eq__", "__ne__"))
+
+
 def contains(w: Writer, collection: Value, item: Value) -> Expr:
     collection = present(w, collection)
+    if isinstance(collection, Compound) and collection.kind is dict.keys:
+        (collection,) = collection.items
     if isinstance(collection, Compound) and is_tuple(collection):
         found = ex.any_of(_equal(w, item, x) for x in collection.items)
         if containers.is_plain(item):
@@ -422,6 +435,11 @@ def call_method(
         case "list", "append", [item]:
             containers.append(w, x, item)
             return NONE
+        case "list", "extend", [items]:
+            _extend(w, x, items)
+            return NONE
+        case "dict", "keys" | "values" | "items", []:
+            return Compound((x,), getattr(dict, name))
         case "list", "pop", []:
             return containers.pop(w, x)
         case "list", "copy", []:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import abc
 import builtins
+import enum
 import sys
 import types
 from collections import deque
@@ -184,9 +186,9 @@ def _of_known(w: Flow, x: Known, name: str) -> Value:
     if isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
         return value_of(getattr(owner, name))
     is_module = is_a(owner, types.ModuleType) and (name in vars(owner) or owner is np)
-    if not is_module and not (
-        type(owner) is type and _is_plain_member(class_attribute(owner, name))
-    ):
+    is_member = type(owner) is enum.EnumType and name in owner.__members__
+    is_plain = type(owner) in (type, abc.ABCMeta) and _is_plain_member(class_attribute(owner, name))
+    if not (is_module or is_member or is_plain):
         raise Unsupported(f"reads the attribute {name}")
     return member(w, x, name)
 

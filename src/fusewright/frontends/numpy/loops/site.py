@@ -272,7 +272,8 @@ class Site:
         own = [cells.setdefault(name, CellType()) for name in site.variables]
         if not site.is_idle and (result := site._run(*own)) is not _PLAIN:
             return result
-        self._debt += _CREDIT * site.is_idle  # The rest is slower here than where it was written.
+        if site.refusal:  # The rest is slower here than where it was written.
+            self._debt += _CREDIT
         if not self._plain:
             with stopwatch.compiling(), compiling():
                 self._plain = self._emit(

@@ -15,7 +15,13 @@ from fusewright.loops import statements as st
 from fusewright.loops.work import GUESSED_TRIPS, cost_of
 
 _NODE, _CALL, _NUMPY_SCALAR, _ARRAY = 6, 25, 40, 300
-_LOSSES = {"call_object": 60, "get_attribute": 15, "set_attribute": 45}
+_LOSSES = {
+    "call_object": 60,
+    "get_attribute": 20,
+    "set_attribute": 55,
+    "find_item": 20,
+    "set_item": 35,
+}
 
 
 def saving(node: ast.expr, value: Value, depth: int, conditions: int) -> float:

@@ -67,6 +67,7 @@ class Writer(ABC):
         self.lesson, self.culprit = st.Slot(INT), st.Slot(INT)
         self.generator = st.Slot(INT)  # The one that no other thread can be using, or 0.
         self.fuel = st.Slot(INT)
+        self.boxes: dict[Any, Expr] = {}  # Of the tuples that were read since any could be freed.
         self.allocations = 0
         self.needs_gil = False
         self.fixed_exit: st.Exit | None = None

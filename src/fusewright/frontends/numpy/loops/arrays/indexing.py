@@ -40,16 +40,25 @@ def _items(index: Value) -> tuple[Value, ...]:
     return index.items if isinstance(index, Compound) and index.kind is tuple else (index,)
 
 
-def _with_arrays(w: Writer, index: Value) -> Value:
-    """A list of integers, as in `x[[i, j]]`, is an array of them."""
-    if not isinstance(index, Compound):
+def _with_arrays(w: Writer, x: View, index: Value) -> Value:
+    """A list of integers, as in `x[[i, j]]`, or the mask of an axis, is an array of indices."""
+
+    def converted(item: Value, size: Expr) -> Value:
+        if isinstance(item, Array) and _is_mask(item):
+            places = Lazy(INT, (size,), lambda at: at[0])
+            return storing.stored(w, Selected(places, _mask(w, item, places)))
+        if isinstance(item, Compound) and item.kind is list and all(map(_is_int, item.items)):
+            return table([arithmetic.as_index(w, each) for each in item.items])
+        return item
+
+    items = _items(index)
+    if len(items) > len(x.shape) or any(isinstance(item, Known) for item in items):
         return index
-    if index.kind is tuple:
-        return Compound(tuple(_with_arrays(w, item) for item in index.items))
-    is_plain = all(isinstance(x, Number) and set(x.kinds) <= {int, np.int64} for x in index.items)
-    if index.kind is list and is_plain:
-        return table([arithmetic.as_index(w, item) for item in index.items])
-    return index
+    return Compound(tuple(map(converted, items, x.shape)))
+
+
+def _is_int(x: Value) -> bool:
+    return isinstance(x, Number) and set(x.kinds) <= {int, np.int64}
 
 
 def _basic(w: Writer, x: View, index: Value) -> View:
@@ -81,6 +90,13 @@ def _basic(w: Writer, x: View, index: Value) -> View:
 
 def _is_mask(index: Value) -> bool:
     return isinstance(index, Array) and elementwise.dtype_of(index) is BOOL
+
+
+def _masks_all(index: Value, x: Array) -> bool:
+    def rank(array: Array) -> int:
+        return 1 if isinstance(array, Selected) else len(array.shape)
+
+    return isinstance(index, Array) and _is_mask(index) and rank(index) == rank(x)
 
 
 def _mask(w: Writer, index: Value, x: View | Lazy) -> View | Lazy:
@@ -129,10 +145,11 @@ def _looked_up(view: View, axis: int, indices: Lazy, at: Sequence[Expr]) -> tupl
 
 
 def read(w: Writer, x: Array, index: Value) -> Value:
-    if _is_mask(index):
+    if _masks_all(index, x):
         whole = storing.lazy(w, x)
         return Selected(whole, _mask(w, index, whole))
-    x, index = storing.stored(w, x), _with_arrays(w, index)
+    x = storing.stored(w, x)
+    index = _with_arrays(w, x, index)
     if not (lookup := _lookup(w, x, index)):
         return item_or_view(w, _basic(w, x, index))
     view, axis, indices = lookup
@@ -152,9 +169,10 @@ def item_or_view(w: Writer, x: View) -> Value:
 
 
 def write(w: Writer, x: Array, index: Value, value: Value) -> None:
-    x, index = storing.stored(w, x), _with_arrays(w, index)
-    if _is_mask(index):
+    x = storing.stored(w, x)
+    if _masks_all(index, x):
         return _write_masked(w, x, _mask(w, index, x), value)
+    index = _with_arrays(w, x, index)
     if lookup := _lookup(w, x, index):
         return _scatter(w, *lookup, value)
     target = _basic(w, x, index)

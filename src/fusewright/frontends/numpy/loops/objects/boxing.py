@@ -165,6 +165,10 @@ def form_of_object(facts: Facts, x: Any, key: Hashable, depth: int = 0) -> Form:
         ends = (x.values(), reversed(x.values())) if kind in DICTS else (x, reversed(x))
         for item in [each for end in ends for each in itertools.islice(end, _SAMPLES)]:
             note_item(facts, [key], form_of_object(facts, item, (key, "item"), depth + 1))
+        for item in itertools.islice(x, _SAMPLES * (kind in DICTS)):
+            note_item(
+                facts, [(key, "key")], form_of_object(facts, item, (key, "key", 0), depth + 1)
+            )
     facts.instances.setdefault(kind, x)
     return ObjectForm(kind, frozenset([key]))
 

@@ -37,10 +37,12 @@ from fusewright.loops import statements as st
 from fusewright.loops.expressions import INT, Expr
 
 SEQUENCES = list, tuple, str, bytes, bytearray
+DICT_VIEWS = dict.keys, dict.values, dict.items
 RESIZES, STORES_ITEMS = "resizes a list", "stores into a dict"  # Notes.
 IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED")
 """Without the GIL, another thread could free an item as it is read."""
 
+_ITERATORS = zip, enumerate, reversed, *DICT_VIEWS
 _COLLECTIONS = *SEQUENCES, *DICTS, set, frozenset, deque
 
 
@@ -54,7 +56,7 @@ def escaped(w: Writer, x: Value) -> Value:
     """It is about to get a name or a place, so a list in it must become a real one."""
     if not isinstance(x, Compound):
         return x
-    if x.kind in (zip, enumerate, reversed) or getattr(x.kind, "__name__", "") == "ndindex":
+    if x.kind in _ITERATORS or getattr(x.kind, "__name__", "") == "ndindex":
         raise Unsupported("keeps an iterator")
     items = tuple(escaped(w, item) for item in x.items)
     if x.kind is not list:
@@ -74,6 +76,8 @@ def stored(w: Writer, keys: Iterable[Hashable], x: Value) -> Value:
 
 def boxed(w: Writer, x: Value) -> Expr:
     keep_gil(w)
+    if x in w.boxes:
+        return w.call("box_object", w.frame, w.boxes[x])
     return w.made(boxing.box(w, forms.settled(w, x)))
 
 
@@ -89,7 +93,10 @@ def unboxed(w: Writer, pointer: Expr, keys: frozenset[Hashable]) -> Value:
     if (form := item_form(w, keys)) is None:
         guard(ex.FALSE)
         raise Unreachable
-    return boxing.unbox(w, pointer, form, guard)
+    value = boxing.unbox(w, pointer, form, guard)
+    if isinstance(value, Compound):
+        w.boxes[value] = pointer
+    return value
 
 
 def ask(w: Writer, function: Any, *arguments: Value) -> Expr:
@@ -227,16 +234,17 @@ def write(w: Writer, x: Object, index: Value, value: Value) -> None:
         w.call("drop", w.frame, old)
 
 
-def append(w: Writer, x: Object, value: Value, is_private: bool = False) -> None:
+def append(w: Writer, x: Object, *values: Value, is_private: bool = False) -> None:
     """A list that `is_private` is being made by a comprehension."""
-    value = stored(w, x.keys, value)
+    items = [stored(w, x.keys, value) for value in values]
     if not is_private:
         w.assumptions.add(RESIZES)
         w.settle()
-    new = boxed(w, value)
+    pointers = [boxed(w, item) for item in items]
     if not is_private:
         w.effect()
-    w.call("append", w.frame, x.pointer, new)
+    for pointer in pointers:
+        w.call("append", w.frame, x.pointer, pointer)
 
 
 def pop(w: Writer, x: Object) -> Value:
