@@ -12,7 +12,6 @@ import fusewright as fw
 from benchmarks.scalar_programs import PROGRAMS
 from fusewright.frontends.numpy.loops.objects import containers
 from fusewright.frontends.numpy.regions import splitter
-from fusewright.loops import tiling
 from fusewright.runtime import tiles
 from tests.frontends.compare import clone, integers, uniform
 
@@ -149,6 +148,34 @@ def test_a_rare_arm_runs_in_python_once_and_in_order(code):
     assert code
 
 
+def take(stack, log):
+    log.append(f"{stack.pop()}")
+    return True
+
+
+def test_an_exit_does_not_ask_again_whether_a_list_is_empty(code):
+    def program(stack, x, log):
+        total = 0
+        for i in range(len(x)):
+            total += stack.pop() * 2**62 % 1000003 if stack else 0
+            found = stack and x[stack.pop()]
+            if stack and (len(stack) > 1 or take(stack, log)) and x[stack.pop() + i] > 0:
+                total += 1
+        return total, found
+
+    agrees(program, *((list(range(n)), uniform(50), []) for n in (20, 21, 22, 51, 100)))
+
+
+def test_a_zip_with_a_list_ends_with_its_shortest_part(code):
+    def program(n, items, others):
+        for _, item in zip(range(n), items, strict=False):
+            last = item
+            others.pop()
+        return last
+
+    agrees(program, (6, [1.5] * 9, [0] * 9), (9, [1.5] * 7, [0] * 9))
+
+
 # Threads and lanes.
 
 
@@ -268,11 +295,20 @@ def periodic(u, steps):
 
 @pytest.mark.parametrize("function", [swapped, bounded, periodic])
 def test_tiled_time_steps_give_the_same_bits(function, code, monkeypatch):
-    monkeypatch.setattr(tiling, "LARGE", 1000)
-    monkeypatch.setattr(tiles, "_BAND_BYTES", 2000)
-    u = uniform(150, 90)
-    agrees(function, (u, 40), (u, 7), (u.T, 20), (u[::-1], 20))
-    assert "queue_sweep" in code[0]
+    plans, pieces_of = [], tiles.pieces_of
+    monkeypatch.setattr(tiles, "pieces_of", lambda *args: plans.append(1) or pieces_of(*args))
+    u = uniform(900, 700)
+    agrees(function, (u, 40), (u.T, 7), (u[::-1], 7))
+    assert plans
+
+
+def test_small_rows_of_a_large_array_are_not_queued(code):
+    def history(u):
+        for t in range(len(u) - 1):
+            u[t + 1] = u[t] * 0.99 + 1
+
+    agrees(history, (uniform(33_000, 16),))
+    assert "queue_sweep" not in code[0]
 
 
 # Other packages.

@@ -105,7 +105,7 @@ def _is_private(memory: st.Memory, accesses: list[Access], loop: st.For, nest: N
 
 
 def _never_meet(pair: list[tuple[tuple[Expr, ...], Nest]], loop: st.For, nest: Nest) -> Expr:
-    """In two iterations. One axis is enough to show that."""
+    """A test that two accesses never name one element in different iterations."""
     tests = []
     for indices in zip(*(x for x, _ in pair), strict=True):
         placed = [
@@ -113,7 +113,7 @@ def _never_meet(pair: list[tuple[tuple[Expr, ...], Nest]], loop: st.For, nest: N
             for x, (_, place) in zip(indices, pair, strict=True)
         ]
         with contextlib.suppress(Unbounded):
-            tests.append(_is_cut(placed, loop, nest))
+            tests.append(_strides_apart(placed, loop, nest))
         if pair[0][0] != pair[1][0] and ex.TRUE not in tests:
             with contextlib.suppress(Unbounded):
                 (first, last), (start, end) = (place.extremes(x) for x, place in placed)
@@ -123,7 +123,7 @@ def _never_meet(pair: list[tuple[tuple[Expr, ...], Nest]], loop: st.For, nest: N
     return ex.any_of(tests)
 
 
-def _is_cut(indices: list[tuple[Expr, Nest]], loop: st.For, nest: Nest) -> Expr:
+def _strides_apart(indices: list[tuple[Expr, Nest]], loop: st.For, nest: Nest) -> Expr:
     if all(x is loop.counter for x, _ in indices):
         return ex.TRUE
     steps, lows, highs = set(), [], []

@@ -14,10 +14,12 @@ from dataclasses import dataclass, field, replace
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
-from fusewright.loops.dependence import is_closed, is_repeatable
+from fusewright.loops.dependence import Independent, is_closed, is_repeatable
 from fusewright.loops.expressions import Expr
 from fusewright.loops.hoisting import hoisted
+from fusewright.loops.lanes import vectorized
 from fusewright.loops.work import cost_of
+from fusewright.targets import CpuTarget
 
 BATCH = 1024
 
@@ -169,7 +171,40 @@ class _Splitter:
         return known[x]
 
 
-def idling(ordered: st.For) -> st.For | None:
+def in_order(loop: st.For, position: st.Slot, target: CpuTarget) -> list[st.Statement]:
+    """The second loop of a distribution. If a check in it fails, the whole batch is undone.
+
+    Where an update is conditional, as that of a maximum is, vectors look for the next one.
+    """
+    saved, end = {slot: ex.symbol(slot.dtype) for slot in loop.carried}, st.Label()
+    undo = [
+        *(st.Write(*pair) for pair in saved.items()),
+        st.Write(position, loop.start),
+        st.Jump(end),
+    ]
+
+    def undoing(x: st.Statement) -> list[st.Statement]:
+        return [st.If(~x.condition, undo, usually=False)] if type(x) is st.Check else [x]
+
+    scalar = replace(loop, body=st.rewritten(loop.body, undoing), is_plain=True)
+    body: list[st.Statement] = [scalar]
+    if (search := _search_loop(loop)) and (
+        vector := vectorized(Independent(ex.TRUE, search, []), target)
+    ):
+        at, first = st.Slot(ex.INT), ex.symbol(ex.INT, (loop.start.low, loop.stop.high))
+        stop = ex.minimum(first + vector.lanes, loop.stop)
+        turn: list[st.Statement] = [
+            st.If(vector.test, [vector.run(at, loop.stop, ex.ZERO)]),
+            st.Read(first, at),
+            replace(scalar, start=first, stop=stop),
+            st.If(stop >= loop.stop, [st.Jump(end)]),
+            st.Write(at, stop),
+        ]
+        body = [st.Write(at, loop.start), st.Forever(turn)]
+    return [*(st.Read(value, slot) for slot, value in saved.items()), st.Block(end, body)]
+
+
+def _search_loop(ordered: st.For) -> st.For | None:
     """The same loop, but with a check that nothing changes in place of each update.
 
     Its iterations are then independent. None if it has an update that is sure to be made.
@@ -201,7 +236,8 @@ def _may_stay(loop: st.For) -> bool:
 
     def reaches(part: Expr | st.Slot, slot: st.Slot) -> bool:
         if isinstance(part, Expr) and part.op in ("where", "bounded", "narrowed", "cast"):
-            return any(reaches(x, slot) for x in part.operands[part.op == "where" :])
+            choices = part.operands[1:] if part.op == "where" else part.operands
+            return any(reaches(x, slot) for x in choices)
         others = (x for x in sources.get(part, ()) if x not in loop.carried)
         return slot in sources.get(part, ()) or any(reaches(x, slot) for x in others)
 

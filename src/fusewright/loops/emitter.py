@@ -28,9 +28,9 @@ _CAPTURED_BYTES = 16
 
 
 class Function(NamedTuple):
-    """A builtin of Python's."""
+    """It becomes a builtin of Python's, which takes a tuple of arguments."""
 
-    arguments: Expr  # Its tuple.
+    arguments: Expr
     frame: Expr
     frame_words: int
     body: list[st.Statement]

@@ -302,6 +302,10 @@ def maximum(x: Expr, y: Expr | int) -> Expr:
     return apply("maximum", x, y)
 
 
+def ceil_divide(x: Expr, divisor: Expr | int) -> Expr:
+    return x if divisor is ONE or divisor == 1 else apply("floor_divide", x + divisor - 1, divisor)
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     return functools.reduce(Expr.__and__, dict.fromkeys(conditions), TRUE)
 

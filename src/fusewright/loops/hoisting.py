@@ -84,12 +84,12 @@ class _Hoister:
 
 
 def is_innermost(loop: st.For) -> bool:
-    """One that calls the runtime is not counted, as it gains little by another version."""
+    """Whether it has no inner loop, nor a call of the runtime, which costs as much as one."""
     return not st.has(loop.body, st.For, st.Forever, st.Spread, st.Call)
 
 
 def _is_short(loop: st.For, nest: Nest) -> Expr:
-    """So that it needs no poll."""
+    """A test that an innermost loop always ends soon enough to need no poll."""
     return nest.extremes(loop.stop - loop.start)[1] <= MOST_WORK // cost_of(loop.body)
 
 
@@ -98,18 +98,3 @@ def in_range(nest: Nest, index: Expr, size: Expr) -> Expr:
         return nest.always((index >= 0) & (index < size))
     least, most = nest.extremes(index)
     return (least >= 0) & (most < size)
-
-
-def walks_an_array(body: list[st.Statement]) -> bool:
-    """Whether a `while` with this body soon ends, as each iteration takes a step along an index."""
-    body = st.plain(body)
-    if st.has(body, st.Block, st.For, st.Forever, st.Spread, st.Call):
-        return False
-    indices = [ex.terms_of(ex.opened(x.index))[0] for x in body if type(x) is st.Index]
-    for read in (x for x in body if type(x) is st.Read and x.slot.dtype is ex.INT):
-        writes = (x for x in st.walk(body) if type(x) is st.Write and x.slot is read.slot)
-        steps = [ex.opened(x.value) - read.result for x in writes]
-        is_steady = len(steps) == 1 and steps[0].is_constant and steps[0] is not ex.ZERO
-        if is_steady and any(list(terms) == [read.result] for terms in indices):
-            return True
-    return False

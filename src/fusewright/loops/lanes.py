@@ -1,8 +1,14 @@
 """Runs independent iterations side by side in the lanes of a vector, with their inner loops.
 
 Each lane does its own ops in their own order, so the bits are the same. Where the lanes may take
-different ways, all ways are run under masks. A jump adds its lanes to a mask of those that have
-left, and a loop goes on while any is still in it.
+different ways, all ways are run under masks, which is *if-conversion*. A jump adds its lanes to a
+mask of those that have left, and a loop goes on while any is still in it:
+
+    while z < limit:                    left = no lane
+        z = z * z + c       --->        while some lane is not in left:
+        count += 1                          left |= not z < limit
+                                            z = z * z + c                no later line reads it
+                                            count = count if left else count + 1
 
 If a check fails in some lane, nothing has been stored yet, and the scalar loop takes over.
 """
@@ -66,7 +72,7 @@ def vectorized(proof: Independent, target: CpuTarget) -> Vectorized | None:
         or not all(x.is_users for x in loops)
     ):
         return None
-    shape = _Shape(loop.counter, body)
+    divergence = _Divergence(loop.counter, body)
     accesses = list(accesses_in(body, Nest(st.defined_in([loop]), (loop,), [])))
     fixed = (
         *(end for x in loops for end in (x.start, x.stop)),
@@ -74,13 +80,13 @@ def vectorized(proof: Independent, target: CpuTarget) -> Vectorized | None:
     )
     lanes, most = target.vector_bytes // 8, loop.stop.high - loop.start.low
     trips = min(ex.example_of(loop.stop - loop.start) or most, most)
-    if any(map(shape.varies, fixed)) or trips < 2 * lanes:
+    if any(map(divergence.varies, fixed)) or trips < 2 * lanes:
         return None
     lanes *= 2 if trips >= 4 * lanes else 1
-    scalar, vector = _costs(body, shape, lanes, target, frozenset(), set())
+    scalar, vector = _costs(body, divergence, lanes, target, frozenset(), set())
     if vector > _MOST_SHARE * lanes * scalar:
         return None
-    masker, tests = _Masker(shape, lanes), [proof.test, each < work.MOST_WORK // lanes]
+    masker, tests = _Masker(divergence, lanes), [proof.test, each < work.MOST_WORK // lanes]
     for access, nest in accesses:
         if isinstance(access, st.Load) and (test := _is_safe(access, nest)) is not None:
             masker.safe.add(access.result)
@@ -106,16 +112,17 @@ def _is_safe(load: st.Load, nest: Nest) -> Expr | None:
     return test if is_usable else None
 
 
-class _Shape:
+class _Divergence:
     """Which symbols and slots differ between lanes, and which blocks they leave apart."""
 
     def __init__(self, counter: Expr, body: list[st.Statement]) -> None:
         self.counter, self.symbols = counter, set(counter.symbols)
-        self.others: set[st.Slot | st.Label] = set()
+        self.varying: set[st.Slot | st.Label] = set()
         self.homes: dict[st.Slot, set[Hashable]] = {}
         """The arms and the blocks that hold all uses of a slot. A lane outside them has none."""
-        count = 0
-        while count != (count := len(self.symbols) + len(self.others)):
+        known = 0
+        while known < len(self.symbols) + len(self.varying):
+            known = len(self.symbols) + len(self.varying)
             self._visit(body, False, set())
 
     def varies(self, x: Expr) -> bool:
@@ -129,14 +136,14 @@ class _Shape:
                 self.homes[statement.slot] = self.homes.get(statement.slot, around) & around
             varies = any(map(self.varies, st.operands_of(statement)))
             match statement:
-                case st.Read(result, slot) if slot in self.others:
+                case st.Read(result, slot) if slot in self.varying:
                     self.symbols |= result.symbols
                 case st.Load(result) | st.Alias(result) | st.Index(result) if varies:
                     self.symbols |= result.symbols
                 case st.Write(part) | st.Jump(part) if varies or is_divergent:
-                    self.others.add(part)
+                    self.varying.add(part)
                 case st.Block(label, body):
-                    self._visit(body, is_divergent or label in self.others, around | {label})
+                    self._visit(body, is_divergent or label in self.varying, around | {label})
                 case st.If() | st.For() | st.Forever():
                     for body in st.bodies_of(statement):
                         self._visit(body, is_divergent or varies, around | {id(body)})
@@ -144,7 +151,7 @@ class _Shape:
 
 def _costs(
     statements: list[st.Statement],
-    shape: _Shape,
+    divergence: _Divergence,
     lanes: int,
     target: CpuTarget,
     moving: frozenset[int],
@@ -156,16 +163,16 @@ def _costs(
         for x in work.parts_of(st.operands_of(statement), seen):
             cost = 0 if moving and moving.isdisjoint(x.symbols) else work.cost_of_op(x)
             scalar += min(cost, 8) if x.op in work.DIVISIONS and x.dtype is INT else cost
-            vector += cost * (_width_of(x, lanes, registers, target) if shape.varies(x) else 1)
+            vector += cost * (_width_of(x, lanes, registers, target) if divergence.varies(x) else 1)
         if isinstance(statement, st.Load | st.Store):
             is_moving = not moving or any(moving & x.symbols for x in statement.indices)
-            step = statement.memory.step(statement.indices, shape.counter, shape.varies)
+            step = statement.memory.step(statement.indices, divergence.counter, divergence.varies)
             scalar += is_moving
             vector += is_moving * (
                 1 if step is ex.ZERO else registers if step is ex.ONE else 2 * lanes
             )
         elif isinstance(statement, st.If | st.Check | st.Index | st.Write | st.Jump):
-            is_varying = any(map(shape.varies, st.operands_of(statement)))
+            is_varying = any(map(divergence.varies, st.operands_of(statement)))
             scalar, vector = (
                 scalar + 1,
                 vector
@@ -177,9 +184,9 @@ def _costs(
             trips = min(span.high, work.GUESSED_TRIPS) if span is not None else work.GUESSED_TRIPS
         inner = st.defined_in([statement]) if is_loop else moving
         for body in () if type(statement) is st.Poll else st.bodies_of(statement):
-            own = _costs(body, shape, lanes, target, inner, seen)
-            waits = is_loop and not shape.others.isdisjoint(st.targets_outside(body))
-            is_arm = type(statement) is st.If and shape.varies(statement.condition)
+            own = _costs(body, divergence, lanes, target, inner, seen)
+            waits = is_loop and not divergence.varying.isdisjoint(st.targets_outside(body))
+            is_arm = type(statement) is st.If and divergence.varies(statement.condition)
             scalar += own[0] * trips * (0.6 if is_arm else 1) + trips * is_loop
             vector += own[1] * trips * (_DIVERGENCE if waits else 1) + trips * is_loop
     return scalar, vector
@@ -202,7 +209,7 @@ def _width_of(x: Expr, lanes: int, registers: float, target: CpuTarget) -> float
 
 @dataclass(slots=True)
 class _Masker:
-    shape: _Shape
+    divergence: _Divergence
     lanes: int
     end: st.Label = field(default_factory=st.Label)
     fuel: st.Slot = field(default_factory=lambda: st.Slot(INT))
@@ -211,7 +218,7 @@ class _Masker:
     """A vector for each slot that varies, and for each block the lanes that have left it."""
 
     def _slot(self, part: st.Slot | st.Label) -> st.Slot:
-        if part not in self.shape.others:
+        if part not in self.divergence.varying:
             assert isinstance(part, st.Slot)
             return part
         return self.slots.setdefault(part, st.Slot(getattr(part, "dtype", BOOL), self.lanes))
@@ -244,12 +251,14 @@ class _Masker:
         return [st.If(_any(ex.all_of(masks.values())), body)] if is_needed or is_worth_it else body
 
     def _statement(self, statement: st.Statement, masks: Masks) -> list[st.Statement]:
-        varies, mask = self.shape.varies, ex.all_of(masks.values())
+        varies, mask = self.divergence.varies, ex.all_of(masks.values())
         match statement:
             case st.Read(result, slot):
                 return [st.Read(result, self._slot(slot))]
             case st.Write(slot, value):
-                own = (lanes for key, lanes in masks.items() if key not in self.shape.homes[slot])
+                own = (
+                    lanes for key, lanes in masks.items() if key not in self.divergence.homes[slot]
+                )
                 return self._write(self._slot(slot), value, ex.all_of(own))
             case st.Load(result, memory, indices) if result not in self.safe:
                 harmless = tuple(ex.select(mask, x, ex.ZERO) if varies(x) else x for x in indices)
@@ -266,11 +275,13 @@ class _Masker:
                 left = (fuel := ex.symbol()) - work.GUESSED_TRIPS
                 burn = [st.Read(fuel, self.fuel), st.Write(self.fuel, left)]
                 return [*burn, self._give_up_if(left < -_FUEL)]
-            case st.Jump(label) if label in self.shape.others:
+            case st.Jump(label) if label in self.divergence.varying:
                 slot = self._slot(label)
                 return [st.Read(gone := ex.symbol(BOOL), slot), st.Write(slot, gone | mask)]
             case st.Block(label, body):
-                start = [st.Write(self._slot(label), FALSE)] if label in self.shape.others else []
+                start = (
+                    [st.Write(self._slot(label), FALSE)] if label in self.divergence.varying else []
+                )
                 return [*start, st.Block(label, self.body(body, masks))]
             case st.If(condition, body, otherwise) if varies(condition):
                 arms = (body, condition), (otherwise, ~condition)

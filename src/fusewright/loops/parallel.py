@@ -13,21 +13,21 @@ from dataclasses import replace
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.dependence import Independent
-from fusewright.loops.work import LEAST_WORK, MOST_TRIPS, MOST_WORK, work_of_iteration
+from fusewright.loops.work import LEAST_WORK, MOST_WORK, work_of_iteration
 
 _WORK_PER_SAVED_BYTE = 2
 
 AsTask = Callable[[st.For], list[st.Statement]]
 
 
-def spread(proof: Independent, position: st.Slot, as_task: AsTask) -> list[st.Statement]:
+def spread(proof: Independent, position: st.Slot, as_task: AsTask) -> st.If | None:
     """Code that runs the first iterations, or all, and moves `position` past them."""
     loop = proof.loop
     trips, (each, is_guess) = loop.stop - loop.start, work_of_iteration(loop)
-    work = each * ex.minimum(trips, MOST_TRIPS)
+    work = each * ex.minimum(trips, MOST_WORK)
     tests = [proof.test, trips > 1, work >= LEAST_WORK, each < MOST_WORK]
     if ex.all_of(tests) is ex.FALSE:
-        return []
+        return None
     begin, end, result = (ex.symbol() for _ in range(3))
     own = loop.body if is_guess else st.without(loop.body, st.Poll)
     task = as_task(replace(loop, start=loop.start + begin, stop=loop.start + end, body=own))
@@ -43,7 +43,7 @@ def spread(proof: Independent, position: st.Slot, as_task: AsTask) -> list[st.St
             is_dense = ex.equal(size, ex.product(memory.shape) * memory.dtype.itemsize)
             tests += is_dense, size * _WORK_PER_SAVED_BYTE <= work
         body = functools.reduce(lambda inner, x: _saving(x, inner, outcome), proof.written, body)
-    return [st.If(ex.all_of(tests), [st.Write(outcome, ex.ZERO), *body])]
+    return st.If(ex.all_of(tests), [st.Write(outcome, ex.ZERO), *body])
 
 
 def _saving(memory: st.Memory, body: list[st.Statement], outcome: st.Slot) -> list[st.Statement]:

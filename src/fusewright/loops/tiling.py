@@ -19,6 +19,9 @@ from fusewright.loops.expressions import ONE, ZERO, Expr
 LARGE = 2**22
 """The bytes of an array from which this pays."""
 
+LEAST_WORK = LARGE // 8
+"""That of a sweep over such an array."""
+
 MAX_FOOTPRINTS = 12
 
 _HARMLESS_CALLS = "take", "collect"
@@ -26,7 +29,7 @@ _HARMLESS_CALLS = "take", "collect"
 
 def tiled(statements: list[st.Statement], frame: Expr) -> tuple[list[st.Statement], bool]:
     """With whether some loop is of the right kind. It is tiled if its arrays are large now."""
-    tests: list[Expr] = []
+    tests: list[bool] = []
 
     def change(statement: st.Statement) -> list[st.Statement]:
         if not (
@@ -35,9 +38,9 @@ def tiled(statements: list[st.Statement], frame: Expr) -> tuple[list[st.Statemen
             return [statement]
         if st.targets_outside(statement.body) or not st.has(statement.body, st.Spread):
             return [statement]
-        stores = (x.memory for x in st.walk(statement.body) if type(x) is st.Store)
-        tests.append(ex.any_of(ex.product(x.shape) >= LARGE // x.dtype.itemsize for x in stores))
-        if not ex.example_of(tests[-1]):
+        works = (x.work for x in st.walk(statement.body) if type(x) is st.Spread)
+        tests.append(any((ex.example_of(work) or 0) >= LEAST_WORK for work in works))
+        if not tests[-1]:
             return [statement]
         return [
             replace(statement, body=_queued(statement.body)),

@@ -18,7 +18,6 @@ LEAST_WORK = 60_000
 MOST_WORK = 2**30
 """Of what cannot poll, and so makes Ctrl-C wait. An estimate goes no higher."""
 
-MOST_TRIPS = 2**28  # In an estimate, which must not overflow.
 GUESSED_TRIPS = 16
 DIVISIONS = "floor_divide", "remainder", "fmod", "gcd", "lcm"
 
@@ -59,7 +58,7 @@ def work_of(loop: st.For) -> Expr:
 
 
 def work_of_iteration(loop: st.For) -> Work:
-    """At most."""
+    """An upper bound over its iterations."""
     return _work(loop.body, Nest(st.defined_in([loop]), (loop,), []))
 
 
@@ -75,9 +74,7 @@ def _work(statements: list[st.Statement], nest: Nest) -> Work:
                 raise Unbounded
             span = loop.stop - loop.start
             most = span if nest.is_invariant(span) else bounds.extremes(span)[1]
-            trips = ex.apply(
-                "floor_divide", ex.minimum(ex.maximum(most, 0), MOST_TRIPS), loop.lanes
-            )
+            trips = ex.minimum(ex.ceil_divide(ex.maximum(most, 0), loop.lanes), MOST_WORK)
             inner = nest.inside(loop)
         except Unbounded:
             is_guess = True

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK
-from fusewright.loops import work
+from fusewright.loops import tiling, work
 from fusewright.loops.emitter import Emitted
 from fusewright.runtime import pool, stats, tiles
 from fusewright.runtime.arrays import address_of, numpy_function
@@ -51,7 +51,8 @@ _CONSTANTS = {
     "queue": tiles.QUEUE,
     "sweep_words": tiles.SWEEP_WORDS,
     "later_fuel": LATER_FUEL,
-    "most_trips": work.MOST_TRIPS,
+    "most_trips": work.MOST_WORK,
+    "least_queued": tiling.LEAST_WORK // 4,
     "chunk_work": work.LEAST_WORK // 10,
     "warm_thread_work": work.LEAST_WORK // 2,
     "cold_thread_work": work.LEAST_WORK * 4,

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,20 +48,24 @@ class Sweep(NamedTuple):
 
 def plan(queue: bytes) -> bytes:
     """Takes the sweeps' words. Gives three for each piece: a sweep, and a range of its tasks."""
-    return _plan(queue, get_num_threads())
+    rows = np.frombuffer(queue, np.int64).reshape(-1, SWEEP_WORDS).tolist()
+    origin = rows[0][2]  # Sweeps that move along an array have the same plan at each place.
+
+    def sweep(tasks: int, count: int, *words: int) -> Sweep:
+        found = (Footprint(*words[at : at + 4]) for at in range(0, count, 4))
+        return Sweep(
+            tasks, tuple(x._replace(start=x.start - origin, end=x.end - origin) for x in found)
+        )
+
+    return _packed(tuple(itertools.starmap(sweep, rows)), get_num_threads())
 
 
 @functools.lru_cache(16)
-def _plan(queue: bytes, threads: int) -> bytes:
-    rows = np.frombuffer(queue, np.int64).reshape(-1, SWEEP_WORDS).tolist()
-    sweeps = [
-        Sweep(tasks, tuple(Footprint(*words[at : at + 4]) for at in range(0, count, 4)))
-        for tasks, count, *words in rows
-    ]
+def _packed(sweeps: tuple[Sweep, ...], threads: int) -> bytes:
     return np.array(pieces_of(sweeps, threads), np.int64).tobytes()
 
 
-def pieces_of(sweeps: list[Sweep], threads: int) -> list[tuple[int, int, int]]:
+def pieces_of(sweeps: Sequence[Sweep], threads: int) -> list[tuple[int, int, int]]:
     """How far a sweep is after each band is a vector, which follows from the earlier ones'."""
     rates = [_rate(sweep, threads) for sweep in sweeps]
     times = np.arange(1, max(x.tasks // rate for x, rate in zip(sweeps, rates, strict=True)) + 2)

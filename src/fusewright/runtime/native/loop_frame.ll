@@ -362,7 +362,7 @@ judge:  ; To get the GIL back may take milliseconds, but a loop that keeps it ha
 
 rest:
     call i1 @attach(ptr %frame)
-    call void @hold_only(ptr %frame, ptr %roots, i64 %root_count)
+    call i64 @hold_roots(ptr %frame, ptr %roots, i64 %root_count)
     %answer = call ptr @PyObject_CallNoArgs(ptr @breathe)
     call ptr @noted(ptr %frame, ptr %answer)
     call void @Py_DecRef(ptr %answer)
@@ -419,6 +419,22 @@ failed:  ; The object is leaked, as something may still refer to it.
 done:
     call void @Py_DecRef(ptr %object)
     ret ptr %object
+}
+
+; A loop that may give up the GIL has borrowed nothing. A negative count leaves all as it is.
+define i64 @hold_roots(ptr %frame, ptr %roots, i64 %count) nounwind {
+entry:
+    %may_detach = call i1 @may_detach(ptr %frame)
+    %is_unknown = icmp slt i64 %count, 0
+    %is_done = or i1 %may_detach, %is_unknown
+    br i1 %is_done, label %done, label %hold
+
+hold:
+    call void @hold_only(ptr %frame, ptr %roots, i64 %count)
+    br label %done
+
+done:
+    ret i64 0
 }
 
 define internal void @hold_only(ptr %frame, ptr %roots, i64 %count) nounwind {

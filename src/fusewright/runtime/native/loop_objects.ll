@@ -415,6 +415,26 @@ done:
     ret ptr %held
 }
 
+; The same, for a function with no effect. An error of its own is dropped, as Python will meet it too.
+define ptr @ask_object(ptr %frame, ptr %function, ptr %arguments, i64 %count) nounwind {
+entry:
+    %class_at = getelementptr %Frame, ptr %frame, i64 0, i32 3, i64 0
+    %earlier = load ptr, ptr %class_at
+    %result = call ptr @call_object(ptr %frame, ptr %function, ptr %arguments, i64 %count, i64 %count, ptr null)
+    %was_sound = icmp eq ptr %earlier, null
+    %has_failed = icmp eq ptr %result, null
+    %is_its_own = and i1 %was_sound, %has_failed
+    br i1 %is_its_own, label %forget, label %done
+
+forget:
+    %error = call ptr @take_error(ptr %frame)
+    call void @Py_DecRef(ptr %error)
+    br label %done
+
+done:
+    ret ptr %result
+}
+
 ; Random numbers, by a function of NumPy's.
 
 ; Each double is given as its bits. The function may take fewer parameters.

@@ -13,7 +13,7 @@ declare ptr @calloc(i64, i64)
 declare ptr @PyBytes_FromStringAndSize(ptr, i64)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
 
-; For want of memory, it runs at once.
+; It runs at once if it is small and has nothing to wait for, and for want of memory.
 define i64 @queue_sweep(
     ptr %frame, ptr %task, ptr %captured, i64 %tasks, i64 %work,
     i64 %captured_bytes, ptr %footprints, i64 %words
@@ -26,7 +26,11 @@ entry:
 
 look:
     %is_first = icmp eq ptr %old, null
-    br i1 %is_first, label %make, label %copy
+    br i1 %is_first, label %weigh, label %copy
+
+weigh:
+    %is_small = icmp slt i64 %work, $least_queued
+    br i1 %is_small, label %at_once, label %make
 
 make:
     %made = call ptr @calloc(i64 1, i64 ptrtoint (ptr getelementptr (%Queue, ptr null, i64 1) to i64))

@@ -115,14 +115,10 @@ run:
 
 look:
     %is_finished = icmp eq i64 %more_done, %tasks
-    br i1 %is_finished, label %stop, label %rest
+    br i1 %is_finished, label %stop, label %ask
 
-rest:  ; One that keeps the GIL has roots that are not known here.
-    %may_detach = call i1 @may_detach(ptr %frame)
-    br i1 %may_detach, label %ask, label %resize
-
-ask:
-    %answer = call i64 @poll(ptr %frame, ptr null, i64 0)
+ask:  ; The roots are held already.
+    %answer = call i64 @poll(ptr %frame, ptr null, i64 -1)
     %is_interrupted = icmp ne i64 %answer, 0
     br i1 %is_interrupted, label %stop, label %resize
 

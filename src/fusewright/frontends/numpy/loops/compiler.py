@@ -19,6 +19,7 @@ from fusewright.frontends.numpy.loops.writer import Assumptions, Facts
 from fusewright.loops import emitter, tiling
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
+from fusewright.loops.polling import Fuel
 from fusewright.loops.versioning import Versioner
 from fusewright.runtime.loops import FIRST_FUEL
 from fusewright.targets import host_target
@@ -71,7 +72,7 @@ def compile_unit(
             w.entry.guard_size(tiling.LARGE)
         if (gain := worth.gain_by_fuel(w.statements, w.saved)) < 0 and not strict:
             return replace(too_large, cause="mostly handles objects, which Python does faster")
-        body = Versioner(w.target, w.fuel).body(body)
+        body = Versioner(w.target, Fuel(w.fuel)).body(body)
         if sum(isinstance(x, st.For | st.Forever) for x in st.walk(body)) > _MAX_LOOPS:
             return too_large
         code = emitter.emit(_function(w, body, spent), w.target)

@@ -16,7 +16,7 @@ from fusewright.frontends.numpy.loops.arrays import sweeps
 from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import ArrayForm, CompoundForm, Form, NumberForm
 from fusewright.frontends.numpy.loops.objects import boxing
-from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT
+from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT, COUNT_START
 from fusewright.frontends.numpy.loops.values import UNCHANGED, Compound, Known, Object, Value, View
 from fusewright.frontends.numpy.loops.writer import Writer
 from fusewright.frontends.numpy.python.cells import contents
@@ -25,7 +25,7 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import MAX, MIN, ZERO, Expr
 
-_CLASSES = [(low, high) for high in (2**31, COUNT_LIMIT // 2) for low in (0, -high)]
+_CLASSES = [(low, high) for high in (2**31, COUNT_START) for low in (0, -high)]
 _CONSTANT = type | types.ModuleType | np.ufunc | np.dtype | types.EllipsisType | Transparent
 
 
@@ -171,10 +171,9 @@ class Entry:
             and form.kinds[0] in carried.kinds
             and str not in carried.kinds
         ):
-            low, high = (x // 2 if abs(x) == COUNT_LIMIT else x for x in carried.interval)
-            return forms.join(
-                form, NumberForm(carried.kinds, (low + (low == -COUNT_LIMIT // 2), high))
-            )
+            starts = {-COUNT_LIMIT: -COUNT_START, COUNT_LIMIT: COUNT_START}
+            low, high = (starts.get(end, end) for end in carried.interval)
+            return forms.join(form, NumberForm(carried.kinds, (low, high)))
         return form
 
     def _array(self, pointer: Expr, form: ArrayForm, example: Any, path: Hashable) -> Value:

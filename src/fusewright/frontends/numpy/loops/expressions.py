@@ -19,6 +19,7 @@ from fusewright.frontends.numpy.loops.values import NONE, Compound, Known, Metho
 from fusewright.frontends.numpy.loops.writer import Unsupported
 from fusewright.frontends.numpy.python.inspection import Transparent, class_attribute, is_a
 from fusewright.frontends.numpy.regions.calls import is_opaque
+from fusewright.frontends.numpy.regions.scopes import header_of
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import Expr
 
@@ -94,9 +95,7 @@ class Evaluator(Flow):
             case ast.UnaryOp(op, operand):
                 return library.operate(self, OPERATORS[type(op)], self.evaluate(operand))
             case ast.BoolOp(op, values):
-                return self._short_circuit(
-                    [lambda x=x: self.evaluate(x) for x in values], type(op) is ast.And
-                )
+                return self._either(values, type(op) is ast.And)
             case ast.Compare(left, ops, rights):
                 return self._compare(self.evaluate(left), ops, rights)
             case ast.IfExp(test, body, otherwise):
@@ -122,19 +121,29 @@ class Evaluator(Flow):
             case ast.ListComp():
                 return self._comprehend(list, node, [])
             case ast.NamedExpr(ast.Name(name), inner) if not self.is_atomic:
+                if self._has_read(name, node):
+                    raise Unsupported(f"assigns to {name} in a statement that has read it")
                 names.bind(self, name, self.evaluate(inner))
                 return self.top.variables[name]
         raise Unsupported(f"has a {type(node).__name__} expression")
 
+    def _has_read(self, name: str, walrus: ast.expr) -> bool:
+        """An exit would read it again."""
+        found = (x for part in header_of(self.top.statement) for x in ast.walk(part))
+        start = walrus.lineno, walrus.col_offset
+        return any(
+            type(x) is ast.Name and x.id == name and (x.lineno, x.col_offset) < start for x in found
+        )
+
     def test(self, node: ast.expr) -> Expr:
-        """Where only the truth of a value is needed, the operands of `and` may have any types."""
-        if not isinstance(node, ast.BoolOp):
-            return library.truth(self, self.evaluate(node))
-        operands = [lambda x=x: number(self.test(x), bool) for x in node.values]
-        value = self._short_circuit(operands, type(node.op) is ast.And)
-        self.note_value(node, value)
+        """The answer is what an exit keeps, as a list that had items may have lost them by then."""
+        if isinstance(node, ast.BoolOp):
+            value = self._either(node.values, type(node.op) is ast.And, is_test=True)
+        else:
+            value = self.evaluate(node)
+        self.note_value(node, number(truth := library.truth(self, value), bool))
         self.refresh()
-        return library.truth(self, value)
+        return truth
 
     def _choose(self, condition: Expr, *arms: Callable[[], Value]) -> Value:
         escaping = [lambda arm=arm: containers.escaped(self, arm()) for arm in arms]
@@ -144,18 +153,22 @@ class Evaluator(Flow):
         assert result
         return result
 
-    def _short_circuit(self, operands: Sequence[Callable[[], Value]], is_and: bool) -> Value:
-        first = operands[0]()
-        if len(operands) == 1:
+    def _either(self, nodes: Sequence[ast.expr], is_and: bool, is_test: bool = False) -> Value:
+        """`and` or `or`. In a test only their truth matters, so its operands may have any types."""
+        first = number(self.test(nodes[0]), bool) if is_test else self.evaluate(nodes[0])
+        if len(nodes) == 1:
             return first
+
+        def others() -> Value:
+            self.note_value(nodes[0], value_of(is_and))
+            return self._either(nodes[1:], is_and, is_test)
+
+        return self._short_circuit(first, others, is_and)
+
+    def _short_circuit(self, first: Value, others: Callable[[], Value], is_and: bool) -> Value:
         truth = library.truth(self, first)
-        is_truth = getattr(first, "kinds", None) == (bool,)
-        decided = value_of(not is_and) if is_truth else first
-        return self._choose(
-            truth if is_and else ~truth,
-            lambda: self._short_circuit(operands[1:], is_and),
-            lambda: decided,
-        )
+        decided = value_of(not is_and) if getattr(first, "kinds", None) == (bool,) else first
+        return self._choose(truth if is_and else ~truth, others, lambda: decided)
 
     def _compare(self, left: Value, ops: Sequence[ast.cmpop], rights: Sequence[ast.expr]) -> Value:
         op, right = type(ops[0]), self.evaluate(rights[0])
@@ -170,9 +183,9 @@ class Evaluator(Flow):
             result = library.compare(self, OPERATORS[op], left, right)
         if len(ops) == 1:
             return result
-        return self._short_circuit(
-            [lambda: result, lambda: self._compare(right, ops[1:], rights[1:])], True
-        )
+        if isinstance(right, Object):
+            raise Unsupported("has a chain of comparisons with a container in it")
+        return self._short_circuit(result, lambda: self._compare(right, ops[1:], rights[1:]), True)
 
     def _items(self, nodes: Sequence[ast.expr]) -> list[Value]:
         found: list[Value] = []
@@ -298,6 +311,8 @@ class Evaluator(Flow):
 
     def _fold(self, function: Any, node: ast.Call, args: list[Value]) -> Value:
         """`sum`, `min`, `max`, `any` or `all`."""
+        if not args:
+            raise Unsupported(f"calls {function.__name__} with no arguments")
         items = args[0].items if len(args) == 1 and isinstance(args[0], Compound) else args
         if function in (min, max) and items and (len(args) > 1 or library.is_tuple(args[0])):
             wins = operator.lt if function is min else operator.gt

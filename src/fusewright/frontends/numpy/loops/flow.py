@@ -467,4 +467,13 @@ class Carried:
                     flow.write(*pair)
 
 
-_HOLDERS = "take", "call_object", "drop", "set_item", "box_array", "get_attribute", "set_attribute"
+_HOLDERS = (
+    "take",
+    "call_object",
+    "ask_object",
+    "drop",
+    "set_item",
+    "box_array",
+    "get_attribute",
+    "set_attribute",
+)

@@ -12,7 +12,7 @@ from typing import Any
 
 from fusewright.frontends.numpy.loops.arrays import storing, views
 from fusewright.frontends.numpy.loops.scalars import integers, numbers
-from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT, WIDEST
+from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT, COUNT_START, WIDEST
 from fusewright.frontends.numpy.loops.values import (
     Compound,
     Known,
@@ -175,16 +175,7 @@ def widened(form: Form) -> Form:
     """With intervals from a few that are fixed, so that joining them round a loop soon ends."""
     match form:
         case NumberForm(kinds, (low, high)):
-            floor = (
-                0
-                if low >= 0
-                else -COUNT_LIMIT
-                if _ceiling(-low) <= COUNT_LIMIT
-                else MIN
-                if low >= MIN
-                else WIDEST[0]
-            )
-            return NumberForm(kinds, (floor, _ceiling(high)))
+            return NumberForm(kinds, (_floor(low), _ceiling(high)))
         case CompoundForm(items, kind):
             return CompoundForm(tuple(map(widened, items)), kind)
         case MaybeForm(inner, otherwise):
@@ -197,8 +188,14 @@ def widened(form: Form) -> Form:
     return form
 
 
+def _floor(low: int) -> int:
+    if low >= -COUNT_START or low == -COUNT_LIMIT:
+        return 0 if low >= 0 else -COUNT_LIMIT
+    return MIN if low >= MIN else WIDEST[0]
+
+
 def _ceiling(high: int) -> int:
-    if COUNT_LIMIT // 2 < high < COUNT_LIMIT:
+    if COUNT_START < high < COUNT_LIMIT:
         return MAX
     return next((x for x in _CEILINGS if high <= x), WIDEST[1])
 

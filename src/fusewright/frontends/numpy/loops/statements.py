@@ -230,7 +230,8 @@ class Interpreter(Evaluator):
                 self.emit(forever := st.Forever([]))
                 with self.inside(forever.body):
                     self._iteration(loop, lambda: self._go_on_if(loop, self.test(node.test)))
-            elif source and self._count_through(loop, node, *source):
+            elif source:
+                self._count_through(loop, node, *source)
                 self.restore(start, checkpoint)
                 loop.carried.read()
                 self.top.phase, self.is_stale = Phase.AFTER, not self.is_atomic
@@ -240,8 +241,7 @@ class Interpreter(Evaluator):
 
     def _count_through(
         self, loop: _Loop, node: ast.For, source: iteration.Source, position: ex.Expr
-    ) -> bool:
-        """Returns whether the counter can come to its end."""
+    ) -> None:
         with self.counting(source.stop, source.first + position) as counted:
             counted.is_users, counted.carried, counter = True, loop.carried.slots, counted.counter
             self.top.variables[self.top.script.iterators[node][1]] = number(
@@ -254,7 +254,6 @@ class Interpreter(Evaluator):
                 self._assign(node.target, source.item(counter))
 
             self._iteration(loop, take_item)
-        return not source.has_item
 
     def _go_on_if(self, loop: _Loop, condition: ex.Expr) -> None:
         self.top.evaluated = {}

@@ -485,7 +485,7 @@ _COMMON: dict[str, Handler] = {
 METHODS: dict[str, Handler] = {
     **_COMMON,
     "astype": lambda w, a, dtype: elementwise.cast(w, a, _dtype(dtype, DOUBLE)),
-    "conj": lambda w, a: elementwise.call(w, np.conjugate, a),
+    "conj": lambda w, a: elementwise.call(w, np.conjugate, a) if dtype_of(a).is_complex else a,
     "copy": lambda w, a: _copy(w, a, is_fortran=False),
     "fill": _fill,
     "flatten": lambda w, a: _copy(w, _reshape(w, storing.stored(w, _copy(w, a, False)), _LAST)),

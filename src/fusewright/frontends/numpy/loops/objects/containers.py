@@ -101,9 +101,8 @@ def unboxed(w: Writer, pointer: Expr, keys: frozenset[Hashable]) -> Value:
 
 def ask(w: Writer, function: Any, *arguments: Value) -> Expr:
     """Calls a function of CPython's that has no effect. If it fails, Python calls it again."""
-    result = boxing.call(w, function, [boxed(w, x) for x in arguments])
-    with w.when(ex.equal(result, 0), usually=False):
-        w.call("drop", w.frame, w.call("take_error", w.frame))
+    given = tuple(boxed(w, x) for x in arguments)
+    result = w.call("ask_object", w.frame, ex.address_of(function), given, len(given))
     return w.made(result)
 
 

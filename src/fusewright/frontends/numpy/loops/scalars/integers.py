@@ -15,9 +15,9 @@ from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import BOOL, DOUBLE, INT, MAX, MIN, UINT, Expr, Interval
 
 WIDEST = -(2**127), 2**127 - 1
-COUNT_LIMIT = 3 * 2**60 + 12345
-"""A count that starts below half of this cannot reach it by small steps in less than a year. No
-other interval ends here."""
+COUNT_START, COUNT_LIMIT = 2**60, 3_141_592_653_589_793_238
+"""A count that starts within the first cannot reach the second by small steps in years, so those
+steps need no check. An interval that ends at the second is that of such a count."""
 
 NARROWS = "narrows integers"  # A note. Without it, a wide result would only grow on.
 _STEP = 16
@@ -117,11 +117,8 @@ def ring(w: Writer, name: str, left: Value, right: Value) -> Value:
     if name in ("add", "subtract"):
         count, step = sorted(ends, key=lambda x: max(-x[0], x[1]), reverse=True)
         if all(map(_is_of_a_count, count)) and max(-step[0], step[1]) <= _STEP:
-            low, high = max(low, -COUNT_LIMIT), min(high, COUNT_LIMIT)
-            low, high = (
-                x if abs(x) <= COUNT_LIMIT // 2 else COUNT_LIMIT * (x // abs(x))
-                for x in (low, high)
-            )
+            low = low if low >= -COUNT_START else -COUNT_LIMIT
+            high = high if high <= COUNT_START else COUNT_LIMIT
     if name == "bitwise_and":
         w.assumptions.add(NARROWS)
     is_wide = isinstance(left, Wide) or isinstance(right, Wide)
@@ -131,7 +128,7 @@ def ring(w: Writer, name: str, left: Value, right: Value) -> Value:
 
 
 def _is_of_a_count(end: int) -> bool:
-    return abs(end) <= COUNT_LIMIT // 2 or abs(end) == COUNT_LIMIT
+    return abs(end) <= COUNT_START or abs(end) == COUNT_LIMIT
 
 
 def shift_left(w: Writer, x: Value, by: Value) -> Value:

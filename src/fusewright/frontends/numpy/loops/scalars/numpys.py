@@ -17,7 +17,7 @@ from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.ir.op_table import OPS
 from fusewright.loops import expressions as ex
-from fusewright.loops.expressions import BOOL, Expr
+from fusewright.loops.expressions import BOOL, DOUBLE, Expr
 
 _NAMES = {"degrees": "rad2deg", "radians": "deg2rad", "float_power": "power"}
 _MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
@@ -107,7 +107,9 @@ def compute_scalar(w: Writer, name: str, operands: Sequence[Expr], is_operator: 
         if name == "power" and operands[1].is_constant and operands[1].detail == 2:
             return floats.multiply_complex(first, first)
         if name == "absolute":
-            return floats.libm("hypot", *parts(first))
+            return ex.cast(
+                floats.libm("hypot", *(ex.cast(x, DOUBLE) for x in parts(first))), dtype.part
+            )
     if is_operator and name == "power" and dtype.is_float:
         return ex.cast(floats.power(w, *(ex.cast(x, dtype.working) for x in operands)), dtype)
     return compute(name, operands)
