@@ -1,5 +1,6 @@
 """Loops that are compiled from their code give Python's bits, types, errors and writes."""
 
+import itertools
 import math
 import pickle
 import random
@@ -174,6 +175,17 @@ def test_a_zip_with_a_list_ends_with_its_shortest_part(code):
         return last
 
     agrees(program, (6, [1.5] * 9, [0] * 9), (9, [1.5] * 7, [0] * 9))
+
+
+def test_a_product_of_ranges_goes_on_after_an_exit(code):
+    def program(x, log):
+        for i, j in itertools.product(range(1, len(x)), range(8, -9, -3)):
+            x[i] += x[i - 1] * j
+            if i == j:
+                log.append(f"{x[i]}")
+
+    agrees(program, (uniform(12), []), (uniform(0), []))
+    assert code
 
 
 # Threads and lanes.

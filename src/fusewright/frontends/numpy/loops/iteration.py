@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,7 @@ import numpy as np
 from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays import indexing, views
 from fusewright.frontends.numpy.loops.objects import boxing, containers
-from fusewright.frontends.numpy.loops.scalars import arithmetic
+from fusewright.frontends.numpy.loops.scalars.arithmetic import as_index
 from fusewright.frontends.numpy.loops.scalars.numbers import number
 from fusewright.frontends.numpy.loops.values import Compound, Known, Object, Value, View
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
@@ -51,10 +52,10 @@ def described(w: Writer, x: Value) -> Compound:
         return described(w, _reversed(w, x.items[0]))
     if isinstance(x, Compound) and x.kind is range:
         return Compound(
-            (Known(range), *(x.items[:2] if _integer(w, x.items[2]) is ONE else x.items))
+            (Known(range), *(x.items[:2] if as_index(w, x.items[2]) is ONE else x.items))
         )
-    if isinstance(x, Compound) and x.kind in (zip, enumerate, np.ndindex):
-        count = {zip: len(x.items), enumerate: 1}.get(x.kind, 0)
+    if isinstance(x, Compound) and x.kind in (zip, enumerate, itertools.product):
+        count = 1 if x.kind is enumerate else len(x.items)
         return Compound(
             (Known(x.kind), *(described(w, y) for y in x.items[:count]), *x.items[count:])
         )
@@ -67,10 +68,6 @@ def described(w: Writer, x: Value) -> Compound:
     raise Unsupported("goes over something that a loop has no code for")
 
 
-def _integer(w: Writer, x: Value) -> Expr:
-    return arithmetic.as_index(w, x)
-
-
 def _reversed(w: Writer, x: Value) -> Value:
     if isinstance(x, View):
         return views.indexed(
@@ -80,19 +77,19 @@ def _reversed(w: Writer, x: Value) -> Value:
         raise Unsupported("goes backwards over something that a loop has no code for")
     if x.kind is tuple:
         return Compound(x.items[::-1])
-    start, _, step = (w.within(_integer(w, item), -_LIMIT, _LIMIT) for item in x.items)
+    start, _, step = (w.within(as_index(w, item), -_LIMIT, _LIMIT) for item in x.items)
     last = start + (range_length(w, x.items) - 1) * step
     return Compound(tuple(number(each, int) for each in (last, start - step, -step)), range)
 
 
 def range_length(w: Writer, items: tuple[Value, ...]) -> Expr:
-    start, stop, *step = (w.within(_integer(w, x), -_LIMIT, _LIMIT) for x in items)
+    start, stop, *step = (w.within(as_index(w, x), -_LIMIT, _LIMIT) for x in items)
     by = step[0] if step else ONE
     span, size = (
         ex.select(by < 0, start - stop, stop - start),
         w.within(ex.maximum(by, -by), 1, _LIMIT),
     )
-    return ex.maximum(span if size is ONE else ex.apply("floor_divide", span + size - 1, size), 0)
+    return ex.maximum(ex.ceil_divide(span, size), 0)
 
 
 def source_of(w: Writer, description: Value) -> Source:
@@ -101,18 +98,18 @@ def source_of(w: Writer, description: Value) -> Source:
     kind, parts = head.value, description.items[1:]
     if kind is range and len(parts) == 2:
         return Source(
-            _integer(w, parts[0]), _integer(w, parts[1]), lambda counter: number(counter, int)
+            as_index(w, parts[0]), as_index(w, parts[1]), lambda counter: number(counter, int)
         )
     if kind is range:
-        length, (start, stop, step) = range_length(w, parts), (_integer(w, x) for x in parts)
+        length, (start, stop, step) = range_length(w, parts), (as_index(w, x) for x in parts)
         ends = min(start.low, stop.low + 1), max(start.high, stop.high - 1)
         return Source(
             ZERO, length, lambda counter: number(ex.bounded(start + counter * step, *ends), int)
         )
-    if kind is np.ndindex:
-        return _indices([w.within(_integer(w, x), 0, 2 ** (62 // len(parts))) for x in parts])
+    if kind is itertools.product:
+        return _product(w, [source_of(w, x) for x in parts])
     if kind is enumerate:
-        inner, first = source_of(w, parts[0]), w.within(_integer(w, parts[1]), -_LIMIT, _LIMIT)
+        inner, first = source_of(w, parts[0]), w.within(as_index(w, parts[1]), -_LIMIT, _LIMIT)
         start = w.within(inner.first, -_LIMIT, _LIMIT)
 
         def numbered(counter: Expr) -> Value:
@@ -127,7 +124,7 @@ def source_of(w: Writer, description: Value) -> Source:
     if kind is zip:
         return _zipped(w, [source_of(w, x) for x in parts])
     if kind is reversed:
-        return _backwards(w, parts[0], w.within(_integer(w, parts[1]), 0, _LIMIT))
+        return _backwards(w, parts[0], w.within(as_index(w, parts[1]), 0, _LIMIT))
     if kind in containers.DICT_VIEWS:
         return _entries(w, kind, *parts)
     return _sequence(w, parts[0])
@@ -162,16 +159,21 @@ def _backwards(w: Writer, x: Value, length: Expr) -> Source:
     )
 
 
-def _indices(shape: list[Expr]) -> Source:
-    def item(counter: Expr) -> Value:
-        found = []
-        for size in shape[:0:-1]:
-            divisor = ex.bounded(size, 1, MAX)
-            found.append(ex.apply("remainder", counter, divisor))
-            counter = ex.apply("floor_divide", counter, divisor)
-        return Compound(tuple(number(x, int) for x in (counter, *found[::-1])))
+def _product(w: Writer, ranges: list[Source]) -> Source:
+    limit = 2 ** (60 // len(ranges))
+    spans = (w.within(x.stop, -limit, limit) - w.within(x.first, -limit, limit) for x in ranges)
+    sizes = [w.within(ex.maximum(span, 0), 0, limit) for span in spans]
 
-    return Source(ZERO, ex.product(shape), item)
+    def item(counter: Expr) -> Value:
+        places = []
+        for size in reversed(sizes[1:]):
+            divisor = ex.bounded(size, 1, MAX)
+            places.append(ex.apply("remainder", counter, divisor))
+            counter = ex.apply("floor_divide", counter, divisor)
+        pairs = zip(ranges, reversed([*places, counter]), strict=True)
+        return Compound(tuple(x.item(x.first + place) for x, place in pairs))
+
+    return Source(ZERO, ex.product(sizes), item)
 
 
 def _zipped(w: Writer, sources: list[Source]) -> Source:
@@ -233,11 +235,11 @@ def items_from(description: tuple[Any, ...], position: int, count: int | None) -
         found = zip(*(items_from(x, position, None) for x in parts), strict=False)
     elif kind is enumerate:
         found = enumerate(items_from(parts[0], position, None), parts[1] + position)
-    elif kind is np.ndindex:
-        shape = tuple(map(int, parts))
-        found = (
-            tuple(map(int, np.unravel_index(x, shape))) for x in range(position, math.prod(shape))
-        )
+    elif kind is itertools.product:
+        ranges = [range(*ends) for _, *ends in parts]
+        shape = list(map(len, ranges))
+        places = (np.unravel_index(x, shape) for x in range(position, math.prod(shape)))
+        found = (tuple(map(operator.getitem, ranges, place)) for place in places)
     elif kind in containers.DICT_VIEWS:
         if len(parts[0]) != len(parts[1]):
             raise RuntimeError("dictionary changed size during iteration")

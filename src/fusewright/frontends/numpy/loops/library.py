@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -290,9 +291,15 @@ def _range(w: Writer, *args: Value) -> Value:
 
 def _ndindex(w: Writer, *shape: Value) -> Value:
     sizes = shape[0].items if len(shape) == 1 and isinstance(shape[0], Compound) else shape
-    if not sizes:
-        raise Unsupported("goes over the indices of no axes")
-    return Compound(tuple(number(arithmetic.as_index(w, x), int) for x in sizes), np.ndindex)
+    lengths = (w.within(arithmetic.as_index(w, x), 0, ex.MAX) for x in sizes)
+    return _product(w, *(_range(w, number(x, int)) for x in lengths))
+
+
+def _product(w: Writer, *ranges: Value) -> Value:
+    """Of anything else, it would first make a copy."""
+    if not ranges or not all(isinstance(x, Compound) and x.kind is range for x in ranges):
+        raise Unsupported("goes over a product of something other than ranges")
+    return Compound(ranges, itertools.product)
 
 
 def _enumerate(w: Writer, iterable: Value, start: Value = _ZERO) -> Value:
@@ -346,6 +353,7 @@ _BY_FUNCTION: dict[Any, Handler] = {
     isinstance: _isinstance,
     len: lambda w, x, /: number(length(w, x), int),
     list: functools.partial(_sequence, list),
+    itertools.product: _product,
     np.ndindex: _ndindex,
     pow: lambda w, x, y, /: operate(w, operator.pow, x, y),
     range: _range,

@@ -16,7 +16,8 @@ from fusewright.loops.work import GUESSED_TRIPS, cost_of
 
 _NODE, _CALL, _NUMPY_SCALAR, _ARRAY = 6, 25, 40, 300
 _LOSSES = {
-    "call_object": 60, "ask_object": 60,
+    "call_object": 60,
+    "ask_object": 60,
     "get_attribute": 20,
     "set_attribute": 55,
     "find_item": 20,

@@ -33,10 +33,13 @@ class Body:
         return any(itertools.starmap(self._is_large, self._ops.items()))
 
     def has_layers(self) -> bool:
-        """Whether it has host ops or large matmuls, or takes another array in each trip."""
+        """Whether it has host ops on arrays or large matmuls, or takes another array each trip."""
         for at, op in self._ops.items():
             function = op.kind.pattern[0]
-            if function is ops.host_call or (function is ops.matmul and self._is_large(at, op)):
+            is_hosted = (
+                function is ops.host_call and elements_of(self._tape, op.kind, at, op.operands) > 1
+            )
+            if is_hosted or (function is ops.matmul and self._is_large(at, op)):
                 return True
         seen: set[int] = set()
         for start, stop in itertools.pairwise(self._starts):

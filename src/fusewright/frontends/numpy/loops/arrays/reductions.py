@@ -23,7 +23,6 @@ Element = Callable[[Sequence[Expr]], Expr]
 _RUN = 256  # The terms of a float sum that are added up apart, before they join its total.
 _PART = 8192  # The elements that one thread reduces at a time.
 _MAX_PRODUCT = 32**3  # A larger product of matrices belongs to a scheduled kernel.
-_SEQUENTIAL = 8  # NumPy adds fewer terms in order.
 
 
 def _identity(name: str, dtype: DType) -> Expr:
@@ -62,7 +61,7 @@ def _total(w: Writer, name: str, dtype: DType, shape: Shape, element: Element) -
             total.lanes = slot.lanes = loop.lanes = sweeps.lanes_for(w, loop, vectors=2)
 
         if is_inexact:
-            with w.counting(ex.apply("floor_divide", length + (_RUN - 1), _RUN)) as runs:
+            with w.counting(ex.ceil_divide(length, _RUN)) as runs:
                 w.write(partial := st.Slot(dtype), terms[0])
                 run(partial, runs.counter * _RUN, ex.minimum(runs.counter * _RUN + _RUN, length))
                 w.write(total, ex.apply(name, w.read(total), ex.cast(w.read(partial), total.dtype)))
@@ -89,7 +88,7 @@ def _whole(w: Writer, name: str, dtype: DType, x: Lazy) -> Expr:
         return _total(w, name, dtype, x.shape, x.element)
     axis, size = axes[0], _PART if len(axes) == 1 else 1
     length = x.shape[axis]
-    parts = storing.allocate(w, dtype, (ex.apply("floor_divide", length + (size - 1), size),))
+    parts = storing.allocate(w, dtype, (ex.ceil_divide(length, size),))
     with w.counting(parts.shape[0]) as loop:
         first = loop.counter * size
         own = ONE if size == 1 else ex.bounded(ex.minimum(length - first, size), 0, size)

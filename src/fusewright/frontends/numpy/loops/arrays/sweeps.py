@@ -99,6 +99,6 @@ def spread(w: Writer, loop: st.For) -> None:
     )
     grain = 1 if not is_single else _TASK if all(x is ex.ONE for x in steps) else loop.lanes
     begin, end = ex.symbol(), ex.symbol()
-    tasks = ex.apply("floor_divide", loop.stop + (grain - 1), grain)
+    tasks = ex.ceil_divide(loop.stop, grain)
     part = replace(loop, start=begin * grain, stop=ex.minimum(end * grain, loop.stop))
     w.statements[-1] = st.Spread(ex.symbol(), begin, end, tasks, work, [part], grain=grain)

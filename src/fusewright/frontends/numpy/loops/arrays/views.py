@@ -98,9 +98,7 @@ def sliced(w: Writer, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
 
 def _steps(span: Expr, step: Expr, size: Expr) -> Expr:
     length = ex.maximum(span, 0)
-    if step is not ONE:
-        length = ex.apply("floor_divide", length + step - 1, step)
-    return ex.bounded(length, 0, size.high)
+    return ex.bounded(ex.ceil_divide(length, step), 0, size.high)
 
 
 def part(x: View, axis: int, first: Expr, length: Expr | None = None) -> View:

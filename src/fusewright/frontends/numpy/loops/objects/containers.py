@@ -7,6 +7,7 @@ type takes the exit, and teaches the next version of the code.
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import sysconfig
 from collections import deque
@@ -42,7 +43,7 @@ RESIZES, STORES_ITEMS = "resizes a list", "stores into a dict"  # Notes.
 IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED")
 """Without the GIL, another thread could free an item as it is read."""
 
-_ITERATORS = zip, enumerate, reversed, *DICT_VIEWS
+_ITERATORS = itertools.product, zip, enumerate, reversed, *DICT_VIEWS
 _COLLECTIONS = *SEQUENCES, *DICTS, set, frozenset, deque
 
 
@@ -56,7 +57,7 @@ def escaped(w: Writer, x: Value) -> Value:
     """It is about to get a name or a place, so a list in it must become a real one."""
     if not isinstance(x, Compound):
         return x
-    if x.kind in _ITERATORS or getattr(x.kind, "__name__", "") == "ndindex":
+    if x.kind in _ITERATORS:
         raise Unsupported("keeps an iterator")
     items = tuple(escaped(w, item) for item in x.items)
     if x.kind is not list:
