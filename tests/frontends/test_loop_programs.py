@@ -359,3 +359,28 @@ def test_a_tuple_that_is_passed_on_stays_itself():
     records = [(k, k / 2) for k in range(N)]
     found = chosen(records, uniform(N))
     assert found and all(record is records[record[0]] for record in found)
+
+
+calls, state = 0, None
+
+
+def counted(x):
+    global calls
+    calls += 1
+    return np.sin(x)
+
+
+def test_a_loop_and_what_it_calls_may_assign_to_globals():
+    def integrate(x):
+        global calls, state
+        calls, state, module = 0, np.ones(2), sys.modules[__name__]
+        for value in x:
+            state += counted(value) / calls
+            earlier = state
+            state = state / 2
+            earlier[0] = 7
+            if calls % 1000 == 0:
+                calls += module.calls // 1000
+        return calls, state
+
+    assert native_runs(integrate, uniform(N)) == 1 + 3  # Python reads the module thrice.

@@ -67,6 +67,8 @@ def read(w: Flow, name: str) -> Value:
 def _global(w: Flow, frame: Frame, name: str) -> Value:
     if type(frame.globals) is not dict:
         raise Unsupported("has globals that are no plain dict")
+    if w.assumptions.has(("global", name)):
+        return containers.read(w, _globals_for(w, frame, name), Known(name))
     for space in (frame.globals, vars(builtins)):
         value = w.entry.read(
             ex.address_of(space), id(space), name, space.get(name, ABSENT), is_constant=True
@@ -74,6 +76,26 @@ def _global(w: Flow, frame: Frame, name: str) -> Value:
         if name in space:
             break
     return value
+
+
+def _globals_for(w: Flow, frame: Frame, name: str) -> Object:
+    """As the container of one that the loop assigns."""
+    key = id(frame.globals), name
+    if name in frame.globals:
+        form = boxing.form_of_object(w.facts, frame.globals[name], (key, "item"))
+        boxing.note_item(w.facts, [key], form)
+    return Object(ex.address_of(frame.globals), dict, frozenset([key]))
+
+
+def assign(w: Flow, name: str, value: Value) -> None:
+    """As the last thing that its statement does. A global is stored at once."""
+    frame = w.top
+    if frame.is_comprehension or name not in frame.script.scope.globals:
+        return bind(w, name, value)
+    if type(frame.globals) is not dict:
+        raise Unsupported("has globals that are no plain dict")
+    w.assumptions.add(("global", name := frame.script.scope.mangled(name)))
+    containers.write(w, _globals_for(w, frame, name), Known(name), value)
 
 
 def _captured(w: Flow, frame: Frame, name: str) -> Value:
@@ -188,7 +210,7 @@ def _of_known(w: Flow, x: Known, name: str) -> Value:
     is_module = is_a(owner, types.ModuleType) and (name in vars(owner) or owner is np)
     is_member = type(owner) is enum.EnumType and name in owner.__members__
     is_plain = type(owner) in (type, abc.ABCMeta) and _is_plain_member(class_attribute(owner, name))
-    if not (is_module or is_member or is_plain):
+    if not (is_module or is_member or is_plain) or w.assumptions.has(("global", name)):
         raise Unsupported(f"reads the attribute {name}")
     return member(w, x, name)
 

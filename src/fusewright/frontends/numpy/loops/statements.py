@@ -100,6 +100,8 @@ class Interpreter(Evaluator):
     def _statement(self, statement: ast.stmt) -> None:
         script = self.top.script
         match statement:
+            case ast.Assign([ast.Name(name)], value):
+                names.assign(self, name, self.evaluate(value))
             case ast.Assign(targets, value):
                 result = self.evaluate(value)
                 result = containers.escaped(self, result) if len(targets) > 1 else result
@@ -109,7 +111,8 @@ class Interpreter(Evaluator):
                 old, operand = names.read(self, name), self.evaluate(value)
                 self._finish_statement()
                 new = library.update(self, OPERATORS[type(op)], self.in_dialect(old), operand)
-                names.bind(self, name, self.in_dialect(new))
+                if new is not old or name not in script.scope.globals:
+                    names.assign(self, name, self.in_dialect(new))
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.If(test, body, otherwise):
@@ -223,6 +226,7 @@ class Interpreter(Evaluator):
         self.emit(block := st.Block(after.label, []))
         with self.inside(block.body), contextlib.suppress(Unreachable):
             changed = scopes.assigned_in([*node.body, header]) & script.at_top(node)
+            changed -= set() if self.top.is_comprehension else script.scope.globals
             loop = _Loop(
                 node, Carried(self, (self.place, node), sorted(changed)), after, self._jumps
             )
