@@ -36,7 +36,7 @@ LOG = logging.getLogger(__name__)
 
 
 def untraceable(value=None):
-    time.perf_counter()
+    time.thread_time()
     return value
 
 
