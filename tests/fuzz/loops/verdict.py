@@ -7,16 +7,24 @@ import inspect
 import io
 import itertools
 import linecache
+import math
 import traceback
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import fusewright as fw
+from fusewright.frontends.numpy.library import python_numbers
 from tests.fuzz.loops import arguments, world
 from tests.fuzz.tally import counted
 
 _WORLD = compile(inspect.getsource(world), world.__file__, "exec")
+_ROUNDED = tuple(
+    getattr(math, name)
+    for name in """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1 hypot
+        log log10 log1p log2 pow sin sinh tan tanh""".split()  # noqa: SIM905
+)
 _WATCHED = 20  # Effects at which all arguments are compared, and arrays checked for overlap.
 
 
@@ -26,6 +34,19 @@ class Difference(AssertionError):
 
 def check(source, calls, jit=fw.jit):
     """Raises `Difference`, or returns counts of what happened."""
+    try:
+        return _compare(source, calls, jit)
+    except Difference:
+        if "math." not in source:
+            raise
+        # Outside of native loops, `math.cos(x[0])` is part of a kernel and has a kernel's rounding.
+        with mock.patch.object(python_numbers, "_HOSTED", python_numbers._HOSTED + _ROUNDED):
+            tally = _compare(source, calls, jit)
+    tally["programs, that differ only by `math` in a kernel"] += 1
+    return tally
+
+
+def _compare(source, calls, jit):
     tally = collections.Counter()
     with quiet():
         plain, compiled = Run(source), Run(source)
