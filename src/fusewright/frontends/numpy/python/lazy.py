@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 SHORT = 16
 """The most items of a container that is copied at once, or that are read one by one."""
 
+_ITERATIONS = "__iter__", "__reversed__", "items", "keys", "values"
+
 
 class Lazy:
     METHODS: ClassVar[tuple[str, ...]]
@@ -113,6 +115,8 @@ class Lazy:
         sandbox.finalizers.check(read(source.value, _example(key)), expression)
 
     def _refuse(self, use: str) -> NoReturn:
+        if use in _ITERATIONS:
+            self._sandbox.trips.foresee(self._source.value)
         raise self._sandbox.containers.refuse(self._source, use)
 
 
@@ -155,7 +159,6 @@ class LazyList(Lazy):
     def iter(self) -> Iterator[Any]:
         """Only a short deque that is bounded, whose length soon stays the same."""
         if (limit := self._limit()) is None or limit > SHORT:
-            self._sandbox.trips.foresee(self._source.value)
             self._refuse("__iter__")
         return self._each(int(self._length()), len(self._appended))
 

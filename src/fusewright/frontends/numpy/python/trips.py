@@ -1,6 +1,6 @@
 """Counts the trips of the user's loops, and ends the trace at one that is not worth unrolling.
 
-over layers, arrays or other objects    unrolled
+over layers, arrays or other objects    unrolled, up to 256 of them
 fewer than 5 trips                      unrolled, unless a nest of those has hundreds
 5 to 32 trips                           as `bodies` says, after the first four
 more than 32 trips                      long, at once if the length is known
@@ -25,7 +25,7 @@ from fusewright.frontends.numpy.record.symbols import Symbol
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.python.sandbox import Sandbox
 
-FEW_TRIPS, MAX_TRIPS = 4, 32
+FEW_TRIPS, MAX_TRIPS, MAX_LAYERS = 4, 32, 256
 MAX_NESTED_TRIPS = 200
 
 _MAX_DEPTH = 4  # Of the tuples in an item, and of the iterators in an iterator.
@@ -89,11 +89,16 @@ class Trips:
             raise self._trace.abandon(LongLoop())
 
     def foresee(self, items: Any) -> None:
-        """The clone asks to iterate over a list of the caller's, which is long to copy."""
+        """The clone asks to iterate over a container of the caller's, which is long to copy."""
         frame = clones_among(traceback.walk_stack(sys._getframe()))[0]
-        is_long = len(items) > MAX_TRIPS and _is_data(items[0], {})
+        is_data = bool(items) and not isinstance(items, dict) and _is_data(items[0], {})
+        is_long = self._is_long(len(items), is_data)
         if is_long and self._watches(frame) and cpython.is_in_header(frame):
             raise self._trace.abandon(LongLoop())
+
+    def _is_long(self, length: int, is_data: bool) -> bool:
+        """A loop over objects may need Python, which `strict` would refuse."""
+        return length > MAX_TRIPS if is_data else length > MAX_LAYERS and not self._trace.strict
 
     def _look_ahead(
         self, run: _Run, frame: FrameType, loop: Loop, iterator: Any, item: Any, rows: Any
@@ -101,13 +106,14 @@ class Trips:
         """`rows` is the length of the array that has given the item, if one has."""
         sources = _sources(iterator)
         has_text = any(type(x) in _TEXTS for x in sources)
-        if not _is_data(item, {proxies.ArrayProxy: rows is not None, str: has_text}):
-            run.is_exempt = True
-            return
+        is_data = _is_data(item, {proxies.ArrayProxy: rows is not None, str: has_text})
         lengths = [_remaining(x) + 1 for x in sources if type(x) in _SIZED]
         lengths += [] if rows is None else [example(rows)]
-        if len(lengths) == len(sources) and min(lengths) > MAX_TRIPS:
+        if len(lengths) == len(sources) and self._is_long(min(lengths), is_data):
             raise self._trace.abandon(LongLoop())
+        if not is_data:
+            run.is_exempt = True
+            return
         last = item[-1] if type(item) is tuple and item else item
         is_given = type(last) is proxies.ScalarProxy and last._traced.is_argument
         is_list = any(type(x) in _LISTS for x in sources)
