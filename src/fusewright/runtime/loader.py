@@ -1,5 +1,6 @@
 """Object files to callable code in this process, through LLVM's ORC linker."""
 
+import ctypes
 import functools
 import itertools
 import sys
@@ -13,6 +14,9 @@ import llvmlite.binding as llvm
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.errors import FallbackWarning, PlatformError
 from fusewright.runtime.interrupts import is_interrupt
+
+_MATHEMATICS = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1 fmod
+    fmodf hypot log log10 log1p log2 pow powf sin sinh tan tanh"""
 
 # ORC never lets a library's name be used again.
 _library_numbers = itertools.count()
@@ -43,7 +47,7 @@ def load(obj: bytes, names: Iterable[str], imports: Mapping[str, int] | None = N
     builder = llvm.JITLibraryBuilder().add_object_img(obj).add_current_process()
     for name in names:
         builder.export_symbol(name)
-    for name, address in (imports or {}).items():
+    for name, address in {**_pythons_mathematics(), **(imports or {})}.items():
         builder.import_symbol(name, address)
     with LLVM_LOCK:
         while _dead:
@@ -62,6 +66,15 @@ def load(obj: bytes, names: Iterable[str], imports: Mapping[str, int] | None = N
 def warn_of(error: PlatformError) -> None:
     """It is no fault of the caller's line. From this one, Python shows it once in a process."""
     warnings.warn(f"fusewright runs functions uncompiled: {error}", FallbackWarning, stacklevel=1)
+
+
+@functools.cache
+def _pythons_mathematics() -> dict[str, int]:
+    """A process on Windows has several C libraries, whose results differ."""
+    if sys.platform != "win32":
+        return {}
+    library = ctypes.CDLL("ucrtbase")
+    return {x: ctypes.cast(library[x], ctypes.c_void_p).value or 0 for x in _MATHEMATICS.split()}
 
 
 @functools.cache
