@@ -329,7 +329,9 @@ class _Builder(FunctionBuilder):
         self.line(
             f"store {self.instruction('add nsw', first, lanes).typed}, ptr {self._slot(position)}"
         )
-        self.line(f"br label %{top}{self._hint(loop.is_plain or not loop.is_users, loop.body)}")
+        self.line(
+            f"br label %{top}{self._hint(loop.is_plain or not loop.is_from_source, loop.body)}"
+        )
         self.start_block(after)
         if lanes > 1:
             tail, end = self.new_label("tail"), self.new_label("end")

@@ -69,7 +69,7 @@ def vectorized(proof: Independent, target: CpuTarget) -> Vectorized | None:
     if (
         not is_repeatable(body, is_guess)
         or st.has(body, st.Spread)
-        or not all(x.is_users for x in loops)
+        or not all(x.is_from_source for x in loops)
     ):
         return None
     divergence = _Divergence(loop.counter, body)

@@ -217,7 +217,7 @@ class For(Statement):
     stop: Expr
     body: list[Statement]
     lanes: int = 1
-    is_users: bool = False  # Whether it stands in the source, and is no part of an array op.
+    is_from_source: bool = False  # Whether it stands in the source, and is no part of an array op.
     carried: tuple[Slot, ...] = ()  # From one iteration to the next, or past the last.
     is_plain: bool = False  # Whether LLVM is to spend no time on vectorizing or unrolling it.
 

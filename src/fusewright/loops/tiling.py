@@ -33,7 +33,9 @@ def tiled(statements: list[st.Statement], frame: Expr) -> tuple[list[st.Statemen
 
     def change(statement: st.Statement) -> list[st.Statement]:
         if not (
-            isinstance(statement, st.For) and statement.is_users and _only_sweeps(statement.body)
+            isinstance(statement, st.For)
+            and statement.is_from_source
+            and _only_sweeps(statement.body)
         ):
             return [statement]
         if st.targets_outside(statement.body) or not st.has(statement.body, st.Spread):
@@ -52,7 +54,9 @@ def tiled(statements: list[st.Statement], frame: Expr) -> tuple[list[st.Statemen
 
 def _is_sweep(statement: st.Statement) -> bool:
     """Whether it only stores, so that nothing else needs it to have run."""
-    if isinstance(statement, st.Spread | st.For) and not getattr(statement, "is_users", False):
+    if isinstance(statement, st.Spread | st.For) and not getattr(
+        statement, "is_from_source", False
+    ):
         memories = {
             (x.memory, type(x))
             for x in st.walk(statement.body)

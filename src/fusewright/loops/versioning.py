@@ -62,7 +62,7 @@ class Versioner:
         match statement:
             case st.Poll():
                 return self.fuel.poll(statement, cost)
-            case st.For(is_users=True):
+            case st.For(is_from_source=True):
                 return self._nest(statement)
             case st.For():  # The loops of an array op are paid for before they start.
                 return [*self.fuel.burn(work_of(statement)), statement]
@@ -86,7 +86,11 @@ class Versioner:
         if self.freedom is Freedom.NONE:
             return [self._as_written(loop, is_plain=True)]
         inner = [x for x in st.walk(loop.body) if isinstance(x, st.For)]
-        if self.freedom is not Freedom.NESTS or not inner or not all(x.is_users for x in inner):
+        if (
+            self.freedom is not Freedom.NESTS
+            or not inner
+            or not all(x.is_from_source for x in inner)
+        ):
             return self._loop(loop, independent(loop))
         test, fast = hoisted(loop)
         body = self._limited_to(Freedom.THREADS)._loop(fast, independent(fast))

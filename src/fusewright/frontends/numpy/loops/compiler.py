@@ -88,7 +88,7 @@ def compile_unit(
 def _trips(statements: list[st.Statement]) -> int | None:
     def outermost(block: list[st.Statement]) -> Iterator[st.For]:
         for x in block:
-            if type(x) is st.For and x.is_users:
+            if type(x) is st.For and x.is_from_source:
                 yield x
             elif type(x) is not st.Forever:
                 yield from (loop for body in st.bodies_of(x) for loop in outermost(body))

@@ -7,7 +7,7 @@ import operator
 import sys
 from typing import Any, NamedTuple
 
-from fusewright.frontends.numpy.loops import forms, library
+from fusewright.frontends.numpy.loops import forms, operators
 from fusewright.frontends.numpy.loops.objects import containers
 from fusewright.frontends.numpy.loops.scalars import arithmetic, floats, numpys
 from fusewright.frontends.numpy.loops.scalars.functions import Handler
@@ -78,7 +78,7 @@ def _append(w: Writer, items: Object, item: Value) -> Value:
 
 def _add(w: Writer, total: Value, lost: Number, item: Value) -> Value:
     """From Python 3.12, a sum of floats keeps what each addition loses, and adds it at the end."""
-    result = library.operate(w, operator.add, total, item)
+    result = operators.operate(w, operator.add, total, item)
     kinds = getattr(result := forms.settled(w, result), "kinds", ())
     if sys.version_info < (3, 12) or not {float, complex} & set(kinds):
         return Compound((result, lost))
@@ -111,7 +111,7 @@ def _total(w: Writer, total: Value, lost: Number) -> Value:
 def _some(w: Writer, best: Value) -> Value:
     if isinstance(best, Known):
         w.leave()
-    return library.present(w, best)
+    return operators.present(w, best)
 
 
 INTRINSICS = {f"${x.__name__[1:]}": Known(Intrinsic(x)) for x in (_append, _add, _total, _some)}

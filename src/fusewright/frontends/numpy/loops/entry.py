@@ -15,10 +15,10 @@ from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays import sweeps
 from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import ArrayForm, CompoundForm, Form, NumberForm
-from fusewright.frontends.numpy.loops.objects import boxing
+from fusewright.frontends.numpy.loops.objects import inference, unboxing
 from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT, COUNT_START
 from fusewright.frontends.numpy.loops.values import UNCHANGED, Compound, Known, Object, Value, View
-from fusewright.frontends.numpy.loops.writer import Writer
+from fusewright.frontends.numpy.loops.writer import WRITES_ANYWHERE, Writer
 from fusewright.frontends.numpy.python.cells import contents
 from fusewright.frontends.numpy.python.inspection import ABSENT, Transparent, is_a
 from fusewright.loops import expressions as ex
@@ -124,19 +124,19 @@ class Entry:
             w.check(ex.equal(pointer, ex.address_of(example)))
             return Known(example)
         w.made(pointer)
-        form = boxing.form_of_object(w.facts, example, path)
+        form = inference.form_of_object(w.facts, example, path)
         if type(example) is range:
-            w.check(boxing.has_type(w, pointer, range))
+            w.check(unboxing.has_type(w, pointer, range))
             ends = (
                 self.read(pointer, path, x, getattr(example, x), x == "step")
                 for x in ("start", "stop", "step")
             )
             return Compound(tuple(ends), range)
         if isinstance(form, CompoundForm):
-            w.check(boxing.has_type(w, pointer, form.kind))
-            w.check(ex.equal(boxing.length_of(w, pointer), len(example)))
+            w.check(unboxing.has_type(w, pointer, form.kind))
+            w.check(ex.equal(unboxing.length_of(w, pointer), len(example)))
             items = (
-                self._value(boxing.tuple_item(w, pointer, at), x, (path, at), is_constant)
+                self._value(unboxing.tuple_item(w, pointer, at), x, (path, at), is_constant)
                 for at, x in enumerate(example)
             )
             return Compound(tuple(items), form.kind)
@@ -144,7 +144,7 @@ class Entry:
             return self._array(pointer, form, example, path)
         if isinstance(form, NumberForm):
             form = self._number_form(form, example, path, is_constant)
-        value = boxing.unbox(w, pointer, form, w.check, example)
+        value = unboxing.unbox(w, pointer, form, w.check, example)
         return replace(value, pinned=(path, example)) if isinstance(value, Object) else value
 
     def _specializes(self, path: Hashable, value: int) -> bool:
@@ -196,7 +196,7 @@ class Entry:
             if np.may_share_memory(example, its_example):
                 origins |= other.memory.origins or frozenset()
         form = replace(form, sizes=tuple(sizes), origins=origins)
-        view = boxing.unbox(w, pointer, form, w.check, example)
+        view = unboxing.unbox(w, pointer, form, w.check, example)
         assert isinstance(view, View)
         if w.assumptions.has("broadcasts"):
             w.check(ex.all_of(~ex.equal(size, 1) for size in view.shape if not size.is_constant))
@@ -215,7 +215,7 @@ class Entry:
         notes = self._w.assumptions.notes
         for (a, _), (b, _) in itertools.combinations(self._arrays, 2):
             origins = (a.memory.origins or frozenset()) | (b.memory.origins or frozenset())
-            is_written = "writes anywhere" in notes or any(("written", x) in notes for x in origins)
+            is_written = WRITES_ANYWHERE in notes or any(("written", x) in notes for x in origins)
             if is_written and not a.memory.may_alias(b.memory):
                 is_empty = ex.any_of(ex.equal(size, 0) for size in (*a.shape, *b.shape))
                 self.guard(a.memory.is_apart_from(b.memory) | is_empty)

@@ -9,8 +9,17 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fusewright.frontends.numpy.loops import comprehensions, draws, library, names, numbas, worth
-from fusewright.frontends.numpy.loops.flow import Flow, Frame
+from fusewright.frontends.numpy.loops import (
+    comprehensions,
+    draws,
+    library,
+    names,
+    numbas,
+    operators,
+    worth,
+)
+from fusewright.frontends.numpy.loops.checkpoints import Frame
+from fusewright.frontends.numpy.loops.flow import Flow
 from fusewright.frontends.numpy.loops.objects import containers, hosted
 from fusewright.frontends.numpy.loops.scalars import functions as scalar_functions
 from fusewright.frontends.numpy.loops.scalars.numbers import number, value_of
@@ -87,13 +96,13 @@ class Evaluator(Flow):
             case ast.BinOp(_, ast.Pow(), ast.UnaryOp()) if self.numbas:
                 raise Unsupported("calls a function of numba's that takes a negative power")
             case ast.BinOp(left, op, right):
-                return library.operate(
+                return operators.operate(
                     self, OPERATORS[type(op)], self.evaluate(left), self.evaluate(right)
                 )
             case ast.UnaryOp(ast.Not(), operand):
                 return number(~self.test(operand), bool)
             case ast.UnaryOp(op, operand):
-                return library.operate(self, OPERATORS[type(op)], self.evaluate(operand))
+                return operators.operate(self, OPERATORS[type(op)], self.evaluate(operand))
             case ast.BoolOp(op, values):
                 return self._either(values, type(op) is ast.And)
             case ast.Compare(left, ops, rights):
@@ -141,7 +150,7 @@ class Evaluator(Flow):
             value = self._either(node.values, type(node.op) is ast.And, is_test=True)
         else:
             value = self.evaluate(node)
-        self.note_value(node, number(truth := library.truth(self, value), bool))
+        self.note_value(node, number(truth := operators.truth(self, value), bool))
         self.refresh()
         return truth
 
@@ -166,7 +175,7 @@ class Evaluator(Flow):
         return self._short_circuit(first, others, is_and)
 
     def _short_circuit(self, first: Value, others: Callable[[], Value], is_and: bool) -> Value:
-        truth = library.truth(self, first)
+        truth = operators.truth(self, first)
         decided = value_of(not is_and) if getattr(first, "kinds", None) == (bool,) else first
         return self._choose(truth if is_and else ~truth, others, lambda: decided)
 
@@ -174,13 +183,13 @@ class Evaluator(Flow):
         op, right = type(ops[0]), self.evaluate(rights[0])
         if op in (ast.Is, ast.IsNot, ast.In, ast.NotIn):
             holds = (
-                library.is_same(self, left, right)
+                operators.is_same(self, left, right)
                 if op in (ast.Is, ast.IsNot)
-                else library.contains(self, right, left)
+                else operators.contains(self, right, left)
             )
             result: Value = number(holds if op in (ast.Is, ast.In) else ~holds, bool)
         else:
-            result = library.compare(self, OPERATORS[op], left, right)
+            result = operators.compare(self, OPERATORS[op], left, right)
         if len(ops) == 1:
             return result
         if isinstance(right, Object):
@@ -192,7 +201,7 @@ class Evaluator(Flow):
         for node in nodes:
             if not isinstance(node, ast.Starred):
                 found.append(self.evaluate(node))
-            elif isinstance(items := self.evaluate(node.value), Compound) and library.is_tuple(
+            elif isinstance(items := self.evaluate(node.value), Compound) and operators.is_tuple(
                 items
             ):
                 found += items.items
@@ -225,7 +234,7 @@ class Evaluator(Flow):
         kwargs = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
         self.top.call = node
         if is_folding and function is not list:
-            return self._fold(function, node, [library.present(self, x) for x in args])
+            return self._fold(function, node, [operators.present(self, x) for x in args])
         return self._apply(callee, args, kwargs)
 
     def _apply(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
@@ -314,9 +323,11 @@ class Evaluator(Flow):
         if not args:
             raise Unsupported(f"calls {function.__name__} with no arguments")
         items = args[0].items if len(args) == 1 and isinstance(args[0], Compound) else args
-        if function in (min, max) and items and (len(args) > 1 or library.is_tuple(args[0])):
+        if function in (min, max) and items and (len(args) > 1 or operators.is_tuple(args[0])):
             wins = operator.lt if function is min else operator.gt
-            return scalar_functions.extreme(self, wins, *(library.present(self, x) for x in items))
+            return scalar_functions.extreme(
+                self, wins, *(operators.present(self, x) for x in items)
+            )
         return self._run_comprehension(function, node, args)
 
     def _comprehend(

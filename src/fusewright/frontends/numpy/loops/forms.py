@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.loops.arrays import storing, views
 from fusewright.frontends.numpy.loops.scalars import integers, numbers
 from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT, COUNT_START, WIDEST
 from fusewright.frontends.numpy.loops.values import (
+    MAX_SIZE,
     Compound,
     Known,
     Lazy,
@@ -31,10 +32,9 @@ from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import BOOL, INT, MAX, MIN, Expr, Interval
-from fusewright.loops.statements import Memory, Origins
+from fusewright.loops.statements import Memory, Origins, Slot
 from fusewright.runtime.loops import KEPT, KINDS
 
-MAX_SIZE = 2**48
 _CEILINGS = 2**32 - 1, COUNT_LIMIT, MAX, 2**64 - 1, WIDEST[1]
 
 Leaf = tuple[DType, Interval | None]
@@ -289,6 +289,24 @@ def assembled(form: Form, parts: Iterator[Expr]) -> Value:
         strides = tuple(ex.ONE if at in form.units else x for at, x in enumerate(given))
     memory = Memory(address, form.dtype, shape, strides, form.origins)
     return views.whole(memory, owner, form.is_writable, is_whole)
+
+
+class Slots:
+    """A place for a value of one form, which several paths write."""
+
+    def __init__(self, form: Form) -> None:
+        self.form, self.parts = form, [Slot(dtype) for dtype, _ in layout(form)]
+
+    def write(self, w: Writer, x: Value) -> None:
+        for slot, leaf in zip(self.parts, leaves(w, x, self.form), strict=True):
+            w.write(slot, leaf)
+
+    def read(self, w: Writer, examples: Sequence[int | None] | None = None) -> Value:
+        triples = zip(
+            self.parts, layout(self.form), examples or [None] * len(self.parts), strict=True
+        )
+        parts = [w.read(slot, interval, example) for slot, (_, interval), example in triples]
+        return assembled(self.form, iter(parts))
 
 
 def selected(w: Writer, choices: Sequence[tuple[Expr, Value]]) -> Value:

@@ -18,7 +18,7 @@ import numpy as np
 
 from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays import indexing, views
-from fusewright.frontends.numpy.loops.objects import boxing, containers
+from fusewright.frontends.numpy.loops.objects import containers, inference
 from fusewright.frontends.numpy.loops.scalars.arithmetic import as_index
 from fusewright.frontends.numpy.loops.scalars.numbers import number
 from fusewright.frontends.numpy.loops.values import Compound, Known, Object, Value, View
@@ -39,7 +39,7 @@ class Source:
 
 def described(w: Writer, x: Value) -> Compound:
     x = forms.settled(w, x)
-    if isinstance(x, Object) and x.kind in boxing.DICTS:
+    if isinstance(x, Object) and x.kind in inference.DICTS:
         x = Compound((x,), dict.keys)
     if isinstance(x, Compound) and x.kind in containers.DICT_VIEWS:
         (mapping,) = x.items
@@ -59,7 +59,7 @@ def described(w: Writer, x: Value) -> Compound:
         return Compound(
             (Known(x.kind), *(described(w, y) for y in x.items[:count]), *x.items[count:])
         )
-    if isinstance(x, Compound) and (x.kind is list or boxing.is_record(x.kind)):
+    if isinstance(x, Compound) and (x.kind is list or inference.is_record(x.kind)):
         return Compound((Known(iter), containers.escaped(w, Compound(x.items))))
     if isinstance(x, Known) and type(x.value) in (str, bytes):
         x = Object(ex.address_of(x.value), type(x.value))
@@ -245,8 +245,8 @@ def items_from(description: tuple[Any, ...], position: int, count: int | None) -
             raise RuntimeError("dictionary changed size during iteration")
         found = itertools.islice(kind(parts[0]), position, None)
     elif kind is reversed:
-        items, places = parts[0], range(parts[1] - 1 - position, -1, -1)
-        found = (items[at] for at in itertools.takewhile(lambda at: at < len(items), places))
+        items, indices = parts[0], range(parts[1] - 1 - position, -1, -1)
+        found = (items[at] for at in itertools.takewhile(lambda at: at < len(items), indices))
     else:
         (found := iter(parts[0])).__setstate__(position)
     return itertools.islice(found, count)

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms, library
+from fusewright.frontends.numpy.loops import forms, operators
 from fusewright.frontends.numpy.loops.arrays.storing import DATA
-from fusewright.frontends.numpy.loops.flow import Flow, Frame
-from fusewright.frontends.numpy.loops.objects import boxing, containers, hosted
+from fusewright.frontends.numpy.loops.checkpoints import Frame
+from fusewright.frontends.numpy.loops.flow import Flow
+from fusewright.frontends.numpy.loops.objects import containers, hosted, inference, unboxing
 from fusewright.frontends.numpy.loops.scalars.numbers import value_of
 from fusewright.frontends.numpy.loops.values import (
     Compound,
@@ -36,7 +37,7 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.runtime.loops import KEPT
 
-CONTAINERS = list, set, deque, *boxing.DICTS
+CONTAINERS = list, set, deque, *inference.DICTS
 
 _MAX_REPEATED_COST = 2
 _PLAIN_MEMBERS = types.MemberDescriptorType, types.FunctionType, staticmethod, classmethod
@@ -82,8 +83,8 @@ def _globals_for(w: Flow, frame: Frame, name: str) -> Object:
     """As the container of one that the loop assigns."""
     key = id(frame.globals), name
     if name in frame.globals:
-        form = boxing.form_of_object(w.facts, frame.globals[name], (key, "item"))
-        boxing.note_item(w.facts, [key], form)
+        form = inference.form_of_object(w.facts, frame.globals[name], (key, "item"))
+        inference.note_item(w.facts, [key], form)
     return Object(ex.address_of(frame.globals), dict, frozenset([key]))
 
 
@@ -164,11 +165,11 @@ def member(w: Flow, x: Known | Object, name: str) -> Value:
 
 
 def attribute(w: Flow, x: Value, name: str) -> Value:
-    x = library.present(w, x)
+    x = operators.present(w, x)
     if isinstance(x, Known):
         return _of_known(w, x, name)
     if not isinstance(x, Object):
-        return library.attribute(w, x, name) or Method(x, name)
+        return operators.attribute(w, x, name) or Method(x, name)
     if x.kind in CONTAINERS and callable(getattr(x.kind, name, None)):
         return Method(x, name)
     if x.pinned and hosted.is_generator(x.pinned[1]) and callable(getattr(x.kind, name, None)):
@@ -182,8 +183,10 @@ def attribute(w: Flow, x: Value, name: str) -> Value:
         raise Unsupported(f"calls {name} of an object that changes as the loop runs")
     example = x.pinned[1] if x.pinned else w.facts.instances.get(x.kind)
     if (found := getattr(example, name, ABSENT)) is not ABSENT:
-        boxing.note_item(
-            w.facts, [(x.kind, name)], boxing.form_of_object(w.facts, found, (x.kind, name, "item"))
+        inference.note_item(
+            w.facts,
+            [(x.kind, name)],
+            inference.form_of_object(w.facts, found, (x.kind, name, "item")),
         )
     return containers.unboxed(w, _fetch(w, x, name), frozenset([(x.kind, name)]))
 
@@ -197,7 +200,7 @@ def _method(w: Flow, x: Object, name: str) -> Method:
     """That of its class, unless the instance has something else by the name."""
     function, bound = member(w, Known(x.kind), name), _fetch(w, x, name)
     assert isinstance(function, Object)
-    w.check(boxing.has_type(w, bound, types.MethodType))
+    w.check(unboxing.has_type(w, bound, types.MethodType))
     w.check(ex.equal(w.field(bound + DATA), function.pointer))
     w.check(ex.equal(w.field(bound + DATA + 8), x.pointer))
     return Method(x, name, function)
@@ -231,7 +234,7 @@ def _declared(kind: type, name: str) -> Any:
 
 
 def set_attribute(w: Flow, x: Value, name: str, value: Value) -> None:
-    if not isinstance(x := library.present(w, x), Object):
+    if not isinstance(x := operators.present(w, x), Object):
         raise Unsupported(f"assigns to the attribute {name}")
     declared = _declared(x.kind, name)
     is_plain = (
@@ -253,7 +256,7 @@ def item(w: Flow, x: Value, index: Value) -> Value:
             notes = containers.STORES_ITEMS, ("attribute", key)
             if key in example and not any(map(w.assumptions.has, notes)):
                 return w.entry.read(pointer, path, key, example[key])
-    return library.read_item(w, x, index)
+    return operators.read_item(w, x, index)
 
 
 def bound_parts(w: Flow, method: Object) -> tuple[Value, Value]:

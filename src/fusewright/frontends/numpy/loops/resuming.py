@@ -151,8 +151,7 @@ class Resumer:
 
 def variables_of(statements: list[ast.stmt], script: Script) -> tuple[str, ...]:
     """In the order of a closure."""
-    names = scopes.assigned_in(statements).union(*map(scopes.read_in, statements))
-    names |= script.scope.inspected | ({"__class__"} if "super" in names else set())
+    names = scopes.used_in(statements, script.scope)
     return tuple(
         sorted((x for x in names if script.scope.has(x) or is_ours(x)), key=script.scope.mangled)
     )

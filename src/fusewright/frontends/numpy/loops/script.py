@@ -23,8 +23,6 @@ from fusewright.frontends.numpy.regions import emitting, introspection, locating
 from fusewright.frontends.numpy.regions.liveness import Live, Names, live_before, live_in_blocks
 from fusewright.frontends.numpy.regions.scopes import Scope, blocks_of
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-
 
 class Script:
     """It takes over the `statements`."""
@@ -134,7 +132,7 @@ def script_of(function: FunctionType, known: dict[Any, Any]) -> Script:
     code = function.__code__
     if id(code) not in known:
         name = code.co_qualname
-        if code.co_flags & (_SUSPENDS | inspect.CO_VARKEYWORDS) or not (
+        if code.co_flags & (scopes.SUSPENDS | inspect.CO_VARKEYWORDS) or not (
             definition := source.definition_of(function)
         ):
             raise Unsupported(f"calls {name}, which cannot be inlined")

@@ -18,7 +18,7 @@ from fusewright.frontends.numpy.guards import errstate
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.loops.compiler import Compiled, compile_unit
 from fusewright.frontends.numpy.loops.iteration import items_from
-from fusewright.frontends.numpy.loops.objects import boxing
+from fusewright.frontends.numpy.loops.objects import inference
 from fusewright.frontends.numpy.loops.resuming import LOOPS, Resumer, Stop, Unit, variables_of
 from fusewright.frontends.numpy.loops.script import Script
 from fusewright.frontends.numpy.loops.statements import Gap
@@ -36,9 +36,10 @@ MAX_VARIANTS = 12
 
 # In nanoseconds.
 _ENTRY_PRICE, _EXIT_PRICE = 600, 12_000
-_CREDIT = 500_000
+_CREDIT = 500_000  # What entries and exits may cost before they are weighed against the gain.
 _LEAST_GAIN = 1  # For each unit of fuel.
-_PATIENCE = 64  # Calls that it refuses in a row.
+
+_PATIENCE = 64  # A site that has compiled nothing retires after it has refused so many calls.
 _GUESSED_TRIPS = 64
 _MICROSECONDS_PER_NODE = 0.02
 
@@ -256,7 +257,9 @@ class Site:
                 facts.wide |= {key} if compiled.narrows else set()
                 return compiled.narrows
             revised = [
-                boxing.note_item(facts, [x], boxing.form_of_object(facts, culprit, (x, "item")))
+                inference.note_item(
+                    facts, [x], inference.form_of_object(facts, culprit, (x, "item"))
+                )
                 for x in key
             ]
             return any(revised)

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fusewright.frontends.numpy.loops import iteration, library, names
+from fusewright.frontends.numpy.loops import iteration, names, operators
+from fusewright.frontends.numpy.loops.checkpoints import Checkpoint, Frame
 from fusewright.frontends.numpy.loops.expressions import OPERATORS, Evaluator
-from fusewright.frontends.numpy.loops.flow import Carried, Checkpoint, Frame, Target
+from fusewright.frontends.numpy.loops.flow import Carried, Target
 from fusewright.frontends.numpy.loops.objects import containers
 from fusewright.frontends.numpy.loops.resuming import Phase
 from fusewright.frontends.numpy.loops.scalars import arithmetic
@@ -110,7 +111,7 @@ class Interpreter(Evaluator):
             case ast.AugAssign(ast.Name(name), op, value):
                 old, operand = names.read(self, name), self.evaluate(value)
                 self._finish_statement()
-                new = library.update(self, OPERATORS[type(op)], self.in_dialect(old), operand)
+                new = operators.update(self, OPERATORS[type(op)], self.in_dialect(old), operand)
                 if new is not old or name not in script.scope.globals:
                     names.assign(self, name, self.in_dialect(new))
             case ast.Expr(value):
@@ -159,12 +160,12 @@ class Interpreter(Evaluator):
             case ast.Name(name):
                 names.bind(self, name, value)
             case ast.Tuple(items) | ast.List(items) if is_simple(target):
-                for pair in zip(items, library.unpack(self, value, len(items)), strict=True):
+                for pair in zip(items, operators.unpack(self, value, len(items)), strict=True):
                     self._assign(*pair)
             case ast.Subscript(container, index):
                 operands = self.evaluate(container), self.evaluate(index)
                 self._finish_statement()
-                library.write_item(self, *operands, value)
+                operators.write_item(self, *operands, value)
             case ast.Attribute(owner, name):
                 instance = self.evaluate(owner)
                 self._finish_statement()
@@ -247,7 +248,11 @@ class Interpreter(Evaluator):
         self, loop: _Loop, node: ast.For, source: iteration.Source, position: ex.Expr
     ) -> None:
         with self.counting(source.stop, source.first + position) as counted:
-            counted.is_users, counted.carried, counter = True, loop.carried.slots, counted.counter
+            counted.is_from_source, counted.carried, counter = (
+                True,
+                loop.carried.slots,
+                counted.counter,
+            )
             self.top.variables[self.top.script.iterators[node][1]] = number(
                 counter - source.first, int
             )
@@ -284,7 +289,7 @@ class Interpreter(Evaluator):
             )
         else:
             description, position = (
-                iteration.described(self, library.present(self, self.evaluate(node.iter))),
+                iteration.described(self, operators.present(self, self.evaluate(node.iter))),
                 ex.ZERO,
             )
         self.top.variables[name] = description

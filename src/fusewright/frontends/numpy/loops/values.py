@@ -14,6 +14,9 @@ from fusewright.runtime.loops import KEPT
 
 Shape = tuple[Expr, ...]
 
+MAX_SIZE = 2**48
+"""No array or container has more elements."""
+
 
 class Value:
     __slots__ = ()
@@ -158,4 +161,4 @@ class Selected(Value):
 
 
 Array = View | Lazy | Selected
-Integer = Number | Wide | Pending
+Scalar = Number | Wide | Pending

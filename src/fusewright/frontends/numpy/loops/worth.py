@@ -41,13 +41,13 @@ def gain_by_fuel(statements: list[st.Statement], saved: float) -> float:
     for x, times in _with_frequencies(statements, 1):
         if type(x) is st.Call:
             lost += times * _LOSSES.get(x.name, 0)
-        elif _is_users_loop(x):
+        elif _is_source_loop(x):
             fuel += times * GUESSED_TRIPS * cost_of(st.bodies_of(x)[0])
     return (saved - lost) / fuel
 
 
-def _is_users_loop(x: st.Statement) -> bool:
-    return type(x) is st.Forever or (type(x) is st.For and x.is_users)
+def _is_source_loop(x: st.Statement) -> bool:
+    return type(x) is st.Forever or (type(x) is st.For and x.is_from_source)
 
 
 def _with_frequencies(
@@ -55,7 +55,7 @@ def _with_frequencies(
 ) -> Iterator[tuple[st.Statement, float]]:
     for x in statements:
         yield x, times
-        factor: float = GUESSED_TRIPS if _is_users_loop(x) else 1
+        factor: float = GUESSED_TRIPS if _is_source_loop(x) else 1
         if type(x) is st.If:
             factor = 0 if x.usually is False else 1 / 2
         for body in () if type(x) is st.Poll else st.bodies_of(x):

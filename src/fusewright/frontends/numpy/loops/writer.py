@@ -14,6 +14,9 @@ from fusewright.loops import statements as st
 from fusewright.loops.expressions import INT, Expr, Interval
 from fusewright.targets import CpuTarget
 
+WRITES_ANYWHERE = "writes anywhere"
+"""A note: the loop may write to any array, as a call of NumPy may."""
+
 
 class Unsupported(Exception):
     """Python has to run this statement. The cause completes a sentence that starts with "it"."""

@@ -187,8 +187,7 @@ class SplitFunction:
 
     def variables_of(self, statements: list[ast.stmt]) -> tuple[str, ...]:
         """Those of which a region takes the cells, in the order of a closure."""
-        names = scopes.assigned_in(statements).union(*map(scopes.read_in, statements))
-        names |= self.scope.inspected | ({"__class__"} if "super" in names else set())
+        names = scopes.used_in(statements, self.scope)
         return tuple(sorted(filter(self.scope.has, names), key=self.scope.mangled))
 
     def assigned_only_in(self, statements: list[ast.stmt]) -> set[str]:

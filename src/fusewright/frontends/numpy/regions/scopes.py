@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 from fusewright.frontends.numpy.regions.tags import is_ours
+
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp
 """What may read a variable at any later time."""
@@ -184,3 +187,9 @@ def _mangled(name: str, class_name: str | None) -> str:
     prefix = (class_name or "").lstrip("_")
     is_private = name.startswith("__") and not name.endswith("__")
     return f"_{prefix}{name}" if prefix and is_private else name
+
+
+def used_in(statements: list[ast.stmt], scope: Scope) -> set[str]:
+    """The names that they assign or read, perhaps through `locals()` or `super()`."""
+    names = assigned_in(statements).union(*map(read_in, statements))
+    return {*names, *scope.inspected, *(["__class__"] if "super" in names else [])}

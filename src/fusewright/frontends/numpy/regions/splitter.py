@@ -22,6 +22,7 @@ from fusewright.frontends.numpy.regions import (
     callbacks,
     calls,
     introspection,
+    scopes,
     source,
     ticks,
 )
@@ -33,8 +34,6 @@ from fusewright.runtime.locking import compiling
 from fusewright.runtime.loops import load_loop
 
 MAX_FUNCTIONS = 200
-
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Splitter:
@@ -115,7 +114,7 @@ class Splitter:
     def falls_short_of(self, worth: Worth) -> bool:
         """Once the root has been called. A generator has then run none of its code."""
         assert self._home is not None
-        return self.worth < worth and not self._home.__code__.co_flags & _SUSPENDS
+        return self.worth < worth and not self._home.__code__.co_flags & scopes.SUSPENDS
 
     def has_untried_regions(self) -> bool:
         """Of the root's."""

@@ -12,9 +12,9 @@ from fusewright.frontends.numpy.loops.arrays import storing
 from fusewright.frontends.numpy.loops.scalars import arithmetic, numpys
 from fusewright.frontends.numpy.loops.values import (
     Array,
-    Integer,
     Lazy,
     Number,
+    Scalar,
     Selected,
     Shape,
     Value,
@@ -34,7 +34,7 @@ def dtype_of(x: Array) -> DType:
 def kinds_of(x: Value) -> tuple[type, ...]:
     if isinstance(x, Array):
         return (dtype_of(x).numpy.type,)
-    if not isinstance(x, Integer):
+    if not isinstance(x, Scalar):
         raise Unsupported("computes with something that is neither an array nor a number")
     return x.kinds if isinstance(x, Number) else (int,)
 

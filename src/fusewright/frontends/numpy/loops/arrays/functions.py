@@ -25,12 +25,13 @@ from fusewright.frontends.numpy.loops.scalars import functions as scalar_functio
 from fusewright.frontends.numpy.loops.scalars.functions import Handler
 from fusewright.frontends.numpy.loops.scalars.numbers import DTYPES, constant_of, number, value_of
 from fusewright.frontends.numpy.loops.values import (
+    MAX_SIZE,
     NONE,
     Array,
     Compound,
-    Integer,
     Known,
     Lazy,
+    Scalar,
     Selected,
     Shape,
     Value,
@@ -42,7 +43,6 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, DOUBLE, INT, ONE, ZERO, Expr
 
-_MAX_SIZE = 2**48
 _LEFT = Known("left")
 _FALSE, _ZERO, _ONE, _LAST = value_of(False), value_of(0), value_of(1), value_of(-1)
 
@@ -121,7 +121,7 @@ def _sizes(w: Writer, shape: Value) -> list[Expr]:
 
 
 def _shape(w: Writer, shape: Value) -> Shape:
-    return tuple(w.within(size, 0, _MAX_SIZE) for size in _sizes(w, shape))
+    return tuple(w.within(size, 0, MAX_SIZE) for size in _sizes(w, shape))
 
 
 # Making arrays.
@@ -176,7 +176,7 @@ def _make_array(w: Writer, object: Value, dtype: Value = NONE) -> Value:
         return elementwise.cast(w, object, _dtype(dtype, dtype_of(object)))
     if not isinstance(object, Compound) or object.kind not in (tuple, list) or not object.items:
         raise Unsupported("makes an array of something that a loop has no code for")
-    if not all(isinstance(x, Integer) for x in object.items):
+    if not all(isinstance(x, Scalar) for x in object.items):
         return _stack(w, Compound(tuple(_make_array(w, x, dtype) for x in object.items)))
     own = _common_dtype(object.items) if is_none(dtype) else _dtype(dtype, DOUBLE)
     convert = functools.partial(numpys.as_element, w, dtype=own)
@@ -192,7 +192,7 @@ def _arange(w: Writer, first: Value, stop: Value | None = None, /) -> Value:
     if any(set(elementwise.kinds_of(x)) - {int, np.int64} for x in (first, stop or first)):
         raise Unsupported("calls arange with something other than integers")
     start, end = (
-        w.within(arithmetic.as_index(w, x), -_MAX_SIZE // 2, _MAX_SIZE // 2)
+        w.within(arithmetic.as_index(w, x), -MAX_SIZE // 2, MAX_SIZE // 2)
         for x in ((first, stop) if stop else (_ZERO, first))
     )
     return Lazy(INT, (ex.maximum(end - start, 0),), lambda at: at[0] + start)
@@ -218,7 +218,7 @@ def _concatenate(w: Writer, arrays: Value, axis: Value = _ZERO) -> Value:
             if each != at
         )
     )
-    shape[at] = w.within(ex.combine(*((x.shape[at], 1) for x in parts)), 0, _MAX_SIZE)
+    shape[at] = w.within(ex.combine(*((x.shape[at], 1) for x in parts)), 0, MAX_SIZE)
     result, first = storing.allocate(w, _common_dtype(parts), tuple(shape)), ZERO
     for x in parts:
         storing.fill(w, views.part(result, at, first, x.shape[at]), replace(x, flat=None))
@@ -247,7 +247,7 @@ def _stack(w: Writer, arrays: Value, axis: Value = _ZERO) -> Value:
 def _roll(w: Writer, a: Value, shift: Value, axis: Value = NONE) -> Value:
     x = storing.stored(w, _array(a))
     at = _axis(axis, len(x.shape))
-    size = w.within(x.shape[at], 1, _MAX_SIZE)
+    size = w.within(x.shape[at], 1, MAX_SIZE)
     wrapped = ex.apply("remainder", arithmetic.as_index(w, shift), size)
     if at == len(x.shape) - 1:  # The lanes must not wrap round.
         halves = views.part(x, at, size - wrapped, wrapped), views.part(x, at, ZERO, size - wrapped)
@@ -293,9 +293,7 @@ def _reshape(w: Writer, a: Value, *shape: Value) -> Value:
         raise Unsupported("reshapes in a way that a loop has no code for")
     if unknown in sizes:
         rest = w.within(ex.product(size for size in sizes if size is not unknown), 1, ex.MAX)
-        sizes[sizes.index(unknown)] = ex.bounded(
-            ex.apply("floor_divide", count, rest), 0, _MAX_SIZE
-        )
+        sizes[sizes.index(unknown)] = ex.bounded(ex.apply("floor_divide", count, rest), 0, MAX_SIZE)
     w.check(ex.equal(ex.product(sizes), count))
     return views.reshaped(x, tuple(sizes))
 
@@ -335,7 +333,7 @@ def _searchsorted(w: Writer, a: Value, v: Value, side: Value = _LEFT) -> Value:
     w.write(high := st.Slot(INT), x.shape[0])
     w.emit(st.Block(end := st.Label(), [loop := st.Forever([])]))
     with w.inside(loop.body):
-        first, last = (w.read(slot, (0, _MAX_SIZE)) for slot in (low, high))
+        first, last = (w.read(slot, (0, MAX_SIZE)) for slot in (low, high))
         w.emit(st.If(first >= last, [st.Jump(end)]))
         middle = ex.apply("right_shift", first + last, 1)
         probe = ex.cast(x.element([middle]), dtype)
@@ -442,7 +440,7 @@ def attribute(w: Writer, a: Array, name: str) -> Value | None:
         case "ndim":
             return value_of(1 if isinstance(a, Selected) else len(a.shape))
         case "size":
-            return number(ex.bounded(ex.product(_lazy(w, a).shape), 0, _MAX_SIZE), int)
+            return number(ex.bounded(ex.product(_lazy(w, a).shape), 0, MAX_SIZE), int)
         case "T":
             return _transpose(w, a)
         case "real" | "imag" if dtype_of(a).is_complex:

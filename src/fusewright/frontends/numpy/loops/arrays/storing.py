@@ -6,7 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fusewright.frontends.numpy.loops.arrays import sweeps, views
-from fusewright.frontends.numpy.loops.values import Array, Lazy, Operand, Selected, Shape, View
+from fusewright.frontends.numpy.loops.values import (
+    MAX_SIZE,
+    Array,
+    Lazy,
+    Operand,
+    Selected,
+    Shape,
+    View,
+)
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
@@ -16,7 +24,6 @@ from fusewright.loops.expressions import BOOL, INT, ONE, ZERO, Expr
 DATA = object.__basicsize__
 """Where the fields of an object start. That of an ndarray is the address of its elements."""
 
-_MAX_ELEMENTS = 2**48
 _MAX_REPEATED_COST = 4
 
 
@@ -75,7 +82,7 @@ def allocate(w: Writer, dtype: DType, shape: Shape, is_fortran: bool = False) ->
     for size in shape:
         if count.high * size.high > ex.MAX:
             w.check(ex.make("fits", BOOL, count, size, detail="multiply"))
-        count = w.within(count * size, 0, _MAX_ELEMENTS)
+        count = w.within(count * size, 0, MAX_SIZE)
     strides = views.dense_strides(shape, "F" if is_fortran else "C")
     form = (*shape, *(stride * dtype.itemsize for stride in strides))
     w.allocations += 1
@@ -119,7 +126,7 @@ def count_of(w: Writer, mask: Lazy) -> Expr:
     sweeps.in_order(
         w, mask.shape, lambda at: w.write(count, w.read(count) + ex.cast(mask.element(at), INT))
     )
-    return w.read(count, (0, _MAX_ELEMENTS))
+    return w.read(count, (0, MAX_SIZE))
 
 
 def _gathered(w: Writer, x: Selected) -> View:

@@ -17,21 +17,26 @@ from typing import Any
 from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import Form, NumberForm, ObjectForm
-from fusewright.frontends.numpy.loops.objects import boxing
-from fusewright.frontends.numpy.loops.objects.boxing import DICTS
+from fusewright.frontends.numpy.loops.objects import boxing, inference, unboxing
+from fusewright.frontends.numpy.loops.objects.inference import DICTS
 from fusewright.frontends.numpy.loops.scalars import arithmetic
 from fusewright.frontends.numpy.loops.scalars.numbers import cases, number
 from fusewright.frontends.numpy.loops.values import (
     Compound,
-    Integer,
     Known,
     Maybe,
     Number,
     Object,
+    Scalar,
     Value,
     View,
 )
-from fusewright.frontends.numpy.loops.writer import Unreachable, Unsupported, Writer
+from fusewright.frontends.numpy.loops.writer import (
+    WRITES_ANYWHERE,
+    Unreachable,
+    Unsupported,
+    Writer,
+)
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
@@ -70,7 +75,7 @@ def escaped(w: Writer, x: Value) -> Value:
 def stored(w: Writer, keys: Iterable[Hashable], x: Value) -> Value:
     """Notes that containers with these keys may hold it."""
     x = forms.settled(w, escaped(w, x))
-    revised = boxing.note_item(w.facts, keys, boxing.generalized(forms.form_of(x)))
+    revised = inference.note_item(w.facts, keys, inference.generalized(forms.form_of(x)))
     w.assumptions.is_revised |= any(("items", key) in w.assumptions.denied for key in revised)
     return x
 
@@ -94,7 +99,7 @@ def unboxed(w: Writer, pointer: Expr, keys: frozenset[Hashable]) -> Value:
     if (form := item_form(w, keys)) is None:
         guard(ex.FALSE)
         raise Unreachable
-    value = boxing.unbox(w, pointer, form, guard)
+    value = unboxing.unbox(w, pointer, form, guard)
     if isinstance(value, Compound):
         w.boxes[value] = pointer
     return value
@@ -108,7 +113,7 @@ def ask(w: Writer, function: Any, *arguments: Value) -> Expr:
 
 
 def query(w: Writer, function: Any, form: Form, *arguments: Value) -> Value:
-    result = boxing.unbox(w, ask(w, function, *arguments), form, w.check)
+    result = unboxing.unbox(w, ask(w, function, *arguments), form, w.check)
     pay_for(w, result)
     return result
 
@@ -128,7 +133,7 @@ def is_plain(x: Value) -> bool:
         return x.kind is tuple and all(map(is_plain, x.items))
     if isinstance(x, Known | Object):
         return (type(x.value) if isinstance(x, Known) else x.kind) in (str, bytes, type(None))
-    return is_plain(x.value) if isinstance(x, Maybe) else isinstance(x, Integer)
+    return is_plain(x.value) if isinstance(x, Maybe) else isinstance(x, Scalar)
 
 
 def check_key(w: Writer, x: Value) -> None:
@@ -153,7 +158,7 @@ def length(w: Writer, x: Object) -> Expr:
     if x.kind not in (str, bytes, tuple):
         keep_gil(w)
     address = x.pointer + 8 if x.kind in (set, frozenset) else x.pointer
-    return boxing.length_of(w, address, x.pinned and len(x.pinned[1]))
+    return unboxing.length_of(w, address, x.pinned and len(x.pinned[1]))
 
 
 def _place(w: Writer, x: Object, index: Expr) -> Expr:
@@ -181,7 +186,7 @@ def item_at(w: Writer, x: Object, index: Expr) -> Value:
         )
         return number(ex.cast(w.load(memory, (index,)), INT), int)
     pointer = (
-        w.field(_place(w, x, index)) if x.kind is list else boxing.tuple_item(w, x.pointer, index)
+        w.field(_place(w, x, index)) if x.kind is list else unboxing.tuple_item(w, x.pointer, index)
     )
     return unboxed(w, pointer, x.keys)
 
@@ -206,7 +211,7 @@ def write(w: Writer, x: Object, index: Value, value: Value) -> None:
     if x.kind is bytearray:
         memory = _byte(w, x, w.index(arithmetic.as_index(w, index), length(w, x)))
         byte = ex.cast(w.within(arithmetic.as_index(w, value), 0, 255), DType.UINT8)
-        w.assumptions.add("writes anywhere")
+        w.assumptions.add(WRITES_ANYWHERE)
         w.effect()
         return w.emit(st.Store(memory, (), byte))
     if x.kind not in (list, *DICTS):

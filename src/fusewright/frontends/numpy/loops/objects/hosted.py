@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.numpy.loops import forms
-from fusewright.frontends.numpy.loops.objects import boxing, containers
+from fusewright.frontends.numpy.loops.objects import boxing, containers, inference
 from fusewright.frontends.numpy.loops.scalars.numbers import constant_of
 from fusewright.frontends.numpy.loops.values import (
     NONE,
@@ -34,7 +34,7 @@ from fusewright.frontends.numpy.loops.values import (
     View,
     Wide,
 )
-from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
+from fusewright.frontends.numpy.loops.writer import WRITES_ANYWHERE, Unsupported, Writer
 from fusewright.loops import expressions as ex
 from fusewright.runtime.interrupts import suppress
 
@@ -55,8 +55,8 @@ _FUNCTIONS = {
 }
 ARRAY_METHODS = "argsort", "cumprod", "nonzero", "round", "sort", "tolist", "trace"
 
-# None of these lets go of an item, which a variable may have borrowed. A string says which
-# argument becomes an item, if one does, and whether the result is one.
+# A variable may have borrowed an item, so these free none that is more than a number or a string.
+# "takes": the last argument becomes an item. "gives": the result is one.
 _METHODS: dict[type, dict[str, str]] = {
     list: {"insert": "takes", "pop": "gives", "reverse": ""},
     deque: {"append": "takes", "appendleft": "takes", "pop": "gives", "popleft": "gives"},
@@ -98,7 +98,9 @@ def call(
             result = model(
                 *examples[: len(args)], **dict(zip(kwargs, examples[len(args) :], strict=True))
             )
-            boxing.note_item(w.facts, [key], boxing.form_of_object(w.facts, result, (key, "item")))
+            inference.note_item(
+                w.facts, [key], inference.form_of_object(w.facts, result, (key, "item"))
+            )
     w.hold_borrowed()
     result = _call(w, callee, operands, tuple(kwargs), frozenset([key]))
     containers.pay_for(w, *operands, result)
@@ -160,7 +162,7 @@ def _call(
     containers.keep_gil(w)
     w.effect()
     w.note_rule()
-    w.assumptions.add("writes anywhere")
+    w.assumptions.add(WRITES_ANYWHERE)
     result = boxing.call(w, callee, arguments, keywords)
     w.write(w.generator, ex.ZERO)
     w.resume_with(Object(result, object))

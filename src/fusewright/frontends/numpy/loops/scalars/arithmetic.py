@@ -23,7 +23,7 @@ from fusewright.frontends.numpy.loops.scalars.numbers import (
     value_of,
 )
 from fusewright.frontends.numpy.loops.scalars.numpys import converted, kind_of
-from fusewright.frontends.numpy.loops.values import Integer, Number, Value
+from fusewright.frontends.numpy.loops.values import Number, Scalar, Value
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import DOUBLE, Expr
@@ -62,7 +62,7 @@ _AS_IN_LIBM = "sin", "cos", "tan", "exp", "log", "tanh"
 
 def by_kinds(w: Writer, function: Callable[..., Value], *operands: Value) -> Value:
     """Calls `function` with numbers that have one kind each, and selects among its results."""
-    if not all(isinstance(x, Integer) for x in operands):
+    if not all(isinstance(x, Scalar) for x in operands):
         raise Unsupported("computes with something that is no number")
     options = [list(cases(x)) if isinstance(x, Number) else [(x, ex.TRUE)] for x in operands]
     if all(len(each) == 1 for each in options):

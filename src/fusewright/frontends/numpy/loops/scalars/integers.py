@@ -8,7 +8,7 @@ bits, which serves hashes and modular products. Past that, Python takes over.
 from __future__ import annotations
 
 from fusewright.frontends.numpy.loops.scalars.numbers import EXACT, constant_of, number, value_of
-from fusewright.frontends.numpy.loops.values import Integer, Number, Pending, Value, Wide
+from fusewright.frontends.numpy.loops.values import Number, Pending, Scalar, Value, Wide
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
@@ -32,7 +32,7 @@ def of(x: Expr) -> Number | Wide:
 
 
 def interval(x: Value) -> Interval:
-    assert isinstance(x, Integer)
+    assert isinstance(x, Scalar)
     return (x.expr.low, x.expr.high) if isinstance(x, Number) else x.interval
 
 
