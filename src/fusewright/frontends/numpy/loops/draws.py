@@ -50,7 +50,7 @@ class _Draw:
         """This is the effect, so all checks come before it."""
         w, lock = self.w, self._member(self._bits, "lock")
         state = w.field(self._member(self._bits, "capsule").pointer + DATA)
-        containers.keep_gil(w)
+        containers.rely_on_gil(w)
         w.effect()
         with w.when(~ex.equal(w.read(w.generator), state), usually=False):
             for name in ("acquire", "release"):

@@ -192,7 +192,7 @@ def attribute(w: Flow, x: Value, name: str) -> Value:
 
 
 def _fetch(w: Flow, x: Object, name: str) -> ex.Expr:
-    containers.keep_gil(w)
+    containers.rely_on_gil(w)
     return w.made(w.call("get_attribute", w.frame, x.pointer, ex.address_of(sys.intern(name))))
 
 

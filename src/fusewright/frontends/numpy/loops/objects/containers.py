@@ -52,9 +52,12 @@ _ITERATORS = itertools.product, zip, enumerate, reversed, *DICT_VIEWS
 _COLLECTIONS = *SEQUENCES, *DICTS, set, frozenset, deque
 
 
-def keep_gil(w: Writer) -> None:
+def rely_on_gil(w: Writer) -> None:
+    """The loop reads an object that another thread could change."""
     if not IS_SUPPORTED:
-        raise Unsupported("uses Python's containers or calls NumPy, which needs the GIL")
+        raise Unsupported(
+            "reads a container or a random generator, which is unsafe without the GIL"
+        )
     w.needs_gil = True
 
 
@@ -81,7 +84,7 @@ def stored(w: Writer, keys: Iterable[Hashable], x: Value) -> Value:
 
 
 def boxed(w: Writer, x: Value) -> Expr:
-    keep_gil(w)
+    w.needs_gil = True
     if x in w.boxes:
         return w.call("box_object", w.frame, w.boxes[x])
     return w.made(boxing.box(w, forms.settled(w, x)))
@@ -94,7 +97,7 @@ def item_form(w: Writer, keys: frozenset[Hashable]) -> Form | None:
 
 
 def unboxed(w: Writer, pointer: Expr, keys: frozenset[Hashable]) -> Value:
-    keep_gil(w)
+    w.needs_gil = True
     guard = functools.partial(w.check, lesson=("items", keys), culprit=pointer)
     if (form := item_form(w, keys)) is None:
         guard(ex.FALSE)
@@ -156,7 +159,7 @@ def length(w: Writer, x: Object) -> Expr:
     if x.kind not in _COLLECTIONS:
         raise Unsupported(f"asks for the length of a {x.kind.__name__}")
     if x.kind not in (str, bytes, tuple):
-        keep_gil(w)
+        rely_on_gil(w)
     address = x.pointer + 8 if x.kind in (set, frozenset) else x.pointer
     return unboxing.length_of(w, address, x.pinned and len(x.pinned[1]))
 
@@ -194,6 +197,7 @@ def item_at(w: Writer, x: Object, index: Expr) -> Value:
 def find(w: Writer, x: Object, key: Value) -> Expr:
     """The item of a dict, or 0."""
     check_key(w, key)
+    rely_on_gil(w)
     return w.call("find_item", w.frame, x.pointer, boxed(w, key))
 
 
@@ -216,6 +220,7 @@ def write(w: Writer, x: Object, index: Value, value: Value) -> None:
         return w.emit(st.Store(memory, (), byte))
     if x.kind not in (list, *DICTS):
         raise Unsupported(f"stores into a {x.kind.__name__}")
+    rely_on_gil(w)
     value = stored(w, x.keys, value)
     at = (
         forms.settled(w, index)

@@ -142,6 +142,7 @@ def call_heapq(w: Writer, function: Any, args: list[Value]) -> Value | None:
 
 def _change(w: Writer, function: Any, roles: str, x: Object, args: list[Value]) -> Value:
     w.assumptions.add(containers.STORES_ITEMS if x.kind is dict else containers.RESIZES)
+    containers.rely_on_gil(w)
     others = args[:-1] if "takes" in roles else args
     for key in others:
         containers.check_key(w, key)
@@ -159,7 +160,7 @@ def _call(
     operands = [forms.settled(w, x) for x in operands]
     w.settle()
     arguments = [containers.boxed(w, x) for x in operands]
-    containers.keep_gil(w)
+    w.needs_gil = True
     w.effect()
     w.note_rule()
     w.assumptions.add(WRITES_ANYWHERE)
@@ -171,6 +172,7 @@ def _call(
 
 
 def set_attribute(w: Writer, x: Object, name: str, value: Value) -> None:
+    containers.rely_on_gil(w)
     value = containers.stored(w, [(x.kind, name)], value)
     w.settle()
     new = containers.boxed(w, value)
