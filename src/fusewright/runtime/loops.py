@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import heapq
 import re
 import struct
 import sys
@@ -71,8 +72,19 @@ def load_loop(emitted: Emitted) -> Callable[..., Any]:
     return new_builtin(library.address("method"), (library, emitted.objects))
 
 
+@functools.cache
+def quick_heaps() -> dict[tuple[Any, int], Callable[..., Any]]:
+    """Stand-ins for functions of `heapq`, by those and their count of arguments. Only for lists."""
+    with LLVM_LOCK:
+        library = _library()
+    return {
+        (heapq.heappush, 2): new_builtin(library.address("push_method"), (library,)),
+        (heapq.heappop, 1): new_builtin(library.address("pop_method"), (library,)),
+    }
+
+
 def source(platform: str) -> str:
-    files = ["loop_frame.ll", "loop_objects.ll", "loop_threads.ll", "loop_queue.ll"]
+    files = [f"loop_{x}.ll" for x in ("frame", "objects", "heaps", "threads", "queue")]
     return text_with_system(files, _CONSTANTS, platform)
 
 
@@ -94,13 +106,16 @@ def _team(threads: int) -> bytes:
 def _library() -> Library:
     dtypes = [np.dtype(kind) for kind in KINDS]
     table = (ctypes.c_void_p * len(dtypes))(*map(id, dtypes))
+    kinds = int, float, tuple, dict, np.ndarray, np.float64, np.int64
     objects = {
         "none": None,
         "true": True,
         "false": False,
         "kept": KEPT,
         "sixty_four": 64,
-        **{f"{kind.__name__}_type": kind for kind in (int, float, dict, np.ndarray)},
+        **{f"{kind.__name__}_type": kind for kind in kinds},
+        "heappush": heapq.heappush,
+        "heappop": heapq.heappop,
         "method_type": types.MethodType,
         "builtin_type": types.BuiltinFunctionType,
         "breathe": _breathe,
@@ -111,7 +126,7 @@ def _library() -> Library:
     text = source(sys.platform)
     library = load_native(
         text,
-        re.findall(r"^define \w+ @(\w+)", text, re.MULTILINE),
+        ["push_method", "pop_method", *re.findall(r"^define \w+ @(\w+)", text, re.MULTILINE)],
         imports={
             **{name: id(value) for name, value in objects.items()},
             **{name: numpy_function(name) for name in functions},

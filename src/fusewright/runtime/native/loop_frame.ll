@@ -132,13 +132,13 @@ done:
 ; The GIL.
 
 ; Returns whether the thread was without it. Python may then look at any array, or free one.
-define internal i1 @attach(ptr %frame) nounwind {
+define internal i1 @attach(ptr %frame) alwaysinline nounwind {
     call i64 @flush(ptr %frame)
     %was_detached = call i1 @take_gil(ptr %frame)
     ret i1 %was_detached
 }
 
-define internal i1 @take_gil(ptr %frame) nounwind {
+define internal i1 @take_gil(ptr %frame) alwaysinline nounwind {
 entry:
     %state = load ptr, ptr %frame
     %is_detached = icmp ne ptr %state, null
@@ -181,7 +181,7 @@ define internal i1 @may_detach(ptr %frame) alwaysinline nounwind {
 ; Errors.
 
 ; Passes on the result of a call of CPython's. If that is null, the frame takes the error.
-define internal ptr @noted(ptr %frame, ptr %result) nounwind {
+define internal ptr @noted(ptr %frame, ptr %result) alwaysinline nounwind {
 entry:
     %has_failed = icmp eq ptr %result, null
     br i1 %has_failed, label %look, label %done

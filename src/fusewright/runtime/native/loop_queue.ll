@@ -77,7 +77,7 @@ done:
     ret i64 0
 }
 
-define i64 @flush(ptr %frame) nounwind {
+define i64 @flush(ptr %frame) alwaysinline nounwind {
 entry:
     %queue_at = getelementptr %Frame, ptr %frame, i64 0, i32 10
     %queue = load ptr, ptr %queue_at

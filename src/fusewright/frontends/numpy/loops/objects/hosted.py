@@ -37,6 +37,7 @@ from fusewright.frontends.numpy.loops.values import (
 from fusewright.frontends.numpy.loops.writer import WRITES_ANYWHERE, Unsupported, Writer
 from fusewright.loops import expressions as ex
 from fusewright.runtime.interrupts import suppress
+from fusewright.runtime.loops import quick_heaps
 
 _OF_NUMPY = """allclose append argsort array asarray bincount cross cumprod diag flatnonzero hstack
     interp isclose linspace median nonzero percentile polyval round sort tile trace unique vstack"""
@@ -137,7 +138,7 @@ def call_heapq(w: Writer, function: Any, args: list[Value]) -> Value | None:
         or not containers.holds_plain_items(w, heap)
     ):
         raise Unsupported("has a heap of something other than numbers and tuples")
-    return _change(w, function, roles, heap, args[1:])
+    return _change(w, quick_heaps().get((function, len(args)), function), roles, heap, args[1:])
 
 
 def _change(w: Writer, function: Any, roles: str, x: Object, args: list[Value]) -> Value:
