@@ -167,6 +167,17 @@ def test_an_exit_does_not_ask_again_whether_a_list_is_empty(code):
     agrees(program, *((list(range(n)), uniform(50), []) for n in (20, 21, 22, 51, 100)))
 
 
+def test_a_parallel_sum_may_carry_an_array(code):
+    def program(size, n, x):
+        product = 1.0
+        for i in range(n):
+            last = x
+            product *= i % size - x[1]
+        return last, product
+
+    agrees(program, (6, 6, uniform(6)), (2, 100_000, uniform(6)))
+
+
 def test_a_zip_with_a_list_ends_with_its_shortest_part(code):
     def program(n, items, others):
         for _, item in zip(range(n), items, strict=False):

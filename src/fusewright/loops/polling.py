@@ -53,10 +53,13 @@ class Fuel:
 
 def holding_roots(loop: st.For) -> list[st.Statement]:
     """Lets the runtime poll between the batches of a parallel loop, where no root is at hand."""
-    calls = (
-        x for poll in loop.body if type(poll) is st.Poll for x in poll.body if type(x) is st.Call
-    )
-    return [st.Call(ex.symbol(), "hold_roots", call.arguments) for call in calls]
+    reads: list[st.Statement] = []  # Of the carried slots, which may be roots.
+    for statement in loop.body:
+        if type(statement) is st.Poll:
+            calls = (x for x in statement.body if type(x) is st.Call)
+            return [*reads, *(st.Call(ex.symbol(), "hold_roots", x.arguments) for x in calls)]
+        reads += [statement] if type(statement) is st.Read else []
+    return []
 
 
 def walks_an_array(body: list[st.Statement]) -> bool:
