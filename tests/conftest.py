@@ -6,6 +6,7 @@ from fusewright.codegen.kernel import generate
 from fusewright.codegen.machine import compile_object
 from fusewright.compile.kernels import kernels
 from fusewright.errors import FusewrightError
+from fusewright.frontends.numpy.loops import site
 from fusewright.ir import verify
 from fusewright.lower import lower
 from fusewright.targets import CpuTarget
@@ -38,6 +39,13 @@ def cache_root(tmp_path_factory):
 def empty_cache(cache_root, monkeypatch):
     """What a test compiles does not depend on the tests before it."""
     monkeypatch.setenv("FUSEWRIGHT_CACHE_DIR", str(cache_root / str(next(_numbers))))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def show_the_faults_of_loops():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(site, "FAULTS", ())
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

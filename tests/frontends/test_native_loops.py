@@ -11,6 +11,7 @@ import pytest
 
 import fusewright as fw
 from benchmarks.scalar_programs import PROGRAMS
+from fusewright.frontends.numpy.loops import site
 from fusewright.frontends.numpy.loops.objects import containers
 from fusewright.frontends.numpy.regions import splitter
 from fusewright.runtime import tiles
@@ -176,6 +177,22 @@ def test_a_parallel_sum_may_carry_an_array(code):
         return last, product
 
     agrees(program, (6, 6, uniform(6)), (2, 100_000, uniform(6)))
+
+
+def test_a_fault_of_the_compiler_leaves_the_loop_to_python(monkeypatch):
+    def program(n):
+        total = 0
+        try:
+            for i in range(n):
+                total += i
+        except LookupError:
+            return None
+        return total
+
+    monkeypatch.setattr(site, "FAULTS", (Exception,))
+    monkeypatch.setattr(site, "compile_unit", lambda *_: {}["lost"])
+    with pytest.warns(fw.FallbackWarning, match="a fault of fusewright's .KeyError: 'lost'"):
+        assert fw.jit(program)(100_000) == 4_999_950_000
 
 
 def test_a_zip_with_a_list_ends_with_its_shortest_part(code):

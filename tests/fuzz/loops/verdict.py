@@ -16,6 +16,7 @@ import numpy as np
 
 import fusewright as fw
 from fusewright.frontends.numpy.library import python_numbers
+from fusewright.frontends.numpy.loops import site
 from tests.fuzz.loops import arguments, world
 from tests.fuzz.tally import counted
 
@@ -48,7 +49,7 @@ def check(source, calls, jit=fw.jit):
 
 def _compare(source, calls, jit):
     tally = collections.Counter()
-    with quiet():
+    with quiet(), mock.patch.object(site, "FAULTS", ()):
         plain, compiled = Run(source), Run(source)
         compiled.function = counted(tally, jit(compiled.function))
         for at, call in enumerate(calls):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
@@ -51,12 +51,7 @@ def compile_unit(
     The code adds its work to the first element of `spent`, which is an array of int64.
     """
     assumptions = Assumptions()
-    too_large = Gap(
-        "has a loop that is too large to compile",
-        unit.script.emitter.code.co_filename,
-        unit.statement,
-        True,
-    )
+    too_large = Gap.of_loop(unit, "has a loop that is too large to compile")
     try:
         for _ in range(_MAX_PASSES):
             assumptions.is_revised, assumptions.denied = False, set()
@@ -71,7 +66,7 @@ def compile_unit(
         if could_be_tiled:
             w.entry.guard_size(tiling.LARGE)
         if (gain := worth.gain_by_fuel(w.statements, w.saved)) < 0 and not strict:
-            return replace(too_large, cause="mostly handles objects, which Python does faster")
+            return Gap.of_loop(unit, "mostly handles objects, which Python does faster")
         body = Versioner(w.target, Fuel(w.fuel)).body(body)
         if sum(isinstance(x, st.For | st.Forever) for x in st.walk(body)) > _MAX_LOOPS:
             return too_large

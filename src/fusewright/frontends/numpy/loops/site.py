@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fusewright.errors import PlatformError
+from fusewright.errors import FusewrightError, PlatformError
 from fusewright.frontends.numpy.dispatch import recursion
 from fusewright.frontends.numpy.dispatch.dispatcher import may_compile
 from fusewright.frontends.numpy.guards import errstate
@@ -27,12 +27,16 @@ from fusewright.frontends.numpy.python.cells import contents
 from fusewright.frontends.numpy.regions.frames import HELPERS
 from fusewright.frontends.numpy.regions.tags import LOOP
 from fusewright.runtime import stats, stopwatch
+from fusewright.runtime.interrupts import is_interrupt
 from fusewright.runtime.loader import warn_of
 from fusewright.runtime.locking import compiling
 from fusewright.runtime.loops import KEPT
 
 MAX_VARIANTS = 12
 """Of one loop. Past that, calls with yet other types run as Python."""
+
+FAULTS: tuple[type[Exception], ...] = (Exception,)
+"""Errors of the compiler after which the loop runs in Python. The tests set this to none."""
 
 # In nanoseconds.
 _ENTRY_PRICE, _EXIT_PRICE = 600, 12_000
@@ -128,14 +132,7 @@ class Site:
         """A loop that does little between its exits is quicker as Python."""
         spent, self._spent[0] = int(self._spent[0]), 0
         if spent * gain < self._debt and not self._policy.strict:
-            self.retire(
-                Gap(
-                    "does too little natively for that to pay",
-                    self.unit.script.emitter.code.co_filename,
-                    self.unit.statement,
-                    True,
-                )
-            )
+            self.retire(Gap.of_loop(self.unit, "does too little natively for that to pay"))
         self._debt = 0
 
     def retire(self, refusal: Gap | None) -> None:
@@ -169,9 +166,17 @@ class Site:
         return self._run(*cells)
 
     def _compile(self, cells: dict[str, CellType]) -> _Variant | None:
-        with stopwatch.compiling(), compiling():
-            found = compile_unit(self.unit, cells, self._facts, self._spent, self._policy.strict)
-            function = None if isinstance(found, Gap) else self._policy.load_loop(self, found)
+        try:
+            with stopwatch.compiling(), compiling():
+                found = compile_unit(
+                    self.unit, cells, self._facts, self._spent, self._policy.strict
+                )
+                function = None if isinstance(found, Gap) else self._policy.load_loop(self, found)
+        except FAULTS as error:  # It must not reach the handlers of the user's function.
+            if isinstance(error, FusewrightError) or is_interrupt(error):
+                raise
+            cause = f"has met a fault of fusewright's ({type(error).__name__}: {error})"
+            found, function = Gap.of_loop(self.unit, cause), None
         if isinstance(found, Gap):
             self.refusal = found
             if log := stats.logger():

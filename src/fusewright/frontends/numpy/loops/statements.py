@@ -13,7 +13,7 @@ from fusewright.frontends.numpy.loops.checkpoints import Checkpoint, Frame
 from fusewright.frontends.numpy.loops.expressions import OPERATORS, Evaluator
 from fusewright.frontends.numpy.loops.flow import Carried, Target
 from fusewright.frontends.numpy.loops.objects import containers
-from fusewright.frontends.numpy.loops.resuming import Phase
+from fusewright.frontends.numpy.loops.resuming import Phase, Unit
 from fusewright.frontends.numpy.loops.scalars import arithmetic
 from fusewright.frontends.numpy.loops.scalars.numbers import number, value_of
 from fusewright.frontends.numpy.loops.script import is_simple
@@ -39,6 +39,10 @@ class Gap:
     filename: str
     statement: ast.stmt
     is_certain: bool  # Whether every iteration would come to it.
+
+    @classmethod
+    def of_loop(cls, unit: Unit, cause: str) -> Gap:
+        return cls(cause, unit.script.emitter.code.co_filename, unit.statement, True)
 
 
 @dataclass(frozen=True, slots=True)
