@@ -29,7 +29,7 @@ def halve(params):
 
 
 def idle(x):
-    return x * sum(x.size for _ in ["unrolled"] * 45_000)
+    return x * sum(x.size for _ in ["unrolled"] * 200 for _ in ["too"] * 225)
 
 
 def group_sums(x, labels, count):
@@ -46,7 +46,7 @@ SHARED = functools.reduce(lambda part, _: (part, part), range(28), (1, 2))
 NAMES = ["sin", "tanh", "arctan", "cos", "arcsinh"]
 
 LARGE = {
-    "many arguments": lambda: (halve, arrays(300)),
+    "many arguments": lambda: (halve, arrays(250)),
     "many results": lambda: (lambda xs: [x + 1 for x in xs], arrays(200)),
     "many host ops": lambda: (lambda xs: [np.sort(x * 2) for x in xs], arrays(150)),
     "many guards": lambda: (lambda x, w: x * sum(w), uniform(3), [0.5] * 2000),

@@ -384,3 +384,19 @@ def test_a_loop_and_what_it_calls_may_assign_to_globals():
         return calls, state
 
     assert native_runs(integrate, uniform(N)) == 1 + 3  # Python reads the module thrice.
+
+
+@pytest.mark.parametrize("kind", [list, tuple, dict])
+def test_a_loop_over_hundreds_of_arrays_is_not_unrolled(kind):
+    def over_items(arrays):
+        return [x[0] * x[1] for x in arrays]
+
+    def over_values(arrays):
+        return [x[0] * x[1] for x in arrays.values()]
+
+    function = over_values if kind is dict else over_items
+    compiled, rows = fw.jit(function), [np.arange(k, k + 3.0) for k in range(500)]
+    for count in 300, 400, 500:
+        arrays = kind(enumerate(rows[:count]) if kind is dict else rows[:count])
+        assert compiled(arrays) == function(arrays)
+    assert "1. loop" in str(fw.explain(compiled, arrays))
