@@ -4,6 +4,7 @@ import itertools
 import math
 import pickle
 import random
+import threading
 import traceback
 
 import numpy as np
@@ -193,6 +194,38 @@ def test_a_fault_of_the_compiler_leaves_the_loop_to_python(monkeypatch):
     monkeypatch.setattr(site, "compile_unit", lambda *_: {}["lost"])
     with pytest.warns(fw.FallbackWarning, match="a fault of fusewright's .KeyError: 'lost'"):
         assert fw.jit(program)(100_000) == 4_999_950_000
+
+
+@pytest.mark.parametrize("step", [1, -1, 3])
+def test_a_parallel_loop_that_fails_keeps_the_writes_of_another_thread(step, code):
+    def program(x, out):
+        for i in range(len(x)):
+            if i % 2:
+                out[i] += math.log(x[i]) + math.sin(x[i]) + math.cos(x[i]) + math.tanh(x[i])
+
+    x, compiled, done = uniform(400_000), fw.jit(program), threading.Event()
+    x[-9] = -1
+    out, expected, rounds = np.zeros(len(x) * abs(step))[::step], np.zeros(len(x)), []
+
+    def count():
+        while not done.is_set():
+            out[0] += 1
+            rounds.append(None)
+
+    (other := threading.Thread(target=count)).start()
+    try:
+        for _ in range(3):
+            with pytest.raises(ValueError, match=r"domain|positive"):
+                compiled(x, out)
+    finally:
+        done.set()
+        other.join()
+    for _ in range(3):
+        with pytest.raises(ValueError, match=r"domain|positive"):
+            program(x, expected)
+    expected[0] = len(rounds)
+    np.testing.assert_array_equal(out, expected)
+    assert "@restore" in code[0]
 
 
 def test_a_zip_with_a_list_ends_with_its_shortest_part(code):

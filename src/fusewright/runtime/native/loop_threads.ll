@@ -151,30 +151,50 @@ define internal void @run_batch(ptr %batch_at, i64 %begin, i64 %end, ptr %scratc
     ret void
 }
 
-; A copy of some memory, or null.
-define ptr @save(ptr %start, i64 %bytes) nounwind {
+; A copy of some elements, and after it a mark for each, which is clear. Null for want of memory.
+define ptr @save(ptr %start, i64 %bytes, i64 %itemsize) nounwind {
 entry:
-    %copy = call ptr @malloc(i64 %bytes)
+    %count = udiv i64 %bytes, %itemsize
+    %room = add i64 %bytes, %count
+    %copy = call ptr @malloc(i64 %room)
     %has_failed = icmp eq ptr %copy, null
     br i1 %has_failed, label %done, label %fill
 
 fill:
     call ptr @memcpy(ptr %copy, ptr %start, i64 %bytes)
+    %marks = getelementptr i8, ptr %copy, i64 %bytes
+    call void @llvm.memset.p0.i64(ptr %marks, i8 0, i64 %count, i1 false)
     br label %done
 
 done:
     ret ptr %copy
 }
 
-; Frees such a copy, and first puts it back if the `%outcome` is negative.
-define i64 @restore(i64 %outcome, ptr %copy, ptr %start, i64 %bytes) nounwind {
+; Frees such a copy, and first puts back what is marked if the `%outcome` is negative.
+define i64 @restore(i64 %outcome, ptr %copy, ptr %start, i64 %bytes, i64 %itemsize) nounwind {
 entry:
+    %marks = getelementptr i8, ptr %copy, i64 %bytes
     %has_failed = icmp slt i64 %outcome, 0
-    br i1 %has_failed, label %undo, label %done
+    br i1 %has_failed, label %next, label %done
+
+next:
+    %index = phi i64 [ 0, %entry ], [ %following, %look ], [ %following, %undo ]
+    %offset = mul i64 %index, %itemsize
+    %has_more = icmp ult i64 %offset, %bytes
+    br i1 %has_more, label %look, label %done
+
+look:
+    %mark_at = getelementptr i8, ptr %marks, i64 %index
+    %mark = load i8, ptr %mark_at
+    %following = add i64 %index, 1
+    %is_clear = icmp eq i8 %mark, 0
+    br i1 %is_clear, label %next, label %undo
 
 undo:
-    call ptr @memcpy(ptr %start, ptr %copy, i64 %bytes)
-    br label %done
+    %element = getelementptr i8, ptr %start, i64 %offset
+    %earlier = getelementptr i8, ptr %copy, i64 %offset
+    call ptr @memcpy(ptr %element, ptr %earlier, i64 %itemsize)
+    br label %next
 
 done:
     call void @free(ptr %copy)
