@@ -43,6 +43,12 @@ def sweep(expression, *columns):
                 assert_same_number(compiled(*args), expected)
 
 
+@pytest.mark.parametrize("symbol", ["+", "-", "*", "/", "**"])
+def test_a_complex_number_takes_a_float64_for_a_float(symbol):
+    sweep(f"(1 + 2j) {symbol} x[0]", [0.0, 2.5, -3.0])
+    sweep(f"((1 + 2j) {symbol} x[0]) * np.ones(2, np.float32)", [2.5])
+
+
 @pytest.mark.parametrize("symbol", ["+", "-", "*", "/", "//", "%", "<", "==", ">="])
 def test_arithmetic(symbol, evaluator):
     for columns in itertools.product([FLOATS, INTS, [False, True]], repeat=2):

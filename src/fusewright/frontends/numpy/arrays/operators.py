@@ -145,9 +145,15 @@ def _repeats(name: str, left: Any) -> bool:
     return name == "mul" and type(left) is list
 
 
+def _is_pythons(left: Any, right: Proxy) -> bool:
+    """A `np.float64` is a `float`, so a `complex` on its left takes the operator for itself."""
+    is_double = type(right) is ElementProxy and right._traced.dtype == np.float64
+    return is_double and left.__class__ is complex
+
+
 def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
-    fused = _ufunc_operator(ufunc)
-    hosted = host.recorder(getattr(operator, f"__{name}__"), ufunc.__name__)
+    fused, function = _ufunc_operator(ufunc), getattr(operator, f"__{name}__")
+    hosted = host.recorder(function, ufunc.__name__)
     record = host.preferring(fused, hosted)
     if ufunc is not np.matmul:
         record = ufuncs.note_elementwise(record, ufunc)
@@ -162,6 +168,8 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
     def reflected(self: Proxy, left: Any) -> Any:
         if type(self) is ElementProxy and _repeats(name, left):
             return NotImplemented
+        if _is_pythons(left, self):
+            return function(left, invoke(self._trace, python_numbers.to_float, self))
         return invoke(self._trace, record, left, self)
 
     def in_place(trace: Trace, x: Array, y: Any) -> Any:
@@ -176,8 +184,8 @@ def _define_tensor_operator(name: str, ufunc: np.ufunc) -> None:
         return x
 
     methods = {name: forward, f"r{name}": reflected} if name in ARITHMETIC else {name: forward}
-    for method, function in methods.items():
-        setattr(TensorProxy, f"__{method}__", function)
+    for method, definition in methods.items():
+        setattr(TensorProxy, f"__{method}__", definition)
     if name in ARITHMETIC:
         hosted = host.recorder(getattr(operator, f"__i{name}__"), ufunc.__name__, in_place=True)
         update = ufuncs.note_elementwise(host.preferring(in_place, hosted), ufunc)

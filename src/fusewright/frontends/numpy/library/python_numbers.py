@@ -113,7 +113,7 @@ def apply_operator(function: Any, ufunc: np.ufunc, trace: Trace, *operands: Oper
     if ufunc in loops.COMPARISONS or not any(np.iscomplexobj(traced_value(x)) for x in operands):
         return _operate(trace, ufunc, *operands)
     # Python's complex arithmetic differs from NumPy's, and from release to release.
-    given = [_float(trace, x) if _is_computed_int(x) else x for x in operands]
+    given = [to_float(trace, x) if _is_computed_int(x) else x for x in operands]
     return host.recorder(function, function.__name__)(trace, *given)
 
 
@@ -269,7 +269,7 @@ def _as_float(trace: Trace, x: Operand) -> Value:
 
 
 @records(float, folds=True)
-def _float(trace: Trace, x: Operand) -> Symbol:
+def to_float(trace: Trace, x: Operand) -> Symbol:
     return of_value(trace.tape, _as_float(trace, x))
 
 
