@@ -1,8 +1,8 @@
 """Gives independent iterations to threads.
 
 A check that stays in the body may fail in one thread while others are further on. So the arrays are
-then saved first, and each store marks its element. After a failure the marked elements are restored,
-and the loop runs in order from its start. The others are left alone: they may be another thread's.
+then saved first, and each store marks its element. After a failure those elements are restored, and
+the loop runs in order from its start. The others are left alone: they may be another thread's.
 """
 
 from __future__ import annotations
