@@ -228,6 +228,22 @@ def test_a_parallel_loop_that_fails_keeps_the_writes_of_another_thread(step, cod
     assert "@restore" in code[0]
 
 
+def test_a_view_that_is_stored_is_the_same_object_as_its_variable(code):
+    @fw.jit
+    def program(rows):
+        kept, latest = [], {}
+        for i in range(len(rows)):
+            row = rows[i, 1:]
+            kept.append(row)
+            latest[i % 2] = row
+            row[0] = i
+        return row, kept, latest
+
+    row, kept, latest = program(rows := np.zeros((100, 3)))
+    assert row is kept[-1] is latest[1] and row.base is rows
+    assert [x.tolist() for x in kept] == [[i, 0] for i in range(100)]
+
+
 def test_a_zip_with_a_list_ends_with_its_shortest_part(code):
     def program(n, items, others):
         for _, item in zip(range(n), items, strict=False):

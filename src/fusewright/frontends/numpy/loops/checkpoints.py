@@ -166,6 +166,13 @@ class Resumable(Writer):
         for root in dict.fromkeys(root for x in unowned for root in forms.roots_of(x)):
             self.call("hold", self.frame, self.call("box_object", self.frame, root))
 
+    def note_kept(self, view: View, pointer: Expr) -> None:
+        names = [name for name, x in self.top.variables.items() if x is view]
+        if names and view.is_whole is not ex.TRUE and not self.is_atomic:
+            self.call("hold", self.frame, self.call("box_object", self.frame, pointer))
+            whole = replace(view, owner=pointer, is_whole=ex.TRUE)
+            self.top.variables |= dict.fromkeys(names, whole)
+
     def resume_with(self, result: Any) -> None:
         assert self.top.call
         self.note_value(self.top.call, result)

@@ -94,6 +94,10 @@ class Writer(ABC):
         """Other threads are about to run, and may take an item that is in use from its place."""
 
     @abstractmethod
+    def note_kept(self, view: Any, pointer: Expr) -> None:
+        """A container gets this object for the view, so the view's variables must be it too."""
+
+    @abstractmethod
     def resume_with(self, result: Any) -> None:
         """Make a checkpoint just after an effect, at which the call at hand has this value."""
 

@@ -90,6 +90,11 @@ def boxed(w: Writer, x: Value) -> Expr:
     return w.made(boxing.box(w, forms.settled(w, x)))
 
 
+def _note_kept(w: Writer, x: Value, pointer: Expr) -> None:
+    if isinstance(x, View):
+        w.note_kept(x, pointer)
+
+
 def item_form(w: Writer, keys: frozenset[Hashable]) -> Form | None:
     w.assumptions.denied.update(("items", key) for key in keys)
     known = [form for key, form in w.facts.items.items() if key in keys]
@@ -232,6 +237,7 @@ def write(w: Writer, x: Object, index: Value, value: Value) -> None:
     w.settle()  # No check but those for want of memory may leak what is boxed.
     new = boxed(w, value)
     key = boxed(w, at) if isinstance(at, Value) else at
+    _note_kept(w, value, new)
     w.effect()
     if x.kind in DICTS:
         w.assumptions.add(STORES_ITEMS)
@@ -252,6 +258,8 @@ def append(w: Writer, x: Object, *values: Value, is_private: bool = False) -> No
         w.settle()
     pointers = [boxed(w, item) for item in items]
     if not is_private:
+        for item, pointer in zip(items, pointers, strict=True):
+            _note_kept(w, item, pointer)
         w.effect()
     for pointer in pointers:
         w.call("append", w.frame, x.pointer, pointer)
