@@ -42,6 +42,22 @@ class Access:
         both = self._load(self._pointer(0), 2 * lanes, self._doubled_mask())
         return builder.join(*(builder.shuffle(both, both, range(x, 2 * lanes, 2)) for x in (0, 1)))
 
+    def store_by_case(self, value: Value) -> None:
+        """Without mask registers a masked store is slow, and most masks have long runs."""
+        builder, mask = self.builder, self.mask
+        if not mask or self.lanes == 1 or self.offset.lanes > 1:
+            return self.store(value)
+        every, some, after = map(builder.new_label, ("every", "some", "stored"))
+        word = f"i{self.lanes}"
+        bits = builder.assign(f"bitcast {mask.typed} to {word}")
+        cases = f"{word} 0, label %{after} {word} -1, label %{every}"
+        builder.line(f"switch {word} {bits}, label %{some} [{cases}]")
+        for label, access in (every, replace(self, mask=None)), (some, self):
+            builder.start_block(label)
+            access.store(value)
+            builder.line(f"br label %{after}")
+        builder.start_block(after)
+
     def store(self, value: Value) -> None:
         builder, lanes = self.builder, self.lanes
         value = builder.splat(value, lanes)

@@ -16,7 +16,7 @@ from fusewright.loops.accesses import Access
 from fusewright.loops.expressions import INT, Expr
 from fusewright.loops.operations import emit_operation
 from fusewright.loops.work import DIVISIONS, LEAST_WORK, parts_of
-from fusewright.targets import Target
+from fusewright.targets import CpuTarget, Target
 
 FRAME_WORDS = 13
 """The head of the runtime's `%Frame`, which starts as zeros."""
@@ -58,6 +58,7 @@ def emit(function: Function, target: Target) -> Emitted:
 class _Module(Module):
     def __init__(self, target: Target, function: Function) -> None:
         super().__init__(target)
+        self.has_mask_registers = isinstance(target, CpuTarget) and target.has("avx512f")
         self.frame = function.frame
         self.objects: dict[int, tuple[str, Any]] = {}
         self.calls: set[str] = set()
@@ -194,7 +195,9 @@ class _Builder(FunctionBuilder):
             case st.Load(result, memory, indices):
                 self.values[result] = self._access(memory, indices, ex.TRUE).load()
             case st.Store(memory, indices, value, mask):
-                self._access(memory, indices, mask).store(self.of(value))
+                access = self._access(memory, indices, mask)
+                is_plain = mask is ex.TRUE or self.module.has_mask_registers
+                (access.store if is_plain else access.store_by_case)(self.of(value))
             case st.Call(result, name, arguments):
                 self.values[result] = self._call(name, [self._argument(x) for x in arguments])
             case st.Check():
