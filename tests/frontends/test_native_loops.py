@@ -244,6 +244,26 @@ def test_a_view_that_is_stored_is_the_same_object_as_its_variable(code):
     assert [x.tolist() for x in kept] == [[i, 0] for i in range(100)]
 
 
+TOTAL = 0
+
+
+def test_a_global_is_read_before_the_call_that_changes_it(code):
+    def tick():
+        global TOTAL
+        TOTAL += 1
+        return TOTAL % 7
+
+    def program(n):
+        global TOTAL
+        TOTAL = 0
+        for i in range(n):
+            TOTAL += (tick() << (200 if i % 50 == 49 else 1)) % 11  # That takes an exit.
+        return TOTAL
+
+    agrees(program, (200,), (1000,))
+    assert code or not containers.IS_SUPPORTED
+
+
 def test_a_zip_with_a_list_ends_with_its_shortest_part(code):
     def program(n, items, others):
         for _, item in zip(range(n), items, strict=False):

@@ -23,6 +23,8 @@ from fusewright.frontends.numpy.regions import emitting, introspection, locating
 from fusewright.frontends.numpy.regions.liveness import Live, Names, live_before, live_in_blocks
 from fusewright.frontends.numpy.regions.scopes import Scope, blocks_of
 
+_OPERANDS = {ast.Name: (), ast.Attribute: ("value",), ast.Subscript: ("value", "slice")}
+
 
 class Script:
     """It takes over the `statements`."""
@@ -77,14 +79,19 @@ class Script:
     def _temporary(self) -> str:
         return f"$v{next(self._numbers)}"
 
+    def _may_change(self, target: ast.expr, value: ast.expr) -> bool:
+        """Whether Python, resuming in the midst of `target += value`, could read a new target."""
+        may_call = any(isinstance(x, ast.Call | ast.Attribute) for x in ast.walk(value))
+        return not isinstance(target, ast.Name) or (target.id in self.scope.globals and may_call)
+
     def _split(self, statement: ast.stmt) -> Iterator[ast.stmt]:
         def named(value: ast.expr) -> tuple[ast.stmt, ast.Name]:
             name = self._temporary()
             return ast.Assign([_name(name, value, ast.Store())], value), _name(name, value)
 
         match statement:
-            case ast.AugAssign(ast.Subscript() | ast.Attribute() as target, op, value):
-                for field in ("value", "slice") if type(target) is ast.Subscript else ("value",):
+            case ast.AugAssign(target, op, value) if self._may_change(target, value):
+                for field in _OPERANDS[type(target)]:
                     if type(getattr(target, field)) is not ast.Constant:
                         assignment, name = named(getattr(target, field))
                         setattr(target, field, name)
