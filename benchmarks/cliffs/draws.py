@@ -163,9 +163,8 @@ class _Arrays:
         self.dtype, self.density = given.dtype, given.uses[0].density
 
     def makers(self):
-        return {
-            x: getattr(self, x) for x in ["like", "dense", "weights", "mask", "indices", "distinct"]
-        }
+        makers = self.like, self.dense, self.weights, self.mask, self.indices, self.distinct
+        return {maker.__name__: maker for maker in makers}
 
     def like(self, *shape):
         return self._laid_out(self.dense(*shape))

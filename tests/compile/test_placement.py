@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.frontends.numpy.record import journal, tape
-from fusewright.ir.core.exprs import Part
-from fusewright.passes.assigning import LONGEST_FUSED
+from fusewright.frontends.numpy.record import journal
+from fusewright.passes import assigning
 
 SIDE = 9
 
@@ -17,10 +16,10 @@ SIDE = 9
 @pytest.fixture
 def eager_assignment(monkeypatch):
     """Small arrays and short chains take the paths of large and long ones."""
-    monkeypatch.setattr(tape, "LARGE", 0)
+    monkeypatch.setattr(assigning, "LARGE", 0)
     monkeypatch.setattr(journal, "LARGE", 0)
-    monkeypatch.setitem(LONGEST_FUSED, Part.SMALL, 1)
-    monkeypatch.setitem(LONGEST_FUSED, Part.PIECE, 1)
+    monkeypatch.setattr(assigning, "MOST_FUSED_UPDATES", 1)
+    monkeypatch.setattr(assigning, "MOST_FUSED_PIECES", 1)
 
 
 def random_source(seed):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fusewright.analysis.stages import Stage
-from fusewright.ir import Elementwise, Pad, Reduction, TensorOp, View
+from fusewright.ir import Cast, DType, Elementwise, Pad, Reduction, TensorOp, View
 
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""
@@ -31,6 +31,16 @@ def cost_of(op: TensorOp) -> int:
 
 def cost_of_stage(stage: Stage) -> int:
     return sum(cost_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+
+
+def short_sum(op: TensorOp | None) -> DType | None:
+    """For a sum of narrow integers in a wide type, a narrow one that holds any 127 of them."""
+    if not isinstance(op, Reduction) or op.name != "sum" or op.output.dtype.kind not in "iu":
+        return None
+    terms = op.source.op.source.dtype if isinstance(op.source.op, Cast) else op.output.dtype
+    if terms.kind not in "biu" or 4 * terms.itemsize > op.output.dtype.itemsize:
+        return None
+    return DType.UINT8 if terms is DType.BOOL else DType(f"int{2 * terms.bits}")
 
 
 def size_of(op: TensorOp) -> int:

@@ -151,7 +151,19 @@ class Indexer:
             offset, step = -offset, -step
         index = indices.of[window] = offset // step
         conditions = index, self.graph.extent(window) - 1 - index, index * step - offset
-        indices.conditions += [c for c in conditions if c.constant is None or c.constant < 0]
+        open_ones = (c for c in conditions if c.constant is None or c.constant < 0)
+        indices.conditions += map(_without_division, open_ones)
+
+
+def _without_division(condition: Poly) -> Poly:
+    """`m // n >= k` is `m >= k * n`. So a pad's edge is a point on a merged loop too."""
+    for product, sign in condition.terms:
+        if len(product) == 1 and isinstance(quotient := product[0], Quotient) and abs(sign) == 1:
+            rest, divisor = condition - Poly.of(quotient) * sign, quotient.divisor
+            if quotient not in rest.atoms() and (divisor.constant or not rest.variables):
+                slack = divisor - 1 if sign < 0 else ZERO
+                return _without_division(quotient.numerator * sign + rest * divisor + slack)
+    return condition
 
 
 def _quotient(index: Poly, width: Poly) -> Poly:

@@ -210,6 +210,16 @@ class Emitter(ABC):
             return mask
         return self.call(f"llvm.vector.reduce.or.{mask.suffix}", DType.BOOL, 1, mask)
 
+    def first_lane(self, mask: Value) -> Value:
+        """The number of the first lane of `mask` that is true. One has to be."""
+        bits = self.assign(f"bitcast {mask.typed} to i{mask.lanes}")
+        word = self.value(
+            DType.INT64,
+            1,
+            f"zext i{mask.lanes} {bits} to i64" if mask.lanes < 64 else f"freeze i64 {bits}",
+        )
+        return self.call("llvm.cttz.i64", DType.INT64, 1, word, self.constant(True, DType.BOOL))
+
     def _alike(self, *operands: Value | Number, lanes: int = 1) -> list[Value]:
         """The operands as values of one type, with the lanes of the widest."""
         values = [x for x in operands if isinstance(x, Value)]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from fusewright.analysis.poly import ZERO
@@ -46,6 +46,7 @@ class Emitter:
         self._pointers: dict[ir.Buffer, str] = {}
         self._values: dict[ir.Operand, Value] = {}
         self._strands: dict[ir.Buffer, list[Value]] = {}
+        self._exits: dict[Hashable, str] = {}
         self._scopes = Scopes(builder)
         self._indices = Indices(builder, self._scopes, self._operand)
         self._memory = Memory(builder, self._indices)
@@ -102,8 +103,21 @@ class Emitter:
     def _instruction(self, instruction: ir.Instruction) -> None:
         builder, indices, values = self.builder, self._indices, self._values
         match instruction:
+            case ir.Loop(search=search) if search and search not in self._exits:
+                self._exits[search] = builder.new_label("finished")
+                with self._scopes.branch():
+                    self._loop(instruction)
+                builder.continue_at(self._exits.pop(search))
             case ir.Loop():
                 self._loop(instruction)
+            case ir.When():
+                self._when(instruction)
+            case ir.FirstLane(result, condition):
+                is_on = indices.within_mask(builder.splat(self._operand(condition), indices.lanes))
+                values[result] = builder.cast(builder.first_lane(is_on), result.dtype)
+            case ir.Finish(search) if search in self._exits:
+                builder.line(f"br label %{self._exits[search]}")
+                builder.start_block(builder.new_label("unreached"))
             case ir.Lanes(variable, body):
                 indices.lane = variable
                 self._block(body)
@@ -119,6 +133,7 @@ class Emitter:
                 element = llvm_type(stored_type(buffer.dtype))
                 slot = f"alloca [{buffer.size} x {element}], align 64"
                 self._pointers[buffer] = builder.at_entry(slot)
+                self._memory.on_stack.add(self._pointers[buffer])
             case ir.Bind(lookup, value):
                 indices.known[lookup] = self._operand(value)
             case ir.Load():
@@ -197,6 +212,24 @@ class Emitter:
         builder.continue_at(done)
         indices.mask = outer
 
+    def _when(self, when: ir.When) -> None:
+        builder, condition = self.builder, self._operand(when.condition)
+        then, done = map(builder.new_label, ("then", "endif"))
+        is_on = self._indices.within_mask(condition) if condition.lanes > 1 else condition
+        builder.branch(builder.any(is_on), then, done)
+        skipping = builder.block
+        builder.start_block(then)
+        with self._scopes.branch():
+            self._block(when.body)
+            value, taken = when.value and self._operand(when.value), builder.block
+        builder.continue_at(done)
+        if when.result and value:
+            self._values[when.result] = self._or_zeros(value, taken, skipping)
+
+    def _or_zeros(self, value: Value, taken: str, skipping: str) -> Value:
+        sources = f"[{value.ref}, %{taken}], [zeroinitializer, %{skipping}]"
+        return self.builder.value(value.dtype, value.lanes, f"phi {value.type} {sources}")
+
     def _loop(self, loop: ir.Loop) -> None:
         builder, indices = self.builder, self._indices
         if loop.is_unrolled:
@@ -255,8 +288,7 @@ class Emitter:
         with self._where(condition) as skipping:
             self._block(choose.body)
             value, taken = self._operand(choose.value), builder.block
-        sources = f"[{value.ref}, %{taken}], [zeroinitializer, %{skipping}]"
-        value = builder.value(value.dtype, value.lanes, f"phi {value.type} {sources}")
+        value = self._or_zeros(value, taken, skipping)
         return builder.select(condition, value, self._operand(choose.otherwise))
 
     def _check(self, index: Value, extent: Value) -> Value:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TypeGuard
+from collections.abc import Callable
 
-from fusewright.analysis.poly import Poly
+from fusewright.analysis.poly import ZERO, Poly
 from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.scopes import INDEX
 from fusewright.ir import DType
 
-_LINE_BYTES = 64
+_LINE_BYTES, _PAGE_BYTES = 64, 4096
 _PAST_CACHE = "!nontemporal !{i32 1}"
 
 _MAX_SHUFFLED_STEP = 4
@@ -22,7 +22,7 @@ def stored_type(dtype: DType) -> DType:
 
 
 class Memory:
-    """Nothing is assumed to be aligned, and a lane that is off in `mask` touches no memory.
+    """Nothing is assumed to be aligned. A lane that is off in `mask` neither stores nor faults.
 
     The parts of complex numbers alternate in memory. A run is moved as twice as many floats.
     """
@@ -30,28 +30,32 @@ class Memory:
     def __init__(self, builder: FunctionBuilder, indices: Indices) -> None:
         self.builder = builder
         self.indices = indices
+        self.on_stack: set[str] = set()
+        """The buffers whose bounds LLVM knows. It takes a load past those for a fault."""
         self._fetched: set[tuple[str, str, Poly]] = set()
 
     def load(self, base: str, dtype: DType, address: Poly, mask: Value | None) -> Value:
         builder, lanes, stored = self.builder, self.indices.lanes, stored_type(dtype)
         line = self.indices.along_lanes(address)
         if line is None or abs(line[1]) > _MAX_SHUFFLED_STEP:
-            value = self._masked_load("gather", self._at(base, stored, address), stored, mask)
+            if pointers := self._lane_by_lane(base, stored, address, mask):
+                value = self._joined([self._plain_load(x, stored, 1) for x in pointers])
+            else:
+                value = self._masked_load("gather", self._at(base, stored, address), stored, mask)
         elif line[1] in (0, 1):
             pointer = self._at(base, stored, line[0])
-            if line[1] and self._is_copied(mask, stored, is_load=True):
-                run = self._run(stored)
-                self._plain_store(run, builder.constant(0, stored, lanes))
-                self._copy_prefix(run, pointer, stored, mask)
-                value = self._plain_load(run, stored, lanes)
-            elif line[1] and mask:
-                value = self._masked_load("load", pointer, stored, mask)
+            if line[1] and mask:
+                value = self._load_some(pointer, stored, mask, base in self.on_stack)
             else:
                 value = self._plain_load(pointer, stored, lanes if line[1] else 1)
+        elif mask is None and lanes >= abs(line[1]):
+            value = self._picked(base, stored, *line)
         else:
             first, places, owners = self._span(*line)
             pointer = self._at(base, stored, first)
-            span = self._masked_load("load", pointer, stored, self._spread(mask, owners))
+            span = self._load_some(
+                pointer, stored, self._spread(mask, owners), base in self.on_stack
+            )
             value = builder.shuffle(span, span, places)
         return builder.cast(value, dtype)
 
@@ -69,11 +73,18 @@ class Memory:
             span = builder.shuffle(value, value, owners)
             pointer = self._at(base, value.dtype, first)
             self._masked_store("store", pointer, span, self._spread(mask, owners))
+        elif line and line[1] == -1 and mask is None:
+            first, _, owners = self._span(*line)
+            span = builder.shuffle(value, value, owners)
+            self._plain_store(self._at(base, value.dtype, first), span)
         elif line is None or line[1] not in (0, 1):
-            self._masked_store("scatter", self._at(base, value.dtype, address), value, mask)
-        elif line[1] and self._is_copied(mask, value.dtype, is_load=False):
-            self._plain_store(run := self._run(value.dtype), value)
-            self._copy_prefix(self._at(base, value.dtype, line[0]), run, value.dtype, mask)
+            if pointers := self._lane_by_lane(base, value.dtype, address, mask):
+                for lane, pointer in reversed(list(enumerate(pointers))):
+                    self._plain_store(pointer, builder.shuffle(value, value, [lane]))
+            else:
+                self._masked_store("scatter", self._at(base, value.dtype, address), value, mask)
+        elif line[1] and mask and mask in self.indices.prefixes and not has_masks:
+            self._store_prefix(self._at(base, value.dtype, line[0]), value, mask)
         elif line[1] and mask:
             self._masked_store("store", self._at(base, value.dtype, line[0]), value, mask)
         elif is_streamed and line[1]:
@@ -87,12 +98,9 @@ class Memory:
         dtype, line = stored_type(strands[0].dtype), self.indices.along_lanes(address)
         assert line is not None
         parts = [builder.splat(builder.cast(x, dtype), lanes) for x in strands]
-        while len(parts) > 2:
-            pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
-            parts = [builder.shuffle(x, y, range(2 * x.lanes)) for x, y in pairs]
         picks = [at // count + at % count * lanes for at in range(count * lanes)]
         pointer = self._at(base, dtype, line[0])
-        self._plain_store(pointer, builder.shuffle(parts[0], parts[-1], picks))
+        self._plain_store(pointer, self._shuffled(parts, picks))
 
     def prefetch(self, base: str, dtype: DType, address: Poly) -> None:
         """The copies of an unrolled loop fetch each line only once."""
@@ -144,14 +152,112 @@ class Memory:
         for pointer, row in zip(pointers, rows, strict=True):
             self._plain_store(pointer, row)
 
-    def _is_copied(self, mask: Value | None, dtype: DType, is_load: bool) -> TypeGuard[Value]:
-        """Whether the lanes that are on should go through the stack, rather than under a mask.
+    def _lane_by_lane(
+        self, base: str, dtype: DType, address: Poly, mask: Value | None
+    ) -> list[str] | None:
+        """A pointer for each lane, if they are evenly spaced and a gather would be slower.
 
-        Before AVX-512, only AVX has masks, only for whole words, and AMD's stores take 20 cycles.
+        Lanes that are off repeat the last that is on. So a store has to go from the last lane down.
         """
-        target = self.builder.module.target
-        is_quick = target.has("avx512bw") or (is_load and target.has("avx") and dtype.bits >= 32)
-        return not is_quick and mask in self.indices.prefixes
+        builder, indices, lane = self.builder, self.indices, self.indices.lane
+        step = lane and not address.has_lookup and address.coefficient(lane)
+        if not (lane and step) or indices.lanes == 1 or dtype.is_complex:
+            return None
+        if builder.module.target.has("avx512bw") and dtype.bits >= 32:
+            return None
+        places = list(map(Poly.of, range(indices.lanes)))
+        offsets = [indices.value(place * step) for place in places]
+        if mask is not None:
+            if mask not in indices.prefixes:
+                return None
+            last = indices.least([x - 1 for x in indices.prefixes[mask]] + places[-1:])
+            clamped = (indices.chain("llvm.smin", [indices.value(x), last]) for x in places)
+            offsets = [indices.chain("mul", [x, indices.value(step)]) for x in clamped]
+        first, element = self._at(base, dtype, address.substitute({lane: ZERO})), llvm_type(dtype)
+        return [
+            "ptr " + builder.assign(f"getelementptr {element}, {first}, {x.typed}") for x in offsets
+        ]
+
+    def _joined(self, scalars: list[Value]) -> Value:
+        vector = Value("poison", scalars[0].dtype, len(scalars))
+        for lane, scalar in enumerate(scalars):
+            text = f"insertelement {vector.typed}, {scalar.typed}, i32 {lane}"
+            vector = self.builder.value(vector.dtype, vector.lanes, text)
+        return vector
+
+    def _picked(self, base: str, dtype: DType, first: Poly, step: int) -> Value:
+        """From whole vectors that cover the lanes' span. The last is moved back to end with it."""
+        lanes, count = self.indices.lanes, abs(step)
+        lowest, places, _ = self._span(first, step)
+        last, back = (count - 1) * lanes, count - 1
+        starts = [*range(0, last, lanes), last - back]
+        parts = [self._plain_load(self._at(base, dtype, lowest + x), dtype, lanes) for x in starts]
+        return self._shuffled(parts, [x if x < last else x + back for x in places])
+
+    def _shuffled(self, parts: list[Value], picks: list[int]) -> Value:
+        """These lanes of up to four vectors that are laid end to end."""
+        while len(parts) > 2:
+            pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+            parts = [self.builder.shuffle(x, y, range(2 * x.lanes)) for x, y in pairs]
+        return self.builder.shuffle(parts[0], parts[-1], picks)
+
+    def _load_some(self, pointer: str, dtype: DType, mask: Value, base_is_local: bool) -> Value:
+        """The lanes that are on, of which there is at least one, and zeros for the rest.
+
+        Before AVX-512, only AVX has masked loads, and only of whole words. But x86 protects memory
+        by pages, so a vector that lies within one may be loaded whole.
+        """
+        builder, target = self.builder, self.builder.module.target
+        if target.has("avx512bw") or (target.has("avx") and dtype.bits >= 32):
+            return self._masked_load("load", pointer, dtype, mask)
+        zeros = builder.constant(0, dtype, mask.lanes)
+
+        def carefully() -> Value:
+            if mask not in self.indices.prefixes:
+                return self._masked_load("load", pointer, dtype, mask)
+            self._plain_store(run := self._run(dtype), zeros)
+            self._copy_prefix(run, pointer, dtype, mask)
+            return self._plain_load(run, dtype, mask.lanes)
+
+        def whole() -> Value:
+            value = self._plain_load(pointer, dtype, mask.lanes)
+            return builder.select(mask, builder.instruction("freeze", value), zeros)
+
+        if target.is_arm or base_is_local:
+            return carefully()
+        place = builder.value(INDEX, 1, f"ptrtoint {pointer} to i64")
+        room = _PAGE_BYTES - mask.lanes * dtype.itemsize
+        fits = builder.compare("sle", builder.instruction("and", place, _PAGE_BYTES - 1), room)
+        return self._either(fits, whole, carefully)
+
+    def _either(self, test: Value, usual: Callable[[], Value], rare: Callable[[], Value]) -> Value:
+        builder, sources = self.builder, []
+        *labels, done = map(builder.new_label, ("usual", "rare", "either"))
+        builder.branch(test, *labels, usually=True)
+        for label, make in zip(labels, (usual, rare), strict=True):
+            builder.start_block(label)
+            with self.indices.scopes.branch():
+                sources.append(f"[{(value := make()).ref}, %{builder.block}]")
+            builder.line(f"br label %{done}")
+        builder.start_block(done)
+        return builder.value(value.dtype, value.lanes, f"phi {value.type} {', '.join(sources)}")
+
+    def _store_prefix(self, pointer: str, value: Value, mask: Value) -> None:
+        """Through the stack, since AVX masks only whole words, and AMD's stores take 20 cycles."""
+        builder = self.builder
+        is_whole = builder.compare(
+            "sge", self.indices.least(self.indices.prefixes[mask]), mask.lanes
+        )
+        whole, part, done = map(builder.new_label, ("whole", "part", "stored"))
+        builder.branch(is_whole, whole, part)
+        builder.start_block(whole)
+        self._plain_store(pointer, value)
+        builder.line(f"br label %{done}")
+        builder.start_block(part)
+        with self.indices.scopes.branch():
+            self._plain_store(run := self._run(value.dtype), value)
+            self._copy_prefix(pointer, run, value.dtype, mask)
+        builder.continue_at(done)
 
     def _run(self, dtype: DType) -> str:
         """Room for one vector."""

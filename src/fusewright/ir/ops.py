@@ -184,14 +184,9 @@ def restride(x: TensorView, terms: Sequence[Sequence[int]], sizes: Sequence[Size
     return _add(exprs.Restride, [x], x.dtype, list(map(IterDomain, shape)), parameter=sums)
 
 
-def update_slice(
-    base: TensorView, windows: Sequence[Window | None], x: TensorView, is_small: bool = False
-) -> TensorView:
-    """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat.
-
-    `is_small` is a hint: `base` is large, and the window is a small part of it.
-    """
-    return _place(x, windows, base.shape, base, exprs.Part.SMALL if is_small else None)
+def update_slice(base: TensorView, windows: Sequence[Window | None], x: TensorView) -> TensorView:
+    """`base`, with `x` in place of `slice_(base, windows)`. Broadcast axes of `x` repeat."""
+    return _place(x, windows, base.shape, base)
 
 
 def pad(x: TensorView, placement: Sequence[tuple[Size, Size] | None], fill: Operand) -> TensorView:
@@ -201,17 +196,15 @@ def pad(x: TensorView, placement: Sequence[tuple[Size, Size] | None], fill: Oper
     return _place(x, windows, [place[1] if place else extent for place, extent in pairs], fill)
 
 
-def concatenate(
-    pieces: Sequence[TensorView], axis: int, extent: Size, is_large: bool = False
-) -> TensorView:
-    """Join tensors along `axis`, whose sizes there add up to `extent`. `is_large` is a hint."""
+def concatenate(pieces: Sequence[TensorView], axis: int, extent: Size) -> TensorView:
+    """Join tensors along `axis`, whose sizes there add up to `extent`."""
     fusion = pieces[0].fusion
     result: Operand = fusion.constant(0, pieces[0].dtype)
     start = fusion.size(0)
     for piece in pieces:
         windows = [Window(start, 1, n) if at == axis else None for at, n in enumerate(piece.shape)]
         shape = [extent if at == axis else n for at, n in enumerate(piece.shape)]
-        result = _place(piece, windows, shape, result, exprs.Part.PIECE if is_large else None)
+        result = _place(piece, windows, shape, result, is_piece=True)
         start += piece.shape[axis]
     assert isinstance(result, TensorView)
     return result
@@ -385,7 +378,7 @@ def _place(
     windows: Sequence[Window | None],
     shape: Sequence[Size],
     fill: Operand,
-    part: exprs.Part | None = None,
+    is_piece: bool = False,
 ) -> TensorView:
     if fill.dtype is not x.dtype or len(shape) != x.ndim:
         raise ValueError(f"cannot place {x} inside {fill}")
@@ -396,7 +389,7 @@ def _place(
         if window is not None:
             root[at] = IterDomain(size(window.extent))
             Resize(root[at], whole, size(window.start), size(window.step), grows=True)
-    return _add(exprs.Pad, [x, fill], x.dtype, root, logical, part)
+    return _add(exprs.Pad, [x, fill], x.dtype, root, logical, is_piece or None)
 
 
 def _named(table: Mapping[str, T], name: str) -> T:

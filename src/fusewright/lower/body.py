@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from fusewright.analysis.poly import Poly
+from fusewright.analysis.poly import ZERO, Poly
+from fusewright.analysis.selections import skippable
 from fusewright.analysis.stages import Element
-from fusewright.ir import DType, Scalar, reduction_init
+from fusewright.ir import DType, Scalar, TensorView, reduction_init
 from fusewright.ir.core import exprs
 from fusewright.ir.core.dtypes import Constant
+from fusewright.ir.core.reducers import Reducer, Search
 from fusewright.ir.op_table import OPS
 from fusewright.lower import kernel_ir as ir
 from fusewright.lower.accumulators import Accumulator
@@ -31,6 +34,7 @@ class Body:
         self._values: ChainMap[Element, ir.Operand] = ChainMap()
         self._counters: dict[ir.Operand, Poly] = {}
         self._lane = statement.lane
+        self._skippable = self._worth_skipping()
         self._write(statement)
 
     def _write(self, statement: Statement) -> None:
@@ -42,9 +46,51 @@ class Body:
             own = Element(accumulator.outputs[0], stage.own.position)
             if statement.is_init:
                 self._store(own, accumulator.start(self))
+            elif accumulator.reducer.search:
+                self._search(own, accumulator, accumulator.reducer.search)
             else:
                 element = self._element_to_reduce(accumulator)
                 self._store(own, accumulator.add(self, self._load(own), element))
+
+    def _search(self, own: Element, accumulator: Accumulator, search: Search) -> None:
+        """Most vectors cost one comparison. Only one with a new best is looked into."""
+        stage, state = self._stage, self._load(own)
+        value, *labels = map(self._value, stage.recipes[stage.own].operands)
+        dtype, best = value.dtype, self.constant(search.best(value.dtype), value.dtype)
+
+        def is_final(x: ir.Operand) -> ir.Operand:
+            return self.apply("isnan", x) if dtype.is_float else self.apply("equal", x, best)
+
+        if dtype is DType.BOOL:  # Vectors of booleans are slow to compare.
+            beats = value if search.best(dtype) else self.apply("logical_not", value)
+        else:
+            beats = self.apply("logical_not", self.apply(search.ties_or_loses, value, state[0]))
+        with self._when(beats), self._when(self.apply("logical_not", is_final(state[0]))):
+            if dtype is not DType.BOOL:
+                (best_here,) = self._folded(search.extreme, [self._masked(value, own.tensor)])
+                beats = self.apply("equal", value, best_here)
+                beats = self.apply("logical_or", beats, is_final(value))
+            else:
+                best_here = best
+            self._store(own, [best_here, *(self._first(x, beats) for x in labels)])
+            with self._when(is_final(best_here)):
+                self.instructions.append(ir.Finish(stage))
+
+    def _first(self, label: ir.Operand, condition: ir.Operand) -> ir.Operand:
+        """That of the first lane in which the condition is true. The lanes' labels count by one."""
+        if self._lane not in self._stage.reduced:
+            return label
+        counter = self._counters[label].substitute({self._lane: ZERO})
+        start = self._emit(ir.Index(self._new(label.dtype), counter))
+        return self.apply("add", start, self._emit(ir.FirstLane(self._new(label.dtype), condition)))
+
+    @contextlib.contextmanager
+    def _when(self, condition: ir.Operand) -> Iterator[ir.When]:
+        outside, step = (self.instructions, self._values), ir.When(condition, [])
+        self.instructions, self._values = step.body, self._values.new_child()
+        yield step
+        step.body, (self.instructions, self._values) = self.instructions, outside
+        self.instructions.append(step)
 
     def with_holes(self, conditions: list[Poly]) -> ir.Block:
         """The instructions of a statement that stores a zero where a condition fails."""
@@ -68,20 +114,31 @@ class Body:
 
     def _element_to_reduce(self, accumulator: Accumulator) -> list[ir.Operand]:
         """The states that this iteration adds, with the lanes combined if those are reduced."""
-        stage, values = self._stage, []
-        for tensor in accumulator.outputs:
-            value = self._value(stage.recipes[stage.own].operands[tensor.family.index(tensor)])
-            if self._is_masked() and (identity := reduction_init(tensor)):
-                value = self._emit(ir.Mask(self._new(value.dtype), value, identity))
-            values.append(value)
-        if self._lane not in stage.reduced:
+        operands = self._stage.recipes[self._stage.own].operands
+        values = [
+            self._masked(self._value(operands[tensor.family.index(tensor)]), tensor)
+            for tensor in accumulator.outputs
+        ]
+        return self._folded(accumulator.reducer, values)
+
+    def _masked(self, value: ir.Operand, total: TensorView) -> ir.Operand:
+        if self._is_masked() and (identity := reduction_init(total)):
+            return self._emit(ir.Mask(self._new(value.dtype), value, identity))
+        return value
+
+    def _folded(self, reducer: Reducer, values: list[ir.Operand]) -> list[ir.Operand]:
+        if self._lane not in self._stage.reduced:
             return values
         results, left, right = ([self._new(x.dtype) for x in values] for _ in range(3))
         outside, self.instructions = self.instructions, []
-        combined, step = accumulator.reducer.combine(self, left, right), self.instructions
-        fold = ir.Fold(results, accumulator.reducer.name, values, left + right, step, combined)
+        combined, step = reducer.combine(self, left, right), self.instructions
+        fold = ir.Fold(results, reducer.name, values, left + right, step, combined)
         self.instructions = [*outside, fold]
         return list(results)
+
+    def _worth_skipping(self) -> Container[Element]:
+        """The selections whose chosen operand is computed only if some lane is selected."""
+        return skippable(self._stage)
 
     def _is_masked(self) -> bool:
         """Whether it also runs where its guards fail."""
@@ -128,6 +185,7 @@ class Body:
             # The source of a pad or a lookup is left to `_compute`, as it may be out of range.
             skip = isinstance(element.tensor.op, exprs.Pad | exprs.Lookup)
             operands = recipe.operands[skip:] if recipe else []
+            operands = operands[::2] if element in self._skippable else operands
             missing = [x for x in operands if isinstance(x, Element) and x not in self._values]
             if missing:
                 pending += [element, *reversed(missing)]
@@ -143,17 +201,24 @@ class Body:
         tensor = element.tensor
         operands, conditions = self._stage.recipes[element]
         match tensor.op:
+            case exprs.Elementwise(name=name) if element in self._skippable:
+                mask, otherwise = map(self._value, operands[::2])
+                with self._when(mask) as step:
+                    step.result, step.value = self._new(tensor.dtype), self._value(operands[1])
+                return self.apply(name, mask, step.result, otherwise)
             case exprs.Elementwise(name=name):
                 return self.apply(name, *map(self._value, operands))
             case exprs.Cast():
                 source = self._value(operands[0])
-                if source in self._counters and tensor.dtype.kind in "iu":
-                    return self._emit(ir.Index(self._new(tensor.dtype), self._counters[source]))
+                if (
+                    source in self._counters
+                    and source.dtype.bits == 64
+                    and tensor.dtype.kind in "iu"
+                ):
+                    return self._counter(self._counters[source], tensor.dtype)
                 return self.convert(source, tensor.dtype)
             case exprs.Iota():
-                counter = self._emit(ir.Index(self._new(tensor.dtype), element.position[0]))
-                self._counters[counter] = element.position[0]
-                return counter
+                return self._counter(element.position[0], tensor.dtype)
             case exprs.CheckIndex():
                 return self._emit(ir.Check(self._new(tensor.dtype), *map(self._value, operands)))
             case exprs.Forbid():
@@ -169,6 +234,11 @@ class Body:
             tensor.op, exprs.View | exprs.Full | exprs.SegmentBoundary | exprs.MaskedCopy
         )
         return self._value(operands[0])
+
+    def _counter(self, index: Poly, dtype: DType) -> ir.Operand:
+        counter = self._emit(ir.Index(self._new(dtype), index))
+        self._counters[counter] = index
+        return counter
 
     def _choose(
         self, conditions: list[Poly], source: Element | Scalar, otherwise: ir.Operand

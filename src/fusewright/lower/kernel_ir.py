@@ -57,6 +57,8 @@ class Loop:
     body: Block
     breaks: list[Poly] | None = None
     """If given, the body is one `Unswitch`, whose tests change only at these counts."""
+    search: Hashable = None
+    """If given, a `Finish` of that search ends this loop."""
 
 
 def range_loop(n: Poly | int, number: int = 0) -> Loop:
@@ -74,6 +76,24 @@ class Lanes:
 class Guard:
     conditions: list[Poly]
     body: Block
+
+
+@dataclass(slots=True)
+class When:
+    """Runs the body, for all the lanes that are on, if the condition is true in one of them."""
+
+    condition: Operand
+    body: Block
+    result: Register | None = None
+    """If given, it is the `value` that the body computes, or zeros if that does not run."""
+    value: Operand | None = None
+
+
+@dataclass(slots=True)
+class Finish:
+    """Leave the outermost loop that serves only this search, if there is one."""
+
+    search: Hashable
 
 
 @dataclass(slots=True)
@@ -204,6 +224,14 @@ class Mask:
 
 
 @dataclass(slots=True)
+class FirstLane:
+    """The number of the first lane that is on and in which the condition is true. There is one."""
+
+    result: Register
+    condition: Operand
+
+
+@dataclass(slots=True)
 class Fold:
     """Combine all the lanes of `values` into one, pairwise.
 
@@ -275,6 +303,8 @@ Instruction = (
     Loop
     | Lanes
     | Guard
+    | When
+    | Finish
     | Unswitch
     | Choose
     | Allocate
@@ -290,6 +320,7 @@ Instruction = (
     | Check
     | Forbid
     | Mask
+    | FirstLane
     | Fold
     | Threads
     | Masked
@@ -300,7 +331,7 @@ Instruction = (
 )
 Block = list[Instruction]
 
-Computation = Apply | Convert | Index | Check | Mask | Load | Choose | Shuffle
+Computation = Apply | Convert | Index | Check | Mask | Load | Choose | Shuffle | FirstLane
 """An instruction that has one `result`."""
 
 
@@ -317,7 +348,7 @@ def walk(block: Block) -> Iterator[Instruction]:
     """The instructions of a block that has no `Unswitch`, each before those in its body."""
     for instruction in block:
         yield instruction
-        if isinstance(instruction, Loop | Lanes | Guard | Masked | Choose):
+        if isinstance(instruction, Loop | Lanes | Guard | When | Masked | Choose):
             yield from walk(instruction.body)
 
 

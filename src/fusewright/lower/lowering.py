@@ -26,9 +26,10 @@ from dataclasses import dataclass, replace
 from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable, iterations, variables_of
+from fusewright.analysis.stages import Stage
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.errors import ScheduleError
-from fusewright.ir import Fusion, Parallel, is_reduction
+from fusewright.ir import Fusion, Parallel, Reduction, is_reduction
 from fusewright.ir.core.tensor import MAX_UNROLL
 from fusewright.ir.legality import schedule_problems
 from fusewright.ir.products import is_product
@@ -228,7 +229,7 @@ class _Writer:
                         holding.add(guard)
         budget = context.unroll_budget // (copies if loop.is_unrolled else 1)
         context = replace(context, bound=bound, holding=frozenset(holding), unroll_budget=budget)
-        loop.body = self.inside(nest, context)
+        loop.body, loop.search = self.inside(nest, context), _search_of(nest)
         weave_stores(loop)
         match loop.body:
             case [ir.Unswitch(conditions, branches)]:
@@ -245,6 +246,19 @@ class _Writer:
         if guards := [guard for guard in statement.guards if guard not in context.holding]:
             block = [ir.Guard(guards, block)]
         return [ir.Lanes(statement.lane, block)] if statement.lane else block
+
+
+def _search_of(nest: Nest) -> Stage | None:
+    """The search that the loop runs along, if nothing else needs what is computed in it."""
+    *earlier, last = nest.statements
+    op, roots = last.tensor.op, last.tensor.fusion.roots
+    if not isinstance(op, Reduction) or not op.reducers[0].search or last.is_init:
+        return None
+    inside = set(nest.statements)
+    is_alone = all(x.tensor not in roots and inside.issuperset(x.readers) for x in earlier)
+    further_in = last.levels[last.levels.index(nest.level) :]
+    is_along = all(last.stage.reduced.issuperset(level.variables) for level in further_in)
+    return last.stage if is_alone and is_along and last.lane not in last.stage.kept else None
 
 
 def _common_guards(nest: Nest, context: _Context) -> list[Poly]:

@@ -44,6 +44,14 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield from _nested(f"lanes {variable} < {variable.extent}", body)
         case ir.Guard(conditions, body):
             yield from _nested(f"if {_test(conditions)}", body)
+        case ir.When(condition, body, result, value):
+            yield from _nested(f"if any({condition.name})", body)
+            if result and value:
+                yield f"    {result.name} = {value.name}"
+        case ir.FirstLane(result, condition):
+            yield f"{result.name} = the first lane with {condition.name}"
+        case ir.Finish():
+            yield "finish the search"
         case ir.Unswitch(conditions, branches, whole, partial):
             tests = [_test(conditions)] if conditions else []
             tests += ["the lanes branch alike"] if branches else []

@@ -7,40 +7,49 @@ sharing     common subexpressions
 dead_code   ops that nothing needs
 attention   a matmul of a softmax, which becomes one reduction
 products    other matmuls, which become sums unless a library is quicker
-assigning   long chains of pads, which become stores into one array
+narrowing   writes of a whole input, of which only some windows are new
+zeros       huge arrays of zeros, whose pages stay untouched
+assigning   pads that would cost more than they touch, which become stores into one array
 aliasing    results that are views, and need no kernel
 """
 
 import functools
 
 from fusewright.ir import Fusion, Matmul, ops_of
-from fusewright.passes.aliasing import alias_views
+from fusewright.passes.aliasing import alias_shifts, alias_views
 from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.attention import fuse_attention
 from fusewright.passes.cancelling import cancel
 from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.folding import fold
+from fusewright.passes.narrowing import narrow_writes
 from fusewright.passes.products import write_out
 from fusewright.passes.sharing import Sharing
 from fusewright.passes.sweep import sweep
+from fusewright.passes.zeros import leave_zeros_untouched
 
 __all__ = ["simplify", "write_out_products"]
 
 
-def simplify(fusion: Fusion, runs_products: bool = False, shares_numbers: bool = True) -> None:
+def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = True) -> None:
     """Run every pass. What they take for granted joins the assumptions of `fusion.shapes`.
 
-    Matmuls stay host ops unless the target `runs_products`.
+    On a GPU, matmuls stay host ops.
     """
     sharing, is_positive = Sharing(fusion.shapes, shares_numbers), fusion.shapes.is_positive
     sweep(fusion, [fold, cancel, sharing.earlier_twin])
     remove_dead_code(fusion)
-    if runs_products and ops_of(fusion, Matmul):
+    narrow_writes(fusion)
+    if is_on_cpu and ops_of(fusion, Matmul):
         for rule in fuse_attention, functools.partial(write_out, is_positive=is_positive):
             sweep(fusion, [rule])
             remove_dead_code(fusion)
+    if is_on_cpu and fusion.runs_numpy:
+        leave_zeros_untouched(fusion)
     assign_in_place(fusion)
     alias_views(fusion)
+    if is_on_cpu:
+        alias_shifts(fusion)
 
 
 def write_out_products(fusion: Fusion) -> None:

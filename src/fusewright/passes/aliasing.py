@@ -1,11 +1,13 @@
-"""Finds the results that need no kernel, such as `np.sort(x).T`."""
+"""Finds the results that need no kernel, such as `np.sort(x).T`, or `x[1:]` in `x[:-1] = x[1:]`."""
 
 from __future__ import annotations
 
 from collections import Counter
 
+from fusewright.analysis.windows import are_apart, is_one_run
 from fusewright.ir import Expand, Fusion, TensorView
 from fusewright.ir.core.exprs import LibraryOp, Restride
+from fusewright.ir.core.fusion import Reach
 from fusewright.ir.queries.kinds import viewed
 
 
@@ -26,6 +28,25 @@ def alias_views(fusion: Fusion) -> None:
         is_free = owners[base] == 1 and result.allocation is None
         if is_free or result not in outputs:
             fusion.aliases.add(result)
+
+
+def alias_shifts(fusion: Fusion) -> None:
+    """Mark the values that only move along the memory of the input that they are written to.
+
+    A kernel would have to go through a copy. The move has to be the first write to that input.
+    """
+    written = set()
+    values = Counter(value for _, value, _ in fusion.writes)
+    for destination, value, reach in fusion.writes:
+        is_first = (target := viewed(destination)[0]) not in written
+        written.add(target)
+        if not (is_first and viewed(value)[0] is target and reach is Reach.ALL):
+            continue
+        is_private = values[value] == 1 and value not in fusion.outputs and not value.uses
+        is_alike = value.layout.unit == destination.layout.unit and value.allocation is None
+        are_runs = is_one_run(destination) and is_one_run(value)
+        if is_private and is_alike and are_runs and not are_apart(destination, value):
+            fusion.aliases.add(value)
 
 
 def _is_new(tensor: TensorView) -> bool:

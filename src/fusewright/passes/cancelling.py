@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from fusewright import ir
+from fusewright.analysis.windows import are_same, window_under
 from fusewright.ir import DType, TensorOp, TensorView, ops
+from fusewright.ir.queries.kinds import viewed
 
 
 def cancel(op: TensorOp) -> list[TensorView] | None:
@@ -15,9 +17,12 @@ def cancel(op: TensorOp) -> list[TensorView] | None:
     permute(permute(x, p), q)   ->  permute(x, q of p), which may be a copy
     cast(cast(x, wide), t)      ->  cast(x, t), which may be x itself
     squeeze(broadcast(x, a), a) ->  x, and the same the other way round
+    pad(slice(x, w), w, x)      ->  x, which is how `x[w] += y` ends
     """
     if ir.is_plain_copy(op):
         return [op.source]
+    if isinstance(op, ir.Pad) and isinstance(base := op.inputs[1], TensorView):
+        return [base] if _puts_back(op, base) else None
     inner = op.source.op if isinstance(op, ir.View | ir.Cast) else None
     match op, inner:
         case ir.Copy(order=order), ir.Copy() as first:
@@ -27,6 +32,12 @@ def cancel(op: TensorOp) -> list[TensorView] | None:
         case (ir.Squeeze(), ir.Broadcast() as first) | (ir.Broadcast(), ir.Squeeze() as first):
             return [first.source] if first.parameter == op.parameter else None
     return None
+
+
+def _puts_back(pad: ir.Pad, base: TensorView) -> bool:
+    units = tuple(axis.is_broadcast for axis in pad.output.root_domain)
+    is_alike = viewed(pad.source)[0] is viewed(base)[0] and pad.source.layout.unit == units
+    return is_alike and are_same(pad.source, window_under(pad), may_assume=False)
 
 
 def _is_lossless(narrow: DType, wide: DType) -> bool:

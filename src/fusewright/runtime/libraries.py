@@ -100,6 +100,8 @@ class ForeignLowering(Lowering):
             return self._measure(step)
         if isinstance(step, ir.Launch):
             return [*(x for view in step.inputs + step.outputs for x in self._locate(view)), step]
+        if isinstance(step, ir.Move):
+            return [*self._locate(step.to), step]
         if isinstance(step, ir.Exit):
             return self._exit(step)
         return super()._step(step)

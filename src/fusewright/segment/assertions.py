@@ -2,7 +2,7 @@
 
 In `assert np.isfinite(x).all(); np.linalg.svd(x)`, the host op may hang on what the assertion
 refuses. In `assert (x > 0).all(); x *= 2`, the product can be stored straight into `x` only once
-the assertion has passed.
+the assertion has passed. So it is with the indices in `x += table[i]`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fusewright.ir import Fusion, TensorOp
-from fusewright.ir.core.exprs import Assertion, HostCall
+from fusewright.ir.core.exprs import Assertion, Check, HostCall
 from fusewright.segment.measuring import Edge
 
 _MAX_STORE_EDGES = 1 << 14
@@ -30,17 +30,24 @@ def call_edges(fusion: Fusion) -> list[Edge]:
 
 
 def store_edges(fusion: Fusion, nodes: Sequence[TensorOp], edges: Sequence[Edge]) -> list[Edge]:
-    """To each op whose value is written, from each assertion that depends on none of those.
+    """To each op whose value is written, from each check that depends on none of those.
 
     The `nodes` are in an order that the `edges` allow.
     """
     written = {write.value.op for write in fusion.writes}
     stores = [op for op in nodes if op in written]
-    assertions = [op for op in nodes if isinstance(op, Assertion)]
-    if not 0 < len(stores) * len(assertions) <= _MAX_STORE_EDGES:
+    checks = [op for op in nodes if isinstance(op, Check)]
+    if not 0 < len(stores) * len(checks) <= _MAX_STORE_EDGES:
         return []
     places, later = {op: at for at, op in enumerate(nodes)}, set(stores)
     for earlier, op in sorted(edges, key=lambda edge: places[edge[0]]):
         if earlier in later:
             later.add(op)
-    return [(check, store) for check in assertions if check not in later for store in stores]
+    pairs = ((check, store) for check in checks if check not in later for store in stores)
+    return [pair for pair in pairs if _is_worth_waiting_for(*pair)]
+
+
+def _is_worth_waiting_for(check: TensorOp, store: TensorOp) -> bool:
+    """A pass over an index for each element costs as much as the copy that it spares."""
+    ranks = [len(op.output.layout.order) for op in (check, store)]
+    return isinstance(check, Assertion) or not store.is_fusible or ranks[0] < ranks[1]

@@ -194,6 +194,10 @@ class _Emitter:
         if made:
             self._frame.add("release", *made)
 
+    def _move_step(self, step: ir.Move) -> None:
+        ends = *self._address(step.to), *self._address(step.source)
+        self._frame.add("move", *ends, *self._place(step.to.nbytes))
+
     # Scalars that come from memory.
 
     def _measure_step(self, step: ir.Measure) -> None:

@@ -28,6 +28,7 @@ CALLS = (
     "finish",
     "launch",
     "measure",
+    "move",
     "poll",
     "release",
     "scalar",

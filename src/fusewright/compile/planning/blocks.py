@@ -201,7 +201,7 @@ class BlockPlanner:
         if isinstance(base, TensorView):
             if slots[op.output] != slots[base]:
                 self.steps.append(Copy(whole.view, self.array(base).view))
-        elif op.parameter is not exprs.Part.PIECE:
+        elif not op.is_piece:
             self.steps.append(Copy(whole.view, cast(Scalar, base)))
         if op.source not in self.stored:
             part = views.window(whole.view, op.output)

@@ -17,8 +17,10 @@ from collections.abc import Sequence
 from typing import cast
 
 from fusewright.analysis.storage import stored_results
-from fusewright.ir import Fusion, HostOp, TensorView, Val, is_pointwise
-from fusewright.ir.core.exprs import Assign, HostCall, MaskedCopy, Part
+from fusewright.analysis.windows import are_apart
+from fusewright.compile.planning.overlaps import only_updates, reads_apart
+from fusewright.ir import Fusion, HostOp, TensorView
+from fusewright.ir.core.exprs import Assign, HostCall, MaskedCopy
 from fusewright.ir.core.fusion import Reach, Write
 from fusewright.ir.queries.kinds import viewed
 from fusewright.segment import Segment, may_stop_at, reads_of
@@ -55,10 +57,6 @@ class Placement:
             elif isinstance(step, HostOp) and is_on_host:
                 for index, position in step.reuses.items():
                     self._reuse_buffer(step, at, position, index)
-        self._last_use = dict.fromkeys(range(len(fusion.inputs)), -1)
-        for at, step in enumerate(steps):
-            for tensor in (*reads_of(step), *outputs_of(step)):
-                self._last_use[self.slots[tensor]] = at
         self._place_writes()
 
     def stores_into_inputs(self) -> dict[int, int]:
@@ -87,11 +85,11 @@ class Placement:
                 return
             self.slots[op.output] = self.slots[base]
             # Pieces do not overlap, and can come in any order.
-            if op.parameter is not Part.PIECE or self.slots[base] not in self._pieced:
+            if not op.is_piece or self.slots[base] not in self._pieced:
                 others = [self._made[base], *self._readers[base][:-1]]
                 is_input = self.slots[base] < len(self.fusion.inputs)
                 is_free = is_free and made > max(*others, self._last_risk if is_input else -1)
-        elif op.parameter is Part.PIECE:
+        elif op.is_piece:
             self._pieced.add(self.slots[op.output])
         else:
             return
@@ -121,44 +119,35 @@ class Placement:
         return last is not None and is_private and is_safe
 
     def _place_writes(self) -> None:
-        outputs = set(self.fusion.outputs)
-        busy_until = dict(self._last_use)
-        for tensor in self._results:  # What is left in an input's array is read at the very end.
-            busy_until[self.slots[tensor]] = len(self.steps)
+        outputs, tenants = set(self.fusion.outputs), Counter(self.slots.values())
+        done: dict[TensorView, int] = {}  # For each destination, the step that stores into it.
         for write in self.fusion.writes:
             destination, value, reach = write
             target, made = viewed(destination)[0], self._made.get(value, -1)
-            slot, step = self.slots[target], self.steps[made] if made >= 0 else None
             is_free = (
                 self._values[value] == 1 and value not in self._readers and value not in outputs
             )
             is_free &= reach is Reach.ALL or isinstance(value.op, MaskedCopy)
+            # What is left in an input's array is read at the very end.
+            is_free &= tenants[self.slots[target]] == 1 and target not in self._results
             if (
-                isinstance(step, Segment)
-                and is_free
+                is_free
                 and made > self._last_risk
-                and busy_until[slot] <= made
-                and self._only_updates(step, write)
+                and self._leaves_alone(write, made)
+                and all(are_apart(x, destination) for x, at in done.items() if at >= made)
             ):
                 self.destinations[value] = write
-            busy_until[slot] = made + 1 if value in self.destinations else len(self.steps)
+            at = made if value in self.destinations else len(self.steps)
+            done[destination] = max(at, done.get(destination, at))
 
-    def _only_updates(self, step: Segment, write: Write) -> bool:
-        """Whether the step reads the destination's array only as `x += y` does, if at all."""
-        target, views = viewed(write.destination)
-        if any(x is not target and self.slots[x] == self.slots[target] for x in step.inputs):
+    def _leaves_alone(self, write: Write, at: int) -> bool:
+        """Whether no step reads the old elements once the one `at` has begun to replace them."""
+        target = viewed(write.destination)[0]
+        steps = [self.steps[x] for x in (at, *self._readers.get(target, ())) if x >= at]
+        kernels = [x for x in dict.fromkeys(steps) if isinstance(x, Segment)]
+        if len(kernels) < len(set(steps)):
             return False
-        # Whatever is made from an element then goes into the one that replaces it, and no other.
-        on_the_way: set[Val] = {view.source for view in views}
-        tainted: set[Val] = {write.destination}
-        for op in step.ops:
-            if not on_the_way.isdisjoint(op.inputs) and op not in views:
-                return False
-            if not tainted.isdisjoint(op.inputs):
-                if not is_pointwise(op):
-                    return False
-                tainted.update(() if op.output is write.value else op.outputs)
-        return (tainted | on_the_way).isdisjoint(step.outputs)
+        return only_updates(kernels[0], write) and all(reads_apart(x, write) for x in kernels[1:])
 
 
 def outputs_of(step: Segment | HostOp) -> Sequence[TensorView]:

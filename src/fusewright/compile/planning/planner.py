@@ -47,7 +47,7 @@ def plan(
     fusion.shapes.examples = bind_symbols(fusion, example)
     is_on_cpu = isinstance(target, CpuTarget)
     if schedule is None:
-        simplify(fusion, runs_products=is_on_cpu, shares_numbers=shares_numbers)
+        simplify(fusion, is_on_cpu=is_on_cpu, shares_numbers=shares_numbers)
     elif is_on_cpu:
         write_out_products(fusion)
     segments = segment(fusion) if schedule is None else _as_one_kernel(fusion)
@@ -144,7 +144,8 @@ class _CallPlanner(BlockPlanner):
 
     def _write(self) -> list[ir.Launch]:
         """Make the writes that no kernel has. Returns the launches that commit staged inputs."""
-        copies, changed = [], []
+        copies: list[ir.Step] = []
+        changed = []
         for destination, value, reach in self._fusion.writes:
             if value in self.stored:
                 continue
@@ -153,7 +154,9 @@ class _CallPlanner(BlockPlanner):
             whole = self._inputs[slot].view
             if source.buffer is whole.buffer and source.is_whole and not chain:
                 continue
-            if reach is Reach.ALL:
+            if source.buffer is whole.buffer and value in self._fusion.aliases:
+                copies.append(ir.Move(self._view(whole, chain), source))
+            elif reach is Reach.ALL:
                 copies.append(ir.Copy(self._view(whole, chain), source))
             elif slot in self._snapshots:
                 old = self.through(self._snapshots[slot], chain)

@@ -37,7 +37,7 @@ class _Printer:
                 return f"{name} {launch.kernel.scheduler}"
             case ir.HostCall(op=op, operands=operands):
                 return f"call {op.name if op else 'library'}({listed(operands)})"
-            case ir.Copy(to, value):
+            case ir.Copy(to, value) | ir.Move(to, value):
                 return f"{name} {listed([value])} into {listed([to])}"
             case ir.Measure(view):
                 return f"{name} {listed([view.buffer])} as {self._form(view)}"

@@ -134,6 +134,22 @@ class Copy(Step):
         return [self.to.buffer]
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Move(Step):
+    """A copy from one run of a CPU's memory to another, which may overlap it."""
+
+    to: View
+    source: View
+
+    @property
+    def reads(self) -> Buffers:
+        return buffers_of([self.to, self.source])
+
+    @property
+    def stores(self) -> Buffers:
+        return [self.to.buffer]
+
+
 # Scalars that come from memory.
 
 

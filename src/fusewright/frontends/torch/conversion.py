@@ -35,12 +35,12 @@ from fusewright.frontends.torch.sizes import (
 )
 from fusewright.frontends.torch.updates import (
     IN_PLACE,
-    UNMARKED_VIEWS,
+    ArgumentUpdates,
+    Facts,
     changed_in_aten,
-    inner_update,
+    in_place_inside,
+    is_view,
     may_alias,
-    nested_in_place,
-    updates_of_arguments,
 )
 from fusewright.frontends.torch.values import (
     DTYPES,
@@ -68,6 +68,7 @@ class Conversion:
         self, module: GraphModule, symbols: Symbols, numbers: Numbers, device: Device
     ) -> None:
         self.fusion = Fusion()
+        self.fusion.runs_numpy = False
         self.inputs: list[Value] = []
         """One for each of the fusion's: the graph's arguments, and then its `constants`."""
         self.constants: list[torch.Tensor] = []
@@ -87,7 +88,8 @@ class Conversion:
         self._seed: TensorView | None = None
         self._streams = itertools.count()
         self._changed_in_aten = changed_in_aten(module, self._geometry)
-        self._updates = updates_of_arguments(module, self._count, self._are_alike)
+        facts = Facts(lambda x: self._geometry(x.meta.get("val")), self._count, self._are_alike)
+        self._updates = ArgumentUpdates(module, facts)
         for node in module.graph.nodes:
             self.fusion.places = places_of(node.meta.get("stack_trace") or "")
             self._values[node] = getattr(self, f"_{node.op}")(node)
@@ -123,10 +125,10 @@ class Conversion:
             return example
         if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
             self._uploads.clear()
+        if node in self._updates.left_out:
+            return args[0]
         if node.target is aten.copy_.default and args[0].geometry:
-            return args[0] if node in self._updates else self._write(*args[:2])
-        if node in self._updates and any(inner_update(user) is node for user in node.users):
-            return args[1:], kwargs  # The outer update does the work of both.
+            return self._write(*args[:2])
 
         def new_value(x: Any) -> Value | None:
             if x is None and "val" in node.meta:
@@ -135,19 +137,20 @@ class Conversion:
 
         results = map_leaves(new_value, example)
         values = [x for x in leaves(results) if x]
-        if _is_view(node.target) and all(_can_view(args[0], x) for x in values):
+        if is_view(node.target) and all(_can_view(args[0], x) for x in values):
             for value in values:
                 value.base = args[0].base or args[0]
                 value.make = functools.partial(self._lower, node, args, kwargs, results)
-        elif node in self._updates:
-            self._update(node, nested_in_place(node), args[0], args[1:], kwargs, results)
+        elif inner := self._updates.innermost.get(node):
+            (view, *others), options = map_leaves(self._value_of, (inner.args, inner.kwargs))
+            self._update(node, in_place_inside(inner), [args[0], view], others, options, results)
             self.fusion.add_output(results.held)  # So that no other output becomes the argument.
         elif not may_alias(node.target) and self._lower(node, *self._on_device(node), results):
             pass
         elif node.target in IN_PLACE and self._are_alike(node, node.args[0]):
             # The kernel that makes the operand stores this copy, and so ATen need not make one.
             copy = Value(results.geometry, tensor=ops.segment_boundary(self._read(args[0])))
-            self._update(node, IN_PLACE[node.target], copy, args[1:], kwargs, results)
+            self._update(node, IN_PLACE[node.target], [copy], args[1:], kwargs, results)
         else:
             self._run_in_aten(node.target, args, kwargs, results)
         return results
@@ -346,9 +349,10 @@ class Conversion:
         return True
 
     def _update(
-        self, node: Node, change: Any, x: Value, args: Any, kwargs: Any, result: Value
+        self, node: Node, change: Any, changed: list[Value], args: Any, kwargs: Any, result: Value
     ) -> None:
-        """Have ATen change `x` into the result. Nothing reads `x` afterwards."""
+        """Have ATen make the result of some views of one tensor, which nothing reads afterwards."""
+        x = changed[0].base or changed[0]
 
         def apart(y: Any) -> Any:
             """A clone of `x` is held in the same memory, unless it is copied here."""
@@ -360,18 +364,18 @@ class Conversion:
             return Value(_dense(y).geometry, tensor=ops.segment_boundary(self._read(y)))
 
         args = map_leaves(apart, args)
-        self._run_in_aten(node.target, [x, *args], kwargs, result, change)
+        self._run_in_aten(node.target, [*changed, *args], kwargs, result, change)
 
     def _run_in_aten(
         self, target: Any, args: Any, kwargs: Any, results: Any, function: Any = None
     ) -> None:
         positions: dict[TensorView, int] = {}
-        is_view = may_alias(target)
+        is_aliased = may_alias(target)
 
         def operand(value: Any) -> Any:
             if not isinstance(value, Value):
                 return value
-            held = self._hold(value.base or value, is_alone=is_view)
+            held = self._hold(value.base or value, is_alone=is_aliased)
             return self._operand(positions.setdefault(held, len(positions)), value)
 
         call = AtenCall(
@@ -379,7 +383,7 @@ class Conversion:
         )
         values = [x for x in leaves(results) if x]
         # A kernel may update an input in place, so it never reads another name for that memory.
-        orders = [None if is_view else self._order(x.geometry) for x in values]
+        orders = [None if is_aliased else self._order(x.geometry) for x in values]
         pairs = zip(values, orders, strict=True)
         forms = [(order is not None and x.geometry) or _OPAQUE for x, order in pairs]
         shapes = [(form.dtype, self._shape(form)) for form in (*forms, _OPAQUE)]
@@ -422,14 +426,6 @@ def _is_cpu_number(example: Any, device: torch.device) -> bool:
     """Whether it is a tensor with no axes that kernels could read, were it on their `device`."""
     is_elsewhere = is_plain(example) and example.is_cpu and device.type != "cpu"
     return is_elsewhere and example.ndim == 0 and example.dtype in DTYPES
-
-
-def _is_view(target: Any) -> bool:
-    """`as_strided` counts from the start of the storage, which only a run can tell."""
-    if not getattr(target, "is_view", False) or target.namespace != "aten":
-        return target in UNMARKED_VIEWS
-    may_copy = target.has_kernel_for_dispatch_key("CompositeImplicitAutograd")  # As `reshape` may.
-    return not may_copy and target is not aten.as_strided.default
 
 
 def _takes_item(user: Node, position: int) -> bool:

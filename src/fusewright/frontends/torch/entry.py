@@ -101,7 +101,8 @@ def through_aten(
     writes = Writes(module)
     try:
         with writes.watching():
-            compiled = to_aten(module, example_inputs)
+            # Dynamo keeps out of what a back end returns, so it need not be told so twice.
+            compiled = to_aten(module, example_inputs)._torchdynamo_orig_callable
         if not writes.arguments:
             return compiled, None
         if views := placed_by_strides(TracingContext.get().fw_metadata):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from torch.fx import GraphModule
 
+from fusewright.analysis.windows import MAX_ARRANGEMENTS
 from fusewright.errors import FallbackWarning
 from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.devices import device_of
@@ -99,6 +100,7 @@ class CompiledGraph:
                 )
             numbers = Numbers(self._symbols, sizes)
             conversion = Conversion(self._module, self._symbols, numbers, self._device)
+            conversion.fusion.shapes.compares_windows = len(self._variants) < MAX_ARRANGEMENTS
             example, library = conversion.example(), TorchLibrary(conversion, self._device)
             executable = Executable(conversion.fusion, example, None, library, shares_numbers=False)
             variant = _Variant(

@@ -7,13 +7,17 @@ graph's end copies it back. If nothing needs the old cache, ATen's in-place op d
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from fusewright.frontends.torch.values import Geometry
 from fusewright.ir import Scalar
+from fusewright.passes.assigning import SMALL_SHARE
+from fusewright.passes.narrowing import MAX_WINDOWS
 
 aten = torch.ops.aten
 
@@ -47,36 +51,20 @@ IN_PLACE = {scatter: _into(view) for scatter, view in _WINDOWS.items()} | {
 """For an op that copies its first operand and changes a part, one that changes the operand."""
 
 
-def inner_update(node: Node) -> Node | None:
-    """`x[a, b] = y` updates `x[a]`, and puts that back in `x`. Given the second op, the first."""
-    if node.target not in _WINDOWS:
-        return None
-    x, inner, *window = node.args
-    if inner.target not in IN_PLACE or len(inner.users) > 1:
-        return None
-    is_window = _is_window(inner.args[0], _WINDOWS[node.target], x, window)
-    return inner if is_window and not node.kwargs else None
+def is_view(target: Any) -> bool:
+    """`as_strided` counts from the start of the storage, which only a run can tell."""
+    if not getattr(target, "is_view", False) or target.namespace != "aten":
+        return target in UNMARKED_VIEWS
+    may_copy = target.has_kernel_for_dispatch_key("CompositeImplicitAutograd")  # As `reshape` may.
+    return not may_copy and target is not aten.as_strided.default
 
 
-def _is_window(view: Node, target: Any, x: Node, window: Sequence[Any]) -> bool:
-    """Whether it is `target(x, *window)`. A graph may take one window of a tensor several times."""
-    if view.target is not target or view.kwargs or [*view.args[1:]] != [*window]:
-        return False
-    if view.args[0] is x:
-        return True
-    is_view = x.target in _WINDOWS.values() and not x.kwargs
-    return is_view and _is_window(view.args[0], x.target, x.args[0], x.args[1:])
+def in_place_inside(inner: Node) -> Callable[..., torch.Tensor]:
+    """Takes a tensor, a view of it and the other arguments of `inner`, and gives the tensor."""
+    change = getattr(IN_PLACE[inner.target], "_op", IN_PLACE[inner.target])  # With no wrapper.
 
-
-def nested_in_place(node: Node) -> Callable[..., torch.Tensor]:
-    """As `IN_PLACE`. In place of an inner update's result, it takes that op's other arguments."""
-    if (inner := inner_update(node)) is None:
-        return IN_PLACE[node.target]
-    view, change = _WINDOWS[node.target], nested_in_place(inner)
-
-    def update(x: torch.Tensor, arguments: Any, *window: Any) -> torch.Tensor:
-        args, kwargs = arguments
-        change(view(x, *window), *args, **kwargs)
+    def update(x: torch.Tensor, view: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        change(view, *args, **kwargs)
         return x
 
     return update
@@ -107,53 +95,117 @@ def changed_in_aten(module: GraphModule, geometry: Callable[[Any], object]) -> s
     return changed
 
 
-def updates_of_arguments(
-    module: GraphModule, size: Callable[[Node], Scalar], are_alike: Callable[[Node, Node], bool]
-) -> set[Node]:
-    """The ops that may change an argument itself, and the `copy_`s that are then left out.
+class Facts(NamedTuple):
+    """What a conversion knows of the graph's tensors."""
 
-    `size` counts a tensor's elements, and `are_alike` is whether two have one dense layout.
+    geometry: Callable[[Node], Geometry | None]
+    size: Callable[[Node], Scalar]
+    are_alike: Callable[[Node, Node], bool]
+    """Whether two have one dense layout."""
+
+
+class ArgumentUpdates:
+    """The ops that may change an argument itself.
+
+    `x.view(4, -1)[2, i] = y` updates a row of a view of `x`, puts the row back in the view, and
+    views that as `x` again. The innermost update does it all, if it is made in place.
     """
-    graph, bases = module.graph, _bases(module)
-    returned = {bases.get(x, x) for x in graph.output_node().all_input_nodes}
-    found: set[Node] = set()
-    for copy in graph.find_nodes(op="call_function", target=aten.copy_.default):
-        argument, node = copy.args[:2]
-        chain = [copy]
-        while (
-            node.target in IN_PLACE
-            and node not in returned
-            and are_alike(node, argument)
-            and _is_last_reader(node, copy)
-            and _is_sparing(node, size)
-        ):
-            chain += _nest(node)
-            node = node.args[0]
-        if node is argument and argument.op == "placeholder":
-            found.update(chain)
-    return found
+
+    def __init__(self, module: GraphModule, facts: Facts) -> None:
+        self.innermost: dict[Node, Node] = {}
+        """For each op that makes a new version of all of an argument."""
+        self.left_out: set[Node] = set()
+        """The ops inside those, and the last `copy_`s."""
+        self._facts, self._bases = facts, _bases(module)
+        graph = module.graph
+        self._returned = {self._bases.get(x, x) for x in graph.output_node().all_input_nodes}
+        for copy in graph.find_nodes(op="call_function", target=aten.copy_.default):
+            self._follow(copy)
+
+    def _follow(self, copy: Node) -> None:
+        argument, last = copy.args[:2]
+        node, nests = self._unviewed(last), []
+        while node.target in IN_PLACE and node not in self._returned:
+            old, nest = self._unviewed(node.args[0]), self._nest(node)
+            if not (self._facts.are_alike(node, node.args[0]) and _is_last_reader(old, node, copy)):
+                return
+            nests.append(nest)
+            node = old
+        if not nests or node is not argument or argument.op != "placeholder":
+            return
+        # A kernel stores a few windows straight into the argument, unless they are read again.
+        are_windows = all(nest[-1].target in _WINDOWS for nest in nests)
+        is_unread = all(len(x.users) == 1 for x in (last, nests[0][0]))
+        if are_windows and is_unread and len(nests) <= MAX_WINDOWS:
+            return
+        if self._facts.are_alike(last, argument) and all(map(self._is_sparing, nests)):
+            self.innermost |= {nest[0]: nest[-1] for nest in nests}
+            self.left_out.update([copy], *(nest[1:] for nest in nests))
+
+    def _unviewed(self, node: Node) -> Node:
+        """The tensor of which it is just another shape or order of axes."""
+        return self._whole_views(node)[-1]
+
+    def _whole_views(self, node: Node) -> list[Node]:
+        """It, and the tensors before it that it shows all of, with no gaps."""
+        facts, chain = self._facts, [node]
+        while is_view(node.target) and isinstance(node.meta.get("val"), torch.Tensor):
+            source = node.args[0]
+            if not (facts.are_alike(node, node) and facts.are_alike(source, source)):
+                break
+            is_same_type = node.meta["val"].dtype is source.meta["val"].dtype
+            if not (is_same_type and statically_known_true(_numel(node) == _numel(source))):
+                break
+            chain.append(node := source)
+        return chain
+
+    def _nest(self, node: Node) -> list[Node]:
+        """It and the ops inside it. `x[a, b] = y` updates `x[a]`, and puts that back in `x`."""
+        if node.target not in _WINDOWS or node.kwargs:
+            return [node]
+        x, part, *window = node.args
+        chain = self._whole_views(part)
+        if (inner := chain[-1]).target not in IN_PLACE or any(len(y.users) > 1 for y in chain):
+            return [node]
+        are_alike, operand = self._facts.are_alike, inner.args[0]
+        for view in self._whole_views(operand):
+            is_same_order = view is operand and part is inner
+            is_same_order = is_same_order or (are_alike(inner, operand) and are_alike(part, view))
+            is_window = view.target is _WINDOWS[node.target] and [*view.args[1:]] == window
+            if is_same_order and is_window and not view.kwargs and self._are_same(view.args[0], x):
+                return [node, *chain[:-1], *self._nest(inner)]
+        return [node]
+
+    def _are_same(self, one: Node, other: Node) -> bool:
+        """A graph may take one view of a tensor several times."""
+        places = [(_viewed(x), self._facts.geometry(x)) for x in (one, other)]
+        return one is other or (places[0] == places[1] and places[0][1] is not None)
+
+    def _is_sparing(self, nest: list[Node]) -> bool:
+        """Whether it leaves most of a large tensor as it was. That is assumed of later calls."""
+        whole, innermost = self._facts.size(nest[0]), nest[-1]
+        excess = whole - _LEAST_ELEMENTS
+        if innermost.target in _WINDOWS:
+            excess = excess.at_most(whole - self._facts.size(innermost.args[1]) * SMALL_SHARE)
+        return whole.fusion.shapes.is_positive(excess + 1)
 
 
-def _nest(update: Node) -> list[Node]:
-    inner = inner_update(update)
-    return [update, *_nest(inner)] if inner else [update]
+def _numel(node: Node) -> Any:
+    return node.meta["val"].numel()
 
 
-def _is_sparing(update: Node, size: Callable[[Node], Scalar]) -> bool:
-    """Whether it leaves most of a large tensor as it was. The answer is assumed of later calls."""
-    whole, innermost = size(update), _nest(update)[-1]
-    excess = whole - _LEAST_ELEMENTS
-    if innermost.target in _WINDOWS:
-        excess = excess.at_most(whole - size(innermost.args[1]) * 4)
-    return whole.fusion.shapes.is_positive(excess + 1)
+def _viewed(node: Node) -> Node:
+    while is_view(node.target):
+        node = node.args[0]
+    return node
 
 
-def _is_last_reader(update: Node, copy: Node) -> bool:
-    """Whether all that comes of its first operand goes into `update`, or is used up before it.
+def _is_last_reader(old: Node, update: Node, copy: Node) -> bool:
+    """Whether all that comes of the `old` tensor goes into `update`, or is used up before it.
 
     A kernel may compute a cheap value again from the operand, so even such a value must not last.
     """
-    reached, waiting = {update, copy}, [update.args[0]]
+    reached, waiting = {update, copy}, [old]
     while waiting:
         for user in waiting.pop().users.keys() - reached:
             if user > update:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
@@ -260,21 +259,19 @@ class Squeeze(View):
         return [None if at in self.positions else next(kept) for at in range(self.source.ndim)]
 
 
-class Part(Enum):
-    """What a front end knows of a pad's window, in a tensor too large to go over many times."""
-
-    PIECE = "one of some windows that cover the tensor between them, and do not overlap"
-    SMALL = "a small part of the tensor"
-
-
 class Pad(TensorOp):
     """The source inside a window of the output, and the second input everywhere else.
 
     That input is a scalar, or a tensor of the output's shape. So this one op also updates a
-    slice, and a chain of them concatenates. The parameter is a `Part`, or None.
+    slice, and a chain of them concatenates. The parameter is true of a *piece*: one of some windows
+    that cover the tensor between them, and do not overlap.
     """
 
     __slots__ = ()
+
+    @property
+    def is_piece(self) -> bool:
+        return bool(self.parameter)
 
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
         return self.output.logical_domain if position else self.output.root_domain
@@ -431,6 +428,10 @@ class Assign(HostOp):
     """A `Pad` that is done by storing into the window of an array, in place if that is possible."""
 
     __slots__ = ()
+
+    @property
+    def is_piece(self) -> bool:
+        return bool(self.parameter)
 
     @property
     def reuses(self) -> Mapping[int, int]:

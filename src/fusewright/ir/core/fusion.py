@@ -73,6 +73,7 @@ class Fusion:
         self.effects: list[TensorView] = []
         """The tensors whose ops can fail, and so run even if nothing reads them."""
         self.shapes = ShapeEnv()
+        self.runs_numpy = True  # whether, on a CPU, a pass may add a host op of NumPy's
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.overlapping: list[TensorView] = []  # ports whose array has other contents too
         self.bounds: dict[Scalar, int] = {}  # the most that some extents are; set by `bound`

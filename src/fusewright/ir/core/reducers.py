@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,17 @@ class Arithmetic(Protocol[V]):
     def convert(self, value: V, dtype: DType) -> V: ...
 
 
+class Search(NamedTuple):
+    """How a reducer that is given its elements in order can pass over most of them."""
+
+    extreme: Reducer
+    """That of the values alone."""
+    ties_or_loses: str
+    """The op that says so of an element and the first state. The element then changes nothing."""
+    best: Callable[[DType], Constant]
+    """Once the first state is this, or a NaN, no element changes anything."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Reducer:
     """An associative and commutative step from two tuples of states to one.
@@ -40,6 +51,7 @@ class Reducer:
     adds: bool = False
     """Whether a float state gathers rounding errors as a sum does."""
     cost: int = 1
+    search: Search | None = None
 
 
 def _zero(dtype: DType) -> Constant:
@@ -146,4 +158,14 @@ ARG_REDUCERS = {
     "max": _labelled(REDUCERS["max"], "greater_equal"),
     "min": _labelled(REDUCERS["min"], "less_equal"),
 }
+SEARCHES = {
+    reducer: replace(reducer, identity=(reducer.identity[0], *labels), search=search)
+    for kind, search in {
+        "max": Search(REDUCERS["max"], "less_equal", _highest),
+        "min": Search(REDUCERS["min"], "greater_equal", _lowest),
+    }.items()
+    for reducer, labels in ((REDUCERS[kind], ()), (ARG_REDUCERS[kind], (_zero,)))
+}
+"""For each extreme, one that must be given its elements in order, with labels that count from 0."""
+
 WELFORD = Reducer("welford", (_zero,) * 3, _combine_moments, _moments, adds=True)

@@ -21,6 +21,9 @@ class ShapeEnv:
         """The assumptions that a size is positive, or that it is not."""
         self.equalities: dict[tuple[Scalar, Scalar], None] = {}
         """The assumptions that two scalars have the same bits."""
+        self.compares_windows = True
+        """Whether two windows may be assumed to be the same, or apart. A caller that has met too
+        many arrangements of them turns this off, and gets a program for all."""
         self.measured: set[Scalar] = set()
         """The arguments that stand for a size which a host op decides, as `x[mask]` does. A call
         takes each from the first result that has it, and ignores the number that it was given."""

@@ -13,7 +13,7 @@ from fusewright.ir.core.dtypes import DType
 from fusewright.ir.op_table.builder import Builder, V
 from fusewright.ir.op_table.rows import ElementwiseOp
 
-_ON_BITS = {"where", "nextafter", "spacing"}
+_ON_BITS = {"where", "where_selected", "nextafter", "spacing"}
 """The rows whose code is right for a 16-bit float as it is."""
 
 

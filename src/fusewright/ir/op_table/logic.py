@@ -17,6 +17,17 @@ def _where_type(*dtypes: DType) -> DType:
     return dtypes[1]
 
 
+def _choice(name: str) -> ElementwiseOp:
+    return ElementwiseOp(
+        name=name,
+        arity=3,
+        cost=1,
+        reference=lambda *operands: np.where(*operands)[()],
+        emit=lambda builder, *operands: builder.select(*operands),
+        result_type=_where_type,
+    )
+
+
 def _compare(predicate: str) -> Emit:
     return lambda builder, left, right: builder.compare(predicate, left, right)
 
@@ -66,12 +77,7 @@ ROWS = (
     _logical("logical_or", "or"),
     _logical("logical_xor", "xor"),
     row("logical_not", 1, 1, {"biuf": _logical_not}, DType.BOOL),
-    ElementwiseOp(
-        name="where",
-        arity=3,
-        cost=1,
-        reference=lambda *operands: np.where(*operands)[()],
-        emit=lambda builder, *operands: builder.select(*operands),
-        result_type=_where_type,
-    ),
+    _choice("where"),
+    # For `x[mask]`. NumPy pays only for the elements that it selects, and so should a kernel.
+    _choice("where_selected"),
 )

@@ -8,7 +8,7 @@ ends with the same bits, in every run.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from fusewright.analysis.poly import ONE, ZERO, Poly
 from fusewright.analysis.stages import Element
@@ -71,6 +71,10 @@ class ThreadBody(Body):
             self._store(own, accumulator.add(self, self._load(own), total))
         in_range = {x: guard for x, guard in in_range.items() if x in stage.kept}
         self._close([*statement.init().guards, *in_range.values(), *is_first], owner)
+
+    def _worth_skipping(self) -> Container[Element]:
+        """Every thread takes each branch alike."""
+        return ()
 
     def _is_masked(self) -> bool:
         return True

@@ -252,6 +252,19 @@ raised:
     ret i64 $RAISED
 }
 
+; the address and the offset of the destination, those of the source, bytes
+define internal i64 @move(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
+    %to_base = call ptr @pointer(ptr %words, ptr %operands, i64 0)
+    %to_offset = call i64 @word(ptr %words, ptr %operands, i64 1)
+    %source_base = call ptr @pointer(ptr %words, ptr %operands, i64 2)
+    %source_offset = call i64 @word(ptr %words, ptr %operands, i64 3)
+    %bytes = call i64 @word(ptr %words, ptr %operands, i64 4)
+    %to = getelementptr i8, ptr %to_base, i64 %to_offset
+    %source = getelementptr i8, ptr %source_base, i64 %source_offset
+    call void @llvm.memmove.p0.p0.i64(ptr %to, ptr %source, i64 %bytes, i1 false)
+    ret i64 0
+}
+
 ; two words that must be equal
 define internal i64 @expect(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
     %actual = call i64 @word(ptr %words, ptr %operands, i64 0)

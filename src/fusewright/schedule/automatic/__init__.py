@@ -14,6 +14,7 @@
     outer       the contiguous dimension is kept: sums and normalizations of columns
     combined    both at once
     short_rows  stands in for `inner` and `combined` if a row is only a few vectors
+    searches    stands in for `inner` if all that is reduced is a position, an `any` or an `all`
     products    a matmul or attention
 
     streaming   then looks at whether the arrays fit the cache

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
-from fusewright.ir import IterDomain, Parallel, Scalar, TensorView
+from fusewright.ir import IterDomain, Parallel, Scalar, Split, TensorView
+from fusewright.ir.core.axis import transforms_between
 from fusewright.schedule.inlining import store
 
 
@@ -18,12 +20,35 @@ def split(
 
 
 def merge(tensor: TensorView, axes: Iterable[IterDomain]) -> IterDomain:
-    """Make one loop of these, which come outermost first."""
-    whole, *rest = axes
-    for axis in rest:
-        places = [tensor.loop_domain.index(each) for each in (whole, axis)]
-        whole = tensor.merge(*places).loop_domain[min(places)]
-    return whole
+    """Make one loop of these, which come outermost first.
+
+    The two halves of a split become the loop that was split, and not another one like it. So one
+    problem has the same loops, whatever shapes its tensors are seen in.
+    """
+    order = list(axes)
+    while len(order) > 1:
+        pairs = list(itertools.pairwise(order))
+        at = next((at for at, pair in enumerate(pairs) if _split_into(tensor, pair)), 0)
+        places = [tensor.loop_domain.index(each) for each in pairs[at]]
+        if whole := _split_into(tensor, pairs[at]):
+            loops = list(tensor.loop_domain)
+            loops[min(places)] = whole
+            del loops[max(places)]
+            for member in tensor.family:
+                member.loop_domain = tuple(loops)
+        else:
+            tensor.merge(*places)
+        order[at : at + 2] = [tensor.loop_domain[min(places)]]
+    return order[0]
+
+
+def _split_into(tensor: TensorView, halves: tuple[IterDomain, IterDomain]) -> IterDomain | None:
+    """The loop of this tensor that a schedule has split into the two."""
+    cut = halves[0].definition
+    if not isinstance(cut, Split) or cut.exact:  # A reshape's split made the logical axes.
+        return None
+    is_own = cut in transforms_between(tensor.logical_domain, halves)
+    return cut.parts[0] if is_own and cut.parts[1:] == halves else None
 
 
 def reorder(tensor: TensorView, axes: Iterable[IterDomain]) -> None:

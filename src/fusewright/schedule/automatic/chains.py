@@ -11,6 +11,7 @@ from collections import Counter
 
 from fusewright.analysis.costs import cost_of
 from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.selections import skippable
 from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import TensorView
 
@@ -26,10 +27,11 @@ def chain_cuts(indexer: Indexer, stages: Stages) -> list[TensorView]:
     cuts = []
     for stage in stages.values():
         leading: set[object] = set()
+        skipped = set().union(*skippable(stage).values())
         for element, recipe in stage.recipes.items():
             op = element.tensor.op
             is_costly = op is not None and cost_of(op) >= _COSTLY
-            is_single = counts[element.tensor] == 1
+            is_single = counts[element.tensor] == 1 and element not in skipped
             if is_costly and element in leading and is_single and _is_own(indexer, stage, element):
                 cuts.append(element.tensor)
             if is_costly or element in leading:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import Poly, Variable
+from fusewright.analysis.poly import ONE, Poly, Variable
 from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorView
 from fusewright.ir.core.axis import Domain
@@ -137,12 +137,12 @@ def _layout(stage: Stage, rank: Mapping[Variable, int]) -> Domain:
 def _indices(
     indexer: Indexer, stage: Stage, layouts: Mapping[TensorView, Domain]
 ) -> Iterator[Poly]:
-    """Every function of its loops that a stage has to compute."""
+    """Every function of its loops that a stage has to compute, but for the edges of its pads."""
     for tensor, position in (stage.own, *stage.reads):
         yield indexer.address(tensor, position, layouts.get(tensor, ()))
     yield from stage.guards
-    for (tensor, position), recipe in stage.recipes.items():
-        yield from position if isinstance(tensor.op, Iota) else recipe.conditions
+    for tensor, position in stage.recipes:
+        yield from position if isinstance(tensor.op, Iota) else ()
 
 
 def _can_merge(outer: Variable, inner: Variable, stage: Stage, indices: Sequence[Poly]) -> bool:
@@ -150,8 +150,14 @@ def _can_merge(outer: Variable, inner: Variable, stage: Stage, indices: Sequence
     if any((outer in loops) != (inner in loops) for loops in (stage.kept, stage.reduced)):
         return False
     if outer in stage.loops.values():
-        for index in indices:
+        edges = (x for recipe in stage.recipes.values() for x in recipe.conditions)
+        for index in (*indices, *(x for x in edges if not _is_edge_along(x, outer))):
             long, short = index.coefficient(outer), index.coefficient(inner)
             if short is None or long != short * inner.extent:
                 return False
     return True
+
+
+def _is_edge_along(condition: Poly, loop: Variable) -> bool:
+    """Such a one is also an edge along that loop merged with the next."""
+    return condition.variables == {loop} and condition.coefficient(loop) in (ONE, -ONE)

@@ -27,7 +27,7 @@ _LONG_ROW = 2**16
 _PIECE_ELEMENTS = 4 * TASK_ELEMENTS
 
 
-def schedule_inner(problem: Problem, rows: Sequence[Dimension]) -> None:
+def schedule_inner(problem: Problem, rows: Sequence[Dimension], is_search: bool = False) -> None:
     stages = [loops for loops in problem.stages if loops.has(rows)]
     length = problem.largest(loops.besides(rows) for loops in stages)
     few = problem.fusion.size(_FEW_ROWS) - problem.count(rows)
@@ -37,27 +37,29 @@ def schedule_inner(problem: Problem, rows: Sequence[Dimension]) -> None:
             tile_flat(problem, loops)
             continue
         tasks, inside = loops.of(rows), loops.besides(rows)
-        serial, chunk, lanes = cut_row(problem, loops, inside)
+        serial, chunk, lanes = cut_row(problem, loops, inside, not is_search)
         if not cuts_rows:
-            tasks[-1], row = loops.cut(tasks[-1], problem.enough(TASK_ELEMENTS, length))
-            serial.insert(0, row)
+            tasks, serial[:0] = problem.grouped(loops, rows, length)
         elif inside:
-            chunk_elements = problem.fusion.size(problem.chunk * problem.lanes)
+            chunk_elements = problem.fusion.size((problem.chunk if chunk else 1) * problem.lanes)
             step = problem.count(inside[1:]) if len(inside) > 1 else chunk_elements
             # A reduction visits a piece's holes too, so a small array gets a small piece.
             steps = problem.count(inside).ceil_div(step.at_least(1)).at_least(1)
             size = problem.enough(_PIECE_ELEMENTS, step).at_most(steps)
             piece, serial[0] = loops.cut(serial[0], size)
             tasks.append(piece)
-        loops.arrange(tasks, serial, [chunk] if chunk else [], lanes, chunk)
+        loops.arrange(tasks, serial, [chunk] if chunk else [], lanes, chunk, is_search)
 
 
 def cut_row(
-    problem: Problem, loops: Loops, inside: Sequence[Dimension]
+    problem: Problem, loops: Loops, inside: Sequence[Dimension], has_chunks: bool = True
 ) -> tuple[list[IterDomain], IterDomain | None, IterDomain | None]:
     """The loops of one pass over a row: the serial ones, the vectors of a chunk, and the lanes."""
     if not inside:
         return [], None, None
     *serial, last = loops.of(inside)
+    if not has_chunks:
+        vectors, lanes = loops.cut(last, problem.lanes)
+        return [*serial, vectors], None, lanes
     chunks, chunk, lanes = loops.cut(last, problem.chunk, problem.lanes)
     return [*serial, chunks], chunk, lanes

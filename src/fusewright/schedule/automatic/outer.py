@@ -38,11 +38,12 @@ def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
         if loops not in stages:
             tile_flat(problem, loops)
             continue
-        *tasks, last = loops.of(columns)
+        tasks, planes = problem.grouped(loops, columns[:-1], height * columns[-1].extent)
+        last = loops.axes[columns[-1]]
         strip, vector, lanes = loops.cut(last, width.ceil_div(problem.lanes), problem.lanes)
         rows = loops.besides(columns)
         if not rows:
-            loops.arrange([*tasks, strip], [vector], lanes=lanes)
+            loops.arrange([*tasks, strip], [*planes, vector], lanes=lanes)
             continue
         serial = loops.of(rows)
         serial[-1], chunk = loops.cut(serial[-1], problem.chunk)
@@ -54,6 +55,6 @@ def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
             block, serial[0] = loops.cut(serial[0], count.ceil_div(_MAX_BLOCKS).at_least(least))
             tasks.append(block)
         if is_last:  # With no total to keep in a register, it is best to write row by row.
-            loops.arrange([*tasks, strip], [*serial, chunk, vector], lanes=lanes)
+            loops.arrange([*tasks, strip], [*planes, *serial, chunk, vector], lanes=lanes)
         else:
-            loops.arrange([*tasks, strip], [*serial, vector], [chunk], lanes, chunk)
+            loops.arrange([*tasks, strip], [*planes, *serial, vector], [chunk], lanes, chunk)

@@ -11,7 +11,7 @@ each mask, branch and broadcast operand is worked out once for the group.
 
 from __future__ import annotations
 
-from fusewright.ir import IterDomain, Pad
+from fusewright.ir import Pad
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.problem import TASK_ELEMENTS, Problem
 
@@ -31,18 +31,17 @@ def tile_flat(problem: Problem, loops: Loops) -> None:
     if not loops.kept:
         return
     *outer, last = loops.kept
-    tasks, rows = loops.of(outer), list[IterDomain]()
     has_pads = any(isinstance(x.op, Pad) for each in problem.stages for x, _ in each.stage.recipes)
     limit = _MAX_NARROW_PADDED_ROW if has_pads else _MAX_NARROW_ROW
-    if tasks and not loops.reduced and problem.is_narrow(outer, last.extent, limit):
+    if outer and not loops.reduced and problem.is_narrow(outer, last.extent, limit):
         height = problem.enough(_GROUP_ELEMENTS, last.extent)
-        tasks[-1], group, row = loops.cut(tasks[-1], TASK_ELEMENTS // _GROUP_ELEMENTS, height)
+        tasks, planes = problem.grouped(loops, outer[:-1], problem.count(loops.kept[-2:]))
+        task, group, row = loops.cut(loops.axes[outer[-1]], TASK_ELEMENTS // _GROUP_ELEMENTS, height)
         vector, lanes = loops.cut(loops.axes[last], problem.few_lanes)
-        loops.arrange(tasks, [group, vector, row], lanes=lanes)
+        loops.arrange([*tasks, task], [*planes, group, vector, row], lanes=lanes)
         return
     count = TASK_ELEMENTS // problem.lanes
     factors = [count // problem.chunk, problem.chunk] if problem.is_staggered else [count]
     block, *vectors, lanes = loops.cut(loops.axes[last], *factors, problem.lanes)
-    if tasks:
-        tasks[-1], *rows = loops.cut(tasks[-1], problem.enough(TASK_ELEMENTS, last.extent))
+    tasks, rows = problem.grouped(loops, outer, last.extent)
     loops.arrange([*tasks, block], [*rows, *vectors, *loops.of(loops.reduced)], lanes=lanes)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from fusewright.ir import Fusion, Scalar
+from fusewright.ir import Fusion, IterDomain, Scalar
 from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.loops import Loops
 
@@ -48,6 +48,20 @@ class Problem:
     def enough(self, elements: int, each: Scalar) -> Scalar:
         """How many iterations of `each` elements it takes to cover so many."""
         return self.fusion.size(elements).ceil_div(each)
+
+    def grouped(
+        self, loops: Loops, dimensions: Sequence[Dimension], each: Scalar
+    ) -> tuple[list[IterDomain], list[IterDomain]]:
+        """Cut outer loops into tasks and serial loops, if one iteration has only `each` elements.
+
+        So a task covers about as many elements, however they are divided among the axes.
+        """
+        tasks: list[IterDomain] = []
+        serial: list[IterDomain] = []
+        for dimension in reversed(dimensions):
+            task, inside = loops.cut(loops.axes[dimension], self.enough(TASK_ELEMENTS, each))
+            tasks, serial, each = [task, *tasks], [inside, *serial], each * dimension.extent
+        return tasks, serial
 
     def is_narrow(self, rows: Sequence[Dimension], length: Scalar, limit: int) -> bool:
         """Whether the rows have at most `limit` elements, and there is much work in them."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from dataclasses import replace
 
-from fusewright.analysis.costs import cost_of_stage
+from fusewright.analysis.costs import cost_of_stage, short_sum
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, Stages, spreads_a_total, widest
 from fusewright.analysis.storage import scheduled_stages
-from fusewright.ir import Fusion, Parallel, Scalar
+from fusewright.ir import Fusion, Parallel, Scalar, TensorView
 from fusewright.ir.products import is_attention, is_product
 from fusewright.schedule.automatic.chains import chain_cuts
 from fusewright.schedule.automatic.combined import schedule_combined
@@ -18,10 +19,11 @@ from fusewright.schedule.automatic.inner import schedule_inner
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.outer import schedule_outer
 from fusewright.schedule.automatic.pointwise import schedule_pointwise
-from fusewright.schedule.automatic.problem import Problem
+from fusewright.schedule.automatic.problem import MANY_ELEMENTS, Problem
 from fusewright.schedule.automatic.products.attention import schedule_attention
 from fusewright.schedule.automatic.products.matmul import schedule_matmul
 from fusewright.schedule.automatic.refinement import refine
+from fusewright.schedule.automatic.searches import are_searches, schedule_searches
 from fusewright.schedule.automatic.short_axes import fix_short_sizes
 from fusewright.schedule.automatic.short_rows import has_short_rows, schedule_short_rows
 from fusewright.schedule.automatic.streaming import exceeds_cache, stream_results
@@ -72,13 +74,15 @@ def schedule_automatically(
     elif not reductions:
         schedule_pointwise(problem)
     elif not inner:
-        schedule_outer(problem, reductions[0].kept)
+        schedule_outer(_widened(problem, target), reductions[0].kept)
     elif has_short_rows(problem, inner[0].kept):
         schedule_short_rows(problem, inner[0].kept)
     elif inner[0].kept and any(each.reduced == inner[0].kept for each in reductions):
         schedule_combined(problem, inner[0].kept)
+    elif are_searches(problem, inner[0].kept):
+        schedule_searches(problem, inner[0].kept, target)
     else:
-        schedule_inner(problem, inner[0].kept)
+        schedule_inner(_widened(problem, target), inner[0].kept)
     if product and product.reduced:
         name = "matmul"
     elif reduces:
@@ -123,7 +127,7 @@ def _problem(
         )
         for stage, axes in found.items()
     ]
-    lanes = _lanes(busy, target)
+    lanes = _lanes(_sizes(busy), target)
     # Two vectors side by side hide each other's latency. With AVX-512, too many lanes would idle.
     is_slow = max(map(cost_of_stage, busy)) >= _MIN_DOUBLED_COST and cost <= _MAX_DOUBLED_COST
     doubles = is_slow and lanes * max(_sizes(busy)) <= target.vector_bytes < 64
@@ -131,12 +135,23 @@ def _problem(
     return Problem(fusion, loops, most_lanes, lanes, cost, is_positive, is_staggered)
 
 
-def _sizes(stages: list[Stage]) -> set[int]:
+def _widened(problem: Problem, target: CpuTarget) -> Problem:
+    """A long sum of narrow integers adds up each chunk before it widens anything."""
+    busy = widest(loops.stage for loops in problem.stages)
+    sums = [x.tensor.op for x in busy if x.tensor.op and short_sum(x.tensor.op)]
+    if not sums or not problem.is_positive(problem.count(problem.stages[0].axes) - MANY_ELEMENTS):
+        return problem
+    sizes = _sizes(busy, but=[x for op in sums for x in (op.source, op.output)])
+    lanes = max(_lanes(sizes, target), problem.lanes)
+    return replace(problem, lanes=lanes, few_lanes=lanes)
+
+
+def _sizes(stages: list[Stage], but: Container[TensorView] = ()) -> set[int]:
     """Each part of a complex number has registers of its own."""
-    return {x.dtype.part.itemsize for stage in stages for x, _ in (*stage.recipes, *stage.reads)}
+    tensors = (x for stage in stages for x, _ in (*stage.recipes, *stage.reads))
+    return {x.dtype.part.itemsize for x in tensors if x not in but}
 
 
-def _lanes(stages: list[Stage], target: CpuTarget) -> int:
+def _lanes(sizes: set[int], target: CpuTarget) -> int:
     """Fill a register with the narrowest type, as long as the widest needs no more than two."""
-    sizes = _sizes(stages)
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))

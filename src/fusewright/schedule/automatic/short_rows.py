@@ -47,16 +47,17 @@ def schedule_short_rows(problem: Problem, rows: Sequence[Dimension]) -> None:
         if loops not in stages:
             tile_flat(problem, loops)
             continue
-        tasks = loops.of(rows)
-        tasks[-1], group, row = loops.cut(tasks[-1], groups, side)
+        tasks, planes = problem.grouped(loops, rows[:-1], length * rows[-1].extent)
+        task, group, row = loops.cut(loops.axes[rows[-1]], groups, side)
+        tasks.append(task)
         if not (inside := loops.of(loops.besides(rows))):
-            loops.arrange(tasks, [group], lanes=row)
+            loops.arrange(tasks, [*planes, group], lanes=row)
             continue
         vector, lanes = loops.cut(inside[0], side)
         # In a loop, the size that was asked about may be known while this stage's own is not.
         if is_at_most(vector.extent, _MAX_VECTORS, problem.is_positive):
             bound(vector.extent, _MAX_VECTORS, problem.is_positive)
-        loops.arrange(tasks, [group, vector, row], lanes=lanes, chunk=row)
+        loops.arrange(tasks, [*planes, group, vector, row], lanes=lanes, chunk=row)
         if lanes.is_reduction and not row.is_reduction:
             _combine_across(loops, row)
 

@@ -78,10 +78,11 @@ def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
         if rows is None or loops.kept != model.kept or loops.short:
             tile_flat(problem, loops)
             continue
-        tasks = loops.of(loops.besides([rows, columns]))
+        outer = loops.besides([rows, columns])
+        tasks, planes = problem.grouped(loops, outer, rows.extent * columns.extent)
         row_block, row_tile, row = loops.cut(loops.axes[rows], across, side)
         block, tile, column = loops.cut(loops.axes[columns], across, side)
-        tasks, tiles = [*tasks, row_block, block], [row_tile, tile]
+        tasks, tiles = [*tasks, row_block, block], [*planes, row_tile, tile]
         if loops.tensor in copies:
             loops.arrange(tasks, tiles, [column], row)
         elif problem.cost <= _MAX_UNROLLED_COST:

@@ -342,7 +342,9 @@ class Array:
 
     def write_where(self, tape: Tape, mask: Value, value: Value) -> None:
         """As `write`, for the elements where `mask` holds."""
-        value = tape.where(mask, tape.cast(value, self.dtype), self.read(tape))
+        value = tape.elementwise(
+            "where_selected", mask, tape.cast(value, self.dtype), self.read(tape)
+        )
         value, _ = self._write(tape, value)
         if log := self.storage.log:
             log.add_masked(self.region(), value, lambda: mask)

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from fusewright.analysis.windows import MAX_ARRANGEMENTS
 from fusewright.compile import Schedule
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.record.tape import Tape
@@ -34,6 +35,7 @@ class Programs:
 
         def make(**options: bool) -> Executable:
             fusion = tape.build()
+            fusion.shapes.compares_windows = len(known) < MAX_ARRANGEMENTS
             library = NUMPY if device is None else CupyLibrary(device, fusion)
             return Executable(fusion, values, self.schedule, library, **options)
 

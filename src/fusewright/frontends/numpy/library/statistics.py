@@ -74,7 +74,7 @@ class _Sample:
         tape = self.tape
         value = tape.cast(value, dtype)
         if self.mask is not None:
-            value = tape.where(self.mask, value, tape.scalar(0, dtype))
+            value = tape.elementwise("where_selected", self.mask, value, tape.scalar(0, dtype))
         return tape.total(value, self.axes)
 
     def mean(self, dtype: DType) -> Value:

@@ -20,9 +20,7 @@ def cut(x: TensorView, cuts: Sequence[Cut]) -> TensorView:
     return ops.slice_(x, windows) if any(windows) else x
 
 
-def put(
-    base: TensorView, x: TensorView, cuts: Sequence[Cut | TensorView], is_small: bool
-) -> TensorView:
+def put(base: TensorView, x: TensorView, cuts: Sequence[Cut | TensorView]) -> TensorView:
     """`base`, with `x` in place of `cut(base, cuts)`.
 
     A position may be a tensor of no axes. Every position of its axis is then visited.
@@ -45,4 +43,4 @@ def put(
         count = ops.broadcast(ops.iota(base.fusion, base.shape[axis]), set(axes) - {axis})
         is_there = ops.elementwise("equal", count, ops.broadcast(position, axes))
         x = ops.elementwise("where", is_there, x, cut(base, windows))
-    return ops.update_slice(base, windows, x, is_small and not computed) if any(windows) else x
+    return ops.update_slice(base, windows, x) if any(windows) else x

@@ -34,18 +34,14 @@ from fusewright.frontends.numpy.record.sizes import Size, examples
 from fusewright.frontends.numpy.record.symbols import example_number
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.dtypes import DType, Number
-from fusewright.ir.core.exprs import Part
 from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.layout import Layout
 from fusewright.ir.core.nodes import Val
 from fusewright.ir.core.places import Place
-from fusewright.passes.assigning import LONGEST_FUSED
+from fusewright.passes.assigning import LARGE, SMALL_SHARE
 from fusewright.runtime import interrupts
 
 MAX_OPS = 200_000
-
-LARGE = 2**12
-"""The elements past which going over an array costs more than a launch."""
 
 Site = tuple[CodeType, int] | None  # With the offset of an instruction. Each call has a new one.
 Shape = tuple[int, ...]
@@ -53,7 +49,6 @@ Shape = tuple[int, ...]
 
 class Gap(Enum):
     FUSION = "the fusion that is being built"
-    HINT = "whether the second operand is a small part of the first"
 
     __hash__ = object.__hash__
 
@@ -133,7 +128,6 @@ class Journal:
         self._last_site: Site = None
         self._span: Hashable = None
         self._in_call: dict[int, int] = {}
-        self._hints: tuple[bool, ...] = ()
         self._measures = Measures(Quantities(), [])
         self.tokens: list[int] = []
         self.shapes: list[Shape] = []
@@ -189,11 +183,7 @@ class Journal:
         return self.add(shape, form, self._strip(entry, operands, numbers), operands, numbers)
 
     def finish(self, table: Quantities) -> None:
-        """Make the last assumptions. Hints count only if there are enough updates to matter."""
-        is_hinted = [kind.pattern[-1] is Gap.HINT for kind in self.kinds]
-        hinted = [at for at, token in enumerate(self.tokens) if is_hinted[token]]
-        if len(hinted) > LONGEST_FUSED[Part.SMALL]:
-            self._hints = tuple(is_small_part(*self._updated(self.op(at))) for at in hinted)
+        """Make the last assumptions."""
         self._measures = Measures(table, self.numbers)
 
     @property
@@ -266,11 +256,7 @@ class Journal:
         patterns = tuple([self.kinds[token].pattern for token in self.tokens])
         inputs = tuple((value.dtype, layout) for value, layout in self.inputs)
         operands = tuple(self.operands)
-        return inputs, patterns, operands, self._hints, self._measures.key()
-
-    def _updated(self, op: Op) -> tuple[Shape, Shape]:
-        """The shapes of the part and of the whole."""
-        return self.value(op.operands[1]).shape, self.value(op.operands[0]).shape
+        return inputs, patterns, operands, self._measures.key()
 
     def build(self) -> Fusion:
         budget.spend(budget.OP * len(self.tokens))
@@ -293,11 +279,9 @@ class Journal:
 
         for op in map(self.op, range(len(builder.results), len(self.tokens))):
             pattern, fusion.places = op.kind.pattern, self.places(len(builder.results))
-            hint = pattern[-1] is Gap.HINT and is_small_part(*map(examples, self._updated(op)))
-            gaps = {Gap.FUSION: fusion, Gap.HINT: hint}
             operands = map(builder.node, op.operands)
             function, *rest = fill(
-                pattern, operands, functools.partial(lift, iter(op.numbers)), gaps
+                pattern, operands, functools.partial(lift, iter(op.numbers)), fusion
             )
             builder.results.append(function(*rest))
         fusion.places = ()
@@ -305,7 +289,7 @@ class Journal:
 
 
 def fill(
-    pattern: Pattern, operands: Iterator[Any], lift: Callable[[DType], Any], gaps: dict[Gap, Any]
+    pattern: Pattern, operands: Iterator[Any], lift: Callable[[DType], Any], fusion: Fusion
 ) -> tuple[Any, ...]:
     """The function and its arguments. `lift` gives what stands for the next number."""
 
@@ -313,8 +297,8 @@ def fill(
         if type(part) is Form:
             return lift(element_type(part.dtype)) if part.units is None else next(operands)
         if type(part) is Gap:
-            return gaps[part]
-        return fill(part, operands, lift, gaps) if isinstance(part, tuple) else part
+            return fusion
+        return fill(part, operands, lift, fusion) if isinstance(part, tuple) else part
 
     return tuple.__new__(type(pattern), map(filled, pattern))
 
@@ -336,7 +320,7 @@ def _example_as(number: Any, dtype: DType) -> Number:
 
 
 def is_small_part(part: Shape, whole: Shape) -> bool:
-    return math.prod(whole) > LARGE and math.prod(whole) > 4 * math.prod(part)
+    return math.prod(whole) > LARGE and math.prod(whole) > SMALL_SHARE * math.prod(part)
 
 
 def too_long() -> PastLimit:

@@ -16,7 +16,7 @@ import numpy as np
 from fusewright.frontends.numpy.arrays.arrays import Input
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.constants import Constants
-from fusewright.frontends.numpy.record.journal import LARGE, Gap, element_type, fill
+from fusewright.frontends.numpy.record.journal import element_type, fill
 from fusewright.frontends.numpy.record.numbers import Numbers
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.symbols import Symbol, Variable, current_number
@@ -25,6 +25,7 @@ from fusewright.ir import DType, Fusion, Layout, Scalar, TensorOp, TensorView, V
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.scalar import Symbols
 from fusewright.ir.evaluation import run_ops
+from fusewright.passes.assigning import LARGE
 
 MAX_ELEMENTS = 32
 """Of an array whose elements are each a symbol."""
@@ -152,8 +153,7 @@ class Known:
             if sizes.is_symbolic(tape.shapes[ref]):
                 sizes.assume(math.prod(tape.shapes[ref]) <= LARGE)
             lifter = functools.partial(lift, iter(numbers))
-            gaps = {Gap.FUSION: fusion, Gap.HINT: False}
-            function, *rest = fill(kind.pattern, map(nodes.__getitem__, operands), lifter, gaps)
+            function, *rest = fill(kind.pattern, map(nodes.__getitem__, operands), lifter, fusion)
             nodes[ref] = function(*rest)
         fusion.add_output(nodes[refs[-1]])
         steps = _Steps(fusion.ops, constants, fixed, arguments, fusion.outputs[0])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ import numpy as np
 from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.record.cuts import cut, put
 from fusewright.frontends.numpy.record.journal import (
-    LARGE,
     Gap,
     Journal,
     Kind,
@@ -31,11 +29,9 @@ from fusewright.ir import DType, TensorView, ops
 from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.dtypes import Number
-from fusewright.ir.core.exprs import Part
 from fusewright.ir.core.fusion import Fusion, Reach
 from fusewright.ir.op_table import OPS
 from fusewright.ir.reshape import plan_reshape
-from fusewright.passes.assigning import LONGEST_FUSED
 from fusewright.runtime import interrupts
 from fusewright.runtime.cuda.cupy import Shadow
 
@@ -325,7 +321,7 @@ class Tape(Journal):
         if not any(cuts):
             return x
         operands = [base.ref, x.ref, *[each.ref for each in ranges if type(each) is Value]]
-        pattern = put, base.form, x.form, cuts, Gap.HINT
+        pattern = put, base.form, x.form, cuts
         return self.add(base.shape, base.form, pattern, operands, numbers)
 
     def pad(self, x: Value, widths: Sequence[Sequence[int]], fill: Value) -> Value:
@@ -341,8 +337,7 @@ class Tape(Journal):
         if size == 1 or len(pieces) == 1:
             return max(pieces, key=lambda piece: piece.shape[axis])
         shape = (*first.shape[:axis], size, *first.shape[axis + 1 :])
-        is_large = len(pieces) > LONGEST_FUSED[Part.PIECE] and math.prod(shape) > LARGE
-        entry = ops.concatenate, tuple(pieces), axis, self.lift(size), is_large
+        entry = ops.concatenate, tuple(pieces), axis, self.lift(size)
         return self.record(shape, first.dtype, *entry)
 
     def lookup(self, table: Value, axis: int, indices: Value, owner: Value | None = None) -> Value:

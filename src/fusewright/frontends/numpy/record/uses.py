@@ -123,7 +123,7 @@ def _relation_of(op: Op, found: list[Any]) -> Any:
         return relation if function in (ops.cast, ops.full) and not others else _OTHER
     first = next(part for part in op.kind.pattern if type(part) is Form)
     is_first = bool(found[len(op.operands) if first.units is None else 0])
-    if name == "where":
+    if name in ("where", "where_selected"):
         return relation if others == [relation] == [operator.add] and not is_first else _OTHER
     if name not in _MERGES or others or (name == "subtract" and not is_first):
         return _OTHER

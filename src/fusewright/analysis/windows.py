@@ -1,0 +1,124 @@
+"""Which part of a tensor a view shows, and whether two such parts are the same or lie apart.
+
+A yes is assumed of later calls, and a no is not, so what follows from no must be right either way.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, cast
+
+from fusewright.ir import Scalar, TensorView, is_plain_copy, ops
+from fusewright.ir.arrays import window_of
+from fusewright.ir.core import exprs
+from fusewright.ir.queries.kinds import viewed
+
+MAX_ARRANGEMENTS = 3
+"""After so many programs for one function, the next assumes nothing of where its windows lie."""
+
+
+class Span(NamedTuple):
+    """The positions `start + step * k` of an axis, for `k` below `extent`."""
+
+    start: Scalar
+    step: Scalar
+    extent: Scalar
+
+    @property
+    def ends(self) -> tuple[Scalar, Scalar]:
+        last = self.start + self.step * (self.extent - 1)
+        is_rising = self.step.value is None or self.step.value > 0
+        return (self.start, last) if is_rising else (last, self.start)
+
+
+class Box(NamedTuple):
+    base: TensorView
+    spans: tuple[Span | None, ...]
+    """One for each axis of the base. None stands for all of it."""
+
+
+def are_same(one: TensorView, other: TensorView, may_assume: bool = True) -> bool:
+    """Whether two views show the same elements in the same order. Axes of one may differ."""
+    if one is other:
+        return True
+    first, second, fusion = _box_of(one), _box_of(other), one.fusion
+    if not (first and second and first.base is second.base):
+        return False
+    pairs = []
+    for left, right, size in zip(first.spans, second.spans, first.base.shape, strict=True):
+        whole = Span(fusion.size(0), fusion.size(1), size)
+        left, right = left or whole, right or whole
+        if (left.extent.value == 1) != (right.extent.value == 1):
+            return False
+        pairs += [pair for pair in zip(left, right, strict=True) if pair[0] is not pair[1]]
+    shapes = fusion.shapes
+    if pairs and not (may_assume and shapes.compares_windows):
+        return False
+    is_so = all(shapes.example(left) == shapes.example(right) for left, right in pairs)
+    return is_so and all(shapes.are_equal(*pair) for pair in pairs)
+
+
+def are_apart(one: TensorView, other: TensorView) -> bool:
+    """Whether two views are of different tensors, or one ends before the other along some axis."""
+    if viewed(one)[0] is not viewed(other)[0]:
+        return True
+    first, second, shapes = _box_of(one), _box_of(other), one.fusion.shapes
+    for left, right in zip(first.spans, second.spans, strict=True) if first and second else ():
+        if left and right:
+            gap = (left.ends[0] - right.ends[1]).at_least(right.ends[0] - left.ends[1])
+            may_ask = gap.value is not None or shapes.compares_windows
+            if may_ask and (shapes.example(gap) or 0) > 0:
+                return shapes.is_positive(gap)
+    return False
+
+
+def window_under(pad: exprs.Pad) -> TensorView:
+    """A new view of the elements that the pad replaces in the tensor under it."""
+    cuts = window_of(pad.output)
+    windows = [cut and ops.Window(cut.start, cut.step, cut.parts[1].extent) for cut in cuts]
+    return ops.slice_(cast(TensorView, pad.inputs[1]), windows)
+
+
+def is_one_run(view: TensorView) -> bool:
+    """Whether its elements follow each other in the memory of its base."""
+    if not (box := _box_of(view)):
+        return False
+    layout = box.base.layout
+    outermost, *others = [box.spans[at] for at in layout.order] or [None]
+    is_rising = outermost is None or outermost.step.value == 1
+    return all(layout.contiguous) and is_rising and not any(others)
+
+
+def _box_of(view: TensorView) -> Box | None:
+    """None unless the view keeps its base's axes apart and in order."""
+    base, views = viewed(view)
+    box: Box | None = Box(base, (None,) * base.ndim)
+    places: list[int | None] = [*range(base.ndim)]  # The axis of the base behind each of its own.
+    for op in views:
+        if isinstance(op, exprs.Slice):
+            for place, cut in zip(places, window_of(op.output), strict=True):
+                if box and cut:
+                    box = _cut(box, place, Span(cut.start, cut.step, cut.parts[1].extent))
+        elif isinstance(op, exprs.Select):
+            one, place = base.fusion.size(1), places.pop(op.axis)
+            box = box and _cut(box, place, Span(op.index, one, one))
+        elif isinstance(op, exprs.Squeeze):
+            places = [x for at, x in enumerate(places) if at not in op.positions]
+        elif isinstance(op, exprs.Broadcast):
+            for at in op.positions:
+                places.insert(at, None)
+        elif not is_plain_copy(op):
+            return None
+    return box
+
+
+def _cut(box: Box, axis: int | None, span: Span) -> Box | None:
+    if axis is None:
+        return None
+    if outer := box.spans[axis]:
+        step = outer.step * span.step
+        if step.value is None and min(outer.step.value or 1, span.step.value or 1) < 0:
+            return None  # A step that is not a constant is taken to be positive.
+        span = Span(outer.start + outer.step * span.start, step, span.extent)
+    if span.extent.value == 1:
+        span = span._replace(step=span.extent)
+    return box._replace(spans=(*box.spans[:axis], span, *box.spans[axis + 1 :]))
