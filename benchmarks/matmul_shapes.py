@@ -63,8 +63,8 @@ def race(shapes, rounds):
     """For each shape, the seconds of BLAS and of ours."""
     np.empty(31 << 20, np.uint8)  # Once glibc has freed this, it reuses the results' memory.
     operands, calls = [shape.operands() for shape in shapes], ([], [])
-    ours = fw.jit(lambda a, b: a @ b)
     for pair in operands:
+        ours = fw.jit(lambda a, b: a @ b)
         np.testing.assert_allclose(ours(*pair), pair[0] @ pair[1], rtol=1e-4)
         for side, function in zip(calls, (lambda a, b: a @ b, ours), strict=True):
             side.append(functools.partial(function, *pair))

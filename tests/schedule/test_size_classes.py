@@ -25,7 +25,7 @@ ROW_PROGRAMS = [
 @pytest.fixture
 def all_is_large(monkeypatch):
     monkeypatch.setattr(problem, "MANY_ELEMENTS", 0)
-    monkeypatch.setattr(streaming, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(streaming, "_least_elements", lambda problem: 0)
     monkeypatch.setattr(streaming, "_MIN_RUN_BYTES", 0)
 
 

@@ -97,7 +97,8 @@ def expand_stages(indexer: Indexer, is_stored: Callable[[TensorView, Demands], b
         if not is_given and not is_stored(tensor, demands):
             for stage, element in demands:
                 logical = dict(zip(tensor.axes, element.position, strict=True))
-                compute(stage, element, indexer.to_root(tensor, logical, stage.cuts))
+                compute(stage, element, root := indexer.to_root(tensor, logical, stage.cuts))
+                stage.cuts |= root.cuts and _sure_cuts(indexer, stage, root.cuts)
             continue
         for stage, element in demands:
             stage.reads.append(element)
@@ -114,6 +115,12 @@ def expand_stages(indexer: Indexer, is_stored: Callable[[TensorView, Demands], b
             stage = stages[tensor] = Stage(element, loops, own.conditions, own.cuts | root.cuts)
             compute(stage, element, root)
     return dict(reversed(stages.items()))
+
+
+def _sure_cuts(indexer: Indexer, stage: Stage, cuts: Cuts) -> Cuts:
+    """Those whose inner index is the stage's own along an axis as long. They need no condition."""
+    own = set(zip(stage.own.position, map(indexer.graph.extent, stage.tensor.axes), strict=True))
+    return {key: parts for key, parts in cuts.items() if (parts[1], key[1]) in own}
 
 
 def _add_diagonal(

@@ -12,9 +12,6 @@ from fusewright.ir.arrays import window_of
 from fusewright.ir.core import exprs
 from fusewright.ir.queries.kinds import viewed
 
-MAX_ARRANGEMENTS = 3
-"""After so many programs for one function, the next assumes nothing of where its windows lie."""
-
 
 class Span(NamedTuple):
     """The positions `start + step * k` of an axis, for `k` below `extent`."""
@@ -51,7 +48,7 @@ def are_same(one: TensorView, other: TensorView, may_assume: bool = True) -> boo
             return False
         pairs += [pair for pair in zip(left, right, strict=True) if pair[0] is not pair[1]]
     shapes = fusion.shapes
-    if pairs and not (may_assume and shapes.compares_windows):
+    if pairs and not (may_assume and shapes.speculates):
         return False
     is_so = all(shapes.example(left) == shapes.example(right) for left, right in pairs)
     return is_so and all(shapes.are_equal(*pair) for pair in pairs)
@@ -65,7 +62,7 @@ def are_apart(one: TensorView, other: TensorView) -> bool:
     for left, right in zip(first.spans, second.spans, strict=True) if first and second else ():
         if left and right:
             gap = (left.ends[0] - right.ends[1]).at_least(right.ends[0] - left.ends[1])
-            may_ask = gap.value is not None or shapes.compares_windows
+            may_ask = gap.value is not None or shapes.speculates
             if may_ask and (shapes.example(gap) or 0) > 0:
                 return shapes.is_positive(gap)
     return False
@@ -74,7 +71,7 @@ def are_apart(one: TensorView, other: TensorView) -> bool:
 def window_under(pad: exprs.Pad) -> TensorView:
     """A new view of the elements that the pad replaces in the tensor under it."""
     cuts = window_of(pad.output)
-    windows = [cut and ops.Window(cut.start, cut.step, cut.parts[1].extent) for cut in cuts]
+    windows = [ops.Window(x.start, x.step, x.parts[1].extent) if x else None for x in cuts]
     return ops.slice_(cast(TensorView, pad.inputs[1]), windows)
 
 

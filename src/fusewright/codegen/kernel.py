@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from fusewright.analysis.poly import ZERO
+from fusewright.codegen import blas
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
@@ -155,6 +156,10 @@ class Emitter:
                 self._memory.prefetch(self._pointer(buffer), buffer.dtype, address)
             case ir.Transpose(buffer, side):
                 self._memory.transpose(self._pointer(buffer), buffer.dtype, side)
+            case ir.Multiply(result, left, right):
+                matrices = list(map(self._matrix, (left, right, result)))
+                sizes = [indices.value(x.extent) for x in (*left.loops, right.loops[1])]
+                blas.multiply(builder, self._scopes, result.buffer.dtype, matrices, sizes)
             case ir.Apply(result, op, operands):
                 arguments = list(map(self._operand, operands))
                 make = functools.partial(builder.apply, op, *arguments)
@@ -176,6 +181,15 @@ class Emitter:
                     values[result] = builder.select(indices.mask, values[result], fill)
             case ir.Fold():
                 values.update(zip(instruction.results, self._fold(instruction), strict=True))
+
+    def _matrix(self, matrix: ir.Matrix) -> blas.Matrix:
+        buffer, address, loops = matrix
+        address *= buffer.dtype.itemsize
+        start = self._indices.value(address.substitute(dict.fromkeys(loops, ZERO)))
+        first = self.builder.assign(f"getelementptr i8, ptr {self._pointer(buffer)}, {start.typed}")
+        return blas.Matrix(
+            first, [self._indices.value(address.coefficient(x) or ZERO) for x in loops]
+        )
 
     def _load(self, load: ir.Load) -> Value:
         buffer, indices = load.buffer, self._indices

@@ -201,7 +201,7 @@ class Memory:
             parts = [self.builder.shuffle(x, y, range(2 * x.lanes)) for x, y in pairs]
         return self.builder.shuffle(parts[0], parts[-1], picks)
 
-    def _load_some(self, pointer: str, dtype: DType, mask: Value, base_is_local: bool) -> Value:
+    def _load_some(self, pointer: str, dtype: DType, mask: Value, is_on_stack: bool) -> Value:
         """The lanes that are on, of which there is at least one, and zeros for the rest.
 
         Before AVX-512, only AVX has masked loads, and only of whole words. But x86 protects memory
@@ -223,7 +223,7 @@ class Memory:
             value = self._plain_load(pointer, dtype, mask.lanes)
             return builder.select(mask, builder.instruction("freeze", value), zeros)
 
-        if target.is_arm or base_is_local:
+        if is_on_stack or not target.has("sse2"):
             return carefully()
         place = builder.value(INDEX, 1, f"ptrtoint {pointer} to i64")
         room = _PAGE_BYTES - mask.lanes * dtype.itemsize
@@ -233,7 +233,7 @@ class Memory:
     def _either(self, test: Value, usual: Callable[[], Value], rare: Callable[[], Value]) -> Value:
         builder, sources = self.builder, []
         *labels, done = map(builder.new_label, ("usual", "rare", "either"))
-        builder.branch(test, *labels, usually=True)
+        builder.branch(test, labels[0], labels[1], usually=True)
         for label, make in zip(labels, (usual, rare), strict=True):
             builder.start_block(label)
             with self.indices.scopes.branch():

@@ -1,4 +1,4 @@
-"""When a tensor may be packed, streamed, staggered or masked, and when an extent may be bounded.
+"""When a tensor may be packed, streamed, staggered, masked or delegated, or an extent bounded.
 
 Each rule yields the reasons against. A primitive asks before it changes anything. The verifier asks
 again about the finished schedule, since a later step can undo what made an earlier one right.
@@ -11,11 +11,13 @@ from typing import cast
 
 from fusewright.graph import inputs_of
 from fusewright.ir.core.axis import Domain, IterDomain
+from fusewright.ir.core.dtypes import DType
 from fusewright.ir.core.exprs import Cast, Elementwise, Reduction, Restride, TensorOp, View
 from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.permutations import find_permutation
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.tensor import TensorView
+from fusewright.ir.products import is_product
 from fusewright.ir.queries.domains import loops_besides, may_vary_along, vector_width
 
 Problems = Iterator[str]
@@ -30,6 +32,8 @@ def schedule_problems(fusion: Fusion) -> Problems:
             yield from streaming_problems(tensor)
         if tensor.is_staggered:
             yield from staggering_problems(tensor)
+        if tensor.delegated:
+            yield from delegation_problems(tensor, tensor.delegated)
         if tensor.triangle:
             yield from triangle_problems(tensor, tensor.triangle)
     for extent, most in fusion.bounds.items():
@@ -69,6 +73,15 @@ def staggering_problems(tensor: TensorView) -> Problems:
         yield f"{tensor.name} is staggered, but nothing reads it"
     if tensor.inline_position == len(tensor.loop_domain):
         yield f"{tensor.name} is staggered, but is inlined in its innermost loop"
+
+
+def delegation_problems(tensor: TensorView, loops: Domain) -> Problems:
+    """It is a product of floats, and BLAS is given all of its sum."""
+    if not is_product(tensor.op) or tensor.dtype not in (DType.FLOAT32, DType.FLOAT64):
+        yield f"{tensor.name} is left to BLAS, but is no product of floats"
+    summed = [x for x in tensor.loop_domain if x.is_reduction]
+    if len(loops) != 3 or not set(loops) <= set(tensor.loop_domain) or summed != [loops[1]]:
+        yield f"{list(loops)} are not the rows, the whole depth and the columns of {tensor.name}"
 
 
 def bound_problems(extent: Scalar, most: int) -> Problems:

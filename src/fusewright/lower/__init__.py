@@ -9,6 +9,7 @@ body          the instructions of one statement
 guards        where guards are tested, and where they need not be
 prefetching   the next row or panel, for arrays in main memory
 weaving       interleaved stores as one
+residences    whether each tensor lives where its scheduler meant it to
 threads       what a GPU adds to those
 lowering      puts those together
 kernel_ir     is the result, and `printing` its text

@@ -64,7 +64,7 @@ class CompensatedSum(Accumulator):
 def accumulators_for(statement: Statement) -> list[Accumulator]:
     """One for each reducer of the statement's op."""
     op = statement.tensor.op
-    if not isinstance(op, Reduction):
+    if not isinstance(op, Reduction) or statement.tensor.delegated:
         return []
     bounds = statement.tensor.fusion.bounds
     counts = [

@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from fusewright.analysis.poly import ZERO, Poly
+from fusewright.analysis.poly import ZERO, Poly, variables_of
 from fusewright.analysis.selections import skippable
 from fusewright.analysis.stages import Element
 from fusewright.ir import DType, Scalar, TensorView, reduction_init
@@ -39,6 +39,8 @@ class Body:
 
     def _write(self, statement: Statement) -> None:
         stage = self._stage
+        if stage.tensor.delegated:
+            return self._multiply()
         for storage in self._buffers.storages(statement):
             if (accumulator := storage.accumulator) is None:
                 self._store(stage.own, [self._value(stage.own)], self._store_mask())
@@ -51,6 +53,17 @@ class Body:
             else:
                 element = self._element_to_reduce(accumulator)
                 self._store(own, accumulator.add(self, self._load(own), element))
+
+    def _multiply(self) -> None:
+        stage = self._stage
+        rows, depth, columns = (stage.loops[axis] for axis in stage.tensor.delegated)
+        left, right = sorted(stage.reads, key=lambda x: columns in variables_of(x.position))
+        sides = {stage.own: (rows, columns), left: (rows, depth), right: (depth, columns)}
+        matrices = []
+        for element, loops in sides.items():
+            (buffer,), address, _ = self._locate(element)
+            matrices.append(ir.Matrix(buffer, address, loops))
+        self.instructions.append(ir.Multiply(*matrices))
 
     def _search(self, own: Element, accumulator: Accumulator, search: Search) -> None:
         """Most vectors cost one comparison. Only one with a new best is looked into."""

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from fusewright.analysis.poly import Lookup, Poly, Variable
 from fusewright.ir import DType, Scalar
 from fusewright.ir.op_table import ElementwiseOp
+from fusewright.schedule.options import Residence
 
 
 class Home(Enum):
@@ -179,6 +180,22 @@ class Transpose:
     side: int
 
 
+class Matrix(NamedTuple):
+    buffer: Buffer
+    address: Poly
+    """In terms of the two `loops`, along which it has its rows and its columns."""
+    loops: tuple[Variable, Variable]
+
+
+@dataclass(slots=True)
+class Multiply:
+    """A whole product of matrices, by BLAS."""
+
+    result: Matrix
+    left: Matrix
+    right: Matrix
+
+
 @dataclass(slots=True)
 class Apply:
     result: Register
@@ -314,6 +331,7 @@ Instruction = (
     | Weave
     | Prefetch
     | Transpose
+    | Multiply
     | Apply
     | Convert
     | Index
@@ -365,9 +383,19 @@ class Phase:
     """On a GPU, a thread's number in the block that runs a task."""
 
 
+class Resident(NamedTuple):
+    """Where a scheduler wants a tensor, and where it is."""
+
+    name: str
+    residence: Residence
+    home: Home
+    nbytes: Scalar
+
+
 @dataclass(slots=True)
 class Kernel:
     arrays: list[Buffer]
     """The inputs, and then the results."""
     phases: list[Phase]
     workspace_bytes: Scalar
+    residents: list[Resident]

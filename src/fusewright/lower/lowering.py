@@ -40,6 +40,7 @@ from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.packing import fill_tiles
 from fusewright.lower.prefetching import add_next_rows, add_prefetches, next_panels
+from fusewright.lower.residences import residents_of
 from fusewright.lower.statements import Statement, make_statements
 from fusewright.lower.threads.barriers import add_barriers
 from fusewright.lower.threads.blocks import ThreadBlock
@@ -61,7 +62,8 @@ Node = Nest | Statement
 def lower(fusion: Fusion, options: KernelOptions, has_threads: bool = False) -> ir.Kernel:
     """Lower a scheduled fusion that has no host op. Raises `ScheduleError` if it cannot be."""
     for result in fusion.results:
-        if is_reduction(result.op):  # Its accumulator may be wider than the array.
+        # Its accumulator may be wider than the array.
+        if is_reduction(result.op) and not result.delegated:
             store(result.cache_before())
     for problem in schedule_problems(fusion):
         raise ScheduleError(f"cannot lower a schedule in which {problem}")
@@ -87,7 +89,8 @@ def lower(fusion: Fusion, options: KernelOptions, has_threads: bool = False) -> 
     if has_threads:
         for phase in phases:
             add_barriers(phase)
-    return ir.Kernel(buffers.arrays, phases, buffers.bytes_used[None])
+    residents = residents_of(options.residences, buffers)
+    return ir.Kernel(buffers.arrays, phases, buffers.bytes_used[None], residents)
 
 
 def _work(nest: Nest, indexer: Indexer, buffers: Buffers) -> Poly:

@@ -74,6 +74,10 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"prefetch {buffer.name}[{address}]"
         case ir.Transpose(buffer):
             yield f"transpose({buffer.name})"
+        case ir.Multiply(result, left, right):
+            names = [f"{x.buffer.name}[{x.address}]" for x in (result, left, right)]
+            ranges = ", ".join(f"{x} < {x.extent}" for x in (*left.loops, right.loops[1]))
+            yield f"{names[0]} = {names[1]} @ {names[2]}, by BLAS over {ranges}"
         case ir.Apply(result, op, operands):
             yield f"{result.name} = {op.name}({', '.join(x.name for x in operands)})"
         case ir.Convert(result, value):

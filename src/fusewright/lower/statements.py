@@ -98,6 +98,8 @@ def _statement(stage: Stage, has_threads: bool) -> Statement:
     tasks, levels, lane = [], [], None
     threads: dict[Parallel, Variable] = {}
     for loop, variable in stage.loops.items():
+        if loop in stage.tensor.delegated:
+            continue
         if loop.parallel.is_thread:
             if not has_threads:
                 raise refusal(stage, loop, "a CPU has no thread axes. Use a BLOCK or VECTOR axis")

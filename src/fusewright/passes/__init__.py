@@ -5,6 +5,7 @@ folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
 dead_code   ops that nothing needs
+factors     reshapes around matmuls that cut an axis alike
 attention   a matmul of a softmax, which becomes one reduction
 products    other matmuls, which become sums unless a library is quicker
 narrowing   writes of a whole input, of which only some windows are new
@@ -21,6 +22,7 @@ from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.attention import fuse_attention
 from fusewright.passes.cancelling import cancel
 from fusewright.passes.dead_code import remove_dead_code
+from fusewright.passes.factors import share_factors
 from fusewright.passes.folding import fold
 from fusewright.passes.narrowing import narrow_writes
 from fusewright.passes.products import write_out
@@ -41,6 +43,8 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
     remove_dead_code(fusion)
     narrow_writes(fusion)
     if is_on_cpu and ops_of(fusion, Matmul):
+        if fusion.shapes.speculates:
+            share_factors(fusion)
         for rule in fuse_attention, functools.partial(write_out, is_positive=is_positive):
             sweep(fusion, [rule])
             remove_dead_code(fusion)

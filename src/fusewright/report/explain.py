@@ -168,6 +168,11 @@ class KernelReport:
         return self._kernel.ops if self._kernel else []
 
     @property
+    def spills(self) -> list[str]:
+        """What its scheduler meant to keep in registers or in the cache, and could not."""
+        return list(self._step.spills)
+
+    @property
     def loops(self) -> str:
         """Its loops, guards, buffers and instructions. Of a native loop, its source."""
         return format_kernel(self._kernel.loops) if self._kernel else self._loop.source

@@ -109,6 +109,7 @@ class Step:
     cuts: dict[Step, str] = field(default_factory=dict)
     """Why it was not fused with other steps."""
     kernel: CompiledKernel | None = None
+    spills: Sequence[str] = ()
     values: Symbols = field(default_factory=dict)
     """Of the kernel's symbols."""
     names: dict[TensorView, str] = field(default_factory=dict)
@@ -213,6 +214,7 @@ class _Outliner:
         numbers = list(map(self._value, launch.symbols))
         kernel = launch.family.kernel(numbers)
         step.kernel, step.name, step.key = kernel, kernel.scheduler, launch
+        step.spills = kernel.spills(numbers)
         step.values = {x: n for x, n in zip(kernel.symbols, numbers, strict=True) if n is not None}
         step.bytes_read, step.bytes_written = (
             int(part.evaluate(step.values)) for part in traffic_of(kernel.fusion)

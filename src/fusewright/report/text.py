@@ -80,7 +80,7 @@ def _item(item: Step | Fold, firsts: dict[CompiledKernel, Step]) -> str:
         return f"{item.label}. {item.title}"
     first = firsts[item.kernel] if item.kernel else item
     title = item.title if first is item else f"the kernel of step {first.label}"
-    notes = [*_source(item), traffic(item)]
+    notes = [*_source(item), traffic(item), *item.spills]
     notes += [f"not fused with step {other.label}: {why}" for other, why in item.cuts.items()]
     return "\n".join([f"{item.label}. {title}", *map(_indented, notes)])
 

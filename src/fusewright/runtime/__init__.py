@@ -2,7 +2,7 @@
 
 executable  a fusion as a native function, made while `locking` lets one thread compile at a time
 libraries   what a program does with the arrays of NumPy, or of another library
-kernels     loads the kernels that a launch chooses from
+kernels     loads the kernels that a launch chooses from, with the `blas` that some call
 engine      the native code that all programs call, on the `pool`, with the allowed `threads`
 failures    how a run stops early, and `interrupts` tells Ctrl-C or a timeout from that
 routine     runs guards and other short functions without the interpreter, with those in `arrays`

@@ -30,6 +30,7 @@ from fusewright.compile.kernels.families import Family
 from fusewright.errors import LimitError
 from fusewright.ir.core.scalar import words_of
 from fusewright.runtime import stats
+from fusewright.runtime.blas import matmul_loops
 from fusewright.runtime.cache import object_code
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.locking import preparing
@@ -68,7 +69,7 @@ class Loader:
         code = kernel.code
         if (text := described(kernel, code.text)) not in self._libraries:
             names = ["suits", "describe", *code.phase_names]
-            self._libraries[text] = load(built(text, host_target()), names)
+            self._libraries[text] = load(built(text, host_target()), names, matmul_loops())
         library = self._libraries[text]
         return variant_of(kernel, library, list(map(library.address, code.phase_names)), None)
 

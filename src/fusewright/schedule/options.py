@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from fusewright.ir import TensorView
+
+
+class Residence(Enum):
+    """Where a tensor has to stay for a schedule to be as fast as it is meant to be."""
+
+    REGISTERS = "registers"
+    CACHE = "a core's own cache"
+    TASK = "the task that makes it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,3 +25,5 @@ class KernelOptions:
     """The name that a report shows."""
     prefetches: bool = False
     """Whether each pass over a row fetches the next one, for arrays in main memory."""
+    residences: Mapping[TensorView, Residence] = field(default_factory=dict)
+    """Lowering checks these, and says which do not hold."""

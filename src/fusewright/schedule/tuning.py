@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from fusewright.errors import ScheduleError
-from fusewright.ir import IterDomain, TensorView, legality
+from fusewright.ir import IterDomain, Memory, Reduction, Split, TensorView, legality
+from fusewright.ir.core.axis import transforms_between
+from fusewright.ir.core.reducers import SEARCHES
 
 
 def pack(tensor: TensorView, inner: Sequence[IterDomain] = (), drops_others: bool = False) -> None:
@@ -41,6 +43,41 @@ def stagger(tensor: TensorView) -> None:
     _refuse("stagger", tensor, legality.staggering_problems(tensor))
     for member in tensor.family:
         member.is_staggered = True
+
+
+def delegate(tensor: TensorView, loops: Sequence[IterDomain]) -> None:
+    """Have BLAS run these loops of a product: its rows, its depth and its columns."""
+    _refuse("delegate", tensor, legality.delegation_problems(tensor, tuple(loops)))
+    tensor.delegated, tensor.allocation = tuple(loops), tensor.allocation_domain
+    tensor.memory = Memory.GLOBAL
+
+
+def search(tensor: TensorView) -> None:
+    """Have an extreme pass over the elements that cannot change it.
+
+    The caller vouches that the loops meet the elements in order, and that labels count from 0.
+    """
+    op = tensor.op
+    if not isinstance(op, Reduction) or len(op.reducers) > 1 or op.reducers[0] not in SEARCHES:
+        raise ScheduleError(f"cannot search in {tensor.name}: it is no maximum or minimum")
+    family = tensor.family
+    op._detach()
+    Reduction(op.inputs, family, (SEARCHES[op.reducers[0]],))
+
+
+def unsplit(tensor: TensorView, outer: IterDomain, inner: IterDomain) -> IterDomain | None:
+    """If a schedule has split a loop into these two, put it in their place, and return it."""
+    cut = outer.definition
+    if not isinstance(cut, Split) or cut.parts[1:] != (outer, inner) or tensor.packing is not None:
+        return None
+    if cut not in transforms_between(tensor.logical_domain, [outer]):  # It is a reshape's.
+        return None
+    first = min(outer, inner, key=tensor.loop_domain.index)
+    kept = (x for x in tensor.loop_domain if x is first or x not in (outer, inner))
+    loops = tuple(cut.parts[0] if x is first else x for x in kept)
+    for member in tensor.family:
+        member.loop_domain = loops
+    return cut.parts[0]
 
 
 def mask_triangle(

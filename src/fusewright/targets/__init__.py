@@ -1,7 +1,8 @@
 """Internal. What a machine is, as data: the stages that tune for one read it from here.
 
-cpu   this machine's, and others by name
-cuda  NVIDIA GPUs
+cpu     this machine's, and others by name
+caches  the sizes of this machine's
+cuda    NVIDIA GPUs
 """
 
 from fusewright.errors import FusewrightError

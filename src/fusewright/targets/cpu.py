@@ -2,11 +2,12 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import llvmlite.binding as llvm
 
 from fusewright.errors import FusewrightError, PlatformError
+from fusewright.targets.caches import Caches, host_caches
 
 # LLVM cannot be asked what a CPU name implies, and it aborts the process on some names that it does
 # not know. So only the x86-64 levels, whose features the ABI fixes, ever reach it by name.
@@ -41,6 +42,7 @@ class CpuTarget:
     features: str
     """In LLVM's notation: `+avx2,+fma,-avx512f`."""
     cores: int = os.cpu_count() or 1
+    caches: Caches = field(default_factory=host_caches)
 
     def has(self, feature: str) -> bool:
         """Whether the CPU has the feature that LLVM calls `feature`, such as `"avx2"`."""

@@ -19,10 +19,11 @@ from fusewright.ir.core.scalar import Symbols
 from fusewright.ir.core.tensor import MAX_FACTOR
 from fusewright.lower import lower
 from fusewright.lower.kernel_ir import Kernel
+from fusewright.lower.residences import spills
 from fusewright.schedule.automatic import schedule_automatically
 from fusewright.schedule.cuda import schedule_for_gpu
 from fusewright.schedule.options import KernelOptions
-from fusewright.targets import CudaTarget, Target
+from fusewright.targets import CpuTarget, CudaTarget, Target
 
 Schedule = Callable[[Fusion], object]
 
@@ -46,6 +47,7 @@ class CompiledKernel:
     code: Code
     requirements: list[Requirement]
     symbols: list[Scalar]
+    target: Target
 
     def suits(self, numbers: Sequence[Number | None]) -> bool:
         """Whether it is the kernel for these values of the symbols, some of which may be open."""
@@ -57,6 +59,12 @@ class CompiledKernel:
         for size, error, parts in self.requirements:
             if size.evaluate(values) <= 0:
                 raise ScheduleError(error(*(part.evaluate(values) for part in parts)))
+
+    def spills(self, numbers: Sequence[Number | None]) -> list[str]:
+        """What does not stay where its scheduler meant it to, for these values of the symbols."""
+        if not isinstance(self.target, CpuTarget):
+            return []
+        return list(spills(self.loops, self.target, _known(self.symbols, numbers)))
 
     def add_description(self, module: Module) -> None:
         """Write the functions with which a launch chooses this kernel, and finds its numbers."""
@@ -101,7 +109,9 @@ def compile_kernel(
         code = cuda.generate(loops, target, Sizes(fusion, is_positive))
     else:
         code = generate(loops, target)
-    return CompiledKernel(options.scheduler, ops, fusion, loops, code, requirements, symbols)
+    return CompiledKernel(
+        options.scheduler, ops, fusion, loops, code, requirements, symbols, target
+    )
 
 
 def _schedule_by_hand(fusion: Fusion, schedule: Schedule) -> list[Requirement]:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from torch.fx import GraphModule
 
-from fusewright.analysis.windows import MAX_ARRANGEMENTS
 from fusewright.errors import FallbackWarning
 from fusewright.frontends.torch.conversion import Conversion
 from fusewright.frontends.torch.devices import device_of
@@ -22,6 +21,7 @@ from fusewright.frontends.torch.sizes import Numbers, Symbols
 from fusewright.frontends.torch.storage import make_readable
 from fusewright.frontends.torch.tensors import TorchLibrary
 from fusewright.frontends.torch.threads import follow_torch
+from fusewright.ir.core.shapes import MAX_SPECULATIONS
 from fusewright.runtime import stats
 from fusewright.runtime.executable import Executable
 from fusewright.runtime.failures import CannotPrepare, RunFailure
@@ -100,7 +100,7 @@ class CompiledGraph:
                 )
             numbers = Numbers(self._symbols, sizes)
             conversion = Conversion(self._module, self._symbols, numbers, self._device)
-            conversion.fusion.shapes.compares_windows = len(self._variants) < MAX_ARRANGEMENTS
+            conversion.fusion.shapes.speculates = len(self._variants) < MAX_SPECULATIONS
             example, library = conversion.example(), TorchLibrary(conversion, self._device)
             executable = Executable(conversion.fusion, example, None, library, shares_numbers=False)
             variant = _Variant(

@@ -12,6 +12,9 @@ from collections.abc import Hashable, Mapping
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.scalar import Scalar, Symbols
 
+MAX_SPECULATIONS = 3
+"""After so many programs for one function, the next does not speculate, and so serves the rest."""
+
 
 class ShapeEnv:
     def __init__(self) -> None:
@@ -21,9 +24,9 @@ class ShapeEnv:
         """The assumptions that a size is positive, or that it is not."""
         self.equalities: dict[tuple[Scalar, Scalar], None] = {}
         """The assumptions that two scalars have the same bits."""
-        self.compares_windows = True
-        """Whether two windows may be assumed to be the same, or apart. A caller that has met too
-        many arrangements of them turns this off, and gets a program for all."""
+        self.speculates = True
+        """Whether to assume, for speed alone, what may hold by chance: that two windows are the
+        same or apart, or that two reshapes cut alike."""
         self.measured: set[Scalar] = set()
         """The arguments that stand for a size which a host op decides, as `x[mask]` does. A call
         takes each from the first result that has it, and ignores the number that it was given."""

@@ -59,6 +59,7 @@ class TensorView(Val):
 
     __slots__ = (
         "allocation",
+        "delegated",
         "dtype",
         "inline_position",
         "is_inlined",
@@ -100,6 +101,7 @@ class TensorView(Val):
         self.is_streamed = False  # a result whose stores go past the caches
         self.is_staggered = False  # it keeps its innermost loop to itself
         self.packing: Domain | None = None  # loops in the order of storage, with holes filled
+        self.delegated: Domain = ()  # a product's rows, depth and columns, which BLAS runs
         self.triangle: Domain = ()  # two root axes: it is needed only up to their diagonal
 
     @property

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
-from fusewright.ir import IterDomain, Parallel, Scalar, Split, TensorView
-from fusewright.ir.core.axis import transforms_between
+from fusewright.ir import IterDomain, Parallel, Scalar, TensorView
 from fusewright.schedule.inlining import store
+from fusewright.schedule.tuning import unsplit
 
 
 def split(
@@ -26,29 +25,14 @@ def merge(tensor: TensorView, axes: Iterable[IterDomain]) -> IterDomain:
     problem has the same loops, whatever shapes its tensors are seen in.
     """
     order = list(axes)
-    while len(order) > 1:
-        pairs = list(itertools.pairwise(order))
-        at = next((at for at, pair in enumerate(pairs) if _split_into(tensor, pair)), 0)
-        places = [tensor.loop_domain.index(each) for each in pairs[at]]
-        if whole := _split_into(tensor, pairs[at]):
-            loops = list(tensor.loop_domain)
-            loops[min(places)] = whole
-            del loops[max(places)]
-            for member in tensor.family:
-                member.loop_domain = tuple(loops)
-        else:
-            tensor.merge(*places)
-        order[at : at + 2] = [tensor.loop_domain[min(places)]]
-    return order[0]
-
-
-def _split_into(tensor: TensorView, halves: tuple[IterDomain, IterDomain]) -> IterDomain | None:
-    """The loop of this tensor that a schedule has split into the two."""
-    cut = halves[0].definition
-    if not isinstance(cut, Split) or cut.exact:  # A reshape's split made the logical axes.
-        return None
-    is_own = cut in transforms_between(tensor.logical_domain, halves)
-    return cut.parts[0] if is_own and cut.parts[1:] == halves else None
+    for at in reversed(range(len(order) - 1)):
+        if whole := unsplit(tensor, *order[at : at + 2]):
+            return merge(tensor, [*order[:at], whole, *order[at + 2 :]])
+    whole = order[0]
+    for axis in order[1:]:
+        places = [tensor.loop_domain.index(each) for each in (whole, axis)]
+        whole = tensor.merge(*places).loop_domain[min(places)]
+    return whole
 
 
 def reorder(tensor: TensorView, axes: Iterable[IterDomain]) -> None:

@@ -42,3 +42,4 @@ def schedule_combined(problem: Problem, rows: Sequence[Dimension]) -> None:
         loops.arrange([block], [*outer, row, *serial], [chunk] if chunk else [], lanes, first_step)
         if is_column_total and serial:
             by_axis.parallelize(loops.tensor, serial[0], Parallel.BLOCK_X)
+    problem.keep([x for x in problem.stages if x.has(rows) or x.reduced == list(rows)])

@@ -40,7 +40,7 @@ def is_short(variable: Variable) -> bool:
 
 
 def find_runs(
-    indexer: Indexer, stages: Stages, given: Groups | None = None
+    indexer: Indexer, stages: Stages, given: Groups | None = None, forced: Collection[Variable] = ()
 ) -> dict[Stage, list[tuple[Variable, ...]]]:
     """Each stage's loops in memory order, in runs that can be merged."""
     rank = _ranks(stages, given)
@@ -54,7 +54,8 @@ def find_runs(
         inner: outer
         for outer, inner in pairs
         if not given or given.get(outer) == given.get(inner)
-        if all(_can_merge(outer, inner, stage, indices[stage]) for stage in orders)
+        if all(_are_alike(outer, inner, stage) for stage in orders)
+        if outer in forced or all(_run_on(outer, inner, x, indices[x]) for x in orders)
     }
     runs: dict[Stage, list[tuple[Variable, ...]]] = {}
     for stage, order in orders.items():
@@ -66,14 +67,19 @@ def find_runs(
 
 
 def find_dimensions(
-    fusion: Fusion, indexer: Indexer, stages: Stages, given: Groups | None = None
+    fusion: Fusion,
+    indexer: Indexer,
+    stages: Stages,
+    given: Groups | None = None,
+    forced: Collection[Variable] = (),
 ) -> dict[Stage, dict[Dimension, IterDomain]]:
     """Merge each stage's loops, and list them outermost first. Lays out the results to match.
 
-    The `given` loops are taken in that order instead, inside any others.
+    The `given` loops are taken in that order instead, inside any others. Those that are `forced`
+    are merged even if some index then has to divide them apart.
     """
-    runs, rank = find_runs(indexer, stages, given), _ranks(stages, given)
-    for result in fusion.results:
+    runs, rank = find_runs(indexer, stages, given, forced), _ranks(stages, given)
+    for result in filter(stages.__contains__, fusion.results):
         result.set_allocation_domain(_layout(stages[result], rank))
     dimensions: dict[Variable, Dimension] = {}
     found: dict[Stage, dict[Dimension, IterDomain]] = {}
@@ -145,10 +151,12 @@ def _indices(
         yield from position if isinstance(tensor.op, Iota) else ()
 
 
-def _can_merge(outer: Variable, inner: Variable, stage: Stage, indices: Sequence[Poly]) -> bool:
-    """Whether the stage treats the two alike, and would not have to divide them apart again."""
-    if any((outer in loops) != (inner in loops) for loops in (stage.kept, stage.reduced)):
-        return False
+def _are_alike(outer: Variable, inner: Variable, stage: Stage) -> bool:
+    return all((outer in loops) == (inner in loops) for loops in (stage.kept, stage.reduced))
+
+
+def _run_on(outer: Variable, inner: Variable, stage: Stage, indices: Sequence[Poly]) -> bool:
+    """Whether the stage would not have to divide the two apart again."""
     if outer in stage.loops.values():
         edges = (x for recipe in stage.recipes.values() for x in recipe.conditions)
         for index in (*indices, *(x for x in edges if not _is_edge_along(x, outer))):

@@ -48,7 +48,9 @@ def schedule_inner(problem: Problem, rows: Sequence[Dimension], is_search: bool 
             size = problem.enough(_PIECE_ELEMENTS, step).at_most(steps)
             piece, serial[0] = loops.cut(serial[0], size)
             tasks.append(piece)
-        loops.arrange(tasks, serial, [chunk] if chunk else [], lanes, chunk, is_search)
+        loops.arrange(tasks, serial, [chunk] if chunk else [], lanes, chunk, is_search=is_search)
+    if not cuts_rows:
+        problem.keep(stages)
 
 
 def cut_row(

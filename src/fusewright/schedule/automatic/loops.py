@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fusewright.analysis.stages import Stage
 from fusewright.graph import inputs_of
@@ -22,6 +22,10 @@ class Loops:
     """Its other axes, and how they run. They are short, and go just outside the lanes."""
     unroll: Parallel = Parallel.UNROLL
     """How the loops run that `arrange` is asked to unroll."""
+    partials: list[TensorView] = field(default_factory=list)
+    """Once arranged, the totals of one task, earliest first."""
+    spans_tasks: bool = False
+    """Once arranged, whether it combines the totals of several tasks."""
 
     @property
     def tensor(self) -> TensorView:
@@ -65,6 +69,7 @@ class Loops:
         unrolled: Sequence[IterDomain] = (),
         lanes: IterDomain | None = None,
         chunk: IterDomain | None = None,
+        *,
         is_search: bool = False,
     ) -> list[TensorView]:
         """Put the loops in this order, to run in these ways. Returns the partial results.
@@ -92,6 +97,8 @@ class Loops:
             return 3 if axis in tasks else 0 if is_first else 2 if axis is lanes else 1
 
         partials = by_axis.reduce_in_steps(tensor, list(map(step_of, ways)))
+        self.spans_tasks = any(axis.is_reduction for axis in tasks)
+        self.partials = partials[:-1] if self.spans_tasks else partials
         for at, axis in enumerate(tensor.loop_domain):
             if axis.is_reduction and axis.parallel.is_block:
                 tensor.parallelize(at, Parallel.SERIAL)

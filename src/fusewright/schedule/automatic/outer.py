@@ -58,3 +58,5 @@ def schedule_outer(problem: Problem, columns: Sequence[Dimension]) -> None:
             loops.arrange([*tasks, strip], [*planes, *serial, chunk, vector], lanes=lanes)
         else:
             loops.arrange([*tasks, strip], [*planes, *serial, vector], [chunk], lanes, chunk)
+    if not cuts_columns:
+        problem.keep(stages)

@@ -24,6 +24,8 @@ _GROUP_ELEMENTS = 1024
 def schedule_pointwise(problem: Problem) -> None:
     for loops in problem.stages:
         tile_flat(problem, loops)
+    widest = max(problem.stages, key=lambda loops: len(loops.stage.loops)).stage.kept
+    problem.keep([loops for loops in problem.stages if loops.stage.kept == widest])
 
 
 def tile_flat(problem: Problem, loops: Loops) -> None:
@@ -36,7 +38,9 @@ def tile_flat(problem: Problem, loops: Loops) -> None:
     if outer and not loops.reduced and problem.is_narrow(outer, last.extent, limit):
         height = problem.enough(_GROUP_ELEMENTS, last.extent)
         tasks, planes = problem.grouped(loops, outer[:-1], problem.count(loops.kept[-2:]))
-        task, group, row = loops.cut(loops.axes[outer[-1]], TASK_ELEMENTS // _GROUP_ELEMENTS, height)
+        task, group, row = loops.cut(
+            loops.axes[outer[-1]], TASK_ELEMENTS // _GROUP_ELEMENTS, height
+        )
         vector, lanes = loops.cut(loops.axes[last], problem.few_lanes)
         loops.arrange([*tasks, task], [*planes, group, vector, row], lanes=lanes)
         return

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from fusewright.ir import Fusion, IterDomain, Scalar
+from fusewright.ir import Fusion, IterDomain, Scalar, TensorView
 from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.loops import Loops
+from fusewright.schedule.options import Residence
+from fusewright.targets import CpuTarget
 
 TASK_ELEMENTS = 4096
 """About what a task should cover: enough to hide its start, and little enough to balance."""
@@ -23,6 +25,7 @@ MAX_SIDE = 16
 @dataclass(eq=False, slots=True)
 class Problem:
     fusion: Fusion
+    target: CpuTarget
     stages: list[Loops]
     """Producers first."""
     lanes: int
@@ -34,6 +37,23 @@ class Problem:
     """Asks about the sizes of this call. The kernel then serves the calls with the same answer."""
     is_staggered: bool = False
     """Whether some stage is."""
+    residences: dict[TensorView, Residence] = field(default_factory=dict)
+    """What the scheduler has stated so far."""
+
+    def keep(self, stages: Collection[Loops], residence: Residence = Residence.TASK) -> None:
+        """State that these arranged stages share their tasks, and where that leaves their tensors.
+
+        It says nothing of a result, of a total of several tasks, or of what another stage reads.
+        """
+        others = [each for each in self.stages if each not in stages]
+        leaving = {read.tensor for each in others for read in each.stage.reads}
+        leaving.update(self.fusion.roots, (each.tensor for each in stages if each.spans_tasks))
+        for each in stages:
+            kept = (x for x in (*each.partials, each.tensor) if x not in leaving)
+            self.residences.update(dict.fromkeys(kept, residence))
+
+    def keep_in_registers(self, tensor: TensorView) -> None:
+        self.residences[tensor] = Residence.REGISTERS
 
     def count(self, dimensions: Iterable[Dimension]) -> Scalar:
         return math.prod((each.extent for each in dimensions), start=self.fusion.size(1))

@@ -17,7 +17,7 @@ from typing import cast
 
 from fusewright.analysis.poly import ZERO, Poly
 from fusewright.analysis.stages import Element, Stage
-from fusewright.ir import Cast, DType, Reduction, TensorView, View
+from fusewright.ir import Cast, DType, Reduction, View
 from fusewright.ir.core.exprs import Iota
 from fusewright.ir.core.reducers import SEARCHES
 from fusewright.ir.core.tensor import MAX_LANES
@@ -25,7 +25,7 @@ from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.inner import schedule_inner
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.problem import Problem
-from fusewright.targets import CpuTarget
+from fusewright.schedule.tuning import search
 
 # A row of n vectors has about log(n) new bests, and each is a branch that goes the wrong way.
 _MIN_LENGTH, _MIN_ELEMENTS = 128, 2**13
@@ -41,16 +41,14 @@ def are_searches(problem: Problem, rows: Sequence[Dimension]) -> bool:
     return problem.is_positive(excess + 1)
 
 
-def schedule_searches(problem: Problem, rows: Sequence[Dimension], target: CpuTarget) -> None:
+def schedule_searches(problem: Problem, rows: Sequence[Dimension]) -> None:
     sizes = set()
     for loops in problem.stages:
         if loops.reduced:
-            op = cast(Reduction, loops.tensor.op)
-            op._detach()
-            Reduction(op.inputs, cast(list[TensorView], op.outputs), (SEARCHES[op.reducers[0]],))
+            search(loops.tensor)
             sizes |= _sizes_of_values(loops.stage)
     vectors = _VECTORS if problem.cost <= _MAX_COST else 1
-    lanes = min(vectors * target.vector_bytes // max(sizes), MAX_LANES)
+    lanes = min(vectors * problem.target.vector_bytes // max(sizes), MAX_LANES)
     schedule_inner(replace(problem, lanes=lanes), rows, is_search=True)
 
 

@@ -21,6 +21,7 @@ from fusewright.schedule.automatic.outer import schedule_outer
 from fusewright.schedule.automatic.pointwise import schedule_pointwise
 from fusewright.schedule.automatic.problem import MANY_ELEMENTS, Problem
 from fusewright.schedule.automatic.products.attention import schedule_attention
+from fusewright.schedule.automatic.products.library import is_for_blas, schedule_for_blas
 from fusewright.schedule.automatic.products.matmul import schedule_matmul
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.automatic.searches import are_searches, schedule_searches
@@ -48,11 +49,12 @@ def schedule_automatically(
     inline_most(fusion)
     indexer, stages = scheduled_stages(fusion)
     if total := next((x for x in stages if is_attention(x.op)), None):
-        schedule_attention(fusion, total, target, is_positive)
-        return KernelOptions("attention")
+        return schedule_attention(fusion, total, target, is_positive)
     product = next((stage for stage in stages.values() if is_product(stage.tensor.op)), None)
-    if product and schedule_matmul(fusion, stages, product, target, is_positive):
-        return KernelOptions("matmul")
+    if product and is_for_blas(indexer, stages, product, is_positive):
+        return _around_blas(fusion, indexer, stages, product, target, is_positive)
+    if product and (options := schedule_matmul(fusion, stages, product, target, is_positive)):
+        return options
     indexer, stages = refine(fusion, indexer, stages)
     if fix_short_sizes(fusion, indexer, stages, is_positive):
         indexer, stages = scheduled_stages(fusion)
@@ -74,15 +76,15 @@ def schedule_automatically(
     elif not reductions:
         schedule_pointwise(problem)
     elif not inner:
-        schedule_outer(_widened(problem, target), reductions[0].kept)
+        schedule_outer(_widened(problem), reductions[0].kept)
     elif has_short_rows(problem, inner[0].kept):
         schedule_short_rows(problem, inner[0].kept)
     elif inner[0].kept and any(each.reduced == inner[0].kept for each in reductions):
         schedule_combined(problem, inner[0].kept)
     elif are_searches(problem, inner[0].kept):
-        schedule_searches(problem, inner[0].kept, target)
+        schedule_searches(problem, inner[0].kept)
     else:
-        schedule_inner(_widened(problem, target), inner[0].kept)
+        schedule_inner(_widened(problem), inner[0].kept)
     if product and product.reduced:
         name = "matmul"
     elif reduces:
@@ -92,7 +94,24 @@ def schedule_automatically(
     is_large = exceeds_cache(problem)
     if is_large and target.has("sse2"):
         stream_results(problem)
-    return KernelOptions(name, prefetches=is_large)
+    return KernelOptions(name, is_large, problem.residences)
+
+
+def _around_blas(
+    fusion: Fusion,
+    indexer: Indexer,
+    stages: Stages,
+    product: Stage,
+    target: CpuTarget,
+    is_positive: Callable[[Scalar], bool],
+) -> KernelOptions:
+    """The other stages are scheduled as if the product were an input."""
+    schedule_for_blas(product)
+    if len(stages) > 1:
+        indexer, stages = refine(fusion, indexer, stages, kept=list(product.loops))
+        others = {tensor: stage for tensor, stage in stages.items() if not tensor.delegated}
+        schedule_pointwise(_problem(fusion, indexer, others, target, is_positive))
+    return KernelOptions("matmul")
 
 
 def _problem(
@@ -132,17 +151,17 @@ def _problem(
     is_slow = max(map(cost_of_stage, busy)) >= _MIN_DOUBLED_COST and cost <= _MAX_DOUBLED_COST
     doubles = is_slow and lanes * max(_sizes(busy)) <= target.vector_bytes < 64
     most_lanes = 2 * lanes if doubles else lanes
-    return Problem(fusion, loops, most_lanes, lanes, cost, is_positive, is_staggered)
+    return Problem(fusion, target, loops, most_lanes, lanes, cost, is_positive, is_staggered)
 
 
-def _widened(problem: Problem, target: CpuTarget) -> Problem:
+def _widened(problem: Problem) -> Problem:
     """A long sum of narrow integers adds up each chunk before it widens anything."""
     busy = widest(loops.stage for loops in problem.stages)
     sums = [x.tensor.op for x in busy if x.tensor.op and short_sum(x.tensor.op)]
     if not sums or not problem.is_positive(problem.count(problem.stages[0].axes) - MANY_ELEMENTS):
         return problem
     sizes = _sizes(busy, but=[x for op in sums for x in (op.source, op.output)])
-    lanes = max(_lanes(sizes, target), problem.lanes)
+    lanes = max(_lanes(sizes, problem.target), problem.lanes)
     return replace(problem, lanes=lanes, few_lanes=lanes)
 
 

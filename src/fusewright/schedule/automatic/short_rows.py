@@ -60,6 +60,7 @@ def schedule_short_rows(problem: Problem, rows: Sequence[Dimension]) -> None:
         loops.arrange(tasks, [*planes, group, vector, row], lanes=lanes, chunk=row)
         if lanes.is_reduction and not row.is_reduction:
             _combine_across(loops, row)
+    problem.keep(stages)
 
 
 def _combine_across(loops: Loops, row: IterDomain) -> None:

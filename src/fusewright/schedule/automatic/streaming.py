@@ -12,19 +12,18 @@ from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.tuning import stream
 
-_CACHE_BYTES = 2**25
 _MIN_RUN_BYTES = 1024
 _MIN_VECTOR_BYTES = 16
 
 
 def exceeds_cache(problem: Problem) -> bool:
     largest = problem.largest(list(loops.axes) for loops in problem.stages)
-    return problem.is_positive(largest - _least_elements(problem.fusion) + 1)
+    return problem.is_positive(largest - _least_elements(problem) + 1)
 
 
 def stream_results(problem: Problem) -> None:
     """Stream those that are large, are written in long runs, and are not read again."""
-    fusion, least = problem.fusion, _least_elements(problem.fusion)
+    fusion, least = problem.fusion, _least_elements(problem)
     read = {element.tensor for loops in problem.stages for element in loops.stage.reads}
     for loops in problem.stages:
         if loops.tensor not in read and _can_stream(fusion, loops):
@@ -35,10 +34,11 @@ def stream_results(problem: Problem) -> None:
                 stream(loops.tensor)
 
 
-def _least_elements(fusion: Fusion) -> int:
+def _least_elements(problem: Problem) -> int:
     """How many elements of the kernel's widest array fill the cache."""
+    fusion = problem.fusion
     tensors = *fusion.inputs, *fusion.results, *fusion.effects
-    return _CACHE_BYTES // max(tensor.dtype.itemsize for tensor in tensors)
+    return problem.target.caches.last // max(tensor.dtype.itemsize for tensor in tensors)
 
 
 def _can_stream(fusion: Fusion, loops: Loops) -> bool:

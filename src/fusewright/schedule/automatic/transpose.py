@@ -21,6 +21,7 @@ from fusewright.schedule.automatic.dimensions import Dimension, is_short, memory
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import MAX_SIDE, Problem
+from fusewright.schedule.options import Residence
 
 # Main memory wants long runs along both sides of a block, but a small array needs several blocks.
 _MIN_BLOCK_SIDE, _MAX_BLOCK_SIDE = 64, 256
@@ -89,3 +90,7 @@ def schedule_transpose(problem: Problem, copies: Sequence[TensorView]) -> None:
             loops.arrange(tasks, tiles, [row], column)
         else:
             loops.arrange(tasks, [*tiles, row], lanes=column)
+    if rows is not None:
+        problem.keep(
+            [x for x in problem.stages if x.kept == model.kept and not x.short], Residence.CACHE
+        )

@@ -6,10 +6,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fusewright.analysis.windows import MAX_ARRANGEMENTS
 from fusewright.compile import Schedule
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.record.tape import Tape
+from fusewright.ir.core.shapes import MAX_SPECULATIONS
 from fusewright.runtime.cuda.cupy import CupyLibrary
 from fusewright.runtime.executable import Executable
 from fusewright.runtime.libraries import NUMPY
@@ -35,7 +35,7 @@ class Programs:
 
         def make(**options: bool) -> Executable:
             fusion = tape.build()
-            fusion.shapes.compares_windows = len(known) < MAX_ARRANGEMENTS
+            fusion.shapes.speculates = len(known) < MAX_SPECULATIONS
             library = NUMPY if device is None else CupyLibrary(device, fusion)
             return Executable(fusion, values, self.schedule, library, **options)
 

@@ -47,10 +47,11 @@ from fusewright.schedule.automatic.products.roles import Product, Role, problem_
 from fusewright.schedule.automatic.products.tiles import Blocks, Frame, even_blocks
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.inlining import inline, store
+from fusewright.schedule.options import KernelOptions, Residence
 from fusewright.schedule.tuning import can_mask_triangle, mask_triangle, pack
 from fusewright.targets import CpuTarget
 
-_BLOCK_BYTES = 2**17
+_MAX_BLOCK_BYTES = 2**17
 _MIN_BLOCK_KEYS, _MAX_BLOCK_KEYS = 128, 1024
 _HEADROOM = 4 * _MAX_BLOCK_KEYS  # A block is rounded up to whole tiles, and a sum may round up.
 _MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 48, 512
@@ -69,12 +70,13 @@ class _Block(NamedTuple):
 
 def schedule_attention(
     fusion: Fusion, total: TensorView, target: CpuTarget, is_positive: Callable[[Scalar], bool]
-) -> None:
+) -> KernelOptions:
     lanes = tiles.lanes_for(total, target)
     tile = tiles.register_tile(target, 2 if target.vector_registers < 32 else 4, lanes)
     wide = min(4 * lanes, MAX_LANES)
     length = total.root_domain[-2].extent
-    most = fusion.size(_BLOCK_BYTES // total.dtype.itemsize) // total.shape[-1]
+    block_bytes = min(target.caches.second // 4, _MAX_BLOCK_BYTES)
+    most = fusion.size(block_bytes // total.dtype.itemsize) // total.shape[-1]
     count = length.ceil_div(most.at_least(_MIN_BLOCK_KEYS).at_most(_MAX_BLOCK_KEYS))
     size = even_blocks(length, count, math.lcm(tile.columns, wide))
     is_causal = cast(Reduction, total.op).reducers == (CAUSAL_SOFTMAX,)
@@ -108,7 +110,7 @@ def schedule_attention(
         inner |= stages[first.total].reduced
     order = [*part.loops.values(), *(stages[first.total].reduced if first else ())]
     groups = {x: x if x in inner else None for x in order}
-    problem = problem_of(fusion, indexer, stages, groups, lanes, is_positive)
+    problem = problem_of(fusion, target, indexer, stages, groups, lanes, is_positive)
     by_tensor = {loops.tensor: loops for loops in problem.stages}
 
     *tasks, queries = (x for x in by_tensor[block.part].kept if x.variables[0] not in inner)
@@ -116,7 +118,10 @@ def schedule_attention(
     (keys_in_block,) = by_tensor[block.part].reduced
     wanted = problem.enough(tiles.TASKS_PER_CORE * target.cores, problem.count(tasks))
     count = wanted.at_most(queries.extent // _MIN_BLOCK_QUERIES)
-    count = count.at_least(queries.extent.ceil_div(_MAX_BLOCK_QUERIES))
+    # Each query and feature has the three states of the softmax, which stay in the cache.
+    room = fusion.size(target.caches.second // 4 // total.dtype.itemsize) // features.extent
+    most = room.at_least(_MIN_BLOCK_QUERIES).at_most(_MAX_BLOCK_QUERIES)
+    count = count.at_least(queries.extent.ceil_div(most))
     cuts: Blocks = {queries: [even_blocks(queries.extent, count, tile.height)]}
 
     frames = {second: Frame(tasks, steps, queries, features, keys_in_block, cuts, tile, True)}
@@ -132,6 +137,7 @@ def schedule_attention(
     for product, copy in blocks.items():
         for tensor in product.total, copy:
             tiles.tile_product(frames[product], by_tensor.pop(tensor))
+    flat = []
     for tensor, loops in by_tensor.items():
         if set(loops.besides([*steps, keys_in_block])) == {*tasks, queries}:
             is_late = tensor in (block.weights, block.weight)
@@ -139,8 +145,15 @@ def schedule_attention(
         elif set(loops.besides(steps)) == {*tasks, queries, features}:
             tiles.tile_pass(frames[second], loops, 2 * lanes, bool(loops.reduced or not steps))
         else:
+            flat.append(loops)
             tile_flat(problem, loops)
     pack(block.weights)
+    problem.keep([loops for loops in problem.stages if loops not in flat], Residence.CACHE)
+    # The kernel is of no use if these are whole, whatever else reads them.
+    problem.residences.update(dict.fromkeys([block.scores, block.weights], Residence.CACHE))
+    for product in blocks:
+        problem.keep_in_registers(product.total)
+    return KernelOptions("attention", residences=problem.residences)
 
 
 def _by_blocks(total: TensorView, size: Scalar) -> _Block:

@@ -24,8 +24,10 @@ from fusewright.targets import CpuTarget
 _LIGHT_WORK, _LIGHT_PACKING = 2**17, 2**13
 """Up to so many terms and packed elements, a second kernel would not repay its compilation."""
 
+FEW_BATCHES = 64
+
 _MAX_THIN = 8
-_MAX_NARROW_VECTORS = 16
+_MAX_NARROW_VECTORS, _MAX_UNPACKED_VECTORS = 16, 4
 _MIN_DOT_VECTORS, _MAX_DOT_DEPTH = 4, 2**16
 _MAX_SHALLOW_VECTOR, _MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 32, 256, 1024
 _FIRST_CACHE_ELEMENTS, _SECOND_CACHE_ELEMENTS = 2**12, 2**15
@@ -80,7 +82,9 @@ def choose_form(
         product = product.transposed
     light = room(_LIGHT_WORK, *Role).at_most(room(_MAX_UNBLOCKED_DEPTH, DEPTH))
     if len(sides) == 2:
-        light = light.at_most(room(_LIGHT_PACKING, COLUMNS, DEPTH))
+        light = light.at_most(room(_LIGHT_PACKING, COLUMNS, DEPTH)).at_most(
+            room(FEW_BATCHES, Role.BATCH)
+        )
     if is_positive(light):
         tile = register_tile(target, 2, lanes)
         return Choice(product, Form.SHALLOW, tile) if len(sides) == 2 else None
@@ -115,28 +119,35 @@ def choose_form(
         return None
 
     if is_narrow:
-        tile = register_tile(target, 1 if within(lanes, COLUMNS) else 2, lanes)
+        vectors = size(COLUMNS).ceil_div(lanes)
+        is_threes = is_positive(vectors.ceil_div(2) * 2 - vectors.ceil_div(3) * 3)
+        tile = register_tile(target, 1 if within(lanes, COLUMNS) else 2 + is_threes, lanes)
     else:
         # NEON loads each row's element into a register of its own, so its tile has fewer rows.
         tile = register_tile(target, 4 if target.is_arm else 3, lanes)
+    # Across its rows, an operand is slow to pack, and a few columns would not repay that.
+    is_across = along[ROWS] is ROWS and within(_MAX_UNPACKED_VECTORS * lanes, COLUMNS)
+    is_readable = along[ROWS] is DEPTH or is_across
     is_small = within(_SECOND_CACHE_ELEMENTS, COLUMNS, DEPTH)
     if not within(_MAX_UNBLOCKED_DEPTH if is_small else _MAX_SHALLOW, DEPTH):
         spare = room(_MAX_SHARED_RESULT, Role.BATCH, ROWS, COLUMNS)
         shares_depth = is_positive(spare.at_most(size(DEPTH) - _MIN_SHARED_DEPTH))
-        if not shares_depth and within(_MAX_SHARED_ROWS, Role.BATCH, ROWS, DEPTH):
+        if not shares_depth and not is_across and within(_MAX_SHARED_ROWS, Role.BATCH, ROWS, DEPTH):
             return Choice(product, Form.BLOCKS, tile, shares_rows=True)
         # In place, rows that are a power of two apart would push each other out of the cache.
-        is_packed = along[ROWS] is not DEPTH
+        is_packed = not is_readable
         is_packed = is_packed or not (is_narrow or is_positive(rest(DEPTH, _CACHE_PERIOD)))
         packed = (ROWS, COLUMNS) if is_packed else (COLUMNS,)
         return Choice(product, Form.BLOCKS, tile, packed, shares_depth)
     spare, vectors = room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH), size(COLUMNS).ceil_div(lanes)
-    if is_positive(spare.at_most(vectors - vectors // 2 * 2).at_most(one * _MAX_THIN - vectors)):
+    if tile[:2] == (8, 2) and is_positive(
+        spare.at_most(vectors - vectors // 2 * 2).at_most(one * _MAX_THIN - vectors)
+    ):
         tile = register_tile(target, 1, lanes)  # Of a few vectors in pairs, an odd one wastes much.
     # A small operand is read in place, unless its vectors would be masked.
     is_tiny = is_positive(spare.at_most(one - rest(COLUMNS, tile.columns)))
     in_place = {
-        ROWS: along[ROWS] is DEPTH and is_small,
+        ROWS: is_readable and is_small,
         COLUMNS: along[COLUMNS] is COLUMNS and is_tiny,
     }
     return Choice(product, Form.SHALLOW, tile, tuple(x for x in in_place if not in_place[x]))

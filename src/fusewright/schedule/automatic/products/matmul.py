@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Variable, iterations
 from fusewright.analysis.stages import Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Scalar
-from fusewright.schedule.automatic.dimensions import Dimension
+from fusewright.schedule.automatic.dimensions import Dimension, find_runs
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.automatic.products import tiles
 from fusewright.schedule.automatic.products.forms import Choice, Form, choose_form
-from fusewright.schedule.automatic.products.roles import Role, problem_of
+from fusewright.schedule.automatic.products.roles import Packing, Product, Role, problem_of
 from fusewright.schedule.automatic.products.tiles import Blocks, Frame, even_blocks
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.inlining import store
+from fusewright.schedule.options import KernelOptions, Residence
 from fusewright.targets import CpuTarget
 
-_PANEL_VECTORS = 768
-_SHALLOW_BLOCK_BYTES = 2**17
-_STRIP_BYTES = 2**14
+_MAX_PANEL_VECTORS = 768
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 320
 _NARROW_BLOCK_COLUMNS, _MAX_BLOCK_COLUMNS = 96, 384
-_MIN_STEPS = 4
+_MIN_STEPS, _FEW_ROWS = 4, 256
+_TASK_TERMS = 2**21
 
 
 def schedule_matmul(
@@ -32,11 +34,11 @@ def schedule_matmul(
     stage: Stage,
     target: CpuTarget,
     is_positive: Callable[[Scalar], bool],
-) -> bool:
-    """Returns False, and changes nothing, if the product is better run as any other sum."""
+) -> KernelOptions | None:
+    """Returns None, and changes nothing, if the product is better run as any other sum."""
     choice = choose_form(stages, stage, target, is_positive)
     if choice is None:
-        return False
+        return None
     product, form, tile = choice.product.cached(), choice.form, choice.tile
     copies = [store(product.total.cache_after())] if form is Form.SHALLOW else []
     packs = {side: product.pack(side) for side in choice.packed}
@@ -44,7 +46,8 @@ def schedule_matmul(
     indexer, stages = refine(fusion, *scheduled_stages(fusion))
     roles = product.variables(stages[product.total])
     groups = dict(sorted(roles.items(), key=lambda pair: pair[1] is Role.DEPTH))
-    problem = problem_of(fusion, indexer, stages, groups, tile.lanes, is_positive)
+    forced = _few_rows(indexer, stages, product, groups, packs.get(Role.ROWS), is_positive)
+    problem = problem_of(fusion, target, indexer, stages, groups, tile.lanes, is_positive, forced)
     by_tensor = {loops.tensor: loops for loops in problem.stages}
     total = by_tensor.pop(product.total)
     dimensions = {
@@ -61,16 +64,47 @@ def schedule_matmul(
         tiles.pack_columns(frame, list(map(by_tensor.pop, columns.copies)), len(columns.copies) > 1)
     for copy in copies:
         tiles.tile_product(frame, by_tensor.pop(copy))
+    flat = [loops for loops in by_tensor.values() if loops.kept != total.kept]
     for loops in by_tensor.values():
-        if loops.kept == total.kept:
-            tiles.tile_pass(frame, loops, tile.lanes * min(tile.width, 2), form is Form.SHALLOW)
+        if loops not in flat:
+            lanes, is_by_tiles = tile.lanes * min(tile.width, 2), form is Form.SHALLOW
+            tiles.tile_pass(frame, loops, lanes, is_by_tiles, goes_down=is_by_tiles and not forced)
         else:
             tile_flat(problem, loops)
     if form is Form.DOTS:
         tiles.tile_dots(frame, total)
     else:
         tiles.tile_product(frame, total, is_unrolled=form is Form.STRIPS)
-    return True
+    phases = [rows.copies[0]] if rows and choice.shares_rows else []
+    tiled = [x for x in problem.stages if x.tensor not in phases and x not in flat]
+    problem.keep(
+        [x for x in tiled if not (total.spans_tasks and x in by_tensor.values())], Residence.CACHE
+    )
+    if form is not Form.STRIPS:
+        problem.keep_in_registers((total.partials or [total.tensor])[0])
+    return KernelOptions("matmul", residences=problem.residences)
+
+
+def _few_rows(
+    indexer: Indexer,
+    stages: Stages,
+    product: Product,
+    roles: Mapping[Variable, Role],
+    packing: Packing | None,
+    is_positive: Callable[[Scalar], bool],
+) -> list[Variable]:
+    """The loops over rows, if they should be one although some operand tells them apart.
+
+    Else the other operand would be packed again for each few rows. A division for each row is less.
+    """
+    stage = stages[product.total]
+    rows = [variable for variable, role in roles.items() if role is Role.ROWS]
+    if len(rows) < 2 or (packing and packing.along is Role.ROWS):  # Its lanes go along the rows.
+        return []
+    runs = find_runs(indexer, stages, roles)
+    last = next(run for run in runs[stage] if rows[-1] in run)
+    height = iterations(last).as_scalar(zero := stage.tensor.fusion.size(0))
+    return rows if len(last) < len(rows) and is_positive(zero + _FEW_ROWS - height) else []
 
 
 def _frame(
@@ -84,26 +118,40 @@ def _frame(
     rows, size = next(reversed(dimensions[Role.ROWS]), None), problem.fusion.size
     height = rows.extent if rows else size(1)
 
+    # In elements: a panel fills the first cache, and a strip half of it. Blocks fit the second.
+    caches = target.caches
+    steps = min(caches.first // target.vector_bytes, _MAX_PANEL_VECTORS) // tile.width
+    strip, room = caches.first // 2 // itemsize, caches.second * 7 // 8 // itemsize
+    tallest = min(room // steps, _MAX_BLOCK_ROWS) if form is Form.BLOCKS else _MAX_BLOCK_ROWS
+
     blocks: Blocks = {}
     # Narrow blocks share the work more evenly, and cost nothing if they share one copy of the rows.
-    widest = size(_NARROW_BLOCK_COLUMNS if choice.shares_rows else _MAX_BLOCK_COLUMNS)
+    widest = size(
+        min(room // tallest, _NARROW_BLOCK_COLUMNS if choice.shares_rows else _MAX_BLOCK_COLUMNS)
+    )
     if form is Form.BLOCKS:
-        count = depth.extent.ceil_div(_PANEL_VECTORS // tile.width)
+        count = depth.extent.ceil_div(steps)
         blocks[depth] = [even_blocks(depth.extent, count, tile.lanes)]
     elif form is Form.STRIPS:
-        blocks[depth], widest = [tiles.CHUNK], size(_STRIP_BYTES // itemsize)
+        blocks[depth], widest = [tiles.CHUNK], size(strip)
     elif form is Form.SHALLOW:
-        widest = size(_SHALLOW_BLOCK_BYTES // itemsize) // depth.extent
-        widest = widest.at_least(tile.columns).at_most(_STRIP_BYTES // itemsize)
-    down, across = height.ceil_div(_MAX_BLOCK_ROWS), columns.extent.ceil_div(widest)
+        widest = size(min(caches.second // 4, 2**17) // itemsize) // depth.extent
+        widest = widest.at_least(tile.columns).at_most(room // tallest if outer_depth else strip)
+    down, across = height.ceil_div(tallest), columns.extent.ceil_div(widest)
 
-    wanted = problem.enough(tiles.TASKS_PER_CORE * target.cores, problem.count(tasks))
+    # Each task packs for itself, so there are no more than it takes to even out the cores' work.
+    terms = problem.count(x for each in dimensions.values() for x in each)
+    per_core = terms.ceil_div(_TASK_TERMS * target.cores).at_most(tiles.TASKS_PER_CORE)
+    wanted = (per_core * target.cores).ceil_div(problem.count(tasks))
     if choice.shares_depth:
         count = depth.extent.ceil_div(blocks[depth][0])
         shares = wanted.ceil_div(down * across).at_most(count // _MIN_STEPS)
         blocks[depth].insert(0, even_blocks(count, shares, 1))
     else:
-        across = wanted.ceil_div(down).at_most(columns.extent // tile.columns).at_least(across)
+        most = columns.extent // tile.columns
+        if not choice.shares_rows:  # Each block of columns reads all of the rows' operand again.
+            most = most.at_most((wanted * columns.extent).ceil_div(height * 2))
+        across = wanted.ceil_div(down).at_most(most).at_least(across)
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
     multiple = tile.width if form is Form.DOTS else tile.columns
     blocks[columns] = [even_blocks(columns.extent, across, multiple)]

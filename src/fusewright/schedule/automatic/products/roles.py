@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple, cast
@@ -20,6 +20,7 @@ from fusewright.schedule.automatic.dimensions import Groups, find_dimensions, wa
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.inlining import inline, store
+from fusewright.targets import CpuTarget
 
 
 class Role(Enum):
@@ -139,16 +140,18 @@ class Product:
 
 def problem_of(
     fusion: Fusion,
+    target: CpuTarget,
     indexer: Indexer,
     stages: Stages,
     groups: Groups,
     lanes: int,
     is_positive: Callable[[Scalar], bool],
+    forced: Collection[Variable] = (),
 ) -> Problem:
     """The loops in `groups` keep that order, whichever way the operands lie."""
-    found = find_dimensions(fusion, indexer, stages, groups)
+    found = find_dimensions(fusion, indexer, stages, groups, forced)
     loops = [Loops(stage, axes, {}) for stage, axes in found.items()]
-    return Problem(fusion, loops, 2 * lanes, lanes, 0, is_positive)
+    return Problem(fusion, target, loops, 2 * lanes, lanes, 0, is_positive)
 
 
 def _multiplication(total: TensorView) -> TensorOp:

@@ -178,9 +178,15 @@ def pack_columns(frame: Frame, copies: Sequence[Loops], is_turned: bool) -> None
         pack(loops.tensor, inner, drops_others=True)
 
 
-def tile_pass(frame: Frame, loops: Loops, lanes: int, is_by_tiles: bool) -> None:
-    """Along each row of a block, as an epilogue goes. It may take a tile of rows at a time."""
+def tile_pass(
+    frame: Frame, loops: Loops, lanes: int, is_by_tiles: bool, goes_down: bool = False
+) -> None:
+    """Along each row of a block, as an epilogue goes. It may take a tile of rows at a time.
+
+    If it `goes_down` the rows of a tile innermost, the mask of their last vector is made once.
+    """
     pieces = frame.cut(loops)
     tile, row = frame.cut_rows(loops, pieces) if is_by_tiles else ([], pieces.rows)
     vectors = [x for axis in pieces.columns + pieces.depth for x in loops.cut(axis, lanes)]
-    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *row, *vectors[:1]], (), *vectors[1:])
+    inside = [*vectors[:1], *row] if goes_down else [*row, *vectors[:1]]
+    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *inside], (), *vectors[1:])
