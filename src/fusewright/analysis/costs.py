@@ -18,6 +18,9 @@ NumPy might have freed each before it made the next."""
 # A pad opens a branch, so it counts for more, and that also bounds how deeply branches nest.
 _PAD_SIZE = 8
 
+# What a stage's loops and buffers cost to compile, counted as ops.
+_STAGE_SIZE, _REDUCTION_SIZE = 4, 16
+
 
 def cost_of(op: TensorOp) -> int:
     """Roughly, the instructions for one vector of elements."""
@@ -45,3 +48,8 @@ def short_sum(op: TensorOp | None) -> DType | None:
 
 def size_of(op: TensorOp) -> int:
     return 0 if isinstance(op, View) else _PAD_SIZE if isinstance(op, Pad) else 1
+
+
+def size_of_stage(stage: Stage) -> int:
+    size = sum(size_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
+    return size + (_REDUCTION_SIZE if stage.reduced else _STAGE_SIZE)

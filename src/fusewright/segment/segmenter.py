@@ -9,8 +9,8 @@ With `e = exp(x)`, the nodes of `e / e.sum(1, keepdims=True)` are `e`, the sum a
 All go row by row, so two merges leave one kernel. In `e + np.sort(e)`, the sort has to run between
 `e` and the addition, so those two stay apart.
 
-A kernel's size is bounded, and so is the search for a cycle. A trial merge thus takes constant
-time, and the whole is linear in the fusion.
+The search for a cycle is bounded, so a trial merge takes constant time, and the whole is linear in
+the fusion. A group that has grown too large to compile quickly is cut afterwards.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_se
 from fusewright.ir.core.exprs import Assign, HostCall
 from fusewright.ir.core.nodes import Effect
 from fusewright.schedule.automatic import as_if_refined
+from fusewright.segment import cutting
 from fusewright.segment.assertions import call_edges, store_edges
 from fusewright.segment.measuring import in_order, size_edges
 from fusewright.segment.summary import LoopSet, Role, Summary
@@ -68,7 +69,7 @@ def segment(fusion: Fusion) -> list[Segment | HostOp]:
     indexer, stages = as_if_refined(fusion, *choose_stages(fusion))
     groups = _Groups(fusion, indexer, stages)
     groups.merge()
-    clusters = groups.graph.clusters()
+    clusters = [piece for members in groups.graph.clusters() for piece in _pieces(members, stages)]
     steps = [_step(fusion, members, stages) for members in clusters]
 
     needed = {*stored_results(fusion), *(tensor for step in steps for tensor in reads_of(step))}
@@ -78,9 +79,15 @@ def segment(fusion: Fusion) -> list[Segment | HostOp]:
     positions = {op: at for at, members in enumerate(clusters) for op in members}
     for pair, reason in groups.refusals():
         earlier, later = sorted(positions[op] for op in pair)
-        if isinstance(step := steps[later], Segment):
+        if earlier < later and isinstance(step := steps[later], Segment):
             step.refusals.setdefault(earlier, reason)
     return steps
+
+
+def _pieces(members: list[TensorOp], stages: Stages) -> list[list[TensorOp]]:
+    if isinstance(members[0], HostOp):
+        return [members]
+    return [list(map(_op, x)) for x in cutting.cut([stages[op.output] for op in members])]
 
 
 def _step(fusion: Fusion, members: list[TensorOp], stages: Stages) -> Segment | HostOp:
@@ -150,6 +157,9 @@ class _Groups:
         for pair, (_, reason) in self._refused.items():
             if self.graph.find(pair[0]) is not self.graph.find(pair[1]):
                 yield pair, reason
+        for pair in self._edges:
+            if self.graph.find(pair[0]) is self.graph.find(pair[1]):
+                yield pair, cutting.REASON
 
     def _reads(self, node: TensorOp) -> list[TensorView]:
         if not node.is_fusible:

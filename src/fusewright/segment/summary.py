@@ -11,17 +11,11 @@ from dataclasses import dataclass, replace
 from enum import Flag
 from typing import NamedTuple, cast
 
-from fusewright.analysis.costs import MAX_HOST_CALLS, MAX_STAGE_SIZE, size_of
+from fusewright.analysis.costs import MAX_HOST_CALLS
 from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Element, Stage
 from fusewright.ir.core.exprs import HostCall
 from fusewright.ir.products import is_attention, is_product
-
-MAX_KERNEL_SIZE = 2 * MAX_STAGE_SIZE
-
-# What its loops and buffers cost to compile, counted as ops.
-_STAGE_SIZE = 4
-_REDUCTION_SIZE = 16
 
 LoopSet = frozenset[Variable]
 
@@ -40,7 +34,6 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Summary:
-    size: int
     reductions: frozenset[Signature]
     loops: LoopSet
     """Those of any stage."""
@@ -55,11 +48,9 @@ class Summary:
 
     @staticmethod
     def of(stage: Stage) -> Summary:
-        size = sum(size_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
-        size += _REDUCTION_SIZE if stage.reduced else _STAGE_SIZE
         reductions = [Signature(stage.kept, stage.reduced)] if stage.reduced else []
         loops = stage.kept | stage.reduced
-        summary = Summary(size, frozenset(reductions), loops, loops)
+        summary = Summary(frozenset(reductions), loops, loops)
         if is_attention(stage.tensor.op):
             scores = variables_of(cast(Element, stage.recipes[stage.own].operands[0]).position)
             return replace(summary, tiles=(stage.kept, frozenset(scores)), lacks_scores=True)
@@ -72,7 +63,6 @@ class Summary:
         `edges` has the aligned loops of each edge between them.
         """
         whole = Summary(
-            self.size + other.size,
             self.reductions | other.reductions,
             self.loops | other.loops,
             self.shared.intersection(other.shared, *edges),
@@ -82,8 +72,6 @@ class Summary:
         rows = {signature.kept for signature in whole.reductions}
         if whole.roles is Role.BOTH:
             return "an assertion has to pass before an argument is updated in place"
-        if whole.size > MAX_KERNEL_SIZE:
-            return "one kernel of this size would be slow to compile"
         if len(whole.host_calls) > max(MAX_HOST_CALLS, len(self.host_calls), len(other.host_calls)):
             return "it would keep the arrays of too many host ops alive"
         if self.tiles or other.tiles:
@@ -103,10 +91,10 @@ class Summary:
         """This group after a small elementwise one, as a phase that has no say in the tiling."""
         is_small = not prologue.reductions and len(prologue.loops) < len(self.loops)
         roles = self.roles | prologue.roles
-        if not is_small or self.size + prologue.size > MAX_KERNEL_SIZE or roles is Role.BOTH:
+        if not is_small or roles is Role.BOTH:
             return None
         calls = self.host_calls | prologue.host_calls
-        return replace(self, size=self.size + prologue.size, host_calls=calls, roles=roles)
+        return replace(self, host_calls=calls, roles=roles)
 
     def _take_in(self, guest: Summary, edges: Sequence[LoopSet], whole: Summary) -> Summary | str:
         """A product takes elementwise work on its result. Attention also takes its scores."""

@@ -1,10 +1,39 @@
-"""The functions of unsigned integers that need a loop."""
+"""The functions of integers that no vector instruction does."""
 
 from __future__ import annotations
 
-from fusewright.codegen.math.control import repeat_while
+from fusewright.codegen.math.control import redo_where, repeat_while
 from fusewright.codegen.math.vector import Vector, select
 from fusewright.ir.core.dtypes import DType
+from fusewright.targets import CpuTarget
+
+_SHIFTER = 1.5 * 2**52
+"""Near it, float64 values are 1 apart, and their low bits are those of an integer."""
+
+
+def quotient(x: Vector, divisor: Vector) -> Vector:
+    """Rounded toward 0. The divisor is neither 0 nor -1.
+
+    Only floats can be divided by the vector. If a float has a few more digits than the operands,
+    its quotient is never rounded up to the next whole number.
+    """
+    dtype = x.value.dtype
+
+    def one_by_one() -> list[Vector]:
+        return [x.instruction("sdiv" if dtype.kind == "i" else "udiv", divisor)]
+
+    if x.value.lanes == 1 or not isinstance(x.builder.module.target, CpuTarget):
+        return one_by_one()[0]
+    if x.width < 64:
+        floats = DType.FLOAT32 if x.width < 32 else DType.FLOAT64
+        return (x.cast(floats) / divisor.cast(floats)).cast(dtype)
+    shifter = x.wrap(x.builder.constant(_SHIFTER, DType.FLOAT64, x.value.lanes))
+    bits, operands = shifter.as_bits(), [each.cast(DType.INT64) for each in (x, divisor)]
+    top, bottom = ((each + bits).as_float() - shifter for each in operands)
+    usual = (((top / bottom).intrinsic("llvm.trunc") + shifter).as_bits() - bits).cast(dtype)
+    offset = 2**50 if dtype.kind == "i" else 0
+    is_huge = (((operands[0] + offset) | (operands[1] + offset)) >> 51).cast(DType.BOOL)
+    return redo_where(is_huge, [usual], one_by_one)[0]
 
 
 def power(base: Vector, exponent: Vector) -> Vector:

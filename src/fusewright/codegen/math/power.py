@@ -12,8 +12,9 @@ import math
 from fractions import Fraction
 
 from fusewright.codegen.math import coefficients
-from fusewright.codegen.math.exponential import EXP_IS_INFINITE, EXP_IS_ZERO, LOG_2, exp
-from fusewright.codegen.math.logarithm import decompose, log
+from fusewright.codegen.math.control import redo_where
+from fusewright.codegen.math.exponential import EXP_IS_INFINITE, EXP_IS_ZERO, LOG_2
+from fusewright.codegen.math.logarithm import decompose
 from fusewright.codegen.math.pairs import Pair, add, exact_product, multiply, ordered_sum
 from fusewright.codegen.math.primitives import fix_logarithm, ldexp
 from fusewright.codegen.math.vector import (
@@ -21,6 +22,7 @@ from fusewright.codegen.math.vector import (
     at_least,
     at_most,
     copysign,
+    from_exponent,
     multiply_add,
     polynomial,
     round_product,
@@ -28,23 +30,44 @@ from fusewright.codegen.math.vector import (
 )
 from fusewright.ir.core.dtypes import DType
 
+# Taylor's, for log2((1 + s) / (1 - s)) / s in s^2, and for 2^r.
+_LOG2_SERIES = [2 / LOG_2 / (2 * k + 1) for k in range(7)]
+_EXP2_SERIES = [LOG_2**k / math.factorial(k) for k in range(9)]
+
 
 def power(x: Vector, y: Vector) -> Vector:
     # Any larger exponent, infinity included, is also even and gives the same 0, 1 or infinity.
     y = at_least(at_most(y, 2.0**64), -(2.0**64))
     base = abs(x)
     if x.width == 32:
-        result = exp(y.cast(DType.FLOAT64) * log(base.cast(DType.FLOAT64))).cast(DType.FLOAT32)
+        result = _narrow_power(base, y)
     else:
         high, low = _precise_log(base)
         product, error = exact_product(y, fix_logarithm(high, base))
         result = _precise_exp(product, multiply_add(y, low, error))
 
-    is_fraction = _is_fraction(y)
-    is_odd = _is_fraction(y * 0.5) & ~is_fraction
-    result = select(is_odd, copysign(result, x), result)
-    result = select(is_fraction & (x < 0) & (base < math.inf), math.nan, result)
-    return select(x.equals(1) | y.equals(0), 1, result)
+    def with_special_cases() -> list[Vector]:
+        is_fraction = _is_fraction(y)
+        is_odd = _is_fraction(y * 0.5) & ~is_fraction
+        signed = select(is_odd, copysign(result, x), result)
+        signed = select(is_fraction & (x < 0) & (base < math.inf), math.nan, signed)
+        return [select(x.equals(1) | y.equals(0), 1, signed)]
+
+    is_special = (x.as_bits().compare("slt", 0)) | result.compare("uno", result)
+    return redo_where(is_special, [result], with_special_cases)[0]
+
+
+def _narrow_power(x: Vector, y: Vector) -> Vector:
+    """In float64, but with series only as long as a float32 needs. No step can overflow."""
+    wide = DType.FLOAT64
+    field, f = decompose(x)
+    exponent = fix_logarithm(field * -(2.0**-x.format.fraction_bits), x)
+    f = f.cast(wide)
+    s = f / (f + 2)
+    logarithm = multiply_add(s, polynomial(s * s, _LOG2_SERIES), exponent.cast(wide))
+    product = at_least(at_most(y.cast(wide) * logarithm, 160), -160)
+    n, biased = round_product(product, 1, offset=product.format.bias)
+    return (polynomial(product - n, _EXP2_SERIES) * from_exponent(biased)).cast(DType.FLOAT32)
 
 
 def _is_fraction(y: Vector) -> Vector:

@@ -17,8 +17,9 @@ def _safe_divisor(builder: Builder[V], divisor: V) -> V:
 
 
 def _truncated_remainder(builder: Builder[V], x: V, divisor: V) -> V:
-    name = "urem" if x.dtype.kind == "u" else "srem"
-    return builder.instruction(name, x, _safe_divisor(builder, divisor))
+    safe = _safe_divisor(builder, divisor)
+    quotient = builder.math("quotient", x, safe)
+    return builder.instruction("sub", x, builder.instruction("mul", quotient, safe))
 
 
 def _was_rounded_up(builder: Builder[V], remainder: V, divisor: V) -> V:
@@ -35,7 +36,7 @@ def _signed_remainder(builder: Builder[V], x: V, divisor: V) -> V:
 
 def _signed_floor_divide(builder: Builder[V], x: V, divisor: V) -> V:
     safe = _safe_divisor(builder, divisor)
-    quotient = builder.instruction("sdiv", x, safe)
+    quotient = builder.math("quotient", x, safe)
     remainder = builder.instruction("sub", x, builder.instruction("mul", quotient, safe))
     excess = builder.cast(_was_rounded_up(builder, remainder, safe), x.dtype)
     floor = builder.instruction("sub", quotient, excess)
@@ -45,7 +46,7 @@ def _signed_floor_divide(builder: Builder[V], x: V, divisor: V) -> V:
 
 
 def _unsigned_floor_divide(builder: Builder[V], x: V, divisor: V) -> V:
-    quotient = builder.instruction("udiv", x, _safe_divisor(builder, divisor))
+    quotient = builder.math("quotient", x, _safe_divisor(builder, divisor))
     return builder.select(builder.compare("eq", divisor, 0), 0, quotient)
 
 
