@@ -8,6 +8,9 @@ from fusewright.ir import Cast, DType, Elementwise, Pad, Reduction, TensorOp, Vi
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""
 
+TRIP = 16
+"""What it costs to store an element in one kernel, and to load it in the next."""
+
 MAX_STAGE_SIZE = 200
 """A stage stops growing at about this many ops, which bounds the time that LLVM takes."""
 

@@ -3,14 +3,18 @@
 In `e / e.sum(1, keepdims=True)`, the quotient is a result and the sum a reduction, so both must be
 stored. Both ask for `e`. If it is `exp(x)`, it is stored too, rather than computed twice. If it is
 `x + 1`, that is cheaper than a store and a load, and each of the two computes its own.
+
+A stencil asks for one tensor at several places. Storing that would start another kernel, so it is
+computed again as long as the repeated work costs less than the trip through memory.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from operator import lt
 
-from fusewright.analysis.costs import CHEAP, MAX_HOST_CALLS, MAX_STAGE_SIZE, cost_of, size_of
+from fusewright.analysis.costs import CHEAP, MAX_HOST_CALLS, MAX_STAGE_SIZE, TRIP, cost_of, size_of
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, Quotient, variables_of
 from fusewright.analysis.stages import Demands, Element, Stage, Stages, expand_stages
@@ -72,7 +76,8 @@ def choose_stages(fusion: Fusion) -> tuple[Indexer, Stages]:
     times = {tensor: time for time, tensor in enumerate(tensors)}
     deadlines = _deadlines(times)
     required = _must_store(fusion, tensors)
-    costs = _costs(tensors, required)
+    costs = _costs(tensors, required, CHEAP)
+    own_costs = _costs(tensors, required, TRIP, shared=[x for x in tensors if len(x.uses) > 1])
     sizes: Counter[Stage] = Counter()
     hosted: defaultdict[Stage, set[HostCall]] = defaultdict(set)
     calls = _host_calls(tensors)
@@ -92,6 +97,8 @@ def choose_stages(fusion: Fusion) -> tuple[Indexer, Stages]:
         # If a cast widens, its source is the smaller thing to store.
         is_costly = costs[tensor] > CHEAP and not (isinstance(op, Cast) and lt(*cast_widths(op)))
         is_shared = len(demands) > 1 and not all(map(_is_thin, demands))
+        if is_shared and _are_shifted(demands):  # No two could be made in one loop, and shared.
+            is_shared = (len(demands) - 1) * own_costs[tensor] > TRIP
         if is_costly and (is_shared or any(_is_repeated(*demand) for demand in demands)):
             return True
         if any(sizes[stage] >= MAX_STAGE_SIZE for stage, _ in demands):
@@ -136,8 +143,14 @@ def _deadlines(times: dict[TensorView, int]) -> dict[TensorView, int]:
     return deadlines
 
 
-def _costs(tensors: list[TensorView], stored: set[TensorView]) -> dict[TensorView, int]:
-    """What an element costs if only `stored` are, up to just above `CHEAP`."""
+def _costs(
+    tensors: list[TensorView], stored: set[TensorView], most: int, shared: Iterable[TensorView] = ()
+) -> dict[TensorView, int]:
+    """What an element costs if only `stored` are, up to just above `most`.
+
+    One of the `shared` counts as a load to its readers. Its own work is weighed in its turn.
+    """
+    loaded = set(shared)
     costs: dict[TensorView, int] = {}
     for tensor in tensors:
         op = tensor.op
@@ -146,10 +159,10 @@ def _costs(tensors: list[TensorView], stored: set[TensorView]) -> dict[TensorVie
             continue
         operands = {
             # A broadcast operand is either cheap, or will be stored because it is repeated.
-            x: 1 if _repeats(x, op, position) else costs[x]
+            x: 1 if x in loaded or _repeats(x, op, position) else costs[x]
             for position, x in op.operands
         }
-        costs[tensor] = min(cost_of(op) + sum(operands.values()), CHEAP + 1)
+        costs[tensor] = min(cost_of(op) + sum(operands.values()), most + 1)
     return costs
 
 
@@ -162,6 +175,11 @@ def _is_tangled(demand: tuple[Stage, Element]) -> bool:
     """Each reshape after a transpose nests the divisions deeper, and doubles the index."""
     atoms = {atom for index in demand[1].position for atom in index.atoms()}
     return sum(isinstance(atom, Quotient) for atom in atoms) > _MAX_DIVISIONS
+
+
+def _are_shifted(demands: Demands) -> bool:
+    """Whether one stage asks for several neighbours, as a stencil does."""
+    return len({stage for stage, _ in demands}) == 1
 
 
 def _is_thin(demand: tuple[Stage, Element]) -> bool:

@@ -4,6 +4,7 @@ sweep       applies one rule to every op, producers first
 folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
+division    of narrow integers by one number, which becomes a multiplication
 dead_code   ops that nothing needs
 factors     reshapes around matmuls that cut an axis alike
 attention   a matmul of a softmax, which becomes one reduction
@@ -22,6 +23,7 @@ from fusewright.passes.assigning import assign_in_place
 from fusewright.passes.attention import fuse_attention
 from fusewright.passes.cancelling import cancel
 from fusewright.passes.dead_code import remove_dead_code
+from fusewright.passes.division import multiply_by_reciprocal
 from fusewright.passes.factors import share_factors
 from fusewright.passes.folding import fold
 from fusewright.passes.narrowing import narrow_writes
@@ -39,7 +41,8 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
     On a GPU, matmuls stay host ops.
     """
     sharing, is_positive = Sharing(fusion.shapes, shares_numbers), fusion.shapes.is_positive
-    sweep(fusion, [fold, cancel, sharing.earlier_twin])
+    for_cpu = [multiply_by_reciprocal] if is_on_cpu else []
+    sweep(fusion, [fold, cancel, sharing.earlier_twin, *for_cpu])
     remove_dead_code(fusion)
     narrow_writes(fusion)
     if is_on_cpu and ops_of(fusion, Matmul):

@@ -11,7 +11,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fusewright.analysis.costs import size_of_stage
 from fusewright.analysis.stages import Stage
@@ -37,7 +37,13 @@ def cut(stages: Sequence[Stage]) -> list[Sequence[Stage]]:
     ends = list(itertools.accumulate(map(size_of_stage, stages), initial=0))
     if ends[-1] <= NEVER_CUT:
         return [stages]
-    prices, pieces, start = _prices_of_cuts(stages), [], 0
+    shapes = stages[0].tensor.fusion.shapes
+    counts = {stage: int(shapes.example(_count(stage)) or 0) for stage in stages}
+    widest = max(stages, key=counts.__getitem__)
+    is_large = shapes.is_positive(_count(widest) - _MIN_LARGE)
+    scale = (_TYPICAL_LARGE if is_large else _TYPICAL_SMALL) / max(counts[widest], 1)
+    prices = [2 * x * scale * _CALLS / _BYTES_PER_SECOND for x in _crossing_bytes(counts)]
+    largest, pieces, start = _LARGEST if is_large else NEVER_CUT, [], 0
 
     def price_of_an_op(stop: int) -> float:
         size = ends[stop] - ends[start]
@@ -46,29 +52,23 @@ def cut(stages: Sequence[Stage]) -> list[Sequence[Stage]]:
         ) / size + _SECONDS_OF_AN_OP * size / _DOUBLING_SIZE
 
     while ends[-1] - ends[start] > NEVER_CUT:
-        last = max(bisect.bisect(ends, ends[start] + _LARGEST) - 1, start + 1)
+        last = max(bisect.bisect(ends, ends[start] + largest) - 1, start + 1)
         stop = min(range(start + 1, last + 1), key=price_of_an_op)
         pieces.append(stages[start:stop])
         start = stop
     return [*pieces, stages[start:]] if start < len(stages) else pieces
 
 
-def _prices_of_cuts(stages: Sequence[Stage]) -> list[float]:
-    """For a cut before each stage, and one after the last."""
-    shapes = stages[0].tensor.fusion.shapes
-    counts = {stage: shapes.example(_count(stage)) or 0 for stage in stages}
-    largest = max(stages, key=counts.__getitem__)
-    is_large = shapes.is_positive(_count(largest) - _MIN_LARGE)
-    scale = (_TYPICAL_LARGE if is_large else _TYPICAL_SMALL) / max(counts[largest], 1)
-
-    last_reads = {read.tensor: at for at, stage in enumerate(stages) for read in stage.reads}
-    changes = [0] * (len(stages) + 1)
-    for at, stage in enumerate(stages):
+def _crossing_bytes(counts: Mapping[Stage, int]) -> list[int]:
+    """For a cut before each stage, and one after the last. `counts` has their elements."""
+    last_reads = {read.tensor: at for at, stage in enumerate(counts) for read in stage.reads}
+    changes = [0] * (len(counts) + 1)
+    for at, (stage, count) in enumerate(counts.items()):
         if stage.tensor in last_reads:
-            nbytes = int(counts[stage]) * sum(x.dtype.itemsize for x in stage.tensor.family)
+            nbytes = count * sum(x.dtype.itemsize for x in stage.tensor.family)
             changes[at + 1] += nbytes
             changes[last_reads[stage.tensor] + 1] -= nbytes
-    return [2 * x * scale * _CALLS / _BYTES_PER_SECOND for x in itertools.accumulate(changes)]
+    return list(itertools.accumulate(changes))
 
 
 def _count(stage: Stage) -> Scalar:

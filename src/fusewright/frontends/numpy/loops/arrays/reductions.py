@@ -22,6 +22,7 @@ Element = Callable[[Sequence[Expr]], Expr]
 
 _RUN = 256  # The terms of a float sum that are added up apart, before they join its total.
 _PART = 8192  # The elements that one thread reduces at a time.
+_MANY_ROWS, _ROWS, _STRIP = 64, 8, 128
 _MAX_PRODUCT = 32**3  # A larger product of matrices belongs to a scheduled kernel.
 
 
@@ -160,16 +161,28 @@ def _by_rows(
     own = _carried_as(dtype) if name == "add" and dtype.is_inexact else dtype.working
     totals = storing.stored(w, storing.filled(_identity(name, own), outer))
 
-    def add_row(inside: Sequence[Expr]) -> None:
-        def visit(at: Sequence[Expr]) -> None:
-            value = ex.apply(
-                name, w.load(totals.memory, tuple(at)), ex.cast(element(at, inside), own)
-            )
-            w.emit(st.Store(totals.memory, tuple(at), value))
+    def add_rows(shape: Shape, start: Expr, rows: Sequence[Sequence[Expr]]) -> None:
+        def visit(within: Sequence[Expr]) -> None:
+            at = (*within[:-1], within[-1] + start)
+            value = w.load(totals.memory, at)
+            for inside in rows:
+                value = ex.apply(name, value, ex.cast(element(at, inside), own))
+            w.emit(st.Store(totals.memory, at, value))
 
-        sweeps.sweep(w, outer, visit, may_spread=False)
+        sweeps.sweep(w, shape, visit, may_spread=False)
 
-    sweeps.in_order(w, inner, add_row)
+    if len(inner) > 1 or len(outer) > 1 or (ex.example_of(inner[0]) or 0) < _MANY_ROWS:
+        sweeps.in_order(w, inner, lambda inside: add_rows(outer, ZERO, [inside]))
+    else:  # Threads share the columns, and each total is loaded once for several rows.
+        whole = ex.apply("floor_divide", inner[0], _ROWS)
+        with w.counting(ex.ceil_divide(outer[0], _STRIP)) as strips:
+            start = strips.counter * _STRIP
+            strip = (ex.bounded(ex.minimum(outer[0] - start, _STRIP), 0, _STRIP),)
+            with w.counting(whole) as loop:
+                add_rows(strip, start, [[loop.counter * _ROWS + at] for at in range(_ROWS)])
+            with w.counting(inner[0], whole * _ROWS) as loop:
+                add_rows(strip, start, [[loop.counter]])
+        sweeps.spread(w, strips)
     return totals if own is dtype else elementwise.cast(w, totals, dtype)
 
 
