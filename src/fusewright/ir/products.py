@@ -18,6 +18,9 @@ from fusewright.ir.core.tensor import TensorView
 from fusewright.ir.op_table.builder import V
 from fusewright.ir.op_table.contracted import weight_unit
 
+MAX_FEATURES = 512
+"""With more, a block of keys outgrows the cache, and the scores are small beside the values."""
+
 
 def lowest(dtype: DType) -> Constant:
     """The least finite float."""
@@ -105,7 +108,8 @@ def attend(scores: TensorView, values: TensorView, is_causal: bool = False) -> l
     If all of a row's scores are -inf, its weight is 0, and so is its mean of finite values.
     """
     (scores, values), keys = ops.line_up(scores, values)
-    if any(axis.is_broadcast for axis in scores.axes[-3:-1]):  # The scores are a row or a column.
+    is_flat = any(axis.is_broadcast for axis in scores.axes[-3:-1])  # They are a row or a column.
+    if is_flat or scores.fusion.shapes.is_positive(values.shape[-1] - MAX_FEATURES):
         return _in_steps(scores, factor(values), keys)
     states: list[ops.Operand] = [scores, scores.fusion.constant(1, scores.dtype), factor(values)]
     return ops.reduce_states(

@@ -40,7 +40,8 @@ def tiled(statements: list[st.Statement], frame: Expr) -> tuple[list[st.Statemen
             return [statement]
         if st.targets_outside(statement.body) or not st.has(statement.body, st.Spread):
             return [statement]
-        works = (x.work for x in st.walk(statement.body) if type(x) is st.Spread)
+        spreads = (x for x in st.walk(statement.body) if type(x) is st.Spread)
+        works = (x.work for x in spreads if not _accumulates(x))
         tests.append(any((ex.example_of(work) or 0) >= LEAST_WORK for work in works))
         if not tests[-1]:
             return [statement]
@@ -50,6 +51,17 @@ def tiled(statements: list[st.Statement], frame: Expr) -> tuple[list[st.Statemen
         ]
 
     return st.rewritten(statements, change), bool(tests)
+
+
+def _accumulates(spread: st.Spread) -> bool:
+    """Whether a loop in it stores to the same elements each time. Little is then written."""
+    return any(
+        not any(loop.counter.serial in index.symbols for index in store.indices)
+        for loop in st.walk(spread.body)
+        if type(loop) is st.For
+        for store in st.walk(loop.body)
+        if type(store) is st.Store
+    )
 
 
 def _is_sweep(statement: st.Statement) -> bool:

@@ -27,7 +27,7 @@ from fusewright.passes.division import multiply_by_reciprocal
 from fusewright.passes.factors import share_factors
 from fusewright.passes.folding import fold
 from fusewright.passes.narrowing import narrow_writes
-from fusewright.passes.products import write_out
+from fusewright.passes.products import drop_repeats, write_out
 from fusewright.passes.sharing import Sharing
 from fusewright.passes.sweep import sweep
 from fusewright.passes.zeros import leave_zeros_untouched
@@ -48,7 +48,11 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
     if is_on_cpu and ops_of(fusion, Matmul):
         if fusion.shapes.speculates:
             share_factors(fusion)
-        for rule in fuse_attention, functools.partial(write_out, is_positive=is_positive):
+        for rule in (
+            drop_repeats,
+            fuse_attention,
+            functools.partial(write_out, is_positive=is_positive),
+        ):
             sweep(fusion, [rule])
             remove_dead_code(fusion)
     if is_on_cpu and fusion.runs_numpy:

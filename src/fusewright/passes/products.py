@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fusewright.ir import Cast, DType, Matmul, Scalar, TensorOp, TensorView
+from fusewright.ir import Cast, DType, Expand, Matmul, Scalar, TensorOp, TensorView, ops
 from fusewright.ir.products import has_kernel, product
 from fusewright.ir.queries.kinds import viewed
 
@@ -21,6 +21,25 @@ def write_out(op: TensorOp, is_positive: IsPositive) -> list[TensorView] | None:
     (_, a), (_, b) = op.operands
     declines = op.may_use_numpy and (_is_symmetric(a, b, is_positive) or is_huge(a, b, is_positive))
     return None if declines else [product(a, b)]
+
+
+def drop_repeats(op: TensorOp) -> list[TensorView] | None:
+    """A rule for `sweep`. An operand that is repeated for each of a batch is packed only once."""
+    if not isinstance(op, Matmul) or op.source.ndim != op.operands[1][1].ndim:
+        return None
+    operands = [x for _, x in op.operands]
+    for at, (x, other) in enumerate((operands, operands[::-1])):
+        if isinstance(x.op, Expand):
+            pairs = zip(x.op.source.axes, x.axes, other.axes, strict=True)
+            repeated = [
+                place < x.ndim - 2 and not theirs.is_broadcast
+                for place, (old, new, theirs) in enumerate(pairs)
+                if old.is_broadcast and not new.is_broadcast
+            ]
+            if all(repeated):
+                operands[at] = x.op.source
+                return [ops.matmul(operands[0], operands[1], op.may_use_numpy)]
+    return None
 
 
 def is_huge(a: TensorView, b: TensorView, is_positive: IsPositive) -> bool:

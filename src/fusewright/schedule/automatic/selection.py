@@ -53,7 +53,9 @@ def schedule_automatically(
     product = next((stage for stage in stages.values() if is_product(stage.tensor.op)), None)
     if product and is_for_blas(indexer, stages, product, is_positive):
         return _around_blas(fusion, indexer, stages, product, target, is_positive)
-    if product and (options := schedule_matmul(fusion, stages, product, target, is_positive)):
+    if product and (
+        options := schedule_matmul(fusion, indexer, stages, product, target, is_positive)
+    ):
         return options
     indexer, stages = refine(fusion, indexer, stages)
     if fix_short_sizes(fusion, indexer, stages, is_positive):

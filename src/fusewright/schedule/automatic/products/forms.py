@@ -10,15 +10,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 from fusewright.analysis.costs import CHEAP
+from fusewright.analysis.indexing import Indexer
+from fusewright.analysis.poly import Variable, iterations
 from fusewright.analysis.stages import Stage, Stages, edges_of
 from fusewright.ir import Scalar
-from fusewright.schedule.automatic.dimensions import MAX_SHORT, walk_order
+from fusewright.schedule.automatic.dimensions import MAX_SHORT, find_runs, walk_order
 from fusewright.schedule.automatic.products.roles import Product, Role
 from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, register_tile
+from fusewright.schedule.automatic.refinement import as_if_refined
 from fusewright.targets import CpuTarget
 
 _LIGHT_WORK, _LIGHT_PACKING = 2**17, 2**13
@@ -26,9 +30,9 @@ _LIGHT_WORK, _LIGHT_PACKING = 2**17, 2**13
 
 FEW_BATCHES = 64
 
-_MAX_THIN = 8
+_MAX_THIN, _MAX_TURNED_ROWS = 8, 64
 _MAX_NARROW_VECTORS, _MAX_UNPACKED_VECTORS = 16, 4
-_MIN_DOT_VECTORS, _MAX_DOT_DEPTH = 4, 2**16
+_MIN_DOT_VECTORS = 4
 _MAX_SHALLOW_VECTOR, _MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 32, 256, 1024
 _FIRST_CACHE_ELEMENTS, _SECOND_CACHE_ELEMENTS = 2**12, 2**15
 _MIN_SHARED_DEPTH, _MAX_SHARED_RESULT = 2048, 2**18
@@ -36,6 +40,8 @@ _MAX_SHARED_ROWS = 2**19
 _CACHE_PERIOD = 512
 
 ROWS, COLUMNS, DEPTH = Role.ROWS, Role.COLUMNS, Role.DEPTH
+
+IsPositive = Callable[[Scalar], bool]
 
 
 class Form(Enum):
@@ -57,100 +63,190 @@ class Choice(NamedTuple):
 
 
 def choose_form(
-    stages: Stages, stage: Stage, target: CpuTarget, is_positive: Callable[[Scalar], bool]
+    indexer: Indexer, stages: Stages, stage: Stage, target: CpuTarget, is_positive: IsPositive
 ) -> Choice | None:
     """None if the product is better run as any other sum."""
-    product, one = Product.of(stage.tensor), stage.tensor.fusion.size(1)
-    lanes = lanes_for(product.total, target)
-
-    def size(*roles: Role) -> Scalar:
-        return math.prod(map(product.size, roles), start=one)
-
-    def room(limit: int, *roles: Role) -> Scalar:
-        return one + limit - size(*roles)
-
-    def within(limit: int, *roles: Role) -> bool:
-        return is_positive(room(limit, *roles))
-
-    def rest(role: Role, multiple: int) -> Scalar:
-        return size(role) - size(role) // multiple * multiple
-
+    product = Product.of(stage.tensor)
     sides = {ROWS, COLUMNS}.intersection(product.roles)
     if DEPTH not in product.roles or not sides:
         return None
+    indexer, stages = as_if_refined(stage.tensor.fusion, indexer, stages)
+    stage = stages[stage.tensor]
     if COLUMNS not in sides or (ROWS in sides and _is_stored_across(stages, stage, product)):
         product = product.transposed
-    light = room(_LIGHT_WORK, *Role).at_most(room(_MAX_UNBLOCKED_DEPTH, DEPTH))
-    if len(sides) == 2:
-        light = light.at_most(room(_LIGHT_PACKING, COLUMNS, DEPTH)).at_most(
-            room(FEW_BATCHES, Role.BATCH)
-        )
-    if is_positive(light):
-        tile = register_tile(target, 2, lanes)
-        return Choice(product, Form.SHALLOW, tile) if len(sides) == 2 else None
-    is_deep = not within(_MIN_DOT_VECTORS * lanes, DEPTH)
-    if within(MAX_SHORT, COLUMNS) and is_deep and not within(_MAX_THIN, ROWS):
-        product = product.transposed
-    rows, columns, depth = (room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
-    if is_positive(rows.at_most(columns).at_least(rows.at_least(columns).at_most(depth))):
-        return None  # Two of the three are short. As one question, it makes the fewest kernels.
+    return _Chooser(indexer, stages, product, len(sides) == 2, target, is_positive).choose()
 
-    along = {
-        side: product.along(stage, side) if product.cost(stages, side) <= CHEAP else None
-        for side in product.sides
-    }
-    is_narrow = within(_MAX_NARROW_VECTORS * lanes, COLUMNS)
-    if within(_MAX_THIN, ROWS):
-        if along[COLUMNS] is DEPTH and is_deep and within(_MAX_DOT_DEPTH, DEPTH):
-            tile = Tile(4, 3, lanes) if len(sides) == 2 else Tile(1, 8, lanes)
-            return Choice(product, Form.DOTS, tile, (ROWS,))
-        if along[COLUMNS] is COLUMNS and (len(sides) == 2 or not is_narrow):
-            is_wide = not within(2 * lanes, COLUMNS)
-            tile = Tile(4, target.vector_registers // 8 if is_wide else 1, lanes)
-            if within(_MAX_SHALLOW if len(sides) == 2 else _MAX_SHALLOW_VECTOR, DEPTH):
-                if not is_narrow or (is_wide and is_positive(one - rest(COLUMNS, tile.columns))):
-                    return Choice(product, Form.SHALLOW, tile, (ROWS,))
-            elif is_narrow:
-                return Choice(product, Form.BLOCKS, tile, (ROWS,), shares_depth=True)
-            else:
-                tile = Tile(4, 2, lanes) if len(sides) == 2 else Tile(1, 4, lanes)
-                return Choice(product, Form.STRIPS, tile, (ROWS,), shares_depth=True)
-    if len(sides) == 1:
-        return None
 
-    if is_narrow:
-        vectors = size(COLUMNS).ceil_div(lanes)
-        is_threes = is_positive(vectors.ceil_div(2) * 2 - vectors.ceil_div(3) * 3)
-        tile = register_tile(target, 1 if within(lanes, COLUMNS) else 2 + is_threes, lanes)
-    else:
-        # NEON loads each row's element into a register of its own, so its tile has fewer rows.
-        tile = register_tile(target, 4 if target.is_arm else 3, lanes)
-    # Across its rows, an operand is slow to pack, and a few columns would not repay that.
-    is_across = along[ROWS] is ROWS and within(_MAX_UNPACKED_VECTORS * lanes, COLUMNS)
-    is_readable = along[ROWS] is DEPTH or is_across
-    is_small = within(_SECOND_CACHE_ELEMENTS, COLUMNS, DEPTH)
-    if not within(_MAX_UNBLOCKED_DEPTH if is_small else _MAX_SHALLOW, DEPTH):
-        spare = room(_MAX_SHARED_RESULT, Role.BATCH, ROWS, COLUMNS)
-        shares_depth = is_positive(spare.at_most(size(DEPTH) - _MIN_SHARED_DEPTH))
-        if not shares_depth and not is_across and within(_MAX_SHARED_ROWS, Role.BATCH, ROWS, DEPTH):
-            return Choice(product, Form.BLOCKS, tile, shares_rows=True)
+@dataclass(slots=True)
+class _Chooser:
+    indexer: Indexer
+    stages: Stages
+    product: Product
+    has_two_sides: bool
+    target: CpuTarget
+    is_positive: IsPositive
+
+    def choose(self) -> Choice | None:
+        if self._is_light():
+            tile = register_tile(self.target, 2, self._lanes)
+            return Choice(self.product, Form.SHALLOW, tile) if self.has_two_sides else None
+        if self._is_better_transposed():
+            self.product = self.product.transposed
+        rows, columns, depth = (self._room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
+        if self.is_positive(rows.at_most(columns).at_least(rows.at_least(columns).at_most(depth))):
+            return None  # Two of the three are short. As one question, it makes the fewest kernels.
+        if self._along(COLUMNS) is DEPTH and self.is_positive(depth.at_most(self._long(COLUMNS))):
+            return None  # Turning it in squares would mostly move padding.
+        thin = self._thin() if self._within(_MAX_THIN, ROWS) else None
+        return thin or (self._tiled() if self.has_two_sides else None)
+
+    def _is_light(self) -> bool:
+        light = self._room(_LIGHT_WORK, *Role).at_most(self._room(_MAX_UNBLOCKED_DEPTH, DEPTH))
+        if self.has_two_sides:
+            light = light.at_most(self._room(_LIGHT_PACKING, COLUMNS, DEPTH))
+            light = light.at_most(self._room(FEW_BATCHES, Role.BATCH))
+        return self.is_positive(light)
+
+    def _is_better_transposed(self) -> bool:
+        """The result is then stored across the lanes, which a long depth has to make up for."""
+        if self._within(_MAX_THIN, ROWS) or self._within(_MIN_DOT_VECTORS * self._lanes, DEPTH):
+            return False
+        width, height = self._run(COLUMNS), self._run(ROWS)
+        is_one_run = self._run_count(COLUMNS) == 1
+        if self.is_positive(self._number((MAX_SHORT if is_one_run else self._lanes) + 1) - width):
+            return is_one_run or self.is_positive(height - width)
+        # The few rows are cheaper to turn than the large operand, which is then read in place.
+        few = self._room(_MAX_TURNED_ROWS, ROWS).at_most(self._size(DEPTH) - _MAX_SHALLOW)
+        is_turned = self._along(COLUMNS) is DEPTH and self._run_count(ROWS) == 1
+        return is_turned and self.is_positive(few.at_most(self._long(COLUMNS)))
+
+    def _thin(self) -> Choice | None:
+        """The large operand is read once, in place."""
+        product, lanes, has_rows = self.product, self._lanes, self.has_two_sides
+        if self._along(COLUMNS) is DEPTH and not self._within(_MIN_DOT_VECTORS * lanes, DEPTH):
+            tile = Tile(4, 3, lanes) if has_rows else Tile(1, 8, lanes)
+            if self._within(self._cached // 2, ROWS, DEPTH):
+                return Choice(product, Form.DOTS, tile, (ROWS,))
+            if not self._within(_MAX_THIN, COLUMNS):  # Else the tasks would be too few.
+                return Choice(product, Form.DOTS, tile, (ROWS,), shares_rows=True)
+        if self._along(COLUMNS) is not COLUMNS or (not has_rows and self._is_narrow):
+            return None
+        is_wide = not self._within(2 * lanes, COLUMNS)
+        tile = Tile(4, self.target.vector_registers // 8 if is_wide else 1, lanes)
+        if self._within(_MAX_SHALLOW if has_rows else _MAX_SHALLOW_VECTOR, DEPTH):
+            fits = not self._is_narrow or (is_wide and self._divides(tile.columns, COLUMNS))
+            return Choice(product, Form.SHALLOW, tile, (ROWS,)) if fits else None
+        if self._is_narrow:
+            return Choice(product, Form.BLOCKS, tile, (ROWS,), shares_depth=True)
+        tile = Tile(4, 2, lanes) if has_rows else Tile(1, 4, lanes)
+        return Choice(product, Form.STRIPS, tile, (ROWS,), shares_depth=True)
+
+    def _tiled(self) -> Choice:
+        tile, along = self._tile(), self._along(ROWS)
+        # Across its rows, an operand is slow to pack, and a few columns would not repay that.
+        is_across = along is ROWS and self._within(_MAX_UNPACKED_VECTORS * tile.lanes, COLUMNS)
+        is_readable = along is DEPTH or is_across
+        is_small = self._within(_SECOND_CACHE_ELEMENTS, COLUMNS, DEPTH)
+        if self._within(_MAX_UNBLOCKED_DEPTH if is_small else _MAX_SHALLOW, DEPTH):
+            return self._shallow(tile, reads_rows=is_readable and is_small)
+        spare = self._room(_MAX_SHARED_RESULT, Role.BATCH, ROWS, COLUMNS)
+        shares_depth = self.is_positive(spare.at_most(self._size(DEPTH) - _MIN_SHARED_DEPTH))
+        is_read_once = is_readable and self._within(_MAX_UNPACKED_VECTORS * tile.lanes, COLUMNS)
+        if not (shares_depth or is_read_once) and self._within(
+            _MAX_SHARED_ROWS, Role.BATCH, ROWS, DEPTH
+        ):
+            return Choice(self.product, Form.BLOCKS, tile, shares_rows=True)
         # In place, rows that are a power of two apart would push each other out of the cache.
-        is_packed = not is_readable
-        is_packed = is_packed or not (is_narrow or is_positive(rest(DEPTH, _CACHE_PERIOD)))
-        packed = (ROWS, COLUMNS) if is_packed else (COLUMNS,)
-        return Choice(product, Form.BLOCKS, tile, packed, shares_depth)
-    spare, vectors = room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH), size(COLUMNS).ceil_div(lanes)
-    if tile[:2] == (8, 2) and is_positive(
-        spare.at_most(vectors - vectors // 2 * 2).at_most(one * _MAX_THIN - vectors)
-    ):
-        tile = register_tile(target, 1, lanes)  # Of a few vectors in pairs, an odd one wastes much.
-    # A small operand is read in place, unless its vectors would be masked.
-    is_tiny = is_positive(spare.at_most(one - rest(COLUMNS, tile.columns)))
-    in_place = {
-        ROWS: is_readable and is_small,
-        COLUMNS: along[COLUMNS] is COLUMNS and is_tiny,
-    }
-    return Choice(product, Form.SHALLOW, tile, tuple(x for x in in_place if not in_place[x]))
+        reads_rows = is_readable and (self._is_narrow or not self._divides(_CACHE_PERIOD, DEPTH))
+        packed = (COLUMNS,) if reads_rows else (ROWS, COLUMNS)
+        return Choice(self.product, Form.BLOCKS, tile, packed, shares_depth)
+
+    def _shallow(self, tile: Tile, reads_rows: bool) -> Choice:
+        spare = self._room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH)
+        vectors = self._size(COLUMNS).ceil_div(tile.lanes)
+        odd = (vectors - vectors // 2 * 2).at_most(self._number(_MAX_THIN) - vectors)
+        if tile[:2] == (8, 2) and self.is_positive(spare.at_most(odd)):
+            tile = register_tile(self.target, 1, tile.lanes)  # In pairs, the odd one wastes much.
+        # A small operand is read in place, unless its vectors would be masked.
+        is_tiny = self.is_positive(
+            spare.at_most(self._number(1) - self._rest(tile.columns, COLUMNS))
+        )
+        in_place = {ROWS: reads_rows, COLUMNS: self._along(COLUMNS) is COLUMNS and is_tiny}
+        return Choice(
+            self.product, Form.SHALLOW, tile, tuple(x for x in in_place if not in_place[x])
+        )
+
+    def _tile(self) -> Tile:
+        """For narrow columns, the width that pads them least."""
+        target, lanes = self.target, self._lanes
+        vectors = self._run(COLUMNS).ceil_div(lanes)
+        if self.is_positive(vectors - _MAX_NARROW_VECTORS):
+            # NEON loads each row's element into a register of its own, so its tile has fewer rows.
+            return register_tile(target, 4 if target.is_arm else 3, lanes)
+        if not self.is_positive(vectors - 1):
+            return register_tile(target, 1, lanes)
+        is_threes = self.is_positive(vectors.ceil_div(2) * 2 - vectors.ceil_div(3) * 3)
+        return register_tile(target, 3 if is_threes else 2, lanes)
+
+    # Questions.
+
+    @property
+    def _lanes(self) -> int:
+        return lanes_for(self.product.total, self.target)
+
+    @property
+    def _cached(self) -> int:
+        """The elements that fill a core's own cache."""
+        return self.target.caches.second // self.product.total.dtype.itemsize
+
+    @property
+    def _is_narrow(self) -> bool:
+        return self._within(_MAX_NARROW_VECTORS * self._lanes, COLUMNS)
+
+    def _along(self, side: Role) -> Role | None:
+        """What an operand is contiguous along, if it is cheap enough to be read in place."""
+        is_cheap = self.product.cost(self.stages, side) <= CHEAP
+        return self.product.along(self.stages[self.product.total], side) if is_cheap else None
+
+    def _runs(self, role: Role) -> list[tuple[Variable, ...]]:
+        """The loops that the role's axes will be merged into."""
+        stage = self.stages[self.product.total]
+        roles = self.product.groups(self.stages)
+        if len(own := [(x,) for x in roles if roles[x] is role]) < 2:
+            return list(own)
+        runs = find_runs(self.indexer, self.stages, roles)[stage]
+        return [run for run in runs if roles[run[0]] is role]
+
+    def _run_count(self, role: Role) -> int:
+        return len(self._runs(role))
+
+    def _run(self, role: Role) -> Scalar:
+        """The extent of the innermost of those."""
+        runs = self._runs(role)
+        return (
+            self._size(role) if len(runs) < 2 else iterations(runs[-1]).as_scalar(self._number(0))
+        )
+
+    def _number(self, value: int) -> Scalar:
+        return self.product.total.fusion.size(value)
+
+    def _size(self, *roles: Role) -> Scalar:
+        return math.prod(map(self.product.size, roles), start=self._number(1))
+
+    def _room(self, limit: int, *roles: Role) -> Scalar:
+        return self._number(limit + 1) - self._size(*roles)
+
+    def _long(self, role: Role) -> Scalar:
+        return self._size(role) - _MAX_NARROW_VECTORS * self._lanes
+
+    def _within(self, limit: int, *roles: Role) -> bool:
+        return self.is_positive(self._room(limit, *roles))
+
+    def _rest(self, multiple: int, role: Role) -> Scalar:
+        return self._size(role) - self._size(role) // multiple * multiple
+
+    def _divides(self, multiple: int, role: Role) -> bool:
+        return not self.is_positive(self._rest(multiple, role))
 
 
 def _is_stored_across(stages: Stages, stage: Stage, product: Product) -> bool:

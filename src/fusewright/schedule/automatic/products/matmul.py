@@ -26,17 +26,20 @@ _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 320
 _NARROW_BLOCK_COLUMNS, _MAX_BLOCK_COLUMNS = 96, 384
 _MIN_STEPS, _FEW_ROWS = 4, 256
 _TASK_TERMS = 2**21
+_THIN_COST = 8
+"""How much more a term costs if it has a load of its own."""
 
 
 def schedule_matmul(
     fusion: Fusion,
+    indexer: Indexer,
     stages: Stages,
     stage: Stage,
     target: CpuTarget,
     is_positive: Callable[[Scalar], bool],
 ) -> KernelOptions | None:
     """Returns None, and changes nothing, if the product is better run as any other sum."""
-    choice = choose_form(stages, stage, target, is_positive)
+    choice = choose_form(indexer, stages, stage, target, is_positive)
     if choice is None:
         return None
     product, form, tile = choice.product.cached(), choice.form, choice.tile
@@ -44,10 +47,9 @@ def schedule_matmul(
     packs = {side: product.pack(side) for side in choice.packed}
 
     indexer, stages = refine(fusion, *scheduled_stages(fusion))
-    roles = product.variables(stages[product.total])
-    groups = dict(sorted(roles.items(), key=lambda pair: pair[1] is Role.DEPTH))
-    forced = _few_rows(indexer, stages, product, groups, packs.get(Role.ROWS), is_positive)
-    problem = problem_of(fusion, target, indexer, stages, groups, tile.lanes, is_positive, forced)
+    roles = product.groups(stages)
+    forced = _few_rows(indexer, stages, product, roles, packs.get(Role.ROWS), is_positive)
+    problem = problem_of(fusion, target, indexer, stages, roles, tile.lanes, is_positive, forced)
     by_tensor = {loops.tensor: loops for loops in problem.stages}
     total = by_tensor.pop(product.total)
     dimensions = {
@@ -141,19 +143,20 @@ def _frame(
 
     # Each task packs for itself, so there are no more than it takes to even out the cores' work.
     terms = problem.count(x for each in dimensions.values() for x in each)
-    per_core = terms.ceil_div(_TASK_TERMS * target.cores).at_most(tiles.TASKS_PER_CORE)
+    task_terms = _TASK_TERMS // (1 if form in (Form.BLOCKS, Form.SHALLOW) else _THIN_COST)
+    per_core = terms.ceil_div(task_terms * target.cores).at_most(tiles.TASKS_PER_CORE)
     wanted = (per_core * target.cores).ceil_div(problem.count(tasks))
+    multiple = tile.width if form is Form.DOTS else tile.columns
     if choice.shares_depth:
         count = depth.extent.ceil_div(blocks[depth][0])
         shares = wanted.ceil_div(down * across).at_most(count // _MIN_STEPS)
         blocks[depth].insert(0, even_blocks(count, shares, 1))
     else:
-        most = columns.extent // tile.columns
+        most = columns.extent // multiple
         if not choice.shares_rows:  # Each block of columns reads all of the rows' operand again.
             most = most.at_most((wanted * columns.extent).ceil_div(height * 2))
         across = wanted.ceil_div(down).at_most(most).at_least(across)
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
-    multiple = tile.width if form is Form.DOTS else tile.columns
     blocks[columns] = [even_blocks(columns.extent, across, multiple)]
     if rows:
         blocks[rows] = [even_blocks(height, down, tile.height)]

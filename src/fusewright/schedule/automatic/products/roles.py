@@ -16,7 +16,12 @@ from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorOp, TensorView, ops
 from fusewright.ir.rewrite.rebuilding import replace_operands
-from fusewright.schedule.automatic.dimensions import Groups, find_dimensions, walk_order
+from fusewright.schedule.automatic.dimensions import (
+    Groups,
+    find_dimensions,
+    memory_order,
+    walk_order,
+)
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.problem import Problem
 from fusewright.schedule.inlining import inline, store
@@ -75,6 +80,14 @@ class Product:
         pairs = zip(terms.position, self.roles, strict=True)
         roles = {x: role for index, role in pairs if role for x in index.variables}
         return {variable: roles[variable] for variable in stage.loops.values()}
+
+    def groups(self, stages: Stages) -> dict[Variable, Role]:
+        """The same, as they are to be merged: in the order of memory, and with the depth last."""
+        roles = self.variables(stages[self.total])
+        order = sorted(
+            filter(roles.get, memory_order(stages)), key=lambda x: roles[x] is Role.DEPTH
+        )
+        return {variable: roles[variable] for variable in order}
 
     def along(self, stage: Stage, side: Role) -> Role | None:
         """The role of the axis that one operand is contiguous along, if it reads an array."""
