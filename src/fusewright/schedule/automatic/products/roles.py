@@ -82,12 +82,14 @@ class Product:
         return {variable: roles[variable] for variable in stage.loops.values()}
 
     def groups(self, stages: Stages) -> dict[Variable, Role]:
-        """The same, as they are to be merged: in the order of memory, and with the depth last."""
-        roles = self.variables(stages[self.total])
-        order = sorted(
-            filter(roles.get, memory_order(stages)), key=lambda x: roles[x] is Role.DEPTH
-        )
-        return {variable: roles[variable] for variable in order}
+        """The same, as they are to be merged: the depth last, and each role's in memory order.
+
+        The roles keep their places, since a result whose layout is open is laid out in this order.
+        """
+        roles, in_memory = self.variables(stages[self.total]), memory_order(stages)
+        own = {role: iter([x for x in in_memory if roles.get(x) is role]) for role in Role}
+        places = sorted(roles.values(), key=lambda role: role is Role.DEPTH)
+        return {next(own[role]): role for role in places}
 
     def along(self, stage: Stage, side: Role) -> Role | None:
         """The role of the axis that one operand is contiguous along, if it reads an array."""
