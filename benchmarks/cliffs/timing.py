@@ -45,7 +45,7 @@ class Contest:
             want, got = self._plain(), self._compiled()
         self._bytes = sum(getattr(x, "nbytes", 0) for x in (want, *self._program.arguments))
         narrowest = min(_width(x) for x in (want, *twin.arguments))
-        self._agrees = _agree(got, want, _TOLERANCES[narrowest])
+        self.agrees = _agree(got, want, _TOLERANCES[narrowest])
 
     def times(self):
         """One that seems to lose gets more turns, since noise only ever adds time."""
@@ -59,7 +59,7 @@ class Contest:
                     time.sleep(_SPINNING_SECONDS[library] * bool(flops))
         width = _width(self._program.arguments[0])
         roofline = max(_copy_seconds(self._bytes), flops * _flop_seconds() * max(width / 4, 1))
-        return Times(plain, compiled, entry, roofline, self._agrees)
+        return Times(plain, compiled, entry, roofline, self.agrees)
 
 
 def is_long_enough(program):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.frontends.numpy.record import journal
+from fusewright.analysis import costs
 from fusewright.passes import assigning
 
 SIDE = 9
@@ -16,8 +16,7 @@ SIDE = 9
 @pytest.fixture
 def eager_assignment(monkeypatch):
     """Small arrays and short chains take the paths of large and long ones."""
-    monkeypatch.setattr(assigning, "LARGE", 0)
-    monkeypatch.setattr(journal, "LARGE", 0)
+    monkeypatch.setattr(costs, "LARGE", 0)
     monkeypatch.setattr(assigning, "MOST_FUSED_UPDATES", 1)
     monkeypatch.setattr(assigning, "MOST_FUSED_PIECES", 1)
 

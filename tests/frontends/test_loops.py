@@ -625,3 +625,15 @@ def test_a_few_assignments_that_would_copy_a_large_argument_fall_back():
 
     check(mark, uniform(30, 20), integers(3))
     check_break(mark, uniform(3000, 200), integers(3), cause="would copy a large argument")
+
+
+@pytest.mark.parametrize("shape", [(67, 300), (1003, 530), (64, 5)])
+def test_a_covariance_over_shrinking_columns(shape):
+    def covariance(x):
+        m = x.shape[1]
+        c = np.zeros((m, m))
+        for i in range(m):
+            c[i:, i] = c[i, i:] = x[:, i] @ x[:, i:]
+        return c
+
+    check(covariance, np.rint(uniform(*shape) * 9))

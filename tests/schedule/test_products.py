@@ -203,3 +203,42 @@ def test_a_tile_stays_in_each_target_s_registers(target, instruction, count):
     blocks = re.split(r"^\.LBB\w+:", assembly(step.kernel.code.text, target), flags=re.MULTILINE)
     (innermost,) = (x for x in blocks if len(re.findall(instruction, x)) == count)
     assert not re.search(r"mm\d+, -?\d*\(%rsp\)|st[rp]\s+q\d+.*\[sp", innermost)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "source", ["x @ y", "np.maximum(x @ y, 1).T * 2", "x[::-1] @ y", "x @ x.mT"]
+)
+def test_a_small_product_is_left_to_blas(source, dtype):
+    function = from_source(source)
+    compiled = fw.jit(function, strict=True)
+    for shapes in ((17, 9), (9, 5)), ((2, 300), (300, 3)), ((5, 6, 7), (7, 8)), ((5, 0), (0, 3)):
+        for order in "CF":
+            x, y = (np.asarray(small_integers(*shape), dtype, order) for shape in shapes)
+            np.testing.assert_array_equal(compiled(x, y), function(x, y), strict=True)
+    (kernel,) = fw.explain(function, np.ones((17, 9), dtype), np.ones((9, 5), dtype)).kernels
+    assert "by BLAS" in kernel.loops
+
+
+def test_blas_is_not_given_a_misaligned_array():
+    x, y = small_integers(17, 9), small_integers(9, 5)
+    odd = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
+    np.testing.assert_array_equal(fw.jit(workloads.matmul, strict=True)(odd, y), x @ y)
+
+
+@pytest.mark.parametrize(
+    ("source", "shapes"),
+    [
+        ("x @ y.T", [(24, 700), (300, 700)]),  # The few rows are turned.
+        ("x @ y.T", [(3, 70_000), (20, 70_000)]),  # They are packed once, in a phase of their own.
+        ("x.T @ y", [(700, 300), (700, 22)]),  # An operand is read across its rows.
+        ("x @ y", [(16, 300), (40, 300, 4)]),  # The columns come in short runs.
+        ("x[:, 1:] @ y", [(90, 4, 300), (300, 70)]),  # The rows do.
+        ("np.einsum('abk,nk->nab', x, y)", [(20_000, 2, 2), (6, 2)]),
+        ("np.broadcast_to(x, (50, 40, 300)) @ y", [(40, 300), (50, 300, 9)]),
+    ],
+)
+def test_products_whose_sides_are_not_as_they_are_written(source, shapes):
+    function, (x, y) = from_source(source), (small_integers(*shape) for shape in shapes)
+    np.testing.assert_array_equal(fw.jit(function, strict=True)(x, y), function(x, y), strict=True)
+    assert not any(kernel.spills for kernel in fw.explain(function, x, y).kernels)

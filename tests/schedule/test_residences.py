@@ -154,7 +154,7 @@ def test_loops_that_fail_to_match_are_reported(monkeypatch):
 
 def test_a_block_that_outgrows_the_cache_is_reported():
     letters, function = BLOCKS["attention"]
-    sizes = {"b": 2, "h": 2, "t": 256, "s": 256, "e": 2**13}
+    sizes = {"b": 2, "h": 2, "t": 2**13, "s": 256, "e": 2**11}
     program, value_of = planned(function, empty(letters, sizes), target_named("x86-64-v3"))
     assert any("where 524288 fit" in text for text in spills_of(program, value_of))
 

@@ -102,3 +102,30 @@ def test_it_sees_through_a_reshape_and_schedules_nothing(monkeypatch):
     monkeypatch.delattr(TensorView, "split")
     assert len(segment(fusion)) == 1
     assert all(tensor.loop_domain == tensor.logical_domain for tensor in fusion.tensors)
+
+
+def braid(width, length):
+    """So many values are live at a time, and then they are added up."""
+    lines = [f"v{at} = x ^ {at}" for at in range(width)]
+    lines += [
+        f"v{at % width} = (v{at % width} ^ v{(at + 1) % width}) + {at}" for at in range(length)
+    ]
+    return "; ".join([*lines, "x = " + " + ".join(f"v{at}" for at in range(width))])
+
+
+def test_a_long_formula_stays_whole_if_a_cut_would_store_many_large_arrays():
+    function = from_source(braid(12, 150) + "; x")
+    assert len(run(function, integers(40_000)).kernels) == 1
+    assert len(run(function, integers(40)).kernels) > 1
+
+
+def test_a_cut_goes_where_the_fewest_values_cross():
+    report = run(from_source("; ".join([braid(8, 42)] * 14) + "; x"), integers(40_000))
+    assert len(report.kernels) > 1
+    assert report.program.count("allocate") == len(report.kernels)
+
+
+@pytest.mark.parametrize(("inner", "kernels"), [("(x * x + x) * (x - 2) + 3", 1), ("x * x % 7", 2)])
+def test_a_stencil_repeats_work_that_costs_less_than_a_trip_through_memory(inner, kernels):
+    function = from_source(f"y = {inner}; y[1:] - y[:-1]")
+    assert len(run(function, integers(50, 9)).kernels) == kernels

@@ -212,9 +212,11 @@ def test_a_cache_is_updated_without_a_copy_whatever_the_first_call_was():
     sizes = (9, 3), (900, 800), (900, 3)
     calls = [(torch.randn(rows, 40), torch.randn(new, 40)) for rows, new in sizes]
     check(fn, *calls, dynamic=True)
-    before = fw.stats().kernel_runs
-    compiled(fn, dynamic=True)(*calls[-1])
-    assert fw.stats().kernel_runs == before
+    twin = compiled(fn, dynamic=True)
+    twin(*calls[-1])
+    with fw.profile() as profile:
+        twin(*calls[-1])
+    assert sum(row.bytes for row in profile.rows) == 2 * calls[-1][1].nbytes
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

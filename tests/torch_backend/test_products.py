@@ -9,6 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import fusewright as fw
 from fusewright.frontends.torch.graphs import CompiledGraph
 from fusewright.frontends.torch.ops import decompositions
+from fusewright.ir.products import MAX_FEATURES
 from tests.fuzz.products import SIZES, laid_out, pick, sizes
 
 NONEMPTY = [n for n in SIZES if n]
@@ -68,8 +69,11 @@ def test_random_attention(seed):
     arguments = [queries, keys, values, mask]
     results, schedulers = run(attend, arguments, seed % 5 == 0)
     torch.testing.assert_close(tuple(results), attend(*arguments), rtol=0, atol=2e-5)
-    assert "attention" in schedulers
-    assert "matmul" not in schedulers
+    has_huge_heads = n["d"] > MAX_FEATURES and 2 * n["d"] > n["i"]  # Then the scores are stored.
+    assert ("attention" in schedulers, "matmul" in schedulers) == (
+        not has_huge_heads,
+        has_huge_heads,
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))

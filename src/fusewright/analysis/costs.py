@@ -8,7 +8,10 @@ from fusewright.ir import Cast, DType, Elementwise, Pad, Reduction, TensorOp, Vi
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""
 
-TRIP = 16
+LARGE = 2**12
+"""The elements past which going over an array costs more than a launch."""
+
+TRIP = 12
 """What it costs to store an element in one kernel, and to load it in the next."""
 
 MAX_STAGE_SIZE = 200

@@ -5,8 +5,10 @@ A yes is assumed of later calls, and a no is not, so what follows from no must b
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
+import math
+from typing import NamedTuple
 
+from fusewright.analysis import costs
 from fusewright.ir import Scalar, TensorView, is_plain_copy, ops
 from fusewright.ir.arrays import window_of
 from fusewright.ir.core import exprs
@@ -48,13 +50,13 @@ def are_same(one: TensorView, other: TensorView, may_assume: bool = True) -> boo
             return False
         pairs += [pair for pair in zip(left, right, strict=True) if pair[0] is not pair[1]]
     shapes = fusion.shapes
-    if pairs and not (may_assume and shapes.speculates):
-        return False
     is_so = all(shapes.example(left) == shapes.example(right) for left, right in pairs)
-    return is_so and all(shapes.are_equal(*pair) for pair in pairs)
+    if not is_so or (pairs and not (may_assume and _is_worth_assuming(first.base))):
+        return False
+    return all(shapes.are_equal(*pair) for pair in pairs)
 
 
-def are_apart(one: TensorView, other: TensorView) -> bool:
+def are_apart(one: TensorView, other: TensorView, may_assume: bool = True) -> bool:
     """Whether two views are of different tensors, or one ends before the other along some axis."""
     if viewed(one)[0] is not viewed(other)[0]:
         return True
@@ -62,17 +64,18 @@ def are_apart(one: TensorView, other: TensorView) -> bool:
     for left, right in zip(first.spans, second.spans, strict=True) if first and second else ():
         if left and right:
             gap = (left.ends[0] - right.ends[1]).at_least(right.ends[0] - left.ends[1])
-            may_ask = gap.value is not None or shapes.speculates
-            if may_ask and (shapes.example(gap) or 0) > 0:
+            is_so = (shapes.example(gap) or 0) > 0
+            is_known = gap.value is not None
+            if is_so and (is_known or (may_assume and _is_worth_assuming(viewed(one)[0]))):
                 return shapes.is_positive(gap)
     return False
 
 
-def window_under(pad: exprs.Pad) -> TensorView:
-    """A new view of the elements that the pad replaces in the tensor under it."""
+def window_in(base: TensorView, pad: exprs.Pad) -> TensorView:
+    """A new view of the elements of `base` that lie where the pad has its source."""
     cuts = window_of(pad.output)
     windows = [ops.Window(x.start, x.step, x.parts[1].extent) if x else None for x in cuts]
-    return ops.slice_(cast(TensorView, pad.inputs[1]), windows)
+    return ops.slice_(base, windows)
 
 
 def is_one_run(view: TensorView) -> bool:
@@ -83,6 +86,12 @@ def is_one_run(view: TensorView) -> bool:
     outermost, *others = [box.spans[at] for at in layout.order] or [None]
     is_rising = outermost is None or outermost.step.value == 1
     return all(layout.contiguous) and is_rising and not any(others)
+
+
+def _is_worth_assuming(base: TensorView) -> bool:
+    """A call that breaks the assumption is planned again, and a small copy would not repay that."""
+    shapes, size = base.fusion.shapes, math.prod(base.shape, start=base.fusion.size(1))
+    return shapes.speculates and shapes.is_positive(size - costs.LARGE)
 
 
 def _box_of(view: TensorView) -> Box | None:

@@ -19,7 +19,8 @@ from fusewright.ir.op_table.builder import V
 from fusewright.ir.op_table.contracted import weight_unit
 
 MAX_FEATURES = 512
-"""With more, a block of keys outgrows the cache, and the scores are small beside the values."""
+"""With more, a block of keys outgrows the cache. The scores are then stored, unless they would
+take much more room than the values."""
 
 
 def lowest(dtype: DType) -> Constant:
@@ -109,7 +110,9 @@ def attend(scores: TensorView, values: TensorView, is_causal: bool = False) -> l
     """
     (scores, values), keys = ops.line_up(scores, values)
     is_flat = any(axis.is_broadcast for axis in scores.axes[-3:-1])  # They are a row or a column.
-    if is_flat or scores.fusion.shapes.is_positive(values.shape[-1] - MAX_FEATURES):
+    queries, features = scores.shape[-3], values.shape[-1]
+    excess = (features - MAX_FEATURES).at_most(features * 2 - queries)
+    if is_flat or scores.fusion.shapes.is_positive(excess):
         return _in_steps(scores, factor(values), keys)
     states: list[ops.Operand] = [scores, scores.fusion.constant(1, scores.dtype), factor(values)]
     return ops.reduce_states(

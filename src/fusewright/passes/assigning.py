@@ -15,7 +15,8 @@ import math
 from collections import Counter
 from typing import cast
 
-from fusewright.analysis.windows import are_same, window_under
+from fusewright.analysis import costs
+from fusewright.analysis.windows import are_same, window_in
 from fusewright.ir import Fusion, Pad, Scalar, TensorView, Val, ops_of
 from fusewright.ir.arrays import window_of
 from fusewright.ir.core.axis import Domain
@@ -23,9 +24,6 @@ from fusewright.ir.core.exprs import Assign, LibraryOp
 from fusewright.ir.core.fusion import Reach, Write
 from fusewright.ir.queries.kinds import viewed
 from fusewright.passes.dead_code import remove_dead_code
-
-LARGE = 2**12
-"""The elements past which going over an array costs more than a launch."""
 
 SMALL_SHARE = 4
 """A part is small if the whole is more than so many times as large."""
@@ -63,29 +61,29 @@ def assign_in_place(fusion: Fusion) -> None:
 
 def _write_by_assigning(pad: Pad) -> None:
     """If the assignment makes the only write of its input, it may as well do so in place."""
-    fusion, base = pad.output.fusion, pad.inputs[1]
+    fusion, base = pad.output.fusion, cast(TensorView, pad.inputs[1])
     writes = [x for x in fusion.writes if viewed(x.destination)[0] is base]
     if len(writes) != 1 or writes[0].value is not pad.source or writes[0].reach is not Reach.ALL:
         return
     # What can fail would have to come first, and the input would be worked on as a copy.
     is_safe = not fusion.effects and not ops_of(fusion, LibraryOp)
     if is_safe and pad.output not in fusion.outputs:
-        if are_same(writes[0].destination, window_under(pad)):
-            whole = Write(cast(TensorView, base), pad.output, Reach.UPDATES)
+        if are_same(writes[0].destination, window_in(base, pad)):
+            whole = Write(base, pad.output, Reach.UPDATES)
             fusion.writes[fusion.writes.index(writes[0])] = whole
         remove_dead_code(fusion)
 
 
 def is_small_part(pad: Pad) -> bool:
     whole, part = _count(pad, pad.output.logical_domain), _count(pad, pad.output.root_domain)
-    return whole.fusion.shapes.is_positive(whole - (part * SMALL_SHARE).at_least(LARGE))
+    return whole.fusion.shapes.is_positive(whole - (part * SMALL_SHARE).at_least(costs.LARGE))
 
 
 def _is_better_assigned(pad: Pad, chain_length: int) -> bool:
     result, base = pad.output, pad.inputs[1]
     has_step = any(x and x.step.value not in (1, -1) for x in window_of(result))
     if has_step or (pad.is_piece and chain_length > MOST_FUSED_PIECES):
-        return result.fusion.shapes.is_positive(_count(pad, result.logical_domain) - LARGE)
+        return result.fusion.shapes.is_positive(_count(pad, result.logical_domain) - costs.LARGE)
     return (
         not pad.is_piece
         and (chain_length > MOST_FUSED_UPDATES or _is_spare_array(base))

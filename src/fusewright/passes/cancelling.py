@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from fusewright import ir
-from fusewright.analysis.windows import are_same, window_under
+from fusewright.analysis.windows import are_apart, are_same, window_in
 from fusewright.ir import DType, TensorOp, TensorView, ops
 from fusewright.ir.queries.kinds import viewed
+from fusewright.passes.narrowing import MAX_WINDOWS
 
 
 def cancel(op: TensorOp) -> list[TensorView] | None:
@@ -18,11 +19,14 @@ def cancel(op: TensorOp) -> list[TensorView] | None:
     cast(cast(x, wide), t)      ->  cast(x, t), which may be x itself
     squeeze(broadcast(x, a), a) ->  x, and the same the other way round
     pad(slice(x, w), w, x)      ->  x, which is how `x[w] += y` ends
+    slice(pad(y, v, x), w)      ->  slice(x, w), if the windows are known to lie apart
     """
     if ir.is_plain_copy(op):
         return [op.source]
     if isinstance(op, ir.Pad) and isinstance(base := op.inputs[1], TensorView):
         return [base] if _puts_back(op, base) else None
+    if isinstance(op, ir.Slice | ir.Select) and (under := _past_pad(op)):
+        return [under]
     inner = op.source.op if isinstance(op, ir.View | ir.Cast) else None
     match op, inner:
         case ir.Copy(order=order), ir.Copy() as first:
@@ -34,10 +38,27 @@ def cancel(op: TensorOp) -> list[TensorView] | None:
     return None
 
 
+def _past_pad(view: TensorOp) -> TensorView | None:
+    """A long chain of pads will be one array, and is best read as that."""
+    pad = view.source.op
+    if not isinstance(pad, ir.Pad) or not isinstance(base := pad.inputs[1], TensorView):
+        return None
+    bottom: ir.Val = base
+    for _ in range(MAX_WINDOWS):
+        bottom = bottom.definition.inputs[1] if isinstance(bottom.definition, ir.Pad) else bottom
+    if isinstance(bottom.definition, ir.Pad) or base.layout.unit != pad.output.layout.unit:
+        return None
+    if not are_apart(view.output, window_in(pad.output, pad), may_assume=False):
+        return None
+    (twin,) = view.output.twins()
+    type(view)([base, *view.inputs[1:]], [twin], view.parameter)
+    return twin
+
+
 def _puts_back(pad: ir.Pad, base: TensorView) -> bool:
     units = tuple(axis.is_broadcast for axis in pad.output.root_domain)
     is_alike = viewed(pad.source)[0] is viewed(base)[0] and pad.source.layout.unit == units
-    return is_alike and are_same(pad.source, window_under(pad), may_assume=False)
+    return is_alike and are_same(pad.source, window_in(base, pad), may_assume=False)
 
 
 def _is_lossless(narrow: DType, wide: DType) -> bool:

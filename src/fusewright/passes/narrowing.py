@@ -5,7 +5,7 @@ A pure graph has `x[1:] += y` as a new `x`: a pad over the old one, which is the
 
 from __future__ import annotations
 
-from fusewright.analysis.windows import are_apart, are_same, window_under
+from fusewright.analysis.windows import are_apart, are_same, window_in
 from fusewright.ir import Broadcast, Fusion, Pad, Reshape, Squeeze, TensorView
 from fusewright.ir.core.fusion import Reach, Write
 from fusewright.passes.dead_code import remove_dead_code
@@ -40,7 +40,7 @@ def _add_narrowed(write: Write, writes: list[Write]) -> None:
         writes.append(write)
         return
     for pad in reversed(pads):
-        _add_narrowed(Write(window_under(pad), pad.source), writes)
+        _add_narrowed(Write(window_in(base, pad), pad.source), writes)
 
 
 def _is_destination(base: TensorView, write: Write) -> bool:

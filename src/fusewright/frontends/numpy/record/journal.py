@@ -27,6 +27,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fusewright import budget
+from fusewright.analysis import costs
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
 from fusewright.frontends.numpy.record.measures import Measures
 from fusewright.frontends.numpy.record.quantities import Quantities
@@ -38,7 +39,7 @@ from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.layout import Layout
 from fusewright.ir.core.nodes import Val
 from fusewright.ir.core.places import Place
-from fusewright.passes.assigning import LARGE, SMALL_SHARE
+from fusewright.passes.assigning import SMALL_SHARE
 from fusewright.runtime import interrupts
 
 MAX_OPS = 200_000
@@ -320,7 +321,7 @@ def _example_as(number: Any, dtype: DType) -> Number:
 
 
 def is_small_part(part: Shape, whole: Shape) -> bool:
-    return math.prod(whole) > LARGE and math.prod(whole) > SMALL_SHARE * math.prod(part)
+    return math.prod(whole) > costs.LARGE and math.prod(whole) > SMALL_SHARE * math.prod(part)
 
 
 def too_long() -> PastLimit:

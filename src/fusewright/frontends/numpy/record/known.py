@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from fusewright.analysis.costs import LARGE
 from fusewright.frontends.numpy.arrays.arrays import Input
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.constants import Constants
@@ -25,7 +26,6 @@ from fusewright.ir import DType, Fusion, Layout, Scalar, TensorOp, TensorView, V
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.scalar import Symbols
 from fusewright.ir.evaluation import run_ops
-from fusewright.passes.assigning import LARGE
 
 MAX_ELEMENTS = 32
 """Of an array whose elements are each a symbol."""

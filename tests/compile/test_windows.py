@@ -1,0 +1,121 @@
+"""Writes to windows cost what they touch."""
+
+import numpy as np
+import pytest
+
+import fusewright as fw
+from fusewright.ir.core.shapes import MAX_SPECULATIONS
+from tests.frontends.compare import check, compare, from_source, integers, uniform
+from tests.fuzz import windows
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_windows(seed):
+    windows.check(seed)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x[1:] += y[:-1]; None",
+        "x[:40] *= 2; None",
+        "x[3] += y[0]; None",
+        "x[:, ::3] = y[:, ::3]; None",
+        "x[:100] = x[100:] * 2; None",
+        "x[:-1] = x[1:]; None",
+        "x[7:] = x[:-7]; None",
+        "x[:, ::2] = y[:, ::2]; x.max(0)",
+    ],
+)
+def test_a_window_is_written_with_no_copy(source):
+    function, arguments = from_source(source), (uniform(200, 90), uniform(200, 90, seed=1))
+    check(function, *arguments)
+    program = fw.explain(function, *arguments).program
+    assert program.count("allocate") == (not source.endswith("None"))
+
+
+@pytest.mark.parametrize(
+    "source", ["x[1:] += x[:-1]; x", "x[:, 1:] = x[:, :-1]; x", "x[:] = x[::-1]; x"]
+)
+def test_windows_that_overlap_go_through_a_copy(source):
+    check(from_source(source), integers(200, 90))
+
+
+def test_windows_that_keep_moving_get_a_program_for_all_places():
+    def mix(x, a, b, c, d):
+        x[a : a + 20] = x[b : b + 20] + x[c : c + 20] * x[d : d + 20]
+
+    compiled, rng, counts = fw.jit(mix, strict=True), np.random.default_rng(0), []
+    for _ in range(60):
+        before = fw.stats().traces
+        compare(compiled, integers(100, 90), *(10 * rng.integers(1, 6, 4)).tolist())
+        counts.append(fw.stats().traces - before)
+    assert sum(counts) <= MAX_SPECULATIONS + 1
+
+
+def test_an_indexed_write_before_a_read_is_made_in_place():
+    def function(x, i):
+        x[i, i % 3] -= 1
+        return x[i[:, None], [0, 2]]
+
+    x, i = uniform(5000, 3), np.arange(0, 900, 7)
+    check(function, x, i)
+    assert "copy" not in fw.explain(function, x, i).program
+
+
+def test_an_index_that_fails_after_a_write_leaves_what_numpy_leaves():
+    def function(x, i, j):
+        x[i] += 1
+        return x[j]
+
+    ours, theirs = np.zeros((2, 5000, 3))
+    for each, x in (fw.jit(function), ours), (function, theirs):
+        each(x, np.array([1, 2]), np.array([3]))
+        with pytest.raises(IndexError):
+            each(x, np.array([1, 2]), np.array([5000]))
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("source", "is_untouched"),
+    [
+        ("z = np.zeros((2100, 2100)); z[:50, :50] = x; z", True),
+        ("z = np.zeros((2100, 2100)); z[np.arange(50), x.argmax(1)] = 1; z", True),
+        ("z = np.zeros((2100, 2100)); z[:2000] = x[0, 0]; z", False),
+        ("z = np.full((2100, 2100), -0.0); z[:50, :50] = x; z", False),
+        ("z = np.zeros((2100, 2100), order='F'); z[:50, :50] = x; z", False),
+        ("z = np.zeros((2100, 2100)); z[:50, :50] = x; z + 1", False),
+    ],
+)
+def test_huge_zeros_are_not_gone_over(source, is_untouched):
+    function, x = from_source(source), uniform(50, 50)
+    got, expected = fw.jit(function, strict=True)(x), function(x)
+    assert got.strides == expected.strides and got.tobytes() == expected.tobytes()
+    assert ("zeros" in fw.explain(function, x).host_ops) == is_untouched
+
+
+def test_a_fill_that_was_zero_may_change():
+    def function(x, fill):
+        z = np.full((2100, 2100), fill)
+        z[:50, :50] = x
+        return z
+
+    compiled = fw.jit(function, strict=True)
+    for fill in 0.0, 2.0, 0.0:
+        compare(compiled, uniform(50, 50), fill)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.roll(x, 3, 0)",
+        "np.pad(x, ((2, 5), (0, 0), (0, 0)))",
+        "np.concatenate([x, x[:4] * 2], 0)",
+        "np.roll(x, -1, 1)",
+    ],
+)
+def test_pads_along_an_outer_axis(source, order):
+    compiled = fw.jit(from_source(source), strict=True)
+    for shape in (300, 5, 3), (7, 11, 13), (9, 2, 2), (5, 0, 4):
+        compare(compiled, np.asarray(integers(*shape), order=order))
