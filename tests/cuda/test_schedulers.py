@@ -76,6 +76,17 @@ def test_large_workloads_assemble_with_no_spills(name, target, dtype):
         assert re.findall(r"\.extern \.func\s+(\w+)", kernel.assembly) in ([], ["__assertfail"])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [4096, 8192, 16384])
+def test_a_row_and_its_weights_do_not_spill(columns, dtype):
+    def rmsnorm(x, w):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * w
+
+    arguments = np.empty((2048, columns), dtype), np.empty(columns, dtype)
+    (kernel,) = kernels_of(rmsnorm, *arguments, target="cuda:sm_90")
+    assert set(re.findall(r"(\d+) bytes spill", assemble(kernel.assembly))) == {"0"}
+
+
 @pytest.mark.parametrize("columns", [2, 3, 5, 8, 24, 40, 100, 384, 1000, 1537, 6000, 16384])
 def test_rows_of_every_length_in_registers(gpu, columns):
     x = normal(max(3, 600 // columns), columns)

@@ -29,6 +29,7 @@ from fusewright.schedule.cuda.rows import (
     MAX_CHUNK_ELEMENTS,
     MAX_ROW_THREADS,
     elements_in_registers,
+    inputs_of_rows,
     recompute_rows,
 )
 from fusewright.schedule.cuda.tiling import Problem, Tiling, arrange, is_broadcast_work
@@ -78,7 +79,9 @@ def _schedule_rows(
     if is_inner:
         lanes = problem.lanes(ours, [side[-1] for side in sides])
         most = max(each // lanes, 1) if has_passes else problem.unroll(ours, lanes)
-        along = _along_inner(problem, length(lanes), lanes, most, has_passes, bool(totals))
+        inputs = inputs_of_rows([loops.stage for loops in ours], model.stage.kept)
+        is_crowded = bool(totals) or (has_passes and len(inputs) > 1)
+        along = _along_inner(problem, length(lanes), lanes, most, has_passes, is_crowded)
         along = replace(along, unroll=problem.unroll(ours, lanes)) if along.outer else along
         across = Tiling(_BLOCK, _Y, max(_MIN_THREADS // along.threads, 1) if rows else 1)
     else:
@@ -118,16 +121,16 @@ def _schedule_rows(
 
 
 def _along_inner(
-    problem: Problem, vectors: Scalar, lanes: int, most: int, has_passes: bool, has_totals: bool
+    problem: Problem, vectors: Scalar, lanes: int, most: int, has_passes: bool, is_crowded: bool
 ) -> Tiling:
-    """A thread can hold `most` vectors. If it `has_totals` of columns too, it should hold few."""
+    """A thread can hold `most` vectors. It should hold few if it `is_crowded` by other arrays."""
     limit = most * (MAX_ROW_THREADS if has_passes else _THREADS)
     if not problem.fits(vectors, limit):
         threads = min(MAX_ROW_THREADS if has_passes else _THREADS, MAX_CHUNK_ELEMENTS // 4 // lanes)
         return Tiling(_SERIAL, _X, threads, lanes)
     capacity = problem.least(vectors, [x for x in _CAPACITIES if x < limit]) or limit
     # With fewer threads to a row, more rows fit a multiprocessor, and some load as others reduce.
-    is_long = capacity * lanes > _THREAD_ELEMENTS * _MIN_THREADS and not has_totals
+    is_long = capacity * lanes > _THREAD_ELEMENTS * _MIN_THREADS and not is_crowded
     unroll = min(max(_THREAD_ELEMENTS * (2 if is_long else 1) // max(lanes, 2), 1), most)
     threads = _power_of_two(max(-(-capacity // unroll), min(capacity, _SECTOR_THREADS)))
     if capacity % threads and capacity > _SECTOR_THREADS and most >= 3:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import Variable, iterations
+from fusewright.analysis.poly import Variable, iterations, variables_of
 from fusewright.analysis.stages import Element, Stage, Stages, aligned_loops, edges_of
 from fusewright.ir import Memory, TensorView
 from fusewright.schedule.automatic.dimensions import memory_order
@@ -35,9 +35,15 @@ def elements_in_registers(stages: Sequence[Stage], kept: frozenset[Variable]) ->
     long = [stage for stage in stages if set(stage.loops.values()) > kept]
     held = {stage.tensor for stage in long if not stage.reduced and stage.tensor.uses}
     held.update(x.tensor for x in _read_twice(long))
-    words = sum(max(tensor.dtype.itemsize // 4, 1) for tensor in held)
+    words = max(_words(held), _words(inputs_of_rows(stages, kept)))
     most = min(_ROW_WORDS // max(words, 1), _MAX_THREAD_ELEMENTS)
     return 1 << max(most.bit_length() - 1, 0)
+
+
+def inputs_of_rows(stages: Sequence[Stage], kept: frozenset[Variable]) -> set[TensorView]:
+    """Those that vary along a row. The assembler starts all their loads before the first pass."""
+    reads = (x for stage in stages for x in stage.reads if x.tensor.op is None)
+    return {x.tensor for x in reads if not kept.issuperset(variables_of(x.position))}
 
 
 def recompute_rows(stages: Sequence[Stage], kept: frozenset[Variable]) -> None:
@@ -82,6 +88,10 @@ def _is_by_rows(
         for producer, consumer in edges_of(stages)
         if producer in ours
     )
+
+
+def _words(tensors: Collection[TensorView]) -> int:
+    return sum(max(tensor.dtype.itemsize // 4, 1) for tensor in tensors)
 
 
 def _read_twice(stages: Sequence[Stage]) -> list[Element]:
