@@ -3,18 +3,20 @@
 From the repository's root:
 
     pip install '.[bench]'
-    python -m benchmarks.models
+    python -m benchmarks.models --shapes 1x12 8x64
     python -m benchmarks.models --train --models distilbert/distilgpt2 --backends fusewright
     python -m benchmarks.models --models sentence-transformers/all-MiniLM-L6-v2 \\
         --backends onnxruntime fusewright
 
-A step is one forward pass over 128 tokens or one image, and with `--train` a backward pass too.
-Each back end has a process of its own, with empty caches. They take turns for several rounds, and
-each keeps its best. Outputs and gradients are checked against eager's.
+A step is one forward pass over a batch, and with `--train` a backward pass too. A shape is the number
+of texts by their tokens, and a model of images takes that many images. Each back end has a process of
+its own, with empty caches. They take turns for several rounds, and each keeps its best. Outputs and
+gradients are checked against eager's.
 """
 
 import argparse
 import contextlib
+import itertools
 import multiprocessing
 import os
 import statistics
@@ -40,7 +42,7 @@ TOLERANCE = 2e-3
 _step = None
 
 
-def load(name, backend, is_training, cache):
+def load(name, backend, shape, is_training, cache):
     """Make the model this process's. Returns the seconds of its first step, and what to compare."""
     global _step
     os.environ["FUSEWRIGHT_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
@@ -53,7 +55,7 @@ def load(name, backend, is_training, cache):
     model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
     model.config.use_cache = False
     takes_images = model.main_input_name == "pixel_values"
-    batch = torch.randn(1, 3, 224, 224) if takes_images else torch.randint(1000, (1, 128))
+    batch = torch.randn(shape[0], 3, 224, 224) if takes_images else torch.randint(1000, shape)
     if backend == "onnxruntime":
         compiled = in_onnx_runtime(name, torch.get_num_threads())
     else:
@@ -100,14 +102,14 @@ def take_turn():
     return statistics.median(timeit.repeat(_step, repeat=5, number=1))
 
 
-def race(name, backends, is_training, kept_cache):
+def race(name, backends, shape, is_training, kept_cache):
     """For each back end, the seconds of the first step and of a warm one."""
     with contextlib.ExitStack() as stack:
         cache = kept_cache or stack.enter_context(tempfile.TemporaryDirectory())
         spawn = multiprocessing.get_context("spawn")
         workers = {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in backends}
         loaded = {
-            backend: worker.submit(load, name, backend, is_training, cache).result()
+            backend: worker.submit(load, name, backend, shape, is_training, cache).result()
             for backend, worker in workers.items()
         }
         for backend, (_, results) in loaded.items():
@@ -121,10 +123,16 @@ def race(name, backends, is_training, kept_cache):
     return {x: (loaded[x][0], min(turns[x] for turns in rounds)) for x in backends}
 
 
+def shape_of(text):
+    texts, tokens = map(int, text.split("x"))
+    return texts, tokens
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--backends", nargs="+", default=["aot_eager", "inductor", "fusewright"])
+    parser.add_argument("--shapes", nargs="+", type=shape_of, default=[(1, 128)], metavar="BxT")
     parser.add_argument("--train", action="store_true", help="add the backward pass")
     parser.add_argument("--cache", metavar="FOLDER", help="keep compiled code there between runs")
     options = parser.parse_args()
@@ -132,15 +140,15 @@ def main():
     if "onnxruntime" in backends and (options.train or set(options.models) - set(ONNX_EXPORTS)):
         parser.error(f"onnxruntime runs only {', '.join(ONNX_EXPORTS)}, and does not train")
     print("A warm step in ms, and the first in s\n")
-    print(f"| Model | {' | '.join(backends)} |\n{'|---' * (len(backends) + 1)}|")
+    print(f"| Model | Batch | {' | '.join(backends)} |\n{'|---' * (len(backends) + 2)}|")
     steps = []
-    for name in options.models:
-        times = race(name, backends, options.train, options.cache).values()
+    for name, shape in itertools.product(options.models, options.shapes):
+        times = race(name, backends, shape, options.train, options.cache).values()
         cells = [f"{1e3 * warm:.1f} ({first:.1f})" for first, warm in times]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print(f"| {name} | {shape[0]} x {shape[1]} | {' | '.join(cells)} |", flush=True)
         steps.append([warm for _, warm in times])
     means = [statistics.geometric_mean(column) for column in zip(*steps, strict=True)]
-    print(f"| Speed-up over eager | {' | '.join(f'{means[0] / x:.2f}x' for x in means)} |")
+    print(f"| Speed-up over eager | | {' | '.join(f'{means[0] / x:.2f}x' for x in means)} |")
 
 
 if __name__ == "__main__":
