@@ -8,10 +8,10 @@ From the repository's root:
     python -m benchmarks.models --models sentence-transformers/all-MiniLM-L6-v2 \\
         --backends onnxruntime fusewright
 
-A step is one forward pass over a batch, and with `--train` a backward pass too. A shape is the number
-of texts by their tokens, and a model of images takes that many images. Each back end has a process of
-its own, with empty caches. They take turns for several rounds, and each keeps its best. Outputs and
-gradients are checked against eager's.
+A step is one forward pass over a batch, and with `--train` a backward pass too. A shape is the
+number of texts by their tokens, and a model of images takes that many images. Each back end has a
+process of its own, with empty caches. They take turns for several rounds, and each keeps its best.
+Outputs and gradients are checked against eager's.
 """
 
 import argparse

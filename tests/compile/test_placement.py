@@ -8,7 +8,6 @@ import pytest
 
 import fusewright as fw
 from fusewright.analysis import costs
-from fusewright.passes import assigning
 
 SIDE = 9
 
@@ -17,8 +16,8 @@ SIDE = 9
 def eager_assignment(monkeypatch):
     """Small arrays and short chains take the paths of large and long ones."""
     monkeypatch.setattr(costs, "LARGE", 0)
-    monkeypatch.setattr(assigning, "MOST_FUSED_UPDATES", 1)
-    monkeypatch.setattr(assigning, "MOST_FUSED_PIECES", 1)
+    monkeypatch.setattr(costs, "MOST_FUSED_UPDATES", 1)
+    monkeypatch.setattr(costs, "MOST_FUSED_PIECES", 1)
 
 
 def random_source(seed):

@@ -1,12 +1,17 @@
 """Writes to windows cost what they touch."""
 
+import math
+
 import numpy as np
 import pytest
 
 import fusewright as fw
+from fusewright.compile.program.steps import Allocate
 from fusewright.ir.core.shapes import MAX_SPECULATIONS
+from fusewright.targets import cpu_target
 from tests.frontends.compare import check, compare, from_source, integers, uniform
 from tests.fuzz import windows
+from tests.schedule.test_residences import planned
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -39,6 +44,27 @@ def test_a_window_is_written_with_no_copy(source):
 )
 def test_windows_that_overlap_go_through_a_copy(source):
     check(from_source(source), integers(200, 90))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x[3, ::2] = 0; x[3].sum()",
+        "x[3, ::2] = y[0, ::2]; x[4] * 2",
+        "x[5, 0::2] = y[0, 1::2]; x[5, 1::2] = y[0, 0::2]; x[:6] @ y[1]",
+        "z = x * 2; z[3, ::2] = 1; z[3] + y[0]",
+        "x[3] = y[0]; np.median(x[:5], 0)",
+        "x[3] = y[0]; np.sort(x[2:6].T), np.cumsum(x[:, 7])",
+    ],
+)
+def test_an_updated_array_is_not_made_whole_for_a_sliver(source, order):
+    function = from_source(source)
+    x, y = np.asarray(uniform(2000, 500), order=order), uniform(2, 500, seed=1)
+    check(function, x, y)
+    program, value_of = planned(function, (x, y), cpu_target("x86-64-v3"))
+    shapes = [step.view.shape for step in program.steps if isinstance(step, Allocate)]
+    assert all(math.prod(map(value_of, shape)) < x.size // 100 for shape in shapes)
 
 
 def test_windows_that_keep_moving_get_a_program_for_all_places():

@@ -152,3 +152,13 @@ def test_a_partial_result_is_set_only_where_it_exists(gpu):
     x = np.arange(35).reshape(5, 7)
     for jit in gpu.jit, fw.jit:
         assert jit(lambda x: x.sum(), schedule=by_hand)(x) == x.sum()
+
+
+def test_a_count_across_threads_is_not_held_in_a_byte(gpu):
+    def by_threads(fusion):
+        (total,) = fusion.outputs
+        total.split(1, 256).parallelize(0, Parallel.BLOCK_X).parallelize(2, Parallel.THREAD_X)
+        total.rfactor([2])
+
+    count = gpu.jit(lambda x: x.sum(1), schedule=by_threads)
+    assert count(np.ones((4, 256), bool)).tolist() == [256] * 4

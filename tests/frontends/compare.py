@@ -109,20 +109,26 @@ def check_break(fn, *args, cause):
 
 
 @contextlib.contextmanager
-def breaking(cause):
-    """A break is logged for this `cause`, or else a whole function falls back for it."""
+def logged():
+    """The list of the log's records."""
     log, records = logging.getLogger("fusewright"), logging.handlers.BufferingHandler(10**6)
     level = log.level
     log.addHandler(records)
     log.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FallbackWarning)
-            yield
+        yield records.buffer
     finally:
         log.removeHandler(records)
         log.setLevel(level)
-    texts = [x.getMessage() for x in records.buffer if "a break in" in x.msg]
+
+
+@contextlib.contextmanager
+def breaking(cause):
+    """A break is logged for this `cause`, or else a whole function falls back for it."""
+    with logged() as records, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FallbackWarning)
+        yield
+    texts = [x.getMessage() for x in records if "a break in" in x.msg]
     texts += (str(x.message) for x in caught)
     assert any(re.search(cause, text) for text in texts), texts
 

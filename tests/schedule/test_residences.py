@@ -15,6 +15,7 @@ from fusewright.frontends.numpy import capture
 from fusewright.schedule.automatic import by_axis
 from fusewright.targets import CpuTarget, cpu_target
 from fusewright.targets.caches import Caches, host_caches
+from tests.frontends.compare import logged
 
 SHAPES_OF_EACH = 150
 
@@ -146,10 +147,11 @@ def test_a_batch_of_rows_is_one_axis_of_rows(name, b, t):
 def test_loops_that_fail_to_match_are_reported(monkeypatch):
     monkeypatch.setattr(by_axis, "unsplit", lambda *_: None)
     letters, function = BLOCKS["flat linear"]
-    report = fw.explain(function, *empty(letters, {"b": 8, "t": 64, "d": 1536, "n": 384}))
+    with logged() as records:
+        report = fw.explain(function, *empty(letters, {"b": 8, "t": 64, "d": 1536, "n": 384}))
     (kernel,) = report.kernels
     assert any("should stay in registers" in text for text in kernel.spills)
-    assert kernel.spills[0] in str(report)
+    assert kernel.spills[0] in str(report) and kernel.spills[0] in records[0].getMessage()
 
 
 def test_a_block_that_outgrows_the_cache_is_reported():

@@ -94,3 +94,8 @@ def test_work_is_skipped_where_a_mask_selects_nothing(source, density):
     got = fw.jit(function, strict=True)(x.copy(), mask)
     np.testing.assert_allclose(got, function(x.copy(), mask), rtol=1e-13)
     assert any("if any(" in kernel.loops for kernel in fw.explain(function, x, mask).kernels)
+
+
+def test_a_long_mask_is_searched_in_a_kernel_under_a_schedule_by_hand():
+    mask = np.arange(2**17) == 70_000
+    compare(fw.jit(lambda m: (m.any(), m.argmax()), schedule=lambda fusion: None), mask)

@@ -92,3 +92,11 @@ def test_a_second_derivative_is_never_taken_for_zero():
     torch.testing.assert_close(gradient, x.cumsum(0).exp().flip(0).cumsum(0).flip(0))
     with pytest.raises(RuntimeError, match="double backward"):
         torch.autograd.grad((gradient + x).sum(), x)
+
+
+def test_compiled_autograd():
+    w = torch.rand(5, requires_grad=True)
+    loss = (w * w).sin().sum()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="fusewright")):
+        loss.backward()
+    torch.testing.assert_close(w.grad, 2 * w * (w * w).cos())

@@ -11,6 +11,12 @@ CHEAP = 5
 LARGE = 2**12
 """The elements past which going over an array costs more than a launch."""
 
+SMALL_SHARE = 4
+"""A part of a large array is small if the whole is more than so many times as large."""
+
+MOST_FUSED_PIECES, MOST_FUSED_UPDATES = 4, 8
+"""The pads of a longer join, or of a longer chain of updates, are better assigned one by one."""
+
 TRIP = 12
 """What it costs to store an element in one kernel, and to load it in the next."""
 

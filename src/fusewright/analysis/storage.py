@@ -97,7 +97,7 @@ def choose_stages(fusion: Fusion) -> tuple[Indexer, Stages]:
         # If a cast widens, its source is the smaller thing to store.
         is_costly = costs[tensor] > CHEAP and not (isinstance(op, Cast) and lt(*cast_widths(op)))
         is_shared = len(demands) > 1 and not all(map(_is_thin, demands))
-        if is_shared and _are_shifted(demands):  # No two could be made in one loop, and shared.
+        if is_shared and _are_of_one_stage(demands):  # No two could share one loop.
             is_shared = (len(demands) - 1) * own_costs[tensor] > TRIP
         if is_costly and (is_shared or any(_is_repeated(*demand) for demand in demands)):
             return True
@@ -177,8 +177,8 @@ def _is_tangled(demand: tuple[Stage, Element]) -> bool:
     return sum(isinstance(atom, Quotient) for atom in atoms) > _MAX_DIVISIONS
 
 
-def _are_shifted(demands: Demands) -> bool:
-    """Whether one stage asks for several neighbours, as a stencil does."""
+def _are_of_one_stage(demands: Demands) -> bool:
+    """Whether one stage asks for all those elements, as a stencil does for its neighbours."""
     return len({stage for stage, _ in demands}) == 1
 
 

@@ -74,7 +74,8 @@ def accumulators_for(statement: Statement) -> list[Accumulator]:
         if axis.is_reduction and variable != statement.lane and not axis.parallel.is_thread
     ]
     is_long = math.prod(counts) > MAX_PLAIN_SUM
-    if not is_long and statement.lane not in statement.stage.reduced and (short := short_sum(op)):
+    is_serial = len(counts) == len(statement.stage.reduced)
+    if is_serial and not is_long and (short := short_sum(op)):
         return [Accumulator(op.reducers[0], [op.output], [short])]
     return [_accumulator(reducer, op.output.family[part], is_long) for reducer, part in op.parts]
 

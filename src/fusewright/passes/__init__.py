@@ -11,6 +11,8 @@ attention   a matmul of a softmax, which becomes one reduction
 products    other matmuls, which become sums unless a library is quicker
 narrowing   writes of a whole input, of which only some windows are new
 zeros       huge arrays of zeros, whose pages stay untouched
+masks       searches of long masks in memory, which NumPy ends sooner
+slivers     small parts of an updated tensor, which are read without making all of it
 assigning   pads that would cost more than they touch, which become stores into one array
 aliasing    results that are views, and need no kernel
 """
@@ -26,9 +28,11 @@ from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.division import multiply_by_reciprocal
 from fusewright.passes.factors import share_factors
 from fusewright.passes.folding import fold
+from fusewright.passes.masks import search_in_numpy
 from fusewright.passes.narrowing import narrow_writes
 from fusewright.passes.products import drop_repeats, write_out
 from fusewright.passes.sharing import Sharing
+from fusewright.passes.slivers import copy_slivers
 from fusewright.passes.sweep import sweep
 from fusewright.passes.zeros import leave_zeros_untouched
 
@@ -57,6 +61,8 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
             remove_dead_code(fusion)
     if is_on_cpu and fusion.runs_numpy:
         leave_zeros_untouched(fusion)
+        search_in_numpy(fusion)
+    copy_slivers(fusion)
     assign_in_place(fusion)
     alias_views(fusion)
     if is_on_cpu:

@@ -13,22 +13,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import cast
 
 from fusewright.analysis import costs
-from fusewright.analysis.windows import are_same, window_in
-from fusewright.ir import Fusion, Pad, Scalar, TensorView, Val, ops_of
+from fusewright.ir import Fusion, Pad, TensorView, Val, ops_of
 from fusewright.ir.arrays import window_of
-from fusewright.ir.core.axis import Domain
 from fusewright.ir.core.exprs import Assign, LibraryOp
-from fusewright.ir.core.fusion import Reach, Write
-from fusewright.ir.queries.kinds import viewed
-from fusewright.passes.dead_code import remove_dead_code
-
-SMALL_SHARE = 4
-"""A part is small if the whole is more than so many times as large."""
-
-MOST_FUSED_PIECES, MOST_FUSED_UPDATES = 4, 8
+from fusewright.passes.narrowing import widen_write
+from fusewright.passes.slivers import is_read_in_slivers, is_small
 
 
 def assign_in_place(fusion: Fusion) -> None:
@@ -56,37 +47,22 @@ def assign_in_place(fusion: Fusion) -> None:
             pad.output.set_allocation_domain(pad.output.axes[at] for at in order)
         pad._detach()
         Assign(pad.inputs, [pad.output], pad.parameter)
-        _write_by_assigning(pad)
-
-
-def _write_by_assigning(pad: Pad) -> None:
-    """If the assignment makes the only write of its input, it may as well do so in place."""
-    fusion, base = pad.output.fusion, cast(TensorView, pad.inputs[1])
-    writes = [x for x in fusion.writes if viewed(x.destination)[0] is base]
-    if len(writes) != 1 or writes[0].value is not pad.source or writes[0].reach is not Reach.ALL:
-        return
-    # What can fail would have to come first, and the input would be worked on as a copy.
-    is_safe = not fusion.effects and not ops_of(fusion, LibraryOp)
-    if is_safe and pad.output not in fusion.outputs:
-        if are_same(writes[0].destination, window_in(base, pad)):
-            whole = Write(base, pad.output, Reach.UPDATES)
-            fusion.writes[fusion.writes.index(writes[0])] = whole
-        remove_dead_code(fusion)
+        widen_write(pad)
 
 
 def is_small_part(pad: Pad) -> bool:
-    whole, part = _count(pad, pad.output.logical_domain), _count(pad, pad.output.root_domain)
-    return whole.fusion.shapes.is_positive(whole - (part * SMALL_SHARE).at_least(costs.LARGE))
+    return is_small([axis.extent for axis in pad.output.root_domain], pad.output.shape)
 
 
 def _is_better_assigned(pad: Pad, chain_length: int) -> bool:
     result, base = pad.output, pad.inputs[1]
     has_step = any(x and x.step.value not in (1, -1) for x in window_of(result))
-    if has_step or (pad.is_piece and chain_length > MOST_FUSED_PIECES):
-        return result.fusion.shapes.is_positive(_count(pad, result.logical_domain) - costs.LARGE)
+    if has_step or (pad.is_piece and chain_length > costs.MOST_FUSED_PIECES):
+        excess = math.prod(result.shape, start=result.fusion.size(1)) - costs.LARGE
+        return result.fusion.shapes.is_positive(excess) and not is_read_in_slivers(result)
     return (
         not pad.is_piece
-        and (chain_length > MOST_FUSED_UPDATES or _is_spare_array(base))
+        and (chain_length > costs.MOST_FUSED_UPDATES or _is_spare_array(base))
         and is_small_part(pad)
     )
 
@@ -98,7 +74,3 @@ def _is_spare_array(base: Val) -> bool:
     return isinstance(base.op, Assign) or (
         isinstance(base.op, LibraryOp) and base.fusion.runs_numpy
     )
-
-
-def _count(pad: Pad, domain: Domain) -> Scalar:
-    return math.prod((axis.extent for axis in domain), start=pad.output.fusion.size(1))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from fusewright import ir
+from fusewright.analysis import costs
 from fusewright.analysis.windows import are_apart, are_same, window_in
 from fusewright.ir import DType, TensorOp, TensorView, ops
 from fusewright.ir.queries.kinds import viewed
-from fusewright.passes.narrowing import MAX_WINDOWS
 
 
 def cancel(op: TensorOp) -> list[TensorView] | None:
@@ -44,7 +44,7 @@ def _past_pad(view: TensorOp) -> TensorView | None:
     if not isinstance(pad, ir.Pad) or not isinstance(base := pad.inputs[1], TensorView):
         return None
     bottom: ir.Val = base
-    for _ in range(MAX_WINDOWS):
+    for _ in range(costs.MOST_FUSED_UPDATES):
         bottom = bottom.definition.inputs[1] if isinstance(bottom.definition, ir.Pad) else bottom
     if isinstance(bottom.definition, ir.Pad) or base.layout.unit != pad.output.layout.unit:
         return None

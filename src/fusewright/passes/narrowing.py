@@ -1,17 +1,20 @@
 """Turns a write of a whole input, of which only some windows are new, into writes of those.
 
-A pure graph has `x[1:] += y` as a new `x`: a pad over the old one, which is then copied back.
+A pure graph has `x[1:] += y` as a new `x`: a pad over the old one, which is then copied back. If
+such a pad is to be an assignment, that makes the write itself, and the write is widened again.
 """
 
 from __future__ import annotations
 
-from fusewright.analysis.windows import are_apart, are_same, window_in
-from fusewright.ir import Broadcast, Fusion, Pad, Reshape, Squeeze, TensorView
-from fusewright.ir.core.fusion import Reach, Write
-from fusewright.passes.dead_code import remove_dead_code
+from typing import cast
 
-MAX_WINDOWS = 8
-"""A longer chain of pads is better assigned in place."""
+from fusewright.analysis import costs
+from fusewright.analysis.windows import are_apart, are_same, window_in
+from fusewright.ir import Broadcast, Fusion, Pad, Reshape, Squeeze, TensorView, ops_of
+from fusewright.ir.core.exprs import LibraryOp
+from fusewright.ir.core.fusion import Reach, Write
+from fusewright.ir.queries.kinds import viewed
+from fusewright.passes.dead_code import remove_dead_code
 
 
 def narrow_writes(fusion: Fusion) -> None:
@@ -25,6 +28,21 @@ def narrow_writes(fusion: Fusion) -> None:
         remove_dead_code(fusion)
 
 
+def widen_write(pad: Pad) -> None:
+    """If its assignment makes the only write of an input, it may as well do so in place."""
+    fusion, base = pad.output.fusion, cast(TensorView, pad.inputs[1])
+    writes = [x for x in fusion.writes if viewed(x.destination)[0] is base]
+    if len(writes) != 1 or writes[0].value is not pad.source or writes[0].reach is not Reach.ALL:
+        return
+    # What can fail would have to come first, and the input would be worked on as a copy.
+    is_safe = not fusion.effects and not ops_of(fusion, LibraryOp)
+    if is_safe and pad.output not in fusion.outputs:
+        if are_same(writes[0].destination, window_in(base, pad)):
+            whole = Write(base, pad.output, Reach.UPDATES)
+            fusion.writes[fusion.writes.index(writes[0])] = whole
+        remove_dead_code(fusion)
+
+
 def _add_narrowed(write: Write, writes: list[Write]) -> None:
     """The old elements may be left out only if none of the earlier `writes` has changed them."""
     base, pads = _unshaped(write.value), []
@@ -32,7 +50,7 @@ def _add_narrowed(write: Write, writes: list[Write]) -> None:
         pads.append(base.op)
         base = base.op.inputs[1]
     if not (
-        0 < len(pads) <= MAX_WINDOWS
+        0 < len(pads) <= costs.MOST_FUSED_UPDATES
         and write.reach is Reach.ALL
         and _is_destination(base, write)
         and all(are_apart(earlier.destination, base) for earlier in writes)

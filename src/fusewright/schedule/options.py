@@ -26,4 +26,4 @@ class KernelOptions:
     prefetches: bool = False
     """Whether each pass over a row fetches the next one, for arrays in main memory."""
     residences: Mapping[TensorView, Residence] = field(default_factory=dict)
-    """Lowering checks these, and says which do not hold."""
+    """Lowering records where each ended up. Any that does not hold is logged, and reported."""

@@ -131,7 +131,7 @@ class _Groups:
                     self._summaries[op] = replace(old, host_calls=old.host_calls | {call})
         edges = [*self._flow, *waits, *self._reads_before_assignments()]
         before_stores = store_edges(fusion, nodes, edges)
-        for side, role in enumerate((Role.ASSERTS, Role.STORES)):
+        for side, role in enumerate((Role.CHECKS, Role.STORES)):
             for op in {edge[side] for edge in before_stores} & self._summaries.keys():
                 self._summaries[op] = replace(self._summaries[op], roles=role)
         if before_stores:

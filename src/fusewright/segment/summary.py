@@ -22,8 +22,8 @@ LoopSet = frozenset[Variable]
 
 class Role(Flag):
     NONE = 0
-    ASSERTS = 1  # It has an assertion that can run before any store into an input.
-    STORES = 2  # It makes what is stored after such an assertion.
+    CHECKS = 1  # It has an assertion or an index check that can run before any store into an input.
+    STORES = 2  # It makes what is stored after such a check.
     BOTH = 3
 
 
@@ -71,7 +71,7 @@ class Summary:
         )
         rows = {signature.kept for signature in whole.reductions}
         if whole.roles is Role.BOTH:
-            return "an assertion has to pass before an argument is updated in place"
+            return "a check has to pass before an argument is updated in place"
         if len(whole.host_calls) > max(MAX_HOST_CALLS, len(self.host_calls), len(other.host_calls)):
             return "it would keep the arrays of too many host ops alive"
         if self.tiles or other.tiles:

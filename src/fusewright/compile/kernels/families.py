@@ -7,6 +7,7 @@ as the layers of a model, are one *family*, which has a kernel for each class of
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence, Sized
 
 from fusewright import budget
@@ -54,6 +55,8 @@ class Family:
         if self._kernels and _orders(kernel) != (wanted := _orders(self._kernels[0])):
             kernel = self._new(numbers, wanted)
         self._kernels.append(kernel)
+        for spill in kernel.spills(numbers):
+            logging.getLogger("fusewright").info("in a %s kernel, %s", kernel.scheduler, spill)
         return kernel
 
     def _new(self, numbers: Sequence[Number | None], orders: list[Layout]) -> CompiledKernel:

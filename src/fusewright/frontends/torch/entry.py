@@ -101,8 +101,9 @@ def through_aten(
     writes = Writes(module)
     try:
         with writes.watching():
-            # Dynamo keeps out of what a back end returns, so it need not be told so twice.
-            compiled = to_aten(module, example_inputs)._torchdynamo_orig_callable
+            compiled = to_aten(module, example_inputs)
+        # Dynamo keeps out of what a back end returns, so it need not be told so twice.
+        compiled = getattr(compiled, "_torchdynamo_orig_callable", compiled)
         if not writes.arguments:
             return compiled, None
         if views := placed_by_strides(TracingContext.get().fw_metadata):

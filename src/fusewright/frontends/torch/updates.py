@@ -14,10 +14,9 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from fusewright.analysis.costs import MOST_FUSED_UPDATES, SMALL_SHARE
 from fusewright.frontends.torch.values import Geometry
 from fusewright.ir import Scalar
-from fusewright.passes.assigning import SMALL_SHARE
-from fusewright.passes.narrowing import MAX_WINDOWS
 
 aten = torch.ops.aten
 
@@ -136,7 +135,7 @@ class ArgumentUpdates:
         # A kernel stores a few windows straight into the argument, unless they are read again.
         are_windows = all(nest[-1].target in _WINDOWS for nest in nests)
         is_unread = all(len(x.users) == 1 for x in (last, nests[0][0]))
-        if are_windows and is_unread and len(nests) <= MAX_WINDOWS:
+        if are_windows and is_unread and len(nests) <= MOST_FUSED_UPDATES:
             return
         if self._facts.are_alike(last, argument) and all(map(self._is_sparing, nests)):
             self.innermost |= {nest[0]: nest[-1] for nest in nests}

@@ -11,7 +11,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays import orders
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.hosting import host
 from fusewright.frontends.numpy.library.creation import in_order
 from fusewright.frontends.numpy.library.operands import (
     ABSENT,
@@ -51,7 +50,6 @@ UFUNCS: dict[np.ufunc, str] = {
 _ROUNDED_AT_EACH_STEP = np.hypot, np.logaddexp, np.logaddexp2
 _ON_BOOLEANS = {"sum": "max", "prod": "min"}
 _INDEX = np.dtype(np.int64)
-_MIN_SEARCHED = 2**17
 
 Axes = tuple[int, ...]
 
@@ -210,19 +208,6 @@ def _register_extreme(ufunc: np.ufunc, *functions: Any, method: str | None = Non
         return reduce(trace, ufunc, a, axis, None, out, keepdims, initial, where)
 
 
-def _is_long_mask(trace: Trace, x: Operand) -> bool:
-    """One that is in memory as it is. NumPy stops at what it looks for, with no thread to start."""
-    if type(x) is not Array or x.dtype != bool or not x.storage.is_external or x.storage.version:
-        return False
-    return not trace.is_on_gpu and x.is_contiguous and x.size >= _MIN_SEARCHED
-
-
-def _search(trace: Trace, function: Any, x: Array, dtype: DType) -> Array:
-    name, tape = function.__name__, trace.tape
-    (found,) = host.call(tape, getattr(np.ndarray, name), name, [x], {}, [((), dtype)])
-    return Array.of(found).decayed()
-
-
 def _register_logical(ufunc: np.ufunc, function: Any) -> None:
     @records(function, method=function.__name__, folds=True)
     def record(
@@ -234,8 +219,6 @@ def _register_logical(ufunc: np.ufunc, function: Any) -> None:
         *,
         where: Operand = True,
     ) -> Array:
-        if axis is out is None and keepdims is False and where is True and _is_long_mask(trace, a):
-            return _search(trace, function, a, np.dtype(bool))
         return reduce(trace, ufunc, a, axis, None, out, keepdims, where=where)
 
 
@@ -283,8 +266,6 @@ def _register_position(kind: str, function: Any, method: str | None = None) -> N
     ) -> Array:
         tape, x = trace.tape, as_array(trace, a)
         function(miniature(x), axis, miniature(out), keepdims=keepdims)
-        if axis is out is None and keepdims is False and method and _is_long_mask(trace, x):
-            return _search(trace, function, x, _INDEX)
         axes, is_missing = axes_of(x, axis), None
         if function in (np.nanargmax, np.nanargmin) and may_hold_nan(x):
             is_all_nan = tape.reduce("min", tape.elementwise("isnan", x.read(tape)), axes)

@@ -39,7 +39,6 @@ from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.layout import Layout
 from fusewright.ir.core.nodes import Val
 from fusewright.ir.core.places import Place
-from fusewright.passes.assigning import SMALL_SHARE
 from fusewright.runtime import interrupts
 
 MAX_OPS = 200_000
@@ -321,7 +320,7 @@ def _example_as(number: Any, dtype: DType) -> Number:
 
 
 def is_small_part(part: Shape, whole: Shape) -> bool:
-    return math.prod(whole) > costs.LARGE and math.prod(whole) > SMALL_SHARE * math.prod(part)
+    return (size := math.prod(whole)) > costs.LARGE and size > costs.SMALL_SHARE * math.prod(part)
 
 
 def too_long() -> PastLimit:
