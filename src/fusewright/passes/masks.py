@@ -6,7 +6,6 @@ NumPy stops at what it looks for, with no thread to start, and reads bytes as fa
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,15 +28,28 @@ from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.sweep import sweep
 
 _MIN_ELEMENTS = 2**17
-_METHODS = {"max": "any", "min": "all", "argmax": "argmax", "argmin": "argmin"}
 
 
-@dataclass(frozen=True, slots=True)
-class Search:
-    method: str
+def _any(mask: Any) -> Any:
+    """`argmax` is a microsecond quicker to start than `any`."""
+    flat = mask.ravel("K")
+    return np.array(flat[flat.argmax()])
 
-    def __call__(self, mask: Any) -> Any:
-        return np.asarray(getattr(mask, self.method)())
+
+def _all(mask: Any) -> Any:
+    flat = mask.ravel("K")
+    return np.array(flat[flat.argmin()])
+
+
+def _argmax(mask: Any) -> Any:
+    return np.array(mask.argmax())
+
+
+def _argmin(mask: Any) -> Any:
+    return np.array(mask.argmin())
+
+
+_SEARCHES = {"max": _any, "min": _all, "argmax": _argmax, "argmin": _argmin}
 
 
 def search_in_numpy(fusion: Fusion) -> None:
@@ -47,22 +59,22 @@ def search_in_numpy(fusion: Fusion) -> None:
 
 
 def _as_host_call(op: TensorOp) -> list[TensorView] | None:
-    if not isinstance(op, Reduction) or op.name not in _METHODS or op.output.shape:
+    """A position is found as an int32, and then cast to NumPy's type."""
+    is_position = isinstance(op, Cast) and op.output.dtype is DType.INT64
+    search = op.source.op if is_position else op
+    if not isinstance(search, Reduction) or search.name not in _SEARCHES or op.output.shape:
         return None
-    mask, *labels = (x for _, x in op.operands)
-    fusion, method = mask.fusion, _METHODS[op.name]
+    mask, *labels = (x for _, x in search.operands)
     if mask.dtype is not DType.BOOL or viewed(mask)[0].op or not is_one_run(mask):
         return None
-    if labels and (op.output.uses or op.output in fusion.results or not _numbers(labels[0], mask)):
+    if is_position != bool(labels) or (is_position and op.source is not search.outputs[-1]):
         return None
-    if not fusion.shapes.is_positive(math.prod(mask.shape, start=fusion.size(1)) - _MIN_ELEMENTS):
+    fusion, function = mask.fusion, _SEARCHES[search.name]
+    excess = math.prod(mask.shape, start=fusion.size(1)) - _MIN_ELEMENTS
+    if not all(_numbers(x, mask) for x in labels) or not fusion.shapes.is_positive(excess):
         return None
-    dtype = DType.INT64 if labels else DType.BOOL
-    (found,) = ops.host_call(fusion, method, Search(method), [mask], [(dtype, ())])
-    if not labels:
-        return [found]
-    unread = ops.full((), fusion.constant(False, DType.BOOL))
-    return [unread, ops.cast(found, labels[0].dtype)]
+    name = function.__name__.removeprefix("_")
+    return ops.host_call(fusion, name, function, [mask], [(op.output.dtype, ())])
 
 
 def _numbers(labels: TensorView, mask: TensorView) -> bool:

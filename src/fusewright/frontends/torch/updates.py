@@ -61,6 +61,8 @@ def is_view(target: Any) -> bool:
 def in_place_inside(inner: Node) -> Callable[..., torch.Tensor]:
     """Takes a tensor, a view of it and the other arguments of `inner`, and gives the tensor."""
     change = getattr(IN_PLACE[inner.target], "_op", IN_PLACE[inner.target])  # With no wrapper.
+    if inner.target is aten.index_put.default and None not in inner.args[1]:
+        change = torch.Tensor.index_put_  # It takes a list of indices in a third less time.
 
     def update(x: torch.Tensor, view: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         change(view, *args, **kwargs)
