@@ -216,7 +216,7 @@ class _Writer:
 
     def _loop(self, nest: Nest, context: _Context) -> ir.Block:
         guards = _testable_guards(nest, context)
-        if guards and nest.level.is_unrolled and not self.has_threads:  # Once, not in each copy.
+        if guards and not self.has_threads:  # Once, not in each iteration.
             known = replace(context, holding=context.holding.union(guards))
             return [ir.Guard(guards, self._loop(nest, known))]
         (variable,) = nest.level.variables

@@ -81,7 +81,8 @@ class Placement:
         is_free = made >= 0 and isinstance(self.steps[made], Segment)
         is_free = is_free and self._readers[value] == [at] and value not in self._results
         if isinstance(base, TensorView):
-            if not self._can_overwrite(base, op.output, at):
+            is_alike = base.layout.order == op.output.layout.order
+            if not (is_alike and self._can_overwrite(base, op.output, at)):
                 return
             self.slots[op.output] = self.slots[base]
             # Pieces do not overlap, and can come in any order.
@@ -100,13 +101,15 @@ class Placement:
         """Give the output at `index` the array of the input at `position`, if it can have it."""
         base, output = cast(TensorView, op.inputs[position]), outputs_of(op)[index]
         is_alone = base in self.slots and sum(viewed(x)[0] is base for _, x in op.operands) == 1
-        if is_alone and all(base.layout.contiguous) and self._can_overwrite(base, output, at):
+        # NumPy updates the caller's array as it lies, and a kernel reads any layout.
+        is_any_layout = self.fusion.runs_numpy and base in self.fusion.inputs
+        is_alike = all(base.layout.contiguous) and base.layout.order == output.layout.order
+        is_update = isinstance(op, HostCall) and is_any_layout
+        if is_alone and (is_alike or is_update) and self._can_overwrite(base, output, at):
             self.slots[output] = self.slots[base]
 
     def _can_overwrite(self, base: TensorView, output: TensorView, at: int) -> bool:
         if base in self._results or self._readers[base][-1] > at:
-            return False
-        if base.layout.order != output.layout.order:
             return False
         if self.slots[base] >= len(self.fusion.inputs):
             return base.allocation is not None or isinstance(base.op, HostOp)
