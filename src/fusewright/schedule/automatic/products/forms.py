@@ -30,7 +30,7 @@ _LIGHT_WORK, _LIGHT_PACKING = 2**17, 2**13
 
 FEW_BATCHES = 64
 
-_MAX_THIN, _MAX_TURNED_ROWS = 8, 64
+_MAX_THIN, _MAX_GATHERING_ROWS, _MAX_TURNED_ROWS = 8, 15, 64
 _MAX_NARROW_VECTORS, _MAX_UNPACKED_VECTORS = 16, 4
 _MIN_DOT_VECTORS = 4
 _MAX_SHALLOW_VECTOR, _MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 32, 256, 1024
@@ -95,7 +95,8 @@ class _Chooser:
         rows, columns, depth = (self._room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
         if self.is_positive(rows.at_most(columns).at_least(rows.at_least(columns).at_most(depth))):
             return None  # Two of the three are short. As one question, it makes the fewest kernels.
-        if self._along(COLUMNS) is DEPTH and self.is_positive(depth.at_most(self._long(COLUMNS))):
+        few = depth.at_most(self._room(_MAX_GATHERING_ROWS, ROWS))
+        if self._along(COLUMNS) is DEPTH and self.is_positive(few.at_most(self._long(COLUMNS))):
             return None  # Turning it in squares would mostly move padding.
         thin = self._thin() if self._within(_MAX_THIN, ROWS) else None
         return thin or (self._tiled() if self.has_two_sides else None)
