@@ -145,3 +145,12 @@ def test_pads_along_an_outer_axis(source, order):
     compiled = fw.jit(from_source(source), strict=True)
     for shape in (300, 5, 3), (7, 11, 13), (9, 2, 2), (5, 0, 4):
         compare(compiled, np.asarray(integers(*shape), order=order))
+
+
+@pytest.mark.parametrize("view", [np.asfortranarray, lambda x: x[::2, ::-3], lambda x: x[5:, 1:]])
+@pytest.mark.parametrize("source", ["x[y] = 7; x[y + 1]", "x[y] = 7; x[y, 1] = 3; np.sort(x[y])"])
+def test_an_indexed_write_is_made_in_place_in_any_layout(source, view):
+    function = from_source(source)
+    x, i = view(uniform(600, 90)), np.arange(0, 200, 7)
+    check(function, x, i)
+    assert source.count("=") > 1 or "copy" not in fw.explain(function, x, i).program

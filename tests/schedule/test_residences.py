@@ -3,6 +3,7 @@
 import functools
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from fusewright.compile import plan
 from fusewright.compile.planning import planner
 from fusewright.compile.program.steps import Allocate, Launch
 from fusewright.frontends.numpy import capture
+from fusewright.report.explain import report_on
 from fusewright.schedule.automatic import by_axis
 from fusewright.targets import CpuTarget, cpu_target
 from fusewright.targets.caches import Caches, host_caches
@@ -169,3 +171,16 @@ def test_the_caches_are_read_from_the_system(tmp_path):
             (folder / name).write_text(f"{field}\n")
     assert host_caches(tmp_path) == (48 * 1024, 1280 * 1024, 2**25)
     assert host_caches(tmp_path / "absent") == Caches()
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize(
+    ("t", "d", "n"), [(64, 5282, 472), (256, 4613, 39), (512, 768, 768), (900, 60, 300)]
+)
+def test_the_machine_code_keeps_a_tile_in_registers(t, d, n, target):
+    """A branch in the loop over the depth is enough to push some totals to the stack."""
+    arguments = empty("td nd", {"t": t, "d": d, "n": n})
+    (kernel,) = report_on(lambda x, w: x @ w.T, arguments, {}, cpu_target(target)).kernels
+    blocks = re.split(r"\n\.LBB\w+:|\n\tj\w+\t.*", kernel.assembly)
+    tile = max(blocks, key=lambda block: block.count("vfmadd"))
+    assert tile.count("vfmadd") >= 8 and not re.search(r"mm\d+, -?\d*\(%rsp\)", tile)

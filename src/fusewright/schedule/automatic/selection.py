@@ -8,13 +8,20 @@ from dataclasses import replace
 
 from fusewright.analysis.costs import cost_of_stage, short_sum
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.stages import Stage, Stages, spreads_a_total, widest
+from fusewright.analysis.poly import variables_of
+from fusewright.analysis.stages import Element, Stage, Stages, spreads_a_total, widest
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, Parallel, Scalar, TensorView
+from fusewright.ir.core.exprs import CheckIndex
 from fusewright.ir.products import is_attention, is_product
 from fusewright.schedule.automatic.chains import chain_cuts
 from fusewright.schedule.automatic.combined import schedule_combined
-from fusewright.schedule.automatic.dimensions import Dimension, find_dimensions, is_short
+from fusewright.schedule.automatic.dimensions import (
+    Dimension,
+    find_dimensions,
+    is_short,
+    walk_order,
+)
 from fusewright.schedule.automatic.inner import schedule_inner
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.outer import schedule_outer
@@ -169,8 +176,15 @@ def _widened(problem: Problem) -> Problem:
 
 def _sizes(stages: list[Stage], but: Container[TensorView] = ()) -> set[int]:
     """Each part of a complex number has registers of its own."""
-    tensors = (x for stage in stages for x, _ in (*stage.recipes, *stage.reads))
-    return {x.dtype.part.itemsize for x in tensors if x not in but}
+    elements = (x for stage in stages for x in (*stage.recipes, *stage.reads) if _is_wide(stage, x))
+    return {x.dtype.part.itemsize for x, _ in elements if x not in but}
+
+
+def _is_wide(stage: Stage, element: Element) -> bool:
+    """The checked index of a whole row is one number for all the lanes."""
+    if not isinstance(element.tensor.op, CheckIndex):
+        return True
+    return variables_of(element.position).issuperset(walk_order(stage.own)[-1:])
 
 
 def _lanes(sizes: set[int], target: CpuTarget) -> int:

@@ -132,7 +132,7 @@ class _Chooser:
                 return Choice(product, Form.DOTS, tile, (ROWS,), shares_rows=True)
         if self._along(COLUMNS) is not COLUMNS or (not has_rows and self._is_narrow):
             return None
-        is_wide = not self._within(2 * lanes, COLUMNS)
+        is_wide = self.is_positive(self._run(COLUMNS) - 2 * lanes)
         tile = Tile(4, self.target.vector_registers // 8 if is_wide else 1, lanes)
         if self._within(_MAX_SHALLOW if has_rows else _MAX_SHALLOW_VECTOR, DEPTH):
             fits = not self._is_narrow or (is_wide and self._divides(tile.columns, COLUMNS))
@@ -202,7 +202,7 @@ class _Chooser:
 
     @property
     def _is_narrow(self) -> bool:
-        return self._within(_MAX_NARROW_VECTORS * self._lanes, COLUMNS)
+        return not self.is_positive(self._run(COLUMNS) - _MAX_NARROW_VECTORS * self._lanes)
 
     def _along(self, side: Role) -> Role | None:
         """What an operand is contiguous along, if it is cheap enough to be read in place."""
