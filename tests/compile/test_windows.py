@@ -154,3 +154,21 @@ def test_an_indexed_write_is_made_in_place_in_any_layout(source, view):
     x, i = view(uniform(600, 90)), np.arange(0, 200, 7)
     check(function, x, i)
     assert source.count("=") > 1 or "copy" not in fw.explain(function, x, i).program
+
+
+@pytest.mark.parametrize("source", ["x[1:] += y[:-1]; x.max()", "x[:, 2:] *= 3; x.sum(0)"])
+def test_a_window_is_updated_in_place_before_the_whole_is_read(source):
+    function, arguments = from_source(source), (integers(200, 90), integers(200, 90))
+    check(function, *arguments)
+    assert fw.explain(function, *arguments).program.count("allocate") == 1
+
+
+@pytest.mark.parametrize("order", [(1, 0, 2), (2, 1, 0), (1, 2, 0)], ids=str)
+@pytest.mark.parametrize("source", ["np.cumsum(x, 0)", "np.sort(x)[1:] * 2", "np.cumsum(x, 1).T"])
+def test_a_host_ops_result_stays_in_its_own_order(source, order):
+    function = from_source(source)
+    compiled = fw.jit(function, strict=True)
+    for shape in (5, 6, 7), (9, 4, 3), (9, 1, 3):
+        compare(compiled, integers(*shape).transpose(order))
+    report = fw.explain(function, integers(5, 6, 7).transpose(order))
+    assert "transpose" not in [kernel.scheduler for kernel in report.kernels]

@@ -71,7 +71,7 @@ def are_apart(one: TensorView, other: TensorView, may_assume: bool = True) -> bo
     return False
 
 
-def window_in(base: TensorView, pad: exprs.Pad) -> TensorView:
+def window_in(base: TensorView, pad: exprs.Pad | exprs.Assign) -> TensorView:
     """A new view of the elements of `base` that lie where the pad has its source."""
     cuts = window_of(pad.output)
     windows = [ops.Window(x.start, x.step, x.parts[1].extent) if x else None for x in cuts]

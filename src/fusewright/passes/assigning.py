@@ -6,6 +6,7 @@ A pad fuses, but it goes over its whole output, and so a chain costs its length 
     small windows in a long chain    `for k in range(100): y[k] = row(k)` stores 100 rows
     small windows in a host op's     the rest of that array is not gone over
     the pieces of a long join        no element is tested against every piece's edges
+    a window of an argument          the new elements need no array of their own
     windows with a step              no index is divided, and no source gathered
 """
 
@@ -15,10 +16,10 @@ import math
 from collections import Counter
 
 from fusewright.analysis import costs
-from fusewright.ir import Fusion, Pad, TensorView, Val, ops_of
+from fusewright.ir import Fusion, Pad, Scalar, TensorView, Val, ops_of
 from fusewright.ir.arrays import window_of
 from fusewright.ir.core.exprs import Assign, LibraryOp
-from fusewright.passes.narrowing import widen_write
+from fusewright.passes.narrowing import is_written_back, widen_write
 from fusewright.passes.slivers import is_read_in_slivers, is_small
 
 
@@ -58,13 +59,18 @@ def _is_better_assigned(pad: Pad, chain_length: int) -> bool:
     result, base = pad.output, pad.inputs[1]
     has_step = any(x and x.step.value not in (1, -1) for x in window_of(result))
     if has_step or (pad.is_piece and chain_length > costs.MOST_FUSED_PIECES):
-        excess = math.prod(result.shape, start=result.fusion.size(1)) - costs.LARGE
-        return result.fusion.shapes.is_positive(excess) and not is_read_in_slivers(result)
+        return result.fusion.shapes.is_positive(_excess(result)) and not is_read_in_slivers(result)
+    if is_written_back(pad) and not is_read_in_slivers(result):
+        return result.fusion.shapes.is_positive(_excess(result))
     return (
         not pad.is_piece
         and (chain_length > costs.MOST_FUSED_UPDATES or _is_spare_array(base))
         and is_small_part(pad)
     )
+
+
+def _excess(x: TensorView) -> Scalar:
+    return math.prod(x.shape, start=x.fusion.size(1)) - costs.LARGE
 
 
 def _is_spare_array(base: Val) -> bool:

@@ -11,7 +11,7 @@ from typing import cast
 from fusewright.analysis import costs
 from fusewright.analysis.windows import are_apart, are_same, window_in
 from fusewright.ir import Broadcast, Fusion, Pad, Reshape, Squeeze, TensorView, ops_of
-from fusewright.ir.core.exprs import LibraryOp
+from fusewright.ir.core.exprs import LibraryOp, Select, Slice
 from fusewright.ir.core.fusion import Reach, Write
 from fusewright.ir.queries.kinds import viewed
 from fusewright.passes.dead_code import remove_dead_code
@@ -31,16 +31,31 @@ def narrow_writes(fusion: Fusion) -> None:
 def widen_write(pad: Pad) -> None:
     """If its assignment makes the only write of an input, it may as well do so in place."""
     fusion, base = pad.output.fusion, cast(TensorView, pad.inputs[1])
-    writes = [x for x in fusion.writes if viewed(x.destination)[0] is base]
+    if write := _write_made_by(pad):
+        if are_same(write.destination, window_in(base, pad)):
+            fusion.writes[fusion.writes.index(write)] = Write(base, pad.output, Reach.UPDATES)
+        remove_dead_code(fusion)
+
+
+def is_written_back(pad: Pad) -> bool:
+    """Whether it updates an input, whose old elements serve at most to make the new ones."""
+    if not (write := _write_made_by(pad)):
+        return False
+    others = [x for x in pad.inputs[1].uses if x is not pad]
+    windows = [x.output for x in others if isinstance(x, Slice | Select)]
+    return len(windows) == len(others) and all(
+        not x.uses or (len(x.uses) == 1 and are_same(x, write.destination)) for x in windows
+    )
+
+
+def _write_made_by(pad: Pad) -> Write | None:
+    fusion = pad.output.fusion
+    writes = [x for x in fusion.writes if viewed(x.destination)[0] is pad.inputs[1]]
     if len(writes) != 1 or writes[0].value is not pad.source or writes[0].reach is not Reach.ALL:
-        return
+        return None
     # What can fail would have to come first, and the input would be worked on as a copy.
     is_safe = not fusion.effects and not ops_of(fusion, LibraryOp)
-    if is_safe and pad.output not in fusion.outputs:
-        if are_same(writes[0].destination, window_in(base, pad)):
-            whole = Write(base, pad.output, Reach.UPDATES)
-            fusion.writes[fusion.writes.index(writes[0])] = whole
-        remove_dead_code(fusion)
+    return writes[0] if is_safe and pad.output not in fusion.outputs else None
 
 
 def _add_narrowed(write: Write, writes: list[Write]) -> None:

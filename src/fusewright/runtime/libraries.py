@@ -10,11 +10,14 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from fusewright.compile import Program
 from fusewright.compile.program import steps as ir
 from fusewright.compile.program.views import Buffer, View
+from fusewright.ir import TensorView
 from fusewright.ir.core.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import translated
@@ -25,6 +28,8 @@ from fusewright.runtime.kernels import Loader
 from fusewright.targets import Target, host_target
 
 Run = Callable[..., Any]
+Order = Sequence[int] | None
+"""Of an array's axes in memory, outermost first. None is C's."""
 
 
 class ArrayLibrary:
@@ -70,7 +75,9 @@ class Lowering:
         return [step]
 
     def _host_call(self, step: ir.HostCall) -> Iterable[ir.Step]:
-        function = functools.partial(run_host, step.function, len(step.results))
+        outputs = cast(Sequence[TensorView], step.op.outputs if step.op and step.results else ())
+        orders = [None if x.has_default_layout else x.memory_order for x in outputs]
+        function = functools.partial(run_host, step.function, orders)
         return [dataclasses.replace(step, function=function)]
 
     def _copy(self, step: ir.Copy) -> Iterable[ir.Step]:
@@ -153,8 +160,8 @@ def assign() -> Callable[..., Any]:
     return translated(source).bind({"setitem": operator.setitem})
 
 
-def run_host(function: Run, count: int, *operands: Any) -> list[Array]:
-    """So many results of a host op."""
+def run_host(function: Run, orders: Sequence[Order], *operands: Any) -> list[Array]:
+    """A result of a host op for each of the `orders`."""
     stats.count("host_op_runs")
     try:
         returned = function(*operands)
@@ -162,15 +169,20 @@ def run_host(function: Run, count: int, *operands: Any) -> list[Array]:
         if isinstance(error, UnexpectedResult) or is_interrupt(error):
             raise
     else:
-        if count == 1:
-            return [_adopt(returned, operands)]
-        return [_adopt(result, operands) for result in returned] if count else []
+        if len(orders) == 1:
+            return [_adopt(returned, orders[0], operands)]
+        pairs = zip(returned if orders else (), orders, strict=True)
+        return [_adopt(result, order, operands) for result, order in pairs]
     raise RunFailure
 
 
-def _adopt(result: Array, operands: Sequence[Any]) -> Array:
+def _adopt(result: Array, order: Order, operands: Sequence[Any]) -> Array:
     """A host op's result as an array that a kernel can read, and that the caller may keep."""
     is_fresh = (flags := result.flags).owndata
     for operand in operands:
         is_fresh &= operand is not result
-    return result if is_fresh and flags.c_contiguous else result.copy()
+    if order is None or len(order) != result.ndim:
+        return result if is_fresh and flags.c_contiguous else result.copy()
+    if is_fresh and result.transpose(order).flags.c_contiguous:
+        return result
+    return result.transpose(order).copy().transpose(np.argsort(order))

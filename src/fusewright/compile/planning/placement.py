@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from fusewright.analysis.storage import stored_results
-from fusewright.analysis.windows import are_apart
+from fusewright.analysis.windows import are_apart, window_in
 from fusewright.compile.planning.overlaps import only_updates, reads_apart
 from fusewright.ir import Fusion, HostOp, TensorView
 from fusewright.ir.core.exprs import Assign, HostCall, MaskedCopy
@@ -88,6 +88,8 @@ class Placement:
             # Pieces do not overlap, and can come in any order.
             if not op.is_piece or self.slots[base] not in self._pieced:
                 others = [self._made[base], *self._readers[base][:-1]]
+                if is_free and others[-1] == made and self._only_updates(op, made):
+                    others.pop()
                 is_input = self.slots[base] < len(self.fusion.inputs)
                 is_free = is_free and made > max(*others, self._last_risk if is_input else -1)
         elif op.is_piece:
@@ -96,6 +98,11 @@ class Placement:
             return
         if is_free and value is not base:
             self.destinations[value] = op
+
+    def _only_updates(self, op: Assign, at: int) -> bool:
+        """Whether the kernel that makes its source reads an input as `x[1:] += y` does."""
+        base, kernel = cast(TensorView, op.inputs[1]), cast(Segment, self.steps[at])
+        return base.op is None and only_updates(kernel, Write(window_in(base, op), op.source))
 
     def _reuse_buffer(self, op: HostOp, at: int, position: int, index: int) -> None:
         """Give the output at `index` the array of the input at `position`, if it can have it."""

@@ -186,7 +186,8 @@ def _run_host(
         results = [_in_c_order(cupy.matmul(*operands))]
     else:
         fetched = [x.get(order="A") if is_cupy_array(x) else x for x in operands]
-        results = [_upload(np.asarray(x)) for x in run_host(function, len(forms), *fetched)]
+        made = run_host(function, [None] * len(forms), *fetched)
+        results = [_upload(np.asarray(x)) for x in made]
     if [(result.dtype, len(result.shape)) for result in results] != forms:
         raise UnexpectedResult
     return results

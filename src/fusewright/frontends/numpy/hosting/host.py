@@ -203,6 +203,10 @@ def probe(
     host_function = dataclasses.replace(host_function, result=result, serial=serial)
     forms = [(shape, array.dtype) for shape, array in zip(expected, found, strict=True)]
     values = trace.tape.host_call(name, host_function, operands.values, forms)
+    for position, sample in enumerate(found[count:], count):
+        order = strides.memory_order(sample.shape, sample.strides)
+        if not (is_users or trace.is_on_gpu or sample.flags.c_contiguous):  # It needs no turning.
+            values[position] = trace.tape.in_order(values[position], order)
     if not is_static:
         trace.samples.provide(values, [x.copy("K") for x in found] if is_users else found)
 

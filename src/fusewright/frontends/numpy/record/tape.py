@@ -253,6 +253,10 @@ class Tape(Journal):
             (ops.host_call, Gap.FUSION, name, function, tuple(operands), forms), results
         )
 
+    def in_order(self, x: Value, order: tuple[int, ...]) -> Value:
+        """A result of a host call, whose axes lie in memory in this order."""
+        return self.record(x.shape, x.dtype, _set_order, x, order)
+
     def unpack(
         self, entry: tuple[Any, ...], results: Sequence[tuple[Shape, np.dtype[Any]]]
     ) -> list[Value]:
@@ -449,6 +453,10 @@ def _result_type(name: str, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype[Any] 
         with interrupts.suppress(ValueError):
             return OPS[name].result_type(*map(element_type, dtypes)).numpy
     return None
+
+
+def _set_order(x: TensorView, order: tuple[int, ...]) -> TensorView:
+    return x.set_allocation_domain(x.axes[at] for at in order)
 
 
 def _without(shape: Shape, axes: tuple[int, ...]) -> Shape:

@@ -25,7 +25,7 @@ from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, regist
 from fusewright.schedule.automatic.refinement import as_if_refined
 from fusewright.targets import CpuTarget
 
-_LIGHT_WORK, _LIGHT_PACKING = 2**17, 2**13
+_LIGHT_WORK, _LIGHT_VECTOR_WORK, _LIGHT_PACKING = 2**17, 2**10, 2**13
 """Up to so many terms and packed elements, a second kernel would not repay its compilation."""
 
 FEW_BATCHES = 64
@@ -102,11 +102,11 @@ class _Chooser:
         return thin or (self._tiled() if self.has_two_sides else None)
 
     def _is_light(self) -> bool:
+        if not self.has_two_sides:
+            return self._within(_LIGHT_VECTOR_WORK, *Role)
         light = self._room(_LIGHT_WORK, *Role).at_most(self._room(_MAX_UNBLOCKED_DEPTH, DEPTH))
-        if self.has_two_sides:
-            light = light.at_most(self._room(_LIGHT_PACKING, COLUMNS, DEPTH))
-            light = light.at_most(self._room(FEW_BATCHES, Role.BATCH))
-        return self.is_positive(light)
+        light = light.at_most(self._room(_LIGHT_PACKING, COLUMNS, DEPTH))
+        return self.is_positive(light.at_most(self._room(FEW_BATCHES, Role.BATCH)))
 
     def _is_better_transposed(self) -> bool:
         """The result is then stored across the lanes, which a long depth has to make up for."""
@@ -124,7 +124,8 @@ class _Chooser:
     def _thin(self) -> Choice | None:
         """The large operand is read once, in place."""
         product, lanes, has_rows = self.product, self._lanes, self.has_two_sides
-        if self._along(COLUMNS) is DEPTH and not self._within(_MIN_DOT_VECTORS * lanes, DEPTH):
+        least = _MIN_DOT_VECTORS * lanes if has_rows else MAX_SHORT
+        if self._along(COLUMNS) is DEPTH and not self._within(least, DEPTH):
             tile = Tile(4, 3, lanes) if has_rows else Tile(1, 8, lanes)
             if self._within(self._cached // 2, ROWS, DEPTH):
                 return Choice(product, Form.DOTS, tile, (ROWS,))
