@@ -37,38 +37,54 @@ class Box(NamedTuple):
 
 def are_same(one: TensorView, other: TensorView, may_assume: bool = True) -> bool:
     """Whether two views show the same elements in the same order. Axes of one may differ."""
-    if one is other:
-        return True
-    first, second, fusion = _box_of(one), _box_of(other), one.fusion
-    if not (first and second and first.base is second.base):
+    pairs = _equalities(one, other)
+    if pairs is None or (pairs and not (may_assume and _is_worth_assuming(viewed(one)[0]))):
         return False
-    pairs = []
-    for left, right, size in zip(first.spans, second.spans, first.base.shape, strict=True):
-        whole = Span(fusion.size(0), fusion.size(1), size)
-        left, right = left or whole, right or whole
-        if (left.extent.value == 1) != (right.extent.value == 1):
-            return False
-        pairs += [pair for pair in zip(left, right, strict=True) if pair[0] is not pair[1]]
-    shapes = fusion.shapes
-    is_so = all(shapes.example(left) == shapes.example(right) for left, right in pairs)
-    if not is_so or (pairs and not (may_assume and _is_worth_assuming(first.base))):
-        return False
-    return all(shapes.are_equal(*pair) for pair in pairs)
+    return all(one.fusion.shapes.are_equal(*pair) for pair in pairs)
 
 
 def are_apart(one: TensorView, other: TensorView, may_assume: bool = True) -> bool:
     """Whether two views are of different tensors, or one ends before the other along some axis."""
     if viewed(one)[0] is not viewed(other)[0]:
         return True
-    first, second, shapes = _box_of(one), _box_of(other), one.fusion.shapes
-    for left, right in zip(first.spans, second.spans, strict=True) if first and second else ():
-        if left and right:
-            gap = (left.ends[0] - right.ends[1]).at_least(right.ends[0] - left.ends[1])
-            is_so = (shapes.example(gap) or 0) > 0
-            is_known = gap.value is not None
-            if is_so and (is_known or (may_assume and _is_worth_assuming(viewed(one)[0]))):
-                return shapes.is_positive(gap)
+    for gap in _gaps(one, other):
+        if gap.value is not None or (may_assume and _is_worth_assuming(viewed(one)[0])):
+            return one.fusion.shapes.is_positive(gap)
     return False
+
+
+def clash(one: TensorView, other: TensorView) -> bool:
+    """Whether two views of a tensor are neither the same nor apart. Nothing is assumed."""
+    return _equalities(one, other) is None and not _gaps(one, other)
+
+
+def _equalities(one: TensorView, other: TensorView) -> list[tuple[Scalar, Scalar]] | None:
+    """What has to be equal for the views to be the same. None unless it is so in the example."""
+    if one is other:
+        return []
+    first, second, fusion = _box_of(one), _box_of(other), one.fusion
+    if not (first and second and first.base is second.base):
+        return None
+    pairs = []
+    for left, right, size in zip(first.spans, second.spans, first.base.shape, strict=True):
+        whole = Span(fusion.size(0), fusion.size(1), size)
+        left, right = left or whole, right or whole
+        if (left.extent.value == 1) != (right.extent.value == 1):
+            return None
+        pairs += [pair for pair in zip(left, right, strict=True) if pair[0] is not pair[1]]
+    example = fusion.shapes.example
+    return pairs if all(example(left) == example(right) for left, right in pairs) else None
+
+
+def _gaps(one: TensorView, other: TensorView) -> list[Scalar]:
+    """The distance between the views, along each axis that parts them in the example."""
+    first, second = _box_of(one), _box_of(other)
+    gaps = [
+        (left.ends[0] - right.ends[1]).at_least(right.ends[0] - left.ends[1])
+        for left, right in (zip(first.spans, second.spans, strict=True) if first and second else ())
+        if left and right
+    ]
+    return [gap for gap in gaps if (one.fusion.shapes.example(gap) or 0) > 0]
 
 
 def window_in(base: TensorView, pad: exprs.Pad | exprs.Assign) -> TensorView:

@@ -42,10 +42,10 @@ def is_written_back(pad: Pad) -> bool:
     if not (write := _write_made_by(pad)):
         return False
     others = [x for x in pad.inputs[1].uses if x is not pad]
-    windows = [x.output for x in others if isinstance(x, Slice | Select)]
-    return len(windows) == len(others) and all(
-        not x.uses or (len(x.uses) == 1 and are_same(x, write.destination)) for x in windows
-    )
+    if not all(isinstance(x, Slice | Select) for x in others):
+        return False
+    reads = [x.output for x in others if isinstance(x, Slice | Select) for _ in x.output.uses]
+    return len(reads) <= 1 and all(are_same(x, write.destination) for x in reads)
 
 
 def _write_made_by(pad: Pad) -> Write | None:

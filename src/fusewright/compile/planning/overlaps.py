@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fusewright.analysis.windows import are_apart, are_same
+from fusewright.analysis.windows import are_apart, are_same, clash
 from fusewright.ir import Broadcast, Squeeze, TensorView, Val, View, is_pointwise
 from fusewright.ir.core.fusion import Write
 from fusewright.ir.queries.kinds import viewed
@@ -18,8 +18,11 @@ def only_updates(step: Segment, write: Write) -> bool:
 
     Whatever is made from an element then goes into the one that replaces it, and no other.
     """
+    views = _views_read(step, write)
+    if any(clash(view, write.destination) for view in views):  # Before anything is assumed.
+        return False
     tainted: set[Val] = set()
-    for view in _views_read(step, write):
+    for view in views:
         if are_same(view, write.destination):
             tainted.add(view)
         elif not are_apart(view, write.destination):
