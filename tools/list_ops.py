@@ -31,12 +31,14 @@ NAMESPACES = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_
 
 # By the module of `library` that records a function.
 TOPICS = {
+    "compaction": "Indexing",
     "complexes": "Complex numbers",
     "creation": "New arrays, copies and casts",
     "diagonals": "Diagonals and triangles",
     "dots": "Products",
     "elementwise": "Elementwise",
     "grids": "Ranges and grids",
+    "histograms": "Histograms and searches",
     "indexing": "Indexing",
     "joins": "Joins and splits",
     "masks": "Indexing",
@@ -44,6 +46,9 @@ TOPICS = {
     "python_numbers": "[Python's numbers](values.md#pythons-numbers)",
     "reductions": "Reductions",
     "repeats": "Shifts and repeats",
+    "scans": "Running totals",
+    "scatters": "Indexing",
+    "searches": "Histograms and searches",
     "shapes": "Shapes and views",
     "statistics": "Reductions",
     "strided": "Shapes and views",

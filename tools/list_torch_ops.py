@@ -21,6 +21,7 @@ TOPICS = {
     "views": "Views and copies",
     "joins": "Joins and pads",
     "indexing": "Indexing",
+    "scatters": "Writes at indices",
     "reductions": "Reductions",
     "normalizations": "Softmax and norms",
     "products": "Products",

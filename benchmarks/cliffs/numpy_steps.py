@@ -61,10 +61,32 @@ MOVES = [
     step("y.take(i, {axis})", "fib", i="indices(shape[axis], shape[axis])"),
     step("y[i]", "fib", i="indices(shape[0], shape[0] // k + 1)"),
     step("np.take_along_axis(y, i, -1)", i="indices(shape[-1], *shape)"),
+    step("np.sort(y, {axis})"),
+]
+
+_EDGES = "np.linspace(-2, 100, {n} + 1)"
+INDEXED = [
+    *each("np.@@(y, {axis})", "cumsum maximum.accumulate", "fib"),
+    step("y.cumsum()", "fib"),
+    step("np.cumprod(1 + y / 1000, {axis})", "f"),
+    step("np.logaddexp.accumulate(y, {axis})", "f"),
     step("y[m]", "fib", m=MASK),
     step("y[m].sum()", m=MASK),
-    step("np.cumsum(y, {axis})"),
-    step("np.sort(y, {axis})"),
+    step("y[y > 1]"),
+    step("y[m]", "fib", 2, m="mask(shape[0])"),
+    step("np.flatnonzero(y)", "fib"),
+    step("np.nonzero(y > 1)[-1]"),
+    step("np.add.at(a, i, y); y = a", a="like(n, *shape[1:])", i="indices(n, shape[0])"),
+    step("np.maximum.at(a, i, y); y = a", a="like(size)", i="indices(size, *shape)"),
+    step("z = np.zeros_like(y); z[i] = y; y = z", "fib", i="indices(shape[0], shape[0])"),
+    step("a[..., i] = y; y = a", "fib", a=SAME, i="distinct(shape[-1], shape[-1])"),
+    step("np.bincount(i, y.ravel())", i="indices(n, size)"),
+    step("np.add.reduceat(y, np.arange(0, len(y), {k}))"),
+    step("np.histogram(y, {n})[0]"),
+    step(f"np.histogram(y, {_EDGES})[0]"),
+    step(f"np.digitize(y, {_EDGES})"),
+    step("np.searchsorted(np.arange(y.size // {k}), np.abs(y.ravel()).cumsum() / 8)"),
+    step(f"np.interp(y, {_EDGES}, a)", a="like(n + 1)"),
 ]
 
 WRITES = [
@@ -129,4 +151,4 @@ BLOCKS = [
     step("((y[..., None, :] - w) ** 2).sum(-1)", "f", 2, "3 * size * k", w="like(k, shape[-1])"),
 ]
 
-STEPS = ELEMENTWISE, REDUCTIONS, MOVES, WRITES, PRODUCTS, BLOCKS
+STEPS = ELEMENTWISE, REDUCTIONS, MOVES, INDEXED, WRITES, PRODUCTS, BLOCKS

@@ -48,7 +48,23 @@ MOVES = [
     step("y.index_select({axis}, i)", "fib", i="indices(shape[axis], shape[axis])"),
     step("y[i]", "fib", i="indices(shape[0], shape[0] // k + 1)"),
     step("y.gather(-1, i)", i="indices(shape[-1], *shape)"),
-    step("y.cumsum({axis})"),
+]
+
+INDEXED = [
+    step("y.cumsum({axis})", "fib"),
+    step("y.cummax({axis}).values"),
+    step("y.logcumsumexp({axis})", "f"),
+    step("y.topk(min({k}, y.shape[{axis}]), {axis}).values", "f"),
+    step("torch.bucketize(y, torch.linspace(-2, 2, {n}, dtype=y.dtype))", "f"),
+    step("a.index_add(0, i, y)", a="like(n, *shape[1:])", i="indices(n, shape[0])"),
+    step("a.index_add({axis}, i, y)", a=SAME, i="indices(shape[axis], shape[axis])"),
+    step("a.scatter_add({axis}, i, y)", a=SAME, i="indices(shape[axis], *shape)"),
+    step(
+        "a.scatter_reduce(0, i[:, None].expand(-1, y[0].numel()), y.flatten(1), 'amax')",
+        rank=2,
+        a="like(n, size // shape[0])",
+        i="indices(n, shape[0])",
+    ),
 ]
 
 _FEW = "distinct(shape[0], shape[0] // 8 + 1)"
@@ -115,4 +131,4 @@ BLOCKS = [
     ),
 ]
 
-STEPS = ELEMENTWISE, REDUCTIONS, MOVES, WRITES, PRODUCTS, BLOCKS
+STEPS = ELEMENTWISE, REDUCTIONS, MOVES, INDEXED, WRITES, PRODUCTS, BLOCKS

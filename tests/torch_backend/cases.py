@@ -152,6 +152,30 @@ def layouts():
     yield case(functional.cross_entropy, x.detach().mT.requires_grad_(), classes, **options)
 
 
+def indexed():
+    """Scans, scatters and searches, with repeated indices and rows that have whole vectors."""
+    x, edges, wide = normal(7, 21), torch.arange(50) * 5 % 7, normal(3, 75)
+    messages, repeated = normal(50, 21), edges[:, None].expand(50, 21)
+    ties = torch.tensor([[1.0, NAN, 2, NAN] * 5, [-INF, -INF, 3, 3] * 5, [4, 2, 2, 4] * 5])
+    for function in (torch.cumsum, torch.logcumsumexp, torch.cummax):
+        yield from (case(function, wide, axis) for axis in (0, 1))
+    yield from (case(function, ties, 1) for function in (torch.cummax, torch.cummin))
+    yield case(lambda x: x.cumsum(1, dtype=torch.int8), ties.nan_to_num(0, 0, 0) > 1)
+    yield case(lambda x, i, y: x.index_add(0, i, y.relu(), alpha=2), x, edges, messages)
+    yield case(lambda x, i: x[i].sin() + x.T[:, i].T, x, edges)
+    yield case(torch.index_put, x, [edges[:, None] - 7, edges[:4]], normal(4), True)
+    yield case(aten._unsafe_index_put, x.detach(), [None, edges[:7]], normal(7, 1).detach())
+    yield case(torch.scatter_add, x, 0, repeated[:40, :9].clone(), messages)
+    for kind, keeps in itertools.product(("sum", "mean", "amax"), (False, True)):
+        yield case(torch.scatter_reduce, x, 0, repeated, messages, kind, include_self=keeps)
+    table = wide.detach().sort().values
+    yield case(torch.searchsorted, table, torch.cat([table[:, ::3], ties], 1), right=True)
+    yield case(torch.bucketize, wide.detach(), table[1], out_int32=True)
+    yield from (case(torch.topk, wide, 3, axis) for axis in (0, 1))
+    special = torch.tensor([[NAN, -INF, 1, INF, 0], [2, 3, INF, NAN, -INF]])
+    yield from (case(torch.topk, special, 5, largest=each) for each in (False, True))
+
+
 GROUPS = {
     "float32": lambda: special_values(torch.float32),
     "bfloat16": lambda: special_values(torch.bfloat16),
@@ -160,4 +184,5 @@ GROUPS = {
     "mixed_types": mixed_types,
     "rare_overloads": rare_overloads,
     "layouts": layouts,
+    "indexed": indexed,
 }

@@ -91,6 +91,8 @@ BAD_INPUT = {
     "index_select": (lambda i: ROWS.index_select(1, i), ONE + 2),
     "second_index": (lambda i: ROWS[i * 0, i], ONE + 2),  # Flattened, this would be in range.
     "scatter": (lambda i: ROWS.scatter(1, i[:, None], 2.0), -ONE),
+    "index_add": (lambda i: ROWS.index_add(0, i, ROWS), ONE + 1),
+    "index_put": (lambda i: ROWS.index_put([i, i * -4], ROWS[:, 0]), ONE),
     "class": (lambda i: functional.cross_entropy(ROWS, i), -ONE),
     "probability": (lambda p: functional.binary_cross_entropy(p, p * 0), ROWS * 2),
     "bernoulli": (torch.bernoulli, ROWS * 2),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from fusewright.analysis.stages import Stage
-from fusewright.ir import Cast, DType, Elementwise, Pad, Reduction, TensorOp, View
+from fusewright.ir import Cast, DType, Elementwise, Pad, Reduction, Scan, TensorOp, View
+from fusewright.ir.core.exprs import Bisect, IndexedStore
 
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""
@@ -33,6 +34,9 @@ _PAD_SIZE = 8
 # What a stage's loops and buffers cost to compile, counted as ops.
 _STAGE_SIZE, _REDUCTION_SIZE = 4, 16
 
+_LANE_BY_LANE = 12  # The cost of a step that the lanes of a vector take in turn.
+_PROBES = 8  # Of a typical bisection.
+
 
 def cost_of(op: TensorOp) -> int:
     """Roughly, the instructions for one vector of elements."""
@@ -41,6 +45,10 @@ def cost_of(op: TensorOp) -> int:
         return op.op.cost * (4 if is_complex else 1)
     if isinstance(op, Reduction):
         return sum(reducer.cost for reducer, _ in op.parts)
+    if isinstance(op, Scan):
+        return op.reducer.cost + _LANE_BY_LANE
+    if isinstance(op, IndexedStore | Bisect):
+        return _LANE_BY_LANE * (_PROBES if isinstance(op, Bisect) else 1)
     return 0 if isinstance(op, View) else 2 if isinstance(op, Pad) else 1
 
 
@@ -64,4 +72,4 @@ def size_of(op: TensorOp) -> int:
 
 def size_of_stage(stage: Stage) -> int:
     size = sum(size_of(tensor.op) for tensor, _ in stage.recipes if tensor.op)
-    return size + (_REDUCTION_SIZE if stage.reduced else _STAGE_SIZE)
+    return size + (_REDUCTION_SIZE if stage.carried else _STAGE_SIZE)

@@ -7,6 +7,7 @@ the outputs to the inputs hands indices backward, until they reach a stage or an
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from fusewright import budget
 from fusewright.analysis.indexing import Cuts, Indexer, Indices
 from fusewright.analysis.poly import ZERO, Lookup, Poly, Variable
+from fusewright.errors import ScheduleError
 from fusewright.ir import (
     IterDomain,
     Scalar,
@@ -36,6 +38,11 @@ class Element(NamedTuple):
         return Lookup.of(self.tensor, self.position)
 
 
+def own_index(tensor: TensorView) -> Lookup:
+    """One that the tensor's op works out as it goes: a bisection's probe, a compaction's count."""
+    return Lookup.of(tensor, ())
+
+
 class Recipe(NamedTuple):
     """The operands of the op that makes an element."""
 
@@ -48,10 +55,12 @@ class Recipe(NamedTuple):
 class Stage:
     own: Element
     loops: dict[IterDomain, Variable]
-    """The loop domain, without its broadcasts."""
+    """The loop domain, without its broadcasts and the targets of an indexed store."""
     guards: list[Poly]
     """An iteration is a hole if one of these is negative."""
     cuts: Cuts
+    ordered: tuple[Variable, ...] = ()
+    """The loops that have to be nested in this order, and run one iteration after another."""
     recipes: dict[Element, Recipe] = field(default_factory=dict)
     """The elements that it computes, consumers first."""
     reads: list[Element] = field(default_factory=list)
@@ -73,6 +82,16 @@ class Stage:
     def reduced(self) -> frozenset[Variable]:
         return frozenset(x for axis, x in self.loops.items() if axis.is_reduction)
 
+    @property
+    def carried(self) -> frozenset[Variable]:
+        """The loops in which one iteration depends on another."""
+        return self.reduced.union(self.ordered)
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether it is a scan or an indexed store."""
+        return isinstance(self.tensor.op, exprs.Scan | exprs.IndexedStore)
+
 
 Stages = Mapping[TensorView, Stage]
 Demands = Sequence[tuple[Stage, Element]]
@@ -85,7 +104,7 @@ def expand_stages(indexer: Indexer, is_stored: Callable[[TensorView, Demands], b
 
     def compute(stage: Stage, element: Element, root: Indices) -> None:
         budget.spend(budget.RECIPE)
-        recipe = stage.recipes[element] = _recipe(indexer, element.tensor, root)
+        recipe = stage.recipes[element] = _recipe(indexer, element, root)
         for operand in recipe.operands:
             if isinstance(operand, Element):
                 first = operand.tensor.family[0]
@@ -108,13 +127,46 @@ def expand_stages(indexer: Indexer, is_stored: Callable[[TensorView, Demands], b
             logical = {axis: own.of[axis] for axis in tensor.logical_domain}
             root = indexer.to_root(tensor, logical, own.cuts)
             domain = indexer.graph.loops[tensor]
-            loops = {x: indexer.variable(x) for x in domain if not x.is_broadcast}
-            element = _element(tensor, tensor.axes, own.of)
+            places = _targets(tensor, root)
+            loops = {x: indexer.variable(x) for x in domain if not (x.is_broadcast or x in places)}
+            element = _element(tensor, tensor.axes, own.of | places)
             if tensor.triangle:
                 _add_diagonal(tensor, loops, own, root)
             stage = stages[tensor] = Stage(element, loops, own.conditions, own.cuts | root.cuts)
+            stage.ordered = tuple(loops[x] for x in _ordered_loops(indexer, tensor))
             compute(stage, element, root)
     return dict(reversed(stages.items()))
+
+
+def _targets(tensor: TensorView, root: Indices) -> dict[IterDomain, Poly]:
+    """The index along each target of an indexed store."""
+    if not isinstance(op := tensor.op, exprs.IndexedStore):
+        return {}
+    if isinstance(op, exprs.Compress):
+        return {op.targets[0]: Poly.of(own_index(tensor))}
+    indices = (_element(x, op.lined_up(at), root.of) for at, x in op.operands[1:-1])
+    return {axis: Poly.of(x.as_index) for axis, x in zip(op.targets, indices, strict=True)}
+
+
+def _ordered_loops(indexer: Indexer, tensor: TensorView) -> list[IterDomain]:
+    """What the op's ordered axes have become, from the most significant."""
+    assert tensor.op is not None
+    if not (axes := [x for x in tensor.op.ordered if not x.is_broadcast]):
+        return []
+    for cut in itertools.chain(*indexer.graph.histories[tensor]):
+        if found := [x for x in cut.inputs if x in axes]:
+            at = axes.index(found[0])
+            old, new = (
+                [x for x in cut.axes if x in side and not x.is_broadcast]
+                for side in (cut.inputs, cut.outputs)
+            )
+            if axes[at : at + len(old)] != old:
+                raise ScheduleError(
+                    f"cannot merge {old[0]} and {old[1]} of {tensor.name}: "
+                    f"{tensor.op.name} would no longer meet its elements in order"
+                )
+            axes[at : at + len(old)] = new
+    return axes
 
 
 def _sure_cuts(indexer: Indexer, stage: Stage, cuts: Cuts) -> Cuts:
@@ -163,6 +215,8 @@ def spreads_a_total(stages: Stages) -> bool:
 
 def aligned_loops(indexer: Indexer, producer: Stage, consumer: Stage) -> frozenset[Variable]:
     """The producer's loops in which the consumer reads only what the same iteration has made."""
+    if isinstance(producer.tensor.op, exprs.IndexedStore):
+        return frozenset()
     aligned = set(producer.kept)
     for tensor, position in consumer.reads:
         if tensor is producer.tensor:
@@ -182,11 +236,16 @@ def _element(
     return Element(tensor, tuple(position))
 
 
-def _recipe(indexer: Indexer, tensor: TensorView, root: Indices) -> Recipe:
-    op = tensor.op
+def _recipe(indexer: Indexer, element: Element, root: Indices) -> Recipe:
+    tensor, op = element.tensor, element.tensor.op
     assert op is not None
-    elements = {at: _element(x, op.lined_up(at), root.of) for at, x in op.operands}
-    conditions = root.conditions
+    is_scatter, conditions = isinstance(op, exprs.Scatter), root.conditions
+    elements = {at: _element(x, op.lined_up(at), root.of) for at, x in op.operands[is_scatter:]}
+    if is_scatter:
+        elements[0] = Element(op.source, element.position)
+    if isinstance(op, exprs.Bisect) and not op.source.axes[-1].is_broadcast:
+        probe = Poly.of(own_index(tensor))
+        elements[0] = Element(op.source, (*elements[0].position[:-1], probe))
     if (axis := indexed_input_axis(op)) and not axis.is_broadcast:
         index = Poly.of(op.index if isinstance(op, Select) else elements[1].as_index)
         pairs = zip(op.source.axes, elements[0].position, strict=True)

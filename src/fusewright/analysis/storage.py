@@ -25,14 +25,17 @@ from fusewright.ir import (
     Memory,
     Reduction,
     Reshape,
+    Scan,
+    Scatter,
     SegmentBoundary,
     TensorOp,
     TensorView,
+    Val,
     View,
     cast_widths,
     tensors_of,
 )
-from fusewright.ir.core.exprs import Assign, Check, HostCall, LibraryOp
+from fusewright.ir.core.exprs import Assign, Check, HostCall, IndexedStore, LibraryOp
 from fusewright.ir.queries.kinds import read_by_host, viewed
 
 _MAX_DIVISIONS = 4
@@ -48,12 +51,23 @@ def host_reads(op: TensorOp) -> list[TensorView]:
     return [read_by_host(x)[0] if isinstance(op, LibraryOp) else x for _, x in op.operands]
 
 
+def updated_by(op: TensorOp | None) -> Val | None:
+    """What an assignment or a scatter stores into, if nothing reads that afterwards."""
+    return (
+        op.inputs[1] if isinstance(op, Assign) else op.source if isinstance(op, Scatter) else None
+    )
+
+
 def _must_store(fusion: Fusion, tensors: list[TensorView]) -> set[TensorView]:
     """The tensors that cannot be computed one element at a time, or are needed in memory."""
     stored = {*stored_results(fusion), *fusion.effects}
     for tensor in tensors:
         if (op := tensor.op) is None or isinstance(op, Reduction | SegmentBoundary | Check):
             stored.add(tensor)
+        if isinstance(op, Scan | IndexedStore):
+            stored.add(tensor)
+        if isinstance(op, Scatter):
+            stored.add(op.source)
         if tensor.memory is not Memory.LOCAL or tensor.allocation is not None:
             stored.add(tensor)
         if op and not op.is_fusible:
@@ -128,10 +142,13 @@ def _host_calls(tensors: list[TensorView]) -> dict[TensorView, set[HostCall]]:
     return calls
 
 
-def _deadlines(times: dict[TensorView, int]) -> dict[TensorView, int]:
-    """For each tensor that reads an array, the later time at which that array is assigned to."""
-    assigned = {x.op.inputs[1]: time for x, time in times.items() if isinstance(x.op, Assign)}
-    deadlines: dict[TensorView, int] = {}
+def _deadlines(times: dict[TensorView, int]) -> dict[TensorView, float]:
+    """For each tensor that reads an array, the later time at which that array is stored into.
+
+    A scatter begins to do so before it has computed all its values.
+    """
+    assigned = {base: time - 0.5 for x, time in times.items() if (base := updated_by(x.op))}
+    deadlines: dict[TensorView, float] = {}
     if assigned:
         for tensor, time in times.items():
             if tensor.op:

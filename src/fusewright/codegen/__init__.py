@@ -5,6 +5,7 @@ builder    adds the math library and the casts to it, and gathers functions in a
 scopes     loops and branches; computes each value once, outside the loops that it can be
 indices    index expressions and conditions
 memory     loads and stores
+lanes      totals across the lanes of a vector, and bisection
 blas       a small product, by NumPy's BLAS
 slots      where a kernel finds its arguments
 kernel     puts those together

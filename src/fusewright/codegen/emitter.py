@@ -212,13 +212,26 @@ class Emitter(ABC):
 
     def first_lane(self, mask: Value) -> Value:
         """The number of the first lane of `mask` that is true. One has to be."""
+        return self.lowest_bit(self.bits(mask))
+
+    def bits(self, mask: Value) -> Value:
+        """An int64 with a bit for each lane."""
         bits = self.assign(f"bitcast {mask.typed} to i{mask.lanes}")
-        word = self.value(
-            DType.INT64,
-            1,
-            f"zext i{mask.lanes} {bits} to i64" if mask.lanes < 64 else f"freeze i64 {bits}",
-        )
+        text = f"zext i{mask.lanes} {bits} to i64" if mask.lanes < 64 else f"freeze i64 {bits}"
+        return self.value(DType.INT64, 1, text)
+
+    def lowest_bit(self, word: Value) -> Value:
         return self.call("llvm.cttz.i64", DType.INT64, 1, word, self.constant(True, DType.BOOL))
+
+    def vector(self, *scalars: Value) -> Value:
+        """With one of them in each lane."""
+        if scalars[0].dtype.is_complex:
+            return self._by_parts(self.vector, *scalars)
+        vector = Value("poison", scalars[0].dtype, len(scalars))
+        for lane, scalar in enumerate(scalars):
+            text = f"insertelement {vector.typed}, {scalar.typed}, i32 {lane}"
+            vector = self.value(vector.dtype, vector.lanes, text)
+        return vector
 
     def _alike(self, *operands: Value | Number, lanes: int = 1) -> list[Value]:
         """The operands as values of one type, with the lanes of the widest."""

@@ -10,8 +10,8 @@ import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from fusewright.analysis.poly import ZERO
-from fusewright.codegen import blas
+from fusewright.analysis.poly import ZERO, variables_of
+from fusewright.codegen import blas, lanes
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
@@ -113,9 +113,6 @@ class Emitter:
                 self._loop(instruction)
             case ir.When():
                 self._when(instruction)
-            case ir.FirstLane(result, condition):
-                is_on = indices.within_mask(builder.splat(self._operand(condition), indices.lanes))
-                values[result] = builder.cast(builder.first_lane(is_on), result.dtype)
             case ir.Finish(search) if search in self._exits:
                 builder.line(f"br label %{self._exits[search]}")
                 builder.start_block(builder.new_label("unreached"))
@@ -136,7 +133,8 @@ class Emitter:
                 self._pointers[buffer] = builder.at_entry(slot)
                 self._memory.on_stack.add(self._pointers[buffer])
             case ir.Bind(lookup, value):
-                indices.known[lookup] = self._operand(value)
+                index, varies = self._operand(value), indices.lane in variables_of(lookup.position)
+                indices.known[lookup] = builder.splat(index, indices.lanes) if varies else index
             case ir.Load():
                 values[instruction.result] = self._load(instruction)
             case ir.Store(buffer, address, _, value, condition) if condition:
@@ -179,8 +177,8 @@ class Emitter:
                 if indices.mask:
                     fill = self._operand(otherwise)
                     values[result] = builder.select(indices.mask, values[result], fill)
-            case ir.Fold():
-                values.update(zip(instruction.results, self._fold(instruction), strict=True))
+            case _:
+                self._across_lanes(instruction)
 
     def _matrix(self, matrix: ir.Matrix) -> blas.Matrix:
         buffer, address, loops = matrix
@@ -317,18 +315,51 @@ class Emitter:
     def _fail(self) -> None:
         self.builder.line("store atomic i64 1, ptr %params monotonic, align 8")
 
-    def _fold(self, fold: ir.Fold) -> list[Value]:
-        def combine(left: list[Value], right: list[Value]) -> list[Value]:
-            self._values.update(zip(fold.halves, left + right, strict=True))
-            self._block(fold.step)
-            return [self.builder.splat(self._operand(x), left[0].lanes) for x in fold.combined]
+    def _chosen(self, condition: ir.Operand) -> Value:
+        """The lanes that are on, and in which it is true."""
+        indices = self._indices
+        return indices.within_mask(self.builder.splat(self._operand(condition), indices.lanes))
 
-        def pick(start: int, count: int) -> list[Value]:
-            return [self.builder.shuffle(x, x, range(start, start + count)) for x in states]
+    def _combine(self, step: ir.Step, left: lanes.States, right: lanes.States) -> list[Value]:
+        self._values.update(zip(step.halves, [*left, *right], strict=True))
+        self._block(step.body)
+        return [self.builder.splat(self._operand(x), left[0].lanes) for x in step.combined]
 
-        states, odd_ones = list(map(self._operand, fold.values)), []
-        while (lanes := states[0].lanes) > 1:
-            if lanes % 2:
-                odd_ones.append(pick(lanes - 1, 1))
-            states = combine(pick(0, lanes // 2), pick(lanes // 2, lanes // 2))
-        return functools.reduce(combine, odd_ones, states)
+    def _across_lanes(self, instruction: ir.Instruction) -> None:
+        builder, values = self.builder, self._values
+        match instruction:
+            case ir.FirstLane(result, condition):
+                values[result] = builder.cast(
+                    builder.first_lane(self._chosen(condition)), result.dtype
+                )
+            case ir.LastLane(result, value):
+                vector = self._operand(value)
+                values[result] = builder.shuffle(vector, vector, [vector.lanes - 1])
+            case ir.Count(result, condition):
+                values[result] = builder.intrinsic(
+                    "llvm.ctpop", builder.bits(self._chosen(condition))
+                )
+            case ir.Fold(results, operands, step):
+                combine = functools.partial(self._combine, step)
+                totals = lanes.fold(builder, list(map(self._operand, operands)), combine)
+                values.update(zip(results, totals, strict=True))
+            case ir.Prefix(results, operands, starts, step, in_turn):
+                emit = lanes.prefix_in_turn if in_turn else lanes.prefix_by_doubling
+                given, first = (list(map(self._operand, each)) for each in (operands, starts))
+                totals = emit(builder, given, first, functools.partial(self._combine, step))
+                values.update(zip(results, totals, strict=True))
+            case ir.Update(buffer, address, value, condition, maybe_step):
+                merge = maybe_step and (lambda old, new: self._combine(maybe_step, [old], [new])[0])
+                stored, mask = self._operand(value), self._chosen(condition)
+                self._memory.update(self._pointer(buffer), address, stored, mask, merge)
+            case ir.Compress(buffer, address, value, condition):
+                stored, mask = self._operand(value), self._chosen(condition)
+                self._memory.compress(self._pointer(buffer), address, stored, mask)
+            case ir.Bisect(result, length, probe, body, is_past):
+
+                def test(at: Value) -> Value:
+                    values[probe] = at
+                    self._block(body)
+                    return self._operand(is_past)
+
+                values[result] = lanes.bisect(self._indices, self._operand(length), test)

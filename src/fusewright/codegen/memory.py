@@ -39,7 +39,7 @@ class Memory:
         line = self.indices.along_lanes(address)
         if line is None or abs(line[1]) > _MAX_SHUFFLED_STEP:
             if pointers := self._lane_by_lane(base, stored, address, mask):
-                value = self._joined([self._plain_load(x, stored, 1) for x in pointers])
+                value = builder.vector(*[self._plain_load(x, stored, 1) for x in pointers])
             else:
                 value = self._masked_load("gather", self._at(base, stored, address), stored, mask)
         elif line[1] in (0, 1):
@@ -91,6 +91,50 @@ class Memory:
             self._stream(self._at(base, value.dtype, line[0]), value)
         else:
             self._plain_store(self._at(base, value.dtype, line[0]), value)
+
+    def update(
+        self,
+        base: str,
+        address: Poly,
+        value: Value,
+        mask: Value,
+        combine: Callable[[Value, Value], Value] | None,
+    ) -> None:
+        """Lane by lane. One that is off goes to a spare place, which costs less than a branch."""
+        builder, lanes, stored = self.builder, mask.lanes, stored_type(value.dtype)
+        kind, offsets = f"<{lanes} x ptr>", builder.splat(self.indices.value(address), lanes)
+        own = builder.assign(f"getelementptr {llvm_type(stored)}, ptr {base}, {offsets.typed}")
+        self._plain_store(spare := self._run(stored), builder.constant(0, stored))
+        spares = builder.assign(f"getelementptr i8, {spare}, <{lanes} x i64> zeroinitializer")
+        pointers = builder.assign(f"select {mask.typed}, {kind} {own}, {kind} {spares}")
+        for lane in range(lanes):
+            pointer = "ptr " + builder.assign(f"extractelement {kind} {pointers}, i32 {lane}")
+            new = builder.shuffle(value, value, [lane]) if value.lanes > 1 else value
+            if combine:
+                new = combine(builder.cast(self._plain_load(pointer, stored, 1), value.dtype), new)
+            self._plain_store(pointer, builder.cast(new, stored))
+
+    def compress(self, base: str, address: Poly, value: Value, mask: Value) -> None:
+        """The whole vector if every lane is on. If not, one step for each that is."""
+        builder, stored = self.builder, stored_type(value.dtype)
+        value, bits = builder.splat(builder.cast(value, stored), mask.lanes), builder.bits(mask)
+        first, element = self._at(base, stored, address), llvm_type(stored)
+        whole, some, step, done = map(builder.new_label, ("whole", "some", "lane", "stored"))
+        builder.branch(builder.compare("eq", bits, 2**mask.lanes - 1), whole, some)
+        builder.start_block(whole)
+        self._plain_store(first, value)
+        builder.line(f"br label %{done}")
+        builder.start_block(some)
+        self._plain_store(run := self._run(stored), value)
+        builder.continue_at(step)
+        left = builder.value(INDEX, 1, f"phi i64 [{bits.ref}, %{some}], [%{step}.left, %{step}]")
+        to = builder.assign(f"phi ptr [{first.split()[1]}, %{some}], [%{step}.to, %{step}]")
+        source = builder.assign(f"getelementptr {element}, {run}, {builder.lowest_bit(left).typed}")
+        self._plain_store(f"ptr {to}", self._plain_load(f"ptr {source}", stored, 1))
+        builder.line(f"%{step}.to = getelementptr {element}, ptr {to}, i64 1")
+        builder.line(f"%{step}.left = and {left.typed}, {builder.instruction('sub', left, 1).ref}")
+        builder.branch(builder.compare("ne", Value(f"%{step}.left", INDEX), 0), step, done)
+        builder.start_block(done)
 
     def weave(self, base: str, address: Poly, strands: list[Value]) -> None:
         """Store the first lane of each strand, then the second of each, and so on."""
@@ -177,13 +221,6 @@ class Memory:
         return [
             "ptr " + builder.assign(f"getelementptr {element}, {first}, {x.typed}") for x in offsets
         ]
-
-    def _joined(self, scalars: list[Value]) -> Value:
-        vector = Value("poison", scalars[0].dtype, len(scalars))
-        for lane, scalar in enumerate(scalars):
-            text = f"insertelement {vector.typed}, {scalar.typed}, i32 {lane}"
-            vector = self.builder.value(vector.dtype, vector.lanes, text)
-        return vector
 
     def _picked(self, base: str, dtype: DType, first: Poly, step: int) -> Value:
         """From whole vectors that cover the lanes' span. The last is moved back to end with it."""

@@ -17,7 +17,7 @@ from fusewright.ir.core.axis import IterDomain, Resize, Split, merge
 from fusewright.ir.core.dtypes import DType
 from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.nodes import as_values
-from fusewright.ir.core.reducers import ARG_REDUCERS, REDUCERS, WELFORD, Reducer
+from fusewright.ir.core.reducers import ARG_REDUCERS, REDUCERS, RUNNING, WELFORD, Reducer
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.tensor import TensorView
 from fusewright.ir.op_table import OPS
@@ -42,6 +42,7 @@ __all__ = [
     "plan_reshape",
     "reduce",
     "reshape",
+    "scan",
     "scatter",
     "segment_boundary",
     "select",
@@ -265,12 +266,43 @@ def reduce_states(
     return [cast(output, state.dtype) for output, state in zip(outputs, states, strict=True)]
 
 
+def scan(kind: str, x: TensorView, axes: Iterable[int]) -> TensorView:
+    """The running "sum", "max" or other total along `axes`, as if flattened. The dtype stays."""
+    return scan_states(_named(RUNNING, kind), [x], axes)[0]
+
+
+def scan_states(
+    reducer: Reducer, states: Sequence[TensorView], axes: Iterable[int]
+) -> list[TensorView]:
+    """Any scan, given the operand for each state of the reducer."""
+    shape = _broadcast_shapes([state.shape for state in states])
+    positions = tuple(at for at in sorted(_check_axes(states[0], axes)) if shape[at].value != 1)
+    if not positions:
+        return list(states)
+    root = list(map(IterDomain, shape))
+    outputs = [TensorView(state.fusion, state.dtype, root) for state in states]
+    exprs.Scan(states, outputs, (reducer, positions))
+    return outputs
+
+
 def index_select(table: TensorView, indices: TensorView, axis: int) -> TensorView:
     """`np.take(table, indices, axis)`. An index out of range makes the whole call fail."""
-    checked = _check_indices(table, indices, axis)
-    shape = table.shape[:axis] + indices.shape + table.shape[axis + 1 :]
-    axes = [IterDomain(extent) for extent in shape]
-    return _add(exprs.IndexSelect, [table, checked], table.dtype, axes, parameter=axis)
+    return _take(table, _check_indices(table, indices, axis), axis)
+
+
+def take_nearest(table: TensorView, indices: TensorView, axis: int) -> TensorView:
+    """`np.take` with `mode="clip"`, which never fails. An empty table gives zeros."""
+    below_end = elementwise("minimum", cast(indices, DType.INT64), table.shape[axis] - 1)
+    return _take(table, elementwise("maximum", below_end, table.fusion.size(0)), axis)
+
+
+def bisect(table: TensorView, keys: TensorView, side: str) -> TensorView:
+    """`np.searchsorted` along the last axis of a table with no NaN. The other axes line up."""
+    if not 0 < table.ndim == keys.ndim or table.dtype is not keys.dtype:
+        raise ValueError(f"cannot look for {keys} in {table}")
+    shape = [*_broadcast_shapes([table.shape[:-1], keys.shape[:-1]]), keys.shape[-1]]
+    axes = list(map(IterDomain, shape))
+    return _add(exprs.Bisect, [table, keys], DType.INT64, axes, parameter=side)
 
 
 def gather(table: TensorView, indices: TensorView, axis: int) -> TensorView:
@@ -289,8 +321,46 @@ def scatter(base: TensorView, indices: TensorView, values: TensorView, axis: int
     _check_axes(base, [axis])
     if indices.dtype.kind not in "iu" or indices.ndim != base.ndim or values.dtype != base.dtype:
         raise ValueError(f"cannot scatter {values} into {base} by {indices}")
-    operands = [base, indices, values]
-    return _add(exprs.Scatter, operands, base.dtype, _axes_like(base), parameter=axis)
+    places: list[TensorView | int] = list(range(base.ndim))
+    places[axis] = _check_indices(base, indices, axis)
+    return store_at(base, places, broadcast(values, range(base.ndim - values.ndim)))
+
+
+def store_at(
+    base: TensorView,
+    places: Sequence[TensorView | int],
+    values: TensorView,
+    kind: str | None = None,
+) -> TensorView:
+    """`base`, with the `values` stored into it in order, or combined into it by a `kind` of total.
+
+    Each axis of `base` has int64 indices, which broadcast with the values, or else the position of
+    the values' axis that it follows. A value with an index out of range is dropped.
+    """
+    indices = [x for x in places if isinstance(x, TensorView)]
+    follows = tuple(None if isinstance(x, TensorView) else x for x in places)
+    shape = _broadcast_shapes([x.shape for x in (*indices, values)])
+    root = _axes_like(base)
+    for at, extent in enumerate(shape):
+        if at not in follows:
+            root.append(IterDomain(extent, is_reduction=True))
+        elif root[follows.index(at)].is_broadcast and extent.value != 1:
+            raise ValueError(f"axis {at} of the values is longer than that of {base}")
+    parameter = kind and _named(RUNNING, kind), follows
+    return _add(exprs.Scatter, [base, *indices, values], base.dtype, root, parameter=parameter)
+
+
+def compress(mask: TensorView, x: TensorView, count: Size) -> TensorView:
+    """`x[mask]`, for a mask that broadcasts with `x` and then holds `count` times."""
+    root = [IterDomain(x.fusion.size(count))]
+    root += (IterDomain(n, is_reduction=True) for n in _broadcast_shapes([mask.shape, x.shape]))
+    return _add(exprs.Compress, [mask, x], x.dtype, root)
+
+
+def check_index(indices: TensorView, extent: Size) -> TensorView:
+    """As int64, and counted from the start. One that is out of range makes the call fail."""
+    operands: list[Operand] = [cast(indices, DType.INT64), indices.fusion.size(extent)]
+    return _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
 
 
 def matmul(a: TensorView, b: TensorView, may_use_numpy: bool = True) -> TensorView:
@@ -415,8 +485,13 @@ def _check_indices(table: TensorView, indices: TensorView, axis: int) -> TensorV
     _check_axes(table, [axis])
     if indices.dtype.kind not in "iu":
         raise ValueError(f"{indices} cannot be an index")
-    operands: list[Operand] = [cast(indices, DType.INT64), table.shape[axis]]
-    return _add(exprs.CheckIndex, operands, DType.INT64, _axes_like(indices))
+    return check_index(indices, table.shape[axis])
+
+
+def _take(table: TensorView, in_range: TensorView, axis: int) -> TensorView:
+    shape = table.shape[:axis] + in_range.shape + table.shape[axis + 1 :]
+    axes = [IterDomain(extent) for extent in shape]
+    return _add(exprs.IndexSelect, [table, in_range], table.dtype, axes, parameter=axis)
 
 
 def _axes_like(x: TensorView) -> list[IterDomain]:

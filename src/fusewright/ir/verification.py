@@ -127,7 +127,7 @@ def _axes_of(tensor: TensorView) -> Domain:
 def _check_domains(tensor: TensorView) -> Problems:
     # Nothing is asked of a reduction's own axes: `rfactor` splits a reduced root axis into
     # logical axes of which only some are reduced.
-    if reduction_init(tensor) is None:
+    if reduction_init(tensor) is None and not isinstance(tensor.op, exprs.IndexedStore):
         for axis in _axes_of(tensor):
             if axis.is_reduction:
                 yield f"{tensor.name} has the reduction axis {axis.name}, but is not a reduction"
@@ -189,8 +189,12 @@ def _follows_type_rule(op: exprs.TensorOp, given: list[DType], result: DType) ->
         case exprs.MaskedCopy():
             return given == [result, DType.BOOL]
         case exprs.Scatter():
-            return given[::2] == [result, result] and given[1].kind in "iu"
-        case exprs.Reduction():
+            return given == [result, *[DType.INT64] * len(op.targets), result]
+        case exprs.Compress():
+            return given == [DType.BOOL, result]
+        case exprs.Bisect():
+            return given[0] is given[1] and result is DType.INT64
+        case exprs.Reduction() | exprs.Scan():
             return given == [output.dtype for output in op.output.family]
         case exprs.CheckIndex() | exprs.Iota():
             return {*given, result} == {DType.INT64}

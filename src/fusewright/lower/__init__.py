@@ -6,6 +6,7 @@ nest          which statements share which loops
 buffers       where each stage is stored, and at what address
 accumulators  the state of a reduction
 body          the instructions of one statement
+sequential    those of a scan, a scatter or a compaction
 guards        where guards are tested, and where they need not be
 prefetching   the next row or panel, for arrays in main memory
 weaving       interleaved stores as one

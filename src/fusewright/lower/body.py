@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from fusewright.analysis.poly import ZERO, Poly, variables_of
 from fusewright.analysis.selections import skippable
-from fusewright.analysis.stages import Element
+from fusewright.analysis.stages import Element, own_index
 from fusewright.ir import DType, Scalar, TensorView, reduction_init
 from fusewright.ir.core import exprs
 from fusewright.ir.core.dtypes import Constant
@@ -99,10 +99,8 @@ class Body:
 
     @contextlib.contextmanager
     def _when(self, condition: ir.Operand) -> Iterator[ir.When]:
-        outside, step = (self.instructions, self._values), ir.When(condition, [])
-        self.instructions, self._values = step.body, self._values.new_child()
-        yield step
-        step.body, (self.instructions, self._values) = self.instructions, outside
+        with self._aside() as body:
+            yield (step := ir.When(condition, body))
         self.instructions.append(step)
 
     def with_holes(self, conditions: list[Poly]) -> ir.Block:
@@ -142,12 +140,22 @@ class Body:
     def _folded(self, reducer: Reducer, values: list[ir.Operand]) -> list[ir.Operand]:
         if self._lane not in self._stage.reduced:
             return values
-        results, left, right = ([self._new(x.dtype) for x in values] for _ in range(3))
-        outside, self.instructions = self.instructions, []
-        combined, step = reducer.combine(self, left, right), self.instructions
-        fold = ir.Fold(results, reducer.name, values, left + right, step, combined)
-        self.instructions = [*outside, fold]
+        results = [self._new(x.dtype) for x in values]
+        self.instructions.append(ir.Fold(results, values, self._step(reducer, values)))
         return list(results)
+
+    def _step(self, reducer: Reducer, like: Sequence[ir.Operand]) -> ir.Step:
+        left, right = ([self._new(x.dtype) for x in like] for _ in range(2))
+        with self._aside() as body:
+            return ir.Step(reducer.name, left + right, body, reducer.combine(self, left, right))
+
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[ir.Block]:
+        """Write into a block of its own. What is computed there is forgotten after it."""
+        outside = self.instructions, self._values
+        self.instructions, self._values = [], self._values.new_child()
+        yield self.instructions
+        self.instructions, self._values = outside
 
     def _worth_skipping(self) -> Container[Element]:
         """The selections whose chosen operand is computed only if some lane is selected."""
@@ -196,7 +204,7 @@ class Body:
                 continue
             recipe = self._stage.recipes.get(element)
             # The source of a pad or a lookup is left to `_compute`, as it may be out of range.
-            skip = isinstance(element.tensor.op, exprs.Pad | exprs.Lookup)
+            skip = isinstance(element.tensor.op, exprs.Pad | exprs.Lookup | exprs.Bisect)
             operands = recipe.operands[skip:] if recipe else []
             operands = operands[::2] if element in self._skippable else operands
             missing = [x for x in operands if isinstance(x, Element) and x not in self._values]
@@ -243,6 +251,12 @@ class Body:
                 assert isinstance(operands[1], Element)
                 self.instructions.append(ir.Bind(operands[1].as_index, self._value(operands[1])))
                 return self._choose(conditions, operands[0], self.constant(0, tensor.dtype))
+            case exprs.Bisect(stays_behind=comparison, source=table):
+                key, result, probe = self._value(operands[1]), *map(self._new, [DType.INT64] * 2)
+                with self._aside() as body:
+                    body.append(ir.Bind(own_index(tensor), probe))
+                    is_past = self.apply(comparison, self._value(operands[0]), key)
+                return self._emit(ir.Bisect(result, table.shape[-1], probe, body, is_past))
         assert isinstance(
             tensor.op, exprs.View | exprs.Full | exprs.SegmentBoundary | exprs.MaskedCopy
         )
@@ -259,8 +273,6 @@ class Body:
         if not conditions:
             return self._value(source)
         self.branches += conditions
-        outside = self.instructions, self._values
-        self.instructions, self._values = [], self._values.new_child()
-        value, body = self._value(source), self.instructions
-        self.instructions, self._values = outside
+        with self._aside() as body:
+            value = self._value(source)
         return self._emit(ir.Choose(self._new(value.dtype), conditions, body, value, otherwise))

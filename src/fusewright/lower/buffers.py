@@ -10,11 +10,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import ONE, ZERO, Poly, Variable
 from fusewright.analysis.stages import Element, Stage
-from fusewright.ir import DType, Fusion, IterDomain, Memory, Parallel, Scalar, TensorView
+from fusewright.ir import (
+    DType,
+    Fusion,
+    IterDomain,
+    Memory,
+    Parallel,
+    Scalar,
+    Scan,
+    Scatter,
+    TensorView,
+)
 from fusewright.lower.accumulators import Accumulator, accumulators_for
 from fusewright.lower.kernel_ir import Buffer, Home
 from fusewright.lower.nest import Nest
@@ -34,11 +45,19 @@ class Storage:
     is_by_loops: bool = False
     accumulator: Accumulator | None = None
     donor: TensorView | None = None
-    """A result whose array this lives in, until each element is replaced by the result's."""
+    """A result whose array this lives in, until each element is replaced by the result's. Or the
+    base of a scatter."""
     transposed_side: int = 0
     """If not 0, this is a square tile that is transposed between being written and being read."""
     padding: tuple[int, int] = 0, 0
     """The axes from this position on make a row, and so many elements are left free after each."""
+
+
+class Carry(NamedTuple):
+    """The running totals of one stage, which has one for each index of its other loops."""
+
+    buffers: list[Buffer]
+    address: Poly
 
 
 class Buffers:
@@ -55,6 +74,7 @@ class Buffers:
             tensor: Storage([array])
             for tensor, array in zip((*fusion.inputs, *fusion.results), self.arrays, strict=True)
         }
+        self.carries: dict[Stage, Carry] = {}
         self.residents: dict[Nest, list[Statement]] = {}
         """The statements whose tensors live in the body of each loop."""
         self.bytes_used: dict[Nest | None, Scalar] = dict.fromkeys([None, *phases], self._zero)
@@ -64,9 +84,14 @@ class Buffers:
         paths = _paths(phases)
         times = {x: at for at, x in enumerate(x for phase in phases for x in phase.statements)}
         for statement in times:
+            around = _common_prefix([paths[user] for user in (statement, *statement.readers)])
+            if statement.is_init and statement.has_carry:
+                self._place_carry(statement, around)
             if statement.is_init or statement.tensor in self.of:
                 continue
-            around = _common_prefix([paths[user] for user in (statement, *statement.readers)])
+            if isinstance(op := statement.tensor.op, Scatter):
+                self.of[op.output] = Storage(self.of[op.source].buffers, donor=op.source)
+                continue
             donor = None if around else _donor(statement, times, paths)
             if donor and donor not in lent:
                 lent.add(donor)
@@ -77,7 +102,9 @@ class Buffers:
                 self._place(statement, [] if is_global else around)
 
     def storages(self, statement: Statement) -> list[Storage]:
-        """Where its results go: one storage, or one for each reducer."""
+        """Where its results go: one storage, or one for each reducer or output."""
+        if statement.is_init and statement.has_carry:
+            return [Storage(self.carries[statement.stage].buffers)]
         return list(dict.fromkeys(self.of[tensor] for tensor in statement.tensor.family))
 
     def address(self, element: Element, stage: Stage) -> tuple[Poly, bool]:
@@ -106,6 +133,22 @@ class Buffers:
         layout.transposed_side = _transposed_side(statement, layout) if around else 0
         self._allot(statement, layout, statement.tensor.memory, around)
 
+    def _place_carry(self, init: Statement, around: list[Nest]) -> None:
+        inside = [x for level in init.levels for x in level.variables]
+        inside = [x for x in inside if all(x not in nest.level.variables for nest in around)]
+        address, size = ZERO, ONE
+        for variable in (*inside, *([init.lane] if init.lane else [])):
+            address, size = address * variable.extent + Poly.of(variable), size * variable.extent
+        is_scan = isinstance(init.tensor.op, Scan)
+        buffers = [
+            self._buffer(
+                f"{x.name}.carry", x.dtype if is_scan else DType.INT64, size, Memory.LOCAL, around
+            )
+            for x in init.tensor.family
+        ]
+        self.carries[init.stage] = Carry(buffers, address)
+        self.residents.setdefault(around[-1], []).append(init)
+
     def _size(self, layout: Storage) -> Poly:
         assert layout.axes is not None
         extents, (row, gap) = list(map(self._indexer.graph.extent, layout.axes)), layout.padding
@@ -115,10 +158,10 @@ class Buffers:
         self, statement: Statement, layout: Storage, memory: Memory, around: list[Nest]
     ) -> None:
         size = self._size(layout)
-        accumulators: Sequence[Accumulator | None] = accumulators_for(statement)
-        for accumulator in accumulators or [None]:
-            tensors = accumulator.outputs if accumulator else [statement.tensor]
-            dtypes = accumulator.dtypes if accumulator else [statement.tensor.dtype]
+        for each in accumulators_for(statement) or statement.tensor.family:
+            accumulator = each if isinstance(each, Accumulator) else None
+            tensors = each.outputs if isinstance(each, Accumulator) else [each]
+            dtypes = accumulator.dtypes if accumulator else [tensors[0].dtype]
             storage = replace(layout, buffers=[], accumulator=accumulator)
             for part, dtype in enumerate(dtypes):
                 name = tensors[part].name if part < len(tensors) else f"{tensors[0].name}.{part}"
@@ -197,7 +240,12 @@ def _donor(
     """A result that is made from the tensor element by element, when all else is done with it."""
     tensor, fusion = statement.tensor, statement.tensor.fusion
     is_laid_out = tensor.allocation is not None or tensor.packing is not None
-    if not statement.readers or statement.stage.is_reduction or is_laid_out:
+    if (
+        not statement.readers
+        or statement.stage.is_reduction
+        or is_laid_out
+        or len(tensor.family) > 1
+    ):
         return None
     last = max(statement.readers, key=times.__getitem__)
     result, position = last.stage.own

@@ -249,18 +249,82 @@ class FirstLane:
 
 
 @dataclass(slots=True)
-class Fold:
-    """Combine all the lanes of `values` into one, pairwise.
+class LastLane:
+    result: Register
+    value: Operand
 
-    `step` computes `combined` from `halves`, which are the states of one side and of the other.
+
+@dataclass(slots=True)
+class Count:
+    """Of the lanes that are on, and in which the condition is true."""
+
+    result: Register
+    condition: Operand
+
+
+class Step(NamedTuple):
+    """A reducer's. `body` computes `combined` from the states of one side and of the other."""
+
+    name: str
+    halves: list[Register]
+    body: Block
+    combined: list[Operand]
+
+
+@dataclass(slots=True)
+class Fold:
+    """Combine all the lanes of `values` into one, pairwise."""
+
+    results: list[Register]
+    values: list[Operand]
+    step: Step
+
+
+@dataclass(slots=True)
+class Prefix:
+    """For each lane, the total of `starts` and of the values up to its own.
+
+    Unless the lanes are taken `in_turn`, `starts` has to be the identity.
     """
 
     results: list[Register]
-    name: str
     values: list[Operand]
-    halves: list[Register]
-    step: Block
-    combined: list[Operand]
+    starts: list[Operand]
+    step: Step
+    in_turn: bool
+
+
+@dataclass(slots=True)
+class Update:
+    """Each lane in which the condition is true stores in turn, so their addresses may be equal."""
+
+    buffer: Buffer
+    address: Poly
+    value: Operand
+    condition: Operand
+    step: Step | None
+    """If given, it combines what is there with the value."""
+
+
+@dataclass(slots=True)
+class Compress:
+    """Store the lanes in which the condition is true side by side. There is at least one."""
+
+    buffer: Buffer
+    address: Poly
+    value: Operand
+    condition: Operand
+
+
+@dataclass(slots=True)
+class Bisect:
+    """The least `probe` below `length` for which the body finds `is_past`, or else `length`."""
+
+    result: Register
+    length: Scalar
+    probe: Register
+    body: Block
+    is_past: Operand
 
 
 @dataclass(slots=True)
@@ -339,7 +403,13 @@ Instruction = (
     | Forbid
     | Mask
     | FirstLane
+    | LastLane
+    | Count
     | Fold
+    | Prefix
+    | Update
+    | Compress
+    | Bisect
     | Threads
     | Masked
     | Shuffle
@@ -349,7 +419,20 @@ Instruction = (
 )
 Block = list[Instruction]
 
-Computation = Apply | Convert | Index | Check | Mask | Load | Choose | Shuffle | FirstLane
+Computation = (
+    Apply
+    | Convert
+    | Index
+    | Check
+    | Mask
+    | Load
+    | Choose
+    | Shuffle
+    | FirstLane
+    | LastLane
+    | Count
+    | Bisect
+)
 """An instruction that has one `result`."""
 
 
@@ -366,7 +449,7 @@ def walk(block: Block) -> Iterator[Instruction]:
     """The instructions of a block that has no `Unswitch`, each before those in its body."""
     for instruction in block:
         yield instruction
-        if isinstance(instruction, Loop | Lanes | Guard | When | Masked | Choose):
+        if isinstance(instruction, Loop | Lanes | Guard | When | Masked | Choose | Bisect):
             yield from walk(instruction.body)
 
 

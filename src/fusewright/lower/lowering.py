@@ -30,6 +30,7 @@ from fusewright.analysis.stages import Stage
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.errors import ScheduleError
 from fusewright.ir import Fusion, Parallel, Reduction, is_reduction
+from fusewright.ir.core.exprs import IndexedStore
 from fusewright.ir.core.tensor import MAX_UNROLL
 from fusewright.ir.legality import schedule_problems
 from fusewright.ir.products import is_product
@@ -41,6 +42,7 @@ from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.packing import fill_tiles
 from fusewright.lower.prefetching import add_next_rows, add_prefetches, next_panels
 from fusewright.lower.residences import residents_of
+from fusewright.lower.sequential import SequentialBody
 from fusewright.lower.statements import Statement, make_statements
 from fusewright.lower.threads.barriers import add_barriers
 from fusewright.lower.threads.blocks import ThreadBlock
@@ -103,7 +105,9 @@ def _work(nest: Nest, indexer: Indexer, buffers: Buffers) -> Poly:
             for tensor, _ in (stage.own, *stage.reads):
                 cost += _ARRAY_ACCESS_COST if buffers.of[tensor].axes is None else 1
             lanes = statement.lane.extent.constant or 1 if statement.lane else 1
-            extents = map(indexer.graph.extent, stage.tensor.logical_domain)
+            op, axes = stage.tensor.op, stage.tensor.logical_domain
+            skipped = op.targets if isinstance(op, IndexedStore) else ()
+            extents = map(indexer.graph.extent, [x for x in axes if x not in skipped])
             ticks = cost * _TICKS_PER_INSTRUCTION
             if stage.tensor.packing is not None:  # It may have dropped some loops.
                 extents = map(indexer.graph.extent, stage.loops)
@@ -135,7 +139,9 @@ class _Writer:
         self.bodies = {
             statement: ThreadBody(statement, buffers, numbers, phase, blocks[phase])
             if isinstance(buffers, ThreadBuffers)
-            else Body(statement, buffers, numbers)
+            else (SequentialBody if statement.stage.is_sequential else Body)(
+                statement, buffers, numbers
+            )
             for phase in phases
             for statement in phase.statements
         }

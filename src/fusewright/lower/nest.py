@@ -38,8 +38,7 @@ def build_nest(statements: Sequence[Statement], depth: int = 0) -> list[Nest | S
     nodes: list[Nest | Statement] = []
     for cluster in _Clustering(statements, depth).clusters():
         for statement in cluster:
-            needs_init = statement.stage.is_reduction and not statement.tensor.delegated
-            if needs_init and statement.reduction_depth == depth:
+            if statement.init_depth == depth:
                 nodes.append(_alone(statement.init(), depth))
         if depth == len(cluster[0].levels):
             nodes += cluster

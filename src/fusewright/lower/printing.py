@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fusewright.analysis.poly import Poly
 from fusewright.lower import kernel_ir as ir
@@ -32,6 +32,10 @@ def _test(conditions: list[Poly]) -> str:
         left = -Poly(term for term in poly.terms if term[1] < 0)
         tests.append(f"{left} {'<' if strict else '<='} {poly + left}")
     return " and ".join(tests)
+
+
+def _names(operands: Iterable[ir.Operand]) -> str:
+    return ", ".join(x.name for x in operands)
 
 
 def _lines(instruction: ir.Instruction) -> Iterator[str]:
@@ -104,6 +108,21 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield "wait for the copies"
         case ir.Barrier():
             yield "barrier"
-        case ir.Fold(results, name, values):
-            names = [", ".join(x.name for x in side) for side in (results, values)]
-            yield f"{names[0]} = {name}(the lanes of {names[1]})"
+        case ir.Fold(results, values, step):
+            yield f"{_names(results)} = {step.name}(the lanes of {_names(values)})"
+        case ir.Prefix(results, values, starts, step, in_turn):
+            lanes = f"the lanes of {_names(values)}{' in turn' * in_turn}"
+            yield f"{_names(results)} = running {step.name}({_names(starts)}, {lanes})"
+        case ir.LastLane(result, value):
+            yield f"{result.name} = the last lane of {value.name}"
+        case ir.Count(result, condition):
+            yield f"{result.name} = the number of lanes with {condition.name}"
+        case ir.Update(buffer, address, value, condition, step):
+            place = f"{buffer.name}[{address}]"
+            new = f"{step.name}({place}, {value.name})" if step else value.name
+            yield f"{place} = {new}, for each lane with {condition.name} in turn"
+        case ir.Compress(buffer, address, value, condition):
+            yield f"{buffer.name}[{address}:] = the lanes of {value.name} with {condition.name}"
+        case ir.Bisect(result, length, probe, body, is_past):
+            goal = f"the least {probe.name} < {length.name} with {is_past.name}"
+            yield from _nested(f"{result.name} = {goal}, by bisection", body)

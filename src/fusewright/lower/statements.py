@@ -1,8 +1,8 @@
 """Each stage's loops, as they will run.
 
-A stage's iterations are independent, but for the order of a reduction, so its loops can be moved.
-All the `BLOCK` axes go outermost, and together number the tasks. The `VECTOR` axis goes innermost,
-and a GPU's `THREAD` axes go around it.
+A stage's loops can be moved, as long as those of a scan or an indexed store stay in order. All the
+`BLOCK` axes go outermost, and together number the tasks. The `VECTOR` axis goes innermost, and a
+GPU's `THREAD` axes go around it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Poly, Variable, variables_of
 from fusewright.analysis.stages import Stage, Stages, aligned_loops, edges_of
 from fusewright.errors import ScheduleError
-from fusewright.ir import IterDomain, Parallel, TensorView, vector_width
+from fusewright.ir import IterDomain, Parallel, Scan, TensorView, vector_width
+from fusewright.ir.core.exprs import Compress
 
 MAX_TILE = 2**40
 """The most that a tensor's constant loop extents may multiply to. No index then overflows."""
@@ -36,7 +37,7 @@ class Statement:
     lane: Variable | None
     guards: list[Poly]
     is_init: bool = False
-    """Whether this sets a reduction to its identity."""
+    """Whether this sets a reduction, or a carry, to its identity."""
     readers: dict[Statement, frozenset[Variable]] = field(default_factory=dict)
     """For each consumer, the loops in which it reads only what the same iteration has made."""
     threads: dict[Parallel, Variable] = field(default_factory=dict)
@@ -48,14 +49,21 @@ class Statement:
         return self.stage.tensor
 
     @property
-    def reduction_depth(self) -> int:
-        """The position of its outermost reduction loop."""
-        reduced = self.stage.reduced
-        depths = (at for at, level in enumerate(self.levels) if reduced & set(level.variables))
+    def has_carry(self) -> bool:
+        """Whether each iteration hands the next a running total, which is not its result."""
+        return isinstance(self.tensor.op, Scan | Compress)
+
+    @property
+    def init_depth(self) -> int | None:
+        """If it needs an `init`, the position of the outermost loop that goes on from that."""
+        if not (self.has_carry or (self.stage.is_reduction and not self.tensor.delegated)):
+            return None
+        carried = self.stage.carried
+        depths = (at for at, level in enumerate(self.levels) if carried & set(level.variables))
         return next(depths, len(self.levels))
 
     def init(self) -> Statement:
-        kept = self.stage.kept
+        kept = self.stage.kept - self.stage.carried
         levels = tuple(level for level in self.levels if kept.issuperset(level.variables))
         # A partial result is set even where it has nothing to add, since its reader will not know.
         whole = kept - variables_of(self.stage.recipes[self.stage.own].conditions)
@@ -65,7 +73,8 @@ class Statement:
         guards = [guard for guard in own if guard.variables <= known]
         lane = self.lane if self.lane in kept else None
         threads = {x: variable for x, variable in self.threads.items() if variable in kept}
-        return Statement(self.stage, levels, lane, guards, True, threads=threads)
+        readers = {self: kept} if self.has_carry else {}
+        return Statement(self.stage, levels, lane, guards, True, readers, threads)
 
 
 def make_statements(indexer: Indexer, stages: Stages, has_threads: bool = False) -> list[Statement]:
@@ -86,7 +95,7 @@ def make_statements(indexer: Indexer, stages: Stages, has_threads: bool = False)
 def _adopt_parallel(stage: Stage, model: Stage, count: int | None) -> None:
     """A shared loop runs one way, so it is enough to have parallelized it on either side."""
     for loop, other in itertools.islice(zip(stage.loops, model.loops, strict=False), count):
-        if stage.loops[loop] != model.loops[other] or loop.is_reduction:
+        if stage.loops[loop] != model.loops[other] or stage.loops[loop] in stage.carried:
             return
         is_second_vector = other.parallel is Parallel.VECTOR and vector_width(stage.tensor) > 1
         is_taken = other.parallel.is_thread and other.parallel in [x.parallel for x in stage.loops]
@@ -100,6 +109,8 @@ def _statement(stage: Stage, has_threads: bool) -> Statement:
     for loop, variable in stage.loops.items():
         if loop in stage.tensor.delegated:
             continue
+        if variable in stage.ordered and (loop.parallel.is_thread or loop.parallel.is_block):
+            raise refusal(stage, loop, "each of its iterations needs the one before")
         if loop.parallel.is_thread:
             if not has_threads:
                 raise refusal(stage, loop, "a CPU has no thread axes. Use a BLOCK or VECTOR axis")
@@ -119,7 +130,11 @@ def _statement(stage: Stage, has_threads: bool) -> Statement:
             raise refusal(stage, loop, "the tensor has a VECTOR axis already")
     if math.prod(variable.extent.constant or 1 for variable in stage.loops.values()) > MAX_TILE:
         raise ScheduleError(f"the factors of {stage.tensor} multiply to more than {MAX_TILE}")
-    guards = stage.guards + (stage.recipes[stage.own].conditions if stage.is_reduction else [])
+    running = [*(level.variables[0] for level in levels), lane]
+    if tuple(x for x in running if x in stage.ordered) != stage.ordered:
+        raise ScheduleError(f"the loops of {stage.tensor} would not meet its elements in order")
+    has_terms = stage.is_reduction or stage.is_sequential
+    guards = stage.guards + (stage.recipes[stage.own].conditions if has_terms else [])
     return Statement(stage, (Level(tuple(tasks)), *levels), lane, guards, threads=threads)
 
 

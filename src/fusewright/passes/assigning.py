@@ -16,7 +16,7 @@ import math
 from collections import Counter
 
 from fusewright.analysis import costs
-from fusewright.ir import Fusion, Pad, Scalar, TensorView, Val, ops_of
+from fusewright.ir import Fusion, Pad, Scalar, Scatter, TensorView, Val, ops_of
 from fusewright.ir.arrays import window_of
 from fusewright.ir.core.exprs import Assign, LibraryOp
 from fusewright.passes.narrowing import is_written_back, widen_write
@@ -74,9 +74,9 @@ def _excess(x: TensorView) -> Scalar:
 
 
 def _is_spare_array(base: Val) -> bool:
-    """Whether a host op has left it in memory, for this pad alone."""
+    """Whether a host op or a scatter has left it in memory, for this pad alone."""
     if not isinstance(base, TensorView) or len(base.uses) > 1 or base in base.fusion.outputs:
         return False
-    return isinstance(base.op, Assign) or (
+    return isinstance(base.op, Assign | Scatter) or (
         isinstance(base.op, LibraryOp) and base.fusion.runs_numpy
     )

@@ -56,7 +56,7 @@ class Sharing:
             return None
         needs = needs | twin_needs
         waste = sum(number.waste for number in numbers) + cost_of(op)
-        if waste > CHEAP or ir.is_reduction(op) or isinstance(op, ir.HostOp):
+        if waste > CHEAP or op.has_siblings or isinstance(op, ir.HostOp):
             self._shapes.equalities |= needs
             self._ops[exact] = twin, {}
             return cast(list[TensorView], list(twin.outputs))

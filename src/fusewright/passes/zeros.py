@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.ir import Full, Fusion, Pad, Scalar, TensorOp, TensorView, ops, ops_of
+from fusewright.ir import Full, Fusion, Pad, Scalar, Scatter, TensorOp, TensorView, ops, ops_of
 from fusewright.ir.core.exprs import HostCall
 from fusewright.passes.assigning import is_small_part
 from fusewright.passes.dead_code import remove_dead_code
+from fusewright.passes.slivers import is_small
 from fusewright.passes.sweep import sweep
 
 FRESH_BYTES = 2**25
@@ -57,7 +58,7 @@ def _is_worth_it(op: Full) -> bool:
 
 
 def _updates_of(x: TensorView) -> list[Pad] | None:
-    """The pads over it, if it is then returned, or handed to a host op that updates it in place."""
+    """The pads over it, if it is then returned, or updated in place at some indices."""
     pads: list[Pad] = []
     while x.has_default_layout:
         match list(x.uses):
@@ -66,6 +67,13 @@ def _updates_of(x: TensorView) -> list[Pad] | None:
                 x = pad.output
             case [HostCall() as call] if call.in_place and call.inputs[0] is x:
                 return pads
+            case [Scatter() as scatter] if scatter.source is x and x not in scatter.inputs[1:]:
+                x = scatter.output
+                return (
+                    pads
+                    if is_small([n.extent for n in scatter.lined_up(1) if n], x.shape)
+                    else None
+                )
             case uses:
                 return None if uses or x not in x.fusion.outputs else pads
     return None

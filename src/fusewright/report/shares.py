@@ -14,6 +14,7 @@ from fusewright.frontends.numpy.regions import source
 from fusewright.frontends.numpy.regions.functions import SplitFunction
 from fusewright.frontends.numpy.regions.ticks import AfterExit, TimedLoop
 from fusewright.ir import Reduction
+from fusewright.ir.core.exprs import IndexedStore
 from fusewright.ir.core.places import Place
 from fusewright.report import marks
 from fusewright.report.listing import Excerpt, Line, Listing
@@ -119,6 +120,8 @@ def _weights(step: Step) -> Counter[Place]:
     weights = Counter[Place]()
     for op in (op for op in step.ops if op.output.places):
         shape = (op.source if isinstance(op, Reduction) else op.output).shape
+        if isinstance(op, IndexedStore):
+            shape = tuple(axis.extent for axis in op.lined_up(1) if axis)
         work = cost_of(op) * math.prod(map(step.sizes, shape))
         weights[op.output.places[0]] += max(work, 1)
     return weights

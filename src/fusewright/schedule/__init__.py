@@ -6,6 +6,7 @@ internal. They are made of these primitives and of a few internal ones, and assi
 propagation  gives every tensor the loops of one
 inlining     says in which loops a tensor is computed
 tuning       packs, streams, staggers or masks a tensor
+scatters     gives each task a copy of a scatter's result
 sizes        compiles in a size, or a bound on one
 options      what a scheduler decides for a whole kernel
 automatic    the schedulers for a CPU

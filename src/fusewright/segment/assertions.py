@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fusewright.ir import Fusion, TensorOp
+from fusewright.ir import Fusion, Scatter, TensorOp
 from fusewright.ir.core.exprs import Assertion, Check, HostCall
 from fusewright.segment.measuring import Edge
 
@@ -35,6 +35,9 @@ def store_edges(fusion: Fusion, nodes: Sequence[TensorOp], edges: Sequence[Edge]
     The `nodes` are in an order that the `edges` allow.
     """
     written = {write.value.op for write in fusion.writes}
+    for op in reversed(nodes):  # Each in a chain of scatters stores into the same array.
+        if op in written and isinstance(op, Scatter):
+            written.add(op.source.op)
     stores = [op for op in nodes if op in written]
     checks = [op for op in nodes if isinstance(op, Check)]
     if not 0 < len(stores) * len(checks) <= _MAX_STORE_EDGES:
@@ -50,4 +53,5 @@ def store_edges(fusion: Fusion, nodes: Sequence[TensorOp], edges: Sequence[Edge]
 def _is_worth_waiting_for(check: TensorOp, store: TensorOp) -> bool:
     """A pass over an index for each element costs as much as the copy that it spares."""
     ranks = [len(op.output.layout.order) for op in (check, store)]
-    return isinstance(check, Assertion) or not store.is_fusible or ranks[0] < ranks[1]
+    is_sparse = not store.is_fusible or isinstance(store, Scatter)
+    return isinstance(check, Assertion) or is_sparse or ranks[0] < ranks[1]

@@ -22,11 +22,11 @@ from typing import cast
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.stages import Stage, Stages, aligned_loops, edges_of
-from fusewright.analysis.storage import choose_stages, host_reads, stored_results
+from fusewright.analysis.storage import choose_stages, host_reads, stored_results, updated_by
 from fusewright.graph import FusionView
 from fusewright.graph.contraction import Contraction
 from fusewright.ir import Expr, Fusion, HostOp, TensorOp, TensorView, Val, is_segment_boundary
-from fusewright.ir.core.exprs import Assign, HostCall
+from fusewright.ir.core.exprs import HostCall, IndexedStore
 from fusewright.ir.core.nodes import Effect
 from fusewright.schedule.automatic import as_if_refined
 from fusewright.segment import cutting
@@ -104,7 +104,8 @@ class _Groups:
 
     def __init__(self, fusion: Fusion, indexer: Indexer, stages: Stages) -> None:
         self._stages = stages
-        self._summaries = {_op(stage): Summary.of(stage) for stage in stages.values()}
+        bases = {updated_by(tensor.op) for tensor in stages}
+        self._summaries = {_op(stage): Summary.of(stage, bases) for stage in stages.values()}
         self._links: dict[TensorOp, list[tuple[Pair, LoopSet]]] = {op: [] for op in self._summaries}
         """For each group, the edges of its stages, and the loops that are aligned in each."""
         self._edges: list[Pair] = []
@@ -167,9 +168,9 @@ class _Groups:
         return [read.tensor for read in self._stages[node.output].reads]
 
     def _reads_before_assignments(self) -> Iterator[Pair]:
-        """If these stay in order, the assignment can be done in place."""
+        """If these stay in order, the assignment or the scatter can be done in place."""
         for tensor, readers in self._readers.items():
-            if isinstance(last := readers[-1], Assign) and last.inputs[1] is tensor:
+            if updated_by(last := readers[-1]) is tensor:
                 yield from ((reader, last) for reader in readers[:-1])
 
     def _siblings(self) -> Iterator[Pair]:
@@ -218,8 +219,14 @@ class _Groups:
 
 
 def _boundary(links: list[tuple[Pair, LoopSet]]) -> str | None:
-    is_cut = any(is_segment_boundary(producer) for (producer, _), _ in links)
-    return "a segment boundary lies between them" if is_cut else None
+    for (producer, consumer), _ in links:
+        if is_segment_boundary(producer):
+            return "a segment boundary lies between them"
+        if isinstance(producer, IndexedStore):
+            return f"{producer.name} may store into any element until it has ended"
+        if updated_by(consumer) in producer.outputs:
+            return f"{consumer.name} updates an array that is whole by then"
+    return None
 
 
 def _op(stage: Stage) -> TensorOp:

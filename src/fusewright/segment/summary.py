@@ -6,7 +6,7 @@ to suit the whole group. Two summaries are joined without a look at the ops that
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag
 from typing import NamedTuple, cast
@@ -14,6 +14,7 @@ from typing import NamedTuple, cast
 from fusewright.analysis.costs import MAX_HOST_CALLS
 from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Element, Stage
+from fusewright.ir import Scatter, TensorView
 from fusewright.ir.core.exprs import HostCall
 from fusewright.ir.products import is_attention, is_product
 
@@ -45,12 +46,28 @@ class Summary:
     host_calls: frozenset[HostCall] = frozenset()
     """Those that it reads or feeds."""
     roles: Role = Role.NONE
+    is_sequential: bool = False
+    """Whether it has a scan or an indexed store, each of which also counts as a reduction."""
+    updated: frozenset[TensorView] = frozenset()
+    """The bases of its scatters."""
+    before_updates: frozenset[TensorView] = frozenset()
+    """The bases of scatters that it reads in some other way."""
 
     @staticmethod
-    def of(stage: Stage) -> Summary:
-        reductions = [Signature(stage.kept, stage.reduced)] if stage.reduced else []
-        loops = stage.kept | stage.reduced
-        summary = Summary(frozenset(reductions), loops, loops)
+    def of(stage: Stage, bases: Container[object]) -> Summary:
+        """`bases` has those of all the fusion's scatters."""
+        loops, op = stage.kept | stage.reduced, stage.tensor.op
+        has_totals = stage.reduced or stage.is_sequential
+        reductions = [Signature(loops - stage.carried, stage.carried)] if has_totals else []
+        updated = frozenset([op.source] if isinstance(op, Scatter) else ())
+        summary = Summary(
+            frozenset(reductions),
+            loops,
+            loops,
+            is_sequential=stage.is_sequential,
+            updated=updated,
+            before_updates=frozenset(x for x, _ in stage.reads if x in bases) - updated,
+        )
         if is_attention(stage.tensor.op):
             scores = variables_of(cast(Element, stage.recipes[stage.own].operands[0]).position)
             return replace(summary, tiles=(stage.kept, frozenset(scores)), lacks_scores=True)
@@ -68,10 +85,15 @@ class Summary:
             self.shared.intersection(other.shared, *edges),
             host_calls=self.host_calls | other.host_calls,
             roles=self.roles | other.roles,
+            is_sequential=self.is_sequential or other.is_sequential,
+            updated=self.updated | other.updated,
+            before_updates=self.before_updates | other.before_updates,
         )
         rows = {signature.kept for signature in whole.reductions}
         if whole.roles is Role.BOTH:
             return "a check has to pass before an argument is updated in place"
+        if not whole.updated.isdisjoint(whole.before_updates):
+            return "an array has to be read before it is scattered into"
         if len(whole.host_calls) > max(MAX_HOST_CALLS, len(self.host_calls), len(other.host_calls)):
             return "it would keep the arrays of too many host ops alive"
         if self.tiles or other.tiles:
@@ -82,7 +104,8 @@ class Summary:
             return whole if is_one_nest else "they do not go through the same elements in step"
         if len(rows) == 1:
             return whole if rows.pop() <= whole.shared else "a row of one needs other rows"
-        if len(rows) > 2 or {signature.reduced for signature in whole.reductions} != rows:
+        is_crossed = len(rows) == 2 and {x.reduced for x in whole.reductions} == rows
+        if whole.is_sequential or not is_crossed:
             return "they reduce along different axes"
         is_aligned = all(any(kept <= aligned for kept in rows) for aligned in edges)
         return whole if is_aligned else "a row of one needs other rows"
@@ -91,10 +114,11 @@ class Summary:
         """This group after a small elementwise one, as a phase that has no say in the tiling."""
         is_small = not prologue.reductions and len(prologue.loops) < len(self.loops)
         roles = self.roles | prologue.roles
-        if not is_small or roles is Role.BOTH:
+        read = self.before_updates | prologue.before_updates
+        if not is_small or roles is Role.BOTH or not self.updated.isdisjoint(read):
             return None
         calls = self.host_calls | prologue.host_calls
-        return replace(self, host_calls=calls, roles=roles)
+        return replace(self, host_calls=calls, roles=roles, before_updates=read)
 
     def _take_in(self, guest: Summary, edges: Sequence[LoopSet], whole: Summary) -> Summary | str:
         """A product takes elementwise work on its result. Attention also takes its scores."""

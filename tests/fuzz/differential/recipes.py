@@ -449,12 +449,48 @@ def host_op(rng, variables):
     forms = [
         Line(f"np.sort({a}, {axis}, kind='stable')"),
         Line(f"np.argsort({a}, {axis}, kind='stable')"),
-        Line(invoke(rng, "cumsum", a, rng.choice([axis, None]))),
-        Line(f"np.add.accumulate({a}, {axis})"),
-        *[Line(f"{a}[{full_mask(rng, variables, a)}]")] * 3,
-        Line(f"np.nonzero({a})[-1]"),
     ]
     return rng.choice(forms)
+
+
+def running(rng, variables):
+    a = pick(rng, variables, rank=1)
+    axis, name = any_axis(rng, a), rng.choice(["cumsum", "cumsum", "cumprod", "nancumsum"])
+    exact = rng.choice(["add", "multiply", "bitwise_xor", "logical_and", "logical_or"])
+    extreme = rng.choice(["maximum", "minimum", "fmax"])
+    forms = [
+        *[Line(invoke(rng, name, a, rng.choice([axis, None])))] * 2,
+        Line(f"np.{exact}.accumulate({a}, {axis})"),
+        Line(f"np.{extreme}.accumulate({a} + 0, {axis})"),  # With no zeros of two signs.
+    ]
+    return rng.choice(forms)
+
+
+def compaction(rng, variables):
+    a = pick(rng, variables, rank=1)
+    chosen = full_mask(rng, variables, a)
+    forms = [
+        *[f"{a}[{chosen}]"] * 3,
+        f"{a}[{chosen}.reshape(len({a}), -1).any(1)]",
+        f"np.nonzero({a})[{rng.choice([0, -1])}]",
+        f"np.flatnonzero({chosen})",
+    ]
+    return Line(rng.choice(forms))
+
+
+def search(rng, variables):
+    a, b = pick(rng, variables, "iuf", rank=1), pick(rng, variables, "iuf", rank=1)
+    table = f"np.sort({b}.ravel()[:{rng.choice([2, 9, 300])}])"
+    labels, starts = f"{a}.ravel().astype(np.uint8)", f"np.arange(len({a})) * 2 // 3"
+    forms = [
+        f"np.searchsorted({table}, {a}, {rng.choice(['left', 'right'])!r})",
+        f"np.digitize({a}, {table}{maybe(rng, '[::-1]', 0.5)}, {rng.random() < 0.5})",
+        f"np.interp({a}, {table}, {table}[::-1])",
+        f"np.histogram({a}, {rng.choice([table, 1, 10, '23, (-2, 2.5)'])})[0]",
+        f"np.bincount({labels}{maybe(rng, f', {labels} // 4', 0.5)})",
+        f"np.add.reduceat({a} > 1, {starts})",
+    ]
+    return Line(rng.choice(forms))
 
 
 # Writes.
@@ -534,6 +570,22 @@ def update(rng, variables):
     return Line(text, f"assignment({a}, {source})", a.name)
 
 
+def scatter(rng, variables):
+    """Some indices come twice, and half are negative."""
+    a = pick_writable(rng, variables, rank=1)
+    axis, number = rng.randrange(a.ndim), scalar(rng)
+    size = f"{a}.shape[{axis}]"
+    line = f"np.arange({size} + 2) * 3 % (2 * {size}) - {size}"
+    items = [*["slice(None)"] * axis, rng.choice([line, f"({line})[:, None] // [1, 2]"])]
+    index = f"({', '.join(items + ['-1'] * (axis + 1 < a.ndim and rng.random() < 0.4))},)"
+    values = f"np.broadcast_to({partner(rng, variables, a)}, {a}.shape)[{index}][::-1]"
+    name, source = rng.choice(["add", "subtract", "bitwise_or"]), rng.choice([number, values])
+    if rng.random() < 0.5:
+        return Line(f"{a}[{index}] = {source}", f"assignment({a}[{index}], {source})", a.name)
+    require(a.dtype.kind in "biu")  # A sum of floats may be taken in another order.
+    return Line(f"np.{name}.at({a}, {index}, {source})", f"assignment({a}, {source})", a.name)
+
+
 def reduce_into(rng, variables):
     a = pick_writable(rng, variables)
     b = f"np.broadcast_to({partner(rng, variables, a)}, {a}.shape)"
@@ -575,10 +627,14 @@ RECIPES = {
     pad: 2,
     rearrange: 5,
     factory: 3,
-    host_op: 3,
+    host_op: 1,
+    running: 3,
+    compaction: 2,
+    search: 3,
     in_place: 9,
     into: 6,
     assign: 7,
     update: 4,
+    scatter: 3,
     reduce_into: 1,
 }

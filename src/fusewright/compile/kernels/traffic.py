@@ -11,7 +11,7 @@ import operator
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fusewright.ir import Fusion, Scalar, TensorView, View
+from fusewright.ir import Fusion, Scalar, Scatter, TensorView, View, ops_of
 from fusewright.ir.core.exprs import Lookup
 
 
@@ -25,12 +25,16 @@ def traffic_of(fusion: Fusion) -> Traffic:
     zero, results = fusion.size(0), fusion.results
     needed = {tensor: _count(tensor) for tensor in fusion.roots}
 
+    for scatter in ops_of(fusion, Scatter):
+        updates = (axis.extent for axis in scatter.lined_up(1) if axis)
+        needed[scatter.output] = functools.reduce(operator.mul, updates, fusion.size(1))
+
     def settled(tensor: TensorView) -> Scalar:
         return needed.get(tensor, zero).at_most(_count(tensor))
 
     for op in reversed(fusion.ops):
         for position, operand in op.operands:
-            is_picked = isinstance(op, View | Lookup) and position == 0
+            is_picked = isinstance(op, View | Lookup | Scatter) and position == 0
             part = settled(op.output) if is_picked else _count(operand)
             needed[operand] = needed.get(operand, zero) + part
 

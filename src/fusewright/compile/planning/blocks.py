@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from fusewright import budget
 from fusewright.compile.kernels.families import Families
-from fusewright.compile.planning.placement import Placement, outputs_of
+from fusewright.compile.planning.placement import Placement, outputs_of, scatters_of
 from fusewright.compile.program import views
 from fusewright.compile.program.program import Part
 from fusewright.compile.program.steps import (
@@ -115,6 +115,13 @@ class BlockPlanner:
         old = self.arrays[slot]
         return self.laid_out(old.view.buffer, tensor, old.layout, old.view.strides)
 
+    def _holding(self, tensor: TensorView, base: TensorView) -> Array:
+        """The array of the tensor's slot, with the elements of `base` in it."""
+        array = self.writable(tensor)
+        if self.placement.slots[tensor] != self.placement.slots[base]:
+            self.steps.append(Copy(array.view, self.array(base).view))
+        return array
+
     def through(self, view: View, chain: Iterable[exprs.View]) -> View:
         """Where a reshape cannot be a view, it is one of a copy."""
         for op in chain:
@@ -138,13 +145,15 @@ class BlockPlanner:
             if to and (array := self._destination(tensor, to)):
                 given[tensor] = array
                 self.stored.add(tensor)
+        for op in scatters_of(segment):
+            given[op.output] = self._holding(op.output, op.source)
         arrays = {tensor: self.array(tensor) for tensor in segment.inputs} | given
         buffers = [array.view.buffer for array in arrays.values()]
         overlapping = [
             tensor
             for tensor, array in arrays.items()
             if buffers.count(array.view.buffer) > 1
-            or (tensor in given and isinstance(tensor.op, exprs.MaskedCopy))
+            or (tensor in given and isinstance(tensor.op, exprs.MaskedCopy | exprs.Scatter))
         ]
         self.launch(segment, arrays, overlapping)
 
@@ -197,12 +206,12 @@ class BlockPlanner:
     # Steps that are not kernels.
 
     def _assign(self, op: exprs.Assign) -> None:
-        slots, base, whole = self.placement.slots, op.inputs[1], self.writable(op.output)
-        if isinstance(base, TensorView):
-            if slots[op.output] != slots[base]:
-                self.steps.append(Copy(whole.view, self.array(base).view))
-        elif not op.is_piece:
-            self.steps.append(Copy(whole.view, cast(Scalar, base)))
+        if isinstance(base := op.inputs[1], TensorView):
+            whole = self._holding(op.output, base)
+        else:
+            whole = self.writable(op.output)
+            if not op.is_piece:
+                self.steps.append(Copy(whole.view, cast(Scalar, base)))
         if op.source not in self.stored:
             part = views.window(whole.view, op.output)
             self.steps.append(Copy(part, self.array(op.source).view))

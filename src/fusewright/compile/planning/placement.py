@@ -19,8 +19,8 @@ from typing import cast
 from fusewright.analysis.storage import stored_results
 from fusewright.analysis.windows import are_apart, window_in
 from fusewright.compile.planning.overlaps import only_updates, reads_apart
-from fusewright.ir import Fusion, HostOp, TensorView
-from fusewright.ir.core.exprs import Assign, HostCall, MaskedCopy
+from fusewright.ir import Fusion, HostOp, Scatter, TensorOp, TensorView
+from fusewright.ir.core.exprs import Assign, HostCall, IndexedStore, MaskedCopy
 from fusewright.ir.core.fusion import Reach, Write
 from fusewright.ir.queries.kinds import viewed
 from fusewright.segment import Segment, may_stop_at, reads_of
@@ -56,7 +56,10 @@ class Placement:
                 self._place_assign(step, at)
             elif isinstance(step, HostOp) and is_on_host:
                 for index, position in step.reuses.items():
-                    self._reuse_buffer(step, at, position, index)
+                    self._reuse_buffer(step, [step], at, position, index)
+            elif isinstance(step, Segment):
+                for op in scatters_of(step):
+                    self._reuse_buffer(op, step.ops, at, 0, 0)
         self._place_writes()
 
     def stores_into_inputs(self) -> dict[int, int]:
@@ -78,7 +81,7 @@ class Placement:
     def _place_assign(self, op: Assign, at: int) -> None:
         value, base = op.source, op.inputs[1]
         made = self._made[value]
-        is_free = made >= 0 and isinstance(self.steps[made], Segment)
+        is_free = made >= 0 and isinstance(self.steps[made], Segment) and _can_go_anywhere(value)
         is_free = is_free and self._readers[value] == [at] and value not in self._results
         if isinstance(base, TensorView):
             is_alike = base.layout.order == op.output.layout.order
@@ -104,14 +107,19 @@ class Placement:
         base, kernel = cast(TensorView, op.inputs[1]), cast(Segment, self.steps[at])
         return base.op is None and only_updates(kernel, Write(window_in(base, op), op.source))
 
-    def _reuse_buffer(self, op: HostOp, at: int, position: int, index: int) -> None:
+    def _reuse_buffer(
+        self, op: TensorOp, step: Sequence[TensorOp], at: int, position: int, index: int
+    ) -> None:
         """Give the output at `index` the array of the input at `position`, if it can have it."""
-        base, output = cast(TensorView, op.inputs[position]), outputs_of(op)[index]
-        is_alone = base in self.slots and sum(viewed(x)[0] is base for _, x in op.operands) == 1
+        base, output = cast(TensorView, op.inputs[position]), cast(TensorView, op.outputs[index])
+        operands = [x for each in step for _, x in each.operands]
+        if isinstance(op, HostOp):  # It takes its views of the array itself.
+            operands = [viewed(x)[0] for x in operands]
+        is_alone = base in self.slots and operands.count(base) == 1
         # NumPy updates the caller's array as it lies, and a kernel reads any layout.
         is_any_layout = self.fusion.runs_numpy and base in self.fusion.inputs
         is_alike = all(base.layout.contiguous) and base.layout.order == output.layout.order
-        is_update = isinstance(op, HostCall) and is_any_layout
+        is_update = isinstance(op, HostCall | Scatter) and is_any_layout
         if is_alone and (is_alike or is_update) and self._can_overwrite(base, output, at):
             self.slots[output] = self.slots[base]
 
@@ -138,6 +146,7 @@ class Placement:
                 self._values[value] == 1 and value not in self._readers and value not in outputs
             )
             is_free &= reach is Reach.ALL or isinstance(value.op, MaskedCopy)
+            is_free &= _can_go_anywhere(value)
             # What is left in an input's array is read at the very end.
             is_free &= tenants[self.slots[target]] == 1 and target not in self._results
             if (
@@ -158,6 +167,15 @@ class Placement:
         if len(kernels) < len(set(steps)):
             return False
         return only_updates(kernels[0], write) and all(reads_apart(x, write) for x in kernels[1:])
+
+
+def _can_go_anywhere(value: TensorView) -> bool:
+    """A scatter needs its base to be there already, and a compaction needs no gaps."""
+    return not isinstance(value.op, IndexedStore)
+
+
+def scatters_of(step: Segment) -> list[Scatter]:
+    return [op for op in step.ops if isinstance(op, Scatter)]
 
 
 def outputs_of(step: Segment | HostOp) -> Sequence[TensorView]:

@@ -20,7 +20,7 @@ from fusewright.compile.program.program import Program, unaligned_among
 from fusewright.compile.program.verification import first_store, verify_stores
 from fusewright.compile.program.views import Buffer, View, as_words, laid_out, layout_of
 from fusewright.errors import FusewrightError, ScheduleError
-from fusewright.ir import DType, Fusion, HostOp, TensorView, dynamic_tensors
+from fusewright.ir import DType, Fusion, HostOp, TensorView, dynamic_tensors, ops_of
 from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.core import exprs
 from fusewright.ir.core.fusion import Reach
@@ -208,4 +208,8 @@ def _as_one_kernel(fusion: Fusion) -> list[Segment | HostOp]:
                 f"cannot schedule {op.output.name} by hand: a hand schedule makes one kernel, "
                 f"and {op.name} runs outside kernels"
             )
+    for op in ops_of(fusion, exprs.IndexedStore):
+        raise ScheduleError(
+            f"cannot schedule {op.output.name} by hand: {op.name} has to end a kernel of its own"
+        )
     return [Segment(fusion.ops, list(fusion.inputs), fusion.results)]

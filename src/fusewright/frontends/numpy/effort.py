@@ -64,7 +64,7 @@ def elements_of(tape: Tape, kind: Kind, at: int, operands: list[int]) -> float:
 
 
 def is_update(kind: Kind) -> bool:
-    return kind.pattern[0] is put or _is_hosted(kind, "setitem")
+    return kind.pattern[0] in (put, ops.store_at) or _is_hosted(kind, "setitem")
 
 
 def _is_hosted(kind: Kind, name: str) -> bool:

@@ -36,7 +36,7 @@ _MIN_TRIPS, _LAYER_STEPS, _PROBE_STEPS = 50, 100, 4
 # A longer stretch of ops that all fuse is cut into large kernels, of which no two are alike.
 _KERNEL_OPS, _FUSED_STEPS = 100, 8
 
-_RISKS = {ops.host_call, ops.index_select, ops.gather, ops.scatter, ops.forbid, ops.require}
+_RISKS = {ops.host_call, ops.index_select, ops.gather, ops.check_index, ops.forbid, ops.require}
 
 
 def watch(trace: Trace) -> None:
@@ -98,7 +98,7 @@ def _check_steps(trace: Trace) -> None:
 
 def _ends_kernel(kind: Kind) -> bool:
     is_matrix_product = kind.pattern[0] is ops.matmul and kind.result.units != ()
-    return is_matrix_product or kind.pattern[0] in (put, ops.host_call)
+    return is_matrix_product or kind.pattern[0] in (put, ops.store_at, ops.host_call)
 
 
 def _all_work(tape: Tape) -> float:
@@ -111,7 +111,22 @@ def _copied_in_and_out(tape: Tape) -> int:
     risks = {token for token, kind in enumerate(tape.kinds) if kind.pattern[0] in _RISKS}
     if not updates or risks.isdisjoint(tape.tokens[tape.tokens.index(updates[0]) + 1 :]):
         return 2 * tape.compared_size
+    if all(tape.kinds[token].pattern[0] is ops.store_at for token in updates):
+        return 2 * (tape.written_size if _has_late_risk(tape) else tape.compared_size)
     return 2 * tape.written_size
+
+
+def _has_late_risk(tape: Tape) -> bool:
+    """A check can go before all the scatters, unless it needs one. A host op keeps its place."""
+    updated: set[int] = set()
+    for at in range(len(tape.tokens)):
+        (function, *_), operands = tape.op(at).kind.pattern, tape.op(at).operands
+        is_late = not updated.isdisjoint(operands[function in (ops.index_select, ops.gather) :])
+        if (function in _RISKS and is_late) or (function is ops.host_call and updated):
+            return True
+        if function is ops.store_at or not updated.isdisjoint(operands):
+            updated.add(at)
+    return False
 
 
 def _visited_for_stores(tape: Tape) -> int:

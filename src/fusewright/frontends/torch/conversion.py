@@ -326,7 +326,7 @@ class Conversion:
         given = args, kwargs
         args, kwargs = map_leaves(operand, _with_defaults(node.target, *given))
         expected = [x and Result(x.geometry.dtype, self._shape(x.geometry)) for x in values]
-        call = Call(self.fusion, node, expected, self._random_stream)
+        call = Call(self.fusion, node, expected, self._random_stream, self._device.is_gpu)
         effects = len(self.fusion.effects)
         try:
             tensors = leaves(lowering(call, *args, **kwargs))

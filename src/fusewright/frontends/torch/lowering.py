@@ -33,6 +33,12 @@ class Call(Context):
     random_stream: Callable[[], tuple[TensorView, int]]
     """Gives a seed, an int64 with no axes that each run draws from PyTorch's generator, and a
     number that no other random op of the graph has."""
+    is_on_gpu: bool
+
+    def require_cpu(self) -> None:
+        """For an op that only a CPU has kernels for."""
+        if self.is_on_gpu:
+            raise Decline
 
     @property
     def dtype(self) -> DType:

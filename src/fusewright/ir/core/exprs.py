@@ -31,6 +31,9 @@ class TensorOp(Expr):
     is_fusible: ClassVar[bool] = True
     """Whether it can be part of a kernel."""
 
+    has_siblings: ClassVar[bool] = False
+    """Whether all its outputs have the very same axes."""
+
     def __init__(
         self, inputs: Iterable[Val], outputs: Iterable[TensorView], parameter: Hashable = None
     ) -> None:
@@ -69,8 +72,13 @@ class TensorOp(Expr):
     @property
     def options(self) -> list[str]:
         """The parameter as text, where the name does not show it."""
-        is_shown = isinstance(self, Broadcast | Squeeze | Select | Restride | Lookup | Scatter)
+        is_shown = isinstance(self, Broadcast | Squeeze | Select | Restride | Lookup | Bisect)
         return [str(self.parameter)] if is_shown else []
+
+    @property
+    def ordered(self) -> Sequence[IterDomain]:
+        """The root axes that have to be gone through in order, as if they were flattened."""
+        return ()
 
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
         """For each axis of one operand, the axis of the output that has the same index, if any.
@@ -108,6 +116,7 @@ class Reduction(TensorOp):
     """
 
     __slots__ = ()
+    has_siblings = True
 
     @property
     def reducers(self) -> tuple[Reducer, ...]:
@@ -135,6 +144,41 @@ class Welford(Reduction):
     """The mean, the sum of squared deviations from it, and the count, in one pass."""
 
     __slots__ = ()
+
+
+class Scan(TensorOp):
+    """Each element combined with all before it along some axes, which stay.
+
+    It has an input and an output for each state of its reducer.
+    """
+
+    __slots__ = ()
+    has_siblings = True
+
+    @property
+    def reducer(self) -> Reducer:
+        return cast(tuple[Reducer, object], self.parameter)[0]
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return cast(tuple[object, tuple[int, ...]], self.parameter)[1]
+
+    @property
+    def name(self) -> str:
+        return f"scan_{self.reducer.name}"
+
+    @property
+    def rounds_in_order(self) -> bool:
+        """Whether it adds or multiplies floats, and so has to take them strictly one by one."""
+        return self.output.dtype.is_inexact and self.reducer.op in ("add", "multiply")
+
+    @property
+    def options(self) -> list[str]:
+        return [str(self.positions)]
+
+    @property
+    def ordered(self) -> Sequence[IterDomain]:
+        return [self.output.root_domain[at] for at in self.positions]
 
 
 class SegmentBoundary(TensorOp):
@@ -349,6 +393,108 @@ class Gather(Lookup):
         return root if position else (*root[: self.axis], None, *root[self.axis + 1 :])
 
 
+class Bisect(TensorOp):
+    """For each key, its second input, a place among the sorted elements of the source's last axis.
+
+    The parameter says on which side of equal ones: "left" or "right". A NaN goes last.
+    """
+
+    __slots__ = ()
+
+    @property
+    def stays_behind(self) -> str:
+        """The op that says, of an element and a key, that the key goes before it."""
+        return "greater_equal" if self.parameter == "left" else "greater"
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        root = self.output.root_domain
+        return root if position else (*root[:-1], None)
+
+
+class IndexedStore(TensorOp):
+    """Goes over the elements of its last input, and stores each at a place that the run decides.
+
+    The root domain is the output's axes, and then a reduction axis for each of the input's that
+    none of those follows. The output has no loops along its `targets`.
+    """
+
+    __slots__ = ()
+
+    @property
+    def values(self) -> TensorView:
+        return cast("TensorView", self.inputs[-1])
+
+    @property
+    def follows(self) -> tuple[int | None, ...]:
+        """For each axis of the output, the axis of the values that has the same index, if any."""
+        raise NotImplementedError
+
+    @property
+    def targets(self) -> list[IterDomain]:
+        pairs = zip(self.output.root_domain, self.follows, strict=False)
+        return [axis for axis, at in pairs if at is None]
+
+    @property
+    def ordered(self) -> Sequence[IterDomain]:
+        return self.output.root_domain[len(self.follows) :]
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        root, follows = self.output.root_domain, self.follows
+        others = iter(root[len(follows) :])
+        rank = self.values.ndim
+        return [root[follows.index(at)] if at in follows else next(others) for at in range(rank)]
+
+
+class Scatter(IndexedStore):
+    """The source, with values stored or combined into it at indices, in order.
+
+    Between those two inputs come the indices along each target, which broadcast with the values.
+    A value is dropped if one of its indices is out of range. The parameter is (reducer, follows).
+    """
+
+    __slots__ = ()
+
+    @property
+    def reducer(self) -> Reducer | None:
+        """With none, the last value for a place replaces what is there."""
+        return cast(tuple[Reducer | None, object], self.parameter)[0]
+
+    @property
+    def follows(self) -> tuple[int | None, ...]:
+        return cast(tuple[object, tuple[int | None, ...]], self.parameter)[1]
+
+    @property
+    def axis(self) -> int:
+        """The position of its first target."""
+        return self.follows.index(None)
+
+    @property
+    def name(self) -> str:
+        return f"scatter_{self.reducer.name}" if self.reducer else "scatter"
+
+    @property
+    def options(self) -> list[str]:
+        return [str(self.follows)]
+
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return {0: 0}
+
+    @property
+    def ordered(self) -> Sequence[IterDomain]:
+        return () if self.reducer else super().ordered
+
+    def lined_up(self, position: int) -> Sequence[IterDomain | None]:
+        return super().lined_up(position) if position else self.output.axes
+
+
+class Compress(IndexedStore):
+    """The values at which the source, a mask, holds. The output has room for just so many."""
+
+    __slots__ = ()
+    follows = (None,)
+
+
 class Iota(TensorOp):
     """0, 1, 2 and so on, along the output's one axis."""
 
@@ -451,19 +597,3 @@ class Matmul(LibraryOp):
     @np.errstate(all="ignore")  # As in kernels.
     def run(self, *operands: Any) -> Any:
         return np.asarray(np.matmul(*operands))
-
-
-class Scatter(LibraryOp):
-    """The source after `np.put_along_axis` of the indices and the values, its other inputs."""
-
-    __slots__ = ()
-    effect = Effect.MAY_FAIL
-
-    @property
-    def axis(self) -> int:
-        return cast(int, self.parameter)
-
-    def run(self, *operands: Any) -> Any:
-        source, indices, values = operands
-        np.put_along_axis(result := source.copy(), indices, values, self.axis)
-        return result

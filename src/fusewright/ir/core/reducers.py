@@ -52,10 +52,17 @@ class Reducer:
     """Whether a float state gathers rounding errors as a sum does."""
     cost: int = 1
     search: Search | None = None
+    op: str | None = None
+    """The row of the op table, and so the ufunc, that is all of its step."""
 
 
 def _zero(dtype: DType) -> Constant:
     return 0
+
+
+def _negative_zero(dtype: DType) -> Constant:
+    """Unlike 0.0, it leaves -0.0 alone."""
+    return complex(-0.0, -0.0) if dtype.is_complex else -0.0 if dtype.is_float else 0
 
 
 def _lowest(dtype: DType) -> Constant:
@@ -87,7 +94,7 @@ def _plain(name: str, op: str, identity: Callable[[DType], Constant]) -> Reducer
     def combine(code: Arithmetic[V], left: Sequence[V], right: Sequence[V]) -> list[V]:
         return [code.apply(op, left[0], right[0])]
 
-    return Reducer(name, (identity,), combine, reference, op == "add", OPS[op].cost)
+    return Reducer(name, (identity,), combine, reference, op == "add", OPS[op].cost, op=op)
 
 
 def _labelled(extreme: Reducer, matches: str) -> Reducer:
@@ -158,6 +165,12 @@ ARG_REDUCERS = {
     "max": _labelled(REDUCERS["max"], "greater_equal"),
     "min": _labelled(REDUCERS["min"], "less_equal"),
 }
+RUNNING = {
+    **{name: x for name, x in REDUCERS.items() if name not in ("gcd", "hypot")},
+    "sum": _plain("sum", "add", _negative_zero),
+}
+"""For scans and scatters, whose first element has to come through the identity unchanged."""
+
 SEARCHES = {
     reducer: replace(reducer, identity=(reducer.identity[0], *labels), search=search)
     for kind, search in {

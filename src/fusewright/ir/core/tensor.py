@@ -116,8 +116,8 @@ class TensorView(Val):
     @property
     def family(self) -> tuple[TensorView, ...]:
         """The tensors that have these same axes, this among them. The first speaks for all."""
-        op = self.definition
-        return cast(tuple[TensorView, ...], op.outputs) if isinstance(op, Reduction) else (self,)
+        op = self.op
+        return cast(tuple[TensorView, ...], op.outputs) if op and op.has_siblings else (self,)
 
     @property
     def history(self) -> Graph[Val, Expr]:

@@ -31,7 +31,7 @@ def is_read_indirectly(tensor: TensorView, axis: IterDomain) -> bool:
 def is_written_indirectly(tensor: TensorView, axis: IterDomain) -> bool:
     """Whether the tensor is made by a scatter along this logical axis."""
     _check_axis(tensor, axis)
-    return isinstance(tensor.op, exprs.Scatter) and tensor.axes[tensor.op.axis] is axis
+    return isinstance(tensor.op, exprs.Scatter) and axis in tensor.op.targets
 
 
 def is_lookup_table(tensor: TensorView, *kinds: type[exprs.Lookup]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from itertools import chain
 
 from fusewright.ir.core.axis import Resize, transforms_between
-from fusewright.ir.core.exprs import Cast, Elementwise, HostOp, Reduction, TensorOp
+from fusewright.ir.core.exprs import Cast, Elementwise, HostOp, Reduction, Scan, TensorOp
 from fusewright.ir.core.fusion import Fusion
 from fusewright.ir.core.nodes import Val
 from fusewright.ir.core.scalar import Scalar
@@ -16,7 +16,7 @@ from fusewright.ir.core.tensor import TensorView
 def signature(op: TensorOp) -> Hashable:
     """Ops with equal signatures and the same inputs compute the same."""
     # These ops' sizes follow from their inputs, whichever symbols they are written in.
-    is_implied = isinstance(op, Elementwise | Cast | Reduction | HostOp)
+    is_implied = isinstance(op, Elementwise | Cast | Reduction | Scan | HostOp)
     return _describe(op, lambda size: size.value if is_implied else size)
 
 

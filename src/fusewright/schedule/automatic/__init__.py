@@ -15,6 +15,7 @@
     combined    both at once
     short_rows  stands in for `inner` and `combined` if a row is only a few vectors
     searches    stands in for `inner` if all that is reduced is a position, an `any` or an `all`
+    sequential  a scan, a scatter or a compaction
     products    a matmul or attention
 
     streaming   then looks at whether the arrays fit the cache

@@ -6,13 +6,14 @@ Every stage follows one order. For `x[a, b, c] + bias[c]`, both arrays are read 
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fusewright.analysis.indexing import Indexer
-from fusewright.analysis.poly import ONE, Poly, Variable
+from fusewright.analysis.poly import ONE, ZERO, Lookup, Poly, Variable
 from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorView
 from fusewright.ir.core.axis import Domain
@@ -46,7 +47,8 @@ def find_runs(
     rank = _ranks(stages, given)
     layouts = {tensor: _layout(stage, rank) for tensor, stage in stages.items()}
     orders = {
-        stage: sorted(stage.loops.values(), key=rank.__getitem__) for stage in stages.values()
+        stage: _in_order(sorted(stage.loops.values(), key=rank.__getitem__), stage)
+        for stage in stages.values()
     }
     indices = {stage: list(_indices(indexer, stage, layouts)) for stage in orders}
     pairs = dict.fromkeys(pair for order in orders.values() for pair in itertools.pairwise(order))
@@ -92,7 +94,14 @@ def find_dimensions(
 
 
 def _ranks(stages: Stages, given: Groups | None) -> dict[Variable, int]:
-    return {variable: at for at, variable in enumerate([*memory_order(stages), *(given or ())])}
+    order = functools.reduce(_in_order, stages.values(), memory_order(stages))
+    return {variable: at for at, variable in enumerate([*order, *(given or ())])}
+
+
+def _in_order(variables: list[Variable], stage: Stage) -> list[Variable]:
+    """With the stage's ordered loops dealt out anew to the places that they have."""
+    ordered = iter(stage.ordered)
+    return [next(ordered) if variable in stage.ordered else variable for variable in variables]
 
 
 def walk_order(element: Element, reduced: Collection[Variable] = ()) -> list[Variable]:
@@ -145,13 +154,17 @@ def _indices(
 ) -> Iterator[Poly]:
     """Every function of its loops that a stage has to compute, but for the edges of its pads."""
     for tensor, position in (stage.own, *stage.reads):
-        yield indexer.address(tensor, position, layouts.get(tensor, ()))
+        address = indexer.address(tensor, position, layouts.get(tensor, ()))
+        # What a looked-up index is made from is among these too.
+        yield address.substitute({x: ZERO for x in address.atoms() if isinstance(x, Lookup)})
     yield from stage.guards
     for tensor, position in stage.recipes:
         yield from position if isinstance(tensor.op, Iota) else ()
 
 
 def _are_alike(outer: Variable, inner: Variable, stage: Stage) -> bool:
+    if outer in stage.ordered or inner in stage.ordered:
+        return (outer, inner) in itertools.pairwise(stage.ordered)
     return all((outer in loops) == (inner in loops) for loops in (stage.kept, stage.reduced))
 
 

@@ -46,6 +46,11 @@ class Loops:
     def reduced(self) -> list[Dimension]:
         return [each for each, axis in self.axes.items() if axis.is_reduction]
 
+    @property
+    def carried(self) -> list[Dimension]:
+        """Those along which one iteration depends on another."""
+        return [each for each in self.axes if each.variables[0] in self.stage.carried]
+
     def has(self, dimensions: Iterable[Dimension]) -> bool:
         return set(dimensions) <= set(self.kept)
 
@@ -89,6 +94,9 @@ class Loops:
         by_axis.reorder(tensor, ways)
         for at, parallel in enumerate(ways.values()):
             tensor.parallelize(at, parallel)
+
+        if self.stage.is_sequential:
+            return []
 
         def step_of(axis: IterDomain) -> int | None:
             if not axis.is_reduction:

@@ -32,6 +32,7 @@ from fusewright.schedule.automatic.products.library import is_for_blas, schedule
 from fusewright.schedule.automatic.products.matmul import schedule_matmul
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.automatic.searches import are_searches, schedule_searches
+from fusewright.schedule.automatic.sequential import schedule_sequential, store_costly_operands
 from fusewright.schedule.automatic.short_axes import fix_short_sizes
 from fusewright.schedule.automatic.short_rows import has_short_rows, schedule_short_rows
 from fusewright.schedule.automatic.streaming import exceeds_cache, stream_results
@@ -67,6 +68,8 @@ def schedule_automatically(
     indexer, stages = refine(fusion, indexer, stages)
     if fix_short_sizes(fusion, indexer, stages, is_positive):
         indexer, stages = scheduled_stages(fusion)
+    if any(stage.is_sequential for stage in stages.values()):
+        return _sequential(fusion, indexer, stages, target, is_positive)
     reduces = any(stage.reduced for stage in stages.values())
     copies = [] if reduces else [tensor.cache_after() for tensor in crossing_tensors(stages)]
     cuts = [] if copies else chain_cuts(indexer, stages)
@@ -106,6 +109,28 @@ def schedule_automatically(
     return KernelOptions(name, is_large, problem.residences)
 
 
+def _sequential(
+    fusion: Fusion,
+    indexer: Indexer,
+    stages: Stages,
+    target: CpuTarget,
+    is_positive: Callable[[Scalar], bool],
+) -> KernelOptions:
+    if store_costly_operands(stages, is_positive):
+        indexer, stages = refine(fusion, *scheduled_stages(fusion))
+    kinds = {type(x.op).__name__.lower() for x, stage in stages.items() if stage.is_sequential}
+    problem = _problem(fusion, indexer, stages, target, is_positive)
+    added = schedule_sequential(problem)
+    if is_large := exceeds_cache(problem) and not added:
+        if target.has("sse2"):
+            stream_results(problem)
+    elif added:
+        indexer, stages = scheduled_stages(fusion)
+        others = {tensor: stages[tensor] for tensor in added}
+        schedule_pointwise(_problem(fusion, indexer, others, target, is_positive))
+    return KernelOptions(max(kinds), is_large, problem.residences)
+
+
 def _around_blas(
     fusion: Fusion,
     indexer: Indexer,
@@ -137,7 +162,9 @@ def _problem(
     dimensions = dict.fromkeys(each for axes in found.values() for each in axes)
     short: dict[Dimension, Parallel] = {}
     for each in reversed(dimensions):
-        if all(map(is_short, each.variables)) and len(short) + 1 < len(dimensions):
+        # A short loop goes innermost, which would put it out of order with another.
+        is_free = not any(_is_one_of_ordered(each, stage) for stage in found)
+        if is_free and all(map(is_short, each.variables)) and len(short) + 1 < len(dimensions):
             copies = math.prod(variable.extent.constant or 1 for variable in each.variables)
             is_constant = all(axes[each].extent.value for axes in found.values() if each in axes)
             unrolls = is_constant and (cost + 1) * copies <= _MAX_UNROLLED_COST
@@ -161,6 +188,10 @@ def _problem(
     doubles = is_slow and lanes * max(_sizes(busy)) <= target.vector_bytes < 64
     most_lanes = 2 * lanes if doubles else lanes
     return Problem(fusion, target, loops, most_lanes, lanes, cost, is_positive, is_staggered)
+
+
+def _is_one_of_ordered(dimension: Dimension, stage: Stage) -> bool:
+    return set(dimension.variables) < set(stage.ordered)
 
 
 def _widened(problem: Problem) -> Problem:

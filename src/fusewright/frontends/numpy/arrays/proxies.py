@@ -27,8 +27,10 @@ from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.hosting.host_calls import Opaque
 from fusewright.frontends.numpy.library import (
     Recorder,
+    compaction,
     indexing,
     python_numbers,
+    scatters,
     strided,
     ufuncs,
 )
@@ -163,9 +165,13 @@ def to_proxy(trace: Trace, tree: Any) -> Any:
     return tree
 
 
-_read = host.preferring(indexing.getitem, host.recorder(operator.getitem, "getitem"))
+_read = host.preferring(
+    indexing.getitem,
+    host.preferring(compaction.getitem, host.recorder(operator.getitem, "getitem")),
+)
 _write = host.preferring(
-    indexing.setitem, host.recorder(operator.setitem, "setitem", 3, in_place=True)
+    indexing.setitem,
+    host.preferring(scatters.setitem, host.recorder(operator.setitem, "setitem", 3, in_place=True)),
 )
 
 

@@ -2,7 +2,7 @@
 
 An elementwise op commutes with a selection. So in `z[m] = z[m] ** 2 + c[m]` each op is recorded on
 the whole arrays, and the assignment is a `where`. Only a selection that is used in some other way
-is really made, by a host op. The ops that led to it are then recorded again, on the selected
+is really made. The ops that led to it are then recorded again, on the selected
 elements alone, and those on the whole arrays are dead code.
 """
 
@@ -19,6 +19,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host
+from fusewright.frontends.numpy.library import compaction
 from fusewright.frontends.numpy.library.operands import is_number
 from fusewright.frontends.numpy.library.registry import Recorder
 from fusewright.frontends.numpy.record.journal import Site, Value
@@ -58,7 +59,7 @@ class Pending:
             sources = [x for x in each.operands if type(x) is Pending and not each.made]
             needed += [x for x in dict.fromkeys(sources) if x not in seen]
             seen.update(sources)
-        # The host ops come first, and then the rest in their old order.
+        # The selections come first, and then the rest in their old order.
         needed.sort(key=lambda x: (x.recorder is not None, x.serial))
         for each in (x for x in needed if not x.made):
             if each.recorder:
@@ -67,6 +68,8 @@ class Pending:
                     Array.of(x.made) if type(x) is Pending and x.made else x for x in each.operands
                 ]
                 each.made = each.recorder(trace, *given).read(tape)
+            elif compaction.is_worth_counting(trace, each.whole.shape):
+                each.made = compaction.compress(trace, each.mask, each.whole)
             else:
                 given = [Array.of(each.whole), Array.of(each.mask)]
                 each.made = host.probe(trace, operator.getitem, "getitem", given, {}).read(tape)

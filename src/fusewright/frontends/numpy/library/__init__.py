@@ -19,9 +19,14 @@ The recorders:
     special         `scipy.special`, where it is no ufunc
     entropies       its ufuncs that are products with a logarithm
     reductions      sums, products, extremes and their positions
+    scans           running totals
     statistics      means, variances and norms
     products        `matmul`, `einsum` and their cases, with `dots` for those that are ufuncs
     indexing        `x[index]` and `x[index] = value`
+    scatters        stores through arrays of indices, with `histograms` for those that count
+    segments        `reduceat`
+    compaction      `x[mask]` and `nonzero`
+    searches        `searchsorted`, `digitize` and `interp`
     masks           `place`, `extract` and `putmask`
     shapes          rearranges arrays, or asks about them
     strided         `.strides`, `as_strided`, and a new shape in place
@@ -34,12 +39,14 @@ The recorders:
 
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.library import (
+    compaction,
     complexes,
     creation,
     diagonals,
     dots,
     elementwise,
     grids,
+    histograms,
     indexing,
     joins,
     masks,
@@ -47,6 +54,9 @@ from fusewright.frontends.numpy.library import (
     python_numbers,
     reductions,
     repeats,
+    scans,
+    scatters,
+    searches,
     shapes,
     special,
     statistics,
@@ -67,12 +77,14 @@ __all__ = [
     "METHODS",
     "SUBSCRIPTS",
     "Recorder",
+    "compaction",
     "complexes",
     "creation",
     "diagonals",
     "dots",
     "elementwise",
     "grids",
+    "histograms",
     "host",
     "host_functions",
     "indexing",
@@ -84,6 +96,9 @@ __all__ = [
     "recorder_of",
     "reductions",
     "repeats",
+    "scans",
+    "scatters",
+    "searches",
     "shapes",
     "statistics",
     "strided",

@@ -39,7 +39,7 @@ _WHOLE = slice(None)
 Item = int | Size | slice | Array | Any  # The last is None or an ellipsis.
 
 
-def _items(trace: Trace, index: Operand) -> list[Item]:
+def items_of(trace: Trace, index: Operand) -> list[Item]:
     items: list[Item] = []
     for item in index if type(index) is tuple else (index,):
         if type(item) is range and max(map(abs, (item.start, item.stop, item.step))) < 2**62:
@@ -82,7 +82,7 @@ def _range(extent: int, item: slice) -> Span | None:
     return None if item.start is item.stop is item.step is None else Span.of_slice(extent, item)
 
 
-def _single(extent: int, index: Any) -> Span:
+def single(extent: int, index: Any) -> Span:
     if (position := position_in(extent, index)) is None:
         raise IndexError(f"the index {index} is out of range")
     return Span(position, 1)
@@ -106,7 +106,7 @@ def _view(x: Array, items: list[Item]) -> tuple[Array, list[int]]:
     for item in [*items[:gap], *[_WHOLE] * unnamed, *items[gap + 1 :]]:
         axis = len(ranges)
         if isinstance(item, int | Size):
-            ranges.append(_single(x.shape[axis], item))
+            ranges.append(single(x.shape[axis], item))
             dropped.append(axis)
             continue
         if item is None:
@@ -166,7 +166,7 @@ def _integer(item: Operand) -> Any:
 
 
 def getitem(trace: Trace, x: Array, index: Operand) -> Any:
-    tape, items = trace.tape, _items(trace, index)
+    tape, items = trace.tape, items_of(trace, index)
     arrays = _index_arrays(items)
     is_plain = len(items) <= x.ndim and not any(item is None or item is ... for item in items)
     # In CuPy a computed position is an array, and so gives a copy.
@@ -285,7 +285,7 @@ def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
         if not _is_written_back(target, source):
             target.write(trace.tape, load(trace, source, x.dtype))
         return
-    tape, items = trace.tape, _items(trace, index)
+    tape, items = trace.tape, items_of(trace, index)
     given = [item for item in items if isinstance(item, Array)]
     if len(given) == 1 and given[0].dtype.kind == "b":
         _assign_by_mask(trace, x, items, given[0], source)
@@ -306,7 +306,7 @@ def setitem(trace: Trace, x: Array, index: Operand, source: Operand) -> None:
                 raise Abandon("assigns an array to an element")
             if len(value.shape) > target.ndim and not isinstance(source, Array):
                 raise Abandon("assigns a list that is nested too deeply")
-            target.write(tape, _without_leading_ones(trace, value, target.ndim))
+            target.write(tape, without_leading_ones(trace, value, target.ndim))
 
 
 def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> None:
@@ -327,7 +327,7 @@ def _assign_at(trace: Trace, x: Array, items: list[Item], source: Operand) -> No
         if isinstance(item, Array):
             ranges.append(tape.position(x.read(tape), len(ranges), _as_index(trace, item)))
         else:
-            ranges.append(_single(extent, item))
+            ranges.append(single(extent, item))
     if len(value.shape) > len(shape):
         raise Abandon("assigns a value that has more axes than its destination")
     value = tape.broadcast_to(value, tuple(shape))
@@ -342,7 +342,7 @@ def _assign_in_turn(
         raise Abandon("assigns through a list, next to something that is not a slice")
     view, (axis,) = _view(x, items)
     shape = (*view.shape[:axis], positions.size, *view.shape[axis + 1 :])
-    value = _without_leading_ones(trace, assignable(trace, source, x.dtype), view.ndim)
+    value = without_leading_ones(trace, assignable(trace, source, x.dtype), view.ndim)
     values = Array.of(trace.tape.broadcast_to(value, shape))
     listed = positions
     if trace.tape.is_on_gpu(whole := x.read(trace.tape)):  # A list is an array to CuPy.
@@ -366,7 +366,7 @@ def _is_written_back(target: Array, source: Operand) -> bool:
     )
 
 
-def _without_leading_ones(trace: Trace, value: Value, rank: int) -> Value:
+def without_leading_ones(trace: Trace, value: Value, rank: int) -> Value:
     extra = tuple(range(len(value.shape) - rank))
     if any(value.shape[axis] != 1 for axis in extra):
         raise ValueError("the value has more axes than its destination")
@@ -429,7 +429,7 @@ def take(
     return deliver(trace, Array.of(tape.lookup(value, axis, index)).decayed(), out)
 
 
-def _along_axis(trace: Trace, x: Array, indices: Operand, axis: Any) -> tuple[Value, int, Value]:
+def along_axis(trace: Trace, x: Array, indices: Operand, axis: Any) -> tuple[Value, int, Value]:
     """The array, the axis and the indices of a call that goes along one axis."""
     if not isinstance(x, Array) or not isinstance(indices, Array) or x.is_scalar:
         raise Abandon("goes along the axis of something that is not an array")
@@ -443,15 +443,5 @@ def _along_axis(trace: Trace, x: Array, indices: Operand, axis: Any) -> tuple[Va
 
 @records(np.take_along_axis)
 def take_along_axis(trace: Trace, arr: Operand, indices: Operand, axis: Any = -1) -> Array:
-    value = trace.tape.gather(*_along_axis(trace, arr, indices, axis))
+    value = trace.tape.gather(*along_axis(trace, arr, indices, axis))
     return Array.as_made_by(value, functools.partial(np.take_along_axis, axis=axis), arr, indices)
-
-
-@records(np.put_along_axis)
-def put_along_axis(
-    trace: Trace, arr: Operand, indices: Operand, values: Operand, axis: Any
-) -> None:
-    if axis is None:
-        raise Abandon("calls put_along_axis with no axis")
-    operands = _along_axis(trace, arr, indices, axis)
-    arr.update(trace.tape, trace.tape.scatter(*operands, assignable(trace, values, arr.dtype)))

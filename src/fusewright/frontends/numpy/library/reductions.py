@@ -90,9 +90,12 @@ def working_type(x: Array, dtype: Any, out: Operand) -> Any:
     return None
 
 
+def kind_for(kind: str, dtype: DType) -> str:
+    return _ON_BOOLEANS.get(kind, kind) if dtype.kind == "b" else kind
+
+
 def combine(tape: Tape, kind: str, value: Value, axes: Axes) -> Value:
-    is_boolean = value.dtype.kind == "b"
-    return tape.reduce(_ON_BOOLEANS.get(kind, kind) if is_boolean else kind, value, axes)
+    return tape.reduce(kind_for(kind, value.dtype), value, axes)
 
 
 def reduce(

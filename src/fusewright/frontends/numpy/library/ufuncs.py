@@ -14,7 +14,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import reductions
+from fusewright.frontends.numpy.library import compaction, reductions, scans, scatters, segments
 from fusewright.frontends.numpy.library import ufunc_loops as loops
 from fusewright.frontends.numpy.library.creation import in_order
 from fusewright.frontends.numpy.library.operands import (
@@ -114,10 +114,14 @@ def _method_recorder(ufunc: np.ufunc, method: str) -> Recorder | None:
     function, name = getattr(ufunc, method), f"{ufunc.__name__}.{method}"
     hosted = host.recorder(function, name, operand_count, in_place=method == "at")
     if method == "at":
-        return hosted
+        return host.preferring(scatters.at_recorder(ufunc), hosted)
     fused = None
     if method == "reduce" and ufunc in reductions.UFUNCS:
         fused = reductions.reduce_recorder(ufunc)
+    elif method == "accumulate" and ufunc in scans.UFUNCS:
+        fused = scans.accumulate_recorder(ufunc)
+    elif method == "reduceat" and ufunc in segments.UFUNCS:
+        fused = segments.reduceat_recorder(ufunc)
     elif method == "outer" and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):
         fused = _outer_recorder(ufunc)
     return folding(function, host.preferring(fused, hosted))
@@ -289,9 +293,11 @@ def power_operator(trace: Trace, base: Operand, exponent: Operand, out: Operand 
 
 
 @records(np.where, folds=True)
-def where(trace: Trace, condition: Operand, *choices: Operand) -> Array:
+def where(trace: Trace, condition: Operand, *choices: Operand) -> Any:
+    if not choices:
+        return compaction.nonzero(trace, condition)
     if len(choices) != 2:
-        raise Abandon("calls numpy.where for indices, whose number depends on an array's values")
+        raise Abandon("calls numpy.where with one choice, or more than two")
     operands = [as_operand(trace, operand) for operand in (condition, *choices)]
     # Not `common_type`: here a Python float that comes before a bfloat16 makes a float32.
     zeros = (

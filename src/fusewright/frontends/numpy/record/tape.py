@@ -231,6 +231,9 @@ class Tape(Journal):
         entry = ops.arg_reduce, kind, x, self._with_rank(labels, len(x.shape)), axes
         return self.record(_without(x.shape, axes), labels.dtype, *entry)
 
+    def scan(self, kind: str, x: Value, axes: tuple[int, ...]) -> Value:
+        return self.record(x.shape, x.dtype, ops.scan, kind, x, axes)
+
     def welford(self, x: Value, axes: tuple[int, ...]) -> list[Value]:
         return self.unpack((ops.welford, x, axes), [(_without(x.shape, axes), x.dtype)] * 3)
 
@@ -372,9 +375,29 @@ class Tape(Journal):
         shape = broadcast_shapes([_with(table.shape, axis, indices.shape[axis]), indices.shape])
         return self.record(shape, table.dtype, ops.gather, table, indices, axis)
 
-    def scatter(self, base: Value, axis: int, indices: Value, x: Value) -> Value:
+    def take_nearest(self, table: Value, indices: Value) -> Value:
+        """From a vector, with each index moved into range."""
+        return self.record(indices.shape, table.dtype, ops.take_nearest, table, indices, 0)
+
+    def bisect(self, table: Value, keys: Value, side: str) -> Value:
+        table = self._with_rank(table, len(keys.shape))
+        return self.record(keys.shape, _INDEX, ops.bisect, table, keys, side)
+
+    def check_index(self, indices: Value, size: int) -> Value:
         self.has_effects = True
-        return self.record(base.shape, base.dtype, ops.scatter, base, indices, self.tensor(x), axis)
+        return self.record(indices.shape, _INDEX, ops.check_index, indices, self.extent(size))
+
+    def store_at(
+        self, base: Value, places: Sequence[Value | int], x: Value, kind: str | None = None
+    ) -> Value:
+        rank = max(len(each.shape) for each in (*places, x) if isinstance(each, Value))
+        ranked = [self._with_rank(at, rank) if isinstance(at, Value) else at for at in places]
+        entry = ops.store_at, base, tuple(ranked), self._with_rank(self.tensor(x), rank), kind
+        return self.record(base.shape, base.dtype, *entry)
+
+    def compress(self, mask: Value, x: Value, count: int) -> Value:
+        ranked = self._with_rank(x, len(mask.shape))
+        return self.record((count,), x.dtype, ops.compress, mask, ranked, self.extent(count))
 
 
 def _are_same(one: Any, other: Any) -> bool:

@@ -7,8 +7,9 @@ activations     and their gradients
 creation        tensors that are made from nothing
 views           and copies
 joins           `cat`, pads, and writes into slices
-indexing        `embedding`, `gather` and `x[index]`
-reductions      sums, extremes, variances and norms
+indexing        `embedding`, `gather`, `x[index]` and searches
+scatters        `index_put`, `index_add` and `scatter`
+reductions      sums, extremes, running totals, variances and norms
 normalizations  softmax, and the layer, group and batch norms
 products        matmuls and attention
 losses          and their gradients
@@ -29,6 +30,7 @@ from fusewright.frontends.torch.ops import (  # noqa: F401
     products,
     random,
     reductions,
+    scatters,
     views,
 )
 from fusewright.frontends.torch.ops.decompositions import decompositions

@@ -1,15 +1,11 @@
-"""Reads and writes at indices that a tensor holds. An index out of range raises as in eager.
-
-A kernel writes each element of its result once. So a write is lowered only where each element can
-tell, from a mask or from one index, what becomes of it. A general scatter runs in ATen.
-"""
+"""Reads at indices that a tensor holds, and searches. An index out of range raises as in eager."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from fusewright.frontends.common.terms import Operand, Term, forbid, where
+from fusewright.frontends.common.terms import Operand, Term, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
 from fusewright.ir import DType, ops
@@ -17,7 +13,7 @@ from fusewright.ir import DType, ops
 _OUT_OF_RANGE = 2**63 - 1
 
 
-def _unwrapped(index: Term) -> Term:
+def unwrapped(index: Term) -> Term:
     """The IR's lookups count a negative index from the end, but most of ATen's refuse it."""
     if index.dtype not in (DType.INT32, DType.INT64):
         raise Decline
@@ -26,11 +22,11 @@ def _unwrapped(index: Term) -> Term:
 
 
 def take(x: Term, axis: int, index: Term) -> Term:
-    return Term(x.context, ops.index_select(x.tensor, _unwrapped(index).tensor, axis))
+    return Term(x.context, ops.index_select(x.tensor, unwrapped(index).tensor, axis))
 
 
 def gather(x: Term, axis: int, index: Term) -> Term:
-    return Term(x.context, ops.gather(x.tensor, _unwrapped(index).tensor, axis))
+    return Term(x.context, ops.gather(x.tensor, unwrapped(index).tensor, axis))
 
 
 formula("embedding")(lambda call, table, index, *options: take(table, 0, index))
@@ -79,39 +75,23 @@ def _wrapped(index: Term, size: Operand) -> tuple[Term, Term]:
     return index, (index < 0) | (index >= size)
 
 
-@formula("index_put _unsafe_index_put")
-def _index_put(
-    call: Call, x: Term, indices: Sequence[Term | None], value: Term, accumulate: bool
+def _bisect(call: Call, table: Term, keys: Term, is_right: bool) -> Term:
+    """As in ATen, what is found in a table that is not sorted is undefined."""
+    call.require_cpu()
+    if table.dtype is not keys.dtype or table.dtype is DType.BOOL or not table.ndim:
+        raise Decline
+    rank = max(keys.ndim, 1)
+    table, keys = table.wide.with_rank(rank), keys.wide.with_rank(rank)
+    return Term(call, ops.bisect(table.tensor, keys.tensor, "right" if is_right else "left"))
+
+
+@formula("searchsorted.Tensor")
+def _searchsorted(
+    call: Call, table: Term, keys: Term, out_int32: bool, right: bool, side: Any, sorter: Any
 ) -> Term:
-    """`x[mask] = number`."""
-    *skipped, mask = indices
-    is_masked = mask is not None and mask.dtype is DType.BOOL and all(i is None for i in skipped)
-    if mask is None or not is_masked or value.ndim or value.dtype is not x.dtype:
+    if sorter is not None:
         raise Decline
-    sizes = x.shape[len(skipped) :][: mask.ndim]
-    if len(sizes) < mask.ndim or not all(map(call.is_equal, sizes, mask.shape)):
-        raise Decline
-    mask = mask.unsqueeze(range(mask.ndim, x.ndim - len(skipped)))
-    return where(mask, x + value if accumulate else value, x)
+    return _bisect(call, table, keys, right or side == "right")
 
 
-def _hits(x: Term, dim: int, index: Term, source: Any) -> Term:
-    """For a scatter of one element into each line along `dim`: which elements those are."""
-    axis = x.axis(dim)
-    shape = [1 if at == axis else size for at, size in enumerate(x.shape)]
-    for each in (index, source) if isinstance(source, Term) else (index,):
-        if not x.ndim or each.ndim != x.ndim or not all(map(x.context.is_equal, each.shape, shape)):
-            raise Decline
-    index = _unwrapped(index)
-    forbid(index >= x.shape[axis])
-    return x.positions(axis).equals(index)  # type: ignore[no-any-return]
-
-
-@formula("scatter.src scatter.value")
-def _scatter(call: Call, x: Term, dim: int, index: Term, source: Operand) -> Term:
-    return where(_hits(x, dim, index, source), source, x)
-
-
-@formula("scatter_add")
-def _scatter_add(call: Call, x: Term, dim: int, index: Term, source: Term) -> Term:
-    return where(_hits(x, dim, index, source), x + source, x)
+formula("bucketize.Tensor")(lambda call, x, edges, out_int32, right: _bisect(call, edges, x, right))

@@ -1,17 +1,22 @@
-"""Sums, extremes, variances and norms."""
+"""Sums, extremes, running totals, variances and norms."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from fusewright.frontends.common import formulas
-from fusewright.frontends.common.terms import Term, apply, where
+from fusewright.frontends.common.terms import Term, apply, arange, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
-from fusewright.ir import DType
+from fusewright.ir import DType, Reduction, ops
+from fusewright.ir.core.reducers import ARG_REDUCERS
 
 Dims = Sequence[int] | int | None
+
+_MAX_PASSES = 8
+_LAST = 2**30  # Added to a position, it makes a label that loses every tie.
 
 
 def _total(reduce: Callable[[Term, list[int]], Term]) -> Callable[..., Term]:
@@ -52,6 +57,68 @@ formula("max.dim")(lambda call, x, dim, keepdim: formulas.located("max", x, x.ax
 formula("min.dim")(lambda call, x, dim, keepdim: formulas.located("min", x, x.axes(dim)))
 formula("argmax")(lambda call, x, dim, keepdim: formulas.located("max", x, x.axes(dim))[1])
 formula("argmin")(lambda call, x, dim, keepdim: formulas.located("min", x, x.axes(dim))[1])
+
+
+@formula("topk.default")
+def _topk(call: Call, x: Term, k: Any, dim: int, largest: bool, is_sorted: bool) -> list[Term]:
+    """A pass over each row for each place. As in ATen, a NaN is larger than any number."""
+    call.require_cpu()
+    axis, kind = x.axis(dim), "max" if largest else "min"
+    is_plain = x.ndim and x.dtype in (DType.FLOAT32, DType.FLOAT64) and not x.is_unit(axis)
+    if not (
+        is_plain and type(k) is int and k <= _MAX_PASSES and call.is_less(x.shape[axis], _LAST)
+    ):
+        raise Decline
+    labels, worst = x.positions(axis).to(DType.INT32), -math.inf if largest else math.inf
+    if not largest:
+        is_nan = apply("isnan", x)
+        x, labels = where(is_nan, worst, x), where(is_nan, labels + _LAST, labels)
+    found, is_taken = [], None
+    for _ in range(k):
+        left = x, labels
+        if is_taken is not None:
+            left = where(is_taken, worst, x), where(is_taken, 2 * _LAST - 1, labels)
+        best = ops.reduce_states(Reduction, [ARG_REDUCERS[kind]], [y.tensor for y in left], [axis])
+        value, label = (Term(call, each).unsqueeze([axis]) for each in best)
+        is_taken = labels.equals(label) if is_taken is None else is_taken | labels.equals(label)
+        found.append((where(label >= _LAST, math.nan, value), label & (_LAST - 1)))
+    places, results = arange(call, k).along(axis, x.ndim), list(found[0])
+    for place, pair in enumerate(found[1:], 1):
+        results = [where(places.equals(place), *each) for each in zip(pair, results, strict=True)]
+    return results
+
+
+def _running(kind: str) -> Callable[..., Term]:
+    def lowering(call: Call, x: Term, dim: int, dtype: Any = None) -> Term:
+        """ATen carries a float32's total in float64, and a 16-bit float's in float32."""
+        call.require_cpu()
+        if call.dtype is DType.BOOL:
+            raise Decline
+        x = x.to(call.dtype)
+        wide = x.to(DType.FLOAT64) if x.dtype is DType.FLOAT32 else x.wide
+        return Term(call, ops.scan(kind, wide.tensor, x.axes(dim)))
+
+    return lowering
+
+
+formula("cumsum.default")(_running("sum"))
+formula("cumprod.default")(_running("prod"))
+formula("logcumsumexp.default")(_running("logaddexp"))
+
+
+def _running_extreme(kind: str) -> Callable[..., list[Term]]:
+    def lowering(call: Call, x: Term, dim: int) -> list[Term]:
+        """Of equal elements the last one counts, and so the labels fall."""
+        call.require_cpu()
+        labels = -x.flat_positions(axes := x.axes(dim))
+        totals = ops.scan_states(ARG_REDUCERS[kind], [x.wide.tensor, labels.tensor], axes)
+        return [Term(call, totals[0]), -Term(call, totals[1])]
+
+    return lowering
+
+
+formula("cummax.default")(_running_extreme("max"))
+formula("cummin.default")(_running_extreme("min"))
 
 
 @formula("var_mean")
