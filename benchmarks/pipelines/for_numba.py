@@ -77,7 +77,8 @@ def group_means(labels, x):
 def radial_histogram(x, y):
     counts = np.zeros(BINS, np.int64)
     for at in range(len(x)):
-        if (radius := np.sqrt(x[at] * x[at] + y[at] * y[at])) < 4:
+        radius = np.sqrt(x[at] * x[at] + y[at] * y[at])
+        if radius < 4:
             counts[int(radius * (BINS / 4))] += 1
     return counts
 

@@ -69,11 +69,28 @@ class FunctionBuilder(Emitter):
             return self._convert("fpext" if dtype.bits > source.bits else "fptrunc", value, dtype)
         if source.is_float:
             return self._float_to_integer(value, dtype)
+        if (source, dtype) == (DType.INT64, DType.FLOAT64) and self._converts_by_lane(value):
+            return self._int64_to_float(value)
         if dtype.is_float:
             return self._convert("sitofp" if source.kind == "i" else "uitofp", value, dtype)
         if dtype.bits < source.bits:
             return self._convert("trunc", value, dtype)
         return self._convert("sext" if source.kind == "i" else "zext", value, dtype)
+
+    def _converts_by_lane(self, value: Value) -> bool:
+        target = self.module.target
+        return value.lanes > 1 and target.has("avx2") and not target.has("avx512dq")
+
+    def _int64_to_float(self, value: Value) -> Value:
+        """Each half is laid in the fraction of a power of two. Only the last addition rounds."""
+        low = self.instruction("or", self.instruction("and", value, 2**32 - 1), (1023 + 52) << 52)
+        high = self.instruction(
+            "xor", self.instruction("lshr", value, 32), (1023 + 84) << 52 | 2**31
+        )
+        low, high = (self.bitcast(half, DType.FLOAT64) for half in (low, high))
+        return self.instruction(
+            "fadd", self.instruction("fsub", high, 2.0**84 + 2**63 + 2**52), low
+        )
 
     def _cast_complex(self, value: Value, dtype: DType) -> Value:
         if dtype.is_complex:

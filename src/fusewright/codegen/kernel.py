@@ -352,9 +352,10 @@ class Emitter:
                 merge = maybe_step and (lambda old, new: self._combine(maybe_step, [old], [new])[0])
                 stored, mask = self._operand(value), self._chosen(condition)
                 self._memory.update(self._pointer(buffer), address, stored, mask, merge)
-            case ir.Compress(buffer, address, value, condition):
+            case ir.Compress(buffer, address, value, condition, room):
                 stored, mask = self._operand(value), self._chosen(condition)
-                self._memory.compress(self._pointer(buffer), address, stored, mask)
+                pointer = self._pointer(buffer)
+                self._memory.compress(pointer, address, stored, mask, self._operand(room))
             case ir.Bisect(result, length, probe, body, is_past):
 
                 def test(at: Value) -> Value:

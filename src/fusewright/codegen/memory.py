@@ -114,26 +114,44 @@ class Memory:
                 new = combine(builder.cast(self._plain_load(pointer, stored, 1), value.dtype), new)
             self._plain_store(pointer, builder.cast(new, stored))
 
-    def compress(self, base: str, address: Poly, value: Value, mask: Value) -> None:
-        """The whole vector if every lane is on. If not, one step for each that is."""
+    def compress(self, base: str, address: Poly, value: Value, mask: Value, room: Value) -> None:
+        """With many lanes on, each is stored in turn, and the next overwrites one that is off.
+
+        That has no branch to go wrong, but needs a place to spare. Otherwise only those are visited.
+        """
         builder, stored = self.builder, stored_type(value.dtype)
         value, bits = builder.splat(builder.cast(value, stored), mask.lanes), builder.bits(mask)
-        first, element = self._at(base, stored, address), llvm_type(stored)
-        whole, some, step, done = map(builder.new_label, ("whole", "some", "lane", "stored"))
-        builder.branch(builder.compare("eq", bits, 2**mask.lanes - 1), whole, some)
+        first, count = self._at(base, stored, address), builder.intrinsic("llvm.ctpop", bits)
+        labels = "whole", "some", "many", "few", "stored"
+        whole, some, many, few, done = map(builder.new_label, labels)
+
+        def move(lane: str, place: str) -> None:
+            source, to = (
+                "ptr " + builder.assign(f"getelementptr {llvm_type(stored)}, {start}, i64 {at}")
+                for start, at in ((run, lane), (first, place))
+            )
+            self._plain_store(to, self._plain_load(source, stored, 1))
+
+        builder.branch(builder.compare("eq", count, mask.lanes), whole, some)
         builder.start_block(whole)
         self._plain_store(first, value)
         builder.line(f"br label %{done}")
         builder.start_block(some)
         self._plain_store(run := self._run(stored), value)
-        builder.continue_at(step)
-        left = builder.value(INDEX, 1, f"phi i64 [{bits.ref}, %{some}], [%{step}.left, %{step}]")
-        to = builder.assign(f"phi ptr [{first.split()[1]}, %{some}], [%{step}.to, %{step}]")
-        source = builder.assign(f"getelementptr {element}, {run}, {builder.lowest_bit(left).typed}")
-        self._plain_store(f"ptr {to}", self._plain_load(f"ptr {source}", stored, 1))
-        builder.line(f"%{step}.to = getelementptr {element}, ptr {to}, i64 1")
-        builder.line(f"%{step}.left = and {left.typed}, {builder.instruction('sub', left, 1).ref}")
-        builder.branch(builder.compare("ne", Value(f"%{step}.left", INDEX), 0), step, done)
+        tests = builder.compare("sgt", count, mask.lanes // 4), builder.compare("slt", count, room)
+        builder.branch(builder.instruction("and", *tests), many, few)
+        builder.start_block(many)
+        for lane in range(mask.lanes):
+            below = builder.instruction("and", bits, 2**lane - 1)
+            move(str(lane), builder.intrinsic("llvm.ctpop", below).ref)
+        builder.line(f"br label %{done}")
+        builder.start_block(few)
+        left = builder.value(INDEX, 1, f"phi i64 [{bits.ref}, %{some}], [%{few}.left, %{few}]")
+        place = builder.assign(f"phi i64 [0, %{some}], [%{few}.place, %{few}]")
+        move(builder.lowest_bit(left).ref, place)
+        builder.line(f"%{few}.place = add i64 {place}, 1")
+        builder.line(f"%{few}.left = and {left.typed}, {builder.instruction('sub', left, 1).ref}")
+        builder.branch(builder.compare("ne", Value(f"%{few}.left", INDEX), 0), few, done)
         builder.start_block(done)
 
     def weave(self, base: str, address: Poly, strands: list[Value]) -> None:

@@ -137,7 +137,7 @@ def _scatter(op: exprs.Scatter, base: Array, *operands: Array) -> Array:
     values, *places = np.broadcast_arrays(values, *places)
     tests = [(x >= 0) & (x < size) for x, size in zip(places, base.shape, strict=True)]
     is_inside, result = np.logical_and.reduce(tests), base.copy()
-    store = getattr(np, op.reducer.op).at if op.reducer and op.reducer.op else operator.setitem
+    store: Any = getattr(np, op.reducer.op).at if op.reducer and op.reducer.op else operator.setitem
     store(result, tuple(x[is_inside] for x in places), values[is_inside])
     return result
 

@@ -314,6 +314,8 @@ class Compress:
     address: Poly
     value: Operand
     condition: Operand
+    room: Operand
+    """How many places from the address on may be overwritten. They are enough."""
 
 
 @dataclass(slots=True)

@@ -91,7 +91,7 @@ class SequentialBody(Body):
         else:
             (buffer,), address, _ = self._locate(own)
             value = self._value(source)
-            step = op.reducer and self._step(op.reducer, [value])
+            step = self._step(op.reducer, [value]) if op.reducer else None
             self.instructions.append(ir.Update(buffer, address, value, is_inside, step))
 
     def _compress(self, op: exprs.Compress, mask: Element, source: Element) -> None:
@@ -99,8 +99,9 @@ class SequentialBody(Body):
         (buffer,), address, _ = self._locate(self._stage.own)
         with self._when(is_chosen := self._value(mask)):
             (start,), count = self._carry(), self._emit(ir.Count(self._new(DType.INT64), is_chosen))
-            self._set_carry([end := self.apply("add", start, count)])
-            with self._when(self.apply("less_equal", end, op.output.shape[0])):
+            self._set_carry([self.apply("add", start, count)])
+            room = self.apply("subtract", op.output.shape[0], start)
+            with self._when(self.apply("less_equal", count, room)):
                 self.instructions.append(ir.Bind(own_index(op.output), start))
                 value = self._value(source)
-                self.instructions.append(ir.Compress(buffer, address, value, is_chosen))
+                self.instructions.append(ir.Compress(buffer, address, value, is_chosen, room))

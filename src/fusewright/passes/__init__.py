@@ -13,7 +13,7 @@ narrowing   writes of a whole input, of which only some windows are new
 zeros       huge arrays of zeros, whose pages stay untouched
 masks       searches of long masks in memory, which NumPy ends sooner
 slivers     small parts of an updated tensor, which are read without making all of it
-scatters    get the array of their base to update
+scatters    share a pass, or get the array of their base to update
 assigning   pads that would cost more than they touch, which become stores into one array
 aliasing    results that are views, and need no kernel
 """
@@ -32,7 +32,7 @@ from fusewright.passes.folding import fold
 from fusewright.passes.masks import search_in_numpy
 from fusewright.passes.narrowing import narrow_writes
 from fusewright.passes.products import drop_repeats, write_out
-from fusewright.passes.scatters import scatter_in_place
+from fusewright.passes.scatters import scatter_in_place, unchain
 from fusewright.passes.sharing import Sharing
 from fusewright.passes.slivers import copy_slivers
 from fusewright.passes.sweep import sweep
@@ -47,7 +47,7 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
     On a GPU, matmuls stay host ops.
     """
     sharing, is_positive = Sharing(fusion.shapes, shares_numbers), fusion.shapes.is_positive
-    for_cpu = [multiply_by_reciprocal] if is_on_cpu else []
+    for_cpu = [multiply_by_reciprocal, unchain] if is_on_cpu else []
     sweep(fusion, [fold, cancel, sharing.earlier_twin, *for_cpu])
     remove_dead_code(fusion)
     narrow_writes(fusion)

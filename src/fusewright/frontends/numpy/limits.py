@@ -111,22 +111,24 @@ def _copied_in_and_out(tape: Tape) -> int:
     risks = {token for token, kind in enumerate(tape.kinds) if kind.pattern[0] in _RISKS}
     if not updates or risks.isdisjoint(tape.tokens[tape.tokens.index(updates[0]) + 1 :]):
         return 2 * tape.compared_size
-    if all(tape.kinds[token].pattern[0] is ops.store_at for token in updates):
-        return 2 * (tape.written_size if _has_late_risk(tape) else tape.compared_size)
-    return 2 * tape.written_size
+    return 2 * max(tape.written_size - _scattered_in_place(tape), tape.compared_size)
 
 
-def _has_late_risk(tape: Tape) -> bool:
-    """A check can go before all the scatters, unless it needs one. A host op keeps its place."""
+def _scattered_in_place(tape: Tape) -> int:
+    """Every check can go first, unless it needs an update. A host op keeps its place."""
     updated: set[int] = set()
-    for at in range(len(tape.tokens)):
-        (function, *_), operands = tape.op(at).kind.pattern, tape.op(at).operands
-        is_late = not updated.isdisjoint(operands[function in (ops.index_select, ops.gather) :])
-        if (function in _RISKS and is_late) or (function is ops.host_call and updated):
-            return True
-        if function is ops.store_at or not updated.isdisjoint(operands):
+    size = 0
+    for at, (kind, operands, _) in enumerate(map(tape.op, range(len(tape.tokens)))):
+        function = kind.pattern[0]
+        checked = operands[1:] if function in (ops.index_select, ops.gather) else operands
+        is_late = bool(updated) if function is ops.host_call else not updated.isdisjoint(checked)
+        if function in _RISKS and is_late:
+            return 0
+        if is_update(kind) or not updated.isdisjoint(operands):
             updated.add(at)
-    return False
+        if function is ops.store_at and operands[0] < 0:
+            size += tape.size_of(operands[0])
+    return size
 
 
 def _visited_for_stores(tape: Tape) -> int:

@@ -125,7 +125,7 @@ def memory_order(stages: Stages) -> list[Variable]:
             if read.tensor not in stages:
                 walks[tuple(walk_order(read, stage.reduced))] += 1
         if stage.tensor.allocation is not None:  # It costs more to scatter than to gather.
-            walks[tuple(walk_order(stage.own))] += 4
+            walks[tuple(walk_order(_with_rows_in_turn(stage)))] += 4
     widest_first = sorted(stages.values(), key=lambda stage: -len(stage.loops))
     remaining = list(dict.fromkeys(x for stage in widest_first for x in stage.loops.values()))
     order = []
@@ -137,6 +137,13 @@ def memory_order(stages: Stages) -> list[Variable]:
         order.append(min(reversed(remaining), key=objections.__getitem__))
         remaining.remove(order[-1])
     return order[::-1]
+
+
+def _with_rows_in_turn(stage: Stage) -> Element:
+    """Its own element. An index that is looked up counts as the loops that it is looked up by."""
+    tensor, position = stage.own
+    found = (sum(x.position, ZERO) if isinstance(x := at.atom, Lookup) else at for at in position)
+    return Element(tensor, tuple(found))
 
 
 def _layout(stage: Stage, rank: Mapping[Variable, int]) -> Domain:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -44,11 +44,13 @@ def _bincount(trace: Trace, x: Operand, weights: Operand = None, minlength: Inte
     if not (is_plain and compaction.is_worth_counting(trace, bins.shape)) or minlength < 0:
         raise Abandon("counts few elements, or what is no vector of integers")
     terms = _weights(trace, weights, bins, "biuf")
-    # With no sign, a negative number is larger than any other.
-    unsigned = load(trace, bins, np.dtype(f"u{bins.dtype.itemsize}"))
-    top = tape.cast(tape.reduce("max", unsigned, (0,)), bins.dtype)
-    arguments = [Array.of(top).decayed(), minlength, terms.dtype]
-    zeros = host.probe(trace, _empty_bins, "count", arguments, {}).read(tape)
+    if bins.dtype.kind == "u" and minlength > np.iinfo(bins.dtype).max:
+        zeros = tape.full((minlength,), 0, terms.dtype)
+    else:  # With no sign, a negative number is larger than any other.
+        unsigned = load(trace, bins, np.dtype(f"u{bins.dtype.itemsize}"))
+        top = tape.cast(tape.reduce("max", unsigned, (0,)), bins.dtype)
+        arguments = [Array.of(top).decayed(), minlength, terms.dtype]
+        zeros = host.probe(trace, _empty_bins, "count", arguments, {}).read(tape)
     return Array.of(tape.store_at(zeros, [load(trace, bins, _INDEX)], terms, "sum"))
 
 
@@ -96,8 +98,7 @@ def _even_edges(trace: Trace, x: Array, count: Any, limits: Operand) -> Array:
         raise Abandon("asks for an unusual number of bins")
     tape = trace.tape
     if limits is not None and not comes_from_arrays(limits):
-        edges: Array = trace.evaluate(_edges_within, limits, count, x.dtype)
-        return edges
+        return cast(Array, trace.evaluate(_edges_within, limits, count, x.dtype))
     sample = tape.full((2,), 0, x.dtype)
     if limits is None:
         extremes = tape.grouped_reduce(("min", "max"), x.read(tape), tuple(range(x.ndim)))
@@ -106,7 +107,7 @@ def _even_edges(trace: Trace, x: Array, count: Any, limits: Operand) -> Array:
     edges = host.probe(
         trace, np.histogram_bin_edges, "histogram_bin_edges", arguments, {}, is_static=True
     )
-    return edges
+    return cast(Array, edges)
 
 
 def _edges_within(limits: Any, count: int, dtype: DType) -> Any:

@@ -52,7 +52,7 @@ def reduceat_recorder(ufunc: np.ufunc) -> Recorder:
         owners = tape.elementwise("subtract", after, tape.scalar(1, _INDEX))
         places = [tape.unsqueeze(owners, others) if at == axis else at for at in range(x.ndim)]
         shape = tuple(count if at == axis else n for at, n in enumerate(x.shape))
-        blank = tape.full(shape, RUNNING[kind].identity[0](DType.of(wide)), wide)
+        blank = tape.full(shape, RUNNING[kind].identity[0](DType.of(wide)).real, wide)
         elements = load(trace, x, dtype)
         totals = tape.cast(tape.store_at(blank, places, tape.cast(elements, wide), kind), dtype)
 

@@ -37,7 +37,7 @@ def _fits(x: Term, places: Places, values: Term) -> bool:
     for at, size in enumerate(values.shape):
         sizes = [x.shape[axis] for axis, place in enumerate(places) if place == at]
         sizes += (place.shape[at] for place in places if isinstance(place, Term))
-        first, *others = [n for n in sizes if n.value != 1] or [1]
+        first, *others = [n for n in sizes if n.value != 1] or [size.fusion.size(1)]
         if not all(n.value == 1 or x.context.is_equal(n, first) for n in (size, *others)):
             return False
     return True
