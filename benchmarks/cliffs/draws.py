@@ -19,7 +19,7 @@ _DTYPES = {
 }
 _BYTES = {"uint8": 1, "bool": 1}
 _LAYOUTS = {"C": 12, "F": 2, "permuted": 2, "window": 2, "stepped": 1}
-_GROUP_WEIGHTS = 5, 4, 3, 2, 2, 2
+_GROUP_WEIGHTS = 5, 4, 3, 2, 2, 2, 2
 _DENSITIES = 0.5, 0.5, 0.99, 0.05, 0.001
 _MIN_ELEMENTS, _MAX_ELEMENTS = 2**12, 2**22
 _MAX_FLOPS = 2**31

@@ -98,7 +98,13 @@ np.einsum("ijk,ljk->jil", x, y), np.einsum("ijk,ljk->jil", x, y, optimize=True),
     np.einsum("ij,ij->ij", a, b)
 np.linspace(a, b, 3), np.linspace(a, 1, 4, axis=1), np.meshgrid(a[0], b[0]),
     np.meshgrid(a[0], b[0], indexing="ij")
-np.sort(x), np.cumsum(x, 1), np.argsort(x, 0).T, np.fft.fft(x), np.sort(x)[0],
+np.cumsum(x, 1), w.cumsum(3), np.cumprod(x), np.nancumsum(x, 0), np.nancumprod(w, 2),
+    np.maximum.accumulate(w, 1)
+np.cumulative_sum(w, axis=1), np.cumulative_prod(x, axis=0, include_initial=True)
+np.searchsorted([1, 1.5], x.repeat(30, 1)), np.digitize(np.add.outer(x, w), [1, 2])
+np.interp(np.add.outer(x, w), [1, 2], [3, 4]), np.histogram(x, 3), np.bincount(i.ravel())
+np.flatnonzero(m), np.nonzero(m[0, 0])[0], np.add.reduceat(w, np.arange(18) // 6, 1)
+np.sort(x), np.argsort(x, 0).T, np.fft.fft(x), np.sort(x)[0],
     np.sort(x)[:, 1:].copy()
 scipy.linalg.lu_factor(a)[0], scipy.linalg.qr(a), np.gradient(w), x[:, m[0, :, 0]],
     scipy.special.jv(1, x)

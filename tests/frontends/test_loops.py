@@ -621,7 +621,7 @@ def test_a_loop_whose_results_are_not_used_keeps_its_checks():
 def test_a_few_assignments_that_would_copy_a_large_argument_fall_back():
     def mark(x, rows):
         for i in range(3):
-            x[rows + i, 0] = i
+            x[rows + i, :2] = i
 
     check(mark, uniform(30, 20), integers(3))
     check_break(mark, uniform(3000, 200), integers(3), cause="would copy a large argument")

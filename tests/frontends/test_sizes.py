@@ -238,7 +238,7 @@ def test_a_special_method_may_return_a_captured_number(evaluator):
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_one_trace_serves_any_length_that_a_host_op_gives(source):
-    calls = [(uniform(n, seed=n),) for n in (30, 41, 23, 64)]
+    calls = [(uniform(n, seed=n),) for n in (30, 41, 23, 63)]
     assert traces_of(function(source), calls) == 1
     few = [(np.array([0.5] * 6 + [1.5, 1.7, 1.9, 1.2][:n]),) for n in (4, 3, 2, 1, 0)]
     agrees_or_raises(function(source), calls + few)

@@ -36,7 +36,7 @@ def declared(op):
         (lambda x, i: ops.reduce("sum", x, [0]), (True, PURE, False, {})),
         (lambda x, i: ops.gather(x, i, 0).op.indices, (True, MAY_FAIL, False, {})),
         (lambda x, i: ops.matmul(x, x), (False, PURE, True, {})),
-        (lambda x, i: ops.scatter(x, i, x, 0), (False, MAY_FAIL, True, {})),
+        (lambda x, i: ops.scatter(x, i, x, 0), (True, PURE, False, {0: 0})),
         (lambda x, i: call(np.sort, x), (False, MAY_FAIL, True, {})),
         (lambda x, i: call(Draw(), x), (False, ORDERED, True, {})),
         (lambda x, i: call(Update(), x), (False, MAY_FAIL, True, {0: 0})),

@@ -13,7 +13,7 @@ from tests.frontends.compare import from_source, uniform
 
 def layers(x, axis=1):
     x = np.sort(np.tanh(x * 2))
-    x = np.cumsum(np.tanh(x * 2), 1)
+    x = np.partition(np.tanh(x * 2), 1)
     return x.max(axis)
 
 
@@ -21,7 +21,7 @@ def test_attributes():
     report = fw.explain(layers, uniform(5, 7), axis=0)
     assert isinstance(report.fusion, Fusion)
     assert str(report.fusion) == str(fw.trace(layers, uniform(5, 7), axis=0))
-    assert report.host_ops == ["sort", "cumsum"]
+    assert report.host_ops == ["sort", "partition"]
     assert [(kernel.scheduler, kernel.ops) for kernel in report.kernels] == [
         ("pointwise", ["multiply", "tanh"]),
         ("pointwise", ["multiply", "tanh"]),
@@ -46,7 +46,7 @@ def test_the_text_lists_the_steps_in_order_and_each_kernel_once():
         "1. pointwise: multiply, tanh",
         "2. host op: sort",
         "3. the kernel of step 1",
-        "4. host op: cumsum",
+        "4. host op: partition",
         "5. reduction: max",
         "The loops of step 1:",
         "The loops of step 5:",
@@ -55,7 +55,7 @@ def test_the_text_lists_the_steps_in_order_and_each_kernel_once():
         assert str(report).count(textwrap.indent(kernel.loops, "    ")) == 1
     assert [line for line in lines if line.startswith("    not fused")] == [
         "    not fused with step 2: sort has no kernel",
-        "    not fused with step 4: cumsum has no kernel",
+        "    not fused with step 4: partition has no kernel",
     ]
 
 

@@ -31,7 +31,7 @@ def squash(x):
 
 def twice(x):
     a = np.sort(squash(x))
-    b = np.cumsum(np.tanh(a), 1)
+    b = np.partition(np.tanh(a), 1)
     return b @ x.T
 
 
@@ -41,8 +41,8 @@ def test_each_step_has_its_own_lines_although_it_shares_a_kernel():
     assert list(map(code_of, steps.values())) == [
         ["return np.tanh(x)"],
         ["a = np.sort(squash(x))"],
-        ["b = np.cumsum(np.tanh(a), 1)"],
-        ["b = np.cumsum(np.tanh(a), 1)"],
+        ["b = np.partition(np.tanh(a), 1)"],
+        ["b = np.partition(np.tanh(a), 1)"],
         ["return b @ x.T"],
     ]
     assert steps["1"][1].startswith(f"test_steps.py:{squash.__code__.co_firstlineno + 1}  ")

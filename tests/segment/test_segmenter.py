@@ -43,13 +43,15 @@ def run(fn, *arguments):
         ("x @ y", 1, []),
         ("x.T[::2] @ y.reshape(12, 3, 4)[:, 1]", 1, []),
         ("np.tanh((x + 1) @ y + y[0])", 1, []),
-        ("np.cumsum(np.sort(x * y), 0) / 2", 2, ["sort", "cumsum"]),
+        ("np.argsort(np.sort(x * y), 0) / 2", 2, ["sort", "argsort"]),
+        ("np.cumsum(x * y, 1) / x.sum(1, keepdims=True)", 1, []),
+        ("np.cumsum(np.cumsum(x * y, 1), 0)", 2, []),
         ("np.sort(x + 1), np.sort(x * 2)", 1, ["sort", "sort"]),
         ("q, r = np.linalg.qr(x); q * r.max(), r", 1, ["linalg.qr"]),
         ("np.sort(x) + np.exp(x)", 1, ["sort"]),
         # One kernel would have to run both before the host op and after it.
         ("e = np.exp(x); e + np.sort(e)", 2, ["sort"]),
-        ("s = x.sum(1); s + np.cumsum(s), x.max(1)", 2, ["cumsum"]),
+        ("s = x.sum(1); s + np.sort(s), x.max(1)", 2, ["sort"]),
         ("a, b = np.exp(x), np.exp(y); a + np.sort(b), b + np.sort(a)", 3, ["sort", "sort"]),
     ],
 )

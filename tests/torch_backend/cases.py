@@ -165,7 +165,7 @@ def indexed():
     yield case(lambda x, i: x[i].sin() + x.T[:, i].T, x, edges)
     yield case(torch.index_put, x, [edges[:, None] - 7, edges[:4]], normal(4), True)
     yield case(aten._unsafe_index_put, x.detach(), [None, edges[:7]], normal(7, 1).detach())
-    yield case(torch.scatter_add, x, 0, repeated[:40, :9].clone(), messages)
+    yield case(torch.scatter_add, x, 0, repeated[:40, :9].clone(), messages.detach())
     for kind, keeps in itertools.product(("sum", "mean", "amax"), (False, True)):
         yield case(torch.scatter_reduce, x, 0, repeated, messages, kind, include_self=keeps)
     table = wide.detach().sort().values

@@ -100,7 +100,7 @@ def test_channels_last_passes_through_convolutions():
 
 def test_results_share_memory_as_in_eager():
     def fn(x):
-        y, z = x * 2, x.cumsum(0)
+        y, z = x * 2, x.sort(0).values
         views = y.t(), y[1:, ::2], y.split(2)[1], x[0], z.diagonal(), y.view(torch.int32)
         return y, *views, x * 2, y.clone(), x.clone(), z.clone(), x.clone().view(torch.int32)
 
@@ -119,7 +119,7 @@ def test_an_aten_op_gets_the_layout_that_it_would_in_eager():
 def test_a_result_does_not_change_the_layout_that_an_aten_op_reads():
     def fn(x):
         y = x.sin()
-        return y.t().cumsum(0), y.contiguous(), y.double().contiguous().float()
+        return y.t().sort(0).values, y.contiguous(), y.double().contiguous().float()
 
     check(fn, [torch.randn(6, 4).t()])
 
@@ -129,7 +129,7 @@ def test_updates_of_arguments():
         old = x.clone()
         x.add_(x.flip(0))
         y[1:, ::2] *= old[1:, ::2]
-        z.copy_(old.cumsum(1).t())
+        z.copy_(old.sort(1).values.t())
         return old, x[1], y.sum()
 
     check(fn, [torch.randn(5, 4), torch.randn(5, 8)[:, ::2], torch.zeros(4, 5)])
@@ -182,7 +182,7 @@ def test_writes_into_windows_with_gaps():
 
     def seen_by_aten(x, row):
         x[0] = row
-        return x.cumsum(0)
+        return x.sort(0).values
 
     assert check(fn, [torch.randn(5, 6)]).host_op_runs == 0
     check(seen_by_aten, [torch.randn(5, 12)[:, ::2], torch.randn(6)])
@@ -300,7 +300,7 @@ def test_an_optimizer_step_follows_new_data(change):
 def test_new_sizes_compile_nothing():
     def fn(x, w):
         y = F.layer_norm(x, x.shape[-1:]).flatten(0, 1) * w / x.shape[1] ** 0.5
-        return y[1:].cumsum(0).tanh(), y.view(x.shape[0], -1).softmax(-1), x.shape[0] * 2
+        return y[1:].sort(0).values.tanh(), y.view(x.shape[0], -1).softmax(-1), x.shape[0] * 2
 
     fast, w = compiled(fn, dynamic=True), torch.randn(24, requires_grad=True)
     counts = []
@@ -428,7 +428,7 @@ def test_gradients_that_autograd_leaves_lazy():
 
 def test_a_graph_may_be_retained_after_one_that_was_not():
     def fn(x):
-        return x.cumsum(0).sin().sum()
+        return x.sort(0).values.sin().sum()
 
     x, results = torch.randn(6, requires_grad=True), []
     for each in (compiled(fn), fn):
@@ -440,7 +440,7 @@ def test_a_graph_may_be_retained_after_one_that_was_not():
 
 @pytest.mark.parametrize("changed", ["argument", "result"])
 def test_a_change_to_what_was_saved_as_a_view_raises(changed):
-    fast = compiled(lambda x, w: (y := x.cumsum(0), F.linear(y, w)))
+    fast = compiled(lambda x, w: (y := x.sort(0).values, F.linear(y, w)))
     x, w = torch.randn(2, 3, 4, requires_grad=True), torch.randn(4, 4, requires_grad=True)
     y, z = fast(x, w)
     (w if changed == "argument" else y).detach().mul_(2)
@@ -511,7 +511,7 @@ def test_a_backward_pass_frees_what_was_saved_as_it_goes():
         return torch.full_like(x, sum(reference() is not None for reference in saved))
 
     class Probe(torch.autograd.Function):
-        forward = staticmethod(lambda context, x: x.cumsum(0))
+        forward = staticmethod(lambda context, x: x.sort(0).values)
         backward = staticmethod(lambda context, gradient: count_alive(gradient))
 
     def pack(x):
@@ -521,7 +521,7 @@ def test_a_backward_pass_frees_what_was_saved_as_it_goes():
     count_alive.register_fake(torch.empty_like)
     saved, x = [], torch.randn(8, requires_grad=True)
     with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
-        y = compiled(lambda x: Probe.apply(x).sin().cumsum(0).sin())(x)
+        y = compiled(lambda x: Probe.apply(x).sin().sort(0).values.sin())(x)
     assert saved and not torch.autograd.grad(y.sum(), x)[0].any()
 
 
@@ -546,7 +546,7 @@ def test_kernels_run_on_pytorchs_threads():
 
 
 def test_calls_from_several_threads():
-    fast, x = compiled(lambda x: x.softmax(-1).cumsum(0) * 2), torch.randn(300, 500)
+    fast, x = compiled(lambda x: x.softmax(-1).sort(0).values * 2), torch.randn(300, 500)
     expected = fast(x)
     with ThreadPoolExecutor(3) as pool:
         assert all(torch.equal(y, expected) for y in pool.map(fast, [x] * 30))
@@ -556,12 +556,12 @@ def test_explain_lists_what_runs_in_aten_and_changes_nothing():
     class Model(nn.BatchNorm1d):
         def forward(self, x):
             y = F.dropout(super().forward(x)).sort().values.exp()
-            return y.cumsum(0) if y.sum() > 0 else y
+            return y.digamma() if y.sum() > 0 else y
 
     model, x = Model(6), torch.randn(4, 6)
     before = copy.deepcopy(model.state_dict()), torch.get_rng_state(), fw.stats().kernel_runs
     report = fw.explain(model, x)
-    assert {"aten.sort", "aten.cumsum"} <= set(report.host_ops)
+    assert {"aten.sort", "aten.digamma"} <= set(report.host_ops)
     assert any("exp" in kernel.ops for kernel in report.kernels) and "aten.sort" in str(report)
     after = model.state_dict(), torch.get_rng_state(), fw.stats().kernel_runs
     torch.testing.assert_close(after, before)

@@ -117,7 +117,7 @@ class Memory:
     def compress(self, base: str, address: Poly, value: Value, mask: Value, room: Value) -> None:
         """With many lanes on, each is stored in turn, and the next overwrites one that is off.
 
-        That has no branch to go wrong, but needs a place to spare. Otherwise only those are visited.
+        That has no branch to go wrong, but needs a place to spare. With few, just those are stored.
         """
         builder, stored = self.builder, stored_type(value.dtype)
         value, bits = builder.splat(builder.cast(value, stored), mask.lanes), builder.bits(mask)
