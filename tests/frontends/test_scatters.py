@@ -107,9 +107,7 @@ def test_tasks_with_their_own_copies_give_the_same_for_any_threads(shape, ufunc)
 
 
 def test_segments_may_be_empty_and_leave_out_a_start():
-    source = (
-        "np.add.reduceat(x, i), np.maximum.reduceat(x[:, 0], i), np.add.reduceat(x.T > 1, i, 1)"
-    )
+    source = "np.add.reduceat(x, i), np.maximum.reduceat(x, i), np.add.reduceat(x[None] > 1, i, 1)"
     x, starts = uniform(90, 11, dtype=np.float32), np.sort(RNG.integers(3, 90, 40))
     fuses(source, x, None, starts)
     compiled = fw.jit(from_source(source))
@@ -157,7 +155,7 @@ def test_histograms_with_weights_densities_and_nans():
         "x.T[y.T > i] * 2",
         "np.nonzero(y > i), np.flatnonzero(y.T > i)",
         "np.where(y[:, ::2] > i)",
-        "x[y[:, 0] > i], x[1:, y[0] > i]",
+        "x.reshape(-1, 2)[y.ravel()[::2] > i], np.stack([x, y])[1:, y > i]",
         "(x + 1j)[y > i], (x > 1)[y > i], x.astype('i1')[y > i]",
     ],
 )

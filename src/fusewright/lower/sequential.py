@@ -79,6 +79,11 @@ class SequentialBody(Body):
         own, is_inside = self._stage.own, self.constant(True, DType.BOOL)
         for element, target in zip(indices, op.targets, strict=True):
             self.instructions.append(ir.Bind(element.as_index, index := self._value(element)))
+            if (
+                isinstance(check := element.tensor.op, exprs.CheckIndex)
+                and check.inputs[1] is target.extent
+            ):
+                index = self.constant(0, DType.INT64)  # It is in range if anything is.
             unsigned = (self.convert(x, DType.UINT64) for x in (index, target.extent))
             is_inside = self.apply("logical_and", is_inside, self.apply("less", *unsigned))
         apart = self._stage.kept - variables_of(at for x in indices for at in x.position)

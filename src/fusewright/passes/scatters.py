@@ -60,7 +60,8 @@ def scatter_in_place(fusion: Fusion) -> None:
         return
     written = {write.value for write in fusion.writes}
     for op in reversed(scatters):
-        base, result = _own_base(op.source), op.output
+        result = op.output
+        base = _own_base(op.source, may_be_input=result in written)
         is_free = not isinstance(base.op, Scatter) or result.allocation is not None
         if base.is_layout_open and is_free:
             base.set_allocation_domain(base.axes[at] for at in result.memory_order)
@@ -75,11 +76,12 @@ def scatter_in_place(fusion: Fusion) -> None:
     remove_dead_code(fusion)
 
 
-def _own_base(base: TensorView) -> TensorView:
+def _own_base(base: TensorView, may_be_input: bool) -> TensorView:
     """One that can have an array to itself."""
     if isinstance(base.op, Full) and isinstance(value := base.op.inputs[0], Scalar):
         return ops.full(base.shape, value)
-    return ops.copy(base) if isinstance(base.op, View) or len(base.family) > 1 else base
+    is_shared = isinstance(base.op, View) or len(base.family) > 1 or not (base.op or may_be_input)
+    return ops.copy(base) if is_shared else base
 
 
 def _unchecked(indices: TensorView) -> TensorView:

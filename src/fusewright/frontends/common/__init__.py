@@ -5,4 +5,5 @@ A front end settles types and arguments by its framework's rules, and then calls
 context   the fusion that is being built, and questions about its sizes
 terms     tensors with operators, which formulas are written in
 formulas  softmax, moments, norms, rounding, triangles and the like
+scans     running extremes with their positions, and `logaddexp`
 """

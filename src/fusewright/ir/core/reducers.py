@@ -143,6 +143,18 @@ def _moments(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
     return [state.squeeze(axes).astype(states[0].dtype) for state in (mean, squares, count)]
 
 
+def _compose(code: Arithmetic[V], first: Sequence[V], then: Sequence[V]) -> list[V]:
+    """Of two maps `t -> factor * t + term`."""
+    factor, term = (code.apply("multiply", then[0], x) for x in first)
+    return [factor, code.apply("add", term, then[1])]
+
+
+def _composed(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
+    factors, terms = (np.moveaxis(x, *axes, 0) for x in states)
+    later = [factors[at + 1 :].prod(0) for at in range(len(factors))]
+    return [factors.prod(0), (terms * later).sum(0)]
+
+
 REDUCERS = {
     reducer.name: reducer
     for reducer in (
@@ -180,5 +192,8 @@ SEARCHES = {
     for reducer, labels in ((REDUCERS[kind], ()), (ARG_REDUCERS[kind], (_zero,)))
 }
 """For each extreme, one that must be given its elements in order, with labels that count from 0."""
+
+RECURRENCE = Reducer("recurrence", (lambda dtype: 1, _zero), _compose, _composed, cost=3)
+"""Along one axis. It is the one that is not commutative, and so only scans have it."""
 
 WELFORD = Reducer("welford", (_zero,) * 3, _combine_moments, _moments, adds=True)

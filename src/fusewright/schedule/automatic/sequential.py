@@ -13,11 +13,12 @@ combines many values into few places, each task takes some of the values and a c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fusewright.analysis.costs import cost_of_stage
-from fusewright.analysis.poly import iterations
+from fusewright.analysis.poly import iterations, variables_of
 from fusewright.analysis.stages import Stage, Stages
 from fusewright.ir import IterDomain, Scalar, Scan, Scatter, TensorView
 from fusewright.ir.core.exprs import Compress
@@ -36,7 +37,7 @@ _MAX_HIDDEN_COST = 48
 _MAX_COPIES = 16
 _VALUES_PER_PLACE, _ROWS_PER_PLACE = 4, 16  # What it takes to repay a copy of the result.
 _APART_BYTES = 128  # Lines are fetched in pairs.
-_MAX_STRIP_WIDTH = 2048
+_MIN_STRIP_WIDTH, _MAX_STRIP_WIDTH = 32, 2048
 
 # Each vector of a compaction has a branch that may go the wrong way.
 _COMPRESSED_LANES, _MAX_COMPRESSED_COST = 32, 24
@@ -136,6 +137,10 @@ def _across(problem: Problem, lead: Loops, stages: list[Loops]) -> list[TensorVi
     least = problem.enough(MANY_ELEMENTS // 2, height)
     least = least.at_least(_APART_BYTES // lead.tensor.dtype.itemsize)
     width = columns.extent.ceil_div(strips).at_least(least).at_most(_MAX_STRIP_WIDTH)
+    if columns.variables[-1] in variables_of(x for x in lead.stage.own.position if x.has_lookup):
+        # Each lane stores into another line, so a strip of the result has to stay in the cache.
+        fitting = problem.enough(problem.target.caches.second // 4, _places(problem, lead))
+        width = width.at_most((fitting // lead.tensor.dtype.itemsize).at_least(_MIN_STRIP_WIDTH))
     vectors = width.at_most(columns.extent).at_least(1).ceil_div(problem.lanes)
     added = []
     for loops in stages:
@@ -188,9 +193,7 @@ def _pieces(problem: Problem, stages: list[Loops], per_place: int) -> Scalar | N
     for loops in (x for x in stages if x.stage.is_sequential):
         if not (_combines(loops.stage) and loops.carried):
             return None
-        values, places = problem.count(loops.carried), problem.fusion.size(per_place)
-        for target in _targets(loops):
-            places *= target.extent
+        values, places = problem.count(loops.carried), _places(problem, loops) * per_place
         count = count.at_most(problem.count(loops.axes) // (MANY_ELEMENTS // 2))
         count = count.at_most(values // places.at_least(1))
     return (count // 2 * 2).at_least(1) if problem.is_positive(count - 1) else None
@@ -204,6 +207,10 @@ def _targets(loops: Loops) -> list[IterDomain]:
     op = loops.tensor.op
     assert isinstance(op, Scatter)
     return op.targets
+
+
+def _places(problem: Problem, loops: Loops) -> Scalar:
+    return math.prod((axis.extent for axis in _targets(loops)), start=problem.fusion.size(1))
 
 
 def _gap(problem: Problem, loops: Loops) -> Scalar:

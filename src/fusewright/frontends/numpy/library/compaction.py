@@ -22,6 +22,7 @@ from fusewright.frontends.numpy.record.trace import Trace
 
 _BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
 _MIN_ELEMENTS = 2**12
+_MIN_ROW = 16
 _MAX_RECENT = 4
 
 
@@ -53,7 +54,9 @@ def _as_extent(count: Any) -> Any:
 def _mask_of(trace: Trace, a: Operand) -> Value:
     if not is_worth_counting(trace, (x := as_array(trace, a)).shape):
         raise Abandon("looks for few elements, or on a GPU")
-    return load(trace, x, _BOOL)
+    mask = load(trace, x, _BOOL)
+    # The one thread that stores the positions then reads bytes, and not all that they come from.
+    return mask if mask.ref < 0 else trace.tape.segment_boundary(mask)
 
 
 @records(np.nonzero, method="nonzero", folds=True)
@@ -63,6 +66,8 @@ def nonzero(trace: Trace, a: Operand) -> tuple[Array, ...]:
 
 def _positions(trace: Trace, mask: Value) -> tuple[Array, ...]:
     tape, rank = trace.tape, len(mask.shape)
+    if mask.shape[-1] < _MIN_ROW:
+        raise Abandon("looks for positions in short rows")
     lines = (
         tape.unsqueeze(tape.iota(size), tuple(at for at in range(rank) if at != axis))
         for axis, size in enumerate(mask.shape)
@@ -87,7 +92,7 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
         raise Abandon("selects by a mask, next to something that is no slice or integer")
     mask = items[axis := masks[0]]
     is_fitting = mask.shape and mask.shape == x.shape[axis : axis + mask.ndim]
-    if not (is_fitting and is_worth_counting(trace, x.shape)):
+    if not (is_fitting and is_worth_counting(trace, mask.shape)):
         raise Abandon("selects from few elements, or by a mask of another shape")
     items[axis : axis + 1] = _positions(trace, mask.read(trace.tape))
     return indexing.getitem(trace, x, tuple(items))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from fusewright.frontends.common import scans
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library import reductions
@@ -17,6 +18,7 @@ from fusewright.frontends.numpy.record.trace import Trace
 from fusewright.ir.core.reducers import RUNNING
 
 UFUNCS = [ufunc for ufunc, kind in reductions.UFUNCS.items() if kind in RUNNING]
+_LOGARITHMIC = np.logaddexp, np.logaddexp2
 
 
 def accumulate(
@@ -27,12 +29,16 @@ def accumulate(
         raise Abandon("takes running totals on a GPU, or of a scalar")
     tape, is_flat = trace.tape, axis is None
     dtype = ufunc.accumulate(miniature(x), 0 if is_flat else axis, dtype).dtype
-    is_rounded_twice = dtype.itemsize == 2 and ufunc in (np.logaddexp, np.logaddexp2)
+    is_rounded_twice = dtype.itemsize == 2 and ufunc in _LOGARITHMIC
     if is_rounded_twice or (dtype.kind == "c" and ufunc is not np.add):
         raise Abandon(f"accumulates {dtype} by {ufunc.__name__}")
     axes = tuple(range(x.ndim)) if is_flat else (normalize_axis_index(axis, x.ndim),)
     kind = reductions.kind_for(reductions.UFUNCS[ufunc], dtype)
-    value = tape.scan(kind, tape.cast(x.read(tape), dtype), axes)
+    value = tape.cast(x.read(tape), dtype)
+    if ufunc in _LOGARITHMIC:
+        value = tape.formula(x.shape, dtype, scans.logsumexp, value, *axes, ufunc is np.logaddexp2)
+    else:
+        value = tape.scan(kind, value, axes)
     if is_flat:
         return deliver(trace, Array.of(tape.reshape(value, (x.size,))), out)
     result = Array.as_made_by(value, functools.partial(np.add.accumulate, axis=axis), x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,7 @@ from fusewright.ir.core.reducers import RUNNING
 UFUNCS = np.add, np.maximum, np.minimum
 
 _INDEX = np.dtype(np.int64)
-_MIN_SEGMENTS = 16
-_MAX_MEAN_LENGTH = 4  # Along the last axis, NumPy adds up a longer segment in vectors.
-_MIN_WIDTH = 4
+_MIN_WIDTH = 8  # The elements side by side that repay the search for their segment.
 
 
 def _model(axis: int, x: Any) -> Any:
@@ -37,10 +36,9 @@ def reduceat_recorder(ufunc: np.ufunc) -> Recorder:
         if trace.is_on_gpu or not is_plain or given.ndim != 1 or given.dtype.kind != "i":
             raise Abandon("reduces segments on a GPU, or of an unusual type")
         axis, count = normalize_axis_index(axis, x.ndim), given.size
-        length, is_across = x.shape[axis], axis < x.ndim - 1 and x.shape[-1] >= _MIN_WIDTH
-        is_worth_it = (is_across and x.is_contiguous) or length <= _MAX_MEAN_LENGTH * count
-        if count < _MIN_SEGMENTS or not is_worth_it:
-            raise Abandon("reduces few segments, or long ones")
+        length, width = x.shape[axis], math.prod(x.shape[axis + 1 :])
+        if count < 2 or width < _MIN_WIDTH or not x.is_contiguous:
+            raise Abandon("reduces segments that NumPy can go through in order")
 
         dtype = ufunc.reduceat(miniature(x), [0], axis).dtype
         wide = np.dtype(np.float64) if ufunc is np.add and dtype.kind == "f" else dtype

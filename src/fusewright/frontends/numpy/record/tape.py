@@ -198,7 +198,7 @@ class Tape(Journal):
         return self.record(shape, dtype, ops.elementwise, name, *ranked)
 
     def formula(self, shape: Shape, dtype: np.dtype[Any], *entry: Any) -> Value:
-        """An elementwise one of `common.formulas`, and its arguments. It must not decline."""
+        """One of `common` that keeps its shape, and its arguments. It must not decline."""
         return self.record(shape, dtype, on_tensors, *entry)
 
     def where(self, condition: Value, if_true: Value, if_false: Value) -> Value:

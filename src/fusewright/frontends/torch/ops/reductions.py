@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fusewright.frontends.common import formulas
+from fusewright.frontends.common import formulas, scans
 from fusewright.frontends.common.terms import Term, apply, arange, where
-from fusewright.frontends.torch.lowering import Call, Decline
+from fusewright.frontends.torch.lowering import Call, Decline, call_of
 from fusewright.frontends.torch.ops.registry import formula
 from fusewright.ir import DType, Reduction, ops
 from fusewright.ir.core.reducers import ARG_REDUCERS
 
 Dims = Sequence[int] | int | None
 
-_MAX_PASSES = 8
+_MAX_PASSES, _MAX_PASSES_OF_LONG_ROWS = 8, 2
+_LONG_ROW = 64  # From so many elements for each place, ATen's heap is seldom disturbed.
 _LAST = 2**30  # Added to a position, it makes a label that loses every tie.
 
 
@@ -69,6 +71,8 @@ def _topk(call: Call, x: Term, k: Any, dim: int, largest: bool, is_sorted: bool)
         is_plain and type(k) is int and k <= _MAX_PASSES and call.is_less(x.shape[axis], _LAST)
     ):
         raise Decline
+    if k > _MAX_PASSES_OF_LONG_ROWS and not call.is_less(x.shape[axis], _LONG_ROW * k):
+        raise Decline
     labels, worst = x.positions(axis).to(DType.INT32), -math.inf if largest else math.inf
     if not largest:
         is_nan = apply("isnan", x)
@@ -88,37 +92,27 @@ def _topk(call: Call, x: Term, k: Any, dim: int, largest: bool, is_sorted: bool)
     return results
 
 
-def _running(kind: str) -> Callable[..., Term]:
-    def lowering(call: Call, x: Term, dim: int, dtype: Any = None) -> Term:
-        """ATen carries a float32's total in float64, and a 16-bit float's in float32."""
+def _running(total: Callable[[Term, int], Any]) -> Callable[..., Any]:
+    def lowering(call: Call, x: Term, dim: int, dtype: Any = None) -> Any:
         call.require_cpu()
         if call.dtype is DType.BOOL:
             raise Decline
-        x = x.to(call.dtype)
-        wide = x.to(DType.FLOAT64) if x.dtype is DType.FLOAT32 else x.wide
-        return Term(call, ops.scan(kind, wide.tensor, x.axes(dim)))
+        return total(x.to(call.dtype).wide.with_rank(1), x.axis(dim))
 
     return lowering
 
 
-formula("cumsum.default")(_running("sum"))
-formula("cumprod.default")(_running("prod"))
-formula("logcumsumexp.default")(_running("logaddexp"))
+def _carried(kind: str, x: Term, axis: int) -> Term:
+    """ATen carries a float32's total in float64, and a 16-bit float's in float32."""
+    is_single = call_of(x).dtype is DType.FLOAT32
+    return scans.scan(kind, x.to(DType.FLOAT64) if is_single else x, axis)
 
 
-def _running_extreme(kind: str) -> Callable[..., list[Term]]:
-    def lowering(call: Call, x: Term, dim: int) -> list[Term]:
-        """Of equal elements the last one counts, and so the labels fall."""
-        call.require_cpu()
-        labels = -x.flat_positions(axes := x.axes(dim))
-        totals = ops.scan_states(ARG_REDUCERS[kind], [x.wide.tensor, labels.tensor], axes)
-        return [Term(call, totals[0]), -Term(call, totals[1])]
-
-    return lowering
-
-
-formula("cummax.default")(_running_extreme("max"))
-formula("cummin.default")(_running_extreme("min"))
+formula("cumsum.default")(_running(functools.partial(_carried, "sum")))
+formula("cumprod.default")(_running(functools.partial(_carried, "prod")))
+formula("logcumsumexp.default")(_running(scans.logsumexp))
+formula("cummax.default")(_running(functools.partial(scans.located, "max")))
+formula("cummin.default")(_running(functools.partial(scans.located, "min")))
 
 
 @formula("var_mean")
