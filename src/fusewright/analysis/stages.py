@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from fusewright import budget
 from fusewright.analysis.indexing import Cuts, Indexer, Indices
-from fusewright.analysis.poly import ZERO, Lookup, Poly, Variable
+from fusewright.analysis.poly import ZERO, Lookup, Poly, Variable, variables_of
 from fusewright.errors import ScheduleError
 from fusewright.ir import (
     IterDomain,
@@ -91,6 +91,15 @@ class Stage:
     def is_sequential(self) -> bool:
         """Whether it is a scan or an indexed store."""
         return isinstance(self.tensor.op, exprs.Scan | exprs.IndexedStore)
+
+    @property
+    def scattered(self) -> frozenset[Variable]:
+        """A scatter's loops along which it does not store side by side. They cannot be lanes."""
+        if not isinstance(op := self.tensor.op, exprs.Scatter):
+            return frozenset()
+        indices = self.recipes[self.own].operands[1 : 1 + len(op.targets)]
+        positions = (at for x in indices if isinstance(x, Element) for at in x.position)
+        return self.reduced.union(variables_of(positions))
 
 
 Stages = Mapping[TensorView, Stage]

@@ -348,14 +348,6 @@ class Emitter:
                 given, first = (list(map(self._operand, each)) for each in (operands, starts))
                 totals = emit(builder, given, first, functools.partial(self._combine, step))
                 values.update(zip(results, totals, strict=True))
-            case ir.Update(buffer, address, value, condition, maybe_step):
-                merge = maybe_step and (lambda old, new: self._combine(maybe_step, [old], [new])[0])
-                pointer, stored = self._pointer(buffer), self._operand(value)
-                if self._operand(condition).lanes > 1:
-                    self._memory.update(pointer, address, stored, self._chosen(condition), merge)
-                else:
-                    with self._where(self._operand(condition)):
-                        self._memory.update(pointer, address, stored, self._indices.mask, merge)
             case ir.Compress(buffer, address, value, condition, room):
                 stored, mask = self._operand(value), self._chosen(condition)
                 pointer = self._pointer(buffer)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from fusewright.analysis.poly import ZERO, Poly
 from fusewright.codegen.builder import FunctionBuilder, Value, llvm_type
@@ -91,44 +91,6 @@ class Memory:
             self._stream(self._at(base, value.dtype, line[0]), value)
         else:
             self._plain_store(self._at(base, value.dtype, line[0]), value)
-
-    def update(
-        self,
-        base: str,
-        address: Poly,
-        value: Value,
-        mask: Value | None,
-        combine: Callable[[Value, Value], Value] | None,
-    ) -> None:
-        """Lane by lane. One that is off goes to a spare place, which costs less than a branch."""
-        builder, stored = self.builder, stored_type(value.dtype)
-        offsets = builder.splat(self.indices.value(address), self.indices.lanes)
-        kind = f"<{offsets.lanes} x ptr>"
-        pointers = builder.assign(f"getelementptr {llvm_type(stored)}, ptr {base}, {offsets.typed}")
-        if mask:
-            self._plain_store(spare := self._run(stored), builder.constant(0, stored))
-            spares = builder.assign(f"getelementptr i8, {spare}, {offsets.type} zeroinitializer")
-            pointers = builder.assign(f"select {mask.typed}, {kind} {pointers}, {kind} {spares}")
-        words = builder.value(INDEX, offsets.lanes, f"ptrtoint {kind} {pointers} to {offsets.type}")
-        places, terms = self._lanes_of(words), self._lanes_of(builder.cast(value, stored))
-        for place, new in zip(places, terms, strict=True):
-            pointer = "ptr " + builder.assign(f"inttoptr {place.typed} to ptr")
-            if combine:
-                old = builder.cast(self._plain_load(pointer, stored, 1), value.dtype)
-                new = builder.cast(combine(old, builder.cast(new, value.dtype)), stored)
-            self._plain_store(pointer, new)
-
-    def _lanes_of(self, value: Value) -> Iterator[Value]:
-        """By way of the stack: a core does more loads at once than moves out of a vector."""
-        builder, element = self.builder, llvm_type(value.dtype)
-        if is_spilled := value.lanes > 1 and not value.dtype.is_complex:
-            self._plain_store(run := self._run(value.dtype), value)
-        for lane in range(self.indices.lanes):
-            if is_spilled:
-                place = builder.assign(f"getelementptr {element}, {run}, i64 {lane}")
-                yield builder.value(value.dtype, 1, f"load volatile {element}, ptr {place}")
-            else:
-                yield builder.shuffle(value, value, [lane]) if value.lanes > 1 else value
 
     def compress(self, base: str, address: Poly, value: Value, mask: Value, room: Value) -> None:
         """With many lanes on, each is stored in turn, and the next overwrites one that is off.

@@ -295,18 +295,6 @@ class Prefix:
 
 
 @dataclass(slots=True)
-class Update:
-    """Each lane in which the condition is true stores in turn, so their addresses may be equal."""
-
-    buffer: Buffer
-    address: Poly
-    value: Operand
-    condition: Operand
-    step: Step | None
-    """If given, it combines what is there with the value."""
-
-
-@dataclass(slots=True)
 class Compress:
     """Store the lanes in which the condition is true side by side. There is at least one."""
 
@@ -409,7 +397,6 @@ Instruction = (
     | Count
     | Fold
     | Prefix
-    | Update
     | Compress
     | Bisect
     | Threads

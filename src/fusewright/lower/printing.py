@@ -117,10 +117,6 @@ def _lines(instruction: ir.Instruction) -> Iterator[str]:
             yield f"{result.name} = the last lane of {value.name}"
         case ir.Count(result, condition):
             yield f"{result.name} = the number of lanes with {condition.name}"
-        case ir.Update(buffer, address, value, condition, step):
-            place = f"{buffer.name}[{address}]"
-            new = f"{step.name}({place}, {value.name})" if step else value.name
-            yield f"{place} = {new}, for each lane with {condition.name} in turn"
         case ir.Compress(buffer, address, value, condition):
             yield f"{buffer.name}[{address}:] = the lanes of {value.name} with {condition.name}"
         case ir.Bisect(result, length, probe, body, is_past):

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
-from fusewright.analysis.poly import variables_of
 from fusewright.analysis.stages import Element, own_index
 from fusewright.ir import DType
 from fusewright.ir.core import exprs
@@ -79,25 +78,11 @@ class SequentialBody(Body):
         own, is_inside = self._stage.own, self.constant(True, DType.BOOL)
         for element, target in zip(indices, op.targets, strict=True):
             self.instructions.append(ir.Bind(element.as_index, index := self._value(element)))
-            if (
-                isinstance(check := element.tensor.op, exprs.CheckIndex)
-                and check.inputs[1] is target.extent
-            ):
-                index = self.constant(0, DType.INT64)  # It is in range if anything is.
             unsigned = (self.convert(x, DType.UINT64) for x in (index, target.extent))
             is_inside = self.apply("logical_and", is_inside, self.apply("less", *unsigned))
-        apart = self._stage.kept - variables_of(at for x in indices for at in x.position)
-        if self._lane is None or self._lane in apart:
-            with self._when(is_inside):
-                new = [self._value(source)]
-                self._store(
-                    own, op.reducer.combine(self, self._load(own), new) if op.reducer else new
-                )
-        else:
-            (buffer,), address, _ = self._locate(own)
-            value = self._value(source)
-            step = self._step(op.reducer, [value]) if op.reducer else None
-            self.instructions.append(ir.Update(buffer, address, value, is_inside, step))
+        with self._when(is_inside):
+            new = [self._value(source)]
+            self._store(own, op.reducer.combine(self, self._load(own), new) if op.reducer else new)
 
     def _compress(self, op: exprs.Compress, mask: Element, source: Element) -> None:
         """The room was counted in an earlier pass, and another thread may have changed the mask."""

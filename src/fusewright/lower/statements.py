@@ -124,6 +124,8 @@ def _statement(stage: Stage, has_threads: bool) -> Statement:
             tasks.append(variable)
         elif loop.parallel is not Parallel.VECTOR:
             levels.append(Level((variable,), loop.parallel is Parallel.UNROLL))
+        elif variable in stage.scattered:
+            raise refusal(stage, loop, "its lanes could store into one place")
         elif lane is None:
             lane = variable
         else:

@@ -89,7 +89,7 @@ class Loops:
             **dict.fromkeys(serial, Parallel.SERIAL),
             **dict.fromkeys(unrolled, self.unroll),
             **self.short,
-            **dict.fromkeys([lanes] if lanes else [], Parallel.VECTOR),
+            **dict.fromkeys([lanes] if lanes else [], self._way_of_lanes(lanes)),
         }
         by_axis.reorder(tensor, ways)
         for at, parallel in enumerate(ways.values()):
@@ -111,3 +111,11 @@ class Loops:
             if axis.is_reduction and axis.parallel.is_block:
                 tensor.parallelize(at, Parallel.SERIAL)
         return partials
+
+    def _way_of_lanes(self, lanes: IterDomain | None) -> Parallel:
+        """A scatter takes them one by one, unless they share their index."""
+        scattered = [axis for axis, x in self.stage.loops.items() if x in self.stage.scattered]
+        if lanes and scattered:
+            sources = inputs_of(self.tensor.fusion, [lanes], stop_at=self.stage.loops)
+            return Parallel.VECTOR if set(sources).isdisjoint(scattered) else Parallel.UNROLL
+        return Parallel.VECTOR

@@ -32,7 +32,7 @@ from fusewright.schedule.automatic.products.library import is_for_blas, schedule
 from fusewright.schedule.automatic.products.matmul import schedule_matmul
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.automatic.searches import are_searches, schedule_searches
-from fusewright.schedule.automatic.sequential import schedule_sequential, store_costly_operands
+from fusewright.schedule.automatic.sequential import schedule_sequential, store_operands
 from fusewright.schedule.automatic.short_axes import fix_short_sizes
 from fusewright.schedule.automatic.short_rows import has_short_rows, schedule_short_rows
 from fusewright.schedule.automatic.streaming import exceeds_cache, stream_results
@@ -116,7 +116,7 @@ def _sequential(
     target: CpuTarget,
     is_positive: Callable[[Scalar], bool],
 ) -> KernelOptions:
-    if store_costly_operands(stages, is_positive):
+    if store_operands(stages, is_positive):
         indexer, stages = refine(fusion, *scheduled_stages(fusion))
     kinds = {type(x.op).__name__.lower() for x, stage in stages.items() if stage.is_sequential}
     problem = _problem(fusion, indexer, stages, target, is_positive)

@@ -20,6 +20,7 @@ from fusewright.frontends.numpy.library.operands import (
 )
 from fusewright.frontends.numpy.library.registry import Integers, records
 from fusewright.frontends.numpy.record.sizes import Size
+from fusewright.frontends.numpy.record.spans import Span
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
 
@@ -80,8 +81,10 @@ def _histogram(
     else:
         edges = as_array(trace, bins)
         places = _places(tape, *searches.operands(trace, edges, x))
-    blank = tape.full((edges.shape[0] - 1,), 0, terms.dtype)
-    counts = tape.store_at(blank, [places], terms, "sum")
+    # A bin at each end takes what is outside, which costs less than a branch to drop it.
+    count = edges.shape[0] - 1
+    padded = tape.store_at(tape.full((count + 2,), 0, terms.dtype), [places], terms, "sum")
+    counts = tape.slice(padded, (Span(1, count),))
     if weights is not None:
         counts = tape.cast(counts, as_array(trace, weights).dtype)
     if density:
@@ -115,7 +118,7 @@ def _edges_within(limits: Any, count: int, dtype: DType) -> Any:
 
 
 def _even_places(tape: Tape, x: Value, edges: Value) -> Value:
-    """By arithmetic. Only an element so near an edge that rounding matters is compared with it."""
+    """Counted from 1. Only an element so near an edge that rounding matters is compared with it."""
     apply, count, narrow = tape.elementwise, edges.shape[0] - 1, np.dtype(np.int32)
     (first, last), bins = searches.ends(tape, edges), tape.scalar(count, x.dtype)
     span, one = apply("subtract", last, first), tape.scalar(1, narrow)
@@ -135,12 +138,13 @@ def _even_places(tape: Tape, x: Value, edges: Value) -> Value:
 
     is_inside = apply("logical_and", apply("greater_equal", x, first), apply("less_equal", x, last))
     place = apply("where_selected", is_near, exact, guess)
-    return tape.cast(tape.where(is_inside, place, tape.scalar(-1, narrow)), _INDEX)
+    return tape.cast(
+        tape.where(is_inside, apply("add", place, one), tape.scalar(0, narrow)), _INDEX
+    )
 
 
 def _places(tape: Tape, edges: Value, x: Value) -> Value:
-    """The last bin has both its edges."""
+    """Counted from 1. The last bin has both its edges."""
     after = searches.bisect(tape, edges, x, "right")
     is_last = tape.elementwise("equal", x, searches.ends(tape, edges)[1])
-    place = tape.elementwise("subtract", after, tape.scalar(1, _INDEX))
-    return tape.where(is_last, tape.scalar(edges.shape[0] - 2, _INDEX), place)
+    return tape.where(is_last, tape.scalar(edges.shape[0] - 1, _INDEX), after)
