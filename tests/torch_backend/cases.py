@@ -168,6 +168,11 @@ def indexed():
     yield case(torch.scatter_add, x, 0, repeated[:40, :9].clone(), messages.detach())
     for kind, keeps in itertools.product(("sum", "mean", "amax"), (False, True)):
         yield case(torch.scatter_reduce, x, 0, repeated, messages, kind, include_self=keeps)
+    offsets, shares = torch.tensor([0, 4, 4, 30]), normal(50).detach()
+    for mode, padding in ("sum", None), ("mean", 2):
+        yield case(functional.embedding_bag, edges, x, offsets, mode=mode, padding_idx=padding)
+    options = {"mode": "sum", "per_sample_weights": shares, "include_last_offset": True}
+    yield case(functional.embedding_bag, edges, x, torch.tensor([0, 9, 50]), **options)
     table = wide.detach().sort().values
     yield case(torch.searchsorted, table, torch.cat([table[:, ::3], ties], 1), right=True)
     yield case(torch.bucketize, wide.detach(), table[1], out_int32=True)

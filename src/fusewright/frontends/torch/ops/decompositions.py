@@ -19,6 +19,8 @@ aten = torch.ops.aten
 BORROWED = """_unsafe_masked_index _weight_norm_interface addr channel_shuffle diag_embed
 diagonal_backward dist linalg_cross pixel_shuffle pixel_unshuffle rot90 trace"""
 
+_MEAN, _MAX = 1, 2  # Modes of a bag of embeddings.
+
 
 @functools.cache
 def _table() -> dict[Any, Any]:
@@ -30,7 +32,7 @@ def _table() -> dict[Any, Any]:
     return {
         **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
         aten.cat.default: _cat,
-        aten._unsafe_index_put.default: _add_at,
+        aten._embedding_bag_backward.default: _bag_backward,
         aten.embedding_dense_backward.default: _embedding_backward,
         aten._native_batch_norm_legit_functional.default: _batch_norm,
         aten.native_batch_norm_backward.default: _batch_norm_backward,
@@ -82,28 +84,31 @@ def _batch_norm_backward(*args: Any) -> Any:
 # Gradients that add up at indices.
 
 
-def _add_at(x: torch.Tensor, indices: Any, values: torch.Tensor, accumulate: bool = False) -> Any:
-    """`x[..., i, j] += values`, as for `interpolate`. Only `scatter_add` uses the threads."""
-    given = [index for index in indices if index is not None]
-    at = x.ndim - len(given)
-    is_last = 0 < at < x.ndim and [x is None for x in indices] == [True] * at + [False] * len(given)
-    if not (accumulate and is_last and x.is_cpu and all(i.dtype is torch.int64 for i in given)):
-        return NotImplemented
-    flat = given[0] % x.shape[at]
-    for index, size in zip(given[1:], x.shape[at + 1 :], strict=True):
-        flat = flat * size + index % size
-    values = values.expand(*x.shape[:at], *flat.shape).reshape(*x.shape[:at], flat.numel())
-    sums = x.flatten(at).scatter_add(at, flat.flatten().expand_as(values), values)
-    return sums.view(x.shape)
-
-
 def _embedding_backward(
     grad: torch.Tensor, index: torch.Tensor, rows: int, padding: int, is_scaled: bool
 ) -> Any:
-    """Nearly all its time goes into the zeros, which a kernel stores several times quicker."""
-    if is_scaled or not grad.is_cpu or not statically_known_true(grad.numel() > 0):
+    if is_scaled or not grad.is_cpu or not _has_elements(grad):
         return NotImplemented
     if padding >= 0:
         grad = grad.masked_fill((index == padding)[..., None], 0)
     table = grad.new_zeros(rows, grad.shape[-1])
     return aten.index_add(table, 0, index.flatten(), grad.reshape(-1, grad.shape[-1]))
+
+
+def _bag_backward(
+    grad: torch.Tensor, index: torch.Tensor, offsets: torch.Tensor, *args: Any
+) -> Any:
+    """Each index gets the gradient of its bag, which is found among the `offsets`."""
+    _, sizes, _, rows, is_scaled, mode, is_sparse, weights, *padding = args
+    is_plain = grad.is_cpu and grad.dtype in (torch.float32, torch.float64) and mode != _MAX
+    if is_scaled or is_sparse or not (is_plain and _has_elements(grad, index)):
+        return NotImplemented
+    positions = torch.arange(index.shape[0], dtype=offsets.dtype, device=offsets.device)
+    bags = torch.searchsorted(offsets[: grad.shape[0]], positions, right=True) - 1
+    shares = (grad / sizes[: grad.shape[0], None].clamp_min(1) if mode == _MEAN else grad)[bags]
+    shares = shares if weights is None else shares * weights[:, None]
+    return _embedding_backward(shares, index, rows, *padding or [-1], is_scaled)
+
+
+def _has_elements(*tensors: torch.Tensor) -> bool:
+    return all(statically_known_true(x.numel() > 0) for x in tensors)

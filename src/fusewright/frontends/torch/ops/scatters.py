@@ -17,17 +17,24 @@ from fusewright.ir import DType, ops
 from fusewright.ir.core.reducers import RUNNING
 
 _KINDS = {"sum": "sum", "mean": "sum", "prod": "prod", "amax": "max", "amin": "min"}
+_PLACES_PER_VALUE = 16
 
 Places = Sequence[Term | int]
 
 
 def _store(x: Term, places: Places, values: Term, kind: str | None = None) -> Term:
-    """ATen adds up 16-bit floats in float32 or not, by which of its kernels it picks."""
-    call_of(x).require_cpu()
-    if kind in ("sum", "prod") and (x.dtype.is_half or x.dtype is DType.BOOL):
-        raise Decline
+    """16-bit floats are added up in float32, which a few values for a large `x` do not repay."""
+    call = call_of(x)
+    call.require_cpu()
+    is_arithmetic = kind in ("sum", "prod")
     if values.dtype is not x.dtype or not _fits(x, places, values):
         raise Decline
+    if is_arithmetic and x.dtype is DType.BOOL:
+        raise Decline
+    if is_arithmetic and x.dtype.is_half:
+        if call.is_less(values.count(values.axes()) * _PLACES_PER_VALUE, x.count(x.axes())):
+            raise Decline
+        x, values = x.wide, values.wide
     given = [at if isinstance(at, int) else at.tensor for at in places]
     return Term(x.context, ops.store_at(x.tensor, given, values.tensor, kind))
 
@@ -183,9 +190,9 @@ def _scatter_reduce(
     totals = _store(x if include_self else identity.expand(x.shape), places, values, kind)
     counts = _counts(x, places, values)
     if reduce == "mean":
-        divisors = (counts + int(include_self)).at_least(1).to(x.dtype)
+        divisors = (counts + int(include_self)).at_least(1).to(totals.dtype)
         totals = apply("divide" if x.dtype.is_float else "floor_divide", totals, divisors)
-    return totals if include_self else where(counts > 0, totals, x)
+    return totals if include_self else where(counts > 0, totals.to(x.dtype), x)
 
 
 def _counts(x: Term, places: Places, values: Term) -> Term:
