@@ -38,26 +38,32 @@ ONNX_EXPORTS = {MODELS[0]: "Xenova/all-MiniLM-L6-v2"}
 ROUNDS = 4
 TOLERANCE = 2e-3
 """Of the largest element."""
+INT8_TOLERANCE = 0.25
+"""A last bit can change a byte, and ONNX Runtime's model has scales of its own."""
 
 _step = None
 
 
-def load(name, backend, shape, is_training, cache):
+def load(name, backend, shape, is_training, is_int8, cache):
     """Make the model this process's. Returns the seconds of its first step, and what to compare."""
     global _step
     os.environ["FUSEWRIGHT_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
     import torch
     import transformers
 
+    from benchmarks.quantized import quantize
+
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
     model.config.use_cache = False
+    if is_int8:
+        quantize(model)
     takes_images = model.main_input_name == "pixel_values"
     batch = torch.randn(shape[0], 3, 224, 224) if takes_images else torch.randint(1000, shape)
     if backend == "onnxruntime":
-        compiled = in_onnx_runtime(name, torch.get_num_threads())
+        compiled = in_onnx_runtime(name, torch.get_num_threads(), is_int8)
     else:
         compiled = model if backend == "eager" else torch.compile(model, backend=backend)
 
@@ -78,14 +84,14 @@ def load(name, backend, shape, is_training, cache):
     return seconds, [result.numpy() for result in results]
 
 
-def in_onnx_runtime(name, threads):
+def in_onnx_runtime(name, threads, is_int8):
     import onnxruntime
     import torch
     from huggingface_hub import hf_hub_download
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    path = hf_hub_download(ONNX_EXPORTS[name], "onnx/model.onnx")
+    path = hf_hub_download(ONNX_EXPORTS[name], f"onnx/model{'_quantized' * is_int8}.onnx")
     session = onnxruntime.InferenceSession(path, options)
 
     def run(batch):
@@ -102,19 +108,20 @@ def take_turn():
     return statistics.median(timeit.repeat(_step, repeat=5, number=1))
 
 
-def race(name, backends, shape, is_training, kept_cache):
+def race(name, backends, shape, is_training, is_int8, kept_cache):
     """For each back end, the seconds of the first step and of a warm one."""
+    tolerance = INT8_TOLERANCE if is_int8 else TOLERANCE
     with contextlib.ExitStack() as stack:
         cache = kept_cache or stack.enter_context(tempfile.TemporaryDirectory())
         spawn = multiprocessing.get_context("spawn")
         workers = {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in backends}
         loaded = {
-            backend: worker.submit(load, name, backend, shape, is_training, cache).result()
+            backend: worker.submit(load, name, backend, shape, is_training, is_int8, cache).result()
             for backend, worker in workers.items()
         }
         for backend, (_, results) in loaded.items():
             for got, want in zip(results, loaded["eager"][1], strict=True):
-                if not np.abs(got - want).max() <= TOLERANCE * np.abs(want).max():
+                if not np.abs(got - want).max() <= tolerance * np.abs(want).max():
                     raise AssertionError(f"{backend} differs from eager on {name}")
         rounds = [
             {backend: worker.submit(take_turn).result() for backend, worker in workers.items()}
@@ -134,6 +141,7 @@ def main():
     parser.add_argument("--backends", nargs="+", default=["aot_eager", "inductor", "fusewright"])
     parser.add_argument("--shapes", nargs="+", type=shape_of, default=[(1, 128)], metavar="BxT")
     parser.add_argument("--train", action="store_true", help="add the backward pass")
+    parser.add_argument("--int8", action="store_true", help="quantize weights and activations")
     parser.add_argument("--cache", metavar="FOLDER", help="keep compiled code there between runs")
     options = parser.parse_args()
     backends = list(dict.fromkeys(["eager", *options.backends]))
@@ -143,7 +151,7 @@ def main():
     print(f"| Model | Batch | {' | '.join(backends)} |\n{'|---' * (len(backends) + 2)}|")
     steps = []
     for name, shape in itertools.product(options.models, options.shapes):
-        times = race(name, backends, shape, options.train, options.cache).values()
+        times = race(name, backends, shape, options.train, options.int8, options.cache).values()
         cells = [f"{1e3 * warm:.1f} ({first:.1f})" for first, warm in times]
         print(f"| {name} | {shape[0]} x {shape[1]} | {' | '.join(cells)} |", flush=True)
         steps.append([warm for _, warm in times])

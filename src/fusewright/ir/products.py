@@ -98,8 +98,10 @@ def product(a: TensorView, b: TensorView) -> TensorView:
     return ops.cast(dot(factor(left), factor(right), depth), a.dtype)
 
 
-def dot(left: TensorView, right: TensorView, axis: int) -> TensorView:
-    terms = ops.elementwise("dot_multiply", left, right)
+def dot(
+    left: TensorView, right: TensorView, axis: int, multiply: str = "dot_multiply"
+) -> TensorView:
+    terms = ops.elementwise(multiply, left, right)
     return ops.reduce_states(Reduction, [DOT], [terms], [axis])[0]
 
 
@@ -158,7 +160,7 @@ def repeat(x: TensorView, axis: int, times: Scalar, extent: Scalar) -> TensorVie
 def is_product(op: TensorOp | None) -> bool:
     is_dot = isinstance(op, Reduction) and op.reducers == (DOT,)
     terms = op.source.op if op and is_dot else None
-    return isinstance(terms, Elementwise) and terms.name == "dot_multiply"
+    return isinstance(terms, Elementwise) and terms.name in ("dot_multiply", "dot_pairs")
 
 
 def is_attention(op: TensorOp | None) -> bool:

@@ -8,6 +8,7 @@ division    of narrow integers by one number, which becomes a multiplication
 dead_code   ops that nothing needs
 factors     reshapes around matmuls that cut an axis alike
 attention   a matmul of a softmax, which becomes one reduction
+pairs       a matmul of narrow integers, which takes two at a time
 products    other matmuls, which become sums unless a library is quicker
 narrowing   writes of a whole input, of which only some windows are new
 zeros       huge arrays of zeros, whose pages stay untouched
@@ -31,6 +32,7 @@ from fusewright.passes.factors import share_factors
 from fusewright.passes.folding import fold
 from fusewright.passes.masks import search_in_numpy
 from fusewright.passes.narrowing import narrow_writes
+from fusewright.passes.pairs import multiply_in_pairs
 from fusewright.passes.products import drop_repeats, write_out
 from fusewright.passes.scatters import scatter_in_place, unchain
 from fusewright.passes.sharing import Sharing
@@ -57,6 +59,7 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
         for rule in (
             drop_repeats,
             fuse_attention,
+            multiply_in_pairs,
             functools.partial(write_out, is_positive=is_positive),
         ):
             sweep(fusion, [rule])

@@ -23,7 +23,7 @@ The functions, of which `exponential` is the one to read first:
     log_sum        logaddexp, with `fixed_point` where it cancels
     special        those of SciPy
     exact          fmod, frexp and ldexp
-    integers       quotients, power and gcd
+    integers       quotients, power, gcd and products of pairs
 """
 
 from __future__ import annotations
@@ -86,6 +86,7 @@ _OTHER_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "frexp_exponent": exact.frexp_exponent,
     "ldexp": exact.ldexp,
     "unsigned_power": integers.power,
+    "dot_pairs": integers.dot_pairs,
     "quotient": integers.quotient,
     "unsigned_gcd": integers.gcd,
     "softmax_weight": exponential.softmax_weight,

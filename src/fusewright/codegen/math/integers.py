@@ -1,4 +1,4 @@
-"""The functions of integers that no vector instruction does."""
+"""The functions of integers that LLVM has no portable vector instruction for."""
 
 from __future__ import annotations
 
@@ -9,6 +9,13 @@ from fusewright.targets import CpuTarget
 
 _SHIFTER = 1.5 * 2**52
 """Near it, float64 values are 1 apart, and their low bits are those of an integer."""
+
+_PAIRWISE = {
+    4: ("sse2", "sse2.pmadd.wd"),
+    8: ("avx2", "avx2.pmadd.wd"),
+    16: ("avx512bw", "avx512.pmaddw.d.512"),
+}
+"""By the lanes: the feature, and its instruction that multiplies int16s and adds up each pair."""
 
 
 def quotient(x: Vector, divisor: Vector) -> Vector:
@@ -34,6 +41,20 @@ def quotient(x: Vector, divisor: Vector) -> Vector:
     offset = 2**50 if dtype.kind == "i" else 0
     is_huge = (((operands[0] + offset) | (operands[1] + offset)) >> 51).cast(DType.BOOL)
     return redo_where(is_huge, [usual], one_by_one)[0]
+
+
+def dot_pairs(x: Vector, y: Vector) -> Vector:
+    """With VNNI, LLVM joins the instruction and the addition after it."""
+    builder, lanes = x.builder, x.value.lanes
+    feature, name = _PAIRWISE.get(lanes, ("", ""))
+    if not (name and builder.module.target.has(feature)):
+        low, high = ([(v << by).instruction("ashr", 16) for v in (x, y)] for by in (16, 0))
+        return low[0] * low[1] + high[0] * high[1]
+    cast = f"to <{2 * lanes} x i16>"
+    halves = (
+        builder.value(DType.INT16, 2 * lanes, f"bitcast {v.value.typed} {cast}") for v in (x, y)
+    )
+    return x.wrap(builder.call(f"llvm.x86.{name}", DType.INT32, lanes, *halves))
 
 
 def power(base: Vector, exponent: Vector) -> Vector:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusewright.ir.core.dtypes import DType
-from fusewright.ir.op_table.rows import Emit, library, opcode, row
+from fusewright.ir.op_table.rows import ElementwiseOp, Emit, library, opcode, refusal, row
 
 
 def _contracted(name: str) -> dict[str, Emit]:
@@ -21,10 +21,22 @@ def _softmax_weight(x: Any) -> Any:
     return np.exp(x) * weight_unit(DType.of(x.dtype))
 
 
+def _dot_pairs(x: Any, y: Any) -> Any:
+    return (x << 16 >> 16) * (y << 16 >> 16) + (x >> 16) * (y >> 16)
+
+
+def _of_words(*dtypes: DType) -> DType:
+    if dtypes != (DType.INT32,) * 2:
+        raise refusal("dot_pairs", dtypes)
+    return DType.INT32
+
+
 ROWS = [
     # These two, and no others, may be contracted into one instruction.
     row("dot_multiply", 2, 1, _contracted("mul"), reference=np.multiply),
     row("dot_add", 2, 1, _contracted("add"), reference=np.add),
+    # Each operand holds two int16s. The low ones are multiplied, and the high ones, and then added.
+    ElementwiseOp("dot_pairs", 2, 1, _dot_pairs, library("dot_pairs"), _of_words),
     row("softmax_weight", 1, 12, {"f": library("softmax_weight")}, reference=_softmax_weight),
     # For a divisor of at least 1. On a GPU it is within 3 ulp, but 0 for a divisor past 2^126.
     row("rough_divide", 2, 6, {"f": opcode("fdiv")}, reference=np.divide),
