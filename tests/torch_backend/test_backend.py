@@ -511,7 +511,7 @@ def test_a_backward_pass_frees_what_was_saved_as_it_goes():
         return torch.full_like(x, sum(reference() is not None for reference in saved))
 
     class Probe(torch.autograd.Function):
-        forward = staticmethod(lambda context, x: x.sort(0).values)
+        forward = staticmethod(lambda context, x: x.cumsum(0))
         backward = staticmethod(lambda context, gradient: count_alive(gradient))
 
     def pack(x):
@@ -521,7 +521,7 @@ def test_a_backward_pass_frees_what_was_saved_as_it_goes():
     count_alive.register_fake(torch.empty_like)
     saved, x = [], torch.randn(8, requires_grad=True)
     with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
-        y = compiled(lambda x: Probe.apply(x).sin().sort(0).values.sin())(x)
+        y = compiled(lambda x: Probe.apply(x).sin().cumsum(0).sin())(x)
     assert saved and not torch.autograd.grad(y.sum(), x)[0].any()
 
 

@@ -150,7 +150,7 @@ def _compose(code: Arithmetic[V], first: Sequence[V], then: Sequence[V]) -> list
 
 
 def _composed(states: Sequence[Array], axes: tuple[int, ...]) -> list[Any]:
-    factors, terms = (np.moveaxis(x, *axes, 0) for x in states)
+    factors, terms = (np.moveaxis(x, axes, (0,)) for x in states)
     later = [factors[at + 1 :].prod(0) for at in range(len(factors))]
     return [factors.prod(0), (terms * later).sum(0)]
 

@@ -107,7 +107,7 @@ def _bag_backward(
     bags = torch.searchsorted(offsets[: grad.shape[0]], positions, right=True) - 1
     shares = (grad / sizes[: grad.shape[0], None].clamp_min(1) if mode == _MEAN else grad)[bags]
     shares = shares if weights is None else shares * weights[:, None]
-    return _embedding_backward(shares, index, rows, *padding or [-1], is_scaled)
+    return _embedding_backward(shares, index, rows, padding[0] if padding else -1, is_scaled)
 
 
 def _has_elements(*tensors: torch.Tensor) -> bool:
