@@ -78,6 +78,11 @@ def log_tail(z: mpf) -> mpf:
     return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
 
 
+def stirling_tail(z: mpf) -> mpf:
+    x = 1 / mp.sqrt(z)
+    return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+
 def gaussian_tail(
     name: str,
     formula: str,
@@ -261,6 +266,24 @@ FITS = (
         3,
         {32: 14.5, 64: 38.7},
         {32: 9, 64: 24},
+    ),
+    Fit(
+        "INVERSE_GAMMA",
+        "1 / Gamma(1 + t) = 1 + t (1 - t) (1/2 + P(t - 1/2))",
+        lambda s: (mp.rgamma(s + 1.5) - 1) / (0.25 - s**2) - 0.5,
+        lambda s: 2,
+        -0.5,
+        0.5,
+        {32: 7, 64: 14},
+    ),
+    Fit(
+        "STIRLING",
+        "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x",
+        stirling_tail,
+        lambda z: mp.sqrt(z) / 8,
+        0,
+        1 / 64,
+        {32: 1, 64: 4},
     ),
 )
 

@@ -23,7 +23,7 @@ from tests.codegen.elementwise import (
 )
 from tests.codegen.math.operands import any_floats
 
-EXACT_OPS = [op for op in OPS.values() if op.name not in (*FUNCTIONS, "softmax_weight")]
+EXACT_OPS = [op for op in OPS.values() if op.name not in (*FUNCTIONS, "gammaln", "softmax_weight")]
 
 
 def numpy_result(name, *operands):

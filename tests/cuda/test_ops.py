@@ -18,11 +18,12 @@ from tests.codegen.elementwise import (
     edge_values,
     run,
 )
-from tests.codegen.math.accuracy import sample, ulp_errors
+from tests.codegen.math.accuracy import beside_negative_roots, sample, ulp_errors
 from tests.cuda.gpus import emulated, run_fusion
 
 ONLY_ON_A_CPU = "dot_add", "dot_multiply", "softmax_weight"  # In its matmul and attention kernels.
-WITH_A_LOGARITHM = [x for x in FUNCTIONS if x.startswith(("log", "arc"))]  # It has `rough_divide`.
+# Those have `rough_divide`.
+WITH_A_LOGARITHM = [*(x for x in FUNCTIONS if x.startswith(("log", "arc"))), "gammaln"]
 
 
 def on_gpu(gpu, build, *operands):
@@ -78,6 +79,13 @@ def test_functions_are_within_4_ulp(gpu, name, dtype):
     is_quick = dtype is np.float32 and not name.startswith("logaddexp")
     operands, rounded, rest = sample(name, dtype, 1000 if is_quick else 60)
     assert ulp_errors(applied(gpu, name, *operands), rounded, rest).max() <= 4
+
+
+@pytest.mark.parametrize(("dtype", "count"), [(np.float32, 500), (np.float64, 40)])
+def test_gammaln_is_within_its_bound(gpu, dtype, count):
+    (x,), rounded, rest = sample("gammaln", dtype, count)
+    errors = ulp_errors(applied(gpu, "gammaln", x), rounded, rest)
+    assert beside_negative_roots(errors, x, rounded).max() <= 4
 
 
 def test_exp_at_the_ends_of_its_range(gpu):

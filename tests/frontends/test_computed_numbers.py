@@ -97,7 +97,7 @@ def test_conversions(function, evaluator):
 
 UNARY = """
     acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 fabs isfinite
-    isinf isnan log log10 log1p log2 radians sin sinh sqrt tan tanh
+    isinf isnan lgamma log log10 log1p log2 radians sin sinh sqrt tan tanh
 """
 
 

@@ -199,7 +199,7 @@ def test_fallbacks(source, cause):
 
 
 def test_erf_fuses():
-    fn = lambda x: scipy.special.erf(x) + scipy.special.gammaln(x)  # noqa: E731
+    fn = lambda x: scipy.special.erf(x) + scipy.special.digamma(x)  # noqa: E731
     check(fn, uniform(9, dtype=np.float32))
     assert len(host_ops(fn, uniform(9))) == 1
 

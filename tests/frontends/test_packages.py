@@ -84,7 +84,7 @@ def test_a_host_op_sees_that_two_arguments_are_one():
 
 def test_a_host_op_computes_a_broadcast_element_once():
     def function(x):
-        return scipy.stats.gamma.logpdf(x, 2.5)
+        return scipy.stats.beta.logpdf(x / 3, 2.5, 1.5)
 
     check(function, X)
     assert [op.output.ndim for op in host_ops(function, X)] == [0]

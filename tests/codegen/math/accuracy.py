@@ -36,6 +36,7 @@ EXACT = {
     "ndtr": mpmath.ncdf,
     "expit": mpmath.sigmoid,
     "logit": lambda x: mpmath.log(x / (1 - x)),
+    "gammaln": lambda x: mpmath.loggamma(x).real,
 }
 
 
@@ -51,6 +52,8 @@ def in_doubt(name, operands, estimate):
         return finite & (cancels | (operands[0].dtype == np.float64))
     if operands[0].dtype == np.float32:
         return np.zeros_like(finite)
+    if name == "gammaln":  # SciPy overflows at a subnormal, and a little early.
+        return np.isfinite(operands[0]) & (operands[0] != np.minimum(np.rint(operands[0]), 0))
     if name in ("erfc", "ndtr", "expit"):  # SciPy gives 0 for some subnormal results.
         return finite & (np.abs(operands[0]) < 1000)
     return finite & (estimate != 0) & np.all(operands, axis=0)  # mpmath has no -0.0.
@@ -90,10 +93,18 @@ def ulp_errors(actual, rounded, rest=0):
     return errors
 
 
+def beside_negative_roots(errors, x, rounded):
+    """Where x < 0 and the result is under 1/8, the errors of `gammaln` count in ulp of 1/8."""
+    _, exponent = np.frexp(np.where(np.isfinite(rounded), rounded, 1))
+    return np.where(x < 0, np.ldexp(errors, np.minimum(exponent + 2, 0)), errors)
+
+
 def worst_error(name, dtype, target, count):
     """The largest error in ulp, and the operands that have it."""
     operands, rounded, rest = sample(name, dtype, count)
     errors = ulp_errors(run(applying(OPS[name]), *operands, target=target), rounded, rest)
+    if name == "gammaln":
+        errors = beside_negative_roots(errors, operands[0], rounded)
     return errors.max(), [operand[errors.argmax()] for operand in operands]
 
 
@@ -109,5 +120,5 @@ def table_row(name):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or FUNCTIONS:
+    for name in sys.argv[1:] or [*FUNCTIONS, "gammaln"]:
         print(f"| `{name}` |", *(f"{error:.2f} |" for error in table_row(name)), flush=True)

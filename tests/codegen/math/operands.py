@@ -49,6 +49,16 @@ def hard_cases(name, rng, info, count):
             return [np.sign(small(rng, count)) + small(rng, count), subnormals]
         case "erfc" | "ndtr":
             return [np.sqrt(-2 * lowest) * rng.uniform(-1, 1, count), rng.uniform(-7, 7, count)]
+        case "gammaln":  # Its roots, its poles, and where one formula gives way to another.
+            whole = rng.integers(-40, 10, count) + small(rng, count, -info.nmant, -1)
+            roots = rng.choice([1, 2], count) + small(rng, count)
+            return [
+                whole,
+                roots,
+                rng.uniform(-40, 40, count),
+                rng.uniform(-8, 8, count),
+                subnormals,
+            ]
         case "logit":
             return [rng.choice([0.5, 1], count) + small(rng, count), subnormals]
     return [rng.uniform(-7, 7, count)]

@@ -22,8 +22,8 @@ from tests.fuzz.tally import counted
 
 _WORLD = compile(inspect.getsource(world), world.__file__, "exec")
 _INEXACT = """
-    acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1 hypot log log10
-    log1p log2 pow sin sinh tan tanh
+    acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1 hypot lgamma log
+    log10 log1p log2 pow sin sinh tan tanh
 """
 _ROUNDED = tuple(getattr(math, name) for name in _INEXACT.split())
 _WATCHED = 20  # Effects at which all arguments are compared, and arrays checked for overlap.

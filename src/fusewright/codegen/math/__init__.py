@@ -5,8 +5,8 @@ emitted into the kernel that uses them, and most follow one plan: reduce the arg
 interval with an identity, evaluate a polynomial there, and undo the reduction. Special operands go
 through the same code, and a `select` puts the result right.
 
-Every result is within 4 ulp, and depends only on its own operands and the target: not on the
-other lanes, nor on their number.
+Every result is within 4 ulp, but for those of gammaln next to its negative roots. It depends only
+on its own operands and the target: not on the other lanes, nor on their number.
 
 The means:
 
@@ -21,7 +21,7 @@ The functions, of which `exponential` is the one to read first:
     exponential, logarithm, power, roots, hyperbolic, inverse_trigonometric
     trigonometric  with `payne_hanek` for huge arguments
     log_sum        logaddexp, with `fixed_point` where it cancels
-    special        those of SciPy
+    special        those of SciPy, with `gamma` for gammaln
     exact          fmod, frexp and ldexp
     integers       quotients, power and gcd
 """
@@ -34,6 +34,7 @@ from fusewright.codegen.emitter import Emitter, Value
 from fusewright.codegen.math import (
     exact,
     exponential,
+    gamma,
     hyperbolic,
     integers,
     inverse_trigonometric,
@@ -81,6 +82,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
 """The functions that are approximate, over their whole range."""
 
 _OTHER_FUNCTIONS: dict[str, Callable[..., Vector]] = {
+    "gammaln": gamma.gammaln,
     "fmod": exact.fmod,
     "frexp_fraction": exact.frexp_fraction,
     "frexp_exponent": exact.frexp_exponent,

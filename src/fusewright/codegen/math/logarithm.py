@@ -55,6 +55,13 @@ def log(x: Vector) -> Vector:
     return fix_logarithm(_combine(*decompose(x)), x)
 
 
+def log_in_parts(x: Vector) -> tuple[Vector, Vector]:
+    """Two floats whose sum is log(x), for a positive finite x. The first is short, and exact."""
+    exponent, f = decompose(x)
+    first, second = (-piece / 2**x.format.fraction_bits for piece in coefficients.LOG_2[x.width])
+    return exponent * first, multiply_add(exponent, second, _log_of_fraction(f))
+
+
 def log2(x: Vector) -> Vector:
     exponent, f = decompose(x)
     e = exponent * -(2.0**-x.format.fraction_bits)

@@ -43,6 +43,15 @@ def _logit(x: float) -> float:
     return float(2 * np.arctanh(2 * x - 1) if x > 0.25 else np.log(x) - np.log1p(-x))
 
 
+def _gammaln(x: float) -> float:
+    if not math.isfinite(x):
+        return x
+    try:
+        return math.lgamma(x)
+    except (OverflowError, ValueError):  # It is too large, or at a pole.
+        return math.inf
+
+
 ROWS = (
     _function("exp", 1, 15),
     _function("exp2", 1, 13),
@@ -75,4 +84,5 @@ ROWS = (
     _special("ndtr", 50, _ndtr),
     _special("expit", 25, _expit),
     _special("logit", 40, _logit),
+    _special("gammaln", 120, _gammaln),
 )

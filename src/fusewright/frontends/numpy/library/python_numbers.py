@@ -58,10 +58,11 @@ _MATH = {
     math.degrees: "rad2deg",
     math.radians: "deg2rad",
     math.pow: "power",
+    math.lgamma: "gammaln",
 }
 _BINARY = "copysign", "fmod", "hypot", "nextafter", "arctan2", "power"
 _NEVER_RAISING = "cbrt copysign erf erfc fabs isfinite isinf isnan tanh arcsinh arctan arctan2"
-_HOSTED = math.gamma, math.lgamma, math.remainder, math.ulp
+_HOSTED = math.gamma, math.remainder, math.ulp
 
 CALLABLES = frozenset([bool, math.isclose, *_ROUNDINGS, *_MATH, *_HOSTED])
 
@@ -206,6 +207,8 @@ def call(trace: Trace, function: Any, /, *args: Operand, **kwargs: Operand) -> A
         return of_value(tape, _rounded(trace, function, args[0]))
     values = [_as_float(trace, x) for x in args]
     result = tape.elementwise(name, *values)
+    if function is math.lgamma:  # SciPy's keeps the sign of -inf.
+        result = tape.where(_op(tape, "isinf", *values), tape.scalar(math.inf, _FLOAT), result)
     if name not in _NEVER_RAISING.split():
         _forbid_math_errors(tape, result, values)
     return of_value(tape, result)
