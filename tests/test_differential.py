@@ -88,7 +88,7 @@ def test_a_fault_in_python_is_found_and_shrunk(jit, tmp_path, monkeypatch):
 
 
 def test_the_generator_reaches_all_its_cases():
-    programs, recipes = zip(*map(random_program, range(250)), strict=True)
+    programs, recipes = zip(*map(random_program, range(500)), strict=True)
     inputs = [each for program in programs for each in program.inputs]
     sizes = {size for each in inputs for size in each.shapes[0]}
     assert set().union(*recipes) == set(RECIPES)

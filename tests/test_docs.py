@@ -74,5 +74,5 @@ def test_the_table_of_ops_is_what_the_code_gives():
     fused, hosted = page.split("## Host ops")
     for name in ("`hypot`", "`nanmax`", "`roll`", "`matmul`", "`scipy.special.expit`", "`mgrid[]`"):
         assert name in fused and name not in hosted
-    for name in ("`cumsum`", "`sort`", "`r_[]`"):
+    for name in ("`cumsum`", "`sort`", "`histogram`"):
         assert name in hosted and name not in fused

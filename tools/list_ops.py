@@ -20,7 +20,7 @@ import fusewright as fw
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays.proxies import ArrayProxy
 from fusewright.frontends.numpy.hosting import host_functions
-from fusewright.frontends.numpy.library import reductions, special
+from fusewright.frontends.numpy.library import reductions, registry, special, transparent
 from fusewright.ir.core.exprs import HostOp
 
 OUTPUT = Path(__file__).parents[1] / "docs/ops.md"
@@ -31,14 +31,19 @@ NAMESPACES = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_
 
 # By the module of `library` that records a function.
 TOPICS = {
+    "algebra": "Products",
+    "blocks": "Joins and splits",
     "complexes": "Complex numbers",
+    "covariances": "Statistics and distances",
     "creation": "New arrays, copies and casts",
     "diagonals": "Diagonals and triangles",
+    "distances": "Statistics and distances",
     "dots": "Products",
     "elementwise": "Elementwise",
     "grids": "Ranges and grids",
     "indexing": "Indexing",
     "joins": "Joins and splits",
+    "log_sums": "Reductions",
     "masks": "Indexing",
     "products": "Products",
     "python_numbers": "[Python's numbers](values.md#pythons-numbers)",
@@ -113,6 +118,8 @@ def page() -> str:
         elif id(value) in library.SUBSCRIPTS:
             topic = topic_of(library.SUBSCRIPTS[id(value)])
             (fused[topic] if topic else hosted["Functions"]).append(f"{name}[]")
+        elif name in transparent.NAMES["numpy"]:
+            continue
         elif "." not in name and not is_elementwise and library.recorder_of(value):
             hosted["Functions"].append(name)
 
@@ -125,6 +132,13 @@ def page() -> str:
                     hosted[f"Ufuncs, of {kind} operands"].append(name)
 
     fused["Reductions"] += [f"scipy.special.{name}" for name in special.RECORDERS]
+    for entry in registry.NAMED:
+        fused[topic_of(entry.recorder)].append(f"{entry.module}.{entry.name}")
+    fused["[Traced into](libraries.md#numpys-own-formulas)"] = [
+        f"{module}.{name}".removeprefix("numpy.")
+        for module, members in transparent.NAMES.items()
+        for name in members
+    ]
     fused["Ufuncs' `.reduce`"] = [ufunc.__name__ for ufunc in reductions.UFUNCS]
     for name in dir(np.ndarray):
         if name in library.ATTRIBUTES:

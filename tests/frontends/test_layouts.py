@@ -96,6 +96,9 @@ np.einsum("ij,jk", a, b), np.einsum("ij,jk->ki", a, b), np.einsum("ijk,ijk->ki",
     np.einsum("ijk->kj", x)
 np.einsum("ijk,ljk->jil", x, y), np.einsum("ijk,ljk->jil", x, y, optimize=True),
     np.einsum("ij,ij->ij", a, b)
+np.cross(a, b), np.linalg.cross(a, b, axis=0), np.kron(x, a), np.kron(a, b), np.vander(a[0]),
+    np.block([[a, b]])
+np.cov(a), np.corrcoef(a, b), np.vdot(x, y), np.ediff1d(x), np.r_[x, y], np.c_[a, b[0]]
 np.linspace(a, b, 3), np.linspace(a, 1, 4, axis=1), np.meshgrid(a[0], b[0]),
     np.meshgrid(a[0], b[0], indexing="ij")
 np.sort(x), np.cumsum(x, 1), np.argsort(x, 0).T, np.fft.fft(x), np.sort(x)[0],
@@ -109,7 +112,7 @@ NO_NEW_LAYOUT = """
 float np.arange np.copyto np.empty np.errstate np.fill_diagonal np.iscomplexobj np.isrealobj
 np.isscalar np.ndarray np.ndim np.put_along_axis np.result_type np.shape np.size
 np.may_share_memory np.place np.putmask np.shares_memory np.allclose np.array_equal
-np.lib.stride_tricks.as_strided
+np.lib.stride_tricks.as_strided np.lib.array_utils.normalize_axis_index
 """
 
 

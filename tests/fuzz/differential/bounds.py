@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
+from scipy.spatial import distance
 
 from tests.fuzz.differential.values import is_float
 
@@ -215,6 +216,38 @@ def contraction(function, operands, result):
     if np.may_share_memory(result, operands[0]):
         return None
     return total(function, operands, result.dtype, is_pairwise=False)
+
+
+def estimate(expected, scale, ulps):
+    """For a function with no wider form. `ulps` of `scale` cover the library's error and ours."""
+    epsilon, least, _ = limits(np.asarray(expected).dtype)
+    return Bound(widen(expected), ulps * (epsilon * _finite(widen(scale)) + least))
+
+
+def covariance(expected, x):
+    count, peaks = x.shape[1], _finite(widen(x)).max(1, initial=0)
+    scale = np.outer(peaks, peaks).reshape(np.shape(expected))
+    bound = estimate(expected, scale, 8 * count + 40)
+    is_safe = 8 * count * scale.max(initial=0) < np.finfo(np.float64).max
+    return Bound(bound.truth, bound.radius if is_safe else np.inf, is_vague=~np.isfinite(expected))
+
+
+def distances(x, y, metric):
+    expected = distance.cdist(x, y, metric)
+    return estimate(expected, expected, x.shape[1] + 20)
+
+
+def log_gamma(expected, x):
+    """SciPy subtracts logarithms, and overflows at a subnormal `x` and a little early."""
+    size = _finite(widen(x))
+    bound = estimate(expected, _finite(widen(expected)) + 1 + size * np.log1p(size), 16)
+    is_free = (size > 2.55e305) | ((size > 0) & (size < np.finfo(np.float64).tiny))
+    return bound._replace(radius=np.where(is_free, np.inf, bound.radius))
+
+
+def log_sum(expected, x, axis):
+    peaks = _finite(widen(x).max(axis, initial=-np.inf))
+    return estimate(expected, peaks + 1 + math.log(x.size + 1), 32)
 
 
 def product(function, x, dtype=None):

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from tests.fuzz.arguments import weighted
-from tests.fuzz.differential import bounds, recipes, sizes, values, verdict
+from tests.fuzz.differential import bounds, formulas, recipes, sizes, values, verdict
 from tests.fuzz.differential.calls import CALLS, LEADING, random_calls
 from tests.fuzz.differential.inputs import (
     CAPTURED,
@@ -26,7 +26,7 @@ from tests.fuzz.differential.inputs import (
 )
 from tests.fuzz.statements import Unfit, Variable, require
 
-RECIPES = recipes.RECIPES | sizes.RECIPES
+RECIPES = recipes.RECIPES | sizes.RECIPES | formulas.RECIPES
 MAX_RANK = 5
 MAX_ELEMENTS = 150_000
 MISTAKE_CHANCE = 0.06  # That a statement which NumPy refuses is kept, as a program's last.

@@ -18,30 +18,44 @@ The recorders:
     python_numbers  `float`, `int`, `math` and Python's arithmetic, on what comes from arrays
     special         `scipy.special`, where it is no ufunc
     entropies       its ufuncs that are products with a logarithm
+    log_sums        its `logsumexp`
+    distances       `scipy.spatial.distance.cdist`
     reductions      sums, products, extremes and their positions
     statistics      means, variances and norms
+    covariances     `cov` and `corrcoef`
     products        `matmul`, `einsum` and their cases, with `dots` for those that are ufuncs
+    algebra         `cross`, `kron`, `vdot` and `vander`
     indexing        `x[index]` and `x[index] = value`
     masks           `place`, `extract` and `putmask`
     shapes          rearranges arrays, or asks about them
     strided         `.strides`, `as_strided`, and a new shape in place
     joins           joins and splits them
+    blocks          `r_`, `c_` and `block`
     repeats         repeats or shifts elements
     diagonals       diagonals and triangles
     creation        makes, copies or converts arrays
     grids           arrays whose elements are functions of their positions
+
+`transparent` lists the functions of NumPy's that are traced into instead.
 """
+
+from typing import Any
 
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.library import (
+    algebra,
+    blocks,
     complexes,
+    covariances,
     creation,
     diagonals,
+    distances,
     dots,
     elementwise,
     grids,
     indexing,
     joins,
+    log_sums,
     masks,
     products,
     python_numbers,
@@ -51,6 +65,7 @@ from fusewright.frontends.numpy.library import (
     special,
     statistics,
     strided,
+    transparent,
     ufuncs,
 )
 from fusewright.frontends.numpy.library.registry import (
@@ -59,6 +74,8 @@ from fusewright.frontends.numpy.library.registry import (
     METHODS,
     SUBSCRIPTS,
     Recorder,
+    folding,
+    named,
 )
 
 __all__ = [
@@ -67,9 +84,13 @@ __all__ = [
     "METHODS",
     "SUBSCRIPTS",
     "Recorder",
+    "algebra",
+    "blocks",
     "complexes",
+    "covariances",
     "creation",
     "diagonals",
+    "distances",
     "dots",
     "elementwise",
     "grids",
@@ -77,8 +98,10 @@ __all__ = [
     "host_functions",
     "indexing",
     "joins",
+    "log_sums",
     "masks",
     "may_be_written_in_numpy",
+    "named",
     "products",
     "python_numbers",
     "recorder_of",
@@ -93,11 +116,16 @@ __all__ = [
 
 def may_be_written_in_numpy(function: object) -> bool:
     """Of a function that has a recorder: whether its own code may give better ops."""
+    if transparent.is_listed(function):
+        return True
     return not special.recorder_of(function) and host_functions.may_be_written_in_numpy(function)
 
 
-def recorder_of(function: object) -> Recorder | None:
+def recorder_of(function: Any) -> Recorder | None:
     """Found by identity, so that any style of import works."""
+    if entry := named(function):
+        whole = host.recorder(function, f"{entry.module}.{entry.name}", entry.operand_count)
+        return folding(function, host.preferring(entry.recorder, whole))
     fused = FUNCTIONS.get(id(function)) or special.recorder_of(function)
     if not fused and (of_ufunc := ufuncs.recorder_of(function)):
         return of_ufunc

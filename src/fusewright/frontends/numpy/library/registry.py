@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.library.operands import comes_from_arrays
@@ -20,6 +21,18 @@ FUNCTIONS: dict[int, Recorder] = {}  # By the `id` of NumPy's function.
 METHODS: dict[str, Recorder] = {}
 ATTRIBUTES: dict[str, Recorder] = {}
 SUBSCRIPTS: dict[int, Recorder] = {}  # For `np.mgrid[...]`, by the `id` of the object.
+
+
+class Named(NamedTuple):
+    """A function of SciPy's, which is not a dependency."""
+
+    module: str
+    name: str
+    recorder: Recorder
+    operand_count: int  # For its host op: see `host.recorder`.
+
+
+NAMED: list[Named] = []
 
 
 def records(
@@ -44,6 +57,26 @@ def records(
         return implementation
 
     return register
+
+
+def records_by_name(
+    module: str, name: str, operand_count: int = 0
+) -> Callable[[_Function], _Function]:
+    """As `records`, for a function whose module may never be imported."""
+
+    def register(implementation: _Function) -> _Function:
+        NAMED.append(Named(module, name, adapt(implementation, f"{module}.{name}"), operand_count))
+        return implementation
+
+    return register
+
+
+def named(function: object) -> Named | None:
+    for entry in NAMED:
+        members = getattr(sys.modules.get(entry.module), "__dict__", {})
+        if entry.name in members and members[entry.name] is function:
+            return entry
+    return None
 
 
 def folding(function: Callable[..., Any], recorder: Recorder) -> Recorder:

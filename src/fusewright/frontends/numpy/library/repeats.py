@@ -144,6 +144,17 @@ def _diff(
     return x
 
 
+@records(np.ediff1d, folds=True)
+def _ediff1d(trace: Trace, ary: Operand, to_end: Operand = None, to_begin: Operand = None) -> Array:
+    x = flatten(trace, as_array(trace, ary))
+    later, earlier = (slice_axis(x, 0, part) for part in (slice(1, None), slice(-1)))
+    head, tail = (
+        [] if end is None else [flatten(trace, as_array(trace, end))] for end in (to_begin, to_end)
+    )
+    steps = ufuncs.call(trace, np.subtract, later, earlier)
+    return concatenate(trace, [*head, steps, *tail], dtype=x.dtype)
+
+
 @records(np.pad, folds=True)
 def _pad(
     trace: Trace,

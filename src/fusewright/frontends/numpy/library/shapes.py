@@ -76,6 +76,12 @@ def _size(trace: Trace, a: Operand, axis: Any = None) -> int:
     return math.prod(x.shape[at] for at in axes)
 
 
+@records(normalize_axis_index)
+def _normalize_axis_index(trace: Trace, axis: Any, ndim: Any, msg_prefix: Any = None) -> int:
+    """NumPy's own Python code calls it, and it is written in C."""
+    return normalize_axis_index(axis, ndim, msg_prefix)
+
+
 @records(np.isscalar)
 def _isscalar(trace: Trace, element: Operand) -> bool:
     return element.is_scalar if isinstance(element, Array) else np.isscalar(traced_value(element))

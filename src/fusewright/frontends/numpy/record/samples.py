@@ -7,7 +7,7 @@ is built or run, and nothing is written.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ from fusewright.runtime.interrupts import is_interrupt
 _MAX_RECENT = 256
 _MAX_RECENT_BYTES = 1 << 27
 
+_Shortcut = tuple[Callable[..., NDArray], Sequence[Value]]
+
 
 class Samples:
     def __init__(self, tape: Tape) -> None:
@@ -41,6 +43,8 @@ class Samples:
         self._recent: dict[Val, NDArray] = {}  # Oldest first.
         self._recent_bytes = 0
         self._tested = 0  # Of the fusion's effects.
+        self._offers: list[tuple[Value, _Shortcut]] = []  # Those that have no node yet.
+        self._shortcuts: dict[Val, _Shortcut] = {}
 
     def of(self, values: Sequence[Value]) -> list[Any]:
         """An array for each value, or a NumPy scalar for a lifted one. They must not be changed."""
@@ -61,10 +65,14 @@ class Samples:
         self._tested = len(effects)
 
     def _compute(self, targets: list[Val]) -> list[Any]:
-        exprs = topo_exprs(self._builder.fusion, targets, stop_at=self._recent)
+        ends = {*self._recent, *self._shortcuts}
+        exprs = topo_exprs(self._builder.fusion, targets, stop_at=ends)
         ops = [expr for expr in exprs if isinstance(expr, TensorOp)]
         readers = Counter([*targets, *(x for op in ops for x in op.inputs)])
         needed = {x: self._recent[x] for x in readers if x in self._recent}
+        for node in [x for x in readers if x in self._shortcuts and x not in needed]:
+            function, operands = self._shortcuts[node]
+            needed[node] = function(*self.of(operands))
 
         def read(x: Val) -> Any:
             if isinstance(x, Scalar):
@@ -87,6 +95,10 @@ class Samples:
         for node, array in zip(self._nodes(values), arrays, strict=True):
             self._remember(node, array)
 
+    def offer(self, x: Value, function: Callable[..., NDArray], operands: Sequence[Value]) -> None:
+        """If `x` is ever wanted, `function` of the operands is a better way to it than its ops."""
+        self._offers.append((x, (function, operands)))
+
     def _run(self, op: TensorOp, operands: list[Any]) -> Sequence[Any]:
         can_fail = (Exception,) if op.effect is not Effect.PURE or op.runs_python else ()
         try:
@@ -105,6 +117,9 @@ class Samples:
 
     def _extend(self) -> None:
         self._tape.extend(self._builder)
+        while self._offers:
+            x, shortcut = self._offers.pop()
+            self._shortcuts[self._builder.node(x.ref)] = shortcut
         while self._builder.given:
             argument, value = self._builder.given.popitem()
             self._inputs[argument] = value
