@@ -34,7 +34,7 @@ def special_values(dtype):
     # Whole vectors, because the scalar code that eager has for a tail differs at NaNs.
     x = torch.tensor((SPECIAL * 4)[:64], dtype=dtype)
     unary = """abs acos asinh atanh ceil erf exp expm1 frac log log1p logit nan_to_num reciprocal
-    relu round rsqrt sigmoid sign sinc sqrt tanh isnan isinf isposinf signbit logical_not"""
+    lgamma relu round rsqrt sigmoid sign sinc sqrt tanh isnan isinf isposinf signbit logical_not"""
     activations = """celu elu hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish
     silu softplus softshrink"""
     functions = [getattr(torch, name) for name in unary.split()]
@@ -108,6 +108,14 @@ def rare_overloads():
     yield case(lambda x: (x + torch.eye(3, 5), x[:, :3] * torch.eye(3)), x)
     for function in (torch.xlogy, torch.special.xlog1py):
         yield from (case(function, x, 2.0), case(function, 2.0, x))
+    yield case(torch.ops.prims.convert_element_type, x.detach(), torch.bfloat16)
+    for mode in "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist":
+        yield case(torch.cdist, normal(2, 17, 5), normal(30, 5), compute_mode=mode)
+    weights = (normal(16, 32).detach() * 40).to(torch.int8)
+    yield case(torch._int_mm, weights, weights.flip(0).T)
+    for dtype in torch.float32, torch.bfloat16:
+        rows, scales = (normal(*shape, dtype=dtype).detach() / 8 for shape in ((3, 32), (16,)))
+        yield case(torch._weight_int8pack_mm, rows, weights, scales)
     running = torch.full((5,), 0.3), torch.full((5,), 1.7)
     yield case(functional.batch_norm, normal(2, 5, 3), *running, normal(5), normal(5))
 

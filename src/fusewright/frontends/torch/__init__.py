@@ -8,6 +8,7 @@ storage         finds the tensors that kernels cannot read, such as batched ones
 autograd        lets `vmap` into a backward pass, and keeps a double backward out
 interception    stands in for a function of PyTorch's, for `writes` and `autograd`
 guards          has Dynamo compile again after changes that its own guards miss
+floats          keeps a float that changes, such as a learning rate, from being compiled in
 graphs          runs a graph of ATen ops: finds the fusion and the routine for each call's sizes
 conversion      turns a graph into one fusion, in which an op with no lowering is a host op
 updates         finds where a graph changes tensors in place, and where it could

@@ -20,6 +20,7 @@ from torch.fx import GraphModule
 
 from fusewright.errors import PlatformError
 from fusewright.frontends.torch.autograd import amending
+from fusewright.frontends.torch.floats import keep_floats_symbolic
 from fusewright.frontends.torch.graphs import CompiledGraph
 from fusewright.frontends.torch.guards import guard_attributes, guard_identities
 from fusewright.frontends.torch.ops import decompositions
@@ -98,6 +99,7 @@ def through_aten(
         keep_inference_input_mutations=True,
     )
     drop_idle_dropouts(module)
+    keep_floats_symbolic(module)
     writes = Writes(module)
     try:
         with writes.watching():

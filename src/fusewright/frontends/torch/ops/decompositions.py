@@ -14,6 +14,8 @@ import torch
 from torch._decomp import get_decompositions
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from fusewright.frontends.torch.ops import transformers
+
 aten = torch.ops.aten
 
 BORROWED = """_unsafe_masked_index _weight_norm_interface addr channel_shuffle diag_embed
@@ -30,6 +32,7 @@ def _table() -> dict[Any, Any]:
     return {
         **get_decompositions([getattr(aten, name).default for name in BORROWED.split()]),
         aten.cat.default: _cat,
+        aten._transformer_encoder_layer_fwd.default: transformers.encoder_layer,
         aten._unsafe_index_put.default: _add_at,
         aten.embedding_dense_backward.default: _embedding_backward,
         aten._native_batch_norm_legit_functional.default: _batch_norm,

@@ -95,6 +95,7 @@ pointwise("div.Tensor div.Scalar")(lambda x, y: x / y)
 pointwise("addcmul")(lambda x, y, z, value: x + _times(value, y) * z)
 pointwise("addcdiv")(lambda x, y, z, value: x + _times(value, y) / z)
 pointwise("prims::fma.default")(lambda x, y, z: x * y + z)
+formula("prims::convert_element_type.default")(lambda call, x, dtype: x)
 
 
 @pointwise("lerp")
@@ -245,6 +246,7 @@ def _logit_backward(grad: Term, x: Term, eps: Any) -> Term:
     return where((x < eps) | (x > 1 - eps), 0, slope)
 
 
+pointwise("lgamma")(lambda x: where(apply("isinf", x), math.inf, apply("gammaln", x)))
 pointwise("sinc")(lambda x: where(x.equals(0), 1, apply("sin", x * math.pi) / (x * math.pi)))
 pointwise("special_entr")(lambda x: where(x < 0, -math.inf, where(x.equals(0), 0, -x * x.log())))
 

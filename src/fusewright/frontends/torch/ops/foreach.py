@@ -13,8 +13,8 @@ from fusewright.frontends.torch.ops import creation, elementwise, reductions, vi
 from fusewright.frontends.torch.ops.registry import FORMULAS, formula
 
 _SAME_NAMES = """abs acos add asin atan ceil clamp_max clamp_min clone copy cos cosh erf erfc exp
-expm1 floor frac lerp log log10 log1p log2 maximum minimum mul neg pow reciprocal round rsqrt
-sigmoid sign sin sinh sqrt sub tan tanh trunc zero"""
+expm1 floor frac lerp lgamma log log10 log1p log2 maximum minimum mul neg pow reciprocal round
+rsqrt sigmoid sign sin sinh sqrt sub tan tanh trunc zero"""
 _PLAIN = {name: FORMULAS[name] for name in _SAME_NAMES.split()} | {
     "div": FORMULAS["div.Tensor"],
     "max": FORMULAS["max.default"],

@@ -1,4 +1,4 @@
-"""Matmuls and attention. On a GPU they are left to the libraries that ATen calls."""
+"""Matmuls, distances and attention. On a GPU they are left to the libraries that ATen calls."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import math
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from fusewright.frontends.common import distances
+from fusewright.frontends.common.terms import Term, where
 from fusewright.frontends.torch.lowering import Call, Decline
-from fusewright.frontends.torch.ops.registry import lowers
+from fusewright.frontends.torch.ops.registry import formula, lowers
 from fusewright.ir import DType, Scalar, TensorView, ops
 from fusewright.ir.products import attend, has_kernel
 from fusewright.passes.products import is_huge
@@ -19,11 +22,15 @@ aten = torch.ops.aten
 Factor = float | Scalar | TensorView
 
 _MAX_STORED_SCORES = 2**23
+_MAX_FEW_TERMS = 2**16
 
 
 @lowers(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
 def _matmul(call: Call, a: TensorView, b: TensorView) -> TensorView:
-    return ops.cast(_wide_product(call, a, b), call.dtype)
+    result = ops.cast(_wide_product(call, a, b), call.dtype)
+    uses = [(user.target, user.args[1:]) for user in call.node.users]
+    is_by_rows = result.ndim == 3 and uses == [(aten.transpose.int, (0, 1))]
+    return _rows_outermost(result) if is_by_rows else result
 
 
 @lowers(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
@@ -36,6 +43,53 @@ def _add_matmul(
     if beta:  # Otherwise, even a NaN in the bias is ignored.
         total = ops.elementwise("add", total, _scaled(_like(bias, total), beta))
     return ops.cast(total, call.dtype)
+
+
+@lowers(aten._int_mm.default)
+def _int_matmul(call: Call, a: TensorView, b: TensorView) -> TensorView:
+    """With AVX512-VNNI, ATen multiplies bytes four to a lane."""
+    is_large = call.is_less(_MAX_FEW_TERMS, math.prod(a.shape, start=b.shape[1]))
+    if not a.dtype is b.dtype is DType.INT8 or (is_large and host_target().has("avx512vnni")):
+        raise Decline
+    return _product(ops.cast(a, call.dtype), ops.cast(b, call.dtype))
+
+
+@lowers(aten._weight_int8pack_mm.default)
+def _scaled_matmul(
+    call: Call, x: TensorView, weights: TensorView, scales: TensorView
+) -> TensorView:
+    """The weights are bytes, with a row and a scale for each column of the result."""
+    if scales.dtype is not x.dtype:
+        raise Decline
+    x, weights = (ops.cast(each, x.dtype.working) for each in (x, weights))
+    return ops.cast(_scaled(_product(x, ops.permute(weights, [1, 0])), scales), call.dtype)
+
+
+@formula("_euclidean_dist.default")
+def _euclidean_distances(call: Call, x: Term, y: Term) -> Any:
+    """The squares less twice the products, which is how `cdist` takes more than a few rows."""
+    if x.dtype is not y.dtype or x.dtype.is_half or x.ndim != y.ndim:
+        raise Decline
+    last = x.ndim - 1
+    y = y.permute([*range(last - 1), last, last - 1])
+    products = Term(call, _wide_product(call, x.tensor, y.tensor))
+    squares = (x * x).sum([last]) - 2 * products + (y * y).sum([last - 1])
+    return squares.at_least(0).sqrt()
+
+
+@formula("_cdist_forward.default")
+def _distances(call: Call, x: Term, y: Term, p: Any, mode: int | None) -> Any:
+    if x.dtype is not y.dtype or x.dtype.is_half or not isinstance(p, int | float):
+        raise Decline
+    rank = len(call.shape)
+    x, y = x.with_rank(rank), y.with_rank(rank)
+    if p == 0:  # Unlike in a norm, a NaN stays one.
+        gaps = x.unsqueeze([rank - 1]) - y.unsqueeze([rank - 2])
+        return where(gaps.equals(gaps), gaps.differs(0).to(x.dtype), gaps).sum([rank])
+    are_many = not any(call.is_less(n, distances.MANY_POINTS) for n in call.shape[-2:])
+    features = int(x.shape[-1].value or 0)
+    unrolled = features if features <= distances.MAX_UNROLLED else 0
+    return distances.distances(x, y, p, are_many, unrolled)
 
 
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu.default)
@@ -62,7 +116,18 @@ def _attention(
     peak, weight = (ops.select(x, 3, 0) for x in (peak, weight))
     log_sum = ops.elementwise("add", peak, ops.elementwise("log", weight))
     log_sum = ops.elementwise("where", ops.elementwise("equal", weight, zero), zero, log_sum)
-    return ops.cast(result, call.dtype), log_sum
+    result = ops.cast(result, call.dtype)
+    batch_stride, _, query_stride, _ = call.node.meta["val"][0].stride()
+    is_by_rows = statically_known_true(batch_stride < query_stride)
+    return _rows_outermost(result) if is_by_rows else result, log_sum
+
+
+def _rows_outermost(x: TensorView) -> TensorView:
+    """`nn.MultiheadAttention` projects its heads in that order, and is slow to read another."""
+    if any(axis.is_broadcast for axis in x.axes):
+        return x
+    *batches, rows, columns = (x := ops.segment_boundary(x)).axes
+    return x.set_allocation_domain([rows, *batches, columns])
 
 
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
