@@ -10,11 +10,11 @@ joins           `cat`, pads, and writes into slices
 indexing        `embedding`, `gather` and `x[index]`
 reductions      sums, extremes, variances and norms
 normalizations  softmax, and the layer, group and batch norms
-products        matmuls and attention
+products        matmuls, distances and attention
 losses          and their gradients
 random          dropout and random tensors
 foreach         the optimizers' ops on lists of tensors
-decompositions  the ops that AOTAutograd writes as other ops
+decompositions  the ops that AOTAutograd writes as other ops, with `transformers` for a layer
 """
 
 from fusewright.frontends.torch.ops import (  # noqa: F401
