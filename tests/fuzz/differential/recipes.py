@@ -614,7 +614,7 @@ RECIPES = {
     logical: 3,
     spread: 2,
     norm: 1,
-    average: 0.5,
+    average: 2,
     einsum: 3,
     dot: 1,
     normalization: 3,
