@@ -53,7 +53,7 @@ TOPICS = {
     "repeats": "Shifts and repeats",
     "scans": "Running totals",
     "scatters": "Indexing",
-    "searches": "Histograms and searches",
+    "bisection": "Histograms and searches",
     "shapes": "Shapes and views",
     "statistics": "Reductions",
     "strided": "Shapes and views",

@@ -139,6 +139,31 @@ def test_elements_on_and_beside_the_edges_fall_in_numpys_bins(dtype):
     check(counts, x, edges)
 
 
+def test_a_range_counts_in_its_own_type():
+    start = 17 * 10**17
+    for x, limits in (
+        (np.arange(101), tuple(np.float32([0.3, 99.3]))),
+        (np.array([0.2, 0.7]), (np.float32(0), 0.7)),
+        (start + np.array([0, 5, 10**9, 10**9 + 9]), (start + 1, start + 10**9)),
+    ):
+        check(from_source("np.histogram(x, 10, y)"), x, limits)
+    check(from_source("np.histogram(x, 10, (y[0], y[1]))"), np.arange(101), np.float32([0.3, 99.3]))
+
+
+def test_a_product_is_taken_in_order():
+    y = np.full(50_000, 1.5)
+    y[:2] = 0
+    source = "z = x + 0; np.multiply.at(z, i, y); np.multiply.at(z, i[2:], y[2:]); z"
+    fuses(source, np.ones(2), y, np.arange(50_000) % 2)
+
+
+def test_a_report_for_a_gpu_lists_them_as_host_ops():
+    source = "z = x * 2; z[i] = 1; np.add.at(z, i, 1); z.cumsum()[x > 1], np.searchsorted(y, x)"
+    arguments = uniform(9000), np.arange(9.0), np.arange(9)
+    report = fw.explain(from_source(source), *arguments, target="cuda:sm_90")
+    assert {"scatter", "scatter_sum", "scan_sum", "compress", "bisect"} <= set(report.host_ops)
+
+
 def test_histograms_with_weights_densities_and_nans():
     x, y = uniform(300, 250), uniform(300, 250, seed=1)
     fuses("np.histogram(x.T, 9, weights=y.T, density=True)", x, y)
@@ -182,6 +207,8 @@ def test_searches_of_keys_in_any_order(length):
 
 def test_a_table_that_is_not_sorted_gets_numpys_answers():
     compiled, keys = fw.jit(from_source("np.searchsorted(y, x)")), uniform(200)
+    assert host_ops(compiled.__wrapped__, keys, uniform(30))
+    compare(compiled, keys, np.sort(uniform(30)))
     compare(compiled, keys, uniform(30, seed=1))
     compare(compiled, keys, np.append(np.sort(uniform(29)), np.nan))
     with pytest.raises(ValueError, match="monoton"):

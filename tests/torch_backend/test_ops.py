@@ -93,6 +93,7 @@ BAD_INPUT = {
     "scatter": (lambda i: ROWS.scatter(1, i[:, None], 2.0), -ONE),
     "index_add": (lambda i: ROWS.index_add(0, i, ROWS), ONE + 1),
     "index_put": (lambda i: ROWS.index_put([i, i * -4], ROWS[:, 0]), ONE),
+    "bucketize": (lambda x: torch.bucketize(x, x), ROWS),
     "class": (lambda i: functional.cross_entropy(ROWS, i), -ONE),
     "probability": (lambda p: functional.binary_cross_entropy(p, p * 0), ROWS * 2),
     "bernoulli": (torch.bernoulli, ROWS * 2),

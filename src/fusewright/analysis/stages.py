@@ -248,10 +248,10 @@ def _element(
 def _recipe(indexer: Indexer, element: Element, root: Indices) -> Recipe:
     tensor, op = element.tensor, element.tensor.op
     assert op is not None
-    is_scatter, conditions = isinstance(op, exprs.Scatter), root.conditions
-    elements = {at: _element(x, op.lined_up(at), root.of) for at, x in op.operands[is_scatter:]}
-    if is_scatter:
-        elements[0] = Element(op.source, element.position)
+    elements = {0: Element(op.source, element.position)} if isinstance(op, exprs.Scatter) else {}
+    for at, x in op.operands[len(elements) :]:
+        elements[at] = _element(x, op.lined_up(at), root.of)
+    conditions = root.conditions
     if isinstance(op, exprs.Bisect) and not op.source.axes[-1].is_broadcast:
         probe = Poly.of(own_index(tensor))
         elements[0] = Element(op.source, (*elements[0].position[:-1], probe))

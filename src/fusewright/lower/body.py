@@ -251,7 +251,7 @@ class Body:
                 assert isinstance(operands[1], Element)
                 self.instructions.append(ir.Bind(operands[1].as_index, self._value(operands[1])))
                 return self._choose(conditions, operands[0], self.constant(0, tensor.dtype))
-            case exprs.Bisect(stays_behind=comparison, source=table):
+            case exprs.Bisect(is_past=comparison, source=table):
                 key, result, probe = self._value(operands[1]), *map(self._new, [DType.INT64] * 2)
                 with self._aside() as body:
                     body.append(ir.Bind(own_index(tensor), probe))

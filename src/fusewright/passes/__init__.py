@@ -5,6 +5,8 @@ folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
 division    of narrow integers by one number, which becomes a multiplication
+unchaining  scatters into the same few places, which then share a pass
+sequential  scans, indexed stores and searches, which on a GPU are host ops
 dead_code   ops that nothing needs
 factors     reshapes around matmuls that cut an axis alike
 attention   a matmul of a softmax, which becomes one reduction
@@ -14,7 +16,7 @@ narrowing   writes of a whole input, of which only some windows are new
 zeros       huge arrays of zeros, whose pages stay untouched
 masks       searches of long masks in memory, which NumPy ends sooner
 slivers     small parts of an updated tensor, which are read without making all of it
-scatters    share a pass, or get the array of their base to update
+scatters    get the array of their base to update
 assigning   pads that would cost more than they touch, which become stores into one array
 aliasing    results that are views, and need no kernel
 """
@@ -34,10 +36,12 @@ from fusewright.passes.masks import search_in_numpy
 from fusewright.passes.narrowing import narrow_writes
 from fusewright.passes.pairs import multiply_in_pairs
 from fusewright.passes.products import drop_repeats, write_out
-from fusewright.passes.scatters import scatter_in_place, unchain
+from fusewright.passes.scatters import scatter_in_place
+from fusewright.passes.sequential import as_host_op
 from fusewright.passes.sharing import Sharing
 from fusewright.passes.slivers import copy_slivers
 from fusewright.passes.sweep import sweep
+from fusewright.passes.unchaining import unchain
 from fusewright.passes.zeros import leave_zeros_untouched
 
 __all__ = ["simplify", "write_out_products"]
@@ -49,8 +53,8 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
     On a GPU, matmuls stay host ops.
     """
     sharing, is_positive = Sharing(fusion.shapes, shares_numbers), fusion.shapes.is_positive
-    for_cpu = [multiply_by_reciprocal, unchain] if is_on_cpu else []
-    sweep(fusion, [fold, cancel, sharing.earlier_twin, *for_cpu])
+    for_target = [multiply_by_reciprocal, unchain] if is_on_cpu else [as_host_op]
+    sweep(fusion, [fold, cancel, sharing.earlier_twin, *for_target])
     remove_dead_code(fusion)
     narrow_writes(fusion)
     if is_on_cpu and ops_of(fusion, Matmul):

@@ -1,17 +1,12 @@
-"""Prepares scatters to share a pass, or to update the array of their base with no copy."""
+"""Prepares each scatter to update the array of its base, with no copy in between."""
 
 from __future__ import annotations
 
-import math
-
-from fusewright.analysis import costs
 from fusewright.ir import (
-    Elementwise,
     Full,
     Fusion,
     Scalar,
     Scatter,
-    TensorOp,
     TensorView,
     View,
     ops,
@@ -19,39 +14,6 @@ from fusewright.ir import (
 )
 from fusewright.ir.core.exprs import CheckIndex
 from fusewright.passes.dead_code import remove_dead_code
-
-_VALUES_PER_PLACE = 8
-
-
-def unchain(op: TensorOp) -> list[TensorView] | None:
-    """Scatters that combine many values into the same few places each start from the identity.
-
-    They can then share one pass, as the corners of a cell do in a simulation.
-    """
-    if not isinstance(op, Scatter) or not (op.reducer and op.reducer.op) or op.output.dtype.is_half:
-        return None
-    base, fusion = op.source, op.output.fusion
-    last = base.op.inputs[-1] if isinstance(base.op, Elementwise) else base
-    is_chained = isinstance(last.definition, Scatter)
-    if not is_chained or _is_written(op.output):
-        return None
-    values, places = (
-        math.prod((axis.extent for axis in axes if axis), start=fusion.size(1))
-        for axes in (op.lined_up(1), op.output.axes)
-    )
-    if not fusion.shapes.is_positive(values - (places * _VALUES_PER_PLACE).at_least(costs.LARGE)):
-        return None
-    blank = ops.full(base.shape, fusion.constant(op.reducer.identity[0](base.dtype), base.dtype))
-    (own,) = op.output.twins()
-    Scatter([blank, *op.inputs[1:]], [own], op.parameter)
-    return [ops.elementwise(op.reducer.op, base, own)]
-
-
-def _is_written(result: TensorView) -> bool:
-    """Whether it, or a later scatter of its chain, is stored into an argument."""
-    while later := [x for x in result.uses if isinstance(x, Scatter) and x.source is result]:
-        result = later[0].output
-    return any(write.value is result for write in result.fusion.writes)
 
 
 def scatter_in_place(fusion: Fusion) -> None:

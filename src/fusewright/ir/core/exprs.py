@@ -402,8 +402,8 @@ class Bisect(TensorOp):
     __slots__ = ()
 
     @property
-    def stays_behind(self) -> str:
-        """The op that says, of an element and a key, that the key goes before it."""
+    def is_past(self) -> str:
+        """The op that says whether an element is past the place of a key."""
         return "greater_equal" if self.parameter == "left" else "greater"
 
     def lined_up(self, position: int) -> Sequence[IterDomain | None]:
@@ -462,6 +462,14 @@ class Scatter(IndexedStore):
     @property
     def follows(self) -> tuple[int | None, ...]:
         return cast(tuple[object, tuple[int | None, ...]], self.parameter)[1]
+
+    @property
+    def may_regroup(self) -> bool:
+        """Whether runs of the values may be combined apart. A product's run might overflow."""
+        dtype = self.output.dtype
+        if self.reducer is None or dtype.is_half:
+            return False
+        return not (dtype.is_inexact and self.reducer.name == "prod")
 
     @property
     def axis(self) -> int:

@@ -231,17 +231,12 @@ def _is_in_step(consumer: Stage, producer: Stage) -> bool:
     return reads == {producer.own} and producer.kept == consumer.kept | consumer.reduced
 
 
-def _combines(stage: Stage) -> bool:
-    """Whether it is a scatter whose values can be combined in any grouping."""
-    op = stage.tensor.op
-    return isinstance(op, Scatter) and op.reducer is not None and not op.output.dtype.is_half
-
-
 def _pieces(problem: Problem, stages: list[Loops], per_place: int) -> _Pieces | None:
     """Into how many tasks to cut the scatters' values, if any. It depends on the shapes alone."""
     count = problem.fusion.size(_MAX_COPIES)
     for loops in (x for x in stages if x.stage.is_sequential):
-        if not (_combines(loops.stage) and loops.carried):
+        op = loops.tensor.op
+        if not (isinstance(op, Scatter) and op.may_regroup and loops.carried):
             return None
         values, places = problem.count(loops.carried), _places(problem, loops) * per_place
         count = count.at_most(problem.count(loops.axes) // (MANY_ELEMENTS // 2))

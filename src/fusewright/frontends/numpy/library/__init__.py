@@ -30,7 +30,7 @@ The recorders:
     scatters        stores through arrays of indices, with `histograms` for those that count
     segments        `reduceat`
     compaction      `x[mask]` and `nonzero`
-    searches        `searchsorted`, `digitize` and `interp`
+    bisection       `searchsorted`, `digitize` and `interp`
     masks           `place`, `extract` and `putmask`
     shapes          rearranges arrays, or asks about them
     strided         `.strides`, `as_strided`, and a new shape in place
@@ -49,6 +49,7 @@ from typing import Any
 from fusewright.frontends.numpy.hosting import host, host_functions
 from fusewright.frontends.numpy.library import (
     algebra,
+    bisection,
     blocks,
     compaction,
     complexes,
@@ -70,7 +71,6 @@ from fusewright.frontends.numpy.library import (
     repeats,
     scans,
     scatters,
-    searches,
     shapes,
     special,
     statistics,
@@ -95,6 +95,7 @@ __all__ = [
     "SUBSCRIPTS",
     "Recorder",
     "algebra",
+    "bisection",
     "blocks",
     "compaction",
     "complexes",
@@ -121,7 +122,6 @@ __all__ = [
     "repeats",
     "scans",
     "scatters",
-    "searches",
     "shapes",
     "statistics",
     "strided",

@@ -9,7 +9,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import compaction, searches
+from fusewright.frontends.numpy.library import bisection, compaction
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -17,12 +17,14 @@ from fusewright.frontends.numpy.library.operands import (
     comes_from_arrays,
     is_number,
     load,
+    traced_value,
 )
 from fusewright.frontends.numpy.library.registry import Integers, records
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.spans import Span
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
+from fusewright.ir.core.dtypes import kind_of
 
 _FLOAT, _INDEX = np.dtype(np.float64), np.dtype(np.int64)
 _MAX_BINS = 2**20  # A bin's number is then exact in float32.
@@ -77,10 +79,12 @@ def _histogram(
     terms = _weights(trace, weights, x, "f")
     if is_number(bins):
         edges = _even_edges(trace, x, trace.concrete(bins), range)
+        if range is not None and not _are_faithful(trace, range, x.dtype, edges.dtype):
+            raise Abandon("gives a range that its first and last edge do not hold exactly")
         places = _even_places(tape, load(trace, x, edges.dtype), edges.read(tape))
     else:
         edges = as_array(trace, bins)
-        places = _places(tape, *searches.operands(trace, edges, x))
+        places = _places(trace, *bisection.operands(trace, edges, x))
     # A bin at each end takes what is outside, which costs less than a branch to drop it.
     count = edges.shape[0] - 1
     padded = tape.store_at(tape.full((count + 2,), 0, terms.dtype), [places], terms, "sum")
@@ -88,7 +92,7 @@ def _histogram(
     if weights is not None:
         counts = tape.cast(counts, as_array(trace, weights).dtype)
     if density:
-        lower, upper = searches.neighbours(tape, edges.read(tape))
+        lower, upper = bisection.neighbours(tape, edges.read(tape))
         widths = tape.cast(tape.elementwise("subtract", upper, lower), _FLOAT)
         heights = tape.elementwise("divide", tape.cast(counts, _FLOAT), widths)
         counts = tape.elementwise("divide", heights, tape.cast(tape.total(counts, (0,)), _FLOAT))
@@ -113,6 +117,25 @@ def _even_edges(trace: Trace, x: Array, count: Any, limits: Operand) -> Array:
     return cast(Array, edges)
 
 
+def _are_faithful(trace: Trace, limits: Operand, elements: DType, edges: DType) -> bool:
+    """NumPy makes the edges in the limits' own type, and compares long integers with those."""
+    given = (
+        [x if isinstance(x, Array) else traced_value(x) for x in limits]
+        if type(limits) in (list, tuple)
+        else [limits]
+    )
+    types = [x.dtype for x in given if isinstance(x, Array | np.generic)]
+    if any(kind_of(x) == "f" and x.itemsize < edges.itemsize for x in types):
+        return False
+    if elements.kind == "f" or elements.itemsize < 8:
+        return True
+    return not comes_from_arrays(limits) and bool(trace.evaluate(_fit_floats, limits))
+
+
+def _fit_floats(limits: Any) -> bool:
+    return all(-(2**53) < limit < 2**53 for limit in limits)
+
+
 def _edges_within(limits: Any, count: int, dtype: DType) -> Any:
     return np.histogram_bin_edges(np.empty(0, dtype), count, limits)
 
@@ -120,7 +143,7 @@ def _edges_within(limits: Any, count: int, dtype: DType) -> Any:
 def _even_places(tape: Tape, x: Value, edges: Value) -> Value:
     """Counted from 1. Only an element so near an edge that rounding matters is compared with it."""
     apply, count, narrow = tape.elementwise, edges.shape[0] - 1, np.dtype(np.int32)
-    (first, last), bins = searches.ends(tape, edges), tape.scalar(count, x.dtype)
+    (first, last), bins = bisection.ends(tape, edges), tape.scalar(count, x.dtype)
     span, one = apply("subtract", last, first), tape.scalar(1, narrow)
     position = apply("multiply", apply("divide", apply("subtract", x, first), span), bins)
     guess = apply("minimum", tape.cast(position, narrow), tape.scalar(count - 1, narrow))
@@ -131,7 +154,7 @@ def _even_places(tape: Tape, x: Value, edges: Value) -> Value:
     is_near = apply(
         "less_equal", apply("absolute", apply("subtract", position, apply("rint", position))), doubt
     )
-    lower, upper = (tape.take_nearest(each, guess) for each in searches.neighbours(tape, edges))
+    lower, upper = (tape.take_nearest(each, guess) for each in bisection.neighbours(tape, edges))
     is_above = apply("logical_and", apply("greater_equal", x, upper), apply("less", x, last))
     exact = tape.where(is_above, apply("add", guess, one), guess)
     exact = tape.where(apply("less", x, lower), apply("subtract", guess, one), exact)
@@ -143,8 +166,8 @@ def _even_places(tape: Tape, x: Value, edges: Value) -> Value:
     )
 
 
-def _places(tape: Tape, edges: Value, x: Value) -> Value:
+def _places(trace: Trace, edges: Value, x: Value) -> Value:
     """Counted from 1. The last bin has both its edges."""
-    after = searches.bisect(tape, edges, x, "right")
-    is_last = tape.elementwise("equal", x, searches.ends(tape, edges)[1])
+    tape, after = trace.tape, bisection.bisect(trace, edges, x, "right")
+    is_last = tape.elementwise("equal", x, bisection.ends(tape, edges)[1])
     return tape.where(is_last, tape.scalar(edges.shape[0] - 1, _INDEX), after)

@@ -61,7 +61,7 @@ def _register(ufunc: np.ufunc, function: Any, method: str | None = None) -> None
     def record(
         trace: Trace, a: Operand, axis: Any = None, dtype: Any = None, out: Operand = None
     ) -> Array:
-        if not method:
+        if function in (np.nancumsum, np.nancumprod):
             a = reductions.without_nans(trace, a, float(ufunc.identity))
         return accumulate(trace, ufunc, as_array(trace, a), axis, dtype, out)
 

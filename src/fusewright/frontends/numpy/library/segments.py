@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.library import reductions, searches
+from fusewright.frontends.numpy.library import bisection, reductions
 from fusewright.frontends.numpy.library.operands import Operand, as_array, load, miniature
 from fusewright.frontends.numpy.library.registry import Recorder, adapt
 from fusewright.frontends.numpy.record.trace import Trace
@@ -30,7 +30,6 @@ def _model(axis: int, x: Any) -> Any:
 
 def reduceat_recorder(ufunc: np.ufunc) -> Recorder:
     def record(trace: Trace, array: Operand, indices: Operand, axis: Any = 0) -> Array:
-        """Starts that fall make the call run uncompiled."""
         tape, x, given = trace.tape, as_array(trace, array), as_array(trace, indices)
         is_plain = x.dtype.kind in "biuf" and x.dtype != np.float16 and x.shape and x.size
         if trace.is_on_gpu or not is_plain or given.ndim != 1 or given.dtype.kind != "i":
@@ -46,7 +45,7 @@ def reduceat_recorder(ufunc: np.ufunc) -> Recorder:
         others = tuple(at for at in range(x.ndim) if at != axis)
         starts, zero = load(trace, given, _INDEX), tape.scalar(0, _INDEX)
         tape.forbid(tape.elementwise("less", starts, zero))
-        after = searches.bisect(tape, starts, tape.iota(length), "right")
+        after = bisection.bisect(trace, starts, tape.iota(length), "right")
         owners = tape.elementwise("subtract", after, tape.scalar(1, _INDEX))
         places = [tape.unsqueeze(owners, others) if at == axis else at for at in range(x.ndim)]
         shape = tuple(count if at == axis else n for at, n in enumerate(x.shape))
@@ -55,7 +54,7 @@ def reduceat_recorder(ufunc: np.ufunc) -> Recorder:
         totals = tape.cast(tape.store_at(blank, places, tape.cast(elements, wide), kind), dtype)
 
         # A segment with no elements gives the one at its start.
-        is_empty = tape.elementwise("equal", *searches.neighbours(tape, starts))
+        is_empty = tape.elementwise("equal", *bisection.neighbours(tape, starts))
         is_empty = tape.pad(is_empty, [(0, 1)], tape.scalar(False, is_empty.dtype))
         firsts = tape.lookup(elements, axis, starts)
         value = tape.where(tape.unsqueeze(is_empty, others), firsts, totals)

@@ -109,6 +109,8 @@ def _bag_backward(
     positions = torch.arange(index.shape[0], dtype=offsets.dtype, device=offsets.device)
     bags = torch.searchsorted(offsets[: grad.shape[0]], positions, right=True) - 1
     shares = (grad / sizes[: grad.shape[0], None].clamp_min(1) if mode == _MEAN else grad)[bags]
+    if offsets.shape[0] > grad.shape[0]:  # The last one says where the last bag ends.
+        shares = shares.masked_fill((positions >= offsets[-1])[:, None], 0)
     shares = shares if weights is None else shares * weights[:, None]
     return _embedding_backward(shares, index, rows, padding[0] if padding else -1, is_scaled)
 

@@ -94,4 +94,8 @@ def _searchsorted(
     return _bisect(call, table, keys, right or side == "right")
 
 
-formula("bucketize.Tensor")(lambda call, x, edges, out_int32, right: _bisect(call, edges, x, right))
+@formula("bucketize.Tensor")
+def _bucketize(call: Call, x: Term, edges: Term, out_int32: bool, right: bool) -> Term:
+    if edges.ndim != 1:
+        raise Decline
+    return _bisect(call, edges, x, right)

@@ -1,7 +1,7 @@
 """Places in a sorted vector: `searchsorted`, `digitize` and `interp`.
 
-What NumPy finds in a vector that is not sorted depends on its path. So a kernel checks the order,
-and a call that fails the check runs uncompiled.
+What NumPy finds in a vector that is not sorted depends on its path. So the search is a host op if
+the traced call has such a vector. Otherwise a kernel checks, and a call that fails runs uncompiled.
 """
 
 from __future__ import annotations
@@ -54,9 +54,13 @@ def ends(tape: Tape, line: Value) -> tuple[Value, Value]:
     )
 
 
-def bisect(tape: Tape, table: Value, keys: Value, side: str) -> Value:
+def bisect(trace: Trace, table: Value, keys: Value, side: str) -> Value:
     """A NaN in the table fails the check too."""
+    tape = trace.tape
     is_in_order = tape.elementwise("less_equal", *neighbours(tape, table))
+    trace.samples.test_assertions()
+    if not trace.samples.of([is_in_order])[0].all():
+        raise Abandon("searches a vector that is not sorted")
     tape.forbid(tape.elementwise("logical_not", is_in_order))
     return tape.bisect(table, keys, side)
 
@@ -64,7 +68,7 @@ def bisect(tape: Tape, table: Value, keys: Value, side: str) -> Value:
 @records(np.searchsorted, method="searchsorted", folds=True)
 def _searchsorted(trace: Trace, a: Operand, v: Operand, side: Any = "left") -> Array:
     require_default("side", side, "left", "right")
-    return Array.of(bisect(trace.tape, *operands(trace, a, v), side))
+    return Array.of(bisect(trace, *operands(trace, a, v), side))
 
 
 @records(np.digitize, folds=True)
@@ -74,7 +78,7 @@ def _digitize(trace: Trace, x: Operand, bins: Operand, right: Any = False) -> Ar
     count, falls = edges.shape[0], tape.elementwise("greater", *ends(tape, edges))
     backward = tape.slice(edges, (Span(count - 1, count, -1),))
     rising = tape.segment_boundary(tape.where(falls, backward, edges))
-    places = bisect(tape, rising, keys, "left" if right else "right")
+    places = bisect(trace, rising, keys, "left" if right else "right")
     from_end = tape.elementwise("subtract", tape.scalar(count, _INDEX), places)
     return Array.of(tape.where(falls, from_end, places))
 
@@ -91,7 +95,7 @@ def _interp(
     apply, values = tape.elementwise, load(trace, heights, _FLOAT)
     (x0, x1), (y0, y1) = neighbours(tape, knots), neighbours(tape, values)
     slopes = apply("divide", apply("subtract", y1, y0), apply("subtract", x1, x0))
-    interval = apply("subtract", bisect(tape, knots, at, "right"), tape.scalar(1, _INDEX))
+    interval = apply("subtract", bisect(trace, knots, at, "right"), tape.scalar(1, _INDEX))
     slope, x0, x1, y0, y1 = (tape.take_nearest(each, interval) for each in (slopes, x0, x1, y0, y1))
     forward, backward = (
         apply("add", apply("multiply", slope, apply("subtract", at, knot)), height)
