@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from fusewright.ir import Fusion, HostOp, TensorOp, TensorView, Val, is_used_by, ops
+from fusewright.ir import Fusion, HostOp, Memory, TensorOp, TensorView, Val, is_used_by, ops
+from fusewright.ir.queries.kinds import viewed
 from fusewright.ir.rewrite.rebuilding import replace_operands
 
 Rule = Callable[[TensorOp], Sequence[TensorView] | None]
@@ -27,6 +28,8 @@ def sweep(fusion: Fusion, rules: Sequence[Rule]) -> None:
                 settled.add(op)
         if results[0] is not original.output and is_used_by(original.output, HostOp):
             results = [_laid_out_as(original.output, results[0]), *results[1:]]
+        if results[0] is not original.output and original.output.memory is not Memory.LOCAL:
+            viewed(results[0])[0].memory = original.output.memory  # It was to be stored.
         replaced.update(zip(original.outputs, results, strict=True))
 
     fusion.places = ()
