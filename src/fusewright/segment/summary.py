@@ -6,6 +6,7 @@ to suit the whole group. Two summaries are joined without a look at the ops that
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Flag
@@ -18,6 +19,8 @@ from fusewright.ir.core.exprs import HostCall
 from fusewright.ir.products import is_attention, is_product
 
 LoopSet = frozenset[Variable]
+
+_MANY_PLACES = 4
 
 
 class Role(Flag):
@@ -45,12 +48,15 @@ class Summary:
     host_calls: frozenset[HostCall] = frozenset()
     """Those that it reads or feeds."""
     roles: Role = Role.NONE
+    is_stencil: bool = False
+    """Whether some stage reads one tensor at many places."""
 
     @staticmethod
     def of(stage: Stage) -> Summary:
         reductions = [Signature(stage.kept, stage.reduced)] if stage.reduced else []
         loops = stage.kept | stage.reduced
-        summary = Summary(frozenset(reductions), loops, loops)
+        reads = max(Counter(read.tensor for read in stage.reads).values(), default=0)
+        summary = Summary(frozenset(reductions), loops, loops, is_stencil=reads >= _MANY_PLACES)
         if is_attention(stage.tensor.op):
             scores = variables_of(cast(Element, stage.recipes[stage.own].operands[0]).position)
             return replace(summary, tiles=(stage.kept, frozenset(scores)), lacks_scores=True)
@@ -68,6 +74,7 @@ class Summary:
             self.shared.intersection(other.shared, *edges),
             host_calls=self.host_calls | other.host_calls,
             roles=self.roles | other.roles,
+            is_stencil=self.is_stencil or other.is_stencil,
         )
         rows = {signature.kept for signature in whole.reductions}
         if whole.roles is Role.BOTH:
@@ -92,6 +99,8 @@ class Summary:
         is_small = not prologue.reductions and len(prologue.loops) < len(self.loops)
         roles = self.roles | prologue.roles
         if not is_small or roles is Role.BOTH:
+            return None
+        if self.tiles and prologue.is_stencil:  # It would be computed for each block of columns.
             return None
         calls = self.host_calls | prologue.host_calls
         return replace(self, host_calls=calls, roles=roles)
