@@ -98,9 +98,9 @@ def product(a: TensorView, b: TensorView) -> TensorView:
     return ops.cast(dot(factor(left), factor(right), depth), a.dtype)
 
 
-def dot(left: TensorView, right: TensorView, axis: int) -> TensorView:
+def dot(left: TensorView, right: TensorView, *axes: int) -> TensorView:
     terms = ops.elementwise("dot_multiply", left, right)
-    return ops.reduce_states(Reduction, [DOT], [terms], [axis])[0]
+    return ops.reduce_states(Reduction, [DOT], [terms], axes)[0]
 
 
 def attend(scores: TensorView, values: TensorView, is_causal: bool = False) -> list[TensorView]:
@@ -156,9 +156,11 @@ def repeat(x: TensorView, axis: int, times: Scalar, extent: Scalar) -> TensorVie
 
 
 def is_product(op: TensorOp | None) -> bool:
+    """Not if an operand has turned out to hold one value, and has been folded to a scalar."""
     is_dot = isinstance(op, Reduction) and op.reducers == (DOT,)
     terms = op.source.op if op and is_dot else None
-    return isinstance(terms, Elementwise) and terms.name == "dot_multiply"
+    is_of_two = isinstance(terms, Elementwise) and len(terms.operands) == 2
+    return is_of_two and terms is not None and terms.name == "dot_multiply"
 
 
 def is_attention(op: TensorOp | None) -> bool:

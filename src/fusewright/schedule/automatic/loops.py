@@ -68,13 +68,12 @@ class Loops:
         serial: Sequence[IterDomain] = (),
         unrolled: Sequence[IterDomain] = (),
         lanes: IterDomain | None = None,
-        chunk: IterDomain | None = None,
-        *,
+        *chunks: IterDomain | None,
         is_search: bool = False,
     ) -> list[TensorView]:
         """Put the loops in this order, to run in these ways. Returns the partial results.
 
-        A reduction then goes in steps: along the short loop `chunk`, along its other loops,
+        A reduction then goes in steps: along the short loops `chunks`, along its other loops,
         across the lanes, and last across the tasks. Chunks do not wait for each other, and only
         their totals need the wide accumulator of a long sum. A search has one step in a task.
         """
@@ -93,7 +92,7 @@ class Loops:
         def step_of(axis: IterDomain) -> int | None:
             if not axis.is_reduction:
                 return None
-            is_first = is_search or axis is chunk or axis in self.short
+            is_first = is_search or axis in chunks or axis in self.short
             return 3 if axis in tasks else 0 if is_first else 2 if axis is lanes else 1
 
         partials = by_axis.reduce_in_steps(tensor, list(map(step_of, ways)))

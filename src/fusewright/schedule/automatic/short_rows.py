@@ -57,7 +57,7 @@ def schedule_short_rows(problem: Problem, rows: Sequence[Dimension]) -> None:
         # In a loop, the size that was asked about may be known while this stage's own is not.
         if is_at_most(vector.extent, _MAX_VECTORS, problem.is_positive):
             bound(vector.extent, _MAX_VECTORS, problem.is_positive)
-        loops.arrange(tasks, [*planes, group, vector, row], lanes=lanes, chunk=row)
+        loops.arrange(tasks, [*planes, group, vector, row], (), lanes, row)
         if lanes.is_reduction and not row.is_reduction:
             _combine_across(loops, row)
     problem.keep(stages)

@@ -49,6 +49,7 @@ class Form(Enum):
     SHALLOW = "the whole depth at once, so that each tile of rows goes straight to its epilogue"
     STRIPS = "a few rows, by an operand that is read in place along its columns"
     DOTS = "a few rows, by an operand that is read in place along the depth"
+    WINDOWS = "as blocks, with rows that are overlapping windows of an array, and are read in place"
 
 
 class Choice(NamedTuple):
@@ -72,6 +73,9 @@ def choose_form(
         return None
     indexer, stages = as_if_refined(stage.tensor.fusion, indexer, stages)
     stage = stages[stage.tensor]
+    for each in (product, product.transposed) if len(sides) == 2 else ():
+        if choice := _Chooser(indexer, stages, each, True, target, is_positive).for_windows():
+            return choice
     if COLUMNS not in sides or (ROWS in sides and _is_stored_across(stages, stage, product)):
         product = product.transposed
     return _Chooser(indexer, stages, product, len(sides) == 2, target, is_positive).choose()
@@ -100,6 +104,22 @@ class _Chooser:
             return None  # Turning it in squares would mostly move padding.
         thin = self._thin() if self._within(_MAX_THIN, ROWS) else None
         return thin or (self._tiled() if self.has_two_sides else None)
+
+    def for_windows(self) -> Choice | None:
+        """Packed, they would hold each element once for every tap. With one tap, it is a matmul."""
+        product, stage = self.product, self.stages[self.product.total]
+        if not product.has_windows(stage, ROWS) or product.cost(self.stages, ROWS):
+            return None
+        if not product.sliding(stage, ROWS) and (
+            self._along(ROWS) is not DEPTH
+            or self._within(_MAX_SHALLOW, DEPTH)
+            or self._within(_MAX_THIN, ROWS)
+            or self._within(MAX_SHORT, COLUMNS)
+        ):
+            return None
+        spare = self._room(_FIRST_CACHE_ELEMENTS, Role.BATCH, ROWS, COLUMNS)
+        shares_depth = self.is_positive(spare.at_most(self._size(DEPTH) - _MIN_SHARED_DEPTH))
+        return Choice(self.product, Form.WINDOWS, self._fitting_tile(), (COLUMNS,), shares_depth)
 
     def _is_light(self) -> bool:
         if not self.has_two_sides:
@@ -179,12 +199,15 @@ class _Chooser:
         )
 
     def _tile(self) -> Tile:
-        """For narrow columns, the width that pads them least."""
+        if self.is_positive(self._run(COLUMNS).ceil_div(self._lanes) - _MAX_NARROW_VECTORS):
+            # NEON loads each row's element into a register of its own, so its tile has fewer rows.
+            return register_tile(self.target, 4 if self.target.is_arm else 3, self._lanes)
+        return self._fitting_tile()
+
+    def _fitting_tile(self) -> Tile:
+        """With the width that pads the columns least."""
         target, lanes = self.target, self._lanes
         vectors = self._run(COLUMNS).ceil_div(lanes)
-        if self.is_positive(vectors - _MAX_NARROW_VECTORS):
-            # NEON loads each row's element into a register of its own, so its tile has fewer rows.
-            return register_tile(target, 4 if target.is_arm else 3, lanes)
         if not self.is_positive(vectors - 1):
             return register_tile(target, 1, lanes)
         is_threes = self.is_positive(vectors.ceil_div(2) * 2 - vectors.ceil_div(3) * 3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, iterations
@@ -12,10 +13,11 @@ from fusewright.ir import Fusion, Scalar
 from fusewright.schedule.automatic.dimensions import Dimension, find_runs
 from fusewright.schedule.automatic.pointwise import tile_flat
 from fusewright.schedule.automatic.problem import Problem
-from fusewright.schedule.automatic.products import tiles
+from fusewright.schedule.automatic.products import tiles, windows
 from fusewright.schedule.automatic.products.forms import Choice, Form, choose_form
 from fusewright.schedule.automatic.products.roles import Packing, Product, Role, problem_of
-from fusewright.schedule.automatic.products.tiles import Blocks, Frame, even_blocks
+from fusewright.schedule.automatic.products.stencils import is_stencil, schedule_stencil
+from fusewright.schedule.automatic.products.tiles import Blocks, Frame, Taps, even_blocks
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.inlining import store
 from fusewright.schedule.options import KernelOptions, Residence
@@ -39,6 +41,8 @@ def schedule_matmul(
     is_positive: Callable[[Scalar], bool],
 ) -> KernelOptions | None:
     """Returns None, and changes nothing, if the product is better run as any other sum."""
+    if is_stencil(indexer, stages, stage, is_positive):
+        return schedule_stencil(fusion, stage, target, is_positive)
     choice = choose_form(indexer, stages, stage, target, is_positive)
     if choice is None:
         return None
@@ -48,7 +52,12 @@ def schedule_matmul(
 
     indexer, stages = refine(fusion, *scheduled_stages(fusion))
     roles = product.groups(stages)
-    forced = _few_rows(indexer, stages, product, roles, packs.get(Role.ROWS), is_positive)
+    if form is Form.WINDOWS:
+        packed = stages[packs[Role.COLUMNS].copies[0]]
+        roles = windows.depth_as_stored(roles, packed)
+        forced = windows.joined_rows(stages[product.total], product, roles, is_positive)
+    else:
+        forced = _few_rows(indexer, stages, product, roles, packs.get(Role.ROWS), is_positive)
     problem = problem_of(fusion, target, indexer, stages, roles, tile.lanes, is_positive, forced)
     by_tensor = {loops.tensor: loops for loops in problem.stages}
     total = by_tensor.pop(product.total)
@@ -56,6 +65,8 @@ def schedule_matmul(
         role: [each for each in total.axes if roles[each.variables[0]] is role] for role in Role
     }
     frame = _frame(problem, dimensions, choice, target)
+    if form is Form.WINDOWS:
+        frame = replace(frame, taps=windows.taps_of(frame, indexer, packed, is_positive))
 
     if rows := packs.get(Role.ROWS):
         is_across = rows.along is Role.ROWS and form is not Form.DOTS
@@ -67,12 +78,16 @@ def schedule_matmul(
     for copy in copies:
         tiles.tile_product(frame, by_tensor.pop(copy))
     flat = [loops for loops in by_tensor.values() if loops.kept != total.kept]
+    passes = [loops for loops in by_tensor.values() if loops not in flat]
+    is_turned = form is Form.WINDOWS and windows.is_stored_along(frame.rows, passes)
     for loops in by_tensor.values():
-        if loops not in flat:
+        if loops in flat:
+            tile_flat(problem, loops)
+        elif is_turned:
+            tiles.tile_pass_across(frame, loops, 2 * tile.lanes)
+        else:
             lanes, is_by_tiles = tile.lanes * min(tile.width, 2), form is Form.SHALLOW
             tiles.tile_pass(frame, loops, lanes, is_by_tiles, goes_down=is_by_tiles and not forced)
-        else:
-            tile_flat(problem, loops)
     if form is Form.DOTS:
         tiles.tile_dots(frame, total)
     else:
@@ -131,7 +146,12 @@ def _frame(
     widest = size(
         min(room // tallest, _NARROW_BLOCK_COLUMNS if choice.shares_rows else _MAX_BLOCK_COLUMNS)
     )
-    if form is Form.BLOCKS:
+    taps: list[Dimension] = []
+    if form is Form.WINDOWS:
+        outer_depth, depth, taps, block = windows.cut_depth(problem, dimensions[Role.DEPTH], steps)
+        blocks[depth], widest = [block], size(_NARROW_BLOCK_COLUMNS)
+        tallest = room // 2 // _NARROW_BLOCK_COLUMNS
+    elif form is Form.BLOCKS:
         count = depth.extent.ceil_div(steps)
         blocks[depth] = [even_blocks(depth.extent, count, tile.lanes)]
     elif form is Form.STRIPS:
@@ -143,7 +163,7 @@ def _frame(
 
     # Each task packs for itself, so there are no more than it takes to even out the cores' work.
     terms = problem.count(x for each in dimensions.values() for x in each)
-    task_terms = _TASK_TERMS // (1 if form in (Form.BLOCKS, Form.SHALLOW) else _THIN_COST)
+    task_terms = _TASK_TERMS // (_THIN_COST if form in (Form.STRIPS, Form.DOTS) else 1)
     per_core = terms.ceil_div(task_terms * target.cores).at_most(tiles.TASKS_PER_CORE)
     wanted = (per_core * target.cores).ceil_div(problem.count(tasks))
     multiple = tile.width if form is Form.DOTS else tile.columns
@@ -153,7 +173,8 @@ def _frame(
         blocks[depth].insert(0, even_blocks(count, shares, 1))
     else:
         most = columns.extent // multiple
-        if not choice.shares_rows:  # Each block of columns reads all of the rows' operand again.
+        # Each block of columns reads all of the rows' operand again.
+        if not choice.shares_rows and form is not Form.WINDOWS:
             most = most.at_most((wanted * columns.extent).ceil_div(height * 2))
         across = wanted.ceil_div(down).at_most(most).at_least(across)
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
@@ -161,4 +182,4 @@ def _frame(
     if rows:
         blocks[rows] = [even_blocks(height, down, tile.height)]
     is_by_rows = form is Form.SHALLOW and not outer_depth
-    return Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows)
+    return Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows, Taps(taps))

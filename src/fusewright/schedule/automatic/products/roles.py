@@ -15,6 +15,7 @@ from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Element, Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Scalar, TensorOp, TensorView, ops
+from fusewright.ir.core.exprs import Restride
 from fusewright.ir.rewrite.rebuilding import replace_operands
 from fusewright.schedule.automatic.dimensions import (
     Groups,
@@ -96,6 +97,17 @@ class Product:
         reads = [x for x in self._elements(stage, side) if x not in stage.recipes]
         longest = max(map(walk_order, reads), key=len, default=[])
         return self.variables(stage)[longest[-1]] if longest else None
+
+    def has_windows(self, stage: Stage, side: Role) -> bool:
+        """Whether one operand is made of windows of an array, if only of one element each."""
+        elements = (x for x in self._elements(stage, side) if x in stage.recipes)
+        return any(isinstance(x.tensor.op, Restride) for x in elements)
+
+    def sliding(self, stage: Stage, side: Role) -> set[Variable]:
+        """The loops that move those windows over the array, in step with the depth."""
+        elements = self._elements(stage, side) if self.has_windows(stage, side) else []
+        indices = (index for x in elements if x not in stage.recipes for index in x.position)
+        return variables_of(x for x in indices if x.variables & stage.reduced) - stage.reduced
 
     def cost(self, stages: Stages, side: Role) -> int:
         """Of one element of an operand, with its prologues."""

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fusewright.ir import IterDomain, Scalar, TensorView
+from fusewright.schedule.automatic import by_axis
 from fusewright.schedule.automatic.dimensions import Dimension
 from fusewright.schedule.automatic.loops import Loops
 from fusewright.schedule.automatic.problem import MAX_SIDE
@@ -72,6 +73,20 @@ class Pieces(NamedTuple):
     depth: list[IterDomain]
 
 
+class Taps(NamedTuple):
+    """Short dimensions of the depth, which run whole for each block of its longer one."""
+
+    dimensions: Sequence[Dimension] = ()
+    """They follow that one in the memory of the columns' operand."""
+    run: int = 1
+    """How many of the last loops of the depth are one run there."""
+    go_outside: bool = False
+    """Whether a tile goes along the block innermost."""
+
+
+NO_TAPS = Taps()
+
+
 @dataclass(frozen=True, slots=True)
 class Frame:
     """Which dimension is which to one product, and how each is cut."""
@@ -87,6 +102,7 @@ class Frame:
     tile: Tile
     is_by_rows: bool = False
     """Whether a tile of rows goes through all the panels in turn, rather than the reverse."""
+    taps: Taps = NO_TAPS
 
     def cut(self, loops: Loops, without: Collection[Dimension | None] = ()) -> Pieces:
         def own(dimensions: Sequence[Dimension | None]) -> list[Dimension]:
@@ -101,6 +117,7 @@ class Frame:
                     steps.append(blocks.pop())
                 tasks += blocks
                 inner.append(axis)
+        pieces.depth.extend(loops.of(own(self.taps.dimensions)))
         return pieces
 
     def cut_rows(self, loops: Loops, pieces: Pieces) -> tuple[list[IterDomain], list[IterDomain]]:
@@ -115,7 +132,7 @@ def tile_product(frame: Frame, loops: Loops, is_unrolled: bool = False) -> None:
     tile, row = frame.cut_rows(loops, pieces)
     panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
     outer = [*pieces.steps, *([*tile, panel] if frame.is_by_rows else [panel, *tile])]
-    depth = pieces.depth
+    depth = pieces.depth[1:] + pieces.depth[:1] if frame.taps.go_outside else pieces.depth
     serial, unrolled = (outer, depth) if is_unrolled else ([*outer, *depth], [])
     partials = loops.arrange(pieces.tasks, serial, [*unrolled, *row, vector], lanes, *depth)
     for partial in partials:
@@ -166,15 +183,19 @@ def pack_columns(frame: Frame, copies: Sequence[Loops], is_turned: bool) -> None
     for loops in copies:
         pieces = frame.cut(loops)
         panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
+        outer = pieces.depth[: -frame.taps.run]
+        run = by_axis.merge(loops.tensor, pieces.depth[len(outer) :])
         if not is_turned:  # All the block's panels at once, since that reads longer runs.
-            chunk, step = loops.cut(pieces.depth[0], CHUNK)
-            loops.arrange(pieces.tasks, [*pieces.steps, chunk, panel], [step, vector], lanes)
-            inner = [panel, chunk, step, vector, lanes]
+            chunk, step = loops.cut(run, CHUNK)
+            serial = [*pieces.steps, *outer, chunk, panel]
+            loops.arrange(pieces.tasks, serial, [step, vector], lanes)
+            inner = [panel, *outer, chunk, step, vector, lanes]
         else:
-            square, step = loops.cut(pieces.depth[0], frame.tile.lanes)
+            square, step = loops.cut(run, frame.tile.lanes)
             down, along = (lanes, step) if loops is copies[0] else (step, lanes)
-            loops.arrange(pieces.tasks, [*pieces.steps, panel, vector, square], [down], along)
-            inner = [square, down, vector, along]
+            serial = [*pieces.steps, panel, vector, *outer, square]
+            loops.arrange(pieces.tasks, serial, [down], along)
+            inner = [*outer, square, down, vector, along]
         pack(loops.tensor, inner, drops_others=True)
 
 
@@ -190,3 +211,10 @@ def tile_pass(
     vectors = [x for axis in pieces.columns + pieces.depth for x in loops.cut(axis, lanes)]
     inside = [*vectors[:1], *row] if goes_down else [*row, *vectors[:1]]
     loops.arrange(pieces.tasks, [*pieces.steps, *tile, *inside], (), *vectors[1:])
+
+
+def tile_pass_across(frame: Frame, loops: Loops, lanes: int) -> None:
+    """For an epilogue whose result is contiguous along the rows. It gathers from the block."""
+    pieces = frame.cut(loops)
+    vector, lane = loops.cut(pieces.rows[0], lanes)
+    loops.arrange(pieces.tasks, [vector, *pieces.columns], (), lane)
