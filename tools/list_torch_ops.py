@@ -24,6 +24,8 @@ TOPICS = {
     "reductions": "Reductions",
     "normalizations": "Softmax and norms",
     "products": "Products",
+    "convolutions": "Convolutions",
+    "pooling": "Pooling",
     "losses": "Losses",
     "random": "Random numbers",
     "foreach": "Lists of tensors",

@@ -152,6 +152,15 @@ def layouts():
     yield case(functional.cross_entropy, x.detach().mT.requires_grad_(), classes, **options)
 
 
+def sliding_windows():
+    """Small enough that none is left to ATen."""
+    yield case(functional.conv2d, normal(2, 3, 6, 5), normal(4, 3, 3, 2), normal(4), 2, 1)
+    for rank, kind in itertools.product((2, 3), ("max", "avg")):
+        x = normal(1, 2, *[4] * rank)
+        yield case(getattr(functional, f"{kind}_pool{rank}d"), x, 2, 2, 1)
+        yield case(getattr(functional, f"adaptive_{kind}_pool{rank}d"), x, 2)
+
+
 GROUPS = {
     "float32": lambda: special_values(torch.float32),
     "bfloat16": lambda: special_values(torch.bfloat16),
@@ -160,4 +169,5 @@ GROUPS = {
     "mixed_types": mixed_types,
     "rare_overloads": rare_overloads,
     "layouts": layouts,
+    "sliding_windows": sliding_windows,
 }

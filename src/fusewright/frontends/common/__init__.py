@@ -2,7 +2,9 @@
 
 A front end settles types and arguments by its framework's rules, and then calls a formula.
 
-context   the fusion that is being built, and questions about its sizes
-terms     tensors with operators, which formulas are written in
-formulas  softmax, moments, norms, rounding, triangles and the like
+context      the fusion that is being built, and questions about its sizes
+terms        tensors with operators, which formulas are written in
+formulas     softmax, moments, norms, rounding, triangles and the like
+windows      sliding windows, and sums back over them
+convolution  filters, convolutions and their gradients
 """

@@ -17,10 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusewright.frontends.common.context import Context, Decline
-from fusewright.ir import DType, Scalar, TensorView, ops
+from fusewright.ir import DType, Memory, Scalar, TensorView, ops
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.op_table import OPS
 from fusewright.ir.ops import Size, Window
+from fusewright.ir.queries.kinds import viewed
 from fusewright.runtime.interrupts import is_interrupt
 
 
@@ -78,6 +79,20 @@ class Term:
 
     def like(self, value: Operand) -> Term:
         return as_term(self.context, value, self.dtype)
+
+    # Memory. These change only the speed.
+
+    def stored(self) -> Term:
+        """Have its elements computed once, however cheap they are, since they are read often."""
+        base, _ = viewed(self.tensor)
+        if base.op and base.op.is_fusible:
+            base.set_memory(Memory.GLOBAL)
+        return self
+
+    def copied(self, order: Iterable[int] | None = None) -> Term:
+        """In an array of its own, which only later kernels read. `order` is that of its axes."""
+        copy = ops.segment_boundary(self.tensor)
+        return self._made(copy if order is None else copy.set_allocation_domain(order))
 
     # Axes. Only `axis` and `axes` take negative positions.
 

@@ -14,7 +14,7 @@ import torch
 from torch._C._dynamo.guards import _empty_strided_cpu
 
 from fusewright.frontends.torch import cuda
-from fusewright.frontends.torch.ops import LOWERINGS, products
+from fusewright.frontends.torch.ops import LOWERINGS, convolutions, pooling, products
 from fusewright.runtime.arrays import translated
 
 _HUGE_BYTES = 2**22
@@ -66,9 +66,9 @@ def device_of(examples: Sequence[Any]) -> Device:
 
 
 def gpu_device(device: torch.device) -> Device:
-    """Matmuls and attention are left to the libraries that ATen calls."""
-
-    lowerings = {op: x for op, x in LOWERINGS.items() if x.__module__ != products.__name__}
+    """Matmuls, attention, convolutions and pooling are left to ATen and its libraries."""
+    left = {module.__name__ for module in (products, convolutions, pooling)}
+    lowerings = {op: x for op, x in LOWERINGS.items() if x.__module__ not in left}
     return Device(
         device,
         lambda dtype, _: functools.partial(cuda.empty, device, dtype=dtype),

@@ -11,6 +11,8 @@ indexing        `embedding`, `gather` and `x[index]`
 reductions      sums, extremes, variances and norms
 normalizations  softmax, and the layer, group and batch norms
 products        matmuls and attention
+convolutions    plain and transposed, and their gradients
+pooling         and its gradients
 losses          and their gradients
 random          dropout and random tensors
 foreach         the optimizers' ops on lists of tensors
@@ -19,6 +21,7 @@ decompositions  the ops that AOTAutograd writes as other ops
 
 from fusewright.frontends.torch.ops import (  # noqa: F401
     activations,
+    convolutions,
     creation,
     elementwise,
     foreach,
@@ -26,6 +29,7 @@ from fusewright.frontends.torch.ops import (  # noqa: F401
     joins,
     losses,
     normalizations,
+    pooling,
     products,
     random,
     reductions,

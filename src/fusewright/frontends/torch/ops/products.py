@@ -53,7 +53,7 @@ def _attention(
     """The result, and the log of each row's sum. Both are 0 for a row that is all masked."""
     if dropout or value.axes[-1].is_broadcast:
         raise Decline
-    _require_kernel(query)
+    require_kernel(query)
     key, value = (_for_each_head(call, x, query) for x in (key, value))
     query, key, value = (ops.cast(x, x.dtype.working) for x in (query, key, value))
     scores = _scores(query, key, _scale(query, scale), attn_mask, is_causal)
@@ -84,7 +84,7 @@ def _attention_backward(
     count = math.prod(query.shape[:3], start=key.shape[2])
     if dropout or call.is_less(_MAX_STORED_SCORES, count):
         raise Decline
-    _require_kernel(query)
+    require_kernel(query)
     heads, scale = key.shape[1], _scale(query, scale)
     key, value = (_for_each_head(call, x, query) for x in (key, value))
     gradient, query, key, value, result = (
@@ -140,14 +140,14 @@ def _turned(x: TensorView) -> TensorView:
 
 def _wide_product(call: Call, a: TensorView, b: TensorView) -> TensorView:
     """16-bit floats are rounded only once, after the bias."""
-    _require_kernel(a)
+    require_kernel(a)
     a, b = (ops.cast(x, x.dtype.working) for x in (a, b))
     if is_huge(a, b, call.is_positive):
         raise Decline
     return _product(a, b)
 
 
-def _require_kernel(x: TensorView) -> None:
+def require_kernel(x: TensorView) -> None:
     """ATen uses the instructions that some CPUs have for bfloat16, which are twice as quick."""
     is_native = x.dtype is DType.BFLOAT16 and host_target().has("avx512bf16")
     if not has_kernel(x.dtype) or is_native:
