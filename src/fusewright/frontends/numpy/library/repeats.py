@@ -173,7 +173,7 @@ def _pad(
         raise Abandon("pads with values that are computed")
     value = x.read(tape)
     for axis, (before, after) in enumerate(pairs):
-        value = _pad_with_copies(trace, value, axis, before, after, mode)
+        value = pad_with_copies(trace, value, axis, before, after, mode)
     return in_order(value, "A", x)
 
 
@@ -207,9 +207,7 @@ def _padded_positions(extent: int, before: int, after: int, mode: Any) -> NDArra
     return positions
 
 
-def _pad_with_copies(
-    trace: Trace, x: Value, axis: int, before: int, after: int, mode: str
-) -> Value:
+def pad_with_copies(trace: Trace, x: Value, axis: int, before: int, after: int, mode: str) -> Value:
     tape, extent = trace.tape, x.shape[axis]
     before, after = sizes.extent(before), sizes.extent(after)
     skip = int(mode == "reflect")  # It does not repeat the edge.

@@ -1,4 +1,4 @@
-"""The functions of `scipy.special` that fuse, and are not ufuncs."""
+"""Finds the functions of SciPy that fuse and are not ufuncs. That of `scipy.special` is here."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library import filters, ufuncs
 from fusewright.frontends.numpy.library.operands import Operand, as_array
 from fusewright.frontends.numpy.library.reductions import reduce
 from fusewright.frontends.numpy.library.registry import Recorder, adapt
@@ -27,6 +27,9 @@ RECORDERS = {"softmax": adapt(_softmax, "scipy.special.softmax")}
 
 def recorder_of(function: object) -> Recorder | None:
     """SciPy is not a dependency, and cannot have given `function` unless it has been imported."""
-    members = getattr(sys.modules.get("scipy.special"), "__dict__", {})
-    found = (x for name, x in RECORDERS.items() if name in members and members[name] is function)
-    return next(found, None)
+    for module, recorders in {"scipy.special": RECORDERS, **filters.RECORDERS}.items():
+        members = getattr(sys.modules.get(module), "__dict__", {})
+        for name, recorder in recorders.items():
+            if name in members and members[name] is function:
+                return recorder
+    return None
