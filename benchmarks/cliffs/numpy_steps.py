@@ -2,7 +2,7 @@
 
 from benchmarks.cliffs.steps import KEPT, MASK, ROW, SAME, TURNED, WEIGHTS, each, step
 
-PRELUDE = "import numpy as np"
+PRELUDE = "import numpy as np\nfrom scipy import ndimage, signal"
 
 ELEMENTWISE = [
     *each("np.@@(y)", "exp tanh sin cos floor rint arctan expm1 isnan isfinite", "f"),
@@ -99,6 +99,13 @@ PRODUCTS = [
     step("y @ v", "f", flops="2 * size", v=ROW),
     step("v @ y", "f", 2, "2 * size", v="like(shape[-2])"),
     step("np.einsum('...i,...i->...', y, a)", "f", flops="2 * size", a=SAME),
+    step("np.convolve(y.ravel(), v, 'same')", flops="2 * size * n", v="dense(n)"),
+    step("np.correlate(y.ravel(), v)", flops="2 * size * k", v="dense(k)"),
+    step("signal.convolve2d(y, w, 'same')", "fi", 2, "2 * size * k * k", w="dense(k, k)"),
+    step("ndimage.convolve(y, w)", "f", flops="200 * size", w="dense(*[3] * len(shape))"),
+    step("ndimage.gaussian_filter1d(y, {k} / 2, {axis})", "f", flops="8 * size * k"),
+    step("ndimage.uniform_filter(y, {k})", "f", flops="8 * size * k"),
+    step("ndimage.sobel(y, {axis})", "f", flops="24 * size"),
 ]
 
 BLOCKS = [

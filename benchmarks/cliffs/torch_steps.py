@@ -32,6 +32,8 @@ REDUCTIONS = [
     step("y.norm(dim={axis})", "f"),
     step("y.sum((0, -1))", "fib", 3),
     step("F.normalize(y, dim={axis})", "f"),
+    *each("F.@@_pool2d(y, {k})", "max avg", "f", 3),
+    *each("F.@@_pool2d(y, 3, 2, 1)", "max avg", "f", 3),
     step("F.mse_loss(y, a)", "f", a=SAME),
 ]
 
@@ -68,6 +70,8 @@ WRITES = [
 ]
 
 _PRODUCT = {"kinds": "f", "flops": "2 * size * n"}
+_CONVOLUTION = {"kinds": "f", "rank": 3, "flops": "2 * size * n * k * k"}
+_FILTERS = "weights(n, shape[-3], k, k)"
 PRODUCTS = [
     step("y @ w", w=WEIGHTS, **_PRODUCT),
     step("F.linear(y, w, b)", w=TURNED, b="like(n)", **_PRODUCT),
@@ -76,6 +80,17 @@ PRODUCTS = [
     step("y.mT @ w", rank=2, w="weights(*shape[:-1], n)", **_PRODUCT),
     step("torch.einsum('a...k,nk->n...a', y, w)", rank=2, w=TURNED, **_PRODUCT),
     step("y @ v", "f", flops="2 * size", v=ROW),
+    step("F.conv1d(y, w, padding=1)", "f", 2, "2 * size * n * k", w="weights(n, shape[-2], k)"),
+    *each("F.conv2d(y, w, @@).relu()", "padding=1 stride=2", w=_FILTERS, **_CONVOLUTION),
+    step("F.conv2d(y, w)", "f", 3, "2 * size * n", w="weights(n, shape[-3], 1, 1)"),
+    step("F.conv_transpose2d(y, w, stride=2)", w="weights(shape[-3], n, k, k)", **_CONVOLUTION),
+    step(
+        "F.conv2d(y, w, padding=1, groups=len(w))",
+        "f",
+        3,
+        "2 * size * k * k",
+        w="weights(shape[-3], 1, k, k)",
+    ),
 ]
 
 _KEYS = "like(*shape[:-2], n, shape[-1])"

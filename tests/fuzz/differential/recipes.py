@@ -299,6 +299,14 @@ def dot(rng, variables):
     return Line(text, f"contraction({again}, [{', '.join(map(str, operands))}], {text})")
 
 
+def convolution(rng, variables):
+    a, b = (pick(rng, variables, rank=1) for _ in range(2))
+    operands = f"{a}.ravel(), {b}.ravel()[:{rng.choice([1, 2, 3, 5, 40])}]"
+    name, mode = rng.choice(["convolve", "correlate"]), rng.choice(["full", "same", "valid"])
+    text = f"np.{name}({operands}, {mode!r})"
+    return Line(text, f"contraction(lambda x, y: np.{name}(x, y, {mode!r}), [{operands}], {text})")
+
+
 def normalization(rng, variables):
     """A reduction that is spread again, without the witness that would have it stored."""
     a = pick(rng, variables, REAL, rank=1)
@@ -565,6 +573,7 @@ RECIPES = {
     average: 0.5,
     einsum: 3,
     dot: 1,
+    convolution: 1,
     normalization: 3,
     view: 7,
     slicing: 7,
