@@ -20,7 +20,7 @@ import fusewright as fw
 from fusewright.frontends.numpy import library
 from fusewright.frontends.numpy.arrays.proxies import ArrayProxy
 from fusewright.frontends.numpy.hosting import host_functions
-from fusewright.frontends.numpy.library import reductions, registry, special, transparent
+from fusewright.frontends.numpy.library import reductions, registry, scans, segments, transparent
 from fusewright.ir.core.exprs import HostOp
 
 OUTPUT = Path(__file__).parents[1] / "docs/ops.md"
@@ -32,6 +32,7 @@ NAMESPACES = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_
 # By the module of `library` that records a function.
 TOPICS = {
     "algebra": "Products",
+    "bisection": "Histograms and searches",
     "blocks": "Joins and splits",
     "compaction": "Indexing",
     "complexes": "Complex numbers",
@@ -41,6 +42,7 @@ TOPICS = {
     "distances": "Statistics and distances",
     "dots": "Products",
     "elementwise": "Elementwise",
+    "filters": "Filters",
     "grids": "Ranges and grids",
     "histograms": "Histograms and searches",
     "indexing": "Indexing",
@@ -53,8 +55,8 @@ TOPICS = {
     "repeats": "Shifts and repeats",
     "scans": "Running totals",
     "scatters": "Indexing",
-    "bisection": "Histograms and searches",
     "shapes": "Shapes and views",
+    "special": "Reductions",
     "statistics": "Reductions",
     "strided": "Shapes and views",
     "ufuncs": "Elementwise",
@@ -136,7 +138,6 @@ def page() -> str:
                 for kind in sorted(kinds[False]):
                     hosted[f"Ufuncs, of {kind} operands"].append(name)
 
-    fused["Reductions"] += [f"scipy.special.{name}" for name in special.RECORDERS]
     for entry in registry.NAMED:
         fused[topic_of(entry.recorder)].append(f"{entry.module}.{entry.name}")
     fused["[Traced into](libraries.md#numpys-own-formulas)"] = [
@@ -145,6 +146,8 @@ def page() -> str:
         for name in members
     ]
     fused["Ufuncs' `.reduce`"] = [ufunc.__name__ for ufunc in reductions.UFUNCS]
+    fused["Ufuncs' `.accumulate` and `.at`"] = [ufunc.__name__ for ufunc in scans.UFUNCS]
+    fused["Ufuncs' `.reduceat`"] = [ufunc.__name__ for ufunc in segments.UFUNCS]
     for name in dir(np.ndarray):
         if name in library.ATTRIBUTES:
             fused["`ndarray` attributes"].append(name)
@@ -159,7 +162,9 @@ def page() -> str:
         {title: names(rows[title]) for title in sorted(rows)} for rows in (fused, hosted)
     )
     hosted_rows["Other ufuncs"] = "Those of NumPy and `scipy.special` that are not listed as fused"
-    hosted_rows["Ufuncs' methods"] = "`.accumulate`, `.at`, `.reduceat`, and the other `.reduce`s"
+    hosted_rows["Ufuncs' methods"] = (
+        "The other `.reduce`s, and what [has no scan or scatter](indexed.md)"
+    )
     hosted_rows["Modules"] = f"The functions of {names(host_functions.MODULES)}"
     return PAGE.format(fused=table(fused_rows), hosted=table(hosted_rows))
 

@@ -6,6 +6,7 @@ to suit the whole group. Two summaries are joined without a look at the ops that
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag
@@ -19,6 +20,8 @@ from fusewright.ir.core.exprs import HostCall
 from fusewright.ir.products import is_attention, is_product
 
 LoopSet = frozenset[Variable]
+
+_MANY_PLACES = 4
 
 
 class Role(Flag):
@@ -46,6 +49,8 @@ class Summary:
     host_calls: frozenset[HostCall] = frozenset()
     """Those that it reads or feeds."""
     roles: Role = Role.NONE
+    is_stencil: bool = False
+    """Whether some stage reads one tensor at many places."""
     is_sequential: bool = False
     """Whether it has a scan or an indexed store, each of which also counts as a reduction."""
     updated: frozenset[TensorView] = frozenset()
@@ -60,10 +65,12 @@ class Summary:
         has_totals = stage.reduced or stage.is_sequential
         reductions = [Signature(loops - stage.carried, stage.carried)] if has_totals else []
         updated = frozenset([op.source] if isinstance(op, Scatter) else ())
+        reads = max(Counter(read.tensor for read in stage.reads).values(), default=0)
         summary = Summary(
             frozenset(reductions),
             loops,
             loops,
+            is_stencil=reads >= _MANY_PLACES,
             is_sequential=stage.is_sequential,
             updated=updated,
             before_updates=frozenset(x for x, _ in stage.reads if x in bases) - updated,
@@ -85,6 +92,7 @@ class Summary:
             self.shared.intersection(other.shared, *edges),
             host_calls=self.host_calls | other.host_calls,
             roles=self.roles | other.roles,
+            is_stencil=self.is_stencil or other.is_stencil,
             is_sequential=self.is_sequential or other.is_sequential,
             updated=self.updated | other.updated,
             before_updates=self.before_updates | other.before_updates,
@@ -116,6 +124,8 @@ class Summary:
         roles = self.roles | prologue.roles
         read = self.before_updates | prologue.before_updates
         if not is_small or roles is Role.BOTH or not self.updated.isdisjoint(read):
+            return None
+        if self.tiles and prologue.is_stencil:  # It would be computed for each block of columns.
             return None
         calls = self.host_calls | prologue.host_calls
         return replace(self, host_calls=calls, roles=roles, before_updates=read)

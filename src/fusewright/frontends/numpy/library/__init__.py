@@ -16,13 +16,14 @@ The recorders:
     elementwise     functions that are made of several ufuncs
     complexes       the parts of complex numbers
     python_numbers  `float`, `int`, `math` and Python's arithmetic, on what comes from arrays
-    special         `scipy.special`, where it is no ufunc
+    special         `scipy.special.softmax`
     entropies       its ufuncs that are products with a logarithm
     log_sums        its `logsumexp`
     distances       `scipy.spatial.distance.cdist`
     reductions      sums, products, extremes and their positions
     scans           running totals
     statistics      means, variances and norms
+    filters         `convolve`, and the linear filters of SciPy
     covariances     `cov` and `corrcoef`
     products        `matmul`, `einsum` and their cases, with `dots` for those that are ufuncs
     algebra         `cross`, `kron`, `vdot` and `vander`
@@ -59,6 +60,7 @@ from fusewright.frontends.numpy.library import (
     distances,
     dots,
     elementwise,
+    filters,
     grids,
     histograms,
     indexing,
@@ -105,6 +107,7 @@ __all__ = [
     "distances",
     "dots",
     "elementwise",
+    "filters",
     "grids",
     "histograms",
     "host",
@@ -123,6 +126,7 @@ __all__ = [
     "scans",
     "scatters",
     "shapes",
+    "special",
     "statistics",
     "strided",
     "ufuncs",
@@ -131,17 +135,17 @@ __all__ = [
 
 def may_be_written_in_numpy(function: object) -> bool:
     """Of a function that has a recorder: whether its own code may give better ops."""
-    if transparent.is_listed(function):
-        return True
-    return not special.recorder_of(function) and host_functions.may_be_written_in_numpy(function)
+    return transparent.is_listed(function) or host_functions.may_be_written_in_numpy(function)
 
 
 def recorder_of(function: Any) -> Recorder | None:
     """Found by identity, so that any style of import works."""
     if entry := named(function):
-        whole = host.recorder(function, f"{entry.module}.{entry.name}", entry.operand_count)
+        whole = host_functions.recorder_of(function) or host.recorder(
+            function, f"{entry.module}.{entry.name}", entry.operand_count
+        )
         return folding(function, host.preferring(entry.recorder, whole))
-    fused = FUNCTIONS.get(id(function)) or special.recorder_of(function)
+    fused = FUNCTIONS.get(id(function))
     if not fused and (of_ufunc := ufuncs.recorder_of(function)):
         return of_ufunc
     hosted = ufuncs.recorder_of(function) or host_functions.recorder_of(function)

@@ -12,6 +12,8 @@ scatters        `index_put`, `index_add` and `scatter`
 reductions      sums, extremes, running totals, variances and norms
 normalizations  softmax, and the layer, group and batch norms
 products        matmuls, distances and attention
+convolutions    plain and transposed, and their gradients
+pooling         and its gradients
 losses          and their gradients
 random          dropout and random tensors
 foreach         the optimizers' ops on lists of tensors
@@ -20,6 +22,7 @@ decompositions  the ops that AOTAutograd writes as other ops, with `transformers
 
 from fusewright.frontends.torch.ops import (  # noqa: F401
     activations,
+    convolutions,
     creation,
     elementwise,
     foreach,
@@ -27,6 +30,7 @@ from fusewright.frontends.torch.ops import (  # noqa: F401
     joins,
     losses,
     normalizations,
+    pooling,
     products,
     random,
     reductions,

@@ -72,7 +72,7 @@ def schedule_attention(
     fusion: Fusion, total: TensorView, target: CpuTarget, is_positive: Callable[[Scalar], bool]
 ) -> KernelOptions:
     lanes = tiles.lanes_for(total, target)
-    tile = tiles.register_tile(target, 2 if target.vector_registers < 32 else 4, lanes)
+    tile = tiles.register_tile(target, 2 if target.vector_registers < 32 else 4, lanes, total.dtype)
     wide = min(4 * lanes, MAX_LANES)
     length = total.root_domain[-2].extent
     block_bytes = min(target.caches.second // 4, _MAX_BLOCK_BYTES)
