@@ -48,7 +48,7 @@ def test_images(mode, dtype, evaluator):
     calls = """
         correlate(x, y, @, origin=(1, -1))      convolve(x, y, @, origin=(0, 1))
         correlate1d(x, y[0], 0, @, origin=-2)   convolve1d(x, y[0], @, origin=1)
-        gaussian_filter(x, (1.2, 0.7), (0, 2), @)  gaussian_filter1d(x, 1, 0, 1, @, radius=3)
+        gaussian_filter(x, (1.2, 0.7), (0, 2), @)  gaussian_filter1d(x, 1, 0, 2, @, radius=3)
         uniform_filter(x, (4, 3), @, origin=1)  uniform_filter1d(x, 5, 0, @)
         sobel(x, 0, @)  prewitt(x, @)  laplace(x, @)  gaussian_filter(x, 0.9, @, axes=[1])
     """
@@ -134,3 +134,9 @@ def test_one_trace_serves_other_sizes_and_widths():
     for side, sigma in (40, 1.5), (51, 2.25), (44, 1.75):
         compare(compiled, uniform(side, side + 3), sigma)
     assert fw.stats().traces == before + 1
+
+
+def test_the_slope_of_a_flat_stretch_is_zero():
+    source = "nd.gaussian_filter(x, 1.5, (0, 1)), nd.correlate1d(x, y), nd.sobel(x)"
+    slopes = fw.jit(function(source), strict=True)(np.full((9, 40), 0.7), np.arange(-2, 3) / 12)
+    assert not np.any(slopes)

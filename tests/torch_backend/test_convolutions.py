@@ -179,3 +179,9 @@ def test_a_bias_of_another_type_raises_as_in_eager():
 def test_a_gpu_leaves_them_to_aten():
     lowerings = devices.gpu_device(torch.device("cuda", 0)).lowerings
     assert not [op for op in lowerings if "convolution" in op.name() or "pool" in op.name()]
+
+
+def test_too_much_output_padding_raises_as_in_eager():
+    compiled = torch.compile(F.conv_transpose2d, backend="fusewright")
+    with pytest.raises(RuntimeError, match="output padding must be smaller"):
+        compiled(integers(1, 4, 5, 5), integers(4, 2, 3, 3), stride=2, output_padding=2)

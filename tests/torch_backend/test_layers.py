@@ -105,3 +105,13 @@ def test_a_new_learning_rate_compiles_nothing(kind, options, scheduler):
         counts[2].host_op_runs,
     )
     torch.testing.assert_close(got, train(lambda step: step)[0])
+
+
+@pytest.mark.filterwarnings("ignore:This overload")
+def test_a_changing_float_may_come_first_or_beside_lists_by_keyword():
+    def update(x, y, rate):
+        return torch.addcdiv(x, rate, x, y), torch._foreach_add([x], other=[y], alpha=rate)
+
+    compiled, (x, y) = torch.compile(update, backend="fusewright"), torch.rand(2, 9) + 1
+    for rate in (0.1, 0.2, 0.3):
+        torch.testing.assert_close(compiled(x, y, rate), update(x, y, rate))

@@ -2,7 +2,7 @@
 
 Dynamo passes such a float in a tensor. But unless its only uses are as an operand of `+ - * /`,
 AOTAutograd takes it for a constant after all, and each new value compiles the graph again. So the
-other ops that optimizers give it to are written in those four: `x.add_(y, alpha=rate)` becomes
+other ops that optimizers give it to are written with those four: `x.add_(y, alpha=rate)` becomes
 `x.copy_(x + y * rate)`.
 """
 
@@ -81,14 +81,20 @@ def _needs_formula(node: Node) -> bool:
     if not all(type(x) is FakeTensor and x.dtype is dtype for x in tensors):
         return False
     # The result of a write to what the op also reads depends on ATen's order.
-    is_shared = any(torch._C._is_alias_of(tensors[0], x) for x in tensors[1:])
-    if not dtype.is_floating_point or (name == f"{stem}_" and is_shared):
+    written = tensors[: len(leaves(node.args[:1]))] if name.endswith("_") else []
+    owners = [x.untyped_storage()._cdata for x in tensors]
+    if not dtype.is_floating_point or any(owners.count(x) > 1 for x in owners[: len(written)]):
         return False
     try:
-        inspect.signature(_FORMULAS[stem]).bind(*node.args, **node.kwargs)
+        given = inspect.signature(_FORMULAS[stem]).bind(*node.args, **node.kwargs).arguments
     except TypeError:
         return False
-    return True
+    # An older form of `addcdiv` has its number first.
+    return all(isinstance(x, Tensor) for x in _examples(given.get("tensor1", [])))
+
+
+def _item(argument: Any, at: int) -> Any:
+    return argument[at] if isinstance(argument, list | tuple) else argument
 
 
 @functools.cache
@@ -106,7 +112,7 @@ def _written_out(name: str) -> Callable[..., Any]:
     def for_each(*args: Any, **kwargs: Any) -> Any:
         count = max(len(x) for x in args if isinstance(x, list | tuple))
         return [
-            once(*(x[at] if isinstance(x, list | tuple) else x for x in args), **kwargs)
+            once(*(_item(x, at) for x in args), **{k: _item(x, at) for k, x in kwargs.items()})
             for at in range(count)
         ]
 

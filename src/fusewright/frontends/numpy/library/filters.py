@@ -248,7 +248,15 @@ def _line_pass(
 
 def _along_axis(trace: Trace, x: Value, weights: Operand, *options: Any) -> Value:
     line = load(trace, _array(trace, weights, 1), _DOUBLE)
+    trace.samples.test_assertions()
+    _require(not _is_rounded_slope(trace.samples.of([line])[0]))
     return trace.tape.cast(_line_pass(trace, x, line, *options), x.dtype)
+
+
+def _is_rounded_slope(weights: NDArray) -> bool:
+    """SciPy subtracts what lies under opposite weights first, so a flat stretch gives just 0."""
+    is_odd = len(weights) % 2 and np.allclose(weights, -weights[::-1], 0, np.finfo(float).eps)
+    return bool(is_odd) and abs(weights).tolist() not in ([0], [1, 0, 1], [0.5, 0, 0.5])
 
 
 def _mirrored(origin: Any, size: int) -> int:

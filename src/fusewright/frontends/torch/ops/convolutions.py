@@ -60,7 +60,9 @@ def _constants(sizes: Sequence[Size]) -> list[int]:
 
 @formula("convolution")
 def _convolution(call: Call, x: Term, weight: Term, bias: Term | None, *options: Any) -> Term:
-    stride, padding, dilation, is_transposed, _, groups = options
+    stride, padding, dilation, is_transposed, added, groups = options
+    if not all(0 <= n < max(*steps) for n, *steps in zip(added, stride, dilation, strict=False)):
+        raise Decline  # The graph has not asked.
     weights = _by_group(x, weight, groups, bias)
     counts = (x.shape if is_transposed else call.shape)[2:]
     slides = slides_of(weight.shape[2:], counts, stride, dilation, padding)
