@@ -106,6 +106,7 @@ np.cumsum(x, 1), w.cumsum(3), np.cumprod(x), np.nancumsum(x, 0), np.nancumprod(w
 np.cumulative_sum(w, axis=1), np.cumulative_prod(x, axis=0, include_initial=True)
 np.searchsorted([1, 1.5], x.repeat(30, 1)), np.digitize(np.add.outer(x, w), [1, 2])
 np.interp(np.add.outer(x, w), [1, 2], [3, 4]), np.histogram(x, 3), np.bincount(i.ravel())
+np.convolve(x.ravel(), b[0]), np.correlate(x.ravel(), b[0], "same")
 np.flatnonzero(m), np.nonzero(m[0, 0])[0], np.add.reduceat(w, np.arange(18) // 6, 1)
 np.sort(x), np.argsort(x, 0).T, np.fft.fft(x), np.sort(x)[0],
     np.sort(x)[:, 1:].copy()

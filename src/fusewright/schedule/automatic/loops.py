@@ -67,6 +67,11 @@ class Loops:
             pieces[:1] = by_axis.split(self.tensor, pieces[0], factor)
         return pieces
 
+    def take_group(self, dimension: Dimension, size: int) -> IterDomain:
+        """An axis over `size` neighbours along a dimension, whose own axis then counts groups."""
+        self.axes[dimension], group = self.cut(self.axes[dimension], size)
+        return group
+
     def arrange(
         self,
         tasks: Sequence[IterDomain],

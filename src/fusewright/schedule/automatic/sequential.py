@@ -142,15 +142,14 @@ def _along(problem: Problem, lead: Loops, stages: list[Loops]) -> list[TensorVie
     has_totals = not is_grouped and any(loops.stage.is_reduction for loops in stages)
     added = []
     for loops in stages:
-        inside, group = loops.besides(rows), []
+        inside = loops.besides(rows)
         is_alone = loops.stage.is_reduction or not inside
         has_chunks = has_totals or is_alone or is_scatter
         serial, chunk, lanes = cut_row(problem, loops, inside, has_chunks)
         if is_scatter and chunk and not is_alone:
             serial, chunk = [*serial, chunk], None
             _stagger_if_read(loops)
-        if is_grouped:
-            loops.axes[rows[-1]], *group = loops.cut(loops.axes[rows[-1]], _SIDE_BY_SIDE)
+        group = [loops.take_group(rows[-1], _SIDE_BY_SIDE)] if is_grouped else []
         tasks, outer = problem.grouped(loops, rows, length * (_SIDE_BY_SIDE if group else 1))
         if pieces and inside:
             piece, serial[0] = pieces.cut(loops, serial[0])
