@@ -3,7 +3,7 @@
 From the repository's root:
 
     pip install '.[bench]'
-    python -m benchmarks.race --chart docs/race.svg
+    python -m benchmarks.race --chart docs/images/race.svg
     python -m benchmarks.race --races 256x1024 1000x12:float64 --only softmax rope
 
 A time is that of a whole warm call: dispatch, allocation of the results, and kernels. Each system

@@ -1,4 +1,4 @@
-"""The public names and their arguments are a promise, and docs/api.md is its record."""
+"""The public names and their arguments are a promise, and docs/reference/api.md is its record."""
 
 import importlib
 import pkgutil

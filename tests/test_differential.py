@@ -1,4 +1,4 @@
-"""Random programs, with and without `jit`. docs/fuzzing.md has the command for long runs."""
+"""Random programs, with and without `jit`. For long runs, see docs/internals/fuzzing.md."""
 
 import collections
 import functools

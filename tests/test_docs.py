@@ -30,7 +30,7 @@ def unnumbered(text):
 
 PROGRAMS = {
     page.relative_to(ROOT).as_posix(): program
-    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if (program := program_of(page.read_text(encoding="utf-8")))
 }
 
@@ -56,7 +56,7 @@ def test_the_examples_run(page, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda x: x.name
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda x: x.name
 )
 def test_each_link_leads_to_a_file(page):
     parts = (

@@ -1,4 +1,4 @@
-"""Writes docs/api.md from the public modules. A test fails when the two differ."""
+"""Writes docs/reference/api.md from the public modules. A test fails when the two differ."""
 
 import enum
 import functools
@@ -12,7 +12,7 @@ from fusewright.report.listing import Line
 from fusewright.report.profile import Profile, Row
 from fusewright.runtime.stats import Stats
 
-OUTPUT = Path(__file__).parents[1] / "docs/api.md"
+OUTPUT = Path(__file__).parents[1] / "docs/reference/api.md"
 
 HEAD = """\
 # API reference

@@ -1,4 +1,4 @@
-"""Writes `docs/ops.md`: which calls fuse, and which are host ops.
+"""Writes `docs/reference/ops.md`: which calls fuse, and which are host ops.
 
     python tools/list_ops.py
 
@@ -23,7 +23,7 @@ from fusewright.frontends.numpy.hosting import host_functions
 from fusewright.frontends.numpy.library import reductions, registry, scans, segments, transparent
 from fusewright.ir.core.exprs import HostOp
 
-OUTPUT = Path(__file__).parents[1] / "docs/ops.md"
+OUTPUT = Path(__file__).parents[1] / "docs/reference/ops.md"
 
 # NumPy's codes for the dtypes that kernels have.
 KINDS = {"bool": "?", "integer": "bBhHiIlLqQ", "float": "efd", "complex": "FD"}

@@ -1,4 +1,4 @@
-"""Rewrites the table in `docs/torch-ops.md` of the ATen ops that fuse.
+"""Rewrites the table in `docs/reference/torch-ops.md` of the ATen ops that fuse.
 
 python tools/list_torch_ops.py
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from fusewright.frontends.torch.ops import LOWERINGS
 from fusewright.frontends.torch.ops.decompositions import BORROWED
 
-OUTPUT = Path(__file__).parents[1] / "docs/torch-ops.md"
+OUTPUT = Path(__file__).parents[1] / "docs/reference/torch-ops.md"
 
 # By the module of `frontends/torch/ops` that lowers an op.
 TOPICS = {

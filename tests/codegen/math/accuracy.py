@@ -1,4 +1,4 @@
-"""Measures the math library's error. Run it for the table in docs/numerics.md:
+"""Measures the math library's error. Run it for the table in docs/reference/numerics.md:
 
 python -m tests.codegen.math.accuracy [FUNCTION ...]
 """

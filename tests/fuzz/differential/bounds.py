@@ -1,7 +1,7 @@
 """How far one operation may be from NumPy's bits. This file is copied into each failure's script.
 
 Each public function takes the operands of an operation, and returns None if the result must have
-NumPy's bits, or else a `Bound`. The bounds are those of docs/numerics.md.
+NumPy's bits, or else a `Bound`. The bounds are those of docs/reference/numerics.md.
 """
 
 import functools
