@@ -9,12 +9,12 @@ from types import CellType
 from typing import Any
 
 from fusewright.frontends.numpy.guards.entries import Verdict
-from fusewright.frontends.numpy.loops import worth
+from fusewright.frontends.numpy.loops import structs, worth
 from fusewright.frontends.numpy.loops.objects.boxing import box
 from fusewright.frontends.numpy.loops.resuming import Stop, Unit
 from fusewright.frontends.numpy.loops.scalars.integers import NARROWS
 from fusewright.frontends.numpy.loops.statements import Gap, Interpreter, TooLarge
-from fusewright.frontends.numpy.loops.values import Known
+from fusewright.frontends.numpy.loops.values import MAX_SIZE, Known
 from fusewright.frontends.numpy.loops.writer import Assumptions, Facts
 from fusewright.loops import emitter, tiling
 from fusewright.loops import expressions as ex
@@ -27,7 +27,6 @@ from fusewright.targets import host_target
 _MAX_PASSES = 40
 _MAX_LOOPS = 400  # With those of array ops. LLVM takes about 10 ms over each.
 _MAX_BLOCKS_OF_A_USER = 8
-_ENDLESS = 2**48  # A loop over a list that may grow counts further than this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +89,8 @@ def _trips(statements: list[st.Statement]) -> int | None:
 
     loops = list(outermost(statements))
     count = ex.example_of(loops[0].stop - loops[0].start) if len(loops) == 1 else None
-    return None if count is None or count > _ENDLESS else max(count, 0)
+    # A loop over a list that may grow counts further than any size.
+    return None if count is None or count > MAX_SIZE else max(count, 0)
 
 
 def _function(w: Interpreter, body: list[st.Statement], spent: object) -> emitter.Function:
@@ -100,7 +100,7 @@ def _function(w: Interpreter, body: list[st.Statement], spent: object) -> emitte
     with w.inside(entry.miss.body):
         w.close(box(w, Known(Verdict.MISS)), has_run=False)
     with w.inside(start):
-        w.emit(st.Alias(w.spent, w.field(ex.address_of(spent) + object.__basicsize__)))
+        w.emit(st.Alias(w.spent, w.field(ex.address_of(spent) + structs.ARRAY_DATA)))
         w.call("open_loop", w.frame, not w.needs_gil, blocks)
         for slot, value in ((w.fuel, FIRST_FUEL), (w.lesson, 0), (w.culprit, 0), (w.generator, 0)):
             w.write(slot, ex.constant(value))

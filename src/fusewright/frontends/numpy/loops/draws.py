@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import names
-from fusewright.frontends.numpy.loops.arrays.storing import DATA
+from fusewright.frontends.numpy.loops import names, structs
 from fusewright.frontends.numpy.loops.flow import Flow
 from fusewright.frontends.numpy.loops.objects import boxing, containers
 from fusewright.frontends.numpy.loops.scalars import arithmetic, floats, numpys
@@ -23,7 +22,6 @@ from fusewright.frontends.numpy.loops.values import Number, Object, Value
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import DOUBLE, INT, Expr
 
-_NEXT_DOUBLE = 24  # In a `bitgen_t`.
 _LIMIT = 2**62
 
 
@@ -49,7 +47,7 @@ class _Draw:
     def _state(self) -> Expr:
         """This is the effect, so all checks come before it."""
         w, lock = self.w, self._member(self._bits, "lock")
-        state = w.field(self._member(self._bits, "capsule").pointer + DATA)
+        state = w.field(self._member(self._bits, "capsule").pointer + structs.CAPSULE_POINTER)
         containers.rely_on_gil(w)
         w.effect()
         with w.when(~ex.equal(w.read(w.generator), state), usually=False):
@@ -59,7 +57,7 @@ class _Draw:
         return state
 
     def _function(self, name: str) -> Expr:
-        return self.w.field(self.w.field(ex.address_of(_address(name)) + DATA))
+        return self.w.field(self.w.field(ex.address_of(_address(name)) + structs.ARRAY_DATA))
 
     def _real(self, name: str | None, *parameters: Expr) -> Expr:
         """With no `name`, a uniform one."""
@@ -67,7 +65,10 @@ class _Draw:
         callee = (
             (self._function(name), state)
             if name
-            else (w.field(state + _NEXT_DOUBLE), w.field(state))
+            else (
+                w.field(state + structs.BITGEN_NEXT_DOUBLE),
+                w.field(state + structs.BITGEN_STATE),
+            )
         )
         words = [*(ex.make("bitcast", INT, x) for x in parameters), ex.ZERO, ex.ZERO]
         return ex.make("bitcast", DOUBLE, w.call("draw_double", *callee, *words[:2]))

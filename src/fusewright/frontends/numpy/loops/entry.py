@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms
+from fusewright.frontends.numpy.loops import forms, structs
 from fusewright.frontends.numpy.loops.arrays import sweeps
-from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import ArrayForm, CompoundForm, Form, NumberForm
 from fusewright.frontends.numpy.loops.objects import inference, unboxing
 from fusewright.frontends.numpy.loops.scalars.integers import COUNT_LIMIT, COUNT_START
@@ -44,7 +43,7 @@ class Entry:
         self.pointers = {name: ex.symbol() for name in cells}  # To the cells.
         for at, pointer in enumerate(self.pointers.values()):
             self.statements.append(
-                st.Load(pointer, st.Memory(self.arguments + (tuple.__basicsize__ + 8 * at), ex.INT))
+                st.Load(pointer, st.Memory(self.arguments + (structs.TUPLE_ITEMS + 8 * at), ex.INT))
             )
 
     @contextlib.contextmanager
@@ -63,7 +62,11 @@ class Entry:
         if (path := ("variable", name)) not in self._values:
             w, cell = self._w, self.pointers[name]
             with self.writing():
-                pointer = self._look_up(cell, ZERO) if is_shared else w.field(cell + DATA)
+                pointer = (
+                    self._look_up(cell, ZERO)
+                    if is_shared
+                    else w.field(cell + structs.CELL_CONTENTS)
+                )
                 is_constant = name in self._constants
                 self._values[path] = self._value(
                     pointer, contents(self.cells[name]), path, is_constant
@@ -134,7 +137,7 @@ class Entry:
             return Compound(tuple(ends), range)
         if isinstance(form, CompoundForm):
             w.check(unboxing.has_type(w, pointer, form.kind))
-            w.check(ex.equal(unboxing.length_of(w, pointer), len(example)))
+            w.check(ex.equal(unboxing.tuple_length(w, pointer), len(example)))
             items = (
                 self._value(unboxing.tuple_item(w, pointer, at), x, (path, at), is_constant)
                 for at, x in enumerate(example)

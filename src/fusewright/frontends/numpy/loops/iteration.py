@@ -21,12 +21,10 @@ from fusewright.frontends.numpy.loops.arrays import indexing, views
 from fusewright.frontends.numpy.loops.objects import containers, inference
 from fusewright.frontends.numpy.loops.scalars.arithmetic import as_index
 from fusewright.frontends.numpy.loops.scalars.numbers import number
-from fusewright.frontends.numpy.loops.values import Compound, Known, Object, Value, View
+from fusewright.frontends.numpy.loops.values import MAX_INDEX, Compound, Known, Object, Value, View
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import MAX, ONE, ZERO, Expr
-
-_LIMIT = 2**61
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,17 +75,17 @@ def _reversed(w: Writer, x: Value) -> Value:
         raise Unsupported("goes backwards over something that a loop has no code for")
     if x.kind is tuple:
         return Compound(x.items[::-1])
-    start, _, step = (w.within(as_index(w, item), -_LIMIT, _LIMIT) for item in x.items)
+    start, _, step = (w.within(as_index(w, item), -MAX_INDEX, MAX_INDEX) for item in x.items)
     last = start + (range_length(w, x.items) - 1) * step
     return Compound(tuple(number(each, int) for each in (last, start - step, -step)), range)
 
 
 def range_length(w: Writer, items: tuple[Value, ...]) -> Expr:
-    start, stop, *step = (w.within(as_index(w, x), -_LIMIT, _LIMIT) for x in items)
+    start, stop, *step = (w.within(as_index(w, x), -MAX_INDEX, MAX_INDEX) for x in items)
     by = step[0] if step else ONE
     span, size = (
         ex.select(by < 0, start - stop, stop - start),
-        w.within(ex.maximum(by, -by), 1, _LIMIT),
+        w.within(ex.maximum(by, -by), 1, MAX_INDEX),
     )
     return ex.maximum(ex.ceil_divide(span, size), 0)
 
@@ -109,22 +107,25 @@ def source_of(w: Writer, description: Value) -> Source:
     if kind is itertools.product:
         return _product(w, [source_of(w, x) for x in parts])
     if kind is enumerate:
-        inner, first = source_of(w, parts[0]), w.within(as_index(w, parts[1]), -_LIMIT, _LIMIT)
-        start = w.within(inner.first, -_LIMIT, _LIMIT)
+        inner, first = (
+            source_of(w, parts[0]),
+            w.within(as_index(w, parts[1]), -MAX_INDEX, MAX_INDEX),
+        )
+        start = w.within(inner.first, -MAX_INDEX, MAX_INDEX)
 
         def numbered(counter: Expr) -> Value:
             return Compound((number(counter - start + first, int), inner.item(counter)))
 
         return Source(
             start,
-            w.within(inner.stop, -_LIMIT, _LIMIT) if not inner.has_item else inner.stop,
+            w.within(inner.stop, -MAX_INDEX, MAX_INDEX) if not inner.has_item else inner.stop,
             numbered,
             inner.has_item,
         )
     if kind is zip:
         return _zipped(w, [source_of(w, x) for x in parts])
     if kind is reversed:
-        return _backwards(w, parts[0], w.within(as_index(w, parts[1]), 0, _LIMIT))
+        return _backwards(w, parts[0], w.within(as_index(w, parts[1]), 0, MAX_INDEX))
     if kind in containers.DICT_VIEWS:
         return _entries(w, kind, *parts)
     return _sequence(w, parts[0])
@@ -145,7 +146,7 @@ def _entries(w: Writer, view: Any, mapping: Value, keys: Value) -> Source:
         value = containers.read(w, mapping, key)
         return value if view is dict.values else Compound((key, value))
 
-    return Source(ZERO, ex.constant(_LIMIT), item, has_item)
+    return Source(ZERO, ex.constant(MAX_INDEX), item, has_item)
 
 
 def _backwards(w: Writer, x: Value, length: Expr) -> Source:
@@ -153,7 +154,7 @@ def _backwards(w: Writer, x: Value, length: Expr) -> Source:
     assert isinstance(x, Object)
     return Source(
         ZERO,
-        ex.constant(_LIMIT),
+        ex.constant(MAX_INDEX),
         lambda counter: containers.item_at(w, x, length - 1 - counter),
         lambda counter: (counter < length) & (length - counter <= containers.length(w, x)),
     )
@@ -178,7 +179,8 @@ def _product(w: Writer, ranges: list[Source]) -> Source:
 
 def _zipped(w: Writer, sources: list[Source]) -> Source:
     lengths = (
-        w.within(x.stop, -_LIMIT, _LIMIT) - w.within(x.first, -_LIMIT, _LIMIT) for x in sources
+        w.within(x.stop, -MAX_INDEX, MAX_INDEX) - w.within(x.first, -MAX_INDEX, MAX_INDEX)
+        for x in sources
     )
     tests = [(x.has_item, x.first) for x in sources if x.has_item]
 
@@ -203,7 +205,7 @@ def _sequence(w: Writer, x: Value) -> Source:
     item = functools.partial(containers.item_at, w, x)
     if x.kind is list and w.assumptions.has(containers.RESIZES):
         return Source(
-            ZERO, ex.constant(_LIMIT), item, lambda counter: counter < containers.length(w, x)
+            ZERO, ex.constant(MAX_INDEX), item, lambda counter: counter < containers.length(w, x)
         )
     if x.kind not in (list, bytearray):
         return Source(ZERO, containers.length(w, x), item)

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms, operators
-from fusewright.frontends.numpy.loops.arrays.storing import DATA
+from fusewright.frontends.numpy.loops import forms, operators, structs
 from fusewright.frontends.numpy.loops.checkpoints import Frame
 from fusewright.frontends.numpy.loops.flow import Flow
 from fusewright.frontends.numpy.loops.objects import containers, hosted, inference, unboxing
@@ -201,8 +200,8 @@ def _method(w: Flow, x: Object, name: str) -> Method:
     function, bound = member(w, Known(x.kind), name), _fetch(w, x, name)
     assert isinstance(function, Object)
     w.check(unboxing.has_type(w, bound, types.MethodType))
-    w.check(ex.equal(w.field(bound + DATA), function.pointer))
-    w.check(ex.equal(w.field(bound + DATA + 8), x.pointer))
+    w.check(ex.equal(w.field(bound + structs.METHOD_FUNCTION), function.pointer))
+    w.check(ex.equal(w.field(bound + structs.METHOD_SELF), x.pointer))
     return Method(x, name, function)
 
 
@@ -263,12 +262,12 @@ def bound_parts(w: Flow, method: Object) -> tuple[Value, Value]:
     """The function and the owner of a method that is pinned. A builtin's function is None."""
     example = example_of(method)
     if method.kind is types.MethodType:
-        return w.entry.field(method, DATA, example.__func__), w.entry.field(
-            method, DATA + 8, example.__self__
-        )
+        function = w.entry.field(method, structs.METHOD_FUNCTION, example.__func__)
+        return function, w.entry.field(method, structs.METHOD_SELF, example.__self__)
     model = getattr(type(example.__self__), example.__name__, None)
     if type(model) is not types.MethodDescriptorType:
         raise Unsupported(f"calls {example.__name__}")
-    with w.entry.writing():  # Both have the address of one `PyMethodDef`.
-        w.check(ex.equal(w.field(method.pointer + DATA), w.field(ex.address_of(model) + DATA + 24)))
-    return Known(None), w.entry.field(method, DATA + 8, example.__self__)
+    with w.entry.writing():
+        own = w.field(method.pointer + structs.BUILTIN_DEFINITION)
+        w.check(ex.equal(own, w.field(ex.address_of(model) + structs.DESCRIPTOR_DEFINITION)))
+    return Known(None), w.entry.field(method, structs.BUILTIN_SELF, example.__self__)

@@ -20,9 +20,8 @@ from enum import Enum, auto
 from typing import Any
 
 from fusewright.frontends.numpy.loops.script import Script
-from fusewright.frontends.numpy.regions import scopes
 from fusewright.frontends.numpy.regions.emitting import parse
-from fusewright.frontends.numpy.regions.tags import Tag, is_ours
+from fusewright.frontends.numpy.regions.tags import Tag
 
 LOOPS = ast.For, ast.While
 
@@ -147,14 +146,6 @@ class Resumer:
         return _changed(
             statement, body=self._offered(statement.body), orelse=self._offered(statement.orelse)
         )
-
-
-def variables_of(statements: list[ast.stmt], script: Script) -> tuple[str, ...]:
-    """In the order of a closure."""
-    names = scopes.used_in(statements, script.scope)
-    return tuple(
-        sorted((x for x in names if script.scope.has(x) or is_ours(x)), key=script.scope.mangled)
-    )
 
 
 def _wrapped(statement: ast.stmt, number: int) -> ast.stmt:

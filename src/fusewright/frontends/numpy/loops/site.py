@@ -19,12 +19,13 @@ from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.loops.compiler import Compiled, compile_unit
 from fusewright.frontends.numpy.loops.iteration import items_from
 from fusewright.frontends.numpy.loops.objects import inference
-from fusewright.frontends.numpy.loops.resuming import LOOPS, Resumer, Stop, Unit, variables_of
+from fusewright.frontends.numpy.loops.resuming import LOOPS, Resumer, Stop, Unit
 from fusewright.frontends.numpy.loops.script import Script
 from fusewright.frontends.numpy.loops.statements import Gap
 from fusewright.frontends.numpy.loops.writer import Facts
 from fusewright.frontends.numpy.python.cells import contents
 from fusewright.frontends.numpy.regions.frames import HELPERS
+from fusewright.frontends.numpy.regions.scopes import variables_in
 from fusewright.frontends.numpy.regions.tags import LOOP
 from fusewright.runtime import stats, stopwatch
 from fusewright.runtime.interrupts import is_interrupt
@@ -305,7 +306,7 @@ class Site:
             Resumer(script, self.unit.statement if script is self.unit.script else None, offer)
         )
         names = {
-            *variables_of(statements, script),
+            *variables_in(statements, script.scope),
             *(name for site in sites for name in site.variables),
         } - HELPERS.keys()
         code = replace(script.emitter, loops=sites).continuation(statements, sorted(names))
@@ -317,7 +318,7 @@ class Site:
         if (key := (loop, is_resumed, id(globals))) not in script.parts:
             constants = self.unit.constants if script is self.unit.script else frozenset()
             unit = Unit(script, loop, globals, constants, is_resumed)
-            own = (x for x in variables_of([loop], script) if not x.startswith("$v"))
+            own = (x for x in variables_in([loop], script.scope) if not x.startswith("$v"))
             script.parts[key] = Site(unit, self._policy, self._facts, (*own, *unit.iterator))
         site: Site = script.parts[key]
         return site

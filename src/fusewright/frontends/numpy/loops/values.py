@@ -17,6 +17,9 @@ Shape = tuple[Expr, ...]
 MAX_SIZE = 2**48
 """No array or container has more elements."""
 
+MAX_INDEX = 2**61
+"""Of the ends and the step of a range or a slice, so that a sum of a few cannot overflow."""
+
 
 class Value:
     __slots__ = ()

@@ -185,11 +185,6 @@ class SplitFunction:
             region.note_change(is_urgent=True)
         return True
 
-    def variables_of(self, statements: list[ast.stmt]) -> tuple[str, ...]:
-        """Those of which a region takes the cells, in the order of a closure."""
-        names = scopes.used_in(statements, self.scope)
-        return tuple(sorted(filter(self.scope.has, names), key=self.scope.mangled))
-
     def assigned_only_in(self, statements: list[ast.stmt]) -> set[str]:
         return {x for x, count in _bindings(statements).items() if self._bindings[x] == count}
 
@@ -230,7 +225,7 @@ class SplitFunction:
             return len(self._sites) - 1
 
         def add_loop(loop: ast.stmt, live: Live) -> int:
-            variables = self.variables_of([loop])
+            variables = scopes.variables_in([loop], self.scope)
             script = Script(
                 [_as_compound(loop)], live, emitter_for(self.code, self.emitter.node, self.scope)
             )

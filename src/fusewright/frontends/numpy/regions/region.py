@@ -49,7 +49,7 @@ class Region(Dispatcher):
         super().__init__(owner.splitter.new_programs(), _LEAST_DEBT)
         self.owner, self.parent, self.statements, self.live = owner, parent, statements, live
         self.depth: int = parent.depth + 1 if parent else 0
-        self.variables = owner.variables_of(statements)
+        self.variables = scopes.variables_in(statements, owner.scope)
         self.parts: list[ast.stmt] | None = None
         self.children: list[Any] = []  # The regions and the call sites in its parts.
         self.worth: Worth | None = None  # The most that a trace has found.

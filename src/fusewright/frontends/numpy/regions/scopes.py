@@ -189,7 +189,8 @@ def _mangled(name: str, class_name: str | None) -> str:
     return f"_{prefix}{name}" if prefix and is_private else name
 
 
-def used_in(statements: list[ast.stmt], scope: Scope) -> set[str]:
-    """The names that they assign or read, perhaps through `locals()` or `super()`."""
+def variables_in(statements: list[ast.stmt], scope: Scope) -> tuple[str, ...]:
+    """Those that they use, perhaps through `locals()` or `super()`, in the order of a closure."""
     names = assigned_in(statements).union(*map(read_in, statements))
-    return {*names, *scope.inspected, *(["__class__"] if "super" in names else [])}
+    names |= {*scope.inspected, *(["__class__"] if "super" in names else [])}
+    return tuple(sorted(filter(scope.has, names), key=scope.mangled))

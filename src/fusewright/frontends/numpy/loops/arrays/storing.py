@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from fusewright.frontends.numpy.loops import structs
 from fusewright.frontends.numpy.loops.arrays import sweeps, views
 from fusewright.frontends.numpy.loops.values import (
     MAX_SIZE,
@@ -20,9 +21,6 @@ from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, INT, ONE, ZERO, Expr
-
-DATA = object.__basicsize__
-"""Where the fields of an object start. That of an ndarray is the address of its elements."""
 
 _MAX_REPEATED_COST = 4
 
@@ -88,7 +86,8 @@ def allocate(w: Writer, dtype: DType, shape: Shape, is_fortran: bool = False) ->
     w.allocations += 1
     described = ex.address_of(dtype.numpy), dtype.itemsize, count, len(shape), form
     owner = w.made(w.call("take", w.frame, w.allocations, *described))
-    memory = st.Memory(w.field(owner + DATA), dtype, shape, strides, w.assumptions.origin(w.place))
+    address = w.field(owner + structs.ARRAY_DATA)
+    memory = st.Memory(address, dtype, shape, strides, w.assumptions.origin(w.place))
     return views.whole(memory, owner, True, ex.TRUE)
 
 

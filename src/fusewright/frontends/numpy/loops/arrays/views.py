@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fusewright.frontends.numpy.loops.values import Shape, View
+from fusewright.frontends.numpy.loops.values import MAX_INDEX, Shape, View
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import ONE, ZERO, Expr
 from fusewright.loops.statements import Memory
-
-_LIMIT = 2**61
 
 
 class Slice(NamedTuple):
@@ -68,7 +66,7 @@ def indexed(w: Writer, x: View, index: Sequence[Expr | Slice | None]) -> View:
 def sliced(w: Writer, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
     """The first index, the length and the step. If the length is 0, the index is arbitrary."""
     step = ONE if item.step is None else item.step
-    start, stop = (None if x is None else w.within(x, -_LIMIT, _LIMIT) for x in item[:2])
+    start, stop = (None if x is None else w.within(x, -MAX_INDEX, MAX_INDEX) for x in item[:2])
     if (
         step is ONE
         and item.start is not None
@@ -78,7 +76,7 @@ def sliced(w: Writer, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
         w.check((item.start >= 0) & (item.start < size))  # So that `k : k + 1` broadcasts.
         return item.start, ONE, ONE
     if step.high < 0:
-        step = w.within(step, -_LIMIT, -1)
+        step = w.within(step, -MAX_INDEX, -1)
         first = (
             size - 1
             if start is None
@@ -90,7 +88,7 @@ def sliced(w: Writer, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
             else ex.select(stop < 0, ex.maximum(stop + size, -1), stop)
         )
         return first, _steps(first - end, -step, size), step
-    step = w.within(step, 1, _LIMIT)
+    step = w.within(step, 1, MAX_INDEX)
     first = ZERO if start is None else ex.select(start < 0, ex.maximum(start + size, 0), start)
     end = size if stop is None else ex.select(stop < 0, stop + size, ex.minimum(stop, size))
     return first, _steps(end - first, step, size), step

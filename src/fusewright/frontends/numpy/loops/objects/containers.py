@@ -14,14 +14,14 @@ from collections import deque
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from fusewright.frontends.numpy.loops import forms
-from fusewright.frontends.numpy.loops.arrays.storing import DATA
+from fusewright.frontends.numpy.loops import forms, structs
 from fusewright.frontends.numpy.loops.forms import Form, NumberForm, ObjectForm
 from fusewright.frontends.numpy.loops.objects import boxing, inference, unboxing
 from fusewright.frontends.numpy.loops.objects.inference import DICTS
 from fusewright.frontends.numpy.loops.scalars import arithmetic
 from fusewright.frontends.numpy.loops.scalars.numbers import cases, number
 from fusewright.frontends.numpy.loops.values import (
+    MAX_SIZE,
     Compound,
     Known,
     Maybe,
@@ -165,17 +165,17 @@ def length(w: Writer, x: Object) -> Expr:
         raise Unsupported(f"asks for the length of a {x.kind.__name__}")
     if x.kind not in (str, bytes, tuple):
         rely_on_gil(w)
-    address = x.pointer + 8 if x.kind in (set, frozenset) else x.pointer
-    return unboxing.length_of(w, address, x.pinned and len(x.pinned[1]))
+    offset = structs.SET_LENGTH if x.kind in (set, frozenset) else structs.LENGTH
+    return w.field(x.pointer + offset, INT, (0, MAX_SIZE), x.pinned and len(x.pinned[1]))
 
 
 def _place(w: Writer, x: Object, index: Expr) -> Expr:
-    return w.field(x.pointer + DATA + 8) + index * 8
+    return w.field(x.pointer + structs.LIST_ITEMS) + index * 8
 
 
 def _byte(w: Writer, x: Object, index: Expr) -> st.Memory:
     """Of a bytearray."""
-    return st.Memory(w.field(x.pointer + DATA + 24) + index, DType.UINT8)
+    return st.Memory(w.field(x.pointer + structs.BYTEARRAY_ITEMS) + index, DType.UINT8)
 
 
 def item_at(w: Writer, x: Object, index: Expr) -> Value:
@@ -186,7 +186,7 @@ def item_at(w: Writer, x: Object, index: Expr) -> Value:
         return number(ex.cast(w.load(_byte(w, x, index), ()), INT), int)
     if x.kind is bytes:
         memory = st.Memory(
-            x.pointer + (bytes.__basicsize__ - 1),
+            x.pointer + structs.BYTES_ITEMS,
             DType.UINT8,
             (ex.ZERO,),
             (ex.ONE,),
@@ -271,7 +271,7 @@ def pop(w: Writer, x: Object) -> Value:
     last = w.within(length(w, x), 1, ex.MAX) - 1
     value = unboxed(w, pointer := w.field(_place(w, x, last)), x.keys)
     w.effect()
-    w.emit(st.Store(st.Memory(x.pointer + DATA, INT), (), last))
+    w.emit(st.Store(st.Memory(x.pointer + structs.LENGTH, INT), (), last))
     w.call("drop" if list(forms.roots_of(value)) else "release", w.frame, pointer)
     return value
 

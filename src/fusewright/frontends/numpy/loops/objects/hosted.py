@@ -148,6 +148,7 @@ def _change(w: Writer, function: Any, roles: str, x: Object, args: list[Value]) 
     for key in others:
         containers.check_key(w, key)
     operands = [x, *others, *(containers.stored(w, x.keys, each) for each in args[len(others) :])]
+    operands = [forms.settled(w, each) for each in operands]
     return _call(w, function, operands, (), x.keys if "gives" in roles else None)
 
 
@@ -158,7 +159,7 @@ def _call(
     keywords: tuple[str, ...],
     keys: frozenset[Hashable] | None,
 ) -> Value:
-    operands = [forms.settled(w, x) for x in operands]
+    """The `operands` are settled."""
     w.settle()
     arguments = [containers.boxed(w, x) for x in operands]
     w.needs_gil = True

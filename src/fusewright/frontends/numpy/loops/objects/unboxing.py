@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms
+from fusewright.frontends.numpy.loops import forms, structs
 from fusewright.frontends.numpy.loops.arrays import views
-from fusewright.frontends.numpy.loops.arrays.storing import DATA
 from fusewright.frontends.numpy.loops.forms import (
     ArrayForm,
     CompoundForm,
@@ -37,7 +36,6 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, INT, MIN, Expr
 
-_TYPE = DATA - 8
 ORDERS, _ALIGNED, WRITEABLE, WARNS_ON_WRITE = {"C": 1, "F": 2}, 0x100, 0x400, 1 << 31
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
@@ -45,16 +43,15 @@ Guard = Callable[[Expr], None]
 
 
 def has_type(w: Writer, pointer: Expr, kind: type) -> Expr:
-    return ex.equal(w.field(pointer + _TYPE), ex.address_of(kind))
+    return ex.equal(w.field(pointer + structs.TYPE), ex.address_of(kind))
 
 
-def length_of(w: Writer, pointer: Expr, example: int | None = None) -> Expr:
-    """Of a list, a tuple, a dict, a string or bytes."""
-    return w.field(pointer + DATA, INT, (0, MAX_SIZE), example)
+def tuple_length(w: Writer, pointer: Expr) -> Expr:
+    return w.field(pointer + structs.LENGTH, INT, (0, MAX_SIZE))
 
 
 def tuple_item(w: Writer, pointer: Expr, index: Expr | int) -> Expr:
-    return w.field(ex.combine((pointer, 1), (index, 8), (tuple.__basicsize__, 1)))
+    return w.field(ex.combine((pointer, 1), (index, 8), (structs.TUPLE_ITEMS, 1)))
 
 
 def unbox(w: Writer, pointer: Expr, form: Form, guard: Guard, example: Any = None) -> Value:
@@ -75,7 +72,7 @@ def unbox(w: Writer, pointer: Expr, form: Form, guard: Guard, example: Any = Non
             return _unbox_any(w, pointer, form, [(is_absent, otherwise), (ex.TRUE, inner)], guard)
         case CompoundForm(items, kind):
             guard(has_type(w, pointer, kind))
-            guard(ex.equal(length_of(w, pointer), len(items)))
+            guard(ex.equal(tuple_length(w, pointer), len(items)))
             return Compound(
                 tuple(
                     unbox(w, tuple_item(w, pointer, at), item, guard)
@@ -113,7 +110,8 @@ def _unbox_number(w: Writer, pointer: Expr, form: NumberForm, guard: Guard, exam
         return number(truth, bool)
     if kind is not int:
         return number(
-            w.field(pointer + DATA, DTYPES[kind], None, example), kind if kind in PYTHONS else None
+            w.field(pointer + structs.VALUE, DTYPES[kind], None, example),
+            kind if kind in PYTHONS else None,
         )
     if form.is_wide:
         guard((upper := w.call("high_word", pointer)) > MIN)
@@ -127,32 +125,30 @@ def _unbox_number(w: Writer, pointer: Expr, form: NumberForm, guard: Guard, exam
 
 def _small_int(w: Writer, pointer: Expr) -> Expr:
     """One of a single digit is read in place."""
-    head, slot = w.field(pointer + DATA), st.Slot(INT)
+    head, slot = w.field(pointer + structs.INT_TAG), st.Slot(INT)
     if sys.version_info >= (3, 12):
         is_short, sign = head < 16, -(head & 3) + 1
     else:
         is_short, sign = ex.within(head, -1, 1), head
     with w.when(is_short, usually=True) as branch:
-        w.write(slot, sign * ex.cast(w.field(pointer + DATA + 8, DType.UINT32), INT))
+        w.write(slot, sign * ex.cast(w.field(pointer + structs.INT_DIGITS, DType.UINT32), INT))
     with w.inside(branch.otherwise):
         w.write(slot, w.call("int_value", pointer))
     return w.read(slot)
 
 
 def _unbox_array(w: Writer, pointer: Expr, form: ArrayForm, guard: Guard, example: Any) -> View:
-    head, rank, itemsize = pointer + DATA, len(form.sizes), form.dtype.itemsize
+    rank, itemsize = len(form.sizes), form.dtype.itemsize
     guard(has_type(w, pointer, np.ndarray))
-    guard(ex.equal(w.field(head + 8, DType.INT32), rank))
-    dtype = w.field(head + 40) + DATA
-    guard(ex.equal(w.field(dtype), ex.address_of(form.dtype.numpy.type)))
-    guard(~ex.equal(w.field(dtype + 10, DType.UINT8), _FOREIGN_ORDER))
+    guard(ex.equal(w.field(pointer + structs.ARRAY_RANK, DType.INT32), rank))
+    dtype = w.field(pointer + structs.ARRAY_DTYPE)
+    guard(ex.equal(w.field(dtype + structs.DTYPE_TYPE), ex.address_of(form.dtype.numpy.type)))
+    guard(~ex.equal(w.field(dtype + structs.DTYPE_BYTE_ORDER, DType.UINT8), _FOREIGN_ORDER))
     wanted = _ALIGNED + WRITEABLE * form.is_writable + sum(ORDERS[x] for x in form.orders)
-    guard(
-        ex.equal(
-            w.field(head + 48, DType.UINT32) & (wanted + WARNS_ON_WRITE * form.is_writable), wanted
-        )
-    )
-    sizes_at, strides_at = w.field(head + 16), w.field(head + 24)
+    flags = w.field(pointer + structs.ARRAY_FLAGS, DType.UINT32)
+    guard(ex.equal(flags & (wanted + WARNS_ON_WRITE * form.is_writable), wanted))
+    sizes_at = w.field(pointer + structs.ARRAY_SHAPE)
+    strides_at = w.field(pointer + structs.ARRAY_STRIDES)
     shape, strides = [], []
     for at, (low, high) in enumerate(form.sizes):
         guard(ex.within(w.field(sizes_at + 8 * at), low, high))
@@ -173,5 +169,6 @@ def _unbox_array(w: Writer, pointer: Expr, form: ArrayForm, guard: Guard, exampl
                 ex.ONE if at in form.units else ex.apply("floor_divide", stride, itemsize)
             )
     steps = views.dense_strides(tuple(shape), min(form.orders)) if form.orders else tuple(strides)
-    memory = st.Memory(w.field(head), form.dtype, tuple(shape), steps, form.origins)
+    address = w.field(pointer + structs.ARRAY_DATA)
+    memory = st.Memory(address, form.dtype, tuple(shape), steps, form.origins)
     return views.whole(memory, pointer, form.is_writable, ex.TRUE)

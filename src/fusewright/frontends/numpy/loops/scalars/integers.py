@@ -7,6 +7,7 @@ bits, which serves hashes and modular products. Past that, Python takes over.
 
 from __future__ import annotations
 
+from fusewright.frontends.numpy.loops.scalars import floats
 from fusewright.frontends.numpy.loops.scalars.numbers import EXACT, constant_of, number, value_of
 from fusewright.frontends.numpy.loops.values import Number, Pending, Scalar, Value, Wide
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
@@ -214,7 +215,7 @@ def power(w: Writer, base: Value, exponent: Value) -> Value:
     if constant_of(base) == 2:
         return shift_left(w, value_of(1), exponent)
     x, count = narrow(w, base), w.within(narrow(w, exponent), 0, MAX)
-    estimate = ex.make("libm", DOUBLE, ex.cast(x, DOUBLE), ex.cast(count, DOUBLE), detail="pow")
+    estimate = floats.libm("pow", ex.cast(x, DOUBLE), ex.cast(count, DOUBLE))
     w.check(ex.apply("fabs", estimate) < 2.0**62)
     return number(ex.cast(ex.apply("power", ex.cast(x, UINT), ex.cast(count, UINT)), INT), int)
 
