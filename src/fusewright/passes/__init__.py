@@ -4,7 +4,7 @@ sweep       applies one rule to every op, producers first
 folding     constants, and tensors that hold one value
 cancelling  copies, casts, permutes and broadcasts that undo each other
 sharing     common subexpressions
-division    of narrow integers by one number, which becomes a multiplication
+division    of narrow signed integers by one number, which becomes a multiplication
 unchaining  scatters into the same few places, which then share a pass
 sequential  scans, indexed stores and searches, which on a GPU are host ops
 dead_code   ops that nothing needs

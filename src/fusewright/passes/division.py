@@ -1,7 +1,9 @@
-"""Divides narrow integers by one number through its reciprocal, which is worked out once.
+"""Divides narrow signed integers by one number through its reciprocal, which is worked out once.
 
 For `d > 0`, `x // d` is the floor of `(x + 1/2) / d`. That quotient is at least `1 / (2 * d)` from
 a whole number, so the rounding of a float with a few more digits than `x` cannot change its floor.
+That spares the steps which turn a truncated quotient into a floored one. Unsigned integers and
+remainders gain nothing over `codegen.math.integers.quotient`.
 """
 
 from __future__ import annotations
@@ -11,10 +13,10 @@ from fusewright.ir import DType, Elementwise, Scalar, TensorOp, TensorView, ops
 
 def multiply_by_reciprocal(op: TensorOp) -> list[TensorView] | None:
     """A rule for `sweep`."""
-    if not isinstance(op, Elementwise) or op.name not in ("floor_divide", "remainder"):
+    if not isinstance(op, Elementwise) or op.name != "floor_divide":
         return None
     (x, divisor), dtype, apply = op.inputs, op.output.dtype, ops.elementwise
-    is_narrow = dtype.kind in "iu" and dtype.bits <= 32
+    is_narrow = dtype.kind == "i" and dtype.bits <= 32
     if not (is_narrow and isinstance(x, TensorView) and isinstance(divisor, Scalar)):
         return None
     floats = DType.FLOAT32 if dtype.bits < 32 else DType.FLOAT64
@@ -24,10 +26,6 @@ def multiply_by_reciprocal(op: TensorOp) -> list[TensorView] | None:
     reciprocal = apply("where", is_zero, zero, apply("divide", one, d))
     shifted = apply("add", ops.cast(x, floats), apply("copysign", half, d))
     quotient = ops.cast(apply("floor", apply("multiply", shifted, reciprocal)), dtype)
-    if op.name == "remainder":
-        rest = apply("subtract", x, apply("multiply", quotient, divisor))
-        is_whole = apply("less_equal", apply("absolute", d), one)
-        return [apply("where", is_whole, x.fusion.constant(0, dtype), rest)]
     if dtype is DType.INT32:  # The least one over -1 is out of range, and has to wrap around.
         is_negation = apply("equal", d, x.fusion.constant(-1, floats))
         quotient = apply("where", is_negation, apply("negative", x), quotient)
