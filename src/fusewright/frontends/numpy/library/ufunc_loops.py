@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +13,11 @@ from fusewright.frontends.numpy.record.tape import Tape, Value, has_kernel
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
+MAX_MULTIPLIED = {"f": 4, "c": 3, "i": 64, "u": 64}
+"""By kind, the largest exponent whose power is a product. Each multiplication adds half an ulp of
+error to a float, and two to a complex number."""
+
+_T = TypeVar("_T")
 _DOUBLE = np.dtype(np.float64)
 
 # The op for each result, where that is not the ufunc's own name.
@@ -22,6 +29,28 @@ _OPS = {
     "modf": ("modf_fraction", "trunc"),
     "frexp": ("frexp_fraction", "frexp_exponent"),
 }
+
+
+def is_known(ufunc: Any) -> bool:
+    """Others may run any code at all: `np.frompyfunc` makes ufuncs."""
+    return type(ufunc) is np.ufunc and any(
+        getattr(sys.modules.get(module), "__dict__", {}).get(ufunc.__name__) is ufunc
+        for module in ("numpy", "scipy.special")
+    )
+
+
+def op_names(ufunc: np.ufunc) -> tuple[str, ...]:
+    """One for each result. The op table may lack them."""
+    return _OPS.get(ufunc.__name__, (ufunc.__name__,))
+
+
+def by_squaring(base: _T, exponent: int, multiply: Callable[[_T, _T], _T]) -> _T:
+    result = base
+    for bit in f"{exponent:b}"[1:]:
+        result = multiply(result, result)
+        if bit == "1":
+            result = multiply(result, base)
+    return result
 
 
 def record(tape: Tape, ufunc: np.ufunc, values: Sequence[Value]) -> list[Value] | None:
@@ -36,7 +65,7 @@ def record(tape: Tape, ufunc: np.ufunc, values: Sequence[Value]) -> list[Value] 
         return list(values)
     if (formula := entropies.FORMULAS.get(ufunc.__name__)) and kinds == {"f"}:
         return [tape.cast(formula(tape, *(tape.cast(x, _DOUBLE) for x in values)), dtypes[0])]
-    names = _OPS.get(ufunc.__name__, (ufunc.__name__,))
+    names = op_names(ufunc)
     if not all(has_kernel(name, dtypes) for name in names):
         return None
     results = [tape.elementwise(name, *values) for name in names]

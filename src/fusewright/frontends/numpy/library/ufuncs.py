@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 from collections.abc import Sequence
 from types import BuiltinFunctionType
 from typing import Any
@@ -14,8 +13,14 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import compaction, reductions, scans, scatters, segments
-from fusewright.frontends.numpy.library import ufunc_loops as loops
+from fusewright.frontends.numpy.library import (
+    compaction,
+    reductions,
+    scans,
+    scatters,
+    segments,
+    ufunc_loops,
+)
 from fusewright.frontends.numpy.library.creation import in_order
 from fusewright.frontends.numpy.library.operands import (
     DType,
@@ -43,10 +48,8 @@ from fusewright.ir import ops
 from fusewright.ir.core.dtypes import kind_of
 
 _BOOL = np.dtype(bool)
-# By kind. Each multiplication adds half an ulp of error to a float, and two to a complex number.
-_MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
 _REPEATING = ops.cast, ops.expand, ops.reshape
-_SHORTCUTS = frozenset([-1, 0.5, *range(1, _MAX_PRODUCT["f"] + 1)])
+_SHORTCUTS = frozenset([-1, 0.5, *range(1, ufunc_loops.MAX_MULTIPLIED["f"] + 1)])
 
 
 ELEMENTWISE: dict[Recorder, np.ufunc] = {}
@@ -64,17 +67,9 @@ def note_elementwise(recorder: Recorder, ufunc: np.ufunc) -> Recorder:
 
 def recorder_of(function: Any) -> Recorder | None:
     """The recorder of a ufunc of NumPy's or SciPy's, or of one of its methods."""
-    if type(function) is BuiltinFunctionType and _is_known(function.__self__):
+    if type(function) is BuiltinFunctionType and ufunc_loops.is_known(function.__self__):
         return _method_recorder(function.__self__, function.__name__)
-    return call_recorder(function) if _is_known(function) else None
-
-
-def _is_known(ufunc: Any) -> bool:
-    """Others may run any code at all: `np.frompyfunc` makes ufuncs."""
-    return type(ufunc) is np.ufunc and any(
-        getattr(sys.modules.get(module), "__dict__", {}).get(ufunc.__name__) is ufunc
-        for module in ("numpy", "scipy.special")
-    )
+    return call_recorder(function) if ufunc_loops.is_known(function) else None
 
 
 @functools.cache
@@ -173,7 +168,11 @@ def _results(
     resolved = _resolve(ufunc, types, None if dtype is None else np.dtype(dtype))
     loop = list(resolved[: ufunc.nin])
     has_booleans = any(x == _BOOL for x in types[: ufunc.nin])  # With those, a large int overflows.
-    if ufunc in loops.COMPARISONS and not has_booleans and any(map(_may_not_fit, operands, loop)):
+    if (
+        ufunc in ufunc_loops.COMPARISONS
+        and not has_booleans
+        and any(map(_may_not_fit, operands, loop))
+    ):
         loop = _widen_comparison(operands)
 
     if ufunc is np.power and (power := _small_power(trace, operands, loop[0])):
@@ -237,7 +236,7 @@ def _widen_comparison(operands: Sequence[Operand]) -> list[DType]:
 
 
 def _apply(tape: Tape, ufunc: np.ufunc, values: Sequence[Value], result_type: DType) -> list[Value]:
-    if results := loops.record(tape, ufunc, values):
+    if results := ufunc_loops.record(tape, ufunc, values):
         return results
     if ufunc.nout > 1:
         raise Abandon(f"calls {ufunc.__name__}, which has no kernel")
@@ -276,14 +275,10 @@ def _small_power(trace: Trace, operands: Sequence[Operand], dtype: DType) -> Val
         return tape.elementwise("reciprocal", load(trace, base, dtype))
     if kind in "fc" and power == 0.5 and not base.is_scalar:  # They differ at -inf.
         return tape.elementwise("sqrt", load(trace, base, dtype))
-    if power not in range(1, _MAX_PRODUCT[kind] + 1):
+    if power not in range(1, ufunc_loops.MAX_MULTIPLIED[kind] + 1):
         return None
-    result = factor = load(trace, base, dtype)
-    for bit in f"{int(power.real):b}"[1:]:
-        result = tape.elementwise("multiply", result, result)
-        if bit == "1":
-            result = tape.elementwise("multiply", result, factor)
-    return result
+    multiply = functools.partial(tape.elementwise, "multiply")
+    return ufunc_loops.by_squaring(load(trace, base, dtype), int(power.real), multiply)
 
 
 def power_operator(trace: Trace, base: Operand, exponent: Operand, out: Operand = None) -> Array:

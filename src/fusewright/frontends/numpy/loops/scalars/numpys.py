@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-import sys
+import operator
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.numpy.library import ufunc_loops
 from fusewright.frontends.numpy.loops.scalars import floats, integers
 from fusewright.frontends.numpy.loops.scalars.numbers import DTYPES, PYTHONS, parts
 from fusewright.frontends.numpy.loops.values import Number, Value
@@ -19,9 +20,6 @@ from fusewright.ir.op_table import OPS
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import BOOL, DOUBLE, Expr
 
-_NAMES = {"degrees": "rad2deg", "radians": "deg2rad", "float_power": "power"}
-_MAX_PRODUCT = {"f": 4, "c": 3, "i": 64, "u": 64}
-
 
 def kind_of(x: Value) -> type:
     """Of a number that has only one."""
@@ -30,12 +28,8 @@ def kind_of(x: Value) -> type:
 
 def name_of(ufunc: np.ufunc) -> str | None:
     """That of its row in the op table."""
-    modules = (sys.modules.get(name) for name in ("numpy", "scipy.special"))
-    is_known = any(
-        getattr(module, "__dict__", {}).get(ufunc.__name__) is ufunc for module in modules
-    )
-    name = _NAMES.get(ufunc.__name__, ufunc.__name__)
-    return name if is_known and name in OPS and ufunc.nout == 1 else None
+    name = ufunc_loops.op_names(ufunc)[0]
+    return name if ufunc_loops.is_known(ufunc) and name in OPS and ufunc.nout == 1 else None
 
 
 def resolve(ufunc: np.ufunc, kinds: Sequence[type], out: DType | None = None) -> list[DType]:
@@ -86,12 +80,9 @@ def _small_power(base: Expr, exponent: Expr) -> Expr | None:
         return None
     if base.dtype.is_inexact and exponent.detail in (-1, 0.5):
         return ex.apply("sqrt" if exponent.detail == 0.5 else "reciprocal", base)
-    if exponent.detail not in range(1, _MAX_PRODUCT[base.dtype.kind] + 1):
+    if exponent.detail not in range(1, ufunc_loops.MAX_MULTIPLIED[base.dtype.kind] + 1):
         return None
-    result = base
-    for bit in f"{int(exponent.detail.real):b}"[1:]:
-        result = result * result * base if bit == "1" else result * result
-    return result
+    return ufunc_loops.by_squaring(base, int(exponent.detail.real), operator.mul)
 
 
 def compute_scalar(w: Writer, name: str, operands: Sequence[Expr], is_operator: bool) -> Expr:
