@@ -93,6 +93,21 @@ def test_an_int_that_outgrows_its_bits_is_still_exact(code):
     assert code
 
 
+def test_a_logical_ufunc_refuses_an_int_that_outgrows_int64(code):
+    def of_elements(x, flags, n):
+        for i in range(n):
+            flags[i] = 1 << i
+            x[i] = np.logical_and(x[i], 1 << i)
+
+    def of_arrays(x, flags, n):
+        for i in range(n):
+            x[i:] = np.logical_xor(x[i:], 1 << i)
+
+    for function in of_elements, of_arrays:
+        agrees(function, *((uniform(99), np.zeros(99, bool), n) for n in (60, 70, 70)))
+    assert code
+
+
 def test_hashes_and_modular_products_stay_native():
     def mix(n, modulus):
         z, x = 1, 2

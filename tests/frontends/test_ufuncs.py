@@ -120,6 +120,18 @@ def test_a_negative_exponent_is_found_in_a_later_call():
     compare(compiled, x[:-1], y[:-1])
 
 
+@pytest.mark.parametrize("ufunc", [np.logical_and, np.logical_or, np.logical_xor])
+def test_a_logical_ufunc_takes_only_integers_that_fit_int64(ufunc):
+    compiled, x = jit(lambda x, n: ufunc(x, n), strict=True), integers(9)
+    for n in 3, 0, 2**63 - 1, -(2**63):
+        compare(compiled, x, n)
+    for n in 2**63, -(2**63) - 1:
+        with pytest.raises(OverflowError):
+            compiled(x, n)
+    with pytest.raises(OverflowError):
+        jit(lambda x: ufunc(2**63, x), strict=True)(x)
+
+
 def test_a_negative_exponent_outside_the_mask_is_no_error():
     compiled = jit(lambda x, y: np.power(x, y, out=x, where=y >= 0), strict=True)
     compare(compiled, integers(9), integers(9, seed=1) - 4)

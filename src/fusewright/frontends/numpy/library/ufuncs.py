@@ -178,7 +178,7 @@ def _results(
     if ufunc is np.power and (power := _small_power(trace, operands, loop[0])):
         results = [power]
     else:
-        values = [load(trace, x, x_type) for x, x_type in zip(operands, loop, strict=True)]
+        values = [_load_input(trace, x, x_type) for x, x_type in zip(operands, loop, strict=True)]
         results = _apply(trace.tape, ufunc, values, resolved[-1])
 
     # An `out` may be the mask, and its shape is that of every result.
@@ -197,6 +197,13 @@ def _results(
         new(value) if out is None else _store(tape, value, out, mask)
         for value, out in zip(results, outs, strict=True)
     ]
+
+
+def _load_input(trace: Trace, x: Operand, dtype: DType) -> Value:
+    """A ufunc makes a bool of a Python int by way of int64, which may overflow."""
+    if dtype == _BOOL and type_of(x) is int:
+        return trace.tape.cast(load(trace, x, np.dtype(np.int64)), dtype)
+    return load(trace, x, dtype)
 
 
 def _store(tape: Tape, value: Value, out: Array, mask: Value | None) -> Array:

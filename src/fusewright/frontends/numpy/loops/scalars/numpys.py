@@ -42,9 +42,11 @@ def resolve(ufunc: np.ufunc, kinds: Sequence[type], out: DType | None = None) ->
 
 
 def converted(w: Writer, x: Value, dtype: DType) -> Expr:
-    """An operand of a ufunc."""
+    """An operand of a ufunc. A Python int has to fit int64 to become a bool."""
     if (kind := kind_of(x)) is int:
-        return truth(w, x) if dtype is BOOL else integers.to_dtype(w, x, dtype)
+        if dtype is BOOL:
+            return ex.apply("not_equal", integers.narrow(w, x), 0)
+        return integers.to_dtype(w, x, dtype)
     assert isinstance(x, Number)
     if kind is str:
         raise Unsupported("computes with a string")
@@ -108,7 +110,9 @@ def compute_scalar(w: Writer, name: str, operands: Sequence[Expr], is_operator: 
 
 def as_element(w: Writer, x: Value, dtype: DType) -> Expr:
     """What `array[i] = x` stores."""
-    if (kind := kind_of(x)) is int or kind is str or dtype is BOOL:
+    if (kind := kind_of(x)) is int and dtype is BOOL:
+        return truth(w, x)
+    if kind is int or kind is str or dtype is BOOL:
         return converted(w, x, dtype)
     assert isinstance(x, Number)
     own = x.expr
