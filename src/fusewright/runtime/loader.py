@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import math
 import sys
 import warnings
 import weakref
@@ -14,9 +15,6 @@ import llvmlite.binding as llvm
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.errors import FallbackWarning, PlatformError
 from fusewright.runtime.interrupts import is_interrupt
-
-_MATHEMATICS = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1 fmod
-    fmodf hypot log log10 log1p log2 pow powf sin sinh tan tanh"""
 
 # ORC never lets a library's name be used again.
 _library_numbers = itertools.count()
@@ -74,7 +72,9 @@ def _pythons_mathematics() -> dict[str, int]:
     if sys.platform != "win32":
         return {}
     library = ctypes.CDLL("ucrtbase")
-    return {x: ctypes.cast(library[x], ctypes.c_void_p).value or 0 for x in _MATHEMATICS.split()}
+    names = (x + suffix for x in dir(math) if x[0] != "_" for suffix in ("", "f"))
+    found = (x for x in names if hasattr(library, x))
+    return {x: ctypes.cast(library[x], ctypes.c_void_p).value or 0 for x in found}
 
 
 @functools.cache
