@@ -56,7 +56,7 @@ def transposed(
     weights = weights.permute([*window, 0, 2, 1])
     if not is_planar:
         weights = weights.copied([rank + 2, *range(rank + 2)])
-    y = _grouped(y.wide, groups).permute([0, *window, 1, 2])
+    y = in_groups(y.wide, groups).permute([0, *window, 1, 2])
     shares = contracted(y.unsqueeze([*range(1 + rank, 1 + 2 * rank), 2 + 2 * rank]), weights, 1)
     shares = _channels_first(shares, 2)
     planes = [0, 1, 2, *range(3 + rank, shares.ndim), *window]
@@ -69,7 +69,7 @@ def weight_gradient(x: Term, grad: Term, groups: Size, slides: Sequence[Slide]) 
     rank = len(slides)
     places, window = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
     patches = _patches(x, groups, slides).permute([1, 2, *window, 0, *places]).unsqueeze([1])
-    grad = _grouped(grad, groups).permute([1, 2, 0, *places]).unsqueeze(range(2, 3 + rank))
+    grad = in_groups(grad, groups).permute([1, 2, 0, *places]).unsqueeze(range(2, 3 + rank))
     if grad.is_unit(1) and patches.is_unit(2):
         total = (patches * grad.wide).sum(range(3 + rank, patches.ndim))
         return _without_last(total, 1 + rank)
@@ -90,7 +90,7 @@ def _patches(x: Term, groups: Size, slides: Sequence[Slide]) -> Term:
     if all(slide.size == 1 for slide in slides) and any(slide.stride > 1 for slide in slides):
         ((_, x),) = taps(padded(x, slides), slides)  # The pixels that it takes become one run.
         x, slides = x.wide.copied(), [Slide(1, slide.length) for slide in slides]
-    return windows(_grouped(framed(x.wide, slides), groups), slides)
+    return windows(in_groups(framed(x.wide, slides), groups), slides)
 
 
 def contracted(left: Term, right: Term, count: int) -> Term:
@@ -112,7 +112,8 @@ def _channels_first(x: Term, count: int) -> Term:
     return x.permute([0, *range(cut, x.ndim), *range(1, cut)])
 
 
-def _grouped(x: Term, groups: Size) -> Term:
+def in_groups(x: Term, groups: Size) -> Term:
+    """With its axis of channels split into groups."""
     batch, channels, *rest = x.shape
     return x.reshape([batch, groups, settled(x.context, channels // groups), *rest])
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from fusewright.frontends.common.indices import are_adjacent
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.arrays.views import Pick
@@ -193,11 +194,10 @@ def getitem(trace: Trace, x: Array, index: Operand) -> Any:
     value = _look_up(tape, view.read(tape), axes, [_as_index(trace, a) for a in arrays])
     if is_element and not value.shape:
         return Array.of(value).decayed()
-    # Integers count as index arrays here. If a slice separates those, their axes come first.
     advanced = [
         position for position, item in enumerate(items) if isinstance(item, int | Size | Array)
     ]
-    if advanced[-1] - advanced[0] >= len(advanced):
+    if not are_adjacent(advanced):
         front = range(axes[0], axes[0] + max(indices.ndim for indices in arrays))
         value = tape.permute(value, (*front, *range(axes[0]), *range(front.stop, len(value.shape))))
     return Array.as_made_by(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fusewright.frontends.common.indices import are_adjacent, place
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.library import indexing, reductions, scans
@@ -108,26 +109,22 @@ def _places(trace: Trace, x: Operand, index: Operand) -> tuple[Places, Shape]:
     gap = gaps[0] if gaps else len(given)
     items = [*given[:gap], *[slice(None)] * missing, *given[gap + 1 :]]
 
-    # The axes of the indices stand where the first one does, unless a slice separates them.
     advanced = [at for at, item in enumerate(given) if not _is_basic(item)]
-    whole = [axis for axis, item in enumerate(items) if _is_basic(item)]
-    first = next(axis for axis in range(x.ndim) if axis not in whole)
-    before = first if advanced[-1] - advanced[0] < len(advanced) else 0
+    indexed = [axis for axis, item in enumerate(items) if not _is_basic(item)]
     shared = broadcast_shapes([array.shape for array in arrays])
-    extents = [x.shape[axis] for axis in whole]
-    shape = (*extents[:before], *shared, *extents[before:])
+    of_indices, of_whole = place(x.ndim, indexed, len(shared), are_adjacent(advanced))
+    extents = [x.shape[axis] for axis in of_whole]
+    shape = (*extents[: of_indices.start], *shared, *extents[of_indices.start :])
     places: Places = []
     for axis, (size, item) in enumerate(zip(x.shape, items, strict=True)):
-        if axis in whole:
-            at = whole.index(axis)
-            places.append(at if at < before else at + len(shared))
+        if axis in of_whole:
+            places.append(of_whole[axis])
             continue
         if isinstance(item, Array):
             value = tape.check_index(assignable(trace, item, _INDEX), size)
         else:
             value = tape.tensor(tape.scalar(indexing.single(size, item).start, _INDEX))
-        start = before + len(shared) - len(value.shape)
-        others = (*range(start), *range(before + len(shared), len(shape)))
+        others = (*range(of_indices.stop - len(value.shape)), *range(of_indices.stop, len(shape)))
         places.append(tape.unsqueeze(value, others))
     return places, shape
 

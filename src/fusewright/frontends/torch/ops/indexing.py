@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fusewright.frontends.common.indices import are_adjacent
 from fusewright.frontends.common.terms import Operand, Term, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
@@ -55,7 +56,7 @@ def _index(call: Call, x: Term, indices: Sequence[Term | None]) -> Term:
         raise Decline
     flat, *others = (index.to(DType.INT64) for index in given.values())
     axes, rest = list(given), [axis for axis in x.axes() if axis not in given]
-    at = axes[0] if axes[-1] - axes[0] < len(axes) else 0  # If they are apart, they go first.
+    at = axes[0] if are_adjacent(axes) else 0
     if others:
         flat, is_bad = _wrapped(flat, x.shape[axes[0]])
         for axis, other in zip(axes[1:], others, strict=True):

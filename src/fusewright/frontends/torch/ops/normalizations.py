@@ -12,6 +12,7 @@ from typing import Any
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fusewright.frontends.common import formulas
+from fusewright.frontends.common.convolution import in_groups
 from fusewright.frontends.common.terms import Term, limits_of, settled, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula
@@ -124,11 +125,6 @@ def _rms_norm_backward(
 # Group norm. The axis of channels is split in two: the groups, and the channels of one.
 
 
-def _grouped(x: Term, groups: int) -> Term:
-    batch, channels, *rest = x.shape
-    return x.reshape([batch, groups, settled(x.context, channels // groups), *rest])
-
-
 def _by_group(x: Term, vector: Term | None) -> Term | None:
     return None if vector is None else vector.reshape([*x.shape[1:3], *[1] * (x.ndim - 3)])
 
@@ -138,7 +134,7 @@ def _group_norm(call: Call, x: Term, weight: Any, bias: Any, *options: Any) -> l
     *_, groups, eps = options
     if _has_channels_last(call):
         return _group_norm_by_channel(x.wide, groups, eps, *_by_channel(x, weight, bias))
-    z = _grouped(x, groups)
+    z = in_groups(x, groups)
     y, mean, scale, _ = formulas.standardized(z.wide, z.axes()[2:], eps)
     return [_affine(y, _by_group(z, weight), _by_group(z, bias)).reshape(x.shape), mean, scale]
 
@@ -152,7 +148,7 @@ def _group_norm_backward(
         statistics = [_for_channels(x, each.wide) for each in (mean, scale)]
         (weight,) = _by_channel(x, weight)
         return _gradients_by_channel(grad.wide, x.wide, statistics, weight, groups)
-    z, grad = _grouped(x, groups), _grouped(grad, groups)
+    z, grad = in_groups(x, groups), in_groups(grad, groups)
     axes, shared = z.axes()[2:], [0, *z.axes()[3:]]
     of_x, *others = _gradients(grad, z, (mean, scale), _by_group(z, weight), axes, shared)
     return [of_x.reshape(x.shape), *others]
@@ -169,7 +165,7 @@ def _has_channels_last(call: Call) -> bool:
 
 def _group_mean(x: Term, sums: Term, groups: int) -> Any:
     """From the sums of each channel of `x`."""
-    return _grouped(sums, groups).mean([2]) / x.count(x.axes()[2:])
+    return in_groups(sums, groups).mean([2]) / x.count(x.axes()[2:])
 
 
 def _for_channels(x: Term, of_groups: Term) -> Term:

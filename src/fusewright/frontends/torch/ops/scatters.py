@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fusewright.frontends.common.indices import are_adjacent, place
 from fusewright.frontends.common.terms import Operand, Term, apply, forbid, where
 from fusewright.frontends.torch.lowering import Call, Decline, call_of
 from fusewright.frontends.torch.ops.indexing import unwrapped
@@ -66,18 +67,13 @@ def _index_put(
         raise Decline
     if any(index.dtype not in (DType.INT32, DType.INT64) for index in given.values()):
         return _put_by_mask(call, x, indices, value, accumulate)
-    axes, rest = list(given), [axis for axis in x.axes() if axis not in given]
-    before = axes[0] if axes[-1] - axes[0] < len(axes) else 0  # If they are apart, they go first.
-    count = max(index.ndim for index in given.values())
-    rank = count + len(rest)
-    if value.ndim > rank:
+    axes, count = list(given), max(index.ndim for index in given.values())
+    of_whole = place(x.ndim, axes, count, are_adjacent(axes)).of_whole
+    if value.ndim > (rank := count + len(of_whole)):
         raise Decline
-    places: dict[int, Term | int] = {
-        axis: at if at < before else at + count for at, axis in enumerate(rest)
-    }
+    places: dict[int, Term | int] = dict(of_whole)
     for axis, index in given.items():
-        others = [*range(before), *range(before + count, rank)]
-        places[axis] = _checked(index, x, axis).with_rank(count).unsqueeze(others)
+        places[axis] = _checked(index, x, axis).with_rank(count).unsqueeze([*of_whole.values()])
     kind = "sum" if accumulate else None
     return _store(x, [places[axis] for axis in x.axes()], value.with_rank(rank), kind)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusewright.frontends.common.indices import are_adjacent
 from fusewright.frontends.numpy.loops.arrays import elementwise, storing, sweeps, views
 from fusewright.frontends.numpy.loops.arrays.views import Slice
 from fusewright.frontends.numpy.loops.scalars import arithmetic, numpys
@@ -117,10 +118,9 @@ def _lookup(w: Writer, x: View, index: Value) -> tuple[View, int, Lazy] | None:
     advanced = [at for at in range(len(items)) if not is_slice[at]]
     array = items[places[0]]
     assert isinstance(array, Array)
-    is_together = advanced[-1] - advanced[0] < len(advanced)
     if (
         len(places) > 1
-        or not is_together
+        or not are_adjacent(advanced)
         or any(isinstance(x, Known) for x in items)
         or elementwise.dtype_of(array).kind != "i"
     ):
