@@ -38,7 +38,6 @@ CODE_LINE = 65  # Of LLVM IR, written and compiled.
 # Binding a program to the sizes of a call.
 ARGUMENT = 8
 STEP = 170  # Planned, written and translated.
-NAME = 3  # Of an array that a routine keeps at hand for a host op.
 
 ALLOWANCE = 5e6
 """What any call may spend."""

@@ -79,9 +79,11 @@ def _equalities(one: TensorView, other: TensorView) -> list[tuple[Scalar, Scalar
 def _gaps(one: TensorView, other: TensorView) -> list[Scalar]:
     """The distance between the views, along each axis that parts them in the example."""
     first, second = _box_of(one), _box_of(other)
+    if not first or not second:
+        return []
     gaps = [
         (left.ends[0] - right.ends[1]).at_least(right.ends[0] - left.ends[1])
-        for left, right in (zip(first.spans, second.spans, strict=True) if first and second else ())
+        for left, right in zip(first.spans, second.spans, strict=True)
         if left and right
     ]
     return [gap for gap in gaps if (one.fusion.shapes.example(gap) or 0) > 0]

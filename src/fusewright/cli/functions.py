@@ -76,7 +76,8 @@ def _import(path: Path) -> ModuleType:
             importlib.import_module(".".join(packages))
             if file.suffix == ".py" and file.stem.isidentifier():
                 return importlib.import_module(name.removesuffix(".__init__"))
-        name += "_" * (name in sys.modules or name == "__main__")
+        if name in sys.modules or name == "__main__":
+            name += "_"
         loader = importlib.machinery.SourceFileLoader(name, str(file))
         spec = importlib.util.spec_from_loader(name, loader)
         assert spec

@@ -46,7 +46,7 @@ def part_between(model: Model, source: str | None, target: str | None) -> list[A
         exprs = exprs_on_paths(model, [start := _value(model, source)], targets)
         if not exprs and start not in targets:
             is_swapped = target is not None and is_dependency(model, targets[0], start)
-            hint = ", but one leads the other way: swap --from and --to" * is_swapped
+            hint = ", but one leads the other way: swap --from and --to" if is_swapped else ""
             end = "a result" if target is None else repr(target)
             raise FusewrightError(f"no path leads from {source!r} to {end}{hint}")
     return list(exprs)

@@ -82,7 +82,9 @@ def _divided(weights: TensorView, axis: int) -> _Softmax | None:
         places = [at for at, each in enumerate(op.lined_up(0)) if each is weights.axes[axis]]
         if len(places) != 1 or not op.source.dtype.is_float:
             return None
-        views, weights, axis = [op] * isinstance(op, View) + views, op.source, places[0]
+        if isinstance(op, View):
+            views.insert(0, op)
+        weights, axis = op.source, places[0]
         if weights.axes[axis].is_broadcast:
             return None
     quotient = _quotient(weights) if _is_private(weights, 1) else None

@@ -91,5 +91,7 @@ def _verb(step: Transform, values: Symbols) -> str:
     start, stride = (known_value(x, values) for x in (step.start, step.step))
     place = "" if start is None else f" at {start}"
     return (
-        ("pad" if step.grows else "slice") + place + (f" by {stride}" * (stride not in (1, None)))
+        ("pad" if step.grows else "slice")
+        + place
+        + ("" if stride in (1, None) else f" by {stride}")
     )

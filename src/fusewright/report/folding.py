@@ -28,7 +28,8 @@ class Fold:
     @property
     def title(self) -> str:
         times = wording.count(len(self.steps) // len(self.model), "more time")
-        return f"step{'s' * (len(self.model) > 1)} {_range(self.model)}, {times}"
+        noun = "steps" if len(self.model) > 1 else "step"
+        return f"{noun} {_range(self.model)}, {times}"
 
     @property
     def bytes_moved(self) -> int:

@@ -63,10 +63,10 @@ class Line:
         if self.status == "Python":
             return f"Python: {self.why_python}"
         numbers = "+".join(map(str, sorted(self.regions - {0})))
-        words = "compiled", numbers, "if reached" * self.is_in_doubt
-        parts = [" ".join(filter(None, words))] * bool(self.regions)
-        parts += ["host op"] * self.has_host_op + ["break"] * self.is_break
-        return ", ".join(parts) or self.status
+        words = "compiled", numbers, "if reached" if self.is_in_doubt else ""
+        compiled = " ".join(filter(None, words))
+        parts = {compiled: self.regions, "host op": self.has_host_op, "break": self.is_break}
+        return ", ".join(part for part, applies in parts.items() if applies) or self.status
 
     def add_break(self, start: int, end: int | None, cause: str) -> None:
         """The offsets are the AST's, which counts the bytes of UTF-8."""

@@ -223,7 +223,7 @@ class _Marker:
             self._add_break(locating.place_of_node(region.statements[0]), region.refusal)
         else:
             is_reached = region.is_idle or region in self._tried
-            self._python(region.statements, _WHY_PYTHON[region.worth] * is_reached)
+            self._python(region.statements, _WHY_PYTHON[region.worth] if is_reached else "")
 
     def _compiled(self, region: Region) -> None:
         number = self.numbers[region] = len(self.numbers) + 1

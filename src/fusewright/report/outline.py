@@ -67,7 +67,8 @@ class Loop(NamedTuple):
             return ""
         statement = self.unit.statement
         is_sure = type(statement) is ast.For and exits_of(statement.body) <= {ast.Continue}
-        return f"{'up to ' * (not is_sure)}{count} trip{'s' * (count != 1)}"
+        trips = "1 trip" if count == 1 else f"{count} trips"
+        return trips if is_sure else f"up to {trips}"
 
 
 @dataclass(eq=False, slots=True)

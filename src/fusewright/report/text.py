@@ -41,7 +41,9 @@ def as_text(sections: Sequence[Section], excerpts: list[listing.Excerpt], target
     firsts = first_uses([step for section in sections for step in section.steps])
     parts = []
     for _, title, steps in sections:
-        parts += [f"{title}:"] * bool(title) + [_item(item, firsts) for item in folded(steps)]
+        if title:
+            parts.append(f"{title}:")
+        parts += [_item(item, firsts) for item in folded(steps)]
     nests = [f"The loops of step {x.label}:\n{_indented(loops(x))}" for x in firsts.values()]
     if len(nests) > 1 and sum(nest.count("\n") for nest in nests) > _MAX_LOOP_LINES:
         nests = ["The loops are in `report.kernels[i].loops`, and in the HTML page."]

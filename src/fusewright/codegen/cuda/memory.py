@@ -51,7 +51,9 @@ class ThreadMemory(Memory):
         word, form, words = _word(size), _form(size), []
         results = [word if size > 1 else DType.UINT16] * max(size // 4, 1)
         at = len(results)
-        load = f"ld.{region.space}{'.nc' * is_constant}.{form} {_list(range(at))}, [${at}];"
+        load = (
+            f"ld.{region.space}{'.nc' if is_constant else ''}.{form} {_list(range(at))}, [${at}];"
+        )
         for offset, is_on in pieces:
             clear = [f"mov.b{x.bits} ${at}, 0;" for at, x in enumerate(results) if is_on]
             operands = [self._pointer(region, offset)]
@@ -200,10 +202,12 @@ class ThreadMemory(Memory):
 
     def _from_words(self, words: list[Value], dtype: DType, lanes: int) -> Value:
         builder, part = self.builder, stored_type(dtype.part)
-        whole = Value("poison", words[0].dtype, len(words)) if len(words) > 1 else words[0]
-        for at, word in enumerate(words if len(words) > 1 else ()):
-            text = f"insertelement {whole.typed}, {word.typed}, i32 {at}"
-            whole = builder.value(whole.dtype, whole.lanes, text)
+        whole = words[0]
+        if len(words) > 1:
+            whole = Value("poison", whole.dtype, len(words))
+            for at, word in enumerate(words):
+                text = f"insertelement {whole.typed}, {word.typed}, i32 {at}"
+                whole = builder.value(whole.dtype, whole.lanes, text)
         count = lanes * dtype.itemsize // part.itemsize
         parts = builder.value(part, count, f"bitcast {whole.typed} to {llvm_type(part, count)}")
         return self._paired(parts) if dtype.is_complex else builder.cast(parts, dtype)

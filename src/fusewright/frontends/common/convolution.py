@@ -29,9 +29,10 @@ def convolved(x: Term, weights: Term, slides: Sequence[Slide], is_flipped: bool 
     if _is_depthwise(weights):
         weights = _channels_last(weights)
     patches = _patches(x, groups, slides)
-    for axis in range(3 + rank, patches.ndim) if is_flipped else ():
-        patches = patches.flip(axis)
     places, window = range(3, 3 + rank), range(3 + rank, patches.ndim)
+    if is_flipped:
+        for axis in window:
+            patches = patches.flip(axis)
     patches = patches.permute([0, *places, 1, 2, *window]).unsqueeze([2 + rank])
     return _ungrouped(_channels_first(contracted(patches, weights, 1 + rank), 2))
 

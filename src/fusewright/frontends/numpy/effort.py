@@ -49,26 +49,26 @@ def sampled_ops(tape: Tape) -> Iterator[tuple[Any, float, float]]:
     counts = np.array([kind.operand_count for kind in tape.kinds], np.int32)[tape.tokens]
     stops, sample = counts.cumsum(), range(0, count, count // _SAMPLES * 2 + 1)
     for at in sample:
-        if (kind := tape.kinds[tape.tokens[at]]).pattern[0] not in _FREE:
+        if (kind := tape.kinds[tape.tokens[at]]).function not in _FREE:
             operands = tape.operands[stops[at] - kind.operand_count : stops[at]]
-            yield kind.pattern[0], elements_of(tape, kind, at, operands), count / len(sample)
+            yield kind.function, elements_of(tape, kind, at, operands), count / len(sample)
 
 
 def elements_of(tape: Tape, kind: Kind, at: int, operands: list[int]) -> float:
     is_indexing = is_update(kind) or _is_hosted(kind, "getitem")
     touched = operands[1:] if is_indexing else [*operands, at]
-    counts = list(map(tape.size_of, [at] if kind.pattern[0] is ops.index_select else touched))
-    if kind.pattern[0] is ops.matmul:
+    counts = list(map(tape.size_of, [at] if kind.function is ops.index_select else touched))
+    if kind.function is ops.matmul:
         return max(*counts, float(np.sqrt(np.prod(counts, dtype=float))) / _PRODUCTS_PER_ELEMENT)
     return max(counts, default=0)
 
 
 def is_update(kind: Kind) -> bool:
-    return kind.pattern[0] in (put, ops.store_at) or _is_hosted(kind, "setitem")
+    return kind.function in (put, ops.store_at) or _is_hosted(kind, "setitem")
 
 
 def _is_hosted(kind: Kind, name: str) -> bool:
-    return kind.pattern[0] is ops.host_call and kind.pattern[2] == name
+    return (call := kind.host_call) is not None and call.name == name
 
 
 def numpy_time(tape: Tape) -> float:

@@ -87,7 +87,7 @@ def _check_steps(trace: Trace) -> None:
         fused = 0 if _ends_kernel(kind) else fused + 1
         if counts[token] >= _MIN_TRIPS:
             steps += _FUSED_STEPS if fused > _KERNEL_OPS else 1
-        elif kind.pattern[0] is ops.host_call and is_barrier(kind):  # Each has a token of its own.
+        elif kind.host_call and is_barrier(kind):  # Each has a token of its own.
             steps += _PROBE_STEPS
     if (excess := steps - MAX_UNROLLED_STEPS) > 0 and excess > _all_work(tape) / _REPAYING_ELEMENTS:
         raise PastLimit(
@@ -97,8 +97,8 @@ def _check_steps(trace: Trace) -> None:
 
 
 def _ends_kernel(kind: Kind) -> bool:
-    is_matrix_product = kind.pattern[0] is ops.matmul and kind.result.units != ()
-    return is_matrix_product or kind.pattern[0] in (put, ops.store_at, ops.host_call)
+    is_matrix_product = kind.function is ops.matmul and kind.result.units != ()
+    return is_matrix_product or kind.function in (put, ops.store_at, ops.host_call)
 
 
 def _all_work(tape: Tape) -> float:
@@ -108,7 +108,7 @@ def _all_work(tape: Tape) -> float:
 
 def _copied_in_and_out(tape: Tape) -> int:
     updates = [token for token, kind in enumerate(tape.kinds) if is_update(kind)]
-    risks = {token for token, kind in enumerate(tape.kinds) if kind.pattern[0] in _RISKS}
+    risks = {token for token, kind in enumerate(tape.kinds) if kind.function in _RISKS}
     if not updates or risks.isdisjoint(tape.tokens[tape.tokens.index(updates[0]) + 1 :]):
         return 2 * tape.compared_size
     return 2 * max(tape.written_size - _scattered_in_place(tape), tape.compared_size)
@@ -119,7 +119,7 @@ def _scattered_in_place(tape: Tape) -> int:
     updated: set[int] = set()
     size = 0
     for at, (kind, operands, _) in enumerate(map(tape.op, range(len(tape.tokens)))):
-        function = kind.pattern[0]
+        function = kind.function
         checked = operands[1:] if function in (ops.index_select, ops.gather) else operands
         is_late = bool(updated) if function is ops.host_call else not updated.isdisjoint(checked)
         if function in _RISKS and is_late:
@@ -138,4 +138,4 @@ def _visited_for_stores(tape: Tape) -> int:
 
 
 def _has_computed_position(kind: Kind) -> bool:
-    return kind.pattern[0] is put and kind.operand_count > 2
+    return kind.function is put and kind.operand_count > 2

@@ -188,7 +188,7 @@ class Fusion:
     def add_output(self, tensor: TensorView, order: Sequence[int] | None = None) -> None:
         """Return `tensor` in a new array, with its axes in `order` from the outermost, if given."""
         order = None if order is None else normalize_permutation(order, tensor.ndim)
-        is_taken = tensor.definition is None or tensor.family[1:] or tensor in self.outputs
+        is_taken = tensor.definition is None or len(tensor.family) > 1 or tensor in self.outputs
         is_reordered = order is not None and tuple(order) != tensor.memory_order
         if is_taken or (is_reordered and _host_fixes_layout(tensor)):
             tensor = self._copy(tensor)

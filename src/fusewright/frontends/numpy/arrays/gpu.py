@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fusewright.errors import FusewrightError
-from fusewright.frontends.numpy.arrays.arrays import Array, Input
 from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import IsArray
 from fusewright.runtime.cuda.cupy import Shadow, shadow_of
+
+if TYPE_CHECKING:
+    from fusewright.frontends.numpy.arrays.arrays import Array, Input
 
 
 def enter(guards: Guards, array: Any, name: str) -> Shadow:

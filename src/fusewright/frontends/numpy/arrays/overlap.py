@@ -20,12 +20,13 @@ from fusewright.frontends.memory import Footprint, span
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
 from fusewright.frontends.numpy.arrays import strides
 from fusewright.frontends.numpy.arrays.footprints import FootprintIndex
+from fusewright.frontends.numpy.arrays.gpu import as_ndarray
 from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import Overlaps, tuple_of
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.ir.core.dtypes import Array as NDArray
-from fusewright.runtime.cuda.cupy import Shadow, shadow_of
+from fusewright.runtime.cuda.cupy import Shadow
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.arrays.arrays import Array, Input
@@ -111,9 +112,11 @@ class CallerMemory:
 
     def _entangle(self, root: Array, others: list[int]) -> None:
         """Which elements they share is known only for these very shapes and strides."""
-        if others and not self.allows_overlap:
+        if not others:
+            return
+        if not self.allows_overlap:
             raise Abandon("writes to an array that shares memory with another variable")
-        for each in [root, *map(self.roots.__getitem__, others)] * bool(others):
+        for each in (root, *(self.roots[at] for at in others)):
             each.storage.is_entangled = True
             sizes.specialize((*each.shape, *each.strides))
 
@@ -143,7 +146,7 @@ class CallerMemory:
                         guards, inputs[target], inputs[other], distances.get((target, other))
                     )
         else:
-            arrays = [_on_host(guards, x) for x in inputs]
+            arrays = [as_ndarray(guards, x) for x in inputs]
             bounds = (
                 guards.call(_bounds, array)
                 if isinstance(x.array, Shadow)
@@ -170,17 +173,13 @@ class CallerMemory:
         return found
 
 
-def _on_host(guards: Guards, x: Input) -> str:
-    return guards.call(shadow_of, x.name) if isinstance(x.array, Shadow) else x.name
-
-
 def _bounds(array: NDArray) -> bytes:
     """As the primitive `byte_bounds`, which takes no subclass."""
     return np.array(np.lib.array_utils.byte_bounds(array), np.int64).tobytes()
 
 
 def _guard_pair(guards: Guards, target: Input, other: Input, traced: int | None) -> None:
-    names = [_on_host(guards, x) for x in (target, other)]
+    names = [as_ndarray(guards, x) for x in (target, other)]
     if traced is not None:
         test = f"{guards.call(distance, *names)} == {guards.constant(traced)}"
     else:

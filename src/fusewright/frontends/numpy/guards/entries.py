@@ -239,7 +239,8 @@ class Guards:
     def compile_plain(self, host_op_count: int) -> CacheEntry:
         """The entry of a function that has no use for a kernel, and so is best run as it is."""
         count = self.call(stats.count, self.constant("host_op_runs"), self.constant(host_op_count))
-        return self._compile([*[count] * bool(host_op_count), "return UNCOMPILED"], None)
+        lines = [count] if host_op_count else []
+        return self._compile([*lines, "return UNCOMPILED"], None)
 
     def drop_from_first_value(self) -> None:
         """For a verdict that is to serve all sizes, counts and data."""

@@ -16,13 +16,12 @@ from fusewright.frontends.numpy.hosting.host_calls import HostFunction
 from fusewright.frontends.numpy.hosting.loans import Loan, is_large
 from fusewright.frontends.numpy.record.journal import Kind
 from fusewright.frontends.numpy.record.tape import VIEWS, Tape
-from fusewright.ir import ops
 
 _MAX_COPIES = 8
 
 
 def settle_loans(tape: Tape, strict: bool) -> None:
-    """Unless the caller `strict`, give up on copying one large value again and again."""
+    """Unless it is `strict`, give up on copying one large value again and again."""
     if not any(map(_loans, tape.kinds)):
         return
     viewed: dict[int, int] = {}  # For a view, the value that it is of.
@@ -30,7 +29,7 @@ def settle_loans(tape: Tape, strict: bool) -> None:
     lent: list[tuple[int, Loan, int]] = []
     for at, token in enumerate(tape.tokens):
         kind, operands, _ = tape.op(at)
-        if kind.pattern[0] in VIEWS:
+        if kind.function in VIEWS:
             viewed[at] = viewed.get(operands[0], operands[0])
             continue
         for loan, ref in _with_loans(kind, operands):
@@ -50,16 +49,16 @@ def settle_loans(tape: Tape, strict: bool) -> None:
 
 def _loans(kind: Kind) -> tuple[Loan, ...]:
     """Those of a call of the user's function."""
-    function = kind.pattern[3] if kind.pattern[0] is ops.host_call else None
+    function = call.callee if (call := kind.host_call) else None
     return function.loans if type(function) is HostFunction and function.keeps_results else ()
 
 
 def _with_loans(kind: Kind, operands: list[int]) -> Iterator[tuple[Loan | None, int]]:
     """The tensors that an op reads, each with its loan if it has one."""
     loans = {loan.index: loan for loan in _loans(kind)}
-    if not loans:
+    if not loans or not (call := kind.host_call):
         return ((None, ref) for ref in operands)
-    tensors = [index for index, form in enumerate(kind.pattern[4]) if form.units is not None]
+    tensors = [index for index, form in enumerate(call.operands) if form.units is not None]
     return zip(map(loans.get, tensors), operands, strict=True)
 
 
@@ -67,5 +66,7 @@ def _with_copy(kind: Kind, index: int) -> Kind:
     loans = [
         dataclasses.replace(x, is_shared=False) if x.index == index else x for x in _loans(kind)
     ]
-    function = dataclasses.replace(kind.pattern[3], loans=tuple(loans))
-    return kind._replace(pattern=(*kind.pattern[:3], function, *kind.pattern[4:]))
+    call = kind.host_call
+    assert call
+    callee = dataclasses.replace(call.callee, loans=tuple(loans))
+    return kind._replace(pattern=tuple(call._replace(callee=callee)))

@@ -158,7 +158,7 @@ def _astype_method(
 ) -> Array:
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
         raise Abandon("calls astype in a way that depends on the values")
-    require_default("order", order, "K", "C", "F", *["A"] * bool(copy))
+    require_default("order", order, *("KCFA" if copy else "KCF"))
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"cannot cast {x.dtype} to {dtype} under the rule {casting!r}")
     if not copy and np.dtype(dtype) == x.dtype:

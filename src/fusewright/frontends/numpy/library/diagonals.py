@@ -22,7 +22,7 @@ from fusewright.frontends.numpy.library.registry import (
 )
 from fusewright.frontends.numpy.python.inspection import wraps_easily
 from fusewright.frontends.numpy.record import sizes
-from fusewright.frontends.numpy.record.journal import Gap
+from fusewright.frontends.numpy.record.journal import Placeholder
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.spans import EMPTY, Span
 from fusewright.frontends.numpy.record.tape import Tape, Value
@@ -37,7 +37,7 @@ def _diagonal_test(tape: Tape, comparison: str, rows: Any, columns: Any, offset:
     if not -_FAR < offset < _FAR:  # The sum could wrap around.
         offset = max(-rows, min(offset, columns))
     numbers = tape.extent(rows), tape.extent(columns), tape.lift(offset)
-    entry = formulas.diagonal_test, Gap.FUSION, comparison, *numbers
+    entry = formulas.diagonal_test, Placeholder.FUSION, comparison, *numbers
     return tape.formula((rows, columns), np.dtype(bool), *entry)
 
 

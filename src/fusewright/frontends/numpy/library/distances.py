@@ -13,7 +13,14 @@ import numpy as np
 from fusewright.frontends.common import distances as common
 from fusewright.frontends.numpy.abandon import Abandon
 from fusewright.frontends.numpy.arrays.arrays import Array
-from fusewright.frontends.numpy.library.operands import ABSENT, Operand, as_array, deliver, load
+from fusewright.frontends.numpy.library.operands import (
+    ABSENT,
+    Operand,
+    as_array,
+    deliver,
+    load,
+    on_doubles,
+)
 from fusewright.frontends.numpy.library.registry import records_by_name
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.frontends.numpy.record.trace import Trace
@@ -23,11 +30,6 @@ _DOUBLE = np.dtype(np.float64)
 
 Metric = Callable[[Tape, Value, Value], Value]
 """Takes two matrices with a row for each point."""
-
-
-def _op(tape: Tape, name: str, *operands: Value | float) -> Value:
-    values = (x if isinstance(x, Value) else tape.scalar(x, _DOUBLE) for x in operands)
-    return tape.elementwise(name, *values)
 
 
 def _total(tape: Tape, terms: Value) -> Value:
@@ -42,7 +44,7 @@ def _by_power(p: float, tape: Tape, x: Value, y: Value, formula: Any = common.di
 
 
 def _cosine(tape: Tape, x: Value, y: Value) -> Value:
-    op = functools.partial(_op, tape)
+    op = functools.partial(on_doubles, tape)
     dots = tape.matmul(x, tape.permute(y, (1, 0)), (x.shape[0], y.shape[0]))
     left, right = (op("sqrt", _total(tape, op("square", z))) for z in (x, y))
     cosines = op("divide", dots, op("multiply", tape.unsqueeze(left, (1,)), right))
@@ -51,8 +53,10 @@ def _cosine(tape: Tape, x: Value, y: Value) -> Value:
 
 def _correlation(tape: Tape, x: Value, y: Value) -> Value:
     def centred(z: Value) -> Value:
-        mean = _op(tape, "divide", _total(tape, z), tape.cast(tape.lift(z.shape[1]), _DOUBLE))
-        return _op(tape, "subtract", z, tape.unsqueeze(mean, (1,)))
+        mean = on_doubles(
+            tape, "divide", _total(tape, z), tape.cast(tape.lift(z.shape[1]), _DOUBLE)
+        )
+        return on_doubles(tape, "subtract", z, tape.unsqueeze(mean, (1,)))
 
     return _cosine(tape, centred(x), centred(y))
 

@@ -7,33 +7,25 @@ import math
 import sys
 from collections.abc import Callable
 
-import numpy as np
-
+from fusewright.frontends.numpy.library.operands import on_doubles
 from fusewright.frontends.numpy.record.tape import Tape, Value
-
-_DOUBLE = np.dtype(np.float64)
-
-
-def _apply(tape: Tape, name: str, *operands: Value | float) -> Value:
-    values = [x if isinstance(x, Value) else tape.scalar(x, _DOUBLE) for x in operands]
-    return tape.where(*values) if name == "where" else tape.elementwise(name, *values)
 
 
 def _times_logarithm(logarithm: str, tape: Tape, x: Value, y: Value) -> Value:
-    op = functools.partial(_apply, tape)
+    op = functools.partial(on_doubles, tape)
     is_zero = op("logical_and", op("equal", x, 0.0), op("equal", y, y))
     return op("where", is_zero, 0.0, op("multiply", x, op(logarithm, y)))
 
 
 def _entr(tape: Tape, x: Value) -> Value:
-    op = functools.partial(_apply, tape)
+    op = functools.partial(on_doubles, tape)
     inside = op("where", op("equal", x, 0.0), 0.0, op("multiply", op("negative", x), op("log", x)))
     return op("where", op("less", x, 0.0), -math.inf, inside)
 
 
 def _rel_entr(tape: Tape, x: Value, y: Value) -> Value:
     """Near 1 the ratio has lost the digits that matter, and far from it the ratio may overflow."""
-    op = functools.partial(_apply, tape)
+    op = functools.partial(on_doubles, tape)
     ratio = op("divide", x, y)
 
     def is_between(low: float, high: float) -> Value:

@@ -182,6 +182,12 @@ def as_mask(trace: Trace, where: Operand, shape: Shape) -> Value | None:
     return mask.read(trace.tape)
 
 
+def on_doubles(tape: Tape, name: str, *operands: Value | float) -> Value:
+    """An op of the table, which takes each number as a float64."""
+    values = (x if isinstance(x, Value) else tape.scalar(x, _FLOAT) for x in operands)
+    return tape.elementwise(name, *values)
+
+
 def miniature(x: Operand) -> Any:
     """A real operand like `x` with at most one element, to ask NumPy for types and errors."""
     if not isinstance(x, Array):

@@ -92,6 +92,5 @@ _register(np.add, np.cumsum, "cumsum")
 _register(np.add, np.nancumsum)
 _register(np.multiply, np.cumprod, "cumprod")
 _register(np.multiply, np.nancumprod)
-if hasattr(np, "cumulative_sum"):  # From NumPy 2.1.
-    _register_standard(np.add, np.cumulative_sum)
-    _register_standard(np.multiply, np.cumulative_prod)
+_register_standard(np.add, np.cumulative_sum)
+_register_standard(np.multiply, np.cumulative_prod)

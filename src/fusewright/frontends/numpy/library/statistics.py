@@ -227,8 +227,8 @@ def _average(
         mean = _mean(trace, _Sample(trace, x, axis, True, False), None, keepdims=keepdims)
         scale = tape.cast(_as_double(tape, x.size // mean.size), mean.dtype)
     else:
-        weight = _aligned_weights(trace, x, as_array(trace, weights), axis)
-        dtype = np.result_type(x.dtype, weight.dtype, *[_DOUBLE] * (x.dtype.kind in "biu"))
+        weight = _aligned_weights(x, as_array(trace, weights), axis)
+        dtype = np.result_type(x.dtype, weight.dtype, _DOUBLE if x.dtype.kind in "biu" else x.dtype)
         total = reduce(trace, np.add, weight, axis, dtype, keepdims=keepdims)
         scale = total.read(tape)
         tape.forbid(tape.elementwise("equal", scale, tape.scalar(0, dtype)))
@@ -240,7 +240,7 @@ def _average(
     return (mean, Array.of(tape.broadcast_to(scale, mean.shape)).decayed()) if returned else mean
 
 
-def _aligned_weights(trace: Trace, x: Array, weight: Array, axes: Axes | None) -> Array:
+def _aligned_weights(x: Array, weight: Array, axes: Axes | None) -> Array:
     if weight.shape == x.shape:
         return weight
     if axes is None or weight.shape != tuple(x.shape[axis] for axis in axes):

@@ -259,7 +259,7 @@ def _unbroadcast(tape: Tape, x: Value) -> Value:
     """The one element that `x` repeats, if views and casts alone make it of that. Otherwise `x`."""
     source, casts = x, []
     while any(type(size) is not int or size != 1 for size in source.shape):
-        if source.ref < 0 or (op := tape.op(source.ref)).kind.pattern[0] not in _REPEATING:
+        if source.ref < 0 or (op := tape.op(source.ref)).kind.function not in _REPEATING:
             return x
         casts.append(source.dtype)
         source = tape.value(op.operands[0])

@@ -206,10 +206,8 @@ def layout(form: Form) -> list[Leaf]:
             return [(INT, None)] * 2
         case NumberForm(kinds, interval):
             carrier = numbers.carrier_of(kinds)
-            return [
-                (carrier, interval if carrier is INT else None),
-                *[(INT, None)] * (len(kinds) > 1),
-            ]
+            leaf = carrier, interval if carrier is INT else None
+            return [leaf, (INT, None)] if len(kinds) > 1 else [leaf]
         case CompoundForm(items):
             return [leaf for item in items for leaf in layout(item)]
         case MaybeForm(inner):
@@ -238,10 +236,8 @@ def leaves(w: Writer, x: Value, form: Form) -> list[Expr]:
             return list(integers.words(x))
         case NumberForm(kinds), Number() | Wide():
             own = x if isinstance(x, Number) else numbers.number(integers.narrow(w, x), int)
-            return [
-                numbers.carried(w, own, numbers.carrier_of(kinds)),
-                *[own.tag] * (len(kinds) > 1),
-            ]
+            carried = numbers.carried(w, own, numbers.carrier_of(kinds))
+            return [carried, own.tag] if len(kinds) > 1 else [carried]
         case CompoundForm(forms), Compound(items):
             return [leaf for pair in zip(items, forms, strict=True) for leaf in leaves(w, *pair)]
         case ObjectForm(), Object(pointer):

@@ -150,10 +150,10 @@ def _try(
     """A function that can be hosted is, where ours does not take these arguments."""
     args, kwargs = [present(w, x) for x in args], {key: present(w, x) for key, x in kwargs.items()}
     try:
-        if handler is None or not _takes(handler, args, kwargs):
-            raise Unsupported(
-                f"calls {name}" + " with arguments that a loop has no code for" * bool(handler)
-            )
+        if handler is None:
+            raise Unsupported(f"calls {name}")
+        if not _takes(handler, args, kwargs):
+            raise Unsupported(f"calls {name} with arguments that a loop has no code for")
         return handler(w, *args, **kwargs)
     except Unsupported:
         if host is None or "out" in kwargs:

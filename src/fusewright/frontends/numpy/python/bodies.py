@@ -35,7 +35,7 @@ class Body:
     def has_layers(self) -> bool:
         """Whether it has host ops on arrays or large matmuls, or takes another array each trip."""
         for at, op in self._ops.items():
-            function = op.kind.pattern[0]
+            function = op.kind.function
             is_hosted = (
                 function is ops.host_call and elements_of(self._tape, op.kind, at, op.operands) > 1
             )
@@ -53,14 +53,14 @@ class Body:
         """Whether its work on large arrays is elementwise, so that all trips make one pass."""
         large = [op for at, op in self._ops.items() if self._is_large(at, op)]
         return bool(large) and all(
-            op.kind.pattern[0] in _ELEMENTWISE or self._views_earlier_array(op) for op in large
+            op.kind.function in _ELEMENTWISE or self._views_earlier_array(op) for op in large
         )
 
     def _is_large(self, at: int, op: Op) -> bool:
         return elements_of(self._tape, op.kind, at, op.operands) > LARGE_ARRAY
 
     def _views_earlier_array(self, op: Op) -> bool:
-        while op.kind.pattern[0] in VIEWS:
+        while op.kind.function in VIEWS:
             if op.operands[0] not in self._ops:
                 return True
             op = self._ops[op.operands[0]]

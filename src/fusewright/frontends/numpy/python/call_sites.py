@@ -101,9 +101,10 @@ def _compute(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if type(x) is choices.ChoiceProxy and all(map(choices.is_number, args)):
             compute = functools.partial(_compute, function, **kwargs)
             return choices.distribute(x._trace, compute, *args)
-    for x in args if function in python_numbers.CALLABLES else ():
-        if _is_from_arrays(x):
-            return proxies.invoke(x._trace, python_numbers.call, function, *args, **kwargs)
+    if function in python_numbers.CALLABLES:
+        for x in args:
+            if _is_from_arrays(x):
+                return proxies.invoke(x._trace, python_numbers.call, function, *args, **kwargs)
     if function is bool:
         return caught.call_builtin(bool, *args, **kwargs)
     symbolic = [x for x in args if type(x) is proxies.ScalarProxy]

@@ -33,6 +33,7 @@ from fusewright.frontends.numpy.record.measures import Measures
 from fusewright.frontends.numpy.record.quantities import Quantities
 from fusewright.frontends.numpy.record.sizes import Size, examples
 from fusewright.frontends.numpy.record.symbols import example_number
+from fusewright.ir import ops
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.dtypes import DType, Number
 from fusewright.ir.core.fusion import Fusion
@@ -47,7 +48,7 @@ Site = tuple[CodeType, int] | None  # With the offset of an instruction. Each ca
 Shape = tuple[int, ...]
 
 
-class Gap(Enum):
+class Placeholder(Enum):
     FUSION = "the fusion that is being built"
 
     __hash__ = object.__hash__
@@ -84,6 +85,17 @@ Pattern = tuple[Any, ...]
 """A function and its arguments, with a `Form` in place of each value."""
 
 
+class HostPattern(NamedTuple):
+    """The pattern of a host op."""
+
+    function: Callable[..., Any]
+    fusion: Placeholder
+    name: str
+    callee: Any
+    operands: tuple[Form, ...]
+    results: tuple[Any, ...]
+
+
 class Kind(NamedTuple):
     """What the ops that have one token share."""
 
@@ -91,6 +103,14 @@ class Kind(NamedTuple):
     result: Form
     operand_count: int
     number_count: int
+
+    @property
+    def function(self) -> Any:
+        return self.pattern[0]
+
+    @property
+    def host_call(self) -> HostPattern | None:
+        return HostPattern(*self.pattern) if self.pattern[0] is ops.host_call else None
 
 
 class Op(NamedTuple):
@@ -296,7 +316,7 @@ def fill(
     def filled(part: Any) -> Any:
         if type(part) is Form:
             return lift(element_type(part.dtype)) if part.units is None else next(operands)
-        if type(part) is Gap:
+        if type(part) is Placeholder:
             return fusion
         return fill(part, operands, lift, fusion) if isinstance(part, tuple) else part
 

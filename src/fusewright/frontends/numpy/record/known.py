@@ -22,7 +22,7 @@ from fusewright.frontends.numpy.record.numbers import Numbers
 from fusewright.frontends.numpy.record.sizes import Size
 from fusewright.frontends.numpy.record.symbols import Symbol, Variable, current_number
 from fusewright.frontends.numpy.record.tape import Shape, Tape, Value, is_barrier
-from fusewright.ir import DType, Fusion, Layout, Scalar, TensorOp, TensorView, Val, ops
+from fusewright.ir import DType, Fusion, Layout, Scalar, TensorOp, TensorView, Val
 from fusewright.ir.core.dtypes import Array as NDArray
 from fusewright.ir.core.scalar import Symbols
 from fusewright.ir.evaluation import run_ops
@@ -74,14 +74,15 @@ class Known:
         if not may_be_slow and any(sizes.is_symbolic(tape.value(x).shape) for x in refs):
             return None
         self._recipes[ref] = recipe = self._extract(refs)
-        self._repeated_ops += len(refs) * bool(recipe.symbols)
+        if recipe.symbols:
+            self._repeated_ops += len(refs)
         return recipe
 
     def _is_volatile(self, ref: int) -> bool:
         tape = self._tape
         if ref < 0:
             source = self.made.get(tape.input_names[~ref])
-            return any(symbol.is_volatile for symbol in (source.symbols if source else ()))
+            return source is not None and any(symbol.is_volatile for symbol in source.symbols)
         numbers = [current_number(tape.numbers[at]) for at in tape.op(ref).numbers]
         return any(type(x) is Variable and x.symbol.is_volatile for x in numbers)
 
@@ -112,7 +113,7 @@ class Known:
         if is_barrier(kind) or sizes.is_measured(tape.numbers[numbers.start : numbers.stop]):
             return False
         # The user's functions are not repeated, nor is the one that merges overlapping arguments.
-        if kind.pattern[0] is ops.host_call and getattr(kind.pattern[3], "keeps_results", True):
+        if (call := kind.host_call) and getattr(call.callee, "keeps_results", True):
             return False
         return tape.size_of(ref) <= LARGE or not sizes.is_symbolic(tape.shapes[ref])
 
@@ -176,7 +177,7 @@ class Known:
             self._elements[name] = [
                 self._numbers.derive(
                     item + 0 if is_bool else item,
-                    f"{name}.item({at})" + " + 0" * is_bool,
+                    f"{name}.item({at}) + 0" if is_bool else f"{name}.item({at})",
                     source.symbols,
                 )
                 for at, item in enumerate(source.array.ravel().tolist())

@@ -13,10 +13,10 @@ import numpy as np
 from fusewright.frontends.common.formulas import on_tensors
 from fusewright.frontends.numpy.record.cuts import cut, put
 from fusewright.frontends.numpy.record.journal import (
-    Gap,
     Journal,
     Kind,
     Pattern,
+    Placeholder,
     element_type,
     form_of,
 )
@@ -96,7 +96,7 @@ class Tape(Journal):
             if min(pair) < 0:
                 return False
             left, right = map(self.op, pair)
-            if left.kind != right.kind or left.kind.pattern[0] is ops.host_call:
+            if left.kind != right.kind or left.kind.function is ops.host_call:
                 return False
             ones, others = (map(self.numbers.__getitem__, x.numbers) for x in (left, right))
             if not all(map(_are_same, ones, others)):
@@ -106,18 +106,18 @@ class Tape(Journal):
 
     def is_bare(self) -> bool:
         """Whether it has no use for a kernel: it only takes views, or only calls host ops."""
-        functions = {self.kinds[token].pattern[0] for token in set(self.tokens)}
+        functions = {self.kinds[token].function for token in set(self.tokens)}
         return _BARE.issuperset(functions) and (ops.host_call in functions or not self.has_effects)
 
     def host_op_count(self, start: int = 0) -> int:
-        return [self.kinds[token].pattern[0] for token in self.tokens[start:]].count(ops.host_call)
+        return [self.kinds[token].function for token in self.tokens[start:]].count(ops.host_call)
 
     def is_host_result(self, x: Value) -> bool:
         if x.is_lifted or x.ref < 0:
             return False
         kind, operands, _ = self.op(x.ref)
-        is_item = kind.pattern[0] is list.__getitem__
-        return is_item and self.op(operands[0]).kind.pattern[0] is ops.host_call
+        is_item = kind.function is list.__getitem__
+        return is_item and self.op(operands[0]).kind.function is ops.host_call
 
     # Inputs and outputs.
 
@@ -133,7 +133,7 @@ class Tape(Journal):
 
     def output(self, x: Value, order: tuple[int, ...] | None) -> int:
         """Returns the position of `x` among the outputs."""
-        self.append(Fusion.add_output, Gap.FUSION, self.tensor(x), order)
+        self.append(Fusion.add_output, Placeholder.FUSION, self.tensor(x), order)
         self.has_effects = True
         self._output_count += 1
         return self._output_count - 1
@@ -146,7 +146,7 @@ class Tape(Journal):
         return self.record(x.shape, x.dtype, ops.masked_copy, x, ranked)
 
     def write(self, destination: Value, x: Value, reach: Reach) -> None:
-        self.append(Fusion.add_write, Gap.FUSION, destination, x, reach)
+        self.append(Fusion.add_write, Placeholder.FUSION, destination, x, reach)
         self.written_size += self.size_of(destination.ref)
         if reach is Reach.CHANGES:
             self.compared_size += self.size_of(destination.ref)
@@ -177,7 +177,7 @@ class Tape(Journal):
         return self.broadcast_to(self.scalar(np.array(number, dtype).item(), dtype), shape)
 
     def iota(self, count: int) -> Value:
-        return self.record((count,), _INDEX, ops.iota, Gap.FUSION, self.extent(count))
+        return self.record((count,), _INDEX, ops.iota, Placeholder.FUSION, self.extent(count))
 
     def arange(self, positions: Span) -> Value:
         start, length, step = positions
@@ -253,7 +253,7 @@ class Tape(Journal):
             (element_type(dtype), tuple(map(self.extent, shape))) for shape, dtype in results
         )
         return self.unpack(
-            (ops.host_call, Gap.FUSION, name, function, tuple(operands), forms), results
+            (ops.host_call, Placeholder.FUSION, name, function, tuple(operands), forms), results
         )
 
     def in_order(self, x: Value, order: tuple[int, ...]) -> Value:
@@ -414,9 +414,9 @@ def _wrap(table: TensorView, indices: TensorView, axis: int) -> TensorView:
 
 def is_barrier(kind: Kind) -> bool:
     """Whether the op makes no tensor, or one whose form depends on values."""
-    if kind.pattern[0] is ops.host_call:
-        return Callee.of(kind.pattern[3]).has_dynamic_shape
-    return kind.pattern[0] in (Fusion.add_output, Fusion.add_write)
+    if call := kind.host_call:
+        return Callee.of(call.callee).has_dynamic_shape
+    return kind.function in (Fusion.add_output, Fusion.add_write)
 
 
 def _cuts(

@@ -70,7 +70,7 @@ class Uses:
                     heapq.heappush(pending, user)
         if relations.get(result, _OTHER) in (_SAME, _OTHER):
             return None, True
-        later = [tape.op(at).kind.pattern[0] for at in pending]
+        later = [tape.op(at).kind.function for at in pending]
         return relations[result], later != [Fusion.add_output] or _OTHER in relations.values()
 
     @functools.cached_property

@@ -208,8 +208,8 @@ class Emitter:
         code, scope = self.code, self.scope
         names = {x.id for statement in body for x in ast.walk(statement) if type(x) is ast.Name}
         free = sorted({*free, *filter(_is_supplied, names)})
-        declarations = [f"nonlocal {', '.join(free)}"] * bool(free)
-        declarations += [f"global {', '.join(scope.globals)}"] * bool(scope.globals)
+        declared = {"nonlocal": free, "global": scope.globals}
+        declarations = [f"{word} {', '.join(some)}" for word, some in declared.items() if some]
         function.name, function.body = "$", [*parse("\n".join(declarations), _NO_LINE), *body]
         function.lineno, function.end_lineno = code.co_firstlineno, self.node.end_lineno
         function.col_offset, function.end_col_offset = 0, self.node.end_col_offset

@@ -137,7 +137,7 @@ class _Rewrite:
         if slot.get() not in path and (is_update or len(path) > 1):  # The store is the break.
             self._hoist_operands([slot])
             return [*self.before, _real(statement), *self._release()]
-        path = _trimmed(path[1:] or [statement.value])
+        path = _trimmed(path[1:] if len(path) > 1 else [statement.value])
         if len(path) == 1 and not (is_update or self._is_expanded(path[0])):
             self._hoist_operands(_operands(path[0]))
             return [*self.before, _real(statement), *self._release()]
