@@ -34,6 +34,7 @@ from fusewright.frontends.numpy.loops.values import (
     Object,
     Scalar,
     Value,
+    is_none,
 )
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.frontends.numpy.python.inspection import class_attribute
@@ -168,7 +169,7 @@ def _as_character(x: Value) -> Value:
 
 def _equal(w: Writer, x: Value, y: Value) -> Expr:
     """Of two things that are not both numbers."""
-    if indexing.is_none(x) or indexing.is_none(y):
+    if is_none(x) or is_none(y):
         if not (containers.is_plain(x) and containers.is_plain(y)):
             raise Unsupported("compares an object with None")
         return is_same(w, x, y)

@@ -165,3 +165,7 @@ class Selected(Value):
 
 Array = View | Lazy | Selected
 Scalar = Number | Wide | Pending
+
+
+def is_none(x: Value) -> bool:
+    return isinstance(x, Known) and x.value is None

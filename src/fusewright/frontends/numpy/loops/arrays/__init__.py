@@ -6,5 +6,9 @@ storing      allocates arrays, and stores into them
 elementwise  broadcasts, and applies ufuncs
 indexing     reads and writes by any index, masks and arrays of indices included
 reductions   sums, extremes and products
-functions    the rest of NumPy's functions and methods that have loops of ours
+arguments    reads the axes, shapes and dtypes that NumPy's functions are given
+creation     the functions that make, copy or join arrays
+shapes       those that rearrange them
+statistics   those that reduce them
+functions    the tables of all those functions and methods
 """

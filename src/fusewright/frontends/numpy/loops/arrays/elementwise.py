@@ -11,6 +11,7 @@ import numpy as np
 from fusewright.frontends.numpy.loops.arrays import storing
 from fusewright.frontends.numpy.loops.scalars import arithmetic, numpys
 from fusewright.frontends.numpy.loops.values import (
+    NONE,
     Array,
     Lazy,
     Number,
@@ -19,6 +20,7 @@ from fusewright.frontends.numpy.loops.values import (
     Shape,
     Value,
     View,
+    is_none,
 )
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.ir.core.dtypes import DType
@@ -129,6 +131,20 @@ def update(w: Writer, ufunc: np.ufunc, target: Array, *operands: Value) -> View:
     result = call(w, ufunc, *operands, out=view.dtype)
     storing.assign(w, view, storing.broadcast(w, result, view.shape))
     return view
+
+
+def call_ufunc(w: Writer, ufunc: np.ufunc, *operands: Value, out: Value = NONE) -> Value:
+    if len(operands) == ufunc.nin + 1 and out is NONE:
+        operands, out = operands[:-1], operands[-1]
+    if len(operands) != ufunc.nin:
+        raise Unsupported(f"calls {ufunc.__name__} with the wrong number of arguments")
+    if not any(isinstance(x, Array) for x in operands) and is_none(out):
+        return arithmetic.call_ufunc(w, ufunc, *operands)
+    if is_none(out):
+        return call(w, ufunc, *operands)
+    if not isinstance(out, Array) or not any(isinstance(x, Array) for x in operands):
+        raise Unsupported("has an `out` that a loop has no code for")
+    return update(w, ufunc, out, *operands)
 
 
 def cast(w: Writer, x: Array, dtype: DType) -> Array:

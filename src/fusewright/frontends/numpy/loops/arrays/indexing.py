@@ -22,15 +22,12 @@ from fusewright.frontends.numpy.loops.values import (
     Selected,
     Value,
     View,
+    is_none,
 )
 from fusewright.frontends.numpy.loops.writer import Unsupported, Writer
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, INT, ONE, Expr
-
-
-def is_none(x: Value) -> bool:
-    return isinstance(x, Known) and x.value is None
 
 
 def slice_of(w: Writer, x: Compound) -> Slice:
