@@ -206,6 +206,41 @@ def test_idle_workers_sleep_and_do_not_delay_the_exit(run):
     assert run(body) == ["2"]
 
 
+@needs_linux
+def test_an_idle_pool_goes_back_to_the_system_and_leaves_no_thread(run):
+    body = """
+        import signal
+        from fusewright.runtime import arrays
+        double, x = fw.jit(lambda x: x * 2, strict=True), np.ones(2**18)
+        fw.set_num_threads(1)
+        np.ones(2**21).sum()  # After this, malloc takes smaller blocks from its heap.
+        double(x)
+        threads, before = len(os.listdir("/proc/self/task")), resident_bytes()
+
+        def fill_and_wait():
+            signal.alarm(60)
+            results = [double(x) for _ in range(40)]
+            pin = np.ones(2**18)  # The heap cannot shrink past it.
+            assert resident_bytes() > before + 2**26 and all(y[-1] == 2 for y in results)
+            results.clear()
+            while len(os.listdir("/proc/self/task")) > threads:
+                time.sleep(0.01)
+            print(resident_bytes() < before + 2**24, flush=True)
+
+        arrays.sweep_ms.value = 20
+        fill_and_wait()
+        fill_and_wait()
+        arrays.sweep_ms.value = 10**6  # Neither the fork nor the exit waits for this sweeper.
+        [double(x) for _ in range(40)]
+        if os.fork() == 0:
+            arrays.sweep_ms.value, threads, before = 20, 1, resident_bytes()
+            fill_and_wait()
+            os._exit(0)
+        os.wait()
+    """
+    assert run(body) == ["True"] * 3
+
+
 def test_a_clean_exit_amid_calls_and_compilations(run):
     body = """
         import atexit

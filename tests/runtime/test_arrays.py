@@ -54,6 +54,24 @@ def test_the_limit_bounds_what_is_kept():
     assert kept_bytes() == 0
 
 
+def test_calls_of_mixed_sizes_share_their_temporaries():
+    def scores(x, y):
+        return np.exp(x @ y).sum()
+
+    compiled, y = fw.jit(scores, strict=True), np.full((64, 1024), 0.01)
+    rising = list(range(64, 1025, 32))
+    for rows in [*rising, *np.random.default_rng(0).permutation(rising)]:
+        x = np.full((rows, 64), 0.5)
+        np.testing.assert_allclose(compiled(x, y), scores(x, y))
+    assert 8 * MIB <= kept_bytes() < 14 * MIB
+
+
+def test_a_result_never_holds_a_block_that_is_far_too_large():
+    double(np.zeros(4 * MIB // 8))
+    result = double(np.ones(MIB // 8))
+    assert kept_bytes() == 4 * MIB and result[-1] == 2
+
+
 def test_very_many_blocks():
     results = [double(np.full(4096, float(at))) for at in range(300)]
     assert [x[-1] for x in results] == [2 * at for at in range(300)]

@@ -76,11 +76,12 @@ def test_a_matmul_keeps_24_totals_in_neon_registers(target, dtype):
     ],
 )
 def test_the_runtime_asks_each_system_only_for_what_it_has(platform, target, expected):
+    for_blocks = ["Sleep"] if platform == "win32" else ["madvise", "nanosleep"]
     for text, wanted in [
         (pool.source(platform), {"fegetenv", "fesetenv", *expected}),
         (engine.source(platform), {"new_array", "take_block", "give_block", *expected}),
         (native_text(["routine.ll"]), set()),
-        (arrays.source(), {"memcmp"}),
+        (arrays.source(platform), {"memcmp", *for_blocks}),
     ]:
         declared = set(re.findall(r"^declare .*@(\w+)\(", text, re.MULTILINE))
         assert {name for name in declared if not name.startswith("Py")} == wanted

@@ -2,7 +2,7 @@
 
 For a large array, the page faults of fresh memory cost more than the kernel that fills it. So such
 an array is made under a NumPy memory handler of ours. It is an ordinary array that owns its data,
-and when it dies the pool keeps the memory for the next. `arrays.ll` is the code.
+and when it dies the pool keeps the memory for the next. `arrays.ll` and `blocks.ll` are the code.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import ctypes
 import functools
 import operator
 import struct
+import sys
 import time
 from collections.abc import Callable, Sequence
 
@@ -19,7 +20,7 @@ from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.errors import PlatformError
 from fusewright.runtime.calculator import OPCODES
 from fusewright.runtime.loader import Library
-from fusewright.runtime.native import load_native, native_text
+from fusewright.runtime.native import after_fork, load_native, native_text
 from fusewright.runtime.routine import Primitive, Routine
 
 DEFAULT_POOL_LIMIT = 2**29
@@ -28,6 +29,8 @@ _MAX_BLOCKS = 128
 _CONSTANTS = {
     "max_blocks": _MAX_BLOCKS,
     "min_pooled_bytes": MIN_POOLED_BYTES,
+    "borrowing_ratio": 8,
+    "max_unswept_bytes": 2**24,  # So little is not worth a thread.
     "handler_name": "fusewright" + r"\00" * 117,
 }
 
@@ -42,6 +45,8 @@ _NUMPY_API = {
 _CAPSULE_NAME = b"mem_handler"
 
 _limit = ctypes.c_int64(DEFAULT_POOL_LIMIT)
+sweep_ms = ctypes.c_int64(5000)
+"""A block goes back to the system once it has been idle for between one and two times this."""
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -53,7 +58,7 @@ _new_capsule = ctypes.PYFUNCTYPE(
 def set_pool_limit(nbytes: int) -> None:
     """Keep at most so many bytes of freed arrays for reuse. 0 gives them all back, and keeps none.
 
-    The default is 512 MiB.
+    The default is 512 MiB. What stays unused for ten seconds goes back by itself.
     """
     if (nbytes := operator.index(nbytes)) < 0:
         raise ValueError(f"the pool's limit cannot be negative, but is {nbytes}")
@@ -111,8 +116,9 @@ def _call_primitive(name: str, *operands: object) -> object:
     return translated(f"def call({parameters}): return {name}({parameters})").bind({})(*operands)
 
 
-def source() -> str:
-    return native_text(["arrays.ll", "calculator.ll"], _CONSTANTS | OPCODES)
+def source(platform: str) -> str:
+    system = "blocks_windows.ll" if platform == "win32" else "blocks_posix.ll"
+    return native_text(["arrays.ll", "calculator.ll", "blocks.ll", system], _CONSTANTS | OPCODES)
 
 
 def numpy_function(name: str) -> int:
@@ -125,20 +131,25 @@ def numpy_function(name: str) -> int:
 @functools.cache
 def _library() -> Library:
     default_handler = ctypes.py_object.from_address(numpy_function("PyDataMem_DefaultHandler"))
-    names = ["new_array", "take", "give", "try_shrink", "kept_bytes", "handler", "handler_capsule"]
+    names = ["new_array", "take", "borrow", "give", "try_shrink", "forget_blocks", "kept_bytes"]
+    capsules = {"taking": "taking_capsule", "borrowing": "borrowing_capsule"}
     library = load_native(
-        source(),
-        [*_PRIMITIVES, *names],
+        source(sys.platform),
+        [*_PRIMITIVES, *names, *capsules, *capsules.values()],
         imports={
             "ndarray_type": id(np.ndarray),
             "none": id(None),
             "limit": ctypes.addressof(_limit),
+            "sweep_ms": ctypes.addressof(sweep_ms),
             "default_handler": _pointer_of(default_handler.value, _CAPSULE_NAME),
             **{x: numpy_function(x) for x in ("PyArray_NewFromDescr", "PyDataMem_SetHandler")},
         },
     )
-    handler = _new_capsule(library.address("handler"), _CAPSULE_NAME, None)
-    ctypes.c_void_p.from_address(library.address("handler_capsule")).value = id(handler)
-    # An array may die after these modules have been torn down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, handler, _CAPSULE_NAME, _limit)))
+    handlers = [_new_capsule(library.address(name), _CAPSULE_NAME, None) for name in capsules]
+    for name, handler in zip(capsules.values(), handlers, strict=True):
+        ctypes.c_void_p.from_address(library.address(name)).value = id(handler)
+    # An array may die, and the sweeper wake, after these modules have been torn down.
+    kept = library, handlers, _CAPSULE_NAME, _limit, sweep_ms
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
+    after_fork(ctypes.PYFUNCTYPE(None)(library.address("forget_blocks")))
     return library

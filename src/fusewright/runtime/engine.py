@@ -84,7 +84,7 @@ def _library() -> Library:
             **{name: id(value) for name, value in objects.items()},
             **{name: numpy_function(name) for name in _NUMPY_FUNCTIONS},
             "new_array": address_of("new_array"),
-            "take_block": address_of("take"),
+            "take_block": address_of("borrow"),
             "give_block": address_of("give"),
             "kernel_runs": ctypes.addressof(kernel_runs),
             "is_profiling": timing.SWITCH.ctypes.data,

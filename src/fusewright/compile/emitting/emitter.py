@@ -61,6 +61,8 @@ class _Emitter:
         self._tuples: dict[ir.Sizes, int] = {}
         self._unfilled: set[int] = set()  # The words that the waiting calls are to fill.
         self._clocks: dict[object, int] = {}
+        escapes = (x for x in program.steps if isinstance(x, ir.HostCall | ir.Exit))
+        self._escaping = {buffer for step in escapes for buffer in step.reads}
 
     def write(self, steps: Iterable[ir.Step]) -> NativeCode:
         for step in steps:
@@ -227,7 +229,10 @@ class _Emitter:
         shape, dtype = self._words(view.shape), self._frame.python(view.dtype.numpy)
         (self._addresses[buffer],) = self._filled()
         made = self._object(buffer), self._addresses[buffer]
-        self._frame.add("allocate", *made, dtype, view.unit, *shape, *step.order[::-1])
+        is_temporary = buffer not in self._escaping
+        self._frame.add(
+            "allocate", *made, dtype, view.unit, is_temporary, *shape, *step.order[::-1]
+        )
 
     def _release_step(self, step: ir.Release) -> None:
         self._frame.add("release", self._objects[step.buffer])

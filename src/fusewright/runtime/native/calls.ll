@@ -3,7 +3,7 @@
 ; number, and any other is a position in the frame. One that needs the GIL takes it, and keeps it.
 
 @ndarray_type = external global i8
-declare ptr @new_array(ptr, i64, ptr, ptr, i64)  ; In arrays.ll.
+declare ptr @new_array(ptr, i64, ptr, ptr, i64, i64)  ; In blocks.ll.
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare ptr @PyArray_Scalar(ptr, ptr, ptr)
 declare i32 @PyArray_SetBaseObject(ptr, ptr)
@@ -34,17 +34,17 @@ define internal %NDArray @fields(ptr %array) alwaysinline nounwind {
     ret %NDArray %fields
 }
 
-; array, address, dtype, [itemsize], each size, [each axis, from the innermost]
+; array, address, dtype, [itemsize], [is temporary], each size, [each axis, from the innermost]
 define internal i64 @allocate(ptr %frame, ptr %words, ptr %operands, i64 %count) nounwind {
 entry:
     call i1 @attach(ptr %frame)
-    %listed = sub i64 %count, 4
+    %listed = sub i64 %count, 5
     %rank = lshr i64 %listed, 1
     %shape = alloca i64, i64 %listed
     %strides = getelementptr i64, ptr %shape, i64 %rank
-    call void @gather(ptr %shape, ptr %words, ptr %operands, i64 4, i64 %rank, i64 1)
+    call void @gather(ptr %shape, ptr %words, ptr %operands, i64 5, i64 %rank, i64 1)
     %itemsize = call i64 @immediate(ptr %operands, i64 3)
-    %first_axis = add i64 %rank, 4
+    %first_axis = add i64 %rank, 5
     br label %next
 
 next:
@@ -64,7 +64,9 @@ step:
 
 make:
     %dtype = call ptr @pointer(ptr %words, ptr %operands, i64 2)
-    %array = call ptr @new_array(ptr %dtype, i64 %rank, ptr %shape, ptr %strides, i64 %bytes)
+    %is_temporary = call i64 @immediate(ptr %operands, i64 4)
+    %array = call ptr @new_array(
+        ptr %dtype, i64 %rank, ptr %shape, ptr %strides, i64 %bytes, i64 %is_temporary)
     %status = call i64 @keep(ptr %words, ptr %operands, i64 0, ptr %array)
     %is_made = icmp eq i64 %status, 0
     br i1 %is_made, label %note, label %done

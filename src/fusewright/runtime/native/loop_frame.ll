@@ -31,7 +31,7 @@
 @builtin_type = external global i8
 @kernel_runs = external global i64
 
-declare ptr @new_array(ptr, i64, ptr, ptr, i64)
+declare ptr @new_array(ptr, i64, ptr, ptr, i64, i64)
 declare ptr @PyCell_Get(ptr)
 declare ptr @PyDict_GetItem(ptr, ptr)
 declare void @PyErr_Clear()
@@ -589,7 +589,8 @@ allocate:
     %new_count = phi i64 [ %count, %grow ], [ %more, %add ]
     %bytes = mul i64 %elements, %itemsize
     %was_detached = call i1 @attach(ptr %frame)
-    %array = call ptr @new_array(ptr %dtype, i64 %new_rank, ptr %new_shape, ptr %new_strides, i64 %bytes)
+    %array = call ptr @new_array(
+        ptr %dtype, i64 %new_rank, ptr %new_shape, ptr %new_strides, i64 %bytes, i64 0)
     %has_failed = icmp eq ptr %array, null
     br i1 %has_failed, label %no_memory, label %keep
 

@@ -1,4 +1,4 @@
-; A kernel's workspace. It comes from the pool in arrays.ll, whose blocks start half a page before a
+; A kernel's workspace. It comes from the pool in blocks.ll, whose blocks start half a page before a
 ; page boundary.
 
 declare ptr @take_block(ptr, i64)
