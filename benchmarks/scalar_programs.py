@@ -10,15 +10,10 @@ import math
 
 import numpy as np
 
-PROGRAMS = {}
+from benchmarks.registry import Programs
 
-
-def program(make_arguments):
-    def register(function):
-        PROGRAMS[function.__name__] = function, make_arguments
-        return function
-
-    return register
+PROGRAMS = Programs()
+program = PROGRAMS.add
 
 
 def size(full, scale, power=1):

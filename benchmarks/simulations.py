@@ -6,15 +6,10 @@
 
 import numpy as np
 
-SIMULATIONS = {}
+from benchmarks.registry import Programs
 
-
-def simulation(make_arguments):
-    def register(function):
-        SIMULATIONS[function.__name__] = function, make_arguments
-        return function
-
-    return register
+SIMULATIONS = Programs()
+simulation = SIMULATIONS.add
 
 
 def noise(*shape, seed=0):

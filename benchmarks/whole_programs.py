@@ -16,16 +16,11 @@ import xarray as xr
 from scipy import stats
 from tqdm import tqdm, trange
 
+from benchmarks.registry import Programs
+
 log = logging.getLogger(__name__)
-PROGRAMS = {}
-
-
-def program(make_arguments, name=None):
-    def register(function):
-        PROGRAMS[name or function.__name__] = function, make_arguments
-        return function
-
-    return register
+PROGRAMS = Programs()
+program = PROGRAMS.add
 
 
 def normal(*shape, seed=0):

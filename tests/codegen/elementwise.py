@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 
 import ml_dtypes
 import numpy as np
@@ -130,3 +131,13 @@ def assert_same_bits(actual, expected):
     if actual.dtype.kind == "f":
         numbers = ~np.isnan(expected)
         np.testing.assert_array_equal(np.signbit(actual[numbers]), np.signbit(expected[numbers]))
+
+
+def signatures(op):
+    """Each combination of dtypes that a row of the op table takes."""
+    for dtypes in itertools.product(DType, repeat=op.arity):
+        try:
+            op.result_type(*dtypes)
+        except ValueError:
+            continue
+        yield dtypes

@@ -1,6 +1,5 @@
 """The code of every op that promises NumPy's bits, for every type that it takes."""
 
-import itertools
 import re
 
 import numpy as np
@@ -20,6 +19,7 @@ from tests.codegen.elementwise import (
     loop_text,
     run,
     runnable_targets,
+    signatures,
 )
 from tests.codegen.math.operands import any_floats
 
@@ -31,19 +31,13 @@ def numpy_result(name, *operands):
         return OPS[name].reference(*operands)
 
 
-def signatures(op):
-    for dtypes in itertools.product(DType, repeat=op.arity):
-        if dtypes[0].is_complex and op.name in (*complexes.FUNCTIONS, "absolute"):
-            continue
-        try:
-            op.result_type(*dtypes)
-        except ValueError:
-            continue
-        yield dtypes
+def exact_signatures(op):
+    is_rounded = op.name in (*complexes.FUNCTIONS, "absolute")
+    return (dtypes for dtypes in signatures(op) if not (is_rounded and dtypes[0].is_complex))
 
 
 def check(op, **options):
-    for dtypes in signatures(op):
+    for dtypes in exact_signatures(op):
         operands = all_combinations(*dtypes)
         expected = numpy_result(op.name, *operands)
         actual = run(applying(op), *operands, **options)
@@ -108,7 +102,7 @@ def test_floats_of_every_size_match_numpy(name, dtype, target):
 @pytest.mark.parametrize("target", runnable_targets())
 def test_random_integers_match_numpy(name, target):
     rng, op = np.random.default_rng(0), OPS[name]
-    for dtypes in signatures(op):
+    for dtypes in exact_signatures(op):
         if dtypes[0].kind in "iu":
             *parts, factor = rng.integers(0, 2**64, (op.arity + 1, 2000), np.uint64)
             factor >>= rng.integers(0, 64, 2000, np.uint64)
@@ -124,7 +118,7 @@ def test_random_integers_match_numpy(name, target):
 )
 @pytest.mark.parametrize("op", OPS.values(), ids=repr)
 def test_no_library_is_called(op, target):
-    for dtypes in signatures(op):
+    for dtypes in exact_signatures(op):
         if dtypes[-1] in (DType.FLOAT32, DType.FLOAT64, DType.INT64, DType.UINT8):
             code = assembly(loop_text(applying(op), dtypes, target, lanes=4)[0], target)
             callees = re.findall(r"^\s*(?:callq?|bl|jmp|b)\s+(\S+)", code, re.MULTILINE)

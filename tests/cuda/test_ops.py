@@ -1,6 +1,5 @@
 """Every row of the op table and every cast, as PTX."""
 
-import itertools
 import re
 
 import ml_dtypes
@@ -17,6 +16,7 @@ from tests.codegen.elementwise import (
     assert_same_bits,
     edge_values,
     run,
+    signatures,
 )
 from tests.codegen.math.accuracy import beside_negative_roots, sample, ulp_errors
 from tests.cuda.gpus import emulated, run_fusion
@@ -39,15 +39,6 @@ def on_gpu(gpu, build, *operands):
 
 def applied(gpu, name, *operands):
     return on_gpu(gpu, lambda *x: [ops.elementwise(name, *x)], *operands)[0]
-
-
-def signatures(op):
-    for dtypes in itertools.product(DType, repeat=op.arity):
-        try:
-            op.result_type(*dtypes)
-        except ValueError:
-            continue
-        yield dtypes
 
 
 @pytest.mark.parametrize(

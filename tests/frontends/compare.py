@@ -96,6 +96,17 @@ def check(fn, *args):
     assert stats().traces == traces
 
 
+def check_error(fn, *args, kinds=Exception):
+    """`fn` raises one of these `kinds`. Compiled, it raises the same, after the same writes."""
+    ours, theirs = clone(args), clone(args)
+    with pytest.raises(kinds) as expected:
+        fn(*theirs)
+    with pytest.raises(expected.type) as got:
+        jit(fn, strict=True)(*ours)
+    assert str(got.value) == str(expected.value)
+    assert_same(ours, theirs)
+
+
 def check_break(fn, *args, cause):
     """`fn` has a break for this `cause`, in the caller's file, and agrees with NumPy."""
     compiled = jit(fn)

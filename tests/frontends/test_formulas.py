@@ -16,7 +16,7 @@ from scipy.spatial import distance
 
 import fusewright as fw
 from fusewright.frontends.numpy.dispatch import programs
-from tests.frontends.compare import assert_same, check, compare, host_ops, uniform
+from tests.frontends.compare import assert_same, check, check_error, compare, host_ops, uniform
 from tests.frontends.compare import from_source as from_numpy_source
 from tests.frontends.layouts import KINDS, laid_out
 from tests.frontends.test_layouts import OrderedProgram, compare_layouts
@@ -142,11 +142,7 @@ def test_other_arguments_make_a_host_op(source, evaluator):
 
 @lines(ERRORS)
 def test_errors_are_the_librarys(source):
-    with pytest.raises(Exception) as expected:
-        from_source(source)(*arguments())
-    with pytest.raises(expected.type) as got:
-        fw.jit(from_source(source), strict=True)(*arguments())
-    assert str(got.value) == str(expected.value)
+    check_error(from_source(source), *arguments())
 
 
 @pytest.mark.parametrize("source", ["np.cov(x[:, :1]) + 1", "np.cross(x[:, :2], y[:2]) + 1"])

@@ -13,7 +13,14 @@ from fusewright import explain
 from fusewright.frontends.numpy import jit, trace
 from fusewright.ir.core.exprs import Gather, HostOp, Lookup, Matmul
 from fusewright.runtime.stats import stats
-from tests.frontends.compare import assert_same, check, compare, from_source, host_ops, uniform
+from tests.frontends.compare import (
+    check,
+    check_error,
+    compare,
+    from_source,
+    host_ops,
+    uniform,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, of empty slices.
 
@@ -270,13 +277,7 @@ def test_other_dtypes_and_layouts(dtype, evaluator):
 
 @pytest.mark.parametrize("source", cases(ERRORS))
 def test_errors_are_numpys(source):
-    fn, ours, theirs = function(source), arguments(), arguments()
-    with pytest.raises(Exception) as expected:
-        fn(*theirs)
-    with pytest.raises(expected.type) as got:
-        jit(fn, strict=True)(*ours)
-    assert str(got.value) == str(expected.value)
-    assert_same(ours, theirs)
+    check_error(function(source), *arguments())
 
 
 @pytest.mark.parametrize("source", cases(SIZES))

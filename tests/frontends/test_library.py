@@ -6,9 +6,9 @@ import scipy.special
 
 from fusewright.frontends.numpy import jit
 from tests.frontends.compare import (
-    assert_same,
     check,
     check_break,
+    check_error,
     clone,
     compare,
     from_source,
@@ -184,13 +184,7 @@ def test_writes(source):
 
 @pytest.mark.parametrize("source", ERRORS.strip().splitlines())
 def test_errors_are_numpys_and_leave_the_same_arguments(source):
-    fn, ours, theirs = from_source(source), arguments(), arguments()
-    with pytest.raises(Exception) as expected:
-        fn(*theirs)
-    with pytest.raises(expected.type) as got:
-        jit(fn, strict=True)(*ours)
-    assert str(got.value) == str(expected.value)
-    assert_same(ours, theirs)
+    check_error(from_source(source), *arguments())
 
 
 @pytest.mark.parametrize(("source", "cause"), FALLBACKS.items())

@@ -9,7 +9,7 @@ import scipy.special
 import fusewright as fw
 from tests.frontends.compare import (
     check,
-    clone,
+    check_error,
     compare,
     from_source,
     host_ops,
@@ -93,12 +93,7 @@ def test_other_forms_agree(source):
     ],
 )
 def test_errors_are_numpys(source):
-    function = from_source(source)
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        function(*clone((X, Y, INDEX)))
-    with pytest.raises(expected.type) as got:
-        fw.jit(function, strict=True)(*clone((X, Y, INDEX)))
-    assert str(got.value) == str(expected.value)
+    check_error(from_source(source), X, Y, INDEX, kinds=(ValueError, TypeError, IndexError))
 
 
 def test_arguments_that_overlap_in_a_later_call():

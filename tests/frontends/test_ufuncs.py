@@ -11,8 +11,8 @@ from fusewright.ir.core.dtypes import DType
 from fusewright.ir.core.exprs import HostOp
 from tests.codegen.elementwise import all_combinations, assert_same_bits
 from tests.frontends.compare import (
-    assert_same,
     check,
+    check_error,
     clone,
     compare,
     from_source,
@@ -101,13 +101,7 @@ def test_fused(source):
 
 @pytest.mark.parametrize("source", ERRORS.strip().splitlines())
 def test_errors_are_numpys_and_leave_the_same_arguments(source):
-    fn, ours, theirs = from_source(source), arguments(), arguments()
-    with pytest.raises((TypeError, ValueError)) as expected:
-        fn(*theirs)
-    with pytest.raises(expected.type) as got:
-        jit(fn, strict=True)(*ours)
-    assert str(got.value) == str(expected.value)
-    assert_same(ours, theirs)
+    check_error(from_source(source), *arguments(), kinds=(TypeError, ValueError))
 
 
 def test_a_negative_exponent_is_found_in_a_later_call():
