@@ -1,4 +1,4 @@
-"""Random programs, with and without `jit`. For long runs, see docs/internals/fuzzing.md."""
+"""Random programs, with and without `jit`. For long runs, see docs/internals/testing.md."""
 
 import collections
 import functools

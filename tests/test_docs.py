@@ -1,18 +1,23 @@
 """Every Python example in the README and the docs runs. A page's examples make one program.
 
-A block that is marked `text output` is what they print, but for the numbers in names such as `T1`.
+A block that is marked `text output` is part of what they print. It may differ in the numbers of
+names such as `T1`, and in files' names and line numbers. A line of `...` stands for any lines.
+A page that has a `text output for AVX2` is compiled for that, on a machine that has it.
 """
 
+import os
 import re
 import runpy
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def program_of(markdown):
@@ -25,7 +30,30 @@ def program_of(markdown):
 
 
 def unnumbered(text):
-    return re.sub(r"\b([Tivx])\d+\b", r"\1", text)
+    text = re.sub(r"\b([Tivx])\d+\b", r"\1", text)
+    return re.sub(r"\S+\.py(:\d+)?|^ +\d+(?=  )", "", text, flags=re.MULTILINE)
+
+
+def is_shown(block, printed):
+    parts = re.split(r"^ *\.\.\.\n", unnumbered(block), flags=re.MULTILINE)
+    pattern = ".*?".join(map(re.escape, parts))
+    return any(parts) and bool(re.search(pattern, unnumbered(printed), re.DOTALL))
+
+
+def anchors_of(page):
+    """As GitHub makes them of headings."""
+    tokens = MarkdownIt().parse(page.read_text("utf-8"))
+    headings = (text.content for tag, text in pairwise(tokens) if tag.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    """The file and the anchor of each link within the repository."""
+    tokens = MarkdownIt().enable("table").parse(page.read_text("utf-8"))
+    for part in (part for token in tokens for part in token.children or ()):
+        if (link := part.attrs.get("href") or part.attrs.get("src")) and "://" not in link:
+            path, _, anchor = link.partition("#")
+            yield (page.parent / path).resolve() if path else page, anchor
 
 
 PROGRAMS = {
@@ -41,6 +69,13 @@ def test_only_python_blocks_are_taken_and_they_keep_their_lines():
     assert {number: line for number, line in lines if line} == {2: "a = 1", 9: "b = a"}
 
 
+def test_an_output_must_have_the_lines_that_are_shown_in_their_order():
+    printed = "T1 = 5\n    12  /tmp/a.py:3 b\nc\n"
+    assert is_shown("T2 = 5\n     7  x.py:9 b\n", printed) and is_shown("T1 = 5\n...\nc\n", printed)
+    for block in "T1 = 6\n", "T1 = 5\nc\n", "c\n...\nT1 = 5\n", "...\n", "":
+        assert not is_shown(block, printed)
+
+
 @pytest.mark.parametrize("page", PROGRAMS)
 def test_the_examples_run(page, tmp_path):
     # A process of its own gives a page what a reader has: no kernel compiled, no setting changed.
@@ -48,23 +83,37 @@ def test_the_examples_run(page, tmp_path):
     script.write_text(PROGRAMS[page], encoding="utf-8")
     # FallbackWarning is a UserWarning, and an example that falls back shows nothing.
     command = [sys.executable, "-W", "error::UserWarning", script]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    tokens = MarkdownIt().parse((ROOT / page).read_text(encoding="utf-8"))
+    outputs = [token.content for token in tokens if token.info == "text output"]
+    for_avx2 = [token.content for token in tokens if token.info == "text output for AVX2"]
+    environment = dict(os.environ)
+    if for_avx2 and "X86_V3" in np.show_config("dicts")["SIMD Extensions"].get("found", ()):
+        environment["FUSEWRIGHT_CPU"] = "x86-64-v3"
+        outputs += for_avx2
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    for token in MarkdownIt().parse((ROOT / page).read_text(encoding="utf-8")):
-        if token.info == "text output":
-            assert token.content and unnumbered(token.content) in unnumbered(result.stdout)
+    for output in outputs:
+        assert is_shown(output, result.stdout), output
 
 
 @pytest.mark.parametrize(
-    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda x: x.name
+    "page",
+    sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]),
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
-def test_each_link_leads_to_a_file(page):
-    parts = (
-        x for token in MarkdownIt().parse(page.read_text("utf-8")) for x in token.children or ()
-    )
-    links = [part.attrs.get("href") or part.attrs.get("src") for part in parts]
-    local = [link.partition("#")[0] for link in links if link and "://" not in link]
-    assert [link for link in local if not (page.parent / link).exists()] == []
+def test_each_link_leads_to_a_file_and_a_heading(page):
+    broken = [
+        (path, anchor)
+        for path, anchor in links_of(page)
+        if not path.exists() or (anchor and anchor not in anchors_of(path))
+    ]
+    assert broken == []
+
+
+def test_the_contents_list_every_page():
+    contents = ROOT / "docs/README.md"
+    listed = {path for path, _ in links_of(contents)}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {contents}
 
 
 def test_the_table_of_ops_is_what_the_code_gives():

@@ -1,4 +1,4 @@
-"""Each effect happens once, in order. docs/internals/fuzzing.md has the command for long runs."""
+"""Each effect happens once, in order. docs/internals/testing.md has the command for long runs."""
 
 import collections
 import contextlib

@@ -18,7 +18,7 @@ HEAD = """\
 # API reference
 
 The names on this page are public, with the `torch.compile` back end's name `"fusewright"`, the
-[command line](cli.md) and the [environment variables](numpy.md#settings). All else is internal.
+[command line](cli.md) and the [environment variables](runtime.md#settings). All else is internal.
 Of a class, that leaves the members that are listed, and the constructor if its arguments are shown.
 `help(name)` gives the whole docstring. `python tools/list_api.py` writes this page.
 """

@@ -50,7 +50,7 @@ TOPICS = {
     "log_sums": "Reductions",
     "masks": "Indexing",
     "products": "Products",
-    "python_numbers": "[Python's numbers](values.md#pythons-numbers)",
+    "python_numbers": "[Python's numbers](numpy.md#pythons-numbers)",
     "reductions": "Reductions",
     "repeats": "Shifts and repeats",
     "scans": "Running totals",
@@ -67,7 +67,7 @@ PAGE = """\
 
 `python tools/list_ops.py` writes this page from the code. Names are NumPy's unless a module is
 given. [NumPy functions](numpy.md) covers operators and indexing, and [Breaks](breaks.md) the rest.
-[pandas and xarray](pandas.md) lists what fuses on their objects.
+[Other libraries](libraries.md) covers pandas and xarray.
 
 ## Fused
 
@@ -163,7 +163,7 @@ def page() -> str:
     )
     hosted_rows["Other ufuncs"] = "Those of NumPy and `scipy.special` that are not listed as fused"
     hosted_rows["Ufuncs' methods"] = (
-        "The other `.reduce`s, and what [has no scan or scatter](indexed.md)"
+        "The other `.reduce`s, and what [has no scan or scatter](array-ops.md#scans)"
     )
     hosted_rows["Modules"] = f"The functions of {names(host_functions.MODULES)}"
     return PAGE.format(fused=table(fused_rows), hosted=table(hosted_rows))
