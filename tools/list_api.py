@@ -37,8 +37,8 @@ RETURNED = [Report, KernelReport, Profile, Row, Line, Stats]
 # The constructors and the members that are promised.
 CONSTRUCTED = {"Body", "ExplicitGraph", "Fusion", "FusionView", "Scalar", "Step", "Window"}
 MEMBERS = {
-    "Report": "fusion kernels host_ops lines save",
-    "KernelReport": "scheduler ops loops llvm assembly",
+    "Report": "fusion kernels host_ops lines program save",
+    "KernelReport": "scheduler ops spills loops llvm assembly",
     "Profile": "rows lines",
     "Line": "filename number text status reason seconds",
     "Row": "name source calls seconds bytes bandwidth",
