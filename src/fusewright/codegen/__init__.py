@@ -4,6 +4,7 @@ emitter    LLVM instructions as text
 builder    adds the math library and the casts to it, and gathers functions in a module
 scopes     loops and branches; computes each value once, outside the loops that it can be
 indices    index expressions and conditions
+sizes      arithmetic on sizes
 memory     loads and stores
 lanes      totals across the lanes of a vector, and bisection
 blas       a small product, by NumPy's BLAS

@@ -115,7 +115,7 @@ class _Splitter:
                 self.slots.add(statement.slot)
             elif is_ordered and isinstance(statement, st.Read | st.Alias):
                 self.symbols |= statement.result.symbols
-            for body in () if type(statement) is st.Poll else st.bodies_of(statement):
+            for body in st.usual_bodies_of(statement):
                 self.taint(body, is_ordered)
         return count < len(self.slots) + len(self.symbols)
 

@@ -289,11 +289,9 @@ class _Builder(FunctionBuilder):
         self.start_block(passed)
 
     def _index(self, statement: st.Index) -> None:
-        index, size, failed = (
-            self.of(statement.index),
-            self.of(statement.size),
-            self._exit(statement.exit),
-        )
+        index = self.of(statement.index)
+        size = self.of(statement.size)
+        failed = self._exit(statement.exit)
         found, before, wrapping = self.new_label("indexed"), self.block, self.new_label("wrap")
         is_outside = self.compare("uge", index, size)
         if statement.index.low >= 0:

@@ -173,17 +173,15 @@ def _costs(
             )
         elif isinstance(statement, st.If | st.Check | st.Index | st.Write | st.Jump):
             is_varying = any(map(divergence.varies, st.operands_of(statement)))
-            scalar, vector = (
-                scalar + 1,
-                vector
-                + (2 if type(statement) is st.Index else 1) * (registers if is_varying else 1),
-            )
+            tests = 2 if type(statement) is st.Index else 1
+            scalar += 1
+            vector += tests * (registers if is_varying else 1)
         is_loop, trips = isinstance(statement, st.For | st.Forever), 1.0
         if isinstance(statement, st.For | st.Forever):
             span = statement.stop - statement.start if isinstance(statement, st.For) else None
             trips = min(span.high, work.GUESSED_TRIPS) if span is not None else work.GUESSED_TRIPS
         inner = st.defined_in([statement]) if is_loop else moving
-        for body in () if type(statement) is st.Poll else st.bodies_of(statement):
+        for body in st.usual_bodies_of(statement):
             own = _costs(body, divergence, lanes, target, inner, seen)
             waits = is_loop and not divergence.varying.isdisjoint(st.targets_outside(body))
             is_arm = type(statement) is st.If and divergence.varies(statement.condition)

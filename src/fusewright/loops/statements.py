@@ -271,6 +271,11 @@ def bodies_of(statement: Statement) -> list[list[Statement]]:
     return [body for body in found if body is not None]
 
 
+def usual_bodies_of(statement: Statement) -> list[list[Statement]]:
+    """That of a poll, which seldom runs, is left out."""
+    return [] if type(statement) is Poll else bodies_of(statement)
+
+
 def with_bodies(statement: Statement, bodies: Iterable[list[Statement]]) -> Statement:
     changes: dict[str, Any] = dict(zip(("body", "otherwise"), bodies, strict=False))
     return replace(statement, **changes) if changes else statement

@@ -164,9 +164,7 @@ def _span(
     for index, stride in zip(indices, memory.strides, strict=True):
         own_step, rest = by_counter(index, loop.counter, nest)
         ends = [x * stride for x in nest.extremes(rest)]
-        low, high, step = (
-            low + ex.minimum(*ends),
-            high + ex.maximum(*ends),
-            step + own_step * stride,
-        )
+        low += ex.minimum(*ends)
+        high += ex.maximum(*ends)
+        step += own_step * stride
     return low, high, step

@@ -4,6 +4,7 @@ A call goes through these, from the outside in:
 
     dispatch   finds a trace whose guards hold, and otherwise has one made
     regions    splits a function that cannot be traced whole, and dispatches each part likewise
+    loops      compiles a long loop from its code, where a trace would unroll it
     recording  traces one call, and tells a user's error from a break and from a bug
     python     runs a clone of the function, which can reach nothing real
     arrays     are what the clone holds in place of arrays, with their views and writes

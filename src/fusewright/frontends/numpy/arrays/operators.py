@@ -28,8 +28,13 @@ from fusewright.frontends.numpy.arrays.proxies import (
     to_proxy,
 )
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import Recorder, products, python_numbers, ufuncs
-from fusewright.frontends.numpy.library import ufunc_loops as loops
+from fusewright.frontends.numpy.library import (
+    Recorder,
+    products,
+    python_numbers,
+    ufunc_loops,
+    ufuncs,
+)
 from fusewright.frontends.numpy.library.operands import common_type, is_number, traced_value
 from fusewright.frontends.numpy.python import branches
 from fusewright.frontends.numpy.python.inspection import is_scalar
@@ -128,7 +133,7 @@ def _ufunc_operator(ufunc: np.ufunc) -> Recorder:
         has_scalar = any(isinstance(x, Array) and x.is_scalar for x in operands)
         if has_scalar and any(isinstance(x, list | tuple) for x in operands):
             raise Abandon("combines a NumPy scalar with a list")  # `*` may repeat the list.
-        if ufunc in loops.COMPARISONS and _are_complex_scalars(operands):
+        if ufunc in ufunc_loops.COMPARISONS and _are_complex_scalars(operands):
             raise Abandon("compares complex scalars")  # Unlike the ufunc, they ignore some NaNs.
         return ufuncs.call(trace, ufunc, *operands, out=out)
 

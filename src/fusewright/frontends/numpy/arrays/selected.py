@@ -58,5 +58,5 @@ def _extreme(trace: Trace, ufunc: np.ufunc, pending: Pending) -> Array:
     limits: Any = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
     if dtype.kind in "iu":
         limits = np.iinfo(dtype).min, np.iinfo(dtype).max
-    start = limits[ufunc is np.minimum]
+    start = limits[1] if ufunc is np.minimum else limits[0]
     return reductions.reduce(trace, ufunc, Array.of(pending.whole), initial=start, where=mask)

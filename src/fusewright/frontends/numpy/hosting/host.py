@@ -131,17 +131,16 @@ def call(
     tape: Tape,
     function: Callable[..., Any],
     name: str,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    results: Sequence[tuple[Shape, DType]],
-) -> list[Value]:
-    """Record a call whose arguments hold values of the tape, and whose result is described."""
+    args: Sequence[Value],
+    shape: Shape,
+    dtype: DType,
+) -> Value:
+    """Record a call on values of the tape, whose result has this shape and dtype."""
     operands = _Operands(tape)
-    arguments = template((list(args), kwargs), operands.leaf)
-    ((shape, dtype),) = results
+    arguments = template((list(args), {}), operands.leaf)
     result = Hole(0, np.ndarray if shape else dtype.type)
     host_function = HostFunction(function, arguments, result=result)
-    return tape.host_call(name, host_function, operands.values, results)
+    return tape.host_call(name, host_function, operands.values, [(shape, dtype)])[0]
 
 
 def probe(

@@ -47,7 +47,7 @@ def _products_of_rows(tape: Tape, x: Value) -> Value:
     """NumPy has BLAS compute one triangle. That is symmetric to the last bit, and half the work."""
     count, length = x.shape
     if count > _FEW_VARIABLES and count * count * length > _FEW_TERMS:
-        return host.call(tape, _gram, "matmul", [x], {}, [((count, count), x.dtype)])[0]
+        return host.call(tape, _gram, "matmul", [x], (count, count), x.dtype)
     sums = tape.matmul(x, tape.permute(x, (1, 0)), (count, count))
     positions = tape.iota(count)
     is_upper = tape.elementwise("less_equal", tape.unsqueeze(positions, (1,)), positions)

@@ -16,8 +16,7 @@ import numpy as np
 from fusewright.frontends.numpy.abandon import Abandon, unknown_values
 from fusewright.frontends.numpy.arrays.arrays import Array
 from fusewright.frontends.numpy.hosting import host
-from fusewright.frontends.numpy.library import ufunc_loops as loops
-from fusewright.frontends.numpy.library import ufuncs
+from fusewright.frontends.numpy.library import ufunc_loops, ufuncs
 from fusewright.frontends.numpy.library.operands import (
     DType,
     Operand,
@@ -111,7 +110,9 @@ def _load_exactly(trace: Trace, x: Operand) -> Value:
 
 def apply_operator(function: Any, ufunc: np.ufunc, trace: Trace, *operands: Operand) -> Any:
     """`function` is the operator, and `ufunc` NumPy's. At least one of the numbers is computed."""
-    if ufunc in loops.COMPARISONS or not any(np.iscomplexobj(traced_value(x)) for x in operands):
+    if ufunc in ufunc_loops.COMPARISONS or not any(
+        np.iscomplexobj(traced_value(x)) for x in operands
+    ):
         return _operate(trace, ufunc, *operands)
     # Python's complex arithmetic differs from NumPy's, and from release to release.
     given = [to_float(trace, x) if _is_computed_int(x) else x for x in operands]
@@ -134,7 +135,9 @@ def _operate(trace: Trace, ufunc: np.ufunc, *operands: Operand) -> Symbol | Arra
     is_reciprocal = ufunc is np.power and type(operands[1]) is int and operands[1] < 0
     if ufunc in _BITWISE and kinds == {"b"}:
         values = [_load(trace, x, _BOOL) for x in operands]
-    elif (ufunc is np.divide and "f" not in kinds) or (ufunc in loops.COMPARISONS and "f" in kinds):
+    elif (ufunc is np.divide and "f" not in kinds) or (
+        ufunc in ufunc_loops.COMPARISONS and "f" in kinds
+    ):
         values = [_load_exactly(trace, x) for x in operands]
     else:
         values = [
@@ -150,7 +153,7 @@ def _operate(trace: Trace, ufunc: np.ufunc, *operands: Operand) -> Symbol | Arra
     if ufunc is np.power and type(operands[1]) in (int, float) and operands[1] == 2:
         result = tape.elementwise("multiply", values[0], values[0])
     else:
-        result = cast(list[Value], loops.record(tape, ufunc, values))[0]
+        result = cast(list[Value], ufunc_loops.record(tape, ufunc, values))[0]
     if ufunc is np.power and result.dtype == _FLOAT:
         _forbid_math_errors(tape, result, values)
     return of_value(tape, result)

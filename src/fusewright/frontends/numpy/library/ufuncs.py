@@ -251,7 +251,7 @@ def _apply(tape: Tape, ufunc: np.ufunc, values: Sequence[Value], result_type: DT
     # An operand that has been broadcast would have the same element computed many times.
     values = [_unbroadcast(tape, value) for value in values]
     own = broadcast_shapes([value.shape for value in values])
-    (result,) = host.call(tape, ufunc, ufunc.__name__, values, {}, [(own, result_type)])
+    result = host.call(tape, ufunc, ufunc.__name__, values, own, result_type)
     return [tape.broadcast_to(result, shape)]
 
 

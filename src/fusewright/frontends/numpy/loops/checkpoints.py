@@ -190,10 +190,8 @@ class Resumable(Writer):
         if (self.is_stale or is_forced) and not self.is_atomic:
             self.is_finishing = False
             self.settle()
-            self.checkpoint, self.is_stale = (
-                Checkpoint([frame.copy() for frame in self.frames]),
-                False,
-            )
+            self.checkpoint = Checkpoint([frame.copy() for frame in self.frames])
+            self.is_stale = False
             self.emit(st.Checkpoint(self.checkpoint.exit))
 
     def exit(self) -> st.Exit:

@@ -294,10 +294,8 @@ class Evaluator(Flow):
         self, callee: Object, script: Script, args: list[Value], kwargs: dict[str, Value]
     ) -> dict[str, Value]:
         given = script.emitter.node.args
-        positional, named = (
-            [x.arg for x in (*given.posonlyargs, *given.args)],
-            [x.arg for x in (*given.args, *given.kwonlyargs)],
-        )
+        positional = [x.arg for x in (*given.posonlyargs, *given.args)]
+        named = [x.arg for x in (*given.args, *given.kwonlyargs)]
         found = dict(zip(positional, args, strict=False))
         if given.vararg:
             found[given.vararg.arg] = Compound(tuple(args[len(positional) :]))
@@ -338,7 +336,7 @@ class Evaluator(Flow):
         return self._run_comprehension(function, node, args)
 
     def _run_comprehension(self, function: Any, node: Any, args: list[Value]) -> Value:
-        if len(args) > 1 + (function is sum):
+        if len(args) > (2 if function is sum else 1):
             raise Unsupported(
                 f"calls {function.__name__} with arguments that a loop has no code for"
             )

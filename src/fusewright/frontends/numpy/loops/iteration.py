@@ -83,10 +83,8 @@ def _reversed(w: Writer, x: Value) -> Value:
 def range_length(w: Writer, items: tuple[Value, ...]) -> Expr:
     start, stop, *step = (w.within(as_index(w, x), -MAX_INDEX, MAX_INDEX) for x in items)
     by = step[0] if step else ONE
-    span, size = (
-        ex.select(by < 0, start - stop, stop - start),
-        w.within(ex.maximum(by, -by), 1, MAX_INDEX),
-    )
+    span = ex.select(by < 0, start - stop, stop - start)
+    size = w.within(ex.maximum(by, -by), 1, MAX_INDEX)
     return ex.maximum(ex.ceil_divide(span, size), 0)
 
 
@@ -107,10 +105,8 @@ def source_of(w: Writer, description: Value) -> Source:
     if kind is itertools.product:
         return _product(w, [source_of(w, x) for x in parts])
     if kind is enumerate:
-        inner, first = (
-            source_of(w, parts[0]),
-            w.within(as_index(w, parts[1]), -MAX_INDEX, MAX_INDEX),
-        )
+        inner = source_of(w, parts[0])
+        first = w.within(as_index(w, parts[1]), -MAX_INDEX, MAX_INDEX)
         start = w.within(inner.first, -MAX_INDEX, MAX_INDEX)
 
         def numbered(counter: Expr) -> Value:

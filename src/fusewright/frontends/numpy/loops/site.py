@@ -244,10 +244,8 @@ class Site:
                 captured = dict(
                     zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
                 )
-                globals, cells = (
-                    function.__globals__,
-                    {name: captured[scope.mangled(name)] for name in scope.free},
-                )
+                globals = function.__globals__
+                cells = {name: captured[scope.mangled(name)] for name in scope.free}
             for name, value in zip(stop.names, values, strict=False):
                 cells[name] = CellType() if value is KEPT else CellType(value)
             yield globals, cells

@@ -76,12 +76,10 @@ class Interpreter(Evaluator):
                 raise TooLarge
             self._go_to(statement, Phase.BEFORE)
             self.place = self.place_of(statement)
-            own, length, depth, checkpoint = (
-                self.statements,
-                len(self.statements),
-                len(self.frames),
-                self.checkpoint,
-            )
+            own = self.statements
+            length = len(self.statements)
+            depth = len(self.frames)
+            checkpoint = self.checkpoint
             try:
                 self._statement(statement)
             except Unsupported as error:
@@ -231,7 +229,8 @@ class Interpreter(Evaluator):
         self.emit(block := st.Block(after.label, []))
         with self.inside(block.body), contextlib.suppress(Unreachable):
             changed = scopes.assigned_in([*node.body, header]) & script.at_top(node)
-            changed -= set() if self.top.is_comprehension else script.scope.globals
+            if not self.top.is_comprehension:
+                changed -= script.scope.globals
             loop = _Loop(
                 node, Carried(self, (self.place, node), sorted(changed)), after, self._jumps
             )
@@ -252,11 +251,9 @@ class Interpreter(Evaluator):
         self, loop: _Loop, node: ast.For, source: iteration.Source, position: ex.Expr
     ) -> None:
         with self.counting(source.stop, source.first + position) as counted:
-            counted.is_from_source, counted.carried, counter = (
-                True,
-                loop.carried.slots,
-                counted.counter,
-            )
+            counted.is_from_source = True
+            counted.carried = loop.carried.slots
+            counter = counted.counter
             self.top.variables[self.top.script.iterators[node][1]] = number(
                 counter - source.first, int
             )
@@ -287,15 +284,13 @@ class Interpreter(Evaluator):
         if not is_simple(node.target):
             raise Unsupported("has a `for` whose target is no variable")
         if self.unit.is_resumed and node is self.unit.statement and len(self.frames) == 1:
-            description, position = (
-                names.read(self, name),
-                arithmetic.as_index(self, names.read(self, count)),
-            )
+            description = names.read(self, name)
+            position = arithmetic.as_index(self, names.read(self, count))
         else:
-            description, position = (
-                iteration.described(self, operators.present(self, self.evaluate(node.iter))),
-                ex.ZERO,
+            description = iteration.described(
+                self, operators.present(self, self.evaluate(node.iter))
             )
+            position = ex.ZERO
         self.top.variables[name] = description
         return iteration.source_of(self, description), position
 

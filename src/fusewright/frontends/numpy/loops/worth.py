@@ -58,5 +58,5 @@ def _with_frequencies(
         factor: float = GUESSED_TRIPS if _is_source_loop(x) else 1
         if type(x) is st.If:
             factor = 0 if x.usually is False else 1 / 2
-        for body in () if type(x) is st.Poll else st.bodies_of(x):
+        for body in st.usual_bodies_of(x):
             yield from _with_frequencies(body, times * factor)

@@ -39,10 +39,8 @@ def guess(trace: Trace, x: Value, *, leads_to_check: bool = False) -> bool | Non
         if trace.guessed[chain] == _MAX_GUESSES:
             raise _Recurring("branches on the values in an array, in a loop", needs_values=True)
         trace.guessed[chain] += 1
-        answer, seen = (
-            _sample(trace, x),
-            trace.answers.setdefault((chain, trace.guessed[chain]), set()),
-        )
+        answer = _sample(trace, x)
+        seen = trace.answers.setdefault((chain, trace.guessed[chain]), set())
         unsettled = sum(len(each) > 1 for each in trace.answers.copy().values())
         if seen == {not answer} and unsettled >= _MAX_UNSETTLED:
             return None

@@ -126,10 +126,8 @@ class Known:
         symbols: list[Symbol] = []
 
         def lift(positions: Iterator[int], dtype: DType) -> Scalar:
-            number, node = (
-                current_number(tape.numbers[next(positions)]),
-                fusion.add_scalar_input(dtype),
-            )
+            number = current_number(tape.numbers[next(positions)])
+            node = fusion.add_scalar_input(dtype)
             if type(number) is Size or type(number) is Variable:
                 symbols.append(self._symbol(number))
                 arguments.append((node, ()))

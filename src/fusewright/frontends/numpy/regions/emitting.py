@@ -129,10 +129,8 @@ class Emitter:
         found: list[ast.stmt] = []
         for statement in statements:
             if Tag.LOOP.is_on(statement):
-                number, body = (
-                    Tag.LOOP.of(statement),
-                    self._expanded(blocks_of(statement)[0], cells),
-                )
+                number = Tag.LOOP.of(statement)
+                body = self._expanded(blocks_of(statement)[0], cells)
                 if not (site := self.loops[number]).is_idle:
                     cells.update(site.variables)
                     body = [

@@ -70,10 +70,8 @@ def transpose(w: Writer, a: Value) -> View:
 
 
 def reshape(w: Writer, a: Value, *shape: Value) -> Value:
-    x, sizes = (
-        storing.stored(w, as_array(a)),
-        as_sizes(w, shape[0] if len(shape) == 1 else Compound(shape)),
-    )
+    x = storing.stored(w, as_array(a))
+    sizes = as_sizes(w, shape[0] if len(shape) == 1 else Compound(shape))
     count, unknown = ex.product(x.shape), ex.constant(-1)
     sizes = [
         size if size is unknown else w.within(size, 0, 2**20 if len(sizes) > 2 else 2**31)
