@@ -44,8 +44,7 @@ def _locals_that_are_global() -> Iterator[tuple[Source, Source]]:
     tx = InstructionTranslator.current_tx()
     output = tx.output
     scope = _get_closure_vars() | {"G": tx.f_globals, "L": tx.f_locals}
-    # PyTorch 2.11, on which the GPU's benchmark may run, keeps no such list.
-    for source in getattr(output.current_tracer, "traced_sources", ()):
+    for source in output.current_tracer.traced_sources:
         if output.guards.get_guards_for_source(source):
             continue
         try:

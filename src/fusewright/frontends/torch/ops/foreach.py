@@ -6,8 +6,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from fusewright.frontends.torch.lowering import Call
 from fusewright.frontends.torch.ops import creation, elementwise, reductions, views  # noqa: F401
 from fusewright.frontends.torch.ops.registry import FORMULAS, formula
@@ -44,5 +42,4 @@ def _for_each(plain: Callable[..., Any]) -> Callable[..., list[Any]]:
 
 
 for _name, _plain in _PLAIN.items():
-    if _name != "clone" or hasattr(torch.ops.aten, "_foreach_clone"):  # PyTorch 2.11 lacks it.
-        formula(f"_foreach_{_name}")(_for_each(_plain))
+    formula(f"_foreach_{_name}")(_for_each(_plain))
