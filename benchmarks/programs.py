@@ -52,12 +52,12 @@ class Measurement:
 
 
 def workload(name):
-    """The function, its arguments, and its twin or None."""
+    """The function and its arguments."""
     if name in FUNCTIONS:
         place, make_arguments = FUNCTIONS[name]
-        return resolve_name(place), make_arguments(), None
+        return resolve_name(place), make_arguments()
     function, make_arguments = resolve_name("benchmarks.whole_programs:PROGRAMS")[name]
-    return function, make_arguments(1), resolve_name("benchmarks.hand_twins:TWINS").get(name)
+    return function, make_arguments(1)
 
 
 def timed(function, arguments):
@@ -107,22 +107,28 @@ def _parts(value):
     return None if is_code else getattr(value, "__dict__", None)
 
 
-def measure(name, seconds):
-    # Once glibc has freed a block this large, it reuses the memory of NumPy's temporaries, as in
-    # a process that has worked for a while. Until then page faults slow NumPy several times over.
-    np.empty(31 << 20, np.uint8)
+@contextlib.contextmanager
+def quietly():
     tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which outlives a killed process.
-    function, arguments, twin = workload(name)
-    # Loading the compiler is no part of a function's first call.
-    fw.jit(lambda x: np.exp(x * x + x).sum())(np.ones(100_000))
-    jitted = fw.jit(function)
-    contestants = [function, jitted, *([twin] if twin else [])]
     with (
         open(os.devnull, "w", encoding="utf-8") as nowhere,
         contextlib.redirect_stdout(nowhere),
         contextlib.redirect_stderr(nowhere),
-        warnings.catch_warnings(record=True, action="always") as caught,
     ):
+        yield
+
+
+def measure(name, seconds):
+    # Once glibc has freed a block this large, it reuses the memory of NumPy's temporaries, as in
+    # a process that has worked for a while. Until then page faults slow NumPy several times over.
+    np.empty(31 << 20, np.uint8)
+    function, arguments = workload(name)
+    twin = None if name in FUNCTIONS else resolve_name("benchmarks.hand_twins:TWINS").get(name)
+    # Loading the compiler is no part of a function's first call.
+    fw.jit(lambda x: np.exp(x * x + x).sum())(np.ones(100_000))
+    jitted = fw.jit(function)
+    contestants = [function, jitted, *([twin] if twin else [])]
+    with quietly(), warnings.catch_warnings(record=True, action="always") as caught:
         _, expected = timed(function, arguments)
         first, got = timed(jitted, arguments)
         assert_agree(got, expected, "the first call")
