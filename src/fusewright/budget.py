@@ -71,10 +71,6 @@ class Budget:
             self._refused = refusal or self.refusal
             raise self._refused()
 
-    def spend(self, price: float) -> None:
-        self.foresee(price)
-        self.spent += price
-
 
 _OPEN: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
@@ -89,12 +85,40 @@ def charging(budget: Budget | None) -> Iterator[None]:
         _OPEN.reset(token)
 
 
+@dataclass(slots=True, eq=False)
+class Bill:
+    """What a piece of work asks of any budget. The disk cache keeps it with the result."""
+
+    spent: float = 0
+    needed: float = 0
+    is_refused: bool = False
+
+
+_BILL: ContextVar[Bill | None] = ContextVar("bill", default=None)
+
+
+@contextlib.contextmanager
+def billing(bill: Bill) -> Iterator[None]:
+    """Add this thread's work to `bill`, whether or not a budget is open."""
+    token = _BILL.set(bill)
+    try:
+        yield
+    finally:
+        _BILL.reset(token)
+
+
 def spend(price: float) -> None:
-    if budget := _OPEN.get():
-        budget.spend(price)
+    foresee(price)
+    for account in _OPEN.get(), _BILL.get():
+        if account:
+            account.spent += price
 
 
 def foresee(price: float, refusal: Refusal | None = None) -> None:
     """Give up now, if work that is sure to come could not be paid for."""
+    bill = _BILL.get() or Bill()
+    bill.needed = max(bill.needed, bill.spent + price)
     if budget := _OPEN.get():
+        bill.is_refused = True
         budget.foresee(price, refusal)
+        bill.is_refused = False

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.compile import completed, plan
+from fusewright.compile.emitting.emitter import completed
+from fusewright.compile.planning.planner import plan
 from fusewright.compile.program import steps as ir
 from fusewright.compile.program.program import StepGraph
 from fusewright.graph import inputs_of

@@ -14,8 +14,9 @@ import pytest
 
 import fusewright as fw
 from fusewright.runtime.cuda import driver as calls
-from fusewright.runtime.cuda.cupy import CupyLibrary, shadow_of
+from fusewright.runtime.cuda.cupy import CupyLibrary
 from fusewright.runtime.executable import Executable
+from fusewright.runtime.shadows import shadow_of
 
 
 class Gpu:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusewright.compile import plan
+from fusewright.compile.planning.planner import plan
 from fusewright.compile.program.steps import Launch
 from fusewright.ir import DType, Fusion, Scalar, ops
 from fusewright.ir.core.layout import Layout

@@ -98,13 +98,21 @@ class OneLaunch(ArrayLibrary):
         sizes = [self.workspace_bytes, *(int(x) for _, *sizes in self.phases for x in sizes)]
         numbers = [8 * len(sizes), 8 * len(self.scalars), *sizes, *self.scalars]
         symbols, views = tuple(map(program.fusion.size, numbers)), [x.view for x in measures]
-        launch = ir.Launch(self, "kernel", symbols, (), views, None)
+        launch = ir.Launch(self, symbols, (), views, None)
         return dataclasses.replace(program, steps=[*measures, launch, ending])
 
     def loader(self):
         return self
 
-    def load(self, kernel):
+    kernels = ("the only one",)
+
+    def start(self, kernel):
+        pass
+
+    def close(self):
+        pass
+
+    def load(self, family, kernel):
         addresses, describe = [x[0] for x in self.phases], library().address("describe")
         return Variant(
             library().address("suits"), describe, addresses, len(self.scalars), None, self.owner

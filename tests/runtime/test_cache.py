@@ -62,12 +62,12 @@ def test_an_entry_that_another_process_has_open():
     run()
     fw.clear_cache()
     run()
-    (entry,) = entries()
-    entry.write_bytes(b"damaged")
+    for entry in (own := entries()):
+        entry.write_bytes(b"damaged")
     (other := entry.with_stem("f" * 64)).touch()
     with entry.open("rb"):
         assert run()
-        assert set(entries()) == {entry, other}
+        assert set(entries()) == {*own, other}
         fw.clear_cache()
         assert not other.exists()
     assert run() and not run()
@@ -100,7 +100,7 @@ def test_an_entry_serves_only_under_its_own_name():
 
 def test_another_version_of_the_compiler_ignores_the_entries(monkeypatch):
     run()
-    monkeypatch.setattr(cache, "_compiler", lambda: "another")
+    monkeypatch.setattr(cache, "compiler_digest", lambda: "another")
     assert run()
 
 
@@ -139,7 +139,22 @@ def test_the_size_is_bounded_and_a_killed_writer_is_cleaned_up_after(monkeypatch
     (draft := cache.cache_folder() / "draft-a1b2c3_4.fwk").write_bytes(bytes(19_900))
     os.utime(draft, (0, 0))
     assert run() and not run()
-    assert len(entries()) == 1 and not draft.exists()
+    assert sum(x.stat().st_size for x in entries()) <= 20_000 and not draft.exists()
+
+
+def test_entries_carried_to_another_folder(tmp_path, monkeypatch):
+    run()
+    files = {}
+    monkeypatch.setattr(cache, "_watchers", [])
+    cache.watch(files.__setitem__)
+    monkeypatch.setenv("FUSEWRIGHT_CACHE_DIR", str(tmp_path))
+    name, file = next(iter(files.items()))
+    for wrong in ("../outside", file), (name, file + b"!"), ("f" * 64, file):
+        cache.put_file(*wrong)
+    assert not list(tmp_path.iterdir())
+    for name, file in list(files.items()):
+        cache.put_file(name, file)
+    assert not run()
 
 
 def test_a_user_with_no_home(monkeypatch):

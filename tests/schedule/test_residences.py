@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import fusewright as fw
-from fusewright.compile import plan
 from fusewright.compile.planning import planner
+from fusewright.compile.planning.planner import plan
 from fusewright.compile.program.steps import Allocate, Launch
 from fusewright.frontends.numpy import capture
 from fusewright.report.explain import report_on

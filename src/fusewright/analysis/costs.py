@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from fusewright.analysis.stages import Stage
+from typing import TYPE_CHECKING
+
 from fusewright.ir import Cast, DType, Elementwise, Pad, Reduction, Scan, TensorOp, View
 from fusewright.ir.core.exprs import Bisect, IndexedStore
+
+if TYPE_CHECKING:
+    from fusewright.analysis.stages import Stage
 
 CHEAP = 5
 """A tensor of at most this cost, loads included, is computed again rather than stored."""

@@ -11,7 +11,7 @@ blas       a small product, by NumPy's BLAS
 slots      where a kernel finds its arguments
 kernel     puts those together
 cuda       what a GPU does otherwise
-machine    calls LLVM
+machine    calls LLVM, and `jobs` does so on several cores
 
 `math`, `complexes` and `halves` are the vector code of functions and of the types that LLVM lacks.
 """

@@ -1,10 +1,11 @@
-"""Modules, and the builder of their functions: an emitter with the math library and every cast."""
+"""Modules, and the builder of their functions: an emitter with the math library and every cast.
+
+Those are imported when first needed, which they never are for a program that comes from disk.
+"""
 
 from __future__ import annotations
 
-from fusewright.codegen import complexes, halves
 from fusewright.codegen.emitter import Declarations, Emitter, Value, llvm_type
-from fusewright.codegen.math import emit_function
 from fusewright.ir.core.dtypes import DType
 from fusewright.targets import Target
 
@@ -47,8 +48,11 @@ class FunctionBuilder(Emitter):
     module: Module
 
     def math(self, name: str, *operands: Value) -> Value:
-        emit = complexes.emit_function if operands[0].dtype.is_complex else emit_function
-        return emit(self, name, *operands)
+        if operands[0].dtype.is_complex:
+            from fusewright.codegen.complexes import emit_function
+        else:
+            from fusewright.codegen.math import emit_function
+        return emit_function(self, name, *operands)
 
     def cast(self, value: Value, dtype: DType) -> Value:
         source = value.dtype
@@ -59,10 +63,8 @@ class FunctionBuilder(Emitter):
         if dtype.is_complex:
             real = self.cast(value, dtype.part)
             return self.join(real, self.like(real, 0))
-        if source.is_half:
-            return self.cast(halves.widen(self, value), dtype)
-        if dtype.is_half:
-            return halves.narrow(self, value, dtype)
+        if source.is_half or dtype.is_half:
+            return self._cast_half(value, dtype)
         if dtype is DType.BOOL:
             return self.compare("une" if source.is_float else "ne", value, 0)
         if source.is_float and dtype.is_float:
@@ -91,6 +93,13 @@ class FunctionBuilder(Emitter):
         return self.instruction(
             "fadd", self.instruction("fsub", high, 2.0**84 + 2**63 + 2**52), low
         )
+
+    def _cast_half(self, value: Value, dtype: DType) -> Value:
+        from fusewright.codegen import halves
+
+        if value.dtype.is_half:
+            return self.cast(halves.widen(self, value), dtype)
+        return halves.narrow(self, value, dtype)
 
     def _cast_complex(self, value: Value, dtype: DType) -> Value:
         if dtype.is_complex:

@@ -10,19 +10,8 @@ import numpy as np
 from fusewright.analysis.poly import ZERO, Atom, Lookup, Poly, Quotient, Size, Variable
 from fusewright.codegen.builder import FunctionBuilder, Value
 from fusewright.codegen.scopes import INDEX, Scopes
+from fusewright.codegen.sizes import floor_divide, number
 from fusewright.ir import DType, Scalar
-
-
-def number(value: int, dtype: DType = INDEX) -> Value:
-    half = 1 << dtype.bits - 1
-    return Value(str((value + half) % (2 * half) - half), dtype)
-
-
-def floor_divide(builder: FunctionBuilder, numerator: Value, positive: Value) -> Value:
-    """For a negative n, the floor is ~(~n / positive)."""
-    sign = builder.instruction("ashr", numerator, numerator.dtype.bits - 1)
-    magnitude = builder.instruction("xor", numerator, sign)
-    return builder.instruction("xor", builder.instruction("udiv", magnitude, positive), sign)
 
 
 def vector_of(numbers: Iterable[int], dtype: DType = INDEX) -> Value:

@@ -30,18 +30,17 @@ def compile_object(text: str, target: Target, optimizes: bool = False) -> bytes:
     """
     if isinstance(target, CudaTarget):
         return assembly(text, target).encode()
-    with _prepared_module(text, target, optimizes) as module:
+    with prepared_module(text, target, optimizes) as module:
         return bytes(_target_machine(target).emit_object(module))
 
 
 def assembly(text: str, target: Target, optimizes: bool = False) -> str:
     """The code that `compile_object` makes, in readable form."""
-    with _prepared_module(text, target, optimizes) as module:
+    with prepared_module(text, target, optimizes) as module:
         return str(_target_machine(target).emit_assembly(module))
 
 
-@functools.cache
-def _target_machine(target: Target) -> llvm.TargetMachine:
+def new_target_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     triple, reloc, codemodel = target.triple, "pic", "small"
@@ -55,8 +54,11 @@ def _target_machine(target: Target) -> llvm.TargetMachine:
     )
 
 
+_target_machine = functools.cache(new_target_machine)
+
+
 @contextlib.contextmanager
-def _prepared_module(text: str, target: Target, optimizes: bool) -> Iterator[llvm.ModuleRef]:
+def prepared_module(text: str, target: Target, optimizes: bool) -> Iterator[llvm.ModuleRef]:
     machine = _target_machine(target)
     # A context keeps every type and constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:

@@ -11,20 +11,29 @@ phase its tasks, its nanoseconds of work and its bytes of scratch.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from fusewright.codegen.builder import FunctionBuilder, Module, Value
-from fusewright.codegen.indices import floor_divide, number
 from fusewright.codegen.scopes import INDEX, Scopes
 from fusewright.ir import DType, Scalar
 from fusewright.ir.core.scalar import ARITHMETIC, ScalarOp, words, words_of
-from fusewright.lower.kernel_ir import Kernel
 
 Words = Sequence[Value]
 """A scalar as it lies in a kernel's parameters."""
 
 _OPCODES = {"+": "add", "-": "sub", "*": "mul"}
+
+
+def number(value: int, dtype: DType = INDEX) -> Value:
+    half = 1 << dtype.bits - 1
+    return Value(str((value + half) % (2 * half) - half), dtype)
+
+
+def floor_divide(builder: FunctionBuilder, numerator: Value, positive: Value) -> Value:
+    """For a negative n, the floor is ~(~n / positive)."""
+    sign = builder.instruction("ashr", numerator, numerator.dtype.bits - 1)
+    magnitude = builder.instruction("xor", numerator, sign)
+    return builder.instruction("xor", builder.instruction("udiv", magnitude, positive), sign)
 
 
 class SizeCode:
@@ -78,11 +87,6 @@ class SizeCode:
             return known[scalar]
 
         return evaluate
-
-
-def launch_sizes(kernel: Kernel) -> list[Scalar]:
-    each = ((phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in kernel.phases)
-    return [kernel.workspace_bytes, *itertools.chain(*each)]
 
 
 def add_description(

@@ -4,10 +4,7 @@ kernels   compiles each segment
 program   is the IR above `Fusion`: launches, host calls, copies, loops, branches and exits
 planning  decides all that happens around the kernels: their arrays, their sizes and their order
 emitting  writes a program as native code
+
+A program that is read from disk needs neither `planning` nor `kernels.kernels`, which import the
+other stages. So nothing that it does need may import those.
 """
-
-from fusewright.compile.kernels.kernels import CompiledKernel, Schedule
-from fusewright.compile.planning.planner import completed, plan
-from fusewright.compile.program.program import Program
-
-__all__ = ["CompiledKernel", "Program", "Schedule", "completed", "plan"]

@@ -11,7 +11,7 @@ Making one:
     reshape       finds the splits and merges of a reshape
     op_table      the elementwise ops
     products      matmul and attention as reductions
-    program       a loop of the user's as one op
+    library_calls the functions of NumPy's that passes call
 
 Working on one:
 
@@ -23,6 +23,7 @@ Looking at the whole:
     legality      the rules of packing, streaming, staggering, masks and bounds
     verification  checks the invariants
     evaluation    runs it in NumPy
+    serialization writes it as text, and reads that
     arrays        reads sizes off real arrays, and takes views of them
 """
 

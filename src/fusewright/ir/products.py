@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,14 @@ import numpy as np
 from fusewright.ir import ops
 from fusewright.ir.core.axis import IterDomain, Merge
 from fusewright.ir.core.dtypes import Array, Constant, DType
-from fusewright.ir.core.exprs import Elementwise, Factor, Reduction, Reshape, TensorOp
+from fusewright.ir.core.exprs import Cast, Elementwise, Factor, Reduction, Reshape, TensorOp
 from fusewright.ir.core.reducers import REDUCERS, Arithmetic, Reducer
 from fusewright.ir.core.scalar import Scalar
 from fusewright.ir.core.tensor import TensorView
 from fusewright.ir.op_table.builder import V
 from fusewright.ir.op_table.contracted import weight_unit
+
+_MIN_HUGE_SIDE = 1536
 
 MAX_FEATURES = 512
 """With more, a block of keys outgrows the cache. The scores are then stored, unless they would
@@ -172,3 +174,16 @@ def is_attention(op: TensorOp | None) -> bool:
 def is_tiled(op: TensorOp | None) -> bool:
     """Whether it needs a tiling of its own, which suits no other reduction."""
     return is_product(op) or is_attention(op)
+
+
+def is_huge(a: TensorView, b: TensorView, is_positive: Callable[[Scalar], bool]) -> bool:
+    """Then BLAS gains by a further level of blocks, and an epilogue is too slight to matter."""
+    if not is_blas(a, b):
+        return False
+    return is_positive(a.shape[-2].at_most(a.shape[-1]).at_most(b.shape[-1]) - _MIN_HUGE_SIDE)
+
+
+def is_blas(a: TensorView, b: TensorView) -> bool:
+    """A 16-bit operand would first have to be converted whole."""
+    is_cast = any(isinstance(x.op, Cast) and x.op.source.dtype.bits < 32 for x in (a, b))
+    return a.dtype in (DType.FLOAT32, DType.FLOAT64) and min(a.ndim, b.ndim) > 1 and not is_cast

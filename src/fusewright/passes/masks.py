@@ -6,9 +6,6 @@ NumPy stops at what it looks for, with no thread to start, and reads bytes as fa
 from __future__ import annotations
 
 import math
-from typing import Any
-
-import numpy as np
 
 from fusewright.analysis.windows import is_one_run
 from fusewright.ir import (
@@ -23,33 +20,13 @@ from fusewright.ir import (
     ops,
 )
 from fusewright.ir.core.exprs import Iota
+from fusewright.ir.library_calls import LIBRARY_CALLS
 from fusewright.ir.queries.kinds import viewed
 from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.sweep import sweep
 
 _MIN_ELEMENTS = 2**17
-
-
-def _any(mask: Any) -> Any:
-    """`argmax` is a microsecond quicker to start than `any`."""
-    flat = mask.ravel("K")
-    return np.array(flat[flat.argmax()])
-
-
-def _all(mask: Any) -> Any:
-    flat = mask.ravel("K")
-    return np.array(flat[flat.argmin()])
-
-
-def _argmax(mask: Any) -> Any:
-    return np.array(mask.argmax())
-
-
-def _argmin(mask: Any) -> Any:
-    return np.array(mask.argmin())
-
-
-_SEARCHES = {"max": _any, "min": _all, "argmax": _argmax, "argmin": _argmin}
+_SEARCHES = {"max": "any", "min": "all", "argmax": "argmax", "argmin": "argmin"}
 
 
 def search_in_numpy(fusion: Fusion) -> None:
@@ -69,12 +46,11 @@ def _as_host_call(op: TensorOp) -> list[TensorView] | None:
         return None
     if is_position != bool(labels) or (is_position and op.source is not search.outputs[-1]):
         return None
-    fusion, function = mask.fusion, _SEARCHES[search.name]
+    fusion, name = mask.fusion, _SEARCHES[search.name]
     excess = math.prod(mask.shape, start=fusion.size(1)) - _MIN_ELEMENTS
     if not all(_numbers(x, mask) for x in labels) or not fusion.shapes.is_positive(excess):
         return None
-    name = function.__name__.removeprefix("_")
-    return ops.host_call(fusion, name, function, [mask], [(op.output.dtype, ())])
+    return ops.host_call(fusion, name, LIBRARY_CALLS[name], [mask], [(op.output.dtype, ())])
 
 
 def _numbers(labels: TensorView, mask: TensorView) -> bool:

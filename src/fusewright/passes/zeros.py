@@ -7,13 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from fusewright.ir import Full, Fusion, Pad, Scalar, Scatter, TensorOp, TensorView, ops, ops_of
 from fusewright.ir.core.exprs import HostCall
+from fusewright.ir.library_calls import LIBRARY_CALLS
 from fusewright.passes.assigning import is_small_part
 from fusewright.passes.dead_code import remove_dead_code
 from fusewright.passes.slivers import is_small
@@ -21,14 +18,6 @@ from fusewright.passes.sweep import sweep
 
 FRESH_BYTES = 2**25
 """Below this, the C library hands out memory that it has used before, and has to clear it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Zeros:
-    dtype: np.dtype[Any]
-
-    def __call__(self, *shape: Any) -> Any:
-        return np.zeros(shape, self.dtype)
 
 
 def leave_zeros_untouched(fusion: Fusion) -> None:
@@ -39,7 +28,8 @@ def leave_zeros_untouched(fusion: Fusion) -> None:
         if x not in chosen:
             return None
         x.allocation = None  # It is the default, and the host op's result has that.
-        return ops.host_call(fusion, "zeros", Zeros(x.dtype.numpy), x.shape, [(x.dtype, x.shape)])
+        zeros = LIBRARY_CALLS[f"zeros {x.dtype.value}"]
+        return ops.host_call(fusion, "zeros", zeros, x.shape, [(x.dtype, x.shape)])
 
     if chosen:
         sweep(fusion, [allocate])

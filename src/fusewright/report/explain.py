@@ -12,8 +12,10 @@ from types import MethodType
 from typing import Any
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import Program, completed, plan
+from fusewright.compile.emitting.emitter import completed
+from fusewright.compile.planning.planner import plan
 from fusewright.compile.program.printing import format_program
+from fusewright.compile.program.program import Program
 from fusewright.frontends.numpy.abandon import Abandon, Failure
 from fusewright.frontends.numpy.dispatch.jitted import Jitted, captured, may_split, record_call
 from fusewright.frontends.numpy.loops.site import Site

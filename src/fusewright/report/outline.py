@@ -12,9 +12,10 @@ from enum import Enum
 from typing import NamedTuple
 
 from fusewright.analysis.storage import stored_results
-from fusewright.compile import CompiledKernel, Program
+from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.compile.kernels.traffic import traffic_of
 from fusewright.compile.planning.placement import outputs_of
+from fusewright.compile.program.program import Program
 from fusewright.compile.program.steps import Copy, Launch
 from fusewright.frontends.numpy.loops.compiler import Compiled
 from fusewright.frontends.numpy.loops.resuming import Unit
@@ -118,7 +119,7 @@ class Step:
     sizes: _Sizes = lambda size: 1
     """Gives the extents of its `ops`."""
     key: object = None
-    """What `runtime.timing` knows it by."""
+    """Its item of `Program.timed`."""
     loop: Loop | None = None
 
     @property
@@ -220,6 +221,7 @@ class _Outliner:
         step.bytes_read, step.bytes_written = (
             int(part.evaluate(step.values)) for part in traffic_of(kernel.fusion)
         )
+        assert launch.segment
         own = [tensor.name for tensor in (*kernel.fusion.inputs, *kernel.fusion.results)]
         step.names = dict(zip([*launch.segment.inputs, *launch.segment.outputs], own, strict=True))
 

@@ -86,18 +86,19 @@ class Profile:
         return [line for excerpt in self._shares(self._runs()).excerpts for line in excerpt.lines]
 
     def _runs(self) -> list[_Run]:
-        by_call: dict[Call, tuple[Counter[object], Counter[object]]]
+        by_call: dict[Call, tuple[Counter[int], Counter[int]]]
         by_call = defaultdict(lambda: (Counter(), Counter()))
         for (call, key, _), totals in self._timings.copy().items():
             for counter, amount in zip(by_call[call], totals, strict=True):
                 counter[key] += amount
         runs: list[_Run] = []
-        for (program, symbols, activity), (calls, nanoseconds) in by_call.items():
+        for (planned, symbols, activity), (calls, nanoseconds) in by_call.items():
             with compiling():
-                steps = outline([(program, dict(symbols))])
-            for step in (step for step in steps if calls[step.key]):
-                row = _row(step, calls[step.key], nanoseconds[step.key])
-                runs.append(_Run(activity, step, row))
+                steps = outline([(program := planned(), dict(symbols))])
+            clocks = {key: at for at, key in enumerate(program.timed)}
+            for step in steps:
+                if (at := clocks.get(step.key)) is not None and calls[at]:
+                    runs.append(_Run(activity, step, _row(step, calls[at], nanoseconds[at])))
         return [*runs, *self._loop_runs()]
 
     def _loop_runs(self) -> Iterator[_Run]:

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fusewright.compile import Program, plan
+from fusewright.compile.planning.planner import plan
+from fusewright.compile.program.program import Program
 from fusewright.frontends.numpy.abandon import Abandon, PastLimit
 from fusewright.frontends.numpy.dispatch.jitted import Jitted, may_split
 from fusewright.frontends.numpy.dispatch.programs import MAX_VARIANTS, Programs
@@ -29,9 +30,9 @@ from fusewright.frontends.numpy.regions.splitter import Splitter
 from fusewright.report.copies import copy_of
 from fusewright.report.marks import function_of
 from fusewright.runtime import stopwatch
-from fusewright.runtime.arrays import load_routines
 from fusewright.runtime.failures import RunFailure
 from fusewright.runtime.locking import compiling
+from fusewright.runtime.startup import load_runtime
 from fusewright.runtime.stopwatch import Activity
 from fusewright.targets import CpuTarget, Target
 
@@ -56,7 +57,7 @@ def rehearse(
     fn = fn.__wrapped__ if isinstance(fn, Jitted) else fn
     (fn, args, kwargs), shared = copy_of((fn, args, kwargs))
     splitter = _Planner(fn, target, strict)
-    load_routines()
+    load_runtime()
     with (
         _generators_put_back(),
         ticks.watching(),

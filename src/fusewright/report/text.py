@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from fusewright.codegen.machine import assembly
-from fusewright.compile import CompiledKernel
+from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.ir import DType
 from fusewright.ir.core.shapes import known_value
 from fusewright.lower.printing import format_kernel

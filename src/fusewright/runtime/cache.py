@@ -1,8 +1,8 @@
-"""Machine code on disk, so that a second process compiles nothing.
+"""The folder of the disk cache, and its entries.
 
-An entry is named by the hash of all that LLVM is given: the module's text, the target, LLVM's own
-version, and our source for calling it. So a change anywhere in the compiler that changes a kernel
-changes its name. The file is a checksum and then the object code.
+An entry is named by the hash of its *key*, which holds all that its content depends on, with the
+compiler's own source. The file is a checksum and then the content: machine code, or some *records*
+in JSON. Nothing is unpickled.
 
 The cache is only ever a saving. If it cannot be read or written, the code is compiled.
 """
@@ -10,24 +10,34 @@ The cache is only ever a saving. If it cannot be read or written, the code is co
 import contextlib
 import functools
 import hashlib
+import json
 import os
 import re
-import tempfile
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
+import numpy as np
 
-from fusewright.codegen import machine
 from fusewright.runtime import interrupts
-from fusewright.targets import Target
 
 MAX_BYTES = 2**28
 
 _ENTRY_NAME = re.compile(r"([0-9a-f]{64}|draft-[0-9a-z_]{8})\.fwk")
 _DIGEST_BYTES = 32
+# What the NumPy front end makes is a part of each key.
+_NOT_THE_COMPILER = {"__pycache__", "adapters", "cli", "numpy", "report"}
+_MAX_RECORDS = 32
 _WRITES_PER_TRIM = 64
 _ERROR_SHARING_VIOLATION = 32
+
+Watcher = Callable[[str, bytes], object]
+
+_watchers: list[Watcher] = []
+_used: dict[str, None] = {}
 
 
 def cache_folder() -> Path:
@@ -51,32 +61,76 @@ def cache_entries() -> list[Path]:
 
 
 def clear_cache() -> None:
-    """Delete the machine code that is kept on disk. Kernels that are loaded go on working."""
+    """Delete the programs and the machine code that are on disk. Loaded ones go on working."""
     with contextlib.suppress(FileNotFoundError):
         for entry in cache_entries():
             _delete(entry)
 
 
-def object_code(text: str, target: Target, optimizes: bool = False) -> tuple[bytes, bool]:
-    """What `compile_object` makes of a module, and whether it came from the disk."""
-    key = hashlib.sha256(f"{_compiler()}\n{target}\n{optimizes}\n{text}".encode()).digest()
-    name = f"{key.hex()}.fwk"
+def name_for(*key: object) -> str:
+    return hashlib.sha256("\n".join(map(str, (compiler_digest(), *key))).encode()).hexdigest()
+
+
+def read(name: str) -> bytes | None:
+    """The content of an entry, if there is one and it is sound."""
     with interrupts.suppress(OSError):
-        entry = cache_folder() / name
-        if _is_private(entry.parent):
-            content = entry.read_bytes()
-            checksum, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-            if checksum == hashlib.sha256(key + code).digest():
-                with interrupts.suppress(OSError):
-                    os.utime(entry)
-                return code, True
-    code = machine.compile_object(text, target, optimizes)
-    with interrupts.suppress(OSError):
-        _store(cache_folder() / name, hashlib.sha256(key + code).digest() + code)
-    return code, False
+        entry = cache_folder() / f"{name}.fwk"
+        if _is_private(entry.parent) and _is_sound(name, file := entry.read_bytes()):
+            with interrupts.suppress(OSError):
+                os.utime(entry)
+            _note_use(name, file)
+            return file[_DIGEST_BYTES:]
+    return None
+
+
+def write(name: str, content: bytes) -> None:
+    put_file(name, _checksum(name, content) + content)
+
+
+def records(name: str) -> Iterator[Any]:
+    """Those of an entry, the newest first."""
+    return map(json.loads, (read(name) or b"").splitlines())
+
+
+def add_record(name: str, record: object) -> None:
+    """Of two that are added at once one may be lost, and is then made again."""
+    new = json.dumps(record, separators=(",", ":")).encode()
+    lines = dict.fromkeys([new, *(read(name) or b"").splitlines()])
+    write(name, b"\n".join(list(lines)[:_MAX_RECORDS]))
+
+
+def watch(watcher: Watcher) -> None:
+    """Tell `watcher` the name and the file of each entry that this process has used or will use."""
+    _watchers.append(watcher)
+    for name in list(_used):
+        read(name)
+
+
+def put_file(name: str, file: bytes) -> None:
+    """Store what a watcher was given, perhaps on another machine."""
+    if _ENTRY_NAME.fullmatch(f"{name}.fwk") and _is_sound(name, file):
+        _note_use(name, file)
+        with interrupts.suppress(OSError):
+            _store(cache_folder() / f"{name}.fwk", file)
+
+
+def _note_use(name: str, file: bytes) -> None:
+    _used[name] = None
+    for watcher in _watchers:
+        watcher(name, file)
+
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def _is_sound(name: str, file: bytes) -> bool:
+    return file[:_DIGEST_BYTES] == _checksum(name, file[_DIGEST_BYTES:])
 
 
 def _store(entry: Path, content: bytes) -> None:
+    import tempfile  # It takes long to import, and a second process writes nothing.
+
     folder = entry.parent
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not _is_private(folder):
@@ -119,6 +173,19 @@ def _is_private(folder: Path) -> bool:
 
 
 @functools.cache
-def _compiler() -> str:
-    source = hashlib.sha256(Path(machine.__file__).read_bytes()).hexdigest()
-    return f"{llvmlite.__version__} {llvm.llvm_version_info} {source}"
+def compiler_digest() -> str:
+    """Of our source, and of the versions of what it runs on.
+
+    An application that is bundled without that source shares no entry with another process.
+    """
+    versions = sys.version_info[:2], np.__version__, llvmlite.__version__, llvm.llvm_version_info
+    digest = hashlib.sha256(str(versions).encode() if os.path.isfile(__file__) else os.urandom(16))
+    for folder, folders, files in os.walk(Path(__file__).parents[1]):
+        folders[:] = sorted(set(folders) - _NOT_THE_COMPILER)
+        for name in sorted(files):
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                digest.update(file.read())
+    return digest.hexdigest()
+
+
+compiler_digest()  # Now, as an upgrade may replace the files while this process runs.

@@ -19,7 +19,7 @@ from fusewright.runtime.loader import Library
 from fusewright.runtime.locking import preparing
 from fusewright.runtime.native import after_fork, load_native, text_with_system
 from fusewright.runtime.stats import kernel_runs
-from fusewright.runtime.threads import thread_limit
+from fusewright.runtime.threads import MAX_THREADS, thread_limit
 
 _CONSTANTS = {
     # The least work that repays each of these: taking a chunk of tasks (some tens of nanoseconds),
@@ -29,7 +29,7 @@ _CONSTANTS = {
     "cold_thread_work_ns": 40_000,
     # A shorter kernel keeps the GIL: getting it back could take far longer than the kernel.
     "long_kernel_ns": 5_000,
-    "max_threads": pool.MAX_THREADS,
+    "max_threads": MAX_THREADS,
     "call_count": len(CALLS),
     "calls": ", ".join(f"ptr @{name}" for name in CALLS),
     **{ending.name: ending.value for ending in Ending},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import struct
@@ -9,21 +10,22 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fusewright import budget
-from fusewright.compile import Schedule, completed, plan
 from fusewright.compile.emitting.emitter import emit
 from fusewright.compile.emitting.frame import Constant, Python
-from fusewright.compile.kernels.families import Family
+from fusewright.compile.kernels.families import Schedule
+from fusewright.compile.program.program import symbols_of
 from fusewright.compile.program.steps import Launch
 from fusewright.ir import Fusion, Scalar
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.scalar import words
 from fusewright.runtime import engine, timing
-from fusewright.runtime.cache import object_code
 from fusewright.runtime.kernels import KernelList
 from fusewright.runtime.libraries import NUMPY, ArrayLibrary
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.locking import compiling
 from fusewright.runtime.native import new_builtin
+from fusewright.runtime.objects import object_code
+from fusewright.runtime.programs import program_for
 from fusewright.runtime.threads import get_num_threads
 from fusewright.targets import host_target
 
@@ -37,20 +39,21 @@ class Executable:
         example: Sequence[Any],
         schedule: Schedule | None = None,
         library: ArrayLibrary = NUMPY,
-        **options: bool,
+        shares_numbers: bool = True,
     ) -> None:
-        self._library = library
-        self._lists: dict[Family, KernelList] = {}
-        with compiling():
-            self.program = plan(fusion, example, library.target, schedule, **options)
-            lowered = completed(library.lower(self.program))
+        self._library, loader = library, library.loader()
+        with compiling(), contextlib.closing(loader):
+            options = library.target, schedule, shares_numbers, loader.start
+            self.program, planned = program_for(fusion, example, *options)
+            lowered = library.lower(self.program)
             self._code = code = emit(lowered, host_target())
             budget.spend(budget.CODE_LINE * code.text.count("\n"))
-            self._load_kernels(x for x in lowered.steps if isinstance(x, Launch))
             self._function = _load(code.text)
+            families = dict.fromkeys(x.family for x in lowered.steps if isinstance(x, Launch))
+            self._lists = {family: KernelList(family, loader) for family in families}
         self._argument_count = len(lowered.inputs)
         self._table = (ctypes.c_int64 * len(table := code.frame.table()))(*table)
-        self._record = timing.recorder(self.program, code)
+        self._record = timing.recorder(planned, code)
         self.serves = self.program.serves
 
     def bind(self, values: Sequence[Any]) -> Callable[..., list[Any] | None]:
@@ -69,7 +72,7 @@ class Executable:
             frame.object_count,
             frame.number_words,
             len(frame.constants),
-            len(self._code.clocks),
+            self._code.clock_count,
             ctypes.addressof(team.limit),
             ctypes.addressof(team.openmp) if team.openmp else 0,
             id(self._record),
@@ -85,15 +88,8 @@ class Executable:
         if isinstance(constant, Python):
             return id(constant.value)
         if isinstance(constant, Scalar):
-            return self.program.derived[constant](values)
+            return int(symbols_of(self.program.fusion, values)[constant])
         return constant if isinstance(constant, int) else self._lists[constant].address
-
-    def _load_kernels(self, launches: Iterable[Launch]) -> None:
-        loader = self._library.loader()
-        for launch in launches:
-            if launch.family not in self._lists:
-                self._lists[launch.family] = KernelList(launch.family, loader)
-            self._lists[launch.family].add(launch.kernel)
 
 
 def pack(fusion: Fusion, values: Sequence[Any]) -> bytes:

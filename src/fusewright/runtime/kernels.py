@@ -16,25 +16,28 @@ Scratch and workspace are aligned to 64 bytes at least, and start with arbitrary
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fusewright.codegen.builder import Module
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.codegen.sizes import places_of
-from fusewright.compile import CompiledKernel
 from fusewright.compile.kernels.families import Family
 from fusewright.errors import LimitError
 from fusewright.ir.core.scalar import words_of
-from fusewright.runtime import stats
+from fusewright.runtime import cache
 from fusewright.runtime.blas import matmul_loops
-from fusewright.runtime.cache import object_code
 from fusewright.runtime.loader import Library, load
 from fusewright.runtime.locking import preparing
-from fusewright.targets import Target, host_target
+from fusewright.runtime.objects import Batch, counted
+from fusewright.targets import host_target
+
+if TYPE_CHECKING:
+    from fusewright.compile.kernels.kernels import CompiledKernel
 
 
 class Variant(NamedTuple):
@@ -52,26 +55,63 @@ class Variant(NamedTuple):
         return bool(ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_char_p)(self.suits)(packed))
 
 
-def built(text: str, target: Target) -> bytes:
-    """The machine code of some kernels."""
-    machine_code, is_from_disk = object_code(text, target)
-    stats.count("disk_hits" if is_from_disk else "compilations")
-    return machine_code
+class Binary(NamedTuple):
+    """All that it takes to load a variant. The disk cache lists these for each family."""
+
+    name: str
+    """That of the entry with its machine code."""
+    phase_names: Sequence[str]
+    slot_count: int
 
 
 class Loader:
     """For a CPU, and for one program."""
 
     def __init__(self) -> None:
+        self._batch = Batch()
+        self._names: dict[CompiledKernel, str] = {}
         self._libraries: dict[str, Library] = {}
 
-    def load(self, kernel: CompiledKernel) -> Variant:
-        code = kernel.code
-        if (text := described(kernel, code.text)) not in self._libraries:
-            names = ["suits", "describe", *code.phase_names]
-            self._libraries[text] = load(built(text, host_target()), names, matmul_loops())
-        library = self._libraries[text]
-        return variant_of(kernel, library, list(map(library.address, code.phase_names)), None)
+    def start(self, kernel: CompiledKernel) -> None:
+        """Have LLVM work on a kernel that `load` is likely to be given."""
+        if kernel not in self._names:
+            self._names[kernel] = self._batch.start(described(kernel, kernel.code.text))
+
+    def close(self) -> None:
+        """Forget the kernels that were started. It can then be used again."""
+        self._names = {}
+        self._batch.close()
+
+    def load(self, family: Family, kernel: CompiledKernel) -> Variant:
+        self.start(kernel)
+        binary = Binary(self._names[kernel], kernel.code.phase_names, slot_count_of(kernel))
+        if binary.name not in self._libraries:
+            self._link(binary, counted(*self._batch.object_code(binary.name)))
+        if family.source.is_complete and not family.schedule:
+            cache.add_record(_name_for(family), binary)
+        return self._variant(binary)
+
+    def stored(self, family: Family) -> Iterator[Variant]:
+        """The family's variants that any process has compiled, the newest first."""
+        for record in () if family.schedule else cache.records(_name_for(family)):
+            binary = Binary(*record)
+            if binary.name not in self._libraries and (code := cache.read(binary.name)):
+                self._link(binary, counted(code, is_from_disk=True))
+            if binary.name in self._libraries:
+                yield self._variant(binary)
+
+    def _link(self, binary: Binary, code: bytes) -> None:
+        names = ["suits", "describe", *binary.phase_names]
+        self._libraries[binary.name] = load(code, names, matmul_loops())
+
+    def _variant(self, binary: Binary) -> Variant:
+        library = self._libraries[binary.name]
+        phases = list(map(library.address, binary.phase_names))
+        return variant_of(library, phases, binary.slot_count, None)
+
+
+def _name_for(family: Family) -> str:
+    return cache.name_for("family", family.target, family.orders, family.source.text)
 
 
 def described(kernel: CompiledKernel, text: str | None = None) -> str:
@@ -80,47 +120,61 @@ def described(kernel: CompiledKernel, text: str | None = None) -> str:
     return module.text() if text is None else module.joined_to(text)
 
 
+def slot_count_of(kernel: CompiledKernel) -> int:
+    return sum(words_of(scalar.dtype) for scalar in kernel.code.scalars)
+
+
 def variant_of(
-    kernel: CompiledKernel,
     library: Library,
     phases: Sequence[int],
+    slot_count: int,
     device: Callable[[bytes], object] | None,
 ) -> Variant:
-    slot_count = sum(words_of(scalar.dtype) for scalar in kernel.code.scalars)
     functions = library.address("suits"), library.address("describe")
     return Variant(*functions, phases, slot_count, device, library)
 
 
 class KernelList:
-    """A `%Family` of `launcher.ll`: a list that only grows, and that launches read with no lock."""
+    """A `%Family` of `launcher.ll`: a list that only grows, and that launches read with no lock.
+
+    It starts with the kernels that the family has, which are none if that came from the disk cache.
+    """
 
     def __init__(self, family: Family, loader: Loader) -> None:
         self._family, self._loader = family, loader
         self._head = (ctypes.c_int64 * 2)(0, id(self))
-        self._entries: dict[CompiledKernel, tuple[Variant, object]] = {}
+        self._entries: list[tuple[Variant, object]] = []
+        for kernel in family.kernels:
+            self._add(loader.load(family, kernel))
 
     @property
     def address(self) -> int:
         return ctypes.addressof(self._head)
 
-    def add(self, kernel: CompiledKernel) -> None:
-        if kernel in self._entries:
-            return
-        suits, describe, phases, slot_count, device, _ = variant = self._loader.load(kernel)
+    def _add(self, variant: Variant) -> None:
+        suits, describe, phases, slot_count, device, _ = variant
         fields = [self._head[0], suits, describe, len(phases), slot_count]
         fields += [id(device) if device else 0, *phases]
-        entry = (ctypes.c_int64 * len(fields))(*fields)
+        self._entries.append((variant, entry := (ctypes.c_int64 * len(fields))(*fields)))
         with LLVM_LOCK:  # Which keeps the stores to the entry before the one that publishes it.
-            self._entries[kernel], self._head[0] = (variant, entry), ctypes.addressof(entry)
+            self._head[0] = ctypes.addressof(entry)
 
     def __call__(self, packed: bytes) -> None:
         """A launch has found no kernel for the symbols whose words these are."""
         with preparing():
-            numbers = [
-                np.frombuffer(packed, symbol.dtype.numpy, 1, 8 * place.start).item()
-                for symbol, place in places_of(next(iter(self._entries)).symbols).items()
-            ]
-            (kernel := self._family.kernel(numbers)).check(numbers)
-            self.add(kernel)
-            if not self._entries[kernel][0].takes(packed):
-                raise LimitError(f"the sizes {numbers} are too large for 64-bit arithmetic")
+            if any(variant.takes(packed) for variant, _ in self._entries):
+                return  # Another thread has been quicker.
+            stored = (x for x in self._loader.stored(self._family) if x.takes(packed))
+            self._add(next(stored, None) or self._compiled(packed))
+
+    def _compiled(self, packed: bytes) -> Variant:
+        numbers = [
+            np.frombuffer(packed, symbol.dtype.numpy, 1, 8 * place.start).item()
+            for symbol, place in places_of(self._family.source.build().symbols).items()
+        ]
+        (kernel := self._family.kernel(numbers)).check(numbers)
+        with contextlib.closing(self._loader) as loader:
+            variant = loader.load(self._family, kernel)
+        if not variant.takes(packed):
+            raise LimitError(f"the sizes {numbers} are too large for 64-bit arithmetic")
+        return variant

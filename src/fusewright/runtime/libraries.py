@@ -10,14 +10,13 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from fusewright.compile import Program
 from fusewright.compile.program import steps as ir
+from fusewright.compile.program.program import Program
 from fusewright.compile.program.views import Buffer, View
-from fusewright.ir import TensorView
 from fusewright.ir.core.dtypes import Array
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import translated
@@ -28,8 +27,6 @@ from fusewright.runtime.kernels import Loader
 from fusewright.targets import Target, host_target
 
 Run = Callable[..., Any]
-Order = Sequence[int] | None
-"""Of an array's axes in memory, outermost first. None is C's."""
 
 
 class ArrayLibrary:
@@ -75,9 +72,7 @@ class Lowering:
         return [step]
 
     def _host_call(self, step: ir.HostCall) -> Iterable[ir.Step]:
-        outputs = cast(Sequence[TensorView], step.op.outputs if step.op and step.results else ())
-        orders = [None if x.has_default_layout else x.memory_order for x in outputs]
-        function = functools.partial(run_host, step.function, orders)
+        function = functools.partial(run_host, step.function, step.orders)
         return [dataclasses.replace(step, function=function)]
 
     def _copy(self, step: ir.Copy) -> Iterable[ir.Step]:
@@ -160,7 +155,7 @@ def assign() -> Callable[..., Any]:
     return translated(source).bind({"setitem": operator.setitem})
 
 
-def run_host(function: Run, orders: Sequence[Order], *operands: Any) -> list[Array]:
+def run_host(function: Run, orders: Sequence[ir.Order], *operands: Any) -> list[Array]:
     """A result of a host op for each of the `orders`."""
     stats.count("host_op_runs")
     try:
@@ -176,7 +171,7 @@ def run_host(function: Run, orders: Sequence[Order], *operands: Any) -> list[Arr
     raise RunFailure
 
 
-def _adopt(result: Array, order: Order, operands: Sequence[Any]) -> Array:
+def _adopt(result: Array, order: ir.Order, operands: Sequence[Any]) -> Array:
     """A host op's result as an array that a kernel can read, and that the caller may keep."""
     is_fresh = (flags := result.flags).owndata
     for operand in operands:

@@ -7,8 +7,7 @@ import sys
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.runtime.loader import Library
 from fusewright.runtime.native import after_fork, load_native, text_with_system
-
-MAX_THREADS = 512
+from fusewright.runtime.threads import MAX_THREADS
 
 _CONSTANTS = {
     "idle": 0,

@@ -325,10 +325,14 @@ def _address(name: str) -> int:
         return _library().address(name)
 
 
+def source() -> str:
+    return native_text(["routine.ll"])
+
+
 @functools.cache
 def _library() -> Library:
     no_keywords: dict[str, Any] = {}
     names = ["positional", "variadic", *_OWN]
-    library = load_native(native_text(["routine.ll"]), names, {"no_keywords": id(no_keywords)})
+    library = load_native(source(), names, {"no_keywords": id(no_keywords)})
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, no_keywords)))  # For calls at exit.
     return library

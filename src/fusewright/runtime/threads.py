@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 
 from fusewright.errors import FusewrightError
 from fusewright.runtime import interrupts
-from fusewright.runtime.pool import MAX_THREADS
+
+MAX_THREADS = 512
 
 thread_limit = ctypes.c_int64()
 """Read by the native launcher on every call. It is 0 until it is first set or asked for."""

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fusewright.codegen.machine import LLVM_LOCK
-from fusewright.compile import Program
 from fusewright.compile.emitting.emitter import NativeCode
+from fusewright.compile.program.program import Program
 from fusewright.ir import DType, Scalar
 from fusewright.runtime import stopwatch
 
@@ -25,16 +25,16 @@ SWITCH = np.array(False)
 
 
 class Call(NamedTuple):
-    program: Program
+    planned: Callable[[], Program]
     symbols: tuple[tuple[Scalar, int], ...]
     """The values of those that are integers."""
     activity: stopwatch.Activity | None
     """Its time is a part of that one's."""
 
 
-Timings = dict[tuple[Call, object, int], list[int]]
-"""Runs and nanoseconds, for each of `NativeCode.clocks`. As in `stats`, each thread has entries of
-its own."""
+Timings = dict[tuple[Call, int, int], list[int]]
+"""Runs and nanoseconds, for each position in `Program.timed`. As in `stats`, each thread has
+entries of its own."""
 
 _open: dict[int, Timings] = {}
 
@@ -52,15 +52,16 @@ def recording() -> Iterator[Timings]:
             SWITCH[()] = bool(_open)
 
 
-def recorder(program: Program, code: NativeCode) -> Callable[[bytes], None]:
+def recorder(planned: Callable[[], Program], code: NativeCode) -> Callable[[bytes], None]:
     places = [(x, place[0]) for x, place in code.places.items() if x.dtype is DType.INT64]
-    clocks, count = code.clocks, code.frame.number_words + len(code.frame.constants)
+    clocks = range(code.clock_count)
+    count = code.frame.number_words + len(code.frame.constants)
 
     def record(packed: bytes) -> None:
         start = perf_counter_ns()
         words = np.frombuffer(packed, np.int64).tolist()
         symbols = tuple([(symbol, words[at]) for symbol, at in places])
-        call = Call(program, symbols, stopwatch.current())
+        call = Call(planned, symbols, stopwatch.current())
         for timings in _open.copy().values():
             for key, runs, spent in zip(
                 clocks, words[count::2], words[count + 1 :: 2], strict=True

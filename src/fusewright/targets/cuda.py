@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fusewright.errors import FusewrightError
 
 WARP = 32
+WIDEST_BYTES = 16
+"""Of one load or store."""
 MAX_THREADS = 1024
 """In one block."""
 MAX_UNASKED_SHARED_BYTES = 32 * 1024

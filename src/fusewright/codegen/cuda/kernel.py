@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fusewright.analysis.poly import Poly
 from fusewright.codegen.builder import FunctionBuilder, Module, Value, llvm_type
 from fusewright.codegen.cuda.arithmetic import GpuBuilder
-from fusewright.codegen.cuda.memory import WIDEST_BYTES, Region, ThreadMemory
+from fusewright.codegen.cuda.memory import Region, ThreadMemory
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.kernel import Code, Emitter
@@ -25,6 +25,7 @@ from fusewright.codegen.slots import STATUS_SLOT, WORKSPACE_SLOT, Slots
 from fusewright.ir import DType, Scalar
 from fusewright.lower import kernel_ir as ir
 from fusewright.targets import CudaTarget
+from fusewright.targets.cuda import WIDEST_BYTES
 
 _MAX_BRANCHLESS_COST = 12
 """Up to this, one side of a pad is computed under a mask, so that its loads can be issued early."""

@@ -18,8 +18,7 @@ from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.indices import Indices
 from fusewright.codegen.memory import Memory, stored_type
 from fusewright.ir import DType
-
-WIDEST_BYTES = 16
+from fusewright.targets.cuda import WIDEST_BYTES
 
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l"}
 

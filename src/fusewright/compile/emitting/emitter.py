@@ -7,6 +7,7 @@ a word that one of them is to fill.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,7 +15,9 @@ from typing import NamedTuple
 from fusewright.codegen.builder import Module, Value
 from fusewright.codegen.scopes import Scopes
 from fusewright.codegen.sizes import SizeCode, Words, load_word, places_of, store_word
+from fusewright.compile.emitting.assumptions import with_checks
 from fusewright.compile.emitting.frame import Frame
+from fusewright.compile.emitting.lifetimes import with_lifetimes
 from fusewright.compile.program import steps as ir
 from fusewright.compile.program.program import Program
 from fusewright.compile.program.views import Buffer, View
@@ -28,15 +31,21 @@ _PREDICATES = dict(zip(ir.Relation, ("ne", "sgt", "sle"), strict=True))
 class NativeCode(NamedTuple):
     text: str
     frame: Frame
-    clocks: list[object]
-    """What a profile times: launches, and the ops of host calls."""
+    clock_count: int
+    """A profile has a clock for each step that is `Program.timed`."""
     places: dict[Scalar, Sequence[int]]
     """The words that hold each symbol."""
 
 
 def emit(program: Program, target: CpuTarget) -> NativeCode:
-    """The steps must have their lifetimes, and be for ndarrays, but for what host calls do."""
-    return _Emitter(program, target).write(program.steps)
+    """The steps must be for ndarrays, but for what host calls do."""
+    return _Emitter(program, target).write(completed(program).steps)
+
+
+def completed(program: Program) -> Program:
+    """With its checks and its lifetimes. That waits until an array library has added its steps."""
+    steps = with_lifetimes(with_checks(program.steps, program.fusion), program.inputs)
+    return dataclasses.replace(program, steps=steps)
 
 
 class _Emitter:
@@ -53,21 +62,21 @@ class _Emitter:
         self._places: dict[Scalar, Sequence[int]] = {
             symbol: place for symbol, place in numbers.items() if symbol not in self._unmeasured
         }
-        self._places |= {symbol: [frame.constant(symbol)] for symbol in program.derived}
+        self._places |= {x: [frame.constant(x)] for x in program.fusion.byte_strides.values()}
         self._stored: dict[Scalar, list[int]] = {}  # The words for values that the code computes.
         self._evaluate = self._sizes.evaluator(self._given)
         self._objects = {buffer: -1 - at for at, buffer in enumerate(program.inputs)}
         self._addresses: dict[Buffer, int] = {}
         self._tuples: dict[ir.Sizes, int] = {}
         self._unfilled: set[int] = set()  # The words that the waiting calls are to fill.
-        self._clocks: dict[object, int] = {}
         escapes = (x for x in program.steps if isinstance(x, ir.HostCall | ir.Exit))
         self._escaping = {buffer for step in escapes for buffer in step.reads}
+        self._clock_count = 0
 
     def write(self, steps: Iterable[ir.Step]) -> NativeCode:
         for step in steps:
             getattr(self, f"_{type(step).__name__.lower()}_step")(step)
-        return NativeCode(self._module.text(), self._frame, list(self._clocks), self._places)
+        return NativeCode(self._module.text(), self._frame, self._clock_count, self._places)
 
     def _flush(self) -> None:
         """Run the calls that wait."""
@@ -165,21 +174,18 @@ class _Emitter:
             self._frame.add("box", self._tuples[sizes], *self._words(sizes.items))
         return self._tuples[sizes]
 
-    def _timed(self, key: object, call: str, *operands: int) -> None:
-        self._tick(key, -1)
+    def _timed(self, call: str, *operands: int) -> None:
+        self._frame.add("tick", self._clock_count, -1)
         self._frame.add(call, *operands)
-        self._tick(key, 1)
-
-    def _tick(self, key: object, sign: int) -> None:
-        if key is not None:
-            self._frame.add("tick", self._clocks.setdefault(key, len(self._clocks)), sign)
+        self._frame.add("tick", self._clock_count, 1)
+        self._clock_count += 1
 
     # Work.
 
     def _launch_step(self, step: ir.Launch) -> None:
         views = *step.inputs, *step.outputs
         arrays = [position for view in views for position in self._address(view)]
-        self._timed(step, "launch", *self._choice(step, is_dry=False), *arrays)
+        self._timed("launch", *self._choice(step, is_dry=False), *arrays)
 
     def _prepare_step(self, step: ir.Prepare) -> None:
         self._frame.add("launch", *self._choice(step.launch, is_dry=True))
@@ -192,7 +198,8 @@ class _Emitter:
         made: list[int] = []
         operands = self._operands(step.operands, made)
         function, results = self._frame.python(step.function), map(self._object, step.results)
-        self._timed(step.op, "call", step.gives_one, len(operands), function, *operands, *results)
+        add = self._timed if step.name else self._frame.add
+        add("call", step.gives_one, len(operands), function, *operands, *results)
         if made:
             self._frame.add("release", *made)
 

@@ -45,7 +45,7 @@ class Python:
 
 
 Constant = int | Python | Family | Scalar
-"""What a word starts as: an integer, an address, or the value of a symbol that is derived."""
+"""What a word starts as: an integer, an address, or one of the fusion's `byte_strides`."""
 
 
 class Frame:

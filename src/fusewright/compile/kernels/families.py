@@ -6,66 +6,63 @@ as the layers of a model, are one *family*, which has a kernel for each class of
 
 from __future__ import annotations
 
-import functools
-import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence, Sized
+from typing import TYPE_CHECKING
 
 from fusewright import budget
-from fusewright.compile.kernels.kernels import CompiledKernel, Schedule, compile_kernel
-from fusewright.ir import Layout, TensorView
+from fusewright.ir import Fusion, Layout, TensorView
 from fusewright.ir.core.dtypes import Number
 from fusewright.ir.queries.signature import fusion_signature
-from fusewright.ir.rewrite.extraction import Extract, Origin, extract
-from fusewright.segment import Segment
+from fusewright.ir.rewrite.extraction import Origin, extract
+from fusewright.ir.serialization import Serialized, serialize
 from fusewright.targets import Target
+
+if TYPE_CHECKING:
+    from fusewright.compile.kernels.kernels import CompiledKernel
+    from fusewright.segment import Segment
+
+Schedule = Callable[[Fusion], object]
 
 _LONGEST_LINEAR = 500  # In ops.
 
 
-def foresee_kernels(steps: Sequence[object]) -> None:
-    """Give up before the first kernel is compiled, if there are surely too many that differ."""
-    distinct = {tuple([op.name for op in x.ops]) for x in steps if isinstance(x, Segment)}
-    budget.foresee(sum(map(_price_of_scheduling, distinct)) + budget.STEP * len(steps))
-
-
-def _price_of_scheduling(ops: Sized) -> float:
+def price_of_scheduling(ops: Sized) -> float:
     """Only views can make a kernel this long, and each may be followed back through the rest."""
     return budget.KERNEL + budget.KERNEL_OP * len(ops) * max(len(ops) / _LONGEST_LINEAR, 1)
 
 
 class Family:
-    """The first kernel chooses the memory order of the results, and the others keep to it."""
-
-    def __init__(
-        self,
-        first: Extract,
-        again: Callable[[], Extract],
-        compile_one: Callable[..., CompiledKernel],
-    ) -> None:
-        self._spare: Extract | None = first
-        self._again, self._compile = again, compile_one
-        self._kernels: list[CompiledKernel] = []
+    def __init__(self, source: Serialized, target: Target, schedule: Schedule | None = None):
+        self.source, self.target, self.schedule = source, target, schedule
+        self.orders: list[Layout] | None = None
+        """Of the results in memory. The first kernel chooses them, and the others keep to that."""
+        self.kernels: list[CompiledKernel] = []
+        """Those that this process has scheduled."""
 
     def kernel(self, numbers: Sequence[Number | None]) -> CompiledKernel:
         """The one for these values of its symbols, some of which may be open."""
-        for kernel in self._kernels:
+        for kernel in self.kernels:
             if kernel.suits(numbers):
                 return kernel
         kernel = self._new(numbers, [])
-        if self._kernels and _orders(kernel) != (wanted := _orders(self._kernels[0])):
-            kernel = self._new(numbers, wanted)
-        self._kernels.append(kernel)
-        for spill in kernel.spills(numbers):
-            logging.getLogger("fusewright").info("in a %s kernel, %s", kernel.scheduler, spill)
+        if self.orders is None:
+            self.orders = _orders(kernel)
+        elif _orders(kernel) != self.orders:
+            kernel = self._new(numbers, self.orders)
+        self.kernels.append(kernel)
+        kernel.log_spills(numbers)
         return kernel
 
     def _new(self, numbers: Sequence[Number | None], orders: list[Layout]) -> CompiledKernel:
-        (fusion, _), self._spare = self._spare or self._again(), None
+        # Only here, so that a process whose kernels are all on disk never loads the schedulers.
+        from fusewright.compile.kernels.kernels import compile_kernel
+
+        fusion = self.source.build()
         for result, layout in zip(fusion.results, orders, strict=False):
             units = [at for at, is_one in enumerate(layout.unit) if is_one]
             result.set_allocation_domain(result.axes[at] for at in (*units, *layout.order))
-        budget.spend(_price_of_scheduling(fusion.ops))
-        kernel = self._compile(fusion, numbers)
+        budget.spend(price_of_scheduling(fusion.ops))
+        kernel = compile_kernel(fusion, numbers, self.target, self.schedule)
         budget.spend(budget.CODE_LINE * kernel.code.text.count("\n"))
         return kernel
 
@@ -76,7 +73,7 @@ def _orders(kernel: CompiledKernel) -> list[Layout]:
 
 class Families:
     def __init__(self, target: Target, schedule: Schedule | None) -> None:
-        self._compile = functools.partial(compile_kernel, target=target, schedule=schedule)
+        self._target, self._schedule = target, schedule
         self._by_segment: dict[Hashable, tuple[Family, list[Origin]]] = {}
         self._by_signature: dict[Hashable, Family] = {}
 
@@ -92,10 +89,9 @@ class Families:
         """
         key = step, tuple(overlapping), *layouts.items()
         if key not in self._by_segment:
-            parts = step.ops, step.inputs, step.outputs, layouts, overlapping
-            copy = (again := functools.partial(extract, *parts))()
-            signature = fusion_signature(copy.fusion)
-            if signature not in self._by_signature:
-                self._by_signature[signature] = Family(copy, again, self._compile)
-            self._by_segment[key] = self._by_signature[signature], copy.origins
+            fusion, origins = extract(step.ops, step.inputs, step.outputs, layouts, overlapping)
+            if (signature := fusion_signature(fusion)) not in self._by_signature:
+                source, _ = serialize(fusion)
+                self._by_signature[signature] = Family(source, self._target, self._schedule)
+            self._by_segment[key] = self._by_signature[signature], origins
         return self._by_segment[key]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from fusewright.codegen.builder import Module
 from fusewright.codegen.cuda import kernel as cuda
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.kernel import Code, generate
+from fusewright.compile.kernels.families import Schedule
 from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import Fusion, Scalar, Split, TensorView, verify
 from fusewright.ir.core.axis import transforms_between
@@ -24,8 +27,6 @@ from fusewright.schedule.automatic import schedule_automatically
 from fusewright.schedule.cuda import schedule_for_gpu
 from fusewright.schedule.options import KernelOptions
 from fusewright.targets import CpuTarget, CudaTarget, Target
-
-Schedule = Callable[[Fusion], object]
 
 
 class Requirement(NamedTuple):
@@ -66,13 +67,17 @@ class CompiledKernel:
             return []
         return list(spills(self.loops, self.target, _known(self.symbols, numbers)))
 
+    def log_spills(self, numbers: Sequence[Number | None]) -> None:
+        for spill in self.spills(numbers):
+            logging.getLogger("fusewright").info("in a %s kernel, %s", self.scheduler, spill)
+
     def add_description(self, module: Module) -> None:
         """Write the functions with which a launch chooses this kernel, and finds its numbers."""
         assert not self.fusion.shapes.equalities, "a scheduler asks only for signs"
         signs = [*self.fusion.shapes.signs.items(), *((x.size, True) for x in self.requirements)]
-        sizes.add_description(
-            module, self.symbols, signs, sizes.launch_sizes(self.loops), self.code.scalars
-        )
+        each = ((phase.tasks, phase.work_ns, phase.scratch_bytes) for phase in self.loops.phases)
+        numbers = [self.loops.workspace_bytes, *itertools.chain(*each)]
+        sizes.add_description(module, self.symbols, signs, numbers, self.code.scalars)
 
     def for_unaligned_arrays(self, target: CudaTarget) -> Code:
         """A GPU's `code` takes each array to start on 16 bytes. This has the same parameter."""

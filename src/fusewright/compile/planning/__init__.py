@@ -5,6 +5,4 @@ blocks       plans the segments of the fusion
 placement    says which tensors share an array, and which are stored straight into another's
 overlaps     says whether a kernel reads the elements that a write replaces
 staging      says which inputs are worked on as copies, so that no store is lost or torn
-assumptions  has each checked as soon as its sizes are known
-lifetimes    releases each buffer after its last use
 """

@@ -6,14 +6,15 @@ A kernel chooses the memory order of what it makes, so the segments are compiled
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from fusewright import budget
 from fusewright.compile.kernels.families import Families
+from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.compile.planning.placement import Placement, outputs_of, scatters_of
 from fusewright.compile.program import views
-from fusewright.compile.program.program import Part
+from fusewright.compile.program.program import Part, stride_symbol
 from fusewright.compile.program.steps import (
     Allocate,
     Copy,
@@ -24,7 +25,7 @@ from fusewright.compile.program.steps import (
     Step,
 )
 from fusewright.compile.program.views import Buffer, View
-from fusewright.ir import DType, Fusion, Layout, Scalar, TensorView, Val
+from fusewright.ir import Fusion, Layout, Scalar, TensorView, Val
 from fusewright.ir.core import exprs
 from fusewright.ir.core.fusion import Write
 from fusewright.ir.queries.kinds import read_by_host, viewed
@@ -46,12 +47,11 @@ class Context:
     families: Families
     arguments: Sequence[Any]
     """Of the example."""
-    derived: dict[Scalar, Callable[[Sequence[Any]], int]] = field(default_factory=dict)
-    """As in `Program`."""
+    on_kernel: Callable[[CompiledKernel], object]
 
-    def derive(self, value_of: Callable[[Sequence[Any]], int]) -> Scalar:
-        self.derived[symbol := Scalar(self.fusion, DType.INT64)] = value_of
-        self.fusion.shapes.examples[symbol] = value_of(self.arguments)
+    def stride(self, position: int, axis: int) -> Scalar:
+        symbol = stride_symbol(self.fusion, position, axis)
+        self.fusion.shapes.examples[symbol] = self.arguments[position].strides[axis]
         return symbol
 
     def example(self, size: Scalar) -> int:
@@ -194,12 +194,13 @@ class BlockPlanner:
         numbers = list(map(shapes.example, symbols))
         kernel = family.kernel(numbers)
         kernel.check(numbers)
+        self.context.on_kernel(kernel)
         outputs = tuple(
             (arrays.get(tensor) or self.allocate(tensor, result.memory_order)).view
             for tensor, result in zip(segment.outputs, kernel.fusion.results, strict=True)
         )
         inputs = tuple(arrays[tensor].view for tensor in segment.inputs)
-        launch = Launch(family, kernel, symbols, inputs, outputs, segment)
+        launch = Launch(family, symbols, inputs, outputs, segment)
         self.steps.append(launch)
         return launch
 
@@ -221,11 +222,15 @@ class BlockPlanner:
         if is_update and isinstance(op, exprs.HostCall) and op.in_place:
             target = self.writable(op.output).view
             operands = target, *map(self.operand, op.inputs[1:])
-            self.steps.append(HostCall(op.in_place, operands, (), op, (target.buffer,)))
+            self.steps.append(
+                HostCall(op.in_place, operands, (), op.name, (), op, (target.buffer,))
+            )
             return
         operands = tuple(map(self.operand, op.inputs))
         results = [self.dense(Buffer(), x, x.memory_order) for x in outputs_of(op)]
-        self.steps.append(HostCall(op.run, operands, tuple(x.view.buffer for x in results), op))
+        buffers = tuple(x.view.buffer for x in results)
+        orders = tuple(None if x.has_default_layout else x.memory_order for x in outputs_of(op))
+        self.steps.append(HostCall(op.run, operands, buffers, op.name, orders, op))
         self.steps += [Measure(result.view) for result in results]
         for tensor, result in zip(outputs_of(op), results, strict=True):
             self.arrays[self.placement.slots[tensor]] = result

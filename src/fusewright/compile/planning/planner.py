@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from fusewright import budget
-from fusewright.compile.kernels.families import Families, foresee_kernels
-from fusewright.compile.kernels.kernels import Schedule
-from fusewright.compile.planning.assumptions import with_checks
+from fusewright.compile.kernels.families import Families, Schedule, price_of_scheduling
+from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.compile.planning.blocks import Array, BlockPlanner, Context
-from fusewright.compile.planning.lifetimes import with_lifetimes
 from fusewright.compile.planning.placement import Placement
 from fusewright.compile.planning.staging import Staging, store_changes
 from fusewright.compile.program import steps as ir
@@ -36,11 +32,13 @@ def plan(
     target: Target,
     schedule: Schedule | None = None,
     shares_numbers: bool = True,
+    on_kernel: Callable[[CompiledKernel], object] = lambda _: None,
 ) -> Program:
     """Takes over `fusion`, and simplifies it unless there is a hand `schedule`.
 
     `example` has an array or a number for each argument. If the program `shares_numbers`, it may
-    assume that those which are equal there always are.
+    assume that those which are equal there always are. `on_kernel` is told of each launch's kernel
+    at once, so that LLVM can work on it meanwhile.
     """
     if unsettled := dynamic_tensors(fusion):
         raise FusewrightError(f"cannot compile {unsettled[0]}: an axis is still symbolic")
@@ -51,11 +49,11 @@ def plan(
     elif is_on_cpu:
         write_out_products(fusion)
     segments = segment(fusion) if schedule is None else _as_one_kernel(fusion)
-    foresee_kernels(segments)
+    _foresee_kernels(segments)
     placement = Placement(fusion, segments, is_on_cpu)
     if schedule:  # It decides for itself when each element is read, and how it is laid out.
         placement.destinations.clear()
-    context = Context(fusion, Families(target, schedule), example)
+    context = Context(fusion, Families(target, schedule), example, on_kernel)
     automatic = Families(target, None) if schedule else context.families
     unaligned = unaligned_among(example)
     inputs = [_input(context, at, at in unaligned) for at in range(len(fusion.inputs))]
@@ -68,10 +66,10 @@ def plan(
             return program
 
 
-def completed(program: Program) -> Program:
-    """With its checks and its lifetimes. That waits until an array library has added its steps."""
-    steps = with_lifetimes(with_checks(program.steps, program.fusion), program.inputs)
-    return dataclasses.replace(program, steps=steps)
+def _foresee_kernels(steps: Sequence[object]) -> None:
+    """Give up before the first kernel is compiled, if there are surely too many that differ."""
+    distinct = {tuple([op.name for op in x.ops]) for x in steps if isinstance(x, Segment)}
+    budget.foresee(sum(map(price_of_scheduling, distinct)) + budget.STEP * len(steps))
 
 
 def _input(context: Context, slot: int, is_unaligned: bool) -> Array:
@@ -79,7 +77,7 @@ def _input(context: Context, slot: int, is_unaligned: bool) -> Array:
     tensor, zero = fusion.inputs[slot], fusion.size(0)
     if is_unaligned:
         at = fusion.arguments.index(tensor)
-        strides = [context.derive(functools.partial(_stride, at, x)) for x in range(tensor.ndim)]
+        strides = [context.stride(at, x) for x in range(tensor.ndim)]
         return Array(View(buffer, tensor.dtype, tensor.shape, (*strides,), zero, 1), tensor.layout)
     gaps = {at: tensor.strides[x] for at, x in enumerate(tensor.axes) if x in tensor.strides}
     view = laid_out(buffer, tensor.dtype, tensor.shape, tensor.layout, gaps, zero)
@@ -92,10 +90,6 @@ def _measure(tensor: TensorView, array: Array) -> ir.Measure:
     return ir.Measure(
         view, (*map(tensor.strides.get, tensor.axes),) if is_aligned else view.strides
     )
-
-
-def _stride(position: int, axis: int, arguments: Sequence[Any]) -> int:
-    return int(arguments[position].strides[axis])
 
 
 class _CallPlanner(BlockPlanner):
@@ -115,7 +109,7 @@ class _CallPlanner(BlockPlanner):
         self._snapshots: dict[int, View] = {}
 
     def plan_call(self, unaligned: set[int]) -> Program:
-        fusion, staging, context = self._fusion, self._staging, self.context
+        fusion, staging = self._fusion, self._staging
         for slot, tensor in enumerate(fusion.inputs):
             if slot in staging.slots or slot in unaligned:
                 self._snapshots[slot] = self._copy_input(tensor)
@@ -129,7 +123,7 @@ class _CallPlanner(BlockPlanner):
         steps: list[ir.Step] = list(map(_measure, fusion.inputs, self._inputs))
         steps += [*_interruptible(self.steps, buffers), ir.Exit(results)]
         verify_stores(steps, buffers)
-        return Program(fusion, buffers, steps, unaligned, context.derived, parts, commits)
+        return Program(fusion, buffers, steps, unaligned, parts, commits)
 
     def _copy_input(self, tensor: TensorView) -> View:
         """The steps are given the copy in its place."""

@@ -5,4 +5,5 @@ steps         the kinds of step, each with its effect and the buffers that it to
 program       a sequence of steps as a `Graph`, and what each was planned from
 verification  checks that nothing can fail between two stores into the inputs
 printing      a program as text
+serialization a program as data, for the disk cache
 """

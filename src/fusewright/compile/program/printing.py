@@ -35,8 +35,8 @@ class _Printer:
                 return f"{name} {kernel.scheduler}({listed(inputs)}) into {listed(outputs)}"
             case ir.Prepare(launch):
                 return f"{name} {launch.kernel.scheduler}"
-            case ir.HostCall(op=op, operands=operands):
-                return f"call {op.name if op else 'library'}({listed(operands)})"
+            case ir.HostCall(name=called, operands=operands):
+                return f"call {called or 'library'}({listed(operands)})"
             case ir.Copy(to, value) | ir.Move(to, value):
                 return f"{name} {listed([value])} into {listed([to])}"
             case ir.Measure(view):

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fusewright.compile.program.steps import Launch, Step
+from fusewright.compile.program.steps import HostCall, Launch, Step
 from fusewright.compile.program.views import Buffer
-from fusewright.ir import Fusion, HostOp, Scalar
+from fusewright.ir import DType, Fusion, HostOp, Scalar
 from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.core.layout import has_element_strides
 from fusewright.ir.core.scalar import Symbols
-from fusewright.segment import Segment
+
+if TYPE_CHECKING:
+    from fusewright.segment import Segment
 
 
 class StepGraph:
@@ -63,20 +65,33 @@ class Program:
     steps: list[Step]
     unaligned: set[int]
     """The positions of the inputs whose strides are not whole elements."""
-    derived: dict[Scalar, Callable[[Sequence[Any]], int]]
-    """Symbols that the planner has added, each as a function of the fusion's arguments."""
     parts: list[Part]
     commits: list[Launch]
     """The last kernels, which store what has changed in the staged inputs."""
 
-    def symbols(self, arguments: Sequence[Any]) -> Symbols:
-        """Their values in a call."""
-        derived = {symbol: value_of(arguments) for symbol, value_of in self.derived.items()}
-        return {**bind_symbols(self.fusion, arguments), **derived}
+    @property
+    def timed(self) -> list[object]:
+        """What each clock of a profile is for: a launch, or the op of a host call."""
+        steps = (x for x in self.steps if isinstance(x, Launch | HostCall))
+        return [x.op if isinstance(x, HostCall) else x for x in steps]
 
     def serves(self, arguments: Sequence[Any]) -> bool:
         is_alike = unaligned_among(arguments) == self.unaligned
-        return is_alike and self.fusion.shapes.holds(self.symbols(arguments))
+        return is_alike and self.fusion.shapes.holds(symbols_of(self.fusion, arguments))
+
+
+def stride_symbol(fusion: Fusion, position: int, axis: int) -> Scalar:
+    """For a stride in bytes of an unaligned argument. Every plan gets the same symbol."""
+    key = position, axis
+    if key not in fusion.byte_strides:
+        fusion.byte_strides[key] = Scalar(fusion, DType.INT64)
+    return fusion.byte_strides[key]
+
+
+def symbols_of(fusion: Fusion, arguments: Sequence[Any]) -> Symbols:
+    """Their values in a call."""
+    strides = {x: arguments[at].strides[axis] for (at, axis), x in fusion.byte_strides.items()}
+    return {**bind_symbols(fusion, arguments), **strides}
 
 
 def unaligned_among(arguments: Sequence[Any]) -> set[int]:

@@ -12,16 +12,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusewright.compile.kernels.families import Family
-from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.compile.program.views import Buffer, View
 from fusewright.ir import Scalar, TensorOp
 from fusewright.ir.core.nodes import Effect
-from fusewright.segment import Segment
+
+if TYPE_CHECKING:
+    from fusewright.compile.kernels.kernels import CompiledKernel
+    from fusewright.segment import Segment
 
 Buffers = Sequence[Buffer]
+Order = tuple[int, ...] | None
+"""Of an array's axes in memory, outermost first. None is C's."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -51,16 +55,20 @@ class Launch(Step):
     """Runs the kernel of a family that suits the symbols, which is compiled if there is none."""
 
     family: Family
-    kernel: CompiledKernel
-    """The one for the example call."""
     symbols: tuple[Scalar, ...]
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
-    segment: Segment
+    segment: Segment | None
+    """None in a program that was read from disk."""
+
+    @property
+    def kernel(self) -> CompiledKernel:
+        """The one for the example call."""
+        return self.family.kernel([x.fusion.shapes.example(x) for x in self.symbols])
 
     @property
     def effect(self) -> Effect:
-        return Effect.MAY_FAIL if self.kernel.fusion.effects else Effect.PURE
+        return Effect.MAY_FAIL if self.family.kernels[0].fusion.effects else Effect.PURE
 
     @property
     def reads(self) -> Buffers:
@@ -95,8 +103,12 @@ class HostCall(Step):
     function: Callable[..., Any]
     operands: tuple[Operand, ...]
     results: tuple[Buffer, ...]
+    name: str = ""
+    """That of its op. Empty for a call that the array library has added, which is not timed."""
+    orders: tuple[Order, ...] = ()
+    """How each result is to lie in memory."""
     op: TensorOp | None = None
-    """What it runs. None for a call that the array library has added, which is not timed."""
+    """None too in a program that was read from disk."""
     updates: tuple[Buffer, ...] = ()
     gives_one: bool = False
     """Whether the function returns its only result itself."""

@@ -20,9 +20,8 @@ from typing import Any
 import torch
 from torch._C._dynamo.guards import _reinterpret_tensor
 
-from fusewright.compile import Program
 from fusewright.compile.program import steps as ir
-from fusewright.compile.program.program import StepGraph
+from fusewright.compile.program.program import Program, StepGraph
 from fusewright.compile.program.views import Buffer, View
 from fusewright.errors import FusewrightError
 from fusewright.frontends.torch import cuda
@@ -160,7 +159,7 @@ class _TensorLowering(ForeignLowering):
 
     def _host_call(self, step: ir.HostCall) -> Iterable[ir.Step]:
         aten, call, buffers = step.function, _Call(), ir.buffers_of(step.operands)
-        assert step.op and isinstance(aten, AtenCall), f"{step.op} cannot run on tensors"
+        assert isinstance(aten, AtenCall), f"{step.name} cannot run on tensors"
         arguments = [self._argument(call, x, buffers) for x in aten.args]
         if aten.kwargs:
             arguments.append(f"**{self._argument(call, aten.kwargs, buffers)}")
@@ -170,8 +169,8 @@ class _TensorLowering(ForeignLowering):
         call.lines.append(f"result = {call.constant(function)}({', '.join(arguments)})")
         call.lines.append(f"return ({''.join(f'{item}, ' for item in results.values())})")
         for value, buffer in zip(results, step.results, strict=False):
-            self._expect(buffer, value, step.op.name)
-        return call.steps(step.results[: len(results)], op=step.op)
+            self._expect(buffer, value, step.name)
+        return call.steps(step.results[: len(results)], name=step.name)
 
     def _exit(self, step: ir.Exit) -> Iterable[ir.Step]:
         conversion, call, result = self._conversion, _Call(), Buffer()

@@ -602,6 +602,7 @@ class Matmul(LibraryOp):
         """Otherwise it has to become a kernel, as its operands are not NumPy's arrays."""
         return self.parameter is None
 
+    @staticmethod
     @np.errstate(all="ignore")  # As in kernels.
-    def run(self, *operands: Any) -> Any:
+    def run(*operands: Any) -> Any:
         return np.asarray(np.matmul(*operands))

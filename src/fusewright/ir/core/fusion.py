@@ -77,6 +77,7 @@ class Fusion:
         self.aliases: set[TensorView] = set()  # results that are views of a stored tensor
         self.overlapping: list[TensorView] = []  # ports whose array has other contents too
         self.bounds: dict[Scalar, int] = {}  # the most that some extents are; set by `bound`
+        self.byte_strides: dict[tuple[int, int], Scalar] = {}  # by argument and axis, if unaligned
         self.places: tuple[Place, ...] = ()  # the user's lines, for the tensors that are made next
         self.labels: dict[TensorView, str] = {}  # what the user calls some of the inputs
         self.interned: dict[Hashable, Scalar] = {}

@@ -1,7 +1,4 @@
-"""What a program does with CuPy arrays. CuPy is never imported here: its arrays show that it is.
-
-Tracing and planning look only at an array's form and address, so they are given its *shadow*: an
-ndarray with the same, whose elements must not be read.
+"""What a program does with CuPy arrays.
 
 No kernel fails an assertion here, since CuPy's own do not. Its indices wrap around, so most checks
 cannot fail. A launch with any other is waited for, and fails the run as it does on a CPU.
@@ -17,12 +14,12 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from fusewright.compile import CompiledKernel, Program
 from fusewright.compile.program import steps as ir
+from fusewright.compile.program.program import Program
 from fusewright.compile.program.views import View
 from fusewright.ir import Fusion, Matmul, TensorView
 from fusewright.ir.core.dtypes import Array
@@ -33,30 +30,11 @@ from fusewright.runtime.cuda.driver import gpu_numbered
 from fusewright.runtime.cuda.kernels import CudaLoader, Device
 from fusewright.runtime.failures import RunFailure, UnexpectedResult
 from fusewright.runtime.libraries import ArrayLibrary, ForeignLowering, Run, run_host
+from fusewright.runtime.shadows import Shadow, is_cupy_array
 from fusewright.targets import Target
 
-
-def is_cupy_array(value: object) -> bool:
-    return type(value) is getattr(sys.modules.get("cupy"), "ndarray", None)
-
-
-class Shadow(np.ndarray[Any, Any]):
-    original: Any
-
-    def __repr__(self) -> str:
-        return f"<{self.dtype}{list(self.shape)} on a GPU>"
-
-    __str__ = __repr__
-
-
-def shadow_of(array: Any) -> Shadow:
-    start = np.frombuffer((ctypes.c_char * array.itemsize).from_address(array.data.ptr or 1), "u1")
-    shadow = np.lib.stride_tricks.as_strided(
-        start.view(f"V{array.itemsize}"), array.shape, array.strides
-    )
-    made = shadow.view(array.dtype, Shadow)
-    made.original = array
-    return made
+if TYPE_CHECKING:
+    from fusewright.compile.kernels.kernels import CompiledKernel
 
 
 class CupyLibrary(ArrayLibrary):

@@ -6,19 +6,22 @@ import ctypes
 import functools
 import operator
 import struct
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
-from fusewright.codegen.cuda.memory import WIDEST_BYTES
-from fusewright.compile import CompiledKernel
+from fusewright.compile.kernels.families import Family
 from fusewright.errors import FusewrightError
 from fusewright.runtime import stats
-from fusewright.runtime.cache import object_code
 from fusewright.runtime.cuda.driver import Grid, gpu_numbered
-from fusewright.runtime.kernels import Loader, Variant, built, described, variant_of
+from fusewright.runtime.kernels import Loader, Variant, described, slot_count_of, variant_of
 from fusewright.runtime.loader import load
 from fusewright.runtime.locking import compiling
+from fusewright.runtime.objects import counted, object_code
 from fusewright.targets import host_target
+from fusewright.targets.cuda import WIDEST_BYTES
+
+if TYPE_CHECKING:
+    from fusewright.compile.kernels.kernels import CompiledKernel
 
 
 class Device(NamedTuple):
@@ -38,14 +41,19 @@ class CudaLoader(Loader):
         self._device, self._gpu = device, gpu_numbered(device.number)
         self._ptx: dict[tuple[CompiledKernel, bool], bytes] = {}
 
-    def load(self, kernel: CompiledKernel) -> Variant:
+    def start(self, kernel: CompiledKernel) -> None:
+        """llvmlite makes PTX one module at a time."""
+
+    def stored(self, family: Family) -> Iterator[Variant]:
+        return iter(())
+
+    def load(self, family: Family, kernel: CompiledKernel) -> Variant:
         self._compiled(kernel, is_aligned=True)
         if (text := described(kernel)) not in self._libraries:
-            self._libraries[text] = load(object_code(text, host_target())[0], ["suits", "describe"])
-        phases = [0] * len(kernel.loops.phases)
-        return variant_of(
-            kernel, self._libraries[text], phases, functools.partial(self.launch, kernel)
-        )
+            code, _ = object_code(text, host_target())
+            self._libraries[text] = load(code, ["suits", "describe"])
+        phases, launch = [0] * len(kernel.loops.phases), functools.partial(self.launch, kernel)
+        return variant_of(self._libraries[text], phases, slot_count_of(kernel), launch)
 
     def launch(self, kernel: CompiledKernel, packed: bytes, status: int = 0) -> None:
         """Queue the kernel, given the words of its sizes and its parameters.
@@ -87,5 +95,5 @@ class CudaLoader(Loader):
             with compiling():
                 target = self._gpu.target
                 code = kernel.code if is_aligned else kernel.for_unaligned_arrays(target)
-                self._ptx[key] = built(code.text, target)
+                self._ptx[key] = counted(*object_code(code.text, target))
         return self._ptx[key]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.runtime.cache import object_code
 from fusewright.runtime.loader import Library, load
+from fusewright.runtime.objects import object_code
 from fusewright.targets import host_target
 
 # Where CPython and NumPy keep the fields that the native code reads.
@@ -22,6 +22,9 @@ _OFFSETS = {
     "tuple_items": tuple.__basicsize__,
     "bytes_data": bytes.__basicsize__ - 1,
 }
+
+compiled: dict[str, bytes] = {}
+"""Machine code that has been made ahead of `load_native`, by its text."""
 
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -56,7 +59,7 @@ def load_native(
     text: str, names: Iterable[str], imports: Mapping[str, int] | None = None
 ) -> Library:
     """Compile and `load` the result of `native_text`."""
-    return load(object_code(text, host_target())[0], names, imports)
+    return load(compiled.pop(text, b"") or object_code(text, host_target())[0], names, imports)
 
 
 def new_builtin(method: int, state: tuple[Any, ...]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fusewright.errors import FusewrightError
 from fusewright.frontends.numpy.guards.entries import Guards
 from fusewright.frontends.numpy.guards.guards import IsArray
-from fusewright.runtime.cuda.cupy import Shadow, shadow_of
+from fusewright.runtime.shadows import Shadow, shadow_of
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.arrays.arrays import Array, Input

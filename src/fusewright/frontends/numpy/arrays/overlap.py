@@ -26,7 +26,7 @@ from fusewright.frontends.numpy.guards.guards import Overlaps, tuple_of
 from fusewright.frontends.numpy.record import sizes
 from fusewright.frontends.numpy.record.tape import Tape, Value
 from fusewright.ir.core.dtypes import Array as NDArray
-from fusewright.runtime.cuda.cupy import Shadow
+from fusewright.runtime.shadows import Shadow
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.arrays.arrays import Array, Input

@@ -11,13 +11,18 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, ParamSpec, TypeVar, overload
 
-from fusewright.compile import Schedule
+from fusewright.compile.kernels.families import Schedule
 from fusewright.errors import PlatformError, UnsupportedError
 from fusewright.frontends.numpy.abandon import Abandon, Failure, LongLoop, PastLimit
 from fusewright.frontends.numpy.dispatch import autoreload
 from fusewright.frontends.numpy.dispatch.dispatcher import Dispatcher, may_compile
 from fusewright.frontends.numpy.dispatch.programs import Programs
-from fusewright.frontends.numpy.dispatch.splits import SOME_ARRAY_WORK, SOME_KERNEL, Splits
+from fusewright.frontends.numpy.dispatch.splits import (
+    SOME_ARRAY_WORK,
+    SOME_KERNEL,
+    Splits,
+    new_splitter,
+)
 from fusewright.frontends.numpy.dispatch.variants import RECENT, Entries
 from fusewright.frontends.numpy.dispatch.waiting import waiting_for
 from fusewright.frontends.numpy.effort import thrashing, too_changeable
@@ -31,12 +36,12 @@ from fusewright.frontends.numpy.recording import (
     record,
 )
 from fusewright.frontends.numpy.regions import source
-from fusewright.frontends.numpy.regions.splitter import Splitter
 from fusewright.ir.core.fusion import Fusion
 from fusewright.runtime import stats
-from fusewright.runtime.arrays import load_routines, translated
+from fusewright.runtime.arrays import translated
 from fusewright.runtime.loader import warn_of
 from fusewright.runtime.native import as_method
+from fusewright.runtime.startup import load_runtime
 
 _LEAST_DEBT = 250_000
 
@@ -201,7 +206,7 @@ class Jitted(Dispatcher, Transparent):
         result = Verdict.MISS if may_compile() else Verdict.UNCOMPILED
         if result is Verdict.MISS and not self._payback.is_overdrawn:
             try:
-                load_routines()  # In a trace, the user's code could catch the error.
+                load_runtime()  # In a trace, the user's code could catch the error.
                 result = self._search(tried, args, kwargs)
             except PlatformError as error:
                 if self._strict:
@@ -248,7 +253,7 @@ class Jitted(Dispatcher, Transparent):
 
     def _has_source(self) -> bool:
         """Whether it can be split."""
-        return Splitter(self.__wrapped__, inherits=False).start(Abandon("is only looked at"))
+        return new_splitter(self.__wrapped__, False, False).start(Abandon("is only looked at"))
 
     def _is_worth_it(self, recording: Recording) -> bool:
         if not self._strict and self._variants.added > RECENT and type(recording.outcome) is str:

@@ -6,13 +6,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fusewright.compile import Schedule
+from fusewright.compile.kernels.families import Schedule
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.record.tape import Tape
+from fusewright.ir import Fusion
 from fusewright.ir.core.shapes import MAX_SPECULATIONS
-from fusewright.runtime.cuda.cupy import CupyLibrary
 from fusewright.runtime.executable import Executable
-from fusewright.runtime.libraries import NUMPY
+from fusewright.runtime.libraries import NUMPY, ArrayLibrary
 from fusewright.runtime.locking import compiling
 
 MAX_VARIANTS = 64
@@ -36,7 +36,7 @@ class Programs:
         def make(**options: bool) -> Executable:
             fusion = tape.build()
             fusion.shapes.speculates = len(known) < MAX_SPECULATIONS
-            library = NUMPY if device is None else CupyLibrary(device, fusion)
+            library = NUMPY if device is None else _cupy(device, fusion)
             return Executable(fusion, values, self.schedule, library, **options)
 
         with compiling():
@@ -55,3 +55,9 @@ class Programs:
                 if len(_INHERITED) > MAX_VARIANTS:
                     del _INHERITED[next(iter(_INHERITED))]
         return kernels
+
+
+def _cupy(device: int, fusion: Fusion) -> ArrayLibrary:
+    from fusewright.runtime.cuda.cupy import CupyLibrary
+
+    return CupyLibrary(device, fusion)

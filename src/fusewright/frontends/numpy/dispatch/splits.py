@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,10 @@ from fusewright.frontends.numpy.dispatch.recursion import Fallback
 from fusewright.frontends.numpy.dispatch.waiting import waiting_for
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.recording import message
-from fusewright.frontends.numpy.regions.splitter import Splitter
 from fusewright.frontends.numpy.regions.worth import Worth
+
+if TYPE_CHECKING:
+    from fusewright.frontends.numpy.regions.splitter import Splitter
 
 _NO_SOURCE = (
     "The rest of it would compile if it were in a file or a notebook that is unchanged since it "
@@ -70,7 +72,7 @@ class Splits:
             return self._warn(signal, _HAS_SCHEDULE)
         # Arrays of another kind break at every op, which must not cost the usual kind.
         key = frozenset(map(_kind_of_array, operands)) - {None}
-        new = Splitter(self._function, self._programs.inherits, self._strict)
+        new = new_splitter(self._function, self._programs.inherits, self._strict)
         new.waiting = None if self._strict else waiting_for(self._function)
         if not (splitter := self._splitters.setdefault(key, new)).start(signal):
             return self._warn(signal, _NO_SOURCE)
@@ -109,6 +111,13 @@ class Splits:
             warnings.warn_explicit(warning, FallbackWarning, signal.filename, signal.line)
             self._warned.add(text)
         return Verdict.UNCOMPILED
+
+
+def new_splitter(function: Callable[..., Any], inherits: bool, strict: bool) -> Splitter:
+    """A process whose functions all trace whole never imports the regions."""
+    from fusewright.frontends.numpy.regions.splitter import Splitter
+
+    return Splitter(function, inherits, strict)
 
 
 def _kind_of_array(value: Any) -> object:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import CellType
 from typing import Any
@@ -21,7 +21,7 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.polling import Fuel
 from fusewright.loops.versioning import Versioner
-from fusewright.runtime.loops import FIRST_FUEL
+from fusewright.runtime.loops import FIRST_FUEL, load_loop
 from fusewright.targets import host_target
 
 _MAX_PASSES = 40
@@ -40,6 +40,9 @@ class Compiled:
     reached: list[tuple[str, ast.stmt]]  # The statements that it has code or a gap for, by file.
     trips: int | None  # Of its outermost loop, in the call for which it was compiled.
     gain: float  # Over Python, in nanoseconds for each unit of fuel.
+
+    def load(self) -> Callable[..., Any]:
+        return load_loop(self.code)
 
 
 def compile_unit(

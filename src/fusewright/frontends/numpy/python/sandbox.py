@@ -78,7 +78,7 @@ from fusewright.frontends.numpy.python.stores import Store
 from fusewright.frontends.numpy.python.trips import Trips
 from fusewright.frontends.numpy.python.updates import Updates
 from fusewright.frontends.numpy.record.trace import Symbolic, Trace
-from fusewright.runtime.cuda.cupy import is_cupy_array
+from fusewright.runtime.shadows import is_cupy_array
 
 
 class Sandbox:

@@ -33,7 +33,7 @@ from fusewright.ir.core.fusion import Fusion, Reach
 from fusewright.ir.op_table import OPS
 from fusewright.ir.reshape import plan_reshape
 from fusewright.runtime import interrupts
-from fusewright.runtime.cuda.cupy import Shadow
+from fusewright.runtime.shadows import Shadow
 
 _INDEX = np.dtype(np.int64)
 _SIZE = form_of(_INDEX, None)

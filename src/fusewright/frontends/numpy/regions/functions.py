@@ -12,10 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fusewright.codegen.machine import LLVM_LOCK
 from fusewright.frontends.numpy.abandon import Abandon, Place
 from fusewright.frontends.numpy.dispatch import recursion
-from fusewright.frontends.numpy.loops.resuming import Unit
-from fusewright.frontends.numpy.loops.script import Script, emitter_for
-from fusewright.frontends.numpy.loops.site import Site
-from fusewright.frontends.numpy.loops.writer import Facts
 from fusewright.frontends.numpy.regions import (
     calls,
     emitting,
@@ -35,6 +31,7 @@ from fusewright.runtime import stats, stopwatch
 from fusewright.runtime.locking import compiling
 
 if TYPE_CHECKING:
+    from fusewright.frontends.numpy.loops.site import Site
     from fusewright.frontends.numpy.regions.splitter import Splitter
 
 MAX_BREAKS = 300
@@ -225,6 +222,12 @@ class SplitFunction:
             return len(self._sites) - 1
 
         def add_loop(loop: ast.stmt, live: Live) -> int:
+            # Only here, since the loop compiler takes long to import.
+            from fusewright.frontends.numpy.loops.resuming import Unit
+            from fusewright.frontends.numpy.loops.script import Script, emitter_for
+            from fusewright.frontends.numpy.loops.site import Site
+            from fusewright.frontends.numpy.loops.writer import Facts
+
             variables = scopes.variables_in([loop], self.scope)
             script = Script(
                 [_as_compound(loop)], live, emitter_for(self.code, self.emitter.node, self.scope)

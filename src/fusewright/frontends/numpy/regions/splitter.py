@@ -6,7 +6,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fusewright.frontends.numpy.abandon import Abandon, Place, Thrashing
 from fusewright.frontends.numpy.dispatch import recursion
@@ -14,9 +14,6 @@ from fusewright.frontends.numpy.dispatch.programs import Programs
 from fusewright.frontends.numpy.dispatch.variants import MAX_ENTRIES
 from fusewright.frontends.numpy.dispatch.waiting import Waiting
 from fusewright.frontends.numpy.guards.entries import Verdict
-from fusewright.frontends.numpy.loops.compiler import Compiled
-from fusewright.frontends.numpy.loops.site import Site
-from fusewright.frontends.numpy.loops.statements import Gap
 from fusewright.frontends.numpy.python.inspection import Transparent, is_a, is_installed
 from fusewright.frontends.numpy.regions import (
     callbacks,
@@ -31,7 +28,11 @@ from fusewright.frontends.numpy.regions.strictness import Strictness
 from fusewright.frontends.numpy.regions.worth import Worth
 from fusewright.runtime import stopwatch
 from fusewright.runtime.locking import compiling
-from fusewright.runtime.loops import load_loop
+
+if TYPE_CHECKING:
+    from fusewright.frontends.numpy.loops.compiler import Compiled
+    from fusewright.frontends.numpy.loops.site import Site
+    from fusewright.frontends.numpy.loops.statements import Gap
 
 MAX_FUNCTIONS = 200
 
@@ -90,7 +91,7 @@ class Splitter:
     def load_loop(self, site: Site, compiled: Compiled) -> Callable[..., Any] | None:
         """As `site.Policy`."""
         self.worth = Worth.PAYS
-        return ticks.enrol_loop(site, compiled, load_loop(compiled.code))
+        return ticks.enrol_loop(site, compiled, compiled.load())
 
     def new_programs(self) -> Programs:
         return Programs(inherits=self.inherits)

@@ -13,8 +13,7 @@ from fusewright.frontends.common.terms import Term, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula, lowers
 from fusewright.ir import DType, Scalar, TensorView, ops
-from fusewright.ir.products import attend, has_kernel
-from fusewright.passes.products import is_huge
+from fusewright.ir.products import attend, has_kernel, is_huge
 from fusewright.targets import host_target
 
 aten = torch.ops.aten
