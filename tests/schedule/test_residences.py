@@ -11,6 +11,7 @@ import pytest
 import fusewright as fw
 from fusewright.compile.planning import planner
 from fusewright.compile.planning.planner import plan
+from fusewright.compile.program.program import symbols_of
 from fusewright.compile.program.steps import Allocate, Launch
 from fusewright.frontends.numpy import capture
 from fusewright.report.explain import report_on
@@ -89,7 +90,7 @@ def target_named(name):
 def planned(function, arguments, target):
     fusion, values, _ = capture(function, arguments, {})
     program = plan(fusion, values, target)
-    symbols = program.symbols(values)
+    symbols = symbols_of(program.fusion, values)
     return program, lambda scalar: scalar.evaluate(symbols)
 
 
