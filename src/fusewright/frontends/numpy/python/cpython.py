@@ -22,7 +22,7 @@ import re
 import sys
 import typing
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -114,8 +114,13 @@ def protocol_members(kind: type) -> set[str] | None:
 # Questions about code.
 
 
+def _has(code: CodeType, name: str) -> bool:
+    """Far quicker than decoding it."""
+    return dis.opmap[name] in code.co_code[::2]
+
+
 def has_handlers(code: CodeType) -> bool:
-    return dis.opmap["PUSH_EXC_INFO"] in code.co_code[::2]
+    return _has(code, "PUSH_EXC_INFO")
 
 
 def has_handlers_within(code: CodeType) -> bool:
@@ -129,10 +134,10 @@ def mentions(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """The globals and attributes that it or a function inside it names, and the modules that
     they import. A relative import has its leading dots."""
     names, imports = set(code.co_names), set()
-    listing = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
+    listing = listing_of(code) if _has(code, "IMPORT_NAME") else []
     for level, instruction in zip(listing, listing[2:], strict=False):
-        if instruction.opname == "IMPORT_NAME":
-            imports.add("." * level.argval + instruction.argval)
+        if instruction.name == "IMPORT_NAME":
+            imports.add("." * level.operand + instruction.operand)
     for inner_names, inner_imports in (mentions(x) for x in code.co_consts if type(x) is CodeType):
         names |= inner_names
         imports |= inner_imports
@@ -149,11 +154,12 @@ def refusal(code: CodeType) -> Refusal | None:
     """Why `code` must not be cloned: it or a function inside it defines a class, or waits for
     an interrupt or a warning."""
     kinds: set[str] = set()  # The globals in the expression at hand, if it may be a handler's.
-    for instruction in dis.get_instructions(code):
-        opname, operand = instruction.opname, instruction.argval
+    is_suspect = has_handlers(code) or _has(code, "LOAD_BUILD_CLASS")
+    for instruction in _decode(code) if is_suspect else ():
+        opname, operand = instruction.name, instruction.operand
         if opname == "LOAD_GLOBAL":
             kinds.add(operand)
-        elif opname not in ("BUILD_TUPLE", "CHECK_EXC_MATCH", "EXTENDED_ARG", "LOAD_ATTR"):
+        elif opname not in ("BUILD_TUPLE", "CHECK_EXC_MATCH", "LOAD_ATTR"):
             kinds.clear()
         if opname == "LOAD_BUILD_CLASS":
             cause = "defines a class"
@@ -163,7 +169,7 @@ def refusal(code: CodeType) -> Refusal | None:
             cause = "handles a warning, which kernels do not give"
         else:
             continue
-        line = instruction.positions and instruction.positions.lineno
+        line = instruction.positions.lineno
         return Refusal(cause, line or code.co_firstlineno)
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
     return next(filter(None, map(refusal, inner)), None)
@@ -252,8 +258,10 @@ def _edited(code: CodeType, edit: Callable[[_Draft], None], captured: frozenset[
     groups, positions = [], dis.Positions(code.co_firstlineno)
     for each, group in zip(reversed(draft.originals), reversed(draft.groups), strict=True):
         positions = positions if each.positions.lineno is None else each.positions
-        added = functools.partial(replace, handler=each.handler, positions=positions)
-        groups.append([x if x is each else added(x) for x in group])
+        place = None, each.handler, positions
+        groups.append(
+            [x if x is each else _Instruction(x.name, x.argument, x.caches, *place) for x in group]
+        )
     return _assemble(code, groups[::-1], tuple(draft.constants))
 
 
@@ -482,20 +490,16 @@ def _assemble(
 ) -> CodeType:
     flat = [each for group in groups for each in group]
     firsts = [0, *itertools.accumulate(map(len, groups))]
+    jumps = [(at, x, firsts[x.target]) for at, x in enumerate(flat) if x.target is not None]
+    units = [_units(x.name, x.argument, x.caches) for x in flat]
     sizes: list[int] = []
-    while sizes != (needed := [len(_argument_bytes(x)) + x.caches for x in flat]):
+    while sizes != (needed := [len(each) // 2 for each in units]):
         sizes = needed  # A longer jump may need a prefix, which makes others longer.
         offsets = [0, *itertools.accumulate(sizes)]
-        for each, end in zip(flat, offsets[1:], strict=True):
-            if each.target is not None:
-                each.argument = abs(offsets[firsts[each.target]] - end)
+        for at, jump, target in jumps:
+            units[at] = _units(jump.name, abs(offsets[target] - offsets[at + 1]), jump.caches)
 
-    text, handlers = bytearray(), bytearray()
-    for each in flat:
-        *prefixes, last = _argument_bytes(each)
-        for prefix in prefixes:
-            text += bytes([dis.EXTENDED_ARG, prefix])
-        text += bytes([dis.opmap[each.name], last]) + bytes(2 * each.caches)
+    handlers = bytearray()
     for handler, run in itertools.groupby(range(len(flat)), lambda at: flat[at].handler):
         if handler:
             covered = list(run)
@@ -504,16 +508,19 @@ def _assemble(
                 start, end - start, offsets[firsts[handler.target]], handler.depth
             )
     return code.replace(
-        co_code=bytes(text),
+        co_code=b"".join(units),
         co_consts=constants,
         co_stacksize=code.co_stacksize + _EXTRA_STACK,
         co_exceptiontable=bytes(handlers),
-        co_linetable=bytes(_line_table(code.co_firstlineno, flat, sizes)),
+        co_linetable=b"".join(_line_table(code.co_firstlineno, flat, sizes)),
     )
 
 
-def _argument_bytes(instruction: _Instruction) -> bytes:
-    return int(instruction.argument or 0).to_bytes(4).lstrip(b"\0") or b"\0"
+@functools.lru_cache(maxsize=4096)
+def _units(name: str, argument: int | None, caches: int) -> bytes:
+    *prefixes, last = (argument or 0).to_bytes(4).lstrip(b"\0") or b"\0"
+    extensions = (byte for prefix in prefixes for byte in (dis.EXTENDED_ARG, prefix))
+    return bytes([*extensions, dis.opmap[name], last]) + bytes(2 * caches)
 
 
 def _digits(number: int) -> list[int]:
@@ -530,14 +537,28 @@ def _handler_entry(*numbers: int) -> bytes:
     return bytes([first | 128, *rest])
 
 
-def _line_table(line: int, code: list[_Instruction], sizes: list[int]) -> Iterator[int]:
+@functools.lru_cache(maxsize=4096)
+def _little_varint(number: int) -> bytes:
+    return bytes(_varint(_digits(number)))
+
+
+def _line_table(line: int, code: list[_Instruction], sizes: list[int]) -> Iterator[bytes]:
     """Each entry covers up to 8 units, and is of the long kind (14) or has no position (15)."""
     for instruction, size in zip(code, sizes, strict=True):
-        first, last, *columns = instruction.positions
+        first, last, start, end = instruction.positions
         for done in range(0, size, 8):
-            yield 128 | (15 if first is None else 14) << 3 | min(size - done, 8) - 1
-            if first is not None:
-                step, line = first - line, first
-                numbers = [2 * abs(step) + (step < 0), max((last or first) - first, 0)]
-                for number in (*numbers, *(0 if x is None else x + 1 for x in columns)):
-                    yield from _varint(_digits(number))
+            length = min(size - done, 8) - 1
+            if first is None:
+                yield _NO_POSITION[length]
+                continue
+            step, line = first - line, first
+            yield _LONG_POSITION[length]
+            yield _little_varint(2 * abs(step) + (step < 0))
+            yield _little_varint(max((last or first) - first, 0))
+            yield _little_varint(0 if start is None else start + 1)
+            yield _little_varint(0 if end is None else end + 1)
+
+
+_LONG_POSITION, _NO_POSITION = (
+    [bytes([128 | kind << 3 | length]) for length in range(8)] for kind in (14, 15)
+)
