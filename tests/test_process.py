@@ -128,7 +128,7 @@ def test_a_child_forked_while_other_threads_use_the_memory_pool_can_use_it(run):
 @needs_fork
 def test_a_child_forked_while_another_thread_rests_the_collector_collects(run):
     body = """
-        from fusewright.runtime.locking import collector_at_rest
+        from fusewright.collector import collector_at_rest
         inside = threading.Event()
 
         def rest():

@@ -61,7 +61,8 @@ if not TYPE_CHECKING:  # A checker should still refuse a misspelt name.
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'fusewright' has no attribute {name!r}")
-        home = importlib.import_module(f"fusewright.{_HOMES[name]}")
+        with importlib.import_module("fusewright.collector").collector_at_rest():
+            home = importlib.import_module(f"fusewright.{_HOMES[name]}")
         return globals().setdefault(name, getattr(home, name))
 
 

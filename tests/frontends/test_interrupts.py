@@ -10,7 +10,7 @@ import pytest
 from llvmlite.binding import JITLibraryBuilder
 
 import fusewright as fw
-from fusewright.runtime.locking import collector_at_rest
+from fusewright.collector import collector_at_rest
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 

@@ -12,11 +12,11 @@ from typing import Any
 from fusewright import budget
 from fusewright.compile.emitting.emitter import emit
 from fusewright.compile.emitting.frame import Constant, Python
-from fusewright.compile.kernels.families import Schedule
 from fusewright.compile.program.program import symbols_of
 from fusewright.compile.program.steps import Launch
 from fusewright.ir import Fusion, Scalar
 from fusewright.ir.core.dtypes import Number
+from fusewright.ir.core.fusion import Schedule
 from fusewright.ir.core.scalar import words
 from fusewright.runtime import engine, timing
 from fusewright.runtime.kernels import KernelList

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import sys
 import threading
 from collections.abc import Iterator
 
 from fusewright import budget
 from fusewright.codegen.machine import LLVM_LOCK
+from fusewright.collector import collector_at_rest
 from fusewright.errors import PlatformError
 from fusewright.runtime.failures import CannotPrepare
 from fusewright.runtime.interrupts import is_interrupt
 from fusewright.runtime.loader import warn_of
-from fusewright.runtime.native import after_fork
-
-_resting: set[int] = set()  # The threads that have turned the collector off.
 
 
 @contextlib.contextmanager
@@ -59,28 +56,3 @@ def _interrupts_recovered() -> Iterator[None]:
         sys.unraisablehook = before
         if dropped:
             raise dropped.pop()
-
-
-@contextlib.contextmanager
-def collector_at_rest() -> Iterator[None]:
-    """It would spend a third of the time on a graph that is all alive."""
-    # A thread that finds it off leaves it so, or it might turn it off after another turns it on.
-    if was_collecting := gc.isenabled():
-        _resting.add(threading.get_ident())
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-            _resting.discard(threading.get_ident())
-
-
-def _wake_collector() -> None:
-    """The thread that would have done so is not in the child."""
-    if _resting:
-        _resting.clear()
-        gc.enable()
-
-
-after_fork(_wake_collector)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusewright import budget
-from fusewright.compile.kernels.families import Schedule
 from fusewright.compile.program.program import Program, unaligned_among
 from fusewright.compile.program.serialization import Source
 from fusewright.ir import Fusion
+from fusewright.ir.core.fusion import Schedule
 from fusewright.runtime import cache
 from fusewright.targets import CpuTarget, Target
 

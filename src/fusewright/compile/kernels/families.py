@@ -6,12 +6,13 @@ as the layers of a model, are one *family*, which has a kernel for each class of
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING
 
 from fusewright import budget
-from fusewright.ir import Fusion, Layout, TensorView
+from fusewright.ir import Layout, TensorView
 from fusewright.ir.core.dtypes import Number
+from fusewright.ir.core.fusion import Schedule
 from fusewright.ir.queries.signature import fusion_signature
 from fusewright.ir.rewrite.extraction import Origin, extract
 from fusewright.ir.serialization import Serialized, serialize
@@ -20,8 +21,6 @@ from fusewright.targets import Target
 if TYPE_CHECKING:
     from fusewright.compile.kernels.kernels import CompiledKernel
     from fusewright.segment import Segment
-
-Schedule = Callable[[Fusion], object]
 
 _LONGEST_LINEAR = 500  # In ops.
 

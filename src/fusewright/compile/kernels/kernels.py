@@ -13,11 +13,11 @@ from fusewright.codegen.builder import Module
 from fusewright.codegen.cuda import kernel as cuda
 from fusewright.codegen.cuda.sizes import Sizes
 from fusewright.codegen.kernel import Code, generate
-from fusewright.compile.kernels.families import Schedule
 from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import Fusion, Scalar, Split, TensorView, verify
 from fusewright.ir.core.axis import transforms_between
 from fusewright.ir.core.dtypes import Number
+from fusewright.ir.core.fusion import Schedule
 from fusewright.ir.core.scalar import Symbols
 from fusewright.ir.core.tensor import MAX_FACTOR
 from fusewright.lower import lower

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from fusewright import budget
-from fusewright.compile.kernels.families import Families, Schedule, price_of_scheduling
+from fusewright.compile.kernels.families import Families, price_of_scheduling
 from fusewright.compile.kernels.kernels import CompiledKernel
 from fusewright.compile.planning.blocks import Array, BlockPlanner, Context
 from fusewright.compile.planning.placement import Placement
@@ -19,7 +19,7 @@ from fusewright.errors import FusewrightError, ScheduleError
 from fusewright.ir import DType, Fusion, HostOp, TensorView, dynamic_tensors, ops_of
 from fusewright.ir.arrays import bind_symbols
 from fusewright.ir.core import exprs
-from fusewright.ir.core.fusion import Reach
+from fusewright.ir.core.fusion import Reach, Schedule
 from fusewright.ir.queries.kinds import viewed
 from fusewright.passes import simplify, write_out_products
 from fusewright.segment import Segment, segment

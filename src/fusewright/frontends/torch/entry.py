@@ -18,6 +18,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
+from fusewright.collector import collector_at_rest
 from fusewright.errors import PlatformError
 from fusewright.frontends.torch.autograd import amending
 from fusewright.frontends.torch.floats import keep_floats_symbolic
@@ -32,7 +33,6 @@ from fusewright.frontends.torch.writes import NeedsEager, Writes, drop_idle_drop
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import load_routines
 from fusewright.runtime.loader import warn_of
-from fusewright.runtime.locking import collector_at_rest
 
 Compiler = Callable[[GraphModule, Sequence[Any]], Any]
 Check = Callable[[Sequence[Any]], str | None]

@@ -226,6 +226,10 @@ class Fusion:
         return "\n".join(["fusion(", *arguments, "):", *(f"    {line}" for line in body)])
 
 
+Schedule = Callable[[Fusion], object]
+"""A user's function, which takes the place of the automatic schedulers."""
+
+
 def _host_fixes_layout(tensor: TensorView) -> bool:
     """A host op chooses the layout of its result, and relies on one that is set for its operand."""
     readers = tensor.uses if tensor.allocation else ()

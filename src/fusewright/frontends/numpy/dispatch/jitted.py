@@ -11,7 +11,6 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, ParamSpec, TypeVar, overload
 
-from fusewright.compile.kernels.families import Schedule
 from fusewright.errors import PlatformError, UnsupportedError
 from fusewright.frontends.numpy.abandon import Abandon, Failure, LongLoop, PastLimit
 from fusewright.frontends.numpy.dispatch import autoreload
@@ -36,7 +35,7 @@ from fusewright.frontends.numpy.recording import (
     record,
 )
 from fusewright.frontends.numpy.regions import source
-from fusewright.ir.core.fusion import Fusion
+from fusewright.ir.core.fusion import Fusion, Schedule
 from fusewright.runtime import stats
 from fusewright.runtime.arrays import translated
 from fusewright.runtime.loader import warn_of

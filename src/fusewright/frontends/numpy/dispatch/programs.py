@@ -6,10 +6,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fusewright.compile.kernels.families import Schedule
 from fusewright.frontends.numpy.abandon import PastLimit
 from fusewright.frontends.numpy.record.tape import Tape
 from fusewright.ir import Fusion
+from fusewright.ir.core.fusion import Schedule
 from fusewright.ir.core.shapes import MAX_SPECULATIONS
 from fusewright.runtime.executable import Executable
 from fusewright.runtime.libraries import NUMPY, ArrayLibrary

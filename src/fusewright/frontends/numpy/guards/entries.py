@@ -29,6 +29,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fusewright import budget
+from fusewright.collector import collector_at_rest
 from fusewright.frontends.numpy.abandon import PastLimit, Place, place_of
 from fusewright.frontends.numpy.guards import errstate, guards
 from fusewright.frontends.numpy.guards.commits import Commit, Update, indented
@@ -38,7 +39,6 @@ from fusewright.runtime import stats, timing
 from fusewright.runtime.arrays import form_of, guard_primitives, translated
 from fusewright.runtime.failures import RunFailure, UnexpectedResult
 from fusewright.runtime.interrupts import is_interrupt
-from fusewright.runtime.locking import collector_at_rest
 
 MAX_GUARDS = 50_000
 _MAX_FALLBACK_GUARDS = 2_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERA
 
 SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp
 """What may read a variable at any later time."""
+
+_OPEN_A_SCOPE = ast.comprehension, ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp
 
@@ -43,12 +46,11 @@ class Scope:
 def scope_of(node: Any, class_name: str | None, code: CodeType, looked_up: Container[str]) -> Scope:
     nodes = [x for statement in node.body for x in walk(statement)]
     declared = {name for x in nodes if isinstance(x, ast.Global) for name in x.names}
-    everything = [x for statement in node.body for x in ast.walk(statement)]
-    spelled = {name for x in everything for name in _names_in(x)} | {"__class__"}
+    spelled = {name for x in everything_in(node.body) for name in _names_in(x)} | {"__class__"}
     free = {name for name in spelled if _mangled(name, class_name) in code.co_freevars}
     own = (assigned_in(node.body) | set(parameters_of(node))) - declared - free
     inner = [x for x in nodes if isinstance(x, SCOPES)]
-    captured = {name for scope in inner for x in ast.walk(scope) for name in _uses(x)}
+    captured = {name for x in everything_in(inner) for name in _uses(x)}
     inspected = {name for name in own | free if name in looked_up} - {"__class__"}
     sets = own, free, declared, (captured & own) | free, inspected
     return Scope(class_name, *map(frozenset, sets))
@@ -66,6 +68,31 @@ def walk(node: ast.AST) -> Iterator[ast.AST]:
     while pending:
         yield (node := pending.pop())
         pending += reversed(_outside(node))
+
+
+def everything_in(trees: Iterable[ast.AST]) -> list[ast.AST]:
+    """As `ast.walk`, less the nodes that `_children` leaves out."""
+    nodes = list(trees)
+    for node in nodes:  # The list grows meanwhile.
+        nodes += _children(node)
+    return nodes
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    """Less the contexts and the operators, which are nearly half of a tree."""
+    found: list[ast.AST] = []
+    for name in _fields_with_nodes(type(node)):
+        if type(child := getattr(node, name, None)) is list:
+            found += [item for item in child if isinstance(item, ast.AST)]
+        elif isinstance(child, ast.AST):
+            found.append(child)
+    return found
+
+
+@functools.cache
+def _fields_with_nodes(kind: Any) -> tuple[str, ...]:
+    plain = "attr", "ctx", "id", "kind", "op", "ops", "type_comment"
+    return tuple(name for name in kind._fields if name not in plain)
 
 
 def assigned_in(statements: Iterable[ast.AST]) -> set[str]:
@@ -91,12 +118,12 @@ def read_in(node: ast.AST | None) -> set[str]:
     """The names that it may read, in the functions that it defines too."""
     if node is None:
         return set()
-    return {name for x in ast.walk(node) for name in _uses(x)}
+    return {name for x in everything_in([node]) for name in _uses(x)}
 
 
 def surely_bound(node: Any) -> set[ast.AST]:
     """Those of a function's `Name`s that cannot fail."""
-    nodes = [x for statement in node.body for x in ast.walk(statement)]
+    nodes = everything_in(node.body)
     deleted = {x.id for x in nodes if isinstance(x, ast.Name) and type(x.ctx) is ast.Del}
     deleted |= {x.name for x in nodes if isinstance(x, ast.ExceptHandler) and x.name}
     found: set[ast.AST] = set()
@@ -159,15 +186,14 @@ def evaluated_with(node: Any) -> list[ast.AST]:
 
 def _outside(node: Any) -> list[ast.AST]:
     """The children of `node` that belong to the scope around it."""
+    if not isinstance(node, _OPEN_A_SCOPE):
+        return _children(node)
     if isinstance(node, ast.comprehension):
         return [node.iter, *node.ifs]
-    children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Lambda):
         return [node.args]
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        hidden = getattr(node, "type_params", ())
-        return [x for x in children if not isinstance(x, ast.stmt) and x not in hidden]
-    return children
+    hidden = getattr(node, "type_params", ())
+    return [x for x in _children(node) if not isinstance(x, ast.stmt) and x not in hidden]
 
 
 def _uses(node: ast.AST) -> list[str]:
