@@ -143,7 +143,8 @@ def _slots(kind: Any) -> tuple[str, ...]:
 
 
 def _fields(x: Any) -> tuple[str, ...]:
-    return (*_slots(type(x)), *getattr(x, "__dict__", ()))
+    kind: Any = type(x)
+    return (*_slots(kind), *getattr(x, "__dict__", ()))
 
 
 def _blank(kind: Any) -> Any:

@@ -78,10 +78,10 @@ def everything_in(trees: Iterable[ast.AST]) -> list[ast.AST]:
     return nodes
 
 
-def _children(node: ast.AST) -> list[ast.AST]:
+def _children(node: Any) -> list[ast.AST]:
     """Less the contexts and the operators, which are nearly half of a tree."""
     found: list[ast.AST] = []
-    for name in _fields_with_nodes(type(node)):
+    for name in _fields_with_nodes(node._fields):
         if type(child := getattr(node, name, None)) is list:
             found += [item for item in child if isinstance(item, ast.AST)]
         elif isinstance(child, ast.AST):
@@ -90,9 +90,9 @@ def _children(node: ast.AST) -> list[ast.AST]:
 
 
 @functools.cache
-def _fields_with_nodes(kind: Any) -> tuple[str, ...]:
+def _fields_with_nodes(fields: tuple[str, ...]) -> tuple[str, ...]:
     plain = "attr", "ctx", "id", "kind", "op", "ops", "type_comment"
-    return tuple(name for name in kind._fields if name not in plain)
+    return tuple(name for name in fields if name not in plain)
 
 
 def assigned_in(statements: Iterable[ast.AST]) -> set[str]:
