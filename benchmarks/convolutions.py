@@ -31,6 +31,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import fusewright as fw
+from benchmarks.isolation import temporary_caches
 from fusewright.frontends.torch.graphs import CompiledGraph
 
 TOLERANCE = 2e-3
@@ -292,7 +293,8 @@ def main():
     if options.train and options.part == "networks" and "onnxruntime" in options.peers:
         parser.error("onnxruntime does not train")
     warnings.simplefilter("ignore")
-    parts[options.part](options)
+    with temporary_caches():
+        parts[options.part](options)
 
 
 if __name__ == "__main__":

@@ -27,14 +27,13 @@ import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from unittest import mock
 
 import torch
 
 from benchmarks import torch_workloads, workloads
-from benchmarks.isolation import Failure, Worker, describe
+from benchmarks.isolation import Failure, Worker, describe, temporary_caches
 
 DTYPES = ["float32", "bfloat16"]
 BATCHES, BATCH_CALLS = 5, 20
@@ -244,7 +243,7 @@ def main():
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}", flush=True)
     passes = options.no_tests or run_tests(20 * options.minutes)
     with (
-        tempfile.TemporaryDirectory() as os.environ["FUSEWRIGHT_CACHE_DIR"],
+        temporary_caches(),
         contextlib.closing(Worker(probe, ENTRY_SECONDS)) as worker,
     ):
         is_sound = race(options.only or workloads.WORKLOADS, options.size, "cuda", deadline, worker)

@@ -4,13 +4,27 @@ A kernel that faults ends its CUDA context, and only a new process gets a new on
 takes seconds, so it serves for as long as it can.
 """
 
+import contextlib
 import multiprocessing
+import os
+import tempfile
+from unittest import mock
 
 _MAX_MESSAGE = 2000
 
 
 class Failure(Exception):
     """Says what a call raised, or how its process ended."""
+
+
+@contextlib.contextmanager
+def temporary_caches():
+    """Ours and PyTorch's start empty, here and in new processes, and the user's are left alone."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, FUSEWRIGHT_CACHE_DIR=folder, TORCHINDUCTOR_CACHE_DIR=folder),
+    ):
+        yield
 
 
 def describe(error):

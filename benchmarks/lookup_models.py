@@ -17,7 +17,7 @@ from torch.nn import functional
 
 import fusewright as fw
 from benchmarks import contest
-from benchmarks.isolation import Worker
+from benchmarks.isolation import Worker, temporary_caches
 
 NODES, EDGES, WIDTH, HEADS = 10_000, 150_000, 64, 4
 BATCH, TABLES, ROWS, BAG = 1024, 6, 20_000, 12
@@ -129,7 +129,7 @@ def main():
         parser.error(f"no model is named {unknown[0]}. There are: {', '.join(MODELS)}")
 
     contest.print_header(*(f"{backend}, ms" for backend in options.backends))
-    with contextlib.ExitStack() as stack:
+    with temporary_caches(), contextlib.ExitStack() as stack:
         workers = {
             backend: stack.enter_context(contextlib.closing(Worker(fw.stats, 300)))
             for backend in options.backends

@@ -108,6 +108,12 @@ def take_turn():
     return statistics.median(timeit.repeat(_step, repeat=5, number=1))
 
 
+def check(name, backend, results, expected, tolerance):
+    for got, want in zip(results, expected, strict=True):
+        if not np.abs(got - want).max() <= tolerance * np.abs(want).max():
+            raise AssertionError(f"{backend} differs from eager on {name}")
+
+
 def race(name, backends, shape, is_training, is_int8, kept_cache):
     """For each back end, the seconds of the first step and of a warm one."""
     tolerance = INT8_TOLERANCE if is_int8 else TOLERANCE
@@ -120,9 +126,7 @@ def race(name, backends, shape, is_training, is_int8, kept_cache):
             for backend, worker in workers.items()
         }
         for backend, (_, results) in loaded.items():
-            for got, want in zip(results, loaded["eager"][1], strict=True):
-                if not np.abs(got - want).max() <= tolerance * np.abs(want).max():
-                    raise AssertionError(f"{backend} differs from eager on {name}")
+            check(name, backend, results, loaded["eager"][1], tolerance)
         rounds = [
             {backend: worker.submit(take_turn).result() for backend, worker in workers.items()}
             for _ in range(ROUNDS)

@@ -15,7 +15,6 @@ import itertools
 import os
 import random
 import statistics
-import tempfile
 import time
 import timeit
 from pathlib import Path
@@ -23,6 +22,7 @@ from pathlib import Path
 import numpy as np
 
 import fusewright as fw
+from benchmarks.isolation import temporary_caches
 from benchmarks.models import MODELS
 
 WARM_UP = 40
@@ -309,7 +309,7 @@ def main():
     parser.add_argument("--values", type=positive, default=500, help="new ones for each function")
     parser.add_argument("--shapes", type=positive, default=100_000, help="for the memory")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as os.environ["FUSEWRIGHT_CACHE_DIR"]:
+    with temporary_caches():
         for part in options.parts:
             PARTS[part](options)
 

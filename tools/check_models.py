@@ -8,7 +8,9 @@ The first run downloads about 1.2 GB. `tests/torch_backend/test_models.py` makes
 tiny models with random weights.
 """
 
+import os
 import sys
+import tempfile
 
 import torch
 import transformers
@@ -89,4 +91,5 @@ def main(names):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or MODELS))
+    with tempfile.TemporaryDirectory() as os.environ["TORCHINDUCTOR_CACHE_DIR"]:
+        sys.exit(main(sys.argv[1:] or MODELS))

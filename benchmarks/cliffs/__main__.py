@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 import fusewright as fw
 from benchmarks.cliffs import draws
 from benchmarks.cliffs.jobs import LOSING, prepare, shrink, time_ready
-from benchmarks.isolation import Failure, Worker
+from benchmarks.isolation import Failure, Worker, temporary_caches
 
 CLIFF = 0.7
 _BATCH, _SECONDS = 6, 120
@@ -88,7 +88,7 @@ def main():
     parser.add_argument("--worst", type=int, default=10, metavar="N", help="list so many")
     parser.add_argument("--shrink", type=int, default=0, metavar="N", help="shrink so many losers")
     options, failures = parser.parse_args(), {}
-    with contextlib.ExitStack() as stack:
+    with temporary_caches(), contextlib.ExitStack() as stack:
         workers = [
             stack.enter_context(contextlib.closing(Worker(fw.stats, _SECONDS)))
             for _ in range(min(os.cpu_count(), 8))
