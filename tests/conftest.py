@@ -29,16 +29,20 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True, scope="session")
 def cache_root(tmp_path_factory):
-    """The suite leaves the user's cache alone."""
+    """The suite leaves the user's caches alone."""
+    root = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FUSEWRIGHT_CACHE_DIR", str(root := tmp_path_factory.mktemp("cache")))
+        patch.setenv("FUSEWRIGHT_CACHE_DIR", str(root))
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(root / "torch"))
         yield root
 
 
 @pytest.fixture(autouse=True)
 def empty_cache(cache_root, monkeypatch):
     """What a test compiles does not depend on the tests before it."""
-    monkeypatch.setenv("FUSEWRIGHT_CACHE_DIR", str(cache_root / str(next(_numbers))))
+    number = next(_numbers)
+    monkeypatch.setenv("FUSEWRIGHT_CACHE_DIR", str(cache_root / str(number)))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(cache_root / f"torch-{number}"))
 
 
 @pytest.fixture(autouse=True, scope="session")

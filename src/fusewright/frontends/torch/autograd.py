@@ -21,6 +21,8 @@ def amending() -> Iterator[None]:
     yield
     for function in Function.__subclasses__():
         if function not in before and hasattr(function, "compiled_bw"):
+            # No kernel overwrites a saved tensor. Unless told so, it may refuse `retain_graph`.
+            function.metadata.bw_donated_idxs = []
             _allow_vmap(function)
             _refuse_every_double_backward(function)
 

@@ -8,7 +8,6 @@ other ops that optimizers give it to are written with those four: `x.add_(y, alp
 
 from __future__ import annotations
 
-import functools
 import inspect
 import operator
 from collections.abc import Callable
@@ -44,7 +43,8 @@ _FOREACH = "_foreach_"
 def keep_floats_symbolic(module: GraphModule) -> None:
     nodes = [node for node in module.graph.nodes if _needs_formula(node)]
     for node in nodes:
-        node.op, node.target = "call_function", _written_out(_name_of(node))
+        node.args = _name_of(node), *node.args
+        node.op, node.target = "call_function", written_out
     if nodes:
         module.recompile()
 
@@ -97,23 +97,22 @@ def _item(argument: Any, at: int) -> Any:
     return argument[at] if isinstance(argument, list | tuple) else argument
 
 
-@functools.cache
-def _written_out(name: str) -> Callable[..., Any]:
-    formula = _FORMULAS[_stem(name)]
+def written_out(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Does what the op of this name does."""
+    if not name.startswith(_FOREACH):
+        return _apply(name, *args, **kwargs)
+    count = max(len(x) for x in args if isinstance(x, list | tuple))
+    return [
+        _apply(name, *(_item(x, at) for x in args), **{k: _item(x, at) for k, x in kwargs.items()})
+        for at in range(count)
+    ]
 
-    def widened(x: Any) -> Any:
-        return x.to(torch.promote_types(x.dtype, torch.float32)) if isinstance(x, Tensor) else x
 
-    def once(*args: Any, **kwargs: Any) -> Any:
-        first = next(x for x in args if isinstance(x, Tensor))
-        result = formula(*map(widened, args), **map_leaves(widened, kwargs)).to(first.dtype)
-        return first.copy_(result) if name.endswith("_") else result
+def _apply(name: str, /, *args: Any, **kwargs: Any) -> Tensor:
+    first = next(x for x in args if isinstance(x, Tensor))
+    result = _FORMULAS[_stem(name)](*map(_widened, args), **map_leaves(_widened, kwargs))
+    return first.copy_(result.to(first.dtype)) if name.endswith("_") else result.to(first.dtype)
 
-    def for_each(*args: Any, **kwargs: Any) -> Any:
-        count = max(len(x) for x in args if isinstance(x, list | tuple))
-        return [
-            once(*(_item(x, at) for x in args), **{k: _item(x, at) for k, x in kwargs.items()})
-            for at in range(count)
-        ]
 
-    return for_each if name.startswith(_FOREACH) else once
+def _widened(x: Any) -> Any:
+    return x.to(torch.promote_types(x.dtype, torch.float32)) if isinstance(x, Tensor) else x

@@ -13,11 +13,16 @@ from torch._dynamo.source import (
     is_from_local_source,
     is_from_optimizer_source,
 )
-from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.symbolic_convert import InstructionTranslator, tls
 from torch._guards import Source
 from torch.fx import GraphModule
 
 from fusewright.runtime.interrupts import is_interrupt
+
+
+def translator() -> InstructionTranslator | None:
+    """None under `aot_compile`, which calls the back end after Dynamo has finished."""
+    return getattr(tls, "current_tx", None)
 
 
 def guard_attributes(module: GraphModule) -> None:

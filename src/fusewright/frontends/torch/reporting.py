@@ -64,7 +64,7 @@ def capture(
 
     def backend(module: GraphModule, example_inputs: Sequence[Any]) -> Any:
         labels[:] = map(_label, module.graph.find_nodes(op="placeholder"))
-        return through_aten(compiler, module, example_inputs)[0]
+        return through_aten(compiler, module, example_inputs).compiled
 
     fn = getattr(fn, "_orig_mod", fn)  # A module that is compiled already.
     compiled = torch.compile(fn, backend=backend, dynamic=False, isolate_recompiles=True)
