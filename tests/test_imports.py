@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,17 @@ def check(sources):
 
 def test_no_circle_of_imports():
     check({name: path.read_text(encoding="utf-8") for name, path in FILES.items()})
+
+
+def test_no_import_waits_for_the_compiler():
+    """A thread that compiles may import a stage, and so wait for another that is importing it."""
+    names = [x for x in FILES if not x.endswith("__main__") and "torch" not in x and "fx" not in x]
+    script = f"""
+import importlib, traceback, llvmlite.binding as llvm
+llvm.ffi.register_lock_callback(traceback.print_stack, lambda: None)
+list(map(importlib.import_module, {names}))"""
+    ended = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("header", ["if True", "def f()", "if TYPE_CHECKING"])

@@ -93,7 +93,9 @@ class Loader:
 
     def stored(self, family: Family) -> Iterator[Variant]:
         """The family's variants that any process has compiled, the newest first."""
-        for record in () if family.schedule else cache.records(_name_for(family)):
+        if family.schedule:
+            return
+        for record in cache.records(_name_for(family)):
             binary = Binary(*record)
             if binary.name not in self._libraries and (code := cache.read(binary.name)):
                 self._link(binary, counted(code, is_from_disk=True))

@@ -20,7 +20,13 @@ from fusewright.loops.emitter import Emitted
 from fusewright.runtime import pool, stats, tiles
 from fusewright.runtime.arrays import address_of, numpy_function
 from fusewright.runtime.loader import Library, load
-from fusewright.runtime.native import after_fork, load_native, new_builtin, text_with_system
+from fusewright.runtime.native import (
+    after_fork,
+    load_native,
+    new_builtin,
+    precompiling,
+    text_with_system,
+)
 from fusewright.runtime.objects import counted, object_code
 from fusewright.runtime.threads import get_num_threads
 from fusewright.targets import host_target
@@ -63,7 +69,8 @@ _CONSTANTS = {
 def load_loop(emitted: Emitted) -> Callable[..., Any]:
     """A builtin that keeps its code and its objects alive."""
     get_num_threads()  # A mistake in the environment is raised here, and not in mid-loop.
-    code = counted(*object_code(emitted.text, host_target(), optimizes=True))
+    with precompiling(source(sys.platform)):
+        code = counted(*object_code(emitted.text, host_target(), optimizes=True))
     with LLVM_LOCK:
         imports = {name: _library().address(name) for name in emitted.calls}
     imports |= {name: id(value) for name, value in emitted.objects.items()}
@@ -82,6 +89,7 @@ def quick_heaps() -> dict[tuple[Any, int], Callable[..., Any]]:
     }
 
 
+@functools.cache
 def source(platform: str) -> str:
     files = [f"loop_{x}.ll" for x in ("frame", "objects", "heaps", "threads", "queue")]
     return text_with_system(files, _CONSTANTS, platform)

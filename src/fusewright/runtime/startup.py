@@ -1,13 +1,12 @@
 """Loads the native runtime, before a front end first needs it."""
 
-import contextlib
 import functools
 import importlib
 import sys
 
-from fusewright.runtime import arrays, engine, native, pool, routine
+from fusewright.runtime import arrays, engine, pool, routine
 from fusewright.runtime.locking import compiling
-from fusewright.runtime.objects import Batch
+from fusewright.runtime.native import precompiling
 
 
 @functools.cache
@@ -19,10 +18,7 @@ def load_runtime() -> None:
         routine.source(),
         pool.source(sys.platform),
     )
-    with compiling(), contextlib.closing(Batch()) as batch:
-        names = list(map(batch.start, texts))
-        if batch.is_compiling:  # The cache is empty, so the stages will be needed too.
+    with compiling(), precompiling(*texts) as is_cache_empty:
+        if is_cache_empty:  # Then the stages will be needed too.
             importlib.import_module("fusewright.compile.planning.planner")
-        for text, name in zip(texts, names, strict=True):
-            native.compiled[text] = batch.object_code(name)[0]
-        arrays.load_routines()
+    arrays.load_routines()

@@ -21,8 +21,8 @@ def with_checks(steps: Sequence[Step], fusion: Fusion) -> list[Step]:
     failures += [Test(one, Relation.DIFFERS, other) for one, other in shapes.equalities]
     known_from: dict[Scalar, int] = {}
     for at, step in enumerate(steps[start:], start):
-        for size in step.view.shape if isinstance(step, Measure) else ():
-            if size in shapes.measured:
+        if isinstance(step, Measure):
+            for size in shapes.measured.intersection(step.view.shape):
                 known_from.setdefault(size, _after_measures(steps, at))
     sides = [side for test in failures for side in (test.left, test.right)]
     for node in topo_order(fusion, sides) if known_from else ():

@@ -1,30 +1,30 @@
 """Loading the parts of the runtime that are written in LLVM IR: the `.ll` files beside this one."""
 
+import contextlib
 import ctypes
 import os
 import string
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fusewright.runtime import structs
 from fusewright.runtime.loader import Library, load
-from fusewright.runtime.objects import object_code
+from fusewright.runtime.objects import Batch, object_code
 from fusewright.targets import host_target
 
-# Where CPython and NumPy keep the fields that the native code reads.
 _OFFSETS = {
-    "type_offset": object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p),
-    "data_offset": object.__basicsize__,
-    "tuple_items": tuple.__basicsize__,
-    "bytes_data": bytes.__basicsize__ - 1,
+    "type_offset": structs.TYPE,
+    "data_offset": structs.ARRAY_DATA,
+    "tuple_items": structs.TUPLE_ITEMS,
+    "bytes_data": structs.BYTES_ITEMS,
 }
 
-compiled: dict[str, bytes] = {}
-"""Machine code that has been made ahead of `load_native`, by its text."""
+_compiled: dict[str, bytes] = {}
 
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -39,7 +39,7 @@ as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
 def native_text(filenames: Iterable[str], constants: Mapping[str, object] | None = None) -> str:
     """One module made of `.ll` files, in which `$name` stands for `constants[name]`."""
     probe = np.empty(1)
-    data = ctypes.c_void_p.from_address(id(probe) + _OFFSETS["data_offset"])
+    data = ctypes.c_void_p.from_address(id(probe) + structs.ARRAY_DATA)
     assert data.value == probe.ctypes.data
     source = "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in filenames)
     return string.Template(source).substitute({**_OFFSETS, **(constants or {})})
@@ -55,11 +55,23 @@ def text_with_system(
     return native_text([*filenames, "system_posix.ll"], {**constants, **system})
 
 
+@contextlib.contextmanager
+def precompiling(*texts: str) -> Iterator[bool]:
+    """Have other cores compile these for `load_native`, while the block does something else.
+
+    It goes inside `compiling`, and tells the block whether the disk cache lacks any of them.
+    """
+    with contextlib.closing(Batch()) as batch:
+        names = {text: batch.start(text) for text in texts if text not in _compiled}
+        yield batch.is_compiling
+        _compiled.update((text, batch.object_code(name)[0]) for text, name in names.items())
+
+
 def load_native(
     text: str, names: Iterable[str], imports: Mapping[str, int] | None = None
 ) -> Library:
     """Compile and `load` the result of `native_text`."""
-    return load(compiled.pop(text, b"") or object_code(text, host_target())[0], names, imports)
+    return load(_compiled.get(text) or object_code(text, host_target())[0], names, imports)
 
 
 def new_builtin(method: int, state: tuple[Any, ...]) -> Callable[..., Any]:

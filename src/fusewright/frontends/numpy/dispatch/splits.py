@@ -17,6 +17,7 @@ from fusewright.frontends.numpy.dispatch.waiting import waiting_for
 from fusewright.frontends.numpy.guards.entries import Verdict
 from fusewright.frontends.numpy.recording import message
 from fusewright.frontends.numpy.regions.worth import Worth
+from fusewright.runtime.locking import compiling
 
 if TYPE_CHECKING:
     from fusewright.frontends.numpy.regions.splitter import Splitter
@@ -115,7 +116,8 @@ class Splits:
 
 def new_splitter(function: Callable[..., Any], inherits: bool, strict: bool) -> Splitter:
     """A process whose functions all trace whole never imports the regions."""
-    from fusewright.frontends.numpy.regions.splitter import Splitter
+    with compiling():  # A fork in the middle of an import would leave its lock taken.
+        from fusewright.frontends.numpy.regions.splitter import Splitter
 
     return Splitter(function, inherits, strict)
 

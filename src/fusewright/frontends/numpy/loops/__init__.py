@@ -24,7 +24,6 @@ entry        reads the variables, globals and attributes from outside the loop, 
 resuming     makes the Python code that goes on from an exit
 forms        are the types of values
 values       are what an expression evaluates to
-structs      says where the fields of objects lie
 writer       appends statements of `fusewright.loops`
 scalars      is the arithmetic of Python's and NumPy's numbers
 arrays       is that of arrays, as loops over their elements

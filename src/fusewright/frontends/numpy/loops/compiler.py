@@ -9,7 +9,7 @@ from types import CellType
 from typing import Any
 
 from fusewright.frontends.numpy.guards.entries import Verdict
-from fusewright.frontends.numpy.loops import structs, worth
+from fusewright.frontends.numpy.loops import worth
 from fusewright.frontends.numpy.loops.objects.boxing import box
 from fusewright.frontends.numpy.loops.resuming import Stop, Unit
 from fusewright.frontends.numpy.loops.scalars.integers import NARROWS
@@ -21,6 +21,7 @@ from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.polling import Fuel
 from fusewright.loops.versioning import Versioner
+from fusewright.runtime import structs
 from fusewright.runtime.loops import FIRST_FUEL, load_loop
 from fusewright.targets import host_target
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import names, structs
+from fusewright.frontends.numpy.loops import names
 from fusewright.frontends.numpy.loops.flow import Flow
 from fusewright.frontends.numpy.loops.objects import boxing, containers
 from fusewright.frontends.numpy.loops.scalars import arithmetic, floats, numpys
@@ -21,6 +21,7 @@ from fusewright.frontends.numpy.loops.scalars.numbers import DTYPES, number
 from fusewright.frontends.numpy.loops.values import Number, Object, Value
 from fusewright.loops import expressions as ex
 from fusewright.loops.expressions import DOUBLE, INT, Expr
+from fusewright.runtime import structs
 
 _LIMIT = 2**62
 

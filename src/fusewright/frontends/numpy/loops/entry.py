@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms, structs
+from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays import sweeps
 from fusewright.frontends.numpy.loops.forms import ArrayForm, CompoundForm, Form, NumberForm
 from fusewright.frontends.numpy.loops.objects import inference, unboxing
@@ -23,6 +23,7 @@ from fusewright.frontends.numpy.python.inspection import ABSENT, Transparent, is
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import MAX, MIN, ZERO, Expr
+from fusewright.runtime import structs
 
 _CLASSES = [(low, high) for high in (2**31, COUNT_START) for low in (0, -high)]
 _CONSTANT = type | types.ModuleType | np.ufunc | np.dtype | types.EllipsisType | Transparent

@@ -134,6 +134,8 @@ class Evaluator(Flow):
                     raise Unsupported(f"assigns to {name} in a statement that has read it")
                 names.bind(self, name, self.evaluate(inner))
                 return self.top.variables[name]
+            case ast.JoinedStr():
+                raise Unsupported("has an f-string")
         raise Unsupported(f"has a {type(node).__name__} expression")
 
     def _has_read(self, name: str, walrus: ast.expr) -> bool:

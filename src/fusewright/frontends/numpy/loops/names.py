@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms, operators, structs
+from fusewright.frontends.numpy.loops import forms, operators
 from fusewright.frontends.numpy.loops.checkpoints import Frame
 from fusewright.frontends.numpy.loops.flow import Flow
 from fusewright.frontends.numpy.loops.objects import containers, hosted, inference, unboxing
@@ -34,6 +34,7 @@ from fusewright.frontends.numpy.python.inspection import ABSENT, class_attribute
 from fusewright.frontends.numpy.regions import scopes
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
+from fusewright.runtime import structs
 from fusewright.runtime.loops import KEPT
 
 CONTAINERS = list, set, deque, *inference.DICTS

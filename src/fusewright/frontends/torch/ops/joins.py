@@ -25,9 +25,9 @@ def concatenate(pieces: Sequence[Term], axis: int, extent: Size) -> Term:
     return Term(pieces[0].context, ops.concatenate([x.tensor for x in pieces], axis, extent))
 
 
-def _padded(x: Term, axis: int, start: Size, size: Size, fill: Operand = 0, step: Size = 1) -> Term:
+def _padded(x: Term, axis: int, start: Size, size: Size, fill: Operand = 0) -> Term:
     shape = [*x.shape[:axis], size, *x.shape[axis + 1 :]]
-    return x.like(fill).expand(shape).updated(axis, start, x, step)
+    return x.like(fill).expand(shape).updated(axis, start, x)
 
 
 @formula("cat")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from fusewright.frontends.numpy.loops import structs
 from fusewright.frontends.numpy.loops.arrays import sweeps, views
 from fusewright.frontends.numpy.loops.values import (
     MAX_SIZE,
@@ -21,6 +20,7 @@ from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, INT, ONE, ZERO, Expr
+from fusewright.runtime import structs
 
 _MAX_REPEATED_COST = 4
 

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from fusewright.frontends.numpy.loops import forms, structs
+from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.forms import Form, NumberForm, ObjectForm
 from fusewright.frontends.numpy.loops.objects import boxing, inference, unboxing
 from fusewright.frontends.numpy.loops.objects.inference import DICTS
@@ -41,6 +41,7 @@ from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import INT, Expr
+from fusewright.runtime import structs
 
 SEQUENCES = list, tuple, str, bytes, bytearray
 DICT_VIEWS = dict.keys, dict.values, dict.items

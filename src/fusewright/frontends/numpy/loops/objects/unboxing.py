@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fusewright.frontends.numpy.loops import forms, structs
+from fusewright.frontends.numpy.loops import forms
 from fusewright.frontends.numpy.loops.arrays import views
 from fusewright.frontends.numpy.loops.forms import (
     ArrayForm,
@@ -35,6 +35,7 @@ from fusewright.ir.core.dtypes import DType
 from fusewright.loops import expressions as ex
 from fusewright.loops import statements as st
 from fusewright.loops.expressions import BOOL, INT, MIN, Expr
+from fusewright.runtime import structs
 
 ORDERS, _ALIGNED, WRITEABLE, WARNS_ON_WRITE = {"C": 1, "F": 2}, 0x100, 0x400, 1 << 31
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")

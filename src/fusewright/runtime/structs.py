@@ -1,4 +1,4 @@
-"""Where the objects of CPython and NumPy keep the fields that a loop reads, in bytes."""
+"""Where the objects of CPython and NumPy keep the fields that native code reads, in bytes."""
 
 _HEAD = object.__basicsize__
 
