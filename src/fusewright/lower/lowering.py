@@ -22,6 +22,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 from fusewright.analysis.costs import cost_of_stage
 from fusewright.analysis.indexing import Indexer
@@ -40,7 +41,7 @@ from fusewright.lower.buffers import Buffers
 from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_tile
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.packing import fill_tiles
-from fusewright.lower.prefetching import add_next_rows, add_prefetches, next_panels
+from fusewright.lower.prefetching import add_next_rows, add_next_tile, add_prefetches, next_panels
 from fusewright.lower.residences import residents_of
 from fusewright.lower.sequential import SequentialBody
 from fusewright.lower.statements import Statement, make_statements
@@ -75,7 +76,7 @@ def lower(fusion: Fusion, options: KernelOptions, has_threads: bool = False) -> 
     nests = [node for node in build_nest(statements) if isinstance(node, Nest)]
     blocks = {nest: ThreadBlock(nest.statements) for nest in nests if has_threads}
     buffers = (ThreadBuffers if has_threads else Buffers)(fusion, indexer, nests)
-    writer = _Writer(buffers, nests, options.prefetches, blocks)
+    writer = _Writer(buffers, nests, options, blocks)
     zero = fusion.size(0)
     phases = [
         ir.Phase(
@@ -131,7 +132,7 @@ class _Writer:
         self,
         buffers: Buffers,
         phases: Sequence[Nest],
-        prefetches: bool,
+        options: KernelOptions,
         blocks: dict[Nest, ThreadBlock],
     ) -> None:
         self.buffers, self.has_threads = buffers, bool(blocks)
@@ -145,11 +146,13 @@ class _Writer:
             for phase in phases
             for statement in phase.statements
         }
-        if prefetches:
+        if options.prefetches:
             for phase in phases:
                 add_prefetches(phase, self.bodies)
         for statement, body in self.bodies.items():
             add_next_rows(statement, body)
+            if options.streams_rows and _sums_in_registers(statement):
+                add_next_tile(statement, body)
         self.ahead = dict(pair for phase in phases for pair in next_panels([phase], self.bodies))
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:
@@ -180,11 +183,13 @@ class _Writer:
         self, run: list[Node], local: list[Statement], residents: list[Statement], context: _Context
     ) -> ir.Block:
         statements = [statement for node in run for statement in statements_in(node)]
+        serial = {x for node in run if _is_depth(node) for x in node.level.variables}
         conditions = {
             guard: condition
             for statement in statements
             for guard in statement.guards + statement.holes
             if statement.tensor.packing is None or not guard.variables <= context.bound
+            if not guard.variables & serial
             if guard not in context.holding and (condition := whole_tile(guard, context.bound))
         }
         branches = {
@@ -289,8 +294,25 @@ def _sums_in_registers(statement: Statement) -> bool:
     return is_serial and statement.tensor.packing is not None and is_product(statement.tensor.op)
 
 
+def _is_depth(node: Node) -> TypeGuard[Nest]:
+    """Whether it is the last serial loop of a product's tile, and its guards are only limits."""
+    if isinstance(node, Statement) or node.level.is_unrolled or len(node.statements) > 1:
+        return False
+    (variable,), (statement,) = node.level.variables, node.statements
+    further_in = statement.levels[statement.levels.index(node.level) + 1 :]
+    inner = {statement.lane, *(x for level in further_in for x in level.variables)}
+    return (
+        _sums_in_registers(statement)
+        and variable in statement.stage.reduced
+        and all(level.is_unrolled for level in further_in)
+        and all(inner.isdisjoint(x.variables) for x in statement.guards if variable in x.variables)
+    )
+
+
 def _is_tile(node: Node) -> bool:
     if isinstance(node, Statement):
+        return True
+    if _is_depth(node):
         return True
     (variable,) = node.level.variables
     guards = (guard for statement in node.statements for guard in statement.guards)

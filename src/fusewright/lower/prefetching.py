@@ -74,6 +74,23 @@ def add_next_rows(statement: Statement, body: Body) -> None:
                 body.instructions.append(ir.Prefetch(load.buffer, ahead))
 
 
+def add_next_tile(statement: Statement, body: Body) -> None:
+    """For a tile that reads its rows in place, and to their ends: fetch the next tile's meanwhile.
+
+    Rows that lie end to end are fetched as one run, at the pace at which these are read.
+    """
+    depth = statement.stage.reduced.union(*(reader.stage.reduced for reader in statement.readers))
+    unrolled = {x for level in statement.levels if level.is_unrolled for x in level.variables}
+    loads = [x for x in body.instructions if isinstance(x, ir.Load)]
+    for load in [x for x in loads if x.buffer.home is ir.Home.ARRAY][:1]:
+        for row in load.address.variables & unrolled:
+            if stride := load.address.coefficient(row):
+                first = load.address.substitute({row: ZERO})
+                start = first.substitute(dict.fromkeys(depth, ZERO))
+                ahead = start + (stride + first - start) * row.extent
+                body.instructions.insert(0, ir.Prefetch(load.buffer, ahead))
+
+
 def next_panels(
     path: list[Nest], bodies: Mapping[Statement, Body]
 ) -> Iterator[tuple[Nest, ir.Block]]:

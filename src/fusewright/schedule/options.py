@@ -27,3 +27,5 @@ class KernelOptions:
     """Whether each pass over a row fetches the next one, for arrays in main memory."""
     residences: Mapping[TensorView, Residence] = field(default_factory=dict)
     """Lowering records where each ended up. Any that does not hold is logged, and reported."""
+    streams_rows: bool = False
+    """Whether a product's tile reads its rows in place, to their ends, and so fetches the next."""

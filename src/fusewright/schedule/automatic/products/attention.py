@@ -28,6 +28,7 @@ from fusewright.analysis.poly import Variable, variables_of
 from fusewright.analysis.stages import Stage, Stages
 from fusewright.analysis.storage import scheduled_stages
 from fusewright.ir import Fusion, IterDomain, Reduction, Scalar, TensorView, ops, replace_operand
+from fusewright.ir.core.exprs import Cast, Lookup
 from fusewright.ir.core.tensor import MAX_LANES
 from fusewright.ir.op_table.contracted import weight_unit
 from fusewright.ir.products import (
@@ -80,6 +81,7 @@ def schedule_attention(
     count = length.ceil_div(most.at_least(_MIN_BLOCK_KEYS).at_most(_MAX_BLOCK_KEYS))
     size = even_blocks(length, count, math.lcm(tile.columns, wide))
     is_causal = cast(Reduction, total.op).reducers == (CAUSAL_SOFTMAX,)
+    _store_lookups(total)
     block = _by_blocks(total, size)
 
     _, stages = refine(fusion, *scheduled_stages(fusion), kept=_matrix_axes(fusion, block))
@@ -154,6 +156,19 @@ def schedule_attention(
     for product in blocks:
         problem.keep_in_registers(product.total)
     return KernelOptions("attention", residences=problem.residences)
+
+
+def _store_lookups(total: TensorView) -> None:
+    """A mask that is looked up for each key would be gathered again for each query and head."""
+    _, stages = scheduled_stages(total.fusion)
+    queries, keys = stages[total].own.position[-2].variables, stages[total].reduced
+    for tensor, position in (element for stage in stages.values() for element in stage.recipes):
+        op, loops = tensor.op, variables_of(position)
+        is_by_lanes = isinstance(op, Lookup) and op.axis == op.source.ndim - 1
+        if is_by_lanes and loops & keys and not loops & queries:
+            while len(tensor.uses) == 1 and isinstance(use := next(iter(tensor.uses)), Cast):
+                tensor = use.output
+            store(tensor)
 
 
 def _by_blocks(total: TensorView, size: Scalar) -> _Block:

@@ -21,7 +21,7 @@ from fusewright.analysis.stages import Stage, Stages, edges_of
 from fusewright.ir import Scalar
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, find_runs, walk_order
 from fusewright.schedule.automatic.products.roles import Product, Role
-from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, register_tile
+from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, panel_room, register_tile
 from fusewright.schedule.automatic.refinement import as_if_refined
 from fusewright.targets import CpuTarget
 
@@ -30,7 +30,8 @@ _LIGHT_WORK, _LIGHT_VECTOR_WORK, _LIGHT_PACKING = 2**17, 2**10, 2**13
 
 FEW_BATCHES = 64
 
-_MAX_THIN, _MAX_GATHERING_ROWS, _MAX_TURNED_ROWS = 8, 15, 64
+_MAX_THIN, _MAX_GATHERING_ROWS = 8, 15
+_FEW_TURNED_ROWS, _MAX_TURNED_ROWS = 64, 160
 _MAX_NARROW_VECTORS, _MAX_UNPACKED_VECTORS = 16, 4
 _MIN_DOT_VECTORS = 4
 _MAX_SHALLOW_VECTOR, _MAX_SHALLOW, _MAX_UNBLOCKED_DEPTH = 32, 256, 1024
@@ -47,6 +48,7 @@ IsPositive = Callable[[Scalar], bool]
 class Form(Enum):
     BLOCKS = "a block of the depth at a time, into a block of the result"
     SHALLOW = "the whole depth at once, so that each tile of rows goes straight to its epilogue"
+    TALL = "many rows, read in place to the end of the depth, by columns that are packed whole"
     STRIPS = "a few rows, by an operand that is read in place along its columns"
     DOTS = "a few rows, by an operand that is read in place along the depth"
     WINDOWS = "as blocks, with rows that are overlapping windows of an array, and are read in place"
@@ -61,6 +63,8 @@ class Choice(NamedTuple):
     """Whether tasks each sum a part of the depth, and a second phase adds those up."""
     shares_rows: bool = False
     """Whether a first phase packs the rows' operand, once for all the blocks of columns."""
+    is_turned: bool = False
+    """Whether the result is contiguous along the rows, and so is turned before its epilogue."""
 
 
 def choose_form(
@@ -89,13 +93,14 @@ class _Chooser:
     has_two_sides: bool
     target: CpuTarget
     is_positive: IsPositive
+    is_turned: bool = False
 
     def choose(self) -> Choice | None:
         if self._is_light():
             tile = self._register_tile(2, self._lanes)
             return Choice(self.product, Form.SHALLOW, tile) if self.has_two_sides else None
         if self._is_better_transposed():
-            self.product = self.product.transposed
+            self.product, self.is_turned = self.product.transposed, True
         rows, columns, depth = (self._room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
         if self.is_positive(rows.at_most(columns).at_least(rows.at_least(columns).at_most(depth))):
             return None  # Two of the three are short. As one question, it makes the fewest kernels.
@@ -138,6 +143,10 @@ class _Chooser:
             return is_one_run or self.is_positive(height - width)
         # The few rows are cheaper to turn than the large operand, which is then read in place.
         few = self._room(_MAX_TURNED_ROWS, ROWS).at_most(self._size(DEPTH) - _MAX_SHALLOW)
+        # More of them are turned only if they then stay in the cache, for the whole depth.
+        room = self._number(panel_room(self.target, self.product.total.dtype))
+        spare = room - self._size(DEPTH) * (6 * self._lanes)
+        few = few.at_most(self._room(_FEW_TURNED_ROWS, ROWS).at_least(spare))
         is_turned = self._along(COLUMNS) is DEPTH and self._run_count(ROWS) == 1
         return is_turned and self.is_positive(few.at_most(self._long(COLUMNS)))
 
@@ -168,6 +177,8 @@ class _Chooser:
         # Across its rows, an operand is slow to pack, and a few columns would not repay that.
         is_across = along is ROWS and self._within(_MAX_UNPACKED_VECTORS * tile.lanes, COLUMNS)
         is_readable = along is DEPTH or is_across
+        if self._is_tall(tile):
+            return Choice(self.product, Form.TALL, tile, (COLUMNS,), is_turned=self.is_turned)
         is_small = self._within(_SECOND_CACHE_ELEMENTS, COLUMNS, DEPTH)
         if self._within(_MAX_UNBLOCKED_DEPTH if is_small else _MAX_SHALLOW, DEPTH):
             return self._shallow(tile, reads_rows=is_readable and is_small)
@@ -182,6 +193,17 @@ class _Chooser:
         reads_rows = is_readable and (self._is_narrow or not self._divides(_CACHE_PERIOD, DEPTH))
         packed = (COLUMNS,) if reads_rows else (ROWS, COLUMNS)
         return Choice(self.product, Form.BLOCKS, tile, packed, shares_depth)
+
+    def _is_tall(self, tile: Tile) -> bool:
+        """Whether the rows are many, and two panels of the whole depth stay in the cache."""
+        if self._along(ROWS) is not DEPTH or self._run_count(DEPTH) > 1:
+            return False
+        if self.product.cost(self.stages, ROWS) and not self.is_turned:  # Packing does it once.
+            return False
+        depth, width = self._size(DEPTH), self._size(COLUMNS).at_most(2 * tile.columns)
+        spare = self._number(panel_room(self.target, self.product.total.dtype)) - depth * width
+        rows = self._run(ROWS) - _MAX_NARROW_VECTORS * tile.lanes
+        return self.is_positive(spare.at_most(depth - _MAX_SHALLOW).at_most(rows))
 
     def _shallow(self, tile: Tile, reads_rows: bool) -> Choice:
         spare = self._room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH)

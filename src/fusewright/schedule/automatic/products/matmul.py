@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -27,6 +28,9 @@ _MAX_PANEL_VECTORS = 768
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 320
 _NARROW_BLOCK_COLUMNS, _MAX_BLOCK_COLUMNS = 96, 384
 _MIN_STEPS, _FEW_ROWS = 4, 256
+_REPAYING_ROWS, _MAX_TURNED_BLOCK_ROWS, _MAX_STREAMED_ROWS = 192, 384, 2048
+_MAX_RUN = 1024
+"""The most terms that are added one after another, since the error grows with them."""
 _TASK_TERMS = 2**21
 _THIN_COST = 8
 """How much more a term costs if it has a load of its own."""
@@ -48,6 +52,7 @@ def schedule_matmul(
         return None
     product, form, tile = choice.product.cached(), choice.form, choice.tile
     copies = [store(product.total.cache_after())] if form is Form.SHALLOW else []
+    square = store(product.total.cache_after()) if choice.is_turned else None
     packs = {side: product.pack(side) for side in choice.packed}
 
     indexer, stages = refine(fusion, *scheduled_stages(fusion))
@@ -83,10 +88,12 @@ def schedule_matmul(
     for loops in by_tensor.values():
         if loops in flat:
             tile_flat(problem, loops)
+        elif square:
+            tiles.tile_squares(frame, loops, loops.tensor is square)
         elif is_turned:
             tiles.tile_pass_across(frame, loops, 2 * tile.lanes)
         else:
-            lanes, is_by_tiles = tile.lanes * min(tile.width, 2), form is Form.SHALLOW
+            lanes, is_by_tiles = tile.lanes * min(tile.width, 2), form in (Form.SHALLOW, Form.TALL)
             tiles.tile_pass(frame, loops, lanes, is_by_tiles, goes_down=is_by_tiles and not forced)
     if form is Form.DOTS:
         tiles.tile_dots(frame, total)
@@ -99,7 +106,7 @@ def schedule_matmul(
     )
     if form is not Form.STRIPS:
         problem.keep_in_registers((total.partials or [total.tensor])[0])
-    return KernelOptions("matmul", residences=problem.residences)
+    return KernelOptions("matmul", residences=problem.residences, streams_rows=form is Form.TALL)
 
 
 def _few_rows(
@@ -128,7 +135,7 @@ def _frame(
     problem: Problem, dimensions: dict[Role, list[Dimension]], choice: Choice, target: CpuTarget
 ) -> Frame:
     """Blocks are as large as suits the caches, or smaller if the cores would lack tasks."""
-    form, tile, itemsize = choice.form, choice.tile, choice.product.total.dtype.itemsize
+    form, tile, dtype = choice.form, choice.tile, choice.product.total.dtype
     *outer_columns, columns = dimensions[Role.COLUMNS]
     *outer_depth, depth = dimensions[Role.DEPTH]
     tasks = [*dimensions[Role.BATCH], *dimensions[Role.ROWS][:-1], *outer_columns]
@@ -136,7 +143,7 @@ def _frame(
     height = rows.extent if rows else size(1)
 
     # In elements: a panel fills the first cache, and a strip half of it. Blocks fit the second.
-    caches = target.caches
+    caches, itemsize = target.caches, dtype.itemsize
     steps = min(caches.first // target.vector_bytes, _MAX_PANEL_VECTORS) // tile.width
     strip, room = caches.first // 2 // itemsize, caches.second * 7 // 8 // itemsize
     tallest = min(room // steps, _MAX_BLOCK_ROWS) if form is Form.BLOCKS else _MAX_BLOCK_ROWS
@@ -154,6 +161,12 @@ def _frame(
     elif form is Form.BLOCKS:
         count = depth.extent.ceil_div(steps)
         blocks[depth] = [even_blocks(depth.extent, count, tile.lanes)]
+    elif form is Form.TALL:
+        blocks[depth] = [even_blocks(depth.extent, depth.extent.ceil_div(_MAX_RUN), tile.lanes)]
+        panels = size(tiles.panel_room(target, dtype) // tile.columns) // depth.extent
+        widest = panels.at_least(1) * tile.columns
+        # To be turned, a block of the result is kept whole.
+        tallest = _MAX_TURNED_BLOCK_ROWS if choice.is_turned else _MAX_STREAMED_ROWS
     elif form is Form.STRIPS:
         blocks[depth], widest = [tiles.CHUNK], size(strip)
     elif form is Form.SHALLOW:
@@ -171,6 +184,13 @@ def _frame(
         count = depth.extent.ceil_div(blocks[depth][0])
         shares = wanted.ceil_div(down * across).at_most(count // _MIN_STEPS)
         blocks[depth].insert(0, even_blocks(count, shares, 1))
+    elif form is Form.TALL:
+        # Rows cost little to read again, but each block of them packs the columns again.
+        cores = size(target.cores).ceil_div(problem.count(tasks))
+        most = columns.extent // (2 * tile.columns) // cores * cores
+        across = wanted.at_most(most).at_least(across)
+        most = (height // _REPAYING_ROWS).at_least(cores).at_most(height // _MIN_BLOCK_ROWS)
+        down = wanted.ceil_div(across).at_most(most).at_least(down)
     else:
         most = columns.extent // multiple
         # Each block of columns reads all of the rows' operand again.
@@ -180,6 +200,7 @@ def _frame(
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
     blocks[columns] = [even_blocks(columns.extent, across, multiple)]
     if rows:
-        blocks[rows] = [even_blocks(height, down, tile.height)]
-    is_by_rows = form is Form.SHALLOW and not outer_depth
-    return Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows, Taps(taps))
+        blocks[rows] = [even_blocks(height, down, math.lcm(tile.height, tile.lanes if choice.is_turned else 1))]
+    is_by_rows = form is Form.TALL or (form is Form.SHALLOW and not outer_depth)
+    frame = Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows, Taps(taps))
+    return replace(frame, is_depth_first=form is Form.TALL)

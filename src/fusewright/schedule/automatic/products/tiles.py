@@ -59,6 +59,11 @@ def register_tile(target: CpuTarget, width: int, lanes: int, dtype: DType) -> Ti
     return Tile(min(spare // width, 8), width, lanes)
 
 
+def panel_room(target: CpuTarget, dtype: DType) -> int:
+    """How many packed elements stay in a core's own cache while rows stream past them."""
+    return target.caches.second * 5 // 8 // dtype.itemsize
+
+
 def even_blocks(extent: Scalar, count: Scalar, multiple: int) -> Scalar:
     """The size of each of at most `count` blocks, which is a positive multiple of `multiple`."""
     return extent.ceil_div(count.at_least(1) * multiple).at_least(1) * multiple
@@ -104,6 +109,8 @@ class Frame:
     is_by_rows: bool = False
     """Whether a tile of rows goes through all the panels in turn, rather than the reverse."""
     taps: Taps = NO_TAPS
+    is_depth_first: bool = False
+    """Whether a tile goes through all the steps before the next tile starts."""
 
     def cut(self, loops: Loops, without: Collection[Dimension | None] = ()) -> Pieces:
         def own(dimensions: Sequence[Dimension | None]) -> list[Dimension]:
@@ -132,7 +139,8 @@ def tile_product(frame: Frame, loops: Loops, is_unrolled: bool = False) -> None:
     pieces = frame.cut(loops)
     tile, row = frame.cut_rows(loops, pieces)
     panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
-    outer = [*pieces.steps, *([*tile, panel] if frame.is_by_rows else [panel, *tile])]
+    places = [*tile, panel] if frame.is_by_rows else [panel, *tile]
+    outer = [*places, *pieces.steps] if frame.is_depth_first else [*pieces.steps, *places]
     depth = pieces.depth[1:] + pieces.depth[:1] if frame.taps.go_outside else pieces.depth
     serial, unrolled = (outer, depth) if is_unrolled else ([*outer, *depth], [])
     partials = loops.arrange(pieces.tasks, serial, [*unrolled, *row, vector], lanes, *depth)
@@ -212,6 +220,16 @@ def tile_pass(
     vectors = [x for axis in pieces.columns + pieces.depth for x in loops.cut(axis, lanes)]
     inside = [*vectors[:1], *row] if goes_down else [*row, *vectors[:1]]
     loops.arrange(pieces.tasks, [*pieces.steps, *tile, *inside], (), *vectors[1:])
+
+
+def tile_squares(frame: Frame, loops: Loops, is_copy: bool) -> None:
+    """For an epilogue whose result is contiguous along the rows. A copy turns the block for it."""
+    pieces, side = frame.cut(loops), frame.tile.lanes
+    (down, row), (across, column) = (loops.cut(x[0], side) for x in (pieces.rows, pieces.columns))
+    if is_copy:
+        loops.arrange(pieces.tasks, [across, down], [row], column)
+    else:
+        loops.arrange(pieces.tasks, [across, down, column], (), row)
 
 
 def tile_pass_across(frame: Frame, loops: Loops, lanes: int) -> None:
