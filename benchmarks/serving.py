@@ -137,7 +137,7 @@ class Writer:
         return self._model.generate(
             self._prompt,
             attention_mask=self._prompt * 0 + 1,
-            min_new_tokens=NEW_TOKENS,
+            eos_token_id=None,
             max_new_tokens=NEW_TOKENS,
             do_sample=False,
             pad_token_id=0,

@@ -86,6 +86,56 @@ def test_thin_matmuls_read_nothing_beside_their_operands(rows, depth, columns):
         np.testing.assert_array_equal(fw.jit(workloads.matmul, strict=True)(x, y), x @ y)
 
 
+@pytest.mark.parametrize(
+    ("source", "dtype", "rows"),
+    [
+        ("np.maximum(x @ y.T + i, 0)", np.float32, (1, 3, 12, 23, 150, 700)),
+        ("(x[:, None] @ y.T * i).T", np.float64, (2, 30, 131)),
+        ("x.astype(np.int32) @ y.T - i", np.int8, (12, 200)),
+    ],
+)
+def test_a_layer_reads_nothing_beside_its_operands_at_any_number_of_rows(source, dtype, rows):
+    def framed(*shape):
+        inside = small_integers(*shape, seed=sum(shape)).astype(dtype)
+        return np.pad(inside, 1, constant_values=99)[1:-1, 1:-1]
+
+    function = from_source(source)
+    compiled = fw.jit(function, strict=True)
+    for count, depth, columns in zip(rows, [1301, 389] * 3, [203, 530, 131] * 2, strict=False):
+        arguments = framed(count, depth), framed(columns, depth), framed(1, columns)[0]
+        np.testing.assert_array_equal(compiled(*arguments), function(*arguments), strict=True)
+
+
+@pytest.mark.parametrize("rows", [12, 100, 1000])
+def test_a_layer_packs_one_operand_and_fetches_the_other_ahead(rows):
+    x, y = np.zeros((rows, 768), np.float32), np.zeros((768, 768), np.float32)
+    (step,) = launches(from_source("x @ y.T"), x, y, None, target=cpu_target("x86-64-v3"))
+    assert len(step.kernel.loops.phases) == 1 and "llvm.prefetch" in step.kernel.code.text
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_dot_products_keep_their_totals_in_registers(rows):
+    x, y = np.zeros((2, 900, 900), np.float32)
+    target = cpu_target("x86-64-v3")
+    (step,) = launches(from_source("x @ y.T"), x[:rows], y, None, target=target)
+    blocks = re.split(r"^\.LBB\w+:", assembly(step.kernel.code.text, target), flags=re.MULTILINE)
+    innermost = max(blocks, key=lambda block: block.count("vfmadd"))
+    assert not re.search(r"mm\d+, -?\d*\(%rsp\)", innermost)
+
+
+def test_a_mask_that_is_looked_up_for_each_key_is_gathered_once():
+    def attend(q, table, at):
+        scores = np.where(table[at].astype(bool), q @ q.mT, -np.inf)
+        return scipy.special.softmax(scores, -1) @ q
+
+    rng = np.random.default_rng(0)
+    arguments = rng.random((3, 70, 16), np.float32), np.arange(9) % 3, rng.integers(9, size=70)
+    (kernel,) = fw.explain(attend, *arguments).kernels
+    assert kernel.scheduler == "attention"
+    assert "bool(" not in kernel.loops.rpartition("\ntasks")[2]
+    np.testing.assert_allclose(fw.jit(attend, strict=True)(*arguments), attend(*arguments), 1e-5)
+
+
 @pytest.mark.parametrize("source", ["np.maximum(x @ y, 0)", "x @ x.T"])
 def test_a_matmul_can_be_scheduled_by_hand(source):
     def by_hand(fusion):

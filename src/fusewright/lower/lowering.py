@@ -41,7 +41,7 @@ from fusewright.lower.buffers import Buffers
 from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_tile
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.packing import fill_tiles
-from fusewright.lower.prefetching import add_next_rows, add_next_tile, add_prefetches, next_panels
+from fusewright.lower.prefetching import add_next_tile, add_prefetches, next_panels
 from fusewright.lower.residences import residents_of
 from fusewright.lower.sequential import SequentialBody
 from fusewright.lower.statements import Statement, make_statements
@@ -150,7 +150,6 @@ class _Writer:
             for phase in phases:
                 add_prefetches(phase, self.bodies)
         for statement, body in self.bodies.items():
-            add_next_rows(statement, body)
             if options.streams_rows and _sums_in_registers(statement):
                 add_next_tile(statement, body)
         self.ahead = dict(pair for phase in phases for pair in next_panels([phase], self.bodies))
@@ -202,7 +201,9 @@ class _Writer:
         whole = self._sequence(run, local, residents, known)
         if not conditions and not branches:
             return whole
-        budget = MAX_UNROLL if any(map(_sums_in_registers, statements)) else 1
+        # One address that is not constant, even in a reader, would keep a tile out of registers.
+        sources = [x for x in residents if not x.readers.keys().isdisjoint(statements)]
+        budget = MAX_UNROLL if any(map(_sums_in_registers, statements + sources)) else 1
         partial = self._sequence(run, local, residents, replace(context, unroll_budget=budget))
         return [ir.Unswitch(list(dict.fromkeys(conditions.values())), branches, whole, partial)]
 

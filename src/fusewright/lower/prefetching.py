@@ -62,18 +62,6 @@ def _array_loads(statement: Statement, body: Body) -> list[ir.Load]:
     ]
 
 
-def add_next_rows(statement: Statement, body: Body) -> None:
-    """For dot products with a few rows of an array at a time: fetch the few after them."""
-    has_partial_sums = any(statement.lane in reader.stage.reduced for reader in statement.readers)
-    is_tile = sum(level.is_unrolled for level in statement.levels) == 2  # One row needs no help.
-    if statement.tensor.packing and has_partial_sums and is_tile:
-        (row,) = statement.levels[-1].variables
-        for load in _array_loads(statement, body)[:1]:
-            if stride := load.address.coefficient(row):
-                ahead = load.address + stride * row.extent
-                body.instructions.append(ir.Prefetch(load.buffer, ahead))
-
-
 def add_next_tile(statement: Statement, body: Body) -> None:
     """For a tile that reads its rows in place, and to their ends: fetch the next tile's meanwhile.
 

@@ -155,7 +155,7 @@ class _Chooser:
         product, lanes, has_rows = self.product, self._lanes, self.has_two_sides
         least = _MIN_DOT_VECTORS * lanes if has_rows else MAX_SHORT
         if self._along(COLUMNS) is DEPTH and not self._within(least, DEPTH):
-            tile = Tile(4, 3, lanes) if has_rows else Tile(1, 8, lanes)
+            tile = Tile(4, 3, lanes) if has_rows else Tile(1, 4, lanes)
             if self._within(self._cached // 2, ROWS, DEPTH):
                 return Choice(product, Form.DOTS, tile, (ROWS,))
             if not self._within(_MAX_THIN, COLUMNS):  # Else the tasks would be too few.
@@ -202,8 +202,7 @@ class _Chooser:
             return False
         depth, width = self._size(DEPTH), self._size(COLUMNS).at_most(2 * tile.columns)
         spare = self._number(panel_room(self.target, self.product.total.dtype)) - depth * width
-        rows = self._run(ROWS) - _MAX_NARROW_VECTORS * tile.lanes
-        return self.is_positive(spare.at_most(depth - _MAX_SHALLOW).at_most(rows))
+        return self.is_positive(spare.at_most(depth - _MAX_SHALLOW).at_most(self._long(ROWS)))
 
     def _shallow(self, tile: Tile, reads_rows: bool) -> Choice:
         spare = self._room(_FIRST_CACHE_ELEMENTS, COLUMNS, DEPTH)

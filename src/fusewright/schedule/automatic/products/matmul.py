@@ -200,7 +200,9 @@ def _frame(
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
     blocks[columns] = [even_blocks(columns.extent, across, multiple)]
     if rows:
-        blocks[rows] = [even_blocks(height, down, math.lcm(tile.height, tile.lanes if choice.is_turned else 1))]
+        blocks[rows] = [
+            even_blocks(height, down, math.lcm(tile.height, tile.lanes if choice.is_turned else 1))
+        ]
     is_by_rows = form is Form.TALL or (form is Form.SHALLOW and not outer_depth)
     frame = Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows, Taps(taps))
     return replace(frame, is_depth_first=form is Form.TALL)

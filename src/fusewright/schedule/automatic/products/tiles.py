@@ -10,6 +10,9 @@
                     add the tile to the block
         run the epilogue on the block
 
+A tall product packs all its panels first. Each tile of rows then meets them in turn, for the whole
+depth, and goes to its epilogue. So its rows are read once, in place, and are never packed.
+
 Each function here shapes one stage. That they interleave so follows from the loops that they share.
 """
 
@@ -150,15 +153,20 @@ def tile_product(frame: Frame, loops: Loops, is_unrolled: bool = False) -> None:
 
 
 def tile_dots(frame: Frame, loops: Loops) -> None:
-    """Each element of a tile is a vector of its own, with lanes along the depth."""
+    """Each element of a tile is a vector of its own, with lanes along the depth.
+
+    A tile's columns lie far apart, and the next tile goes on where each ended. A core reads a few
+    long runs of memory faster than it reads one, or many short ones.
+    """
     pieces = frame.cut(loops)
     tile, row = frame.cut_rows(loops, pieces)
-    panel, column = loops.cut(pieces.columns[0], frame.tile.width)
+    (block,), width = frame.blocks[frame.columns], frame.tile.width
+    column, panel = by_axis.split(loops.tensor, pieces.columns[0], block // width, width)
     step, lanes = loops.cut(pieces.depth[0], frame.tile.lanes)
     serial = [panel, *tile, *pieces.steps, step]
     for partial in loops.arrange(pieces.tasks, serial, [*row, column], lanes):
         pack(partial)
-    pack(loops.tensor, [*tile, *row, panel, column])
+    pack(loops.tensor, [*tile, *row, column, panel])
 
 
 def pack_rows(
