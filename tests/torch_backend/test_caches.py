@@ -319,6 +319,18 @@ def test_aot_compile_of_a_module():
     torch.testing.assert_close(got, expected)
 
 
+def test_aot_compile_says_what_to_do_about_a_symbolic_float():
+    def normalized(x, eps):
+        return functional.layer_norm(x, [4], eps=eps)
+
+    x = torch.randn(3, 4)
+    with pytest.raises(fw.FusewrightError, match="mark_dynamic"):
+        saved_and_loaded(normalized, x, 0.5, dynamic=True)
+    torch._dynamo.mark_dynamic(x, 0)
+    loaded, y = saved_and_loaded(normalized, x, 0.5), torch.randn(7, 4)
+    torch.testing.assert_close(loaded(y, 0.5), normalized(y, 0.5))
+
+
 def test_another_version_refuses_a_saved_graph(monkeypatch):
     compiled = torch.compile(shift, fullgraph=True, backend="fusewright")
     ahead = compiled.aot_compile(((torch.ones(4), torch.ones(4)), {}))

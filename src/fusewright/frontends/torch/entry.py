@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch._dynamo import disable
+from torch._dynamo.exc import TensorifyScalarRestartAnalysis
+from torch._dynamo.symbolic_convert import TensorifyState
 from torch._dynamo.utils import counters, flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -18,7 +20,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from fusewright.collector import collector_at_rest
-from fusewright.errors import PlatformError
+from fusewright.errors import FusewrightError, PlatformError
 from fusewright.frontends.torch.artifacts import collect_programs
 from fusewright.frontends.torch.autograd import amending
 from fusewright.frontends.torch.caching import Cache, findings_of
@@ -33,6 +35,12 @@ from fusewright.frontends.torch.values import leaves
 from fusewright.frontends.torch.writes import NeedsEager, Writes, drop_idle_dropouts
 from fusewright.runtime.arrays import load_routines
 from fusewright.runtime.loader import warn_of
+
+_FLOAT_AHEAD = (
+    "`dynamic=True` has made a float symbolic that an op needs as a constant, and `aot_compile` "
+    "cannot trace again. Leave it out, and give each size that varies to "
+    "`torch._dynamo.mark_dynamic`."
+)
 
 Compiler = Callable[[GraphModule, Changes | None], Any]
 """Is given a forward graph with what it changes, and a backward graph with None."""
@@ -63,6 +71,11 @@ def backend(
             traced = through_aten(cache.compile, module, example_inputs)
     except NeedsEager as reason:
         traced = Traced(module, reason=str(reason))
+    except TensorifyScalarRestartAnalysis:
+        if translator():
+            raise
+        TensorifyState.clear()
+        raise FusewrightError(_FLOAT_AHEAD) from None
     return traced.function() if name is None else Precompiled(traced).recorded(name)
 
 
