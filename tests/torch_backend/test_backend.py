@@ -572,7 +572,7 @@ def test_a_machine_that_cannot_load_code_runs_the_graph_eagerly(monkeypatch):
     def refuse():
         raise PlatformError("no executable memory")
 
-    monkeypatch.setattr(entry, "load_routines", refuse)
+    monkeypatch.setattr(entry, "load_runtime", refuse)
     x, runs = torch.arange(3.0, requires_grad=True), fw.stats().kernel_runs
     with pytest.warns(fw.FallbackWarning, match="no executable memory"):
         torch.compile(lambda x: (x * x).sum(), backend="fusewright")(x).backward()

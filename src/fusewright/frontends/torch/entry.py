@@ -33,8 +33,8 @@ from fusewright.frontends.torch.returned_views import check_places, placed_by_st
 from fusewright.frontends.torch.storage import has_memory
 from fusewright.frontends.torch.values import leaves
 from fusewright.frontends.torch.writes import NeedsEager, Writes, drop_idle_dropouts
-from fusewright.runtime.arrays import load_routines
 from fusewright.runtime.loader import warn_of
+from fusewright.runtime.startup import load_runtime
 
 _FLOAT_AHEAD = (
     "`dynamic=True` has made a float symbolic that an op needs as a constant, and `aot_compile` "
@@ -56,7 +56,7 @@ def backend(
     """`mode` and `options` tune Inductor. They are accepted, and change nothing here."""
     collect_programs()
     try:
-        load_routines()
+        load_runtime()
     except PlatformError as error:
         warn_of(error)
         return module.forward

@@ -22,9 +22,9 @@ from fusewright.frontends.torch.calls import Traced, own_tensors
 from fusewright.frontends.torch.graphs import CompiledGraph
 from fusewright.frontends.torch.guards import translator
 from fusewright.runtime import interrupts
-from fusewright.runtime.arrays import load_routines
 from fusewright.runtime.cache import compiler_digest
 from fusewright.runtime.loader import warn_of
+from fusewright.runtime.startup import load_runtime
 
 _CHECKSUM_BYTES = 32
 
@@ -61,7 +61,7 @@ class Precompiled(SerializableCallable):  # type: ignore[misc]
         artifacts.collect_programs()
         artifacts.install_programs(programs)
         try:
-            load_routines()
+            load_runtime()
         except PlatformError as error:
             warn_of(error)
             return cls(Traced(traced.module, reason=str(error)))
