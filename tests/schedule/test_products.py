@@ -113,6 +113,18 @@ def test_a_layer_packs_one_operand_and_fetches_the_other_ahead(rows):
     assert len(step.kernel.loops.phases) == 1 and "llvm.prefetch" in step.kernel.code.text
 
 
+@pytest.mark.parametrize("vectors", [2, 3])
+def test_an_operand_that_lies_in_panels_is_read_in_place(vectors):
+    function = from_source("np.maximum(x @ y.swapaxes(0, 1).reshape(x.shape[1], -1) + i, 0)")
+    compiled, width = fw.jit(function, strict=True), vectors * host_target().vector_bytes // 4
+    for rows, depth, count in (2, 700, 37), (13, 1301, 5), (41, 130, 60):
+        x, y = small_integers(rows, depth), small_integers(count, depth, width, seed=1)
+        arguments = x, y, small_integers(count * width)
+        np.testing.assert_array_equal(compiled(*arguments), function(*arguments), strict=True)
+    (kernel,) = fw.explain(function, *arguments).kernels
+    assert kernel.loops.count("in scratch") <= 2 and "prefetch" in kernel.loops
+
+
 @pytest.mark.parametrize("rows", [1, 4])
 def test_dot_products_keep_their_totals_in_registers(rows):
     x, y = np.zeros((2, 900, 900), np.float32)

@@ -24,6 +24,9 @@ MAX_FEATURES = 512
 """With more, a block of keys outgrows the cache. The scores are then stored, unless they would
 take much more room than the values."""
 
+PANEL_VECTORS = 3, 2
+"""A right operand that lies in panels so many vectors wide is read in place. The first is best."""
+
 
 def lowest(dtype: DType) -> Constant:
     """The least finite float."""

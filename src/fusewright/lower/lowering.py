@@ -41,7 +41,7 @@ from fusewright.lower.buffers import Buffers
 from fusewright.lower.guards import extremes, loop_limit, turning_points, whole_tile
 from fusewright.lower.nest import Nest, build_nest, statements_in
 from fusewright.lower.packing import fill_tiles
-from fusewright.lower.prefetching import add_next_tile, add_prefetches, next_panels
+from fusewright.lower.prefetching import add_next_panel, add_next_tile, add_prefetches, next_panels
 from fusewright.lower.residences import residents_of
 from fusewright.lower.sequential import SequentialBody
 from fusewright.lower.statements import Statement, make_statements
@@ -51,7 +51,7 @@ from fusewright.lower.threads.body import ThreadBody
 from fusewright.lower.threads.placement import ThreadBuffers
 from fusewright.lower.weaving import weave_stores
 from fusewright.schedule.inlining import store
-from fusewright.schedule.options import KernelOptions
+from fusewright.schedule.options import KernelOptions, Streamed
 
 _MAX_TILE_EXTENT = 64
 
@@ -150,8 +150,10 @@ class _Writer:
             for phase in phases:
                 add_prefetches(phase, self.bodies)
         for statement, body in self.bodies.items():
-            if options.streams_rows and _sums_in_registers(statement):
+            if options.streamed is Streamed.ROWS and _sums_in_registers(statement):
                 add_next_tile(statement, body)
+            if options.streamed is Streamed.PANELS and _sums_in_registers(statement):
+                add_next_panel(statement, body)
         self.ahead = dict(pair for phase in phases for pair in next_panels([phase], self.bodies))
 
     def inside(self, nest: Nest, context: _Context) -> ir.Block:

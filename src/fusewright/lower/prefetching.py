@@ -79,6 +79,24 @@ def add_next_tile(statement: Statement, body: Body) -> None:
                 body.instructions.insert(0, ir.Prefetch(load.buffer, ahead))
 
 
+def add_next_panel(statement: Statement, body: Body) -> None:
+    """For tiles that take turns at a block of a panel: each fetches a share of the next block."""
+    *serial, step = (
+        x for level in statement.levels if not level.is_unrolled for x in level.variables
+    )
+    unrolled = [x for level in statement.levels if level.is_unrolled for x in level.variables]
+    for load in _array_loads(statement, body)[:1]:
+        if width := load.address.coefficient(step):
+            turns = [x for x in serial[-1:] if x not in load.address.variables]
+            count = turns[0].extent if turns else ONE
+            done = Poly.of(step) + sum((Poly.of(x) * step.extent for x in turns), ZERO)
+            start = load.address.substitute(
+                dict.fromkeys([step, statement.lane or step, *unrolled], ZERO)
+            )
+            ahead = start + width * step.extent + done * ((width + count - 1) // count)
+            body.instructions.insert(0, ir.Prefetch(load.buffer, ahead))
+
+
 def next_panels(
     path: list[Nest], bodies: Mapping[Statement, Body]
 ) -> Iterator[tuple[Nest, ir.Block]]:

@@ -17,6 +17,13 @@ class Residence(Enum):
     TASK = "the task that makes it"
 
 
+class Streamed(Enum):
+    """The operand that a product's tiles read in place and in order, and so fetch ahead."""
+
+    ROWS = "rows"
+    PANELS = "panels"
+
+
 @dataclass(frozen=True, slots=True)
 class KernelOptions:
     """A scheduler returns this, and lowering reads it. No option changes a result."""
@@ -27,5 +34,4 @@ class KernelOptions:
     """Whether each pass over a row fetches the next one, for arrays in main memory."""
     residences: Mapping[TensorView, Residence] = field(default_factory=dict)
     """Lowering records where each ended up. Any that does not hold is logged, and reported."""
-    streams_rows: bool = False
-    """Whether a product's tile reads its rows in place, to their ends, and so fetches the next."""
+    streamed: Streamed | None = None

@@ -19,6 +19,7 @@ from fusewright.analysis.indexing import Indexer
 from fusewright.analysis.poly import Variable, iterations
 from fusewright.analysis.stages import Stage, Stages, edges_of
 from fusewright.ir import Scalar
+from fusewright.ir.products import PANEL_VECTORS
 from fusewright.schedule.automatic.dimensions import MAX_SHORT, find_runs, walk_order
 from fusewright.schedule.automatic.products.roles import Product, Role
 from fusewright.schedule.automatic.products.tiles import Tile, lanes_for, panel_room, register_tile
@@ -49,6 +50,7 @@ class Form(Enum):
     BLOCKS = "a block of the depth at a time, into a block of the result"
     SHALLOW = "the whole depth at once, so that each tile of rows goes straight to its epilogue"
     TALL = "many rows, read in place to the end of the depth, by columns that are packed whole"
+    PANELS = "by an operand that already lies in panels, and is read in place"
     STRIPS = "a few rows, by an operand that is read in place along its columns"
     DOTS = "a few rows, by an operand that is read in place along the depth"
     WINDOWS = "as blocks, with rows that are overlapping windows of an array, and are read in place"
@@ -99,6 +101,8 @@ class _Chooser:
         if self._is_light():
             tile = self._register_tile(2, self._lanes)
             return Choice(self.product, Form.SHALLOW, tile) if self.has_two_sides else None
+        if tile := self._tile_of_panels():
+            return Choice(self.product, Form.PANELS, tile, (ROWS,))
         if self._is_better_transposed():
             self.product, self.is_turned = self.product.transposed, True
         rows, columns, depth = (self._room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
@@ -132,6 +136,22 @@ class _Chooser:
         light = self._room(_LIGHT_WORK, *Role).at_most(self._room(_MAX_UNBLOCKED_DEPTH, DEPTH))
         light = light.at_most(self._room(_LIGHT_PACKING, COLUMNS, DEPTH))
         return self.is_positive(light.at_most(self._room(FEW_BATCHES, Role.BATCH)))
+
+    def _tile_of_panels(self) -> Tile | None:
+        """If the columns' operand lies as `[panel, depth, column]`, and a panel suits a tile."""
+        if not self.has_two_sides or not self._along(COLUMNS):
+            return None
+        columns, depth = self._runs(COLUMNS), self._runs(DEPTH)
+        order = [x for run in (*columns[:1], *depth, *columns[1:]) for x in run]
+        walk = self.product.walk(self.stages[self.product.total], COLUMNS)
+        if (len(columns), len(depth)) != (2, 1) or walk[-len(order) :] != order:
+            return None
+        spare = self._room(self._cached // 2, ROWS, DEPTH)
+        for width in PANEL_VECTORS:
+            excess = self._run(COLUMNS) - width * self._lanes
+            if self.is_positive(spare.at_most(self._number(1) - excess.at_least(excess * -1))):
+                return self._register_tile(width, self._lanes)
+        return None
 
     def _is_better_transposed(self) -> bool:
         """The result is then stored across the lanes, which a long depth has to make up for."""

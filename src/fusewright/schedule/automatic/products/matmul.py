@@ -21,7 +21,7 @@ from fusewright.schedule.automatic.products.stencils import is_stencil, schedule
 from fusewright.schedule.automatic.products.tiles import Blocks, Frame, Taps, even_blocks
 from fusewright.schedule.automatic.refinement import refine
 from fusewright.schedule.inlining import store
-from fusewright.schedule.options import KernelOptions, Residence
+from fusewright.schedule.options import KernelOptions, Residence, Streamed
 from fusewright.targets import CpuTarget
 
 _MAX_PANEL_VECTORS = 768
@@ -32,6 +32,7 @@ _REPAYING_ROWS, _MAX_TURNED_BLOCK_ROWS, _MAX_STREAMED_ROWS = 192, 384, 2048
 _MAX_RUN = 1024
 """The most terms that are added one after another, since the error grows with them."""
 _TASK_TERMS = 2**21
+_STREAMED = {Form.TALL: Streamed.ROWS, Form.PANELS: Streamed.PANELS}
 _THIN_COST = 8
 """How much more a term costs if it has a load of its own."""
 
@@ -69,7 +70,9 @@ def schedule_matmul(
     dimensions = {
         role: [each for each in total.axes if roles[each.variables[0]] is role] for role in Role
     }
-    frame = _frame(problem, dimensions, choice, target)
+    frame = (_frame_of_panels if form is Form.PANELS else _frame)(
+        problem, dimensions, choice, target
+    )
     if form is Form.WINDOWS:
         frame = replace(frame, taps=windows.taps_of(frame, indexer, packed, is_positive))
 
@@ -93,7 +96,8 @@ def schedule_matmul(
         elif is_turned:
             tiles.tile_pass_across(frame, loops, 2 * tile.lanes)
         else:
-            lanes, is_by_tiles = tile.lanes * min(tile.width, 2), form in (Form.SHALLOW, Form.TALL)
+            lanes = tile.lanes * (1 if frame.panels else min(tile.width, 2))
+            is_by_tiles = form in (Form.SHALLOW, Form.TALL)
             tiles.tile_pass(frame, loops, lanes, is_by_tiles, goes_down=is_by_tiles and not forced)
     if form is Form.DOTS:
         tiles.tile_dots(frame, total)
@@ -106,7 +110,7 @@ def schedule_matmul(
     )
     if form is not Form.STRIPS:
         problem.keep_in_registers((total.partials or [total.tensor])[0])
-    return KernelOptions("matmul", residences=problem.residences, streams_rows=form is Form.TALL)
+    return KernelOptions("matmul", residences=problem.residences, streamed=_STREAMED.get(form))
 
 
 def _few_rows(
@@ -129,6 +133,23 @@ def _few_rows(
     last = next(run for run in runs[stage] if rows[-1] in run)
     height = iterations(last).as_scalar(zero := stage.tensor.fusion.size(0))
     return rows if len(last) < len(rows) and is_positive(zero + _FEW_ROWS - height) else []
+
+
+def _frame_of_panels(
+    problem: Problem, dimensions: dict[Role, list[Dimension]], choice: Choice, target: CpuTarget
+) -> Frame:
+    """Each task takes all the rows, which are few, past some of the panels."""
+    (panels, columns), (depth,) = dimensions[Role.COLUMNS], dimensions[Role.DEPTH]
+    *outer_rows, rows = dimensions[Role.ROWS]
+    tasks, tile = [*dimensions[Role.BATCH], *outer_rows], choice.tile
+    # Each task packs the rows again, which takes some columns to repay.
+    cores = problem.fusion.size(target.cores).ceil_div(problem.count(tasks))
+    across = problem.count([panels, columns]).ceil_div(cores * _MAX_BLOCK_COLUMNS) * cores
+    blocks: Blocks = {
+        panels: [even_blocks(panels.extent, across, 1)],
+        depth: [even_blocks(depth.extent, depth.extent.ceil_div(_MAX_RUN // 2), tile.lanes)],
+    }
+    return Frame(tasks, [], rows, columns, depth, blocks, tile, panels=panels)
 
 
 def _frame(
@@ -200,9 +221,8 @@ def _frame(
         down = wanted.ceil_div(across).at_most(height // _MIN_BLOCK_ROWS).at_least(down)
     blocks[columns] = [even_blocks(columns.extent, across, multiple)]
     if rows:
-        blocks[rows] = [
-            even_blocks(height, down, math.lcm(tile.height, tile.lanes if choice.is_turned else 1))
-        ]
+        whole = math.lcm(tile.height, tile.lanes) if choice.is_turned else tile.height
+        blocks[rows] = [even_blocks(height, down, whole)]
     is_by_rows = form is Form.TALL or (form is Form.SHALLOW and not outer_depth)
     frame = Frame(tasks, outer_depth, rows, columns, depth, blocks, tile, is_by_rows, Taps(taps))
     return replace(frame, is_depth_first=form is Form.TALL)

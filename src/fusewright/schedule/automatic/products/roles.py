@@ -94,9 +94,13 @@ class Product:
 
     def along(self, stage: Stage, side: Role) -> Role | None:
         """The role of the axis that one operand is contiguous along, if it reads an array."""
+        walk = self.walk(stage, side)
+        return self.variables(stage)[walk[-1]] if walk else None
+
+    def walk(self, stage: Stage, side: Role) -> list[Variable]:
+        """The loops that move through the largest array of one operand, outermost first."""
         reads = [x for x in self._elements(stage, side) if x not in stage.recipes]
-        longest = max(map(walk_order, reads), key=len, default=[])
-        return self.variables(stage)[longest[-1]] if longest else None
+        return max(map(walk_order, reads), key=len, default=[])
 
     def has_windows(self, stage: Stage, side: Role) -> bool:
         """Whether one operand is made of windows of an array, if only of one element each."""

@@ -80,6 +80,7 @@ class Pieces(NamedTuple):
     rows: list[IterDomain]
     columns: list[IterDomain]
     depth: list[IterDomain]
+    panels: list[IterDomain]
 
 
 class Taps(NamedTuple):
@@ -114,14 +115,17 @@ class Frame:
     taps: Taps = NO_TAPS
     is_depth_first: bool = False
     """Whether a tile goes through all the steps before the next tile starts."""
+    panels: Dimension | None = None
+    """If the columns' operand lies in panels, this counts them, and `columns` is within one."""
 
     def cut(self, loops: Loops, without: Collection[Dimension | None] = ()) -> Pieces:
         def own(dimensions: Sequence[Dimension | None]) -> list[Dimension]:
             return [x for x in dimensions if x and x in loops.axes and x not in without]
 
         tasks, steps = loops.of(own(self.tasks)), loops.of(own(self.steps))
-        pieces = Pieces(tasks, steps, [], [], [])
-        for dimension, inner in zip((self.rows, self.columns, self.depth), pieces[2:], strict=True):
+        pieces = Pieces(tasks, steps, [], [], [], [])
+        dimensions = self.rows, self.columns, self.depth, self.panels
+        for dimension, inner in zip(dimensions, pieces[2:], strict=True):
             for each in own([dimension]):
                 *blocks, axis = loops.cut(loops.axes[each], *self.blocks.get(each, ()))
                 if blocks and inner is pieces.depth:
@@ -144,12 +148,13 @@ def tile_product(frame: Frame, loops: Loops, is_unrolled: bool = False) -> None:
     panel, vector, lanes = loops.cut(pieces.columns[0], frame.tile.width, frame.tile.lanes)
     places = [*tile, panel] if frame.is_by_rows else [panel, *tile]
     outer = [*places, *pieces.steps] if frame.is_depth_first else [*pieces.steps, *places]
+    outer[:0] = pieces.panels
     depth = pieces.depth[1:] + pieces.depth[:1] if frame.taps.go_outside else pieces.depth
     serial, unrolled = (outer, depth) if is_unrolled else ([*outer, *depth], [])
     partials = loops.arrange(pieces.tasks, serial, [*unrolled, *row, vector], lanes, *depth)
     for partial in partials:
         pack(partial)
-    pack(loops.tensor, [*tile, *row, panel, vector, lanes])
+    pack(loops.tensor, [*tile, *row, *pieces.panels, panel, vector, lanes])
 
 
 def tile_dots(frame: Frame, loops: Loops) -> None:
@@ -227,7 +232,7 @@ def tile_pass(
     tile, row = frame.cut_rows(loops, pieces) if is_by_tiles else ([], pieces.rows)
     vectors = [x for axis in pieces.columns + pieces.depth for x in loops.cut(axis, lanes)]
     inside = [*vectors[:1], *row] if goes_down else [*row, *vectors[:1]]
-    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *inside], (), *vectors[1:])
+    loops.arrange(pieces.tasks, [*pieces.steps, *tile, *pieces.panels, *inside], (), *vectors[1:])
 
 
 def tile_squares(frame: Frame, loops: Loops, is_copy: bool) -> None:
