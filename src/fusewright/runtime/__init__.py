@@ -9,6 +9,7 @@ failures    how a run stops early, and `interrupts` tells Ctrl-C or a timeout fr
 routine     runs guards and other short functions without the interpreter, with those in `arrays`
 calculator  does the integer work of those guards, as data
 loops       loads a native loop, whose stencils may run in `tiles`
+pages       proves that some memory has not been written to
 cuda        the same programs on a GPU, whose arrays a trace knows by their `shadows`
 
 cache       keeps entries on disk

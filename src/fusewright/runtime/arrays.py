@@ -59,6 +59,7 @@ def set_pool_limit(nbytes: int) -> None:
     """Keep at most so many bytes of freed arrays for reuse. 0 gives them all back, and keeps none.
 
     The default is 512 MiB. What stays unused for ten seconds goes back by itself.
+    Packed copies of PyTorch's weights may take half as much again.
     """
     if (nbytes := operator.index(nbytes)) < 0:
         raise ValueError(f"the pool's limit cannot be negative, but is {nbytes}")
@@ -67,6 +68,10 @@ def set_pool_limit(nbytes: int) -> None:
         try_shrink = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_int64)(address_of("try_shrink"))
         while not try_shrink(_limit.value):
             time.sleep(0)
+
+
+def pool_limit() -> int:
+    return _limit.value
 
 
 def form_of(shape: Sequence[int], strides: Sequence[int]) -> bytes:

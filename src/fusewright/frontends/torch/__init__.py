@@ -15,6 +15,7 @@ interception    stands in for a function of PyTorch's, where it offers no hook
 guards          has Dynamo compile again after changes that its own guards miss
 floats          keeps a float that changes, such as a learning rate, from being compiled in
 graphs          runs a graph of ATen ops: finds the fusion and the routine for each call's sizes
+weights         keeps packed copies of its weights, while those provably stay as they were
 conversion      turns a graph into one fusion, in which an op with no lowering is a host op
 updates         finds where a graph changes tensors in place, and where it could
 ops             the lowerings, and the choice of decompositions

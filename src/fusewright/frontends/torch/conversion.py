@@ -51,6 +51,7 @@ from fusewright.frontends.torch.values import (
     leaves,
     map_leaves,
 )
+from fusewright.frontends.torch.weights import Packer
 from fusewright.ir import DType, Fusion, HostOp, Layout, Scalar, TensorView, ops
 from fusewright.ir.core.exprs import Check
 
@@ -62,10 +63,18 @@ _KEEP_GAPS = aten.copy.default, aten.slice_scatter.default, aten.select_scatter.
 
 
 class Conversion:
-    """The fusion of a graph, for all calls whose sizes are like these `numbers`."""
+    """The fusion of a graph, for all calls whose sizes are like these `numbers`.
+
+    With a `packer`, the graph's arguments are followed by the panels of its weights.
+    """
 
     def __init__(
-        self, module: GraphModule, symbols: Symbols, numbers: Numbers, device: Device
+        self,
+        module: GraphModule,
+        symbols: Symbols,
+        numbers: Numbers,
+        device: Device,
+        packer: Packer | None = None,
     ) -> None:
         self.fusion = Fusion()
         self.fusion.runs_numpy = False
@@ -90,7 +99,10 @@ class Conversion:
         self._changed_in_aten = changed_in_aten(module, self._geometry)
         facts = Facts(lambda x: self._geometry(x.meta.get("val")), self._count, self._are_alike)
         self._updates = ArgumentUpdates(module, facts)
-        for node in module.graph.nodes:
+        for node in module.graph.find_nodes(op="placeholder"):
+            self._values[node] = self._placeholder(node)
+        self._packed = self._add_panels(packer) if packer else {}
+        for node in (x for x in module.graph.nodes if x.op != "placeholder"):
             self.fusion.places = places_of(node.meta.get("stack_trace") or "")
             self._values[node] = getattr(self, f"_{node.op}")(node)
 
@@ -145,7 +157,9 @@ class Conversion:
             (view, *others), options = map_leaves(self._value_of, (inner.args, inner.kwargs))
             self._update(node, in_place_inside(inner), [args[0], view], others, options, results)
             self.fusion.add_output(results.held)  # So that no other output becomes the argument.
-        elif not may_alias(node.target) and self._lower(node, *self._on_device(node), results):
+        elif (node in self._packed and self._lower(
+            node, [*args[:-1], self._packed[node]], kwargs, results
+        )) or (not may_alias(node.target) and self._lower(node, *self._on_device(node), results)):
             pass
         elif node.target in IN_PLACE and self._are_alike(node, node.args[0]):
             # The kernel that makes the operand stores this copy, and so ATen need not make one.
@@ -253,6 +267,20 @@ class Conversion:
         self.inputs.append(value := Value(geometry, held, held if geometry else None))
         self._owners[held] = value
         return value
+
+    def _add_panels(self, packer: Packer) -> dict[Node, Value]:
+        """The right operand of each product, as a view of a new input."""
+        values = {}
+        for weight in packer.weights:
+            count, depth, width = weight.shape
+            panels = self._input(
+                Geometry(DType.FLOAT32, weight.shape, (depth * width, width, 1), 0)
+            )
+            shape = depth, count * width
+            plan = ops.plan_reshape((depth, count, width), shape)
+            matrix = ops.reshape(ops.permute(self._read(panels), [1, 0, 2]), *plan)
+            values[weight] = Value(Geometry(DType.FLOAT32, shape, (shape[1], 1), 0), tensor=matrix)
+        return {node: values[weight] for node, weight in packer.products.items()}
 
     def _read(self, value: Value) -> TensorView:
         """The value's elements. What cannot be lowered or read in place is copied by ATen."""

@@ -59,6 +59,11 @@ class Symbols:
         )
         """Their values, given a call's arguments."""
 
+    def formula(self, expression: Expression) -> Callable[..., Any]:
+        """Gives its value, from those that `read` gives."""
+        source = f"lambda {', '.join(self.names)}: {_source(expression)}"
+        return eval(source, {"math": math, "torch": torch})  # type: ignore[no-any-return]
+
     def are_known(self, *expressions: Expression) -> bool:
         return all(isinstance(x, Number) or x.free_symbols <= self._known for x in expressions)
 
