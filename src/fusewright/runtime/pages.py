@@ -63,6 +63,7 @@ class Watch:
         first, last = -(-start // mmap.PAGESIZE) * mmap.PAGESIZE, end & -mmap.PAGESIZE
         assert first < last, "a span has at least one whole page"
         self._pages = first, last
+        self._kernel: _Kernel | None = None
         for other in _watches:
             if other._pages[0] < last and first < other._pages[1]:
                 other._kernel = None

@@ -65,9 +65,8 @@ class CompiledGraph:
             return self._run_in_aten(arguments)
         sizes = self._symbols.read(arguments)
         follow_torch()
-        panels = (
-            self._packer.panels(arguments) if self._packer and self._packer.pays(sizes) else None
-        )
+        packer = self._packer
+        panels = packer.panels(arguments) if packer and packer.pays(sizes) else None
         is_packed = panels is not None
         arguments += panels or ()
         for variant in self._variants:

@@ -83,6 +83,8 @@ class _GraphAhead(CompiledGraph):
         hints = tuple(x.node.hint if isinstance(x, SymInt) else x for x in sizes)
         if None not in hints:
             self._convert(hints)
+            if self._packer and self._packer.pays(hints):  # Only a real call shows if it can pack.
+                self._convert(hints, is_packed=True)
 
 
 def _to_bytes(traced: Traced, has_programs: bool) -> bytes:

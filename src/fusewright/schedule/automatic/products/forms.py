@@ -101,8 +101,8 @@ class _Chooser:
         if self._is_light():
             tile = self._register_tile(2, self._lanes)
             return Choice(self.product, Form.SHALLOW, tile) if self.has_two_sides else None
-        if tile := self._tile_of_panels():
-            return Choice(self.product, Form.PANELS, tile, (ROWS,))
+        if fitting := self._tile_of_panels():
+            return Choice(self.product, Form.PANELS, fitting, (ROWS,))
         if self._is_better_transposed():
             self.product, self.is_turned = self.product.transposed, True
         rows, columns, depth = (self._room(MAX_SHORT, role) for role in (ROWS, COLUMNS, DEPTH))
