@@ -336,3 +336,15 @@ def test_a_packages_function_waits_to_be_compiled_for_small_arrays():
     assert [kernels(compiled, uniform(size)) > 0 for size in (9, 9, 9999)] == [False, False, True]
     compiled, x = fw.jit(scipy.stats.zscore), uniform(9)
     assert any(kernels(compiled, x) for _ in range(20_000))
+
+
+def test_a_package_that_only_displays_is_not_traced_into():
+    tqdm = pytest.importorskip("tqdm").tqdm
+
+    def f(x):
+        tqdm.write("halving")
+        return x / 2
+
+    with pytest.raises(fw.UnsupportedError, match=r"it calls tqdm\.std\.tqdm\.write$"):
+        fw.jit(f, strict=True)(X)
+    assert_same(fw.jit(f)(X), X / 2)

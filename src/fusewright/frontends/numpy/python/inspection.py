@@ -73,6 +73,12 @@ _CLONED = re.compile(
     r"(contextlib|inspect|scipy|numpy\._core|numpy\.lib)\..*|numpy\.ma\.core\.is\w*|typing\.cast"
 )
 
+# Modules that are called only for what they show. A trace would go far into one before it ended.
+_DISPLAYS = re.compile(
+    r"(IPython|mpl_toolkits|plotly|rich|seaborn|tqdm)\b|matplotlib\.(animation|artist|axes|axis"
+    r"|backend|collections|colorbar|figure|gridspec|image|legend|lines|pyplot|text)"
+)
+
 _TUPLE_FIELD = type(vars(collections.namedtuple("Single", "field"))["field"])
 _SLOT = types.MemberDescriptorType
 
@@ -186,6 +192,10 @@ def is_user_function(value: object) -> bool:
         return False
     module = library_of(value)
     return not module or bool(_CLONED.fullmatch(f"{module}.{value.__code__.co_qualname}"))
+
+
+def is_for_display(function: types.FunctionType) -> bool:
+    return bool(_DISPLAYS.match(str(function.__module__)))
 
 
 def is_library_function(value: object) -> bool:

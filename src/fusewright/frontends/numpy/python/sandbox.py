@@ -368,6 +368,8 @@ class Sandbox:
     def clone(self, source: Source) -> FunctionType:
         function, name = source.value, source.name
         code = function.__code__
+        if inspection.is_for_display(function) and inspection.is_installed(code):
+            raise self.trace.abandon(f"calls {function.__module__}.{function.__qualname__}")
         if inspect.iscoroutinefunction(function):  # Python warns of one that is dropped.
             raise self.trace.abandon(f"calls {source.label}, which is a coroutine function")
         self.guards.require_identical(f"{name}.__code__", code, f"the code of {source.label}")
