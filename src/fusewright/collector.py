@@ -4,32 +4,40 @@ import contextlib
 import gc
 import os
 import sys
-import threading
 from collections.abc import Iterator
 
-_resting: set[int] = set()  # The threads that have turned the collector off.
+_pauses: dict[object, bool] = {}  # With whether each has found the collector on.
+_is_owed: set[bool] = set()  # Whether one that did has ended while others went on.
 
 
 @contextlib.contextmanager
 def collector_at_rest() -> Iterator[None]:
-    """It would spend a third of the time on a graph that is all alive."""
-    # A thread that finds it off leaves it so, or it might turn it off after another turns it on.
-    if was_collecting := gc.isenabled():
-        _resting.add(threading.get_ident())
-        gc.disable()
+    """It would spend a third of the time on a graph that is all alive. The last pause ends it."""
+    token, was_collecting = object(), gc.isenabled()
     try:
+        _pauses[token] = was_collecting
+        # One that finds it off leaves it so, or it might turn it off after another turns it on.
+        if was_collecting:
+            gc.disable()
         yield
     finally:
         if was_collecting:
-            gc.enable()
-            _resting.discard(threading.get_ident())
+            _is_owed.add(True)
+        _pauses.pop(token, None)
+        _resume()
+
+
+def _resume() -> None:
+    if _is_owed and not _pauses:
+        _is_owed.clear()
+        gc.enable()
 
 
 def _wake_collector() -> None:
-    """The thread that would have done so is not in the child."""
-    if _resting:
-        _resting.clear()
-        gc.enable()
+    """The threads that would have done so are not in the child."""
+    _is_owed.update(filter(None, _pauses.values()))
+    _pauses.clear()
+    _resume()
 
 
 if sys.platform != "win32":

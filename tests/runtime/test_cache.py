@@ -157,6 +157,27 @@ def test_entries_carried_to_another_folder(tmp_path, monkeypatch):
     assert not run()
 
 
+def test_nothing_is_written_once_the_source_has_changed(monkeypatch):
+    monkeypatch.setattr(cache, "_digest", lambda: "edited")
+    monkeypatch.setitem(sys.modules, "a stage that is imported late", sys)
+    cache._is_compiler_unchanged.cache_clear()
+    try:
+        assert run() and not cache.cache_entries()
+    finally:
+        cache._is_compiler_unchanged.cache_clear()
+
+
+def test_records_that_are_brought_join_those_here(monkeypatch):
+    files, name = {}, cache.name_for("records")
+    monkeypatch.setattr(cache, "_watchers", [files.__setitem__])
+    cache.add_record(name, ["brought"])
+    brought = files[name]
+    fw.clear_cache()
+    cache.add_record(name, ["here"])
+    cache.put_file(name, brought)
+    assert list(cache.records(name)) == [["brought"], ["here"]]
+
+
 def test_a_user_with_no_home(monkeypatch):
     def refuse(name):
         raise RuntimeError("could not determine the home directory")

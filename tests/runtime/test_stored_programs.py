@@ -128,6 +128,18 @@ def test_a_program_serves_only_what_it_assumed(work):
         assert work()[0] == plans
 
 
+def test_a_chance_that_an_earlier_process_lacked_is_taken(work):
+    def f(x, fill, at):
+        out = np.full((2100, 2100), fill)
+        out[0, :4] = x[:4]
+        x[5:500] = x[at : at + 495] * 2
+        return out
+
+    for numbers, plans in ((2.5, 9), 1), ((3.5, 8), 0), ((0.0, 9), 1), ((2.5, 5), 1), ((1.5, 7), 0):
+        check(f, lambda numbers=numbers: [random(1000), *numbers])
+        assert work()[0] == plans
+
+
 def test_the_host_functions_are_those_of_this_process(work):
     def program(first, second):
         return lambda x: (np.fft.fft(x) * first(x) + second(x)).real

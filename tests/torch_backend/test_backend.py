@@ -577,3 +577,15 @@ def test_a_machine_that_cannot_load_code_runs_the_graph_eagerly(monkeypatch):
     with pytest.warns(fw.FallbackWarning, match="no executable memory"):
         torch.compile(lambda x: (x * x).sum(), backend="fusewright")(x).backward()
     assert x.grad.tolist() == [0, 2, 4] and fw.stats().kernel_runs == runs
+
+
+def test_a_tensor_that_dynamo_takes_for_a_constant():
+    @torch.compiler.assume_constant_result
+    def weights():
+        return torch.arange(4.0)
+
+    def f(x):
+        return x * weights() + 1
+
+    x = torch.rand(4)
+    torch.testing.assert_close(torch.compile(f, backend="fusewright")(x), f(x))

@@ -72,8 +72,8 @@ def _equalities(one: TensorView, other: TensorView) -> list[tuple[Scalar, Scalar
         if (left.extent.value == 1) != (right.extent.value == 1):
             return None
         pairs += [pair for pair in zip(left, right, strict=True) if pair[0] is not pair[1]]
-    example = fusion.shapes.example
-    return pairs if all(example(left) == example(right) for left, right in pairs) else None
+    glance = fusion.shapes.glance
+    return pairs if all(glance(left) == glance(right) for left, right in pairs) else None
 
 
 def _gaps(one: TensorView, other: TensorView) -> list[Scalar]:
@@ -86,7 +86,7 @@ def _gaps(one: TensorView, other: TensorView) -> list[Scalar]:
         for left, right in zip(first.spans, second.spans, strict=True)
         if left and right
     ]
-    return [gap for gap in gaps if (one.fusion.shapes.example(gap) or 0) > 0]
+    return [gap for gap in gaps if (one.fusion.shapes.glance(gap) or 0) > 0]
 
 
 def window_in(base: TensorView, pad: exprs.Pad | exprs.Assign) -> TensorView:

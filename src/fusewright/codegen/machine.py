@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging  # noqa: F401
 import os
 import sys
 from collections.abc import Iterator
@@ -14,7 +15,8 @@ LLVM_LOCK = llvm.ffi.lib._lock
 """The re-entrant lock that llvmlite holds around each call into LLVM."""
 
 # A child forked while another thread is inside LLVM would find the lock taken for ever, and LLVM's
-# state half changed. So a fork waits for its turn like any other call.
+# state half changed. So a fork waits for its turn like any other call. The hook that is set last
+# runs first, and `logging` has one too, whose lock a thread that compiles may need.
 if sys.platform != "win32":
     os.register_at_fork(
         before=LLVM_LOCK.__enter__,

@@ -21,7 +21,7 @@ def share_factors(fusion: Fusion) -> None:
         for cut in transforms_between(op.output.root_domain, op.output.logical_domain):
             parts = [axis.extent for axis in cut.parts[1:]] if isinstance(cut, Split) else []
             if parts and all(_is_given(x) and x not in sizes for x in parts):
-                earlier = firsts.setdefault(tuple(map(shapes.example, parts)), parts)
+                earlier = firsts.setdefault(tuple(map(shapes.glance, parts)), parts)
                 pairs = zip(parts, earlier, strict=True)
                 replaced |= {
                     x: first for x, first in pairs if x is not first and shapes.are_equal(x, first)

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 from fusewright import ir
 from fusewright.analysis.costs import CHEAP, cost_of
 from fusewright.ir import Scalar, TensorOp, TensorView, Val
+from fusewright.ir.core.dtypes import Number
 from fusewright.ir.core.shapes import ShapeEnv, bits
 from fusewright.ir.queries.signature import signature
 
@@ -70,7 +71,8 @@ class Sharing:
 
     def _number(self, value: Val, may_assume: bool) -> _Number:
         if isinstance(value, Scalar) and may_assume and self._is_given(value):
-            first = self._scalars.setdefault(bits(value, self._shapes.examples[value]), value)
+            number = cast(Number, self._shapes.glance(value))
+            first = self._scalars.setdefault(bits(value, number), value)
             return _Number(first, {} if first is value else {(first, value): None}, 0)
         return self._numbers.get(value) or _Number(value, {}, 0)
 

@@ -40,7 +40,7 @@ def _is_worth_it(op: Full) -> bool:
     x, shapes, value = op.output, op.output.fusion.shapes, op.inputs[0]
     assert isinstance(value, Scalar)
     zero, pads = x.fusion.constant(0, x.dtype), _updates_of(x)
-    if shapes.example(value) != 0 or not x.shape or pads is None:
+    if shapes.glance(value) != 0 or not x.shape or pads is None:
         return False
     size = math.prod(x.shape, start=x.fusion.size(x.dtype.itemsize))
     is_fresh = shapes.is_positive(size - FRESH_BYTES)

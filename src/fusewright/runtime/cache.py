@@ -29,7 +29,7 @@ MAX_BYTES = 2**28
 _ENTRY_NAME = re.compile(r"([0-9a-f]{64}|draft-[0-9a-z_]{8})\.fwk")
 _DIGEST_BYTES = 32
 # What the NumPy front end makes is a part of each key.
-_NOT_THE_COMPILER = {"__pycache__", "adapters", "cli", "numpy", "report"}
+_NOT_THE_COMPILER = "adapters", "cli", "frontends/numpy", "report"
 _MAX_RECORDS = 32
 _WRITES_PER_TRIM = 64
 _ERROR_SHARING_VIOLATION = 32
@@ -84,7 +84,10 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, content: bytes) -> None:
-    put_file(name, _checksum(name, content) + content)
+    if _is_compiler_unchanged(len(sys.modules)):
+        _note_use(name, file := _checksum(name, content) + content)
+        with interrupts.suppress(OSError):
+            _store(cache_folder() / f"{name}.fwk", file)
 
 
 def records(name: str) -> Iterator[Any]:
@@ -92,11 +95,16 @@ def records(name: str) -> Iterator[Any]:
     return map(json.loads, (read(name) or b"").splitlines())
 
 
-def add_record(name: str, record: object) -> None:
+def add_record(name: str, record: list[Any] | dict[str, Any] | tuple[Any, ...]) -> None:
     """Of two that are added at once one may be lost, and is then made again."""
-    new = json.dumps(record, separators=(",", ":")).encode()
-    lines = dict.fromkeys([new, *(read(name) or b"").splitlines()])
-    write(name, b"\n".join(list(lines)[:_MAX_RECORDS]))
+    _add_lines(name, json.dumps(record, separators=(",", ":")).encode())
+
+
+def _add_lines(name: str, new: bytes) -> None:
+    old = (read(name) or b"").splitlines()
+    if not set(new.splitlines()).issubset(old):
+        lines = list(dict.fromkeys([*new.splitlines(), *old]))
+        write(name, b"\n".join(lines[:_MAX_RECORDS]))
 
 
 def watch(watcher: Watcher) -> None:
@@ -107,11 +115,10 @@ def watch(watcher: Watcher) -> None:
 
 
 def put_file(name: str, file: bytes) -> None:
-    """Store what a watcher was given, perhaps on another machine."""
+    """Store what a watcher was given, perhaps on another machine. Records join those here."""
     if _ENTRY_NAME.fullmatch(f"{name}.fwk") and _is_sound(name, file):
-        _note_use(name, file)
-        with interrupts.suppress(OSError):
-            _store(cache_folder() / f"{name}.fwk", file)
+        content = file[_DIGEST_BYTES:]
+        (_add_lines if content.startswith((b"[", b"{")) else write)(name, content)
 
 
 def _note_use(name: str, file: bytes) -> None:
@@ -172,20 +179,32 @@ def _is_private(folder: Path) -> bool:
     return os.name == "nt" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
 
 
-@functools.cache
 def compiler_digest() -> str:
-    """Of our source, and of the versions of what it runs on.
+    """Of our source as it was at the start, and of the versions of what it runs on."""
+    return _DIGEST
 
-    An application that is bundled without that source shares no entry with another process.
-    """
+
+@functools.lru_cache(1)
+def _is_compiler_unchanged(module_count: int) -> bool:
+    """A stage that is imported after an upgrade or an edit must not write under the old digest."""
+    with interrupts.suppress(OSError):
+        return _digest() == _DIGEST
+    return False
+
+
+def _digest() -> str:
+    """An application that is bundled without our source gets a new one each time."""
     versions = sys.version_info[:2], np.__version__, llvmlite.__version__, llvm.llvm_version_info
     digest = hashlib.sha256(str(versions).encode() if os.path.isfile(__file__) else os.urandom(16))
-    for folder, folders, files in os.walk(Path(__file__).parents[1]):
-        folders[:] = sorted(set(folders) - _NOT_THE_COMPILER)
-        for name in sorted(files):
+    root = Path(__file__).parents[1]
+    skipped = {str(root / name) for name in _NOT_THE_COMPILER}
+    for folder, folders, files in os.walk(root):
+        kept = (name for name in folders if os.path.join(folder, name) not in skipped)
+        folders[:] = sorted({*kept} - {"__pycache__"})
+        for name in sorted(name for name in files if name.endswith((".py", ".ll"))):
             with open(os.path.join(folder, name), "rb", buffering=0) as file:
                 digest.update(file.read())
     return digest.hexdigest()
 
 
-compiler_digest()  # Now, as an upgrade may replace the files while this process runs.
+_DIGEST = _digest()

@@ -55,7 +55,7 @@ class Variant(NamedTuple):
         return bool(ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_char_p)(self.suits)(packed))
 
 
-class Binary(NamedTuple):
+class StoredVariant(NamedTuple):
     """All that it takes to load a variant. The disk cache lists these for each family."""
 
     name: str
@@ -84,36 +84,36 @@ class Loader:
 
     def load(self, family: Family, kernel: CompiledKernel) -> Variant:
         self.start(kernel)
-        binary = Binary(self._names[kernel], kernel.code.phase_names, slot_count_of(kernel))
-        if binary.name not in self._libraries:
-            self._link(binary, counted(*self._batch.object_code(binary.name)))
-        if family.source.is_complete and not family.schedule:
-            cache.add_record(_name_for(family), binary)
-        return self._variant(binary)
+        stored = StoredVariant(self._names[kernel], kernel.code.phase_names, slot_count_of(kernel))
+        if stored.name not in self._libraries:
+            self._link(stored, counted(*self._batch.object_code(stored.name)))
+        if family.fusion.is_complete and not family.schedule:
+            cache.add_record(_name_for(family), stored)
+        return self._variant(stored)
 
-    def stored(self, family: Family) -> Iterator[Variant]:
+    def stored_variants(self, family: Family) -> Iterator[Variant]:
         """The family's variants that any process has compiled, the newest first."""
         if family.schedule:
             return
         for record in cache.records(_name_for(family)):
-            binary = Binary(*record)
-            if binary.name not in self._libraries and (code := cache.read(binary.name)):
-                self._link(binary, counted(code, is_from_disk=True))
-            if binary.name in self._libraries:
-                yield self._variant(binary)
+            stored = StoredVariant(*record)
+            if stored.name not in self._libraries and (code := cache.read(stored.name)):
+                self._link(stored, counted(code, is_from_disk=True))
+            if stored.name in self._libraries:
+                yield self._variant(stored)
 
-    def _link(self, binary: Binary, code: bytes) -> None:
-        names = ["suits", "describe", *binary.phase_names]
-        self._libraries[binary.name] = load(code, names, matmul_loops())
+    def _link(self, stored: StoredVariant, code: bytes) -> None:
+        names = ["suits", "describe", *stored.phase_names]
+        self._libraries[stored.name] = load(code, names, matmul_loops())
 
-    def _variant(self, binary: Binary) -> Variant:
-        library = self._libraries[binary.name]
-        phases = list(map(library.address, binary.phase_names))
-        return variant_of(library, phases, binary.slot_count, None)
+    def _variant(self, stored: StoredVariant) -> Variant:
+        library = self._libraries[stored.name]
+        phases = list(map(library.address, stored.phase_names))
+        return variant_of(library, phases, stored.slot_count, None)
 
 
 def _name_for(family: Family) -> str:
-    return cache.name_for("family", family.target, family.orders, family.source.text)
+    return cache.name_for("family", family.target, family.orders, family.fusion.text)
 
 
 def described(kernel: CompiledKernel, text: str | None = None) -> str:
@@ -166,13 +166,13 @@ class KernelList:
         with preparing():
             if any(variant.takes(packed) for variant, _ in self._entries):
                 return  # Another thread has been quicker.
-            stored = (x for x in self._loader.stored(self._family) if x.takes(packed))
+            stored = (x for x in self._loader.stored_variants(self._family) if x.takes(packed))
             self._add(next(stored, None) or self._compiled(packed))
 
     def _compiled(self, packed: bytes) -> Variant:
         numbers = [
             np.frombuffer(packed, symbol.dtype.numpy, 1, 8 * place.start).item()
-            for symbol, place in places_of(self._family.source.build().symbols).items()
+            for symbol, place in places_of(self._family.fusion.build().symbols).items()
         ]
         (kernel := self._family.kernel(numbers)).check(numbers)
         with contextlib.closing(self._loader) as loader:

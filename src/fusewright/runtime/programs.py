@@ -6,13 +6,14 @@ that finds one is where the first was after the same call, and has not even impo
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from fusewright import budget
 from fusewright.compile.program.program import Program, unaligned_among
-from fusewright.compile.program.serialization import Source
+from fusewright.compile.program.serialization import NotStorable, ProgramCodec
 from fusewright.ir import Fusion
 from fusewright.ir.core.fusion import Schedule
 from fusewright.runtime import cache
@@ -22,12 +23,6 @@ if TYPE_CHECKING:
     from fusewright.compile.kernels.kernels import CompiledKernel
 
 
-class Found(NamedTuple):
-    program: Program
-    planned: Callable[[], Program]
-    """The same with all that a report shows. If it came from disk, the fusion is planned for it."""
-
-
 def program_for(
     fusion: Fusion,
     example: Sequence[Any],
@@ -35,36 +30,41 @@ def program_for(
     schedule: Schedule | None,
     shares_numbers: bool,
     on_kernel: Callable[[CompiledKernel], object],
-) -> Found:
-    """The arguments are those of `plan`."""
+) -> tuple[Program, Callable[[], Program]]:
+    """The arguments are those of `plan`.
+
+    A program from disk lacks what a report shows. The function plans it again, to give that.
+    """
     make = functools.partial(_plan, fusion, target, schedule, shares_numbers)
     # No key can say what a hand schedule does. A GPU's launches read the kernels' loops.
-    source = (
-        None if schedule or not isinstance(target, CpuTarget) else Source(fusion, example, target)
-    )
-    if not source or not source.serialized.is_complete:
+    is_storable = not schedule and isinstance(target, CpuTarget)
+    codec = ProgramCodec(fusion, example, target) if is_storable else None
+    if not codec or not codec.serialized.is_complete:
         program = make(example, on_kernel)
-        return Found(program, lambda: program)
+        return program, lambda: program
 
+    # A hit asks of the budget what the plan did, so the cache never decides what compiles.
     unaligned = sorted(unaligned_among(example))
-    name = cache.name_for("program", target, shares_numbers, unaligned, source.serialized.text)
-    for record in filter(source.fits, cache.records(name)):
-        budget.foresee(record["price"])  # So the cache never decides whether a function compiles.
-        if record["steps"]:
-            budget.spend(record["price"])
-            again = functools.partial(_plan_again, fusion, make, source.example_of(record))
-            return Found(source.restore(record), functools.cache(again))
+    name = cache.name_for("program", target, shares_numbers, unaligned, codec.serialized.text)
+    for record in filter(codec.fits, cache.records(name)):
+        budget.foresee(record["needed"])
+        budget.spend(record["spent"])
+        again = functools.partial(_plan_again, fusion, make, codec.example_of(record))
+        return codec.restore(record), functools.cache(again)
+    refusal = cache.name_for("refusal", name, codec.forms)
+    for needed in cache.records(refusal):
+        budget.foresee(*needed)
 
     bill = budget.Bill()
     try:
         with budget.billing(bill):
             program = make(example, on_kernel)
-    except BaseException:
-        if bill.is_refused:  # The next process is then spared the work that led up to this.
-            cache.add_record(name, source.record(None) | {"price": bill.needed})
-        raise
-    cache.add_record(name, source.record(program) | {"price": bill.spent})
-    return Found(program, lambda: program)
+    finally:
+        if bill.is_refused:
+            cache.add_record(refusal, [bill.needed])
+    with contextlib.suppress(NotStorable):
+        cache.add_record(name, codec.record(program) | {"needed": bill.needed, "spent": bill.spent})
+    return program, lambda: program
 
 
 def _plan(

@@ -31,8 +31,8 @@ def price_of_scheduling(ops: Sized) -> float:
 
 
 class Family:
-    def __init__(self, source: Serialized, target: Target, schedule: Schedule | None = None):
-        self.source, self.target, self.schedule = source, target, schedule
+    def __init__(self, fusion: Serialized, target: Target, schedule: Schedule | None = None):
+        self.fusion, self.target, self.schedule = fusion, target, schedule
         self.orders: list[Layout] | None = None
         """Of the results in memory. The first kernel chooses them, and the others keep to that."""
         self.kernels: list[CompiledKernel] = []
@@ -56,7 +56,7 @@ class Family:
         # Only here, so that a process whose kernels are all on disk never loads the schedulers.
         from fusewright.compile.kernels.kernels import compile_kernel
 
-        fusion = self.source.build()
+        fusion = self.fusion.build()
         for result, layout in zip(fusion.results, orders, strict=False):
             units = [at for at, is_one in enumerate(layout.unit) if is_one]
             result.set_allocation_domain(result.axes[at] for at in (*units, *layout.order))
@@ -90,7 +90,7 @@ class Families:
         if key not in self._by_segment:
             fusion, origins = extract(step.ops, step.inputs, step.outputs, layouts, overlapping)
             if (signature := fusion_signature(fusion)) not in self._by_signature:
-                source, _ = serialize(fusion)
-                self._by_signature[signature] = Family(source, self._target, self._schedule)
+                serialized, _ = serialize(fusion)
+                self._by_signature[signature] = Family(serialized, self._target, self._schedule)
             self._by_segment[key] = self._by_signature[signature], origins
         return self._by_segment[key]

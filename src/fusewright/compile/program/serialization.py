@@ -20,7 +20,7 @@ from fusewright.ir.arrays import hollow
 from fusewright.ir.core.callee import Callee
 from fusewright.ir.core.exprs import HostCall
 from fusewright.ir.core.scalar import ScalarOp
-from fusewright.ir.core.shapes import ShapeEnv
+from fusewright.ir.core.shapes import ShapeEnv, pattern
 from fusewright.ir.library_calls import LIBRARY_CALLS
 from fusewright.ir.serialization import Serialized, serialize
 from fusewright.targets import Target
@@ -35,36 +35,42 @@ _CODEC = Codec(
 )
 
 
-class Source:
-    """A fusion as it was before planning, which changes it, and the arguments of one call."""
+class NotStorable(Exception):
+    """The program has a function or a row that no other process could find."""
+
+
+class ProgramCodec:
+    """Made before the fusion is planned, which changes it. `example` is the call at hand."""
 
     def __init__(self, fusion: Fusion, example: Sequence[Any], target: Target) -> None:
         self._fusion, self._example, self._target = fusion, example, target
         self.serialized, self._nodes = serialize(fusion)
-
-    def record(self, program: Program | None) -> Record:
-        """With no program, it has only what has been assumed so far."""
-        fusion, shapes = self._fusion, self._fusion.shapes
-        forms = [
-            shapes.examples[x] if isinstance(x, Scalar) else (given.shape, given.strides)
-            for x, given in zip(fusion.arguments, self._example, strict=True)
+        values = symbols_of(fusion, example)
+        self.forms = [
+            values[x] if isinstance(x, Scalar) else (given.shape, given.strides)
+            for x, given in zip(fusion.arguments, example, strict=True)
         ]
+        """All that planning sees of the example."""
+
+    def record(self, program: Program) -> Record:
+        shapes = self._fusion.shapes
         return {
-            "assumed": self._write([shapes.signs, shapes.equalities]),
-            "example": self._write(forms),
-            "steps": program and self._write([program.inputs, program.steps], program.steps),
+            "assumed": self._write([shapes.signs, shapes.equalities, shapes.glanced]),
+            "pattern": pattern(shapes.glanced, shapes.examples),
+            "example": self._write(self.forms),
+            "steps": self._write([program.inputs, program.steps], program.steps),
         }
 
     def fits(self, record: Record) -> bool:
-        """Whether all that was assumed for the record is true of this call."""
-        assumed = ShapeEnv()
-        assumed.signs, assumed.equalities = self._read(record["assumed"])
-        return assumed.holds(symbols_of(self._fusion, self._example))
+        """Whether the record's program is right for the example, and misses no chance in it."""
+        assumed, values = ShapeEnv(), symbols_of(self._fusion, self._example)
+        assumed.signs, assumed.equalities, glanced = self._read(record["assumed"])
+        return assumed.holds(values) and pattern(glanced, values) == record["pattern"]
 
     def restore(self, record: Record) -> Program:
         """The record must fit. The program has no `parts`."""
         fusion, shapes = self._fusion, self._fusion.shapes
-        signs, equalities = self._read(record["assumed"])
+        signs, equalities, _ = self._read(record["assumed"])
         inputs, steps = self._read(record["steps"])
         shapes.examples = symbols_of(fusion, self._example)
         shapes.signs |= signs
@@ -130,10 +136,10 @@ class Source:
 
 def _entry(x: object, positions: dict[int, int]) -> list[Any]:
     match x:
-        case Family(source=source) if source.is_complete:
-            return ["family", source.text, _CODEC.encode(x.orders).data]
+        case Family(fusion=fusion) if fusion.is_complete:
+            return ["family", fusion.text, _CODEC.encode(x.orders).data]
         case Scalar(definition=ScalarOp() as op):
             return ["arithmetic", op.symbol, positions[id(op.left)], positions[id(op.right)]]
         case Scalar() if x.value is not None:
             return ["constant", _CODEC.encode((x.value, x.dtype)).data]
-    raise AssertionError(f"another process could not find {x!r}")
+    raise NotStorable(x)

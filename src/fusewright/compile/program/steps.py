@@ -68,7 +68,7 @@ class Launch(Step):
 
     @property
     def effect(self) -> Effect:
-        return Effect.MAY_FAIL if self.family.kernels[0].fusion.effects else Effect.PURE
+        return Effect.MAY_FAIL if self.kernel.fusion.effects else Effect.PURE
 
     @property
     def reads(self) -> Buffers:

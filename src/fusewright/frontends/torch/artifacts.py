@@ -36,8 +36,8 @@ def used_programs() -> list[bytes]:
 
 
 def install_programs(programs: Iterable[bytes]) -> None:
-    """Put some that another process used into our cache. Of two versions, the later is longer."""
-    for program in sorted(programs, key=len):
+    """Put some that another process used into our cache."""
+    for program in programs:
         name, _, file = program.partition(b" ")
         cache.put_file(name.decode(), file)
 

@@ -157,9 +157,10 @@ class Conversion:
             (view, *others), options = map_leaves(self._value_of, (inner.args, inner.kwargs))
             self._update(node, in_place_inside(inner), [args[0], view], others, options, results)
             self.fusion.add_output(results.held)  # So that no other output becomes the argument.
-        elif (node in self._packed and self._lower(
-            node, [*args[:-1], self._packed[node]], kwargs, results
-        )) or (not may_alias(node.target) and self._lower(node, *self._on_device(node), results)):
+        elif (
+            node in self._packed
+            and self._lower(node, [*args[:-1], self._packed[node]], kwargs, results)
+        ) or (not may_alias(node.target) and self._lower(node, *self._on_device(node), results)):
             pass
         elif node.target in IN_PLACE and self._are_alike(node, node.args[0]):
             # The kernel that makes the operand stores this copy, and so ATen need not make one.

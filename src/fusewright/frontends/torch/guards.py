@@ -10,6 +10,7 @@ from torch._dynamo.guards import GuardBuilder, _get_closure_vars, install_guard
 from torch._dynamo.source import (
     GlobalStateSource,
     GradSource,
+    is_constant_source,
     is_from_local_source,
     is_from_optimizer_source,
 )
@@ -28,7 +29,8 @@ def translator() -> InstructionTranslator | None:
 def guard_attributes(module: GraphModule) -> None:
     """An optimizer's tensors are known by identity, yet `model.float()` gives them new data."""
     for source in module._param_name_to_source.values():
-        if source in InstructionTranslator.current_tx().output.input_source_to_sizes_strides:
+        known = InstructionTranslator.current_tx().output.input_source_to_sizes_strides
+        if source in known and not is_constant_source(source):
             install_guard(source.make_guard(GuardBuilder.TENSOR_MATCH))
 
 

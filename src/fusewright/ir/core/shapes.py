@@ -7,9 +7,10 @@ built on it serves every call in which all the assumptions hold.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
-from fusewright.ir.core.dtypes import Number
+from fusewright.ir.core.dtypes import DType, Number
 from fusewright.ir.core.scalar import Scalar, Symbols
 
 MAX_SPECULATIONS = 3
@@ -24,6 +25,8 @@ class ShapeEnv:
         """The assumptions that a size is positive, or that it is not."""
         self.equalities: dict[tuple[Scalar, Scalar], None] = {}
         """The assumptions that two scalars have the same bits."""
+        self.glanced: dict[Scalar, None] = {}
+        """The scalars in which a chance to go faster was sought. See `pattern`."""
         self.speculates = True
         """Whether to assume, for speed alone, what may hold by chance: that two windows are the
         same or apart, or that two reshapes cut alike."""
@@ -35,6 +38,11 @@ class ShapeEnv:
         """Its value in the example, or None if it is open. Nothing is assumed."""
         return known_value(scalar, self.examples)
 
+    def glance(self, scalar: Scalar) -> Number | None:
+        """As `example`, to see whether it is zero, positive or equal to another."""
+        self.glanced[scalar] = None
+        return self.example(scalar)
+
     def is_positive(self, size: Scalar) -> bool:
         """Of an open size, no. So the choice that follows from no must be right for any size."""
         answer = _is_positive(size, self.examples)
@@ -45,6 +53,7 @@ class ShapeEnv:
         if one is other:
             return True
         if not _are_equal(one, other, self.examples):
+            self.glanced |= {one: None, other: None}
             return False
         self.equalities[one, other] = None
         return True
@@ -55,6 +64,17 @@ class ShapeEnv:
         return all(_is_positive(x, known) == answer for x, answer in self.signs.items()) and all(
             _are_equal(one, other, known) for one, other in self.equalities
         )
+
+
+def pattern(scalars: Iterable[Scalar], values: Symbols) -> list[list[int]]:
+    """What glances at them would show. A call with another pattern may deserve a quicker plan."""
+    firsts: dict[Hashable, int] = {}
+    found = []
+    for at, scalar in enumerate(scalars):
+        value: Any = known_value(scalar, values) or 0
+        is_positive = scalar.dtype is DType.INT64 and value > 0
+        found.append([firsts.setdefault(bits(scalar, value), at), value == 0, is_positive])
+    return found
 
 
 def bits(scalar: Scalar, value: Number) -> Hashable:

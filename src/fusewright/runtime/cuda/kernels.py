@@ -44,7 +44,7 @@ class CudaLoader(Loader):
     def start(self, kernel: CompiledKernel) -> None:
         """llvmlite makes PTX one module at a time."""
 
-    def stored(self, family: Family) -> Iterator[Variant]:
+    def stored_variants(self, family: Family) -> Iterator[Variant]:
         return iter(())
 
     def load(self, family: Family, kernel: CompiledKernel) -> Variant:
