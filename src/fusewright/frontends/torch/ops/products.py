@@ -116,9 +116,20 @@ def _attention(
     log_sum = ops.elementwise("add", peak, ops.elementwise("log", weight))
     log_sum = ops.elementwise("where", ops.elementwise("equal", weight, zero), zero, log_sum)
     result = ops.cast(result, call.dtype)
-    batch_stride, _, query_stride, _ = call.node.meta["val"][0].stride()
-    is_by_rows = statically_known_true(batch_stride < query_stride)
-    return _rows_outermost(result) if is_by_rows else result, log_sum
+    batch_stride, head_stride, query_stride, _ = call.node.meta["val"][0].stride()
+    if statically_known_true(batch_stride < query_stride):
+        result = _rows_outermost(result)
+    elif statically_known_true(head_stride < query_stride):
+        result = _heads_side_by_side(result)
+    return result, log_sum
+
+
+def _heads_side_by_side(x: TensorView) -> TensorView:
+    """The projection that follows then reads a plain matrix."""
+    if any(axis.is_broadcast for axis in x.axes[1:]):
+        return x
+    batch, heads, rows, columns = (x := ops.segment_boundary(x)).axes
+    return x.set_allocation_domain([batch, rows, heads, columns])
 
 
 def _rows_outermost(x: TensorView) -> TensorView:
