@@ -212,9 +212,9 @@ def race(kinds, options, tolerance):
         cache = stack.enter_context(tempfile.TemporaryDirectory())
         spawn = multiprocessing.get_context("spawn")
         workers = {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in kinds}
-        loading = {x: workers[x].submit(load, kinds[x], x, options, cache) for x in kinds}
-        want = loading["eager"].result()
-        for name, got in ((name, x.result()) for name, x in loading.items()):
+        answers = {x: workers[x].submit(load, kinds[x], x, options, cache).result() for x in kinds}
+        want = answers["eager"]
+        for name, got in answers.items():
             if got is not None and not np.abs(got - want).max() <= tolerance * np.abs(want).max():
                 raise AssertionError(f"{name} differs from eager")
         rounds = [{x: workers[x].submit(take_turn).result() for x in kinds} for _ in range(ROUNDS)]
@@ -232,12 +232,10 @@ def serve_stream(options):
     is_single = np.array([len(x["input_ids"]) == 1 for x in stream()])
     print(f"{ENCODER}: {REQUESTS} requests, {tokens:,} tokens\n")
     print("| | All, s | Those of one text, ms | 1 x 12, ms | Peak, MB |\n|---|--:|--:|--:|--:|")
-    rows = {
-        name: np.array([times.sum(), 1e3 * times[is_single].sum(), 1e3 * short, peak])
-        for name, (times, short, peak) in (
-            (name, (each[:-1], each[-1], peak)) for name, (each, peak) in results.items()
-        )
-    }
+    rows = {}
+    for name, (times, peak) in results.items():
+        times, short = times[:-1], times[-1]
+        rows[name] = np.array([times.sum(), 1e3 * times[is_single].sum(), 1e3 * short, peak])
     for name, row in rows.items():
         print("| {} | {:.2f} | {:.0f} | {:.2f} | {:.0f} |".format(name, *row))
     for name in options.backends:
