@@ -112,9 +112,17 @@ def _work(nest: Nest, indexer: Indexer, buffers: Buffers) -> Poly:
             ticks = cost * _TICKS_PER_INSTRUCTION
             if stage.tensor.packing is not None:  # It may have dropped some loops.
                 extents = map(indexer.graph.extent, stage.loops)
-                ticks = _TICKS_PER_INSTRUCTION if is_product(stage.tensor.op) else ticks
+                ticks = _ticks_of_term(stage, buffers) if is_product(stage.tensor.op) else ticks
             total += math.prod(extents, start=ONE) * (ticks // lanes)
     return total
+
+
+def _ticks_of_term(stage: Stage, buffers: Buffers) -> int:
+    """A tile shares its loads, unless each term has an element of some array to itself."""
+    loops = set(stage.loops.values())
+    arrays = (read for read in stage.reads if buffers.of[read.tensor].axes is None)
+    is_thin = any(variables_of(read.position) >= loops for read in arrays)
+    return _TICKS_PER_INSTRUCTION * (_ARRAY_ACCESS_COST if is_thin else 1)
 
 
 @dataclass(frozen=True, slots=True)

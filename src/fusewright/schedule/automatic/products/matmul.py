@@ -201,6 +201,8 @@ def _frame(
     per_core = terms.ceil_div(task_terms * target.cores).at_most(tiles.TASKS_PER_CORE)
     wanted = (per_core * target.cores).ceil_div(problem.count(tasks))
     multiple = tile.width if form is Form.DOTS else tile.columns
+    if form is Form.DOTS:  # Its tasks cost nothing to start, and all threads should end together.
+        across = across.ceil_div(wanted) * wanted.at_most(columns.extent.ceil_div(multiple))
     if choice.shares_depth:
         count = depth.extent.ceil_div(blocks[depth][0])
         shares = wanted.ceil_div(down * across).at_most(count // _MIN_STEPS)
