@@ -21,7 +21,7 @@ from tests.codegen.elementwise import (
 from tests.codegen.math.accuracy import beside_negative_roots, sample, ulp_errors
 from tests.cuda.gpus import emulated, run_fusion
 
-ONLY_ON_A_CPU = "dot_add", "dot_multiply", "dot_pairs", "softmax_weight"  # In its products.
+ONLY_ON_A_CPU = "dot_add", "dot_multiply", "dot_pairs", "dot_quads", "softmax_weight"
 # Those have `rough_divide`.
 WITH_A_LOGARITHM = [*(x for x in FUNCTIONS if x.startswith(("log", "arc"))), "gammaln"]
 

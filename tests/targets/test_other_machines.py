@@ -11,7 +11,7 @@ from fusewright.codegen.machine import assembly
 from fusewright.frontends.numpy import capture
 from fusewright.runtime import arrays, engine, pool
 from fusewright.runtime.native import native_text
-from fusewright.targets import CpuTarget
+from fusewright.targets import CpuTarget, cpu_target
 from tests.conftest import AARCH64
 from tests.frontends.compare import from_source, uniform
 from tests.ir.fusions import launches
@@ -60,6 +60,29 @@ def test_a_matmul_keeps_24_totals_in_neon_registers(target, dtype):
     (loop,) = [block for block in blocks if "fmla" in block]
     assert len(set(re.findall(r"fmla\S*\s+(v\d+)", loop))) == 24
     assert not re.search(r"\bstr\s+q|\bstp\s+q|\bmov\S*\s+v", loop)
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "addition"),
+    [
+        (replace(AARCH64, cpu="neoverse-n1"), "sdot", r"\badd\s+v"),
+        (APPLE, "sdot", r"\badd\S*\s+v"),
+        (
+            replace(V4 := cpu_target("x86-64-v4"), features=V4.features + ",+avx512vnni"),
+            "vpdpwssd",
+            "vpaddd",
+        ),
+    ],
+)
+def test_a_product_of_bytes_takes_one_instruction_for_each_word(
+    target, instruction, addition, monkeypatch
+):
+    monkeypatch.setattr("fusewright.passes.words.host_target", lambda: target)
+    x = np.ones((512, 512), np.int8)
+    *_, text = kernels("x.astype('i4') @ y.astype('i4')", (x, x.copy(), None), target)
+    blocks = re.split(r"^\S+:|^\s+[bj]\S*\s+\.?LBB.*", text, flags=re.MULTILINE)
+    loop = max(blocks, key=lambda block: block.count(instruction))
+    assert loop.count(instruction) >= 16 and not re.search(addition, loop)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the POSIX clock's number is not known there")

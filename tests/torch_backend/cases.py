@@ -116,6 +116,12 @@ def rare_overloads():
     for dtype in torch.float32, torch.bfloat16:
         rows, scales = (normal(*shape, dtype=dtype).detach() / 8 for shape in ((3, 32), (16,)))
         yield case(torch._weight_int8pack_mm, rows, weights, scales)
+    nibbles = (normal(128, 128).detach() * 40).to(torch.int32) % 16
+    packed = torch._convert_weight_to_int4pack_for_cpu(nibbles, 1)
+    for dtype, count in (torch.float32, 1), (torch.float32, 9), (torch.bfloat16, 256):
+        shapes = (count, 128), (4, 128, 2)
+        rows, scales = (normal(*shape, dtype=dtype).detach() / 8 for shape in shapes)
+        yield case(torch._weight_int4pack_mm_for_cpu, rows, packed, 32, scales)
     running = torch.full((5,), 0.3), torch.full((5,), 1.7)
     yield case(functional.batch_norm, normal(2, 5, 3), *running, normal(5), normal(5))
 

@@ -1,6 +1,7 @@
 """PyTorch's own caches. After `torch.compiler.reset()`, only the disk knows a graph."""
 
 import copy
+import functools
 import gc
 import io
 import os
@@ -211,6 +212,30 @@ def test_an_edited_gradient_of_a_custom_op_is_not_stale():
     for slope in 2, 3:
         twice.register_autograd(lambda _, grad, slope=slope: grad * slope)
         assert traces_of(program) == 1
+
+
+def test_a_function_that_poses_as_pytorchs_is_not_stale():
+    for factor in 2, 3:
+
+        @torch.compiler.allow_in_graph
+        @functools.wraps(torch.nn.functional.silu)
+        def scaled(x, factor=factor):
+            return x * factor
+
+        torch.compiler.reset()
+        compiled = torch.compile(lambda x: scaled(x) + 1, backend="fusewright")
+        assert compiled(torch.ones(2)).tolist() == [factor + 1] * 2
+
+
+def test_a_parameter_may_be_given_new_data():
+    def constrained(layer, x):
+        layer.weight.data = torch.renorm(layer.weight.data, 2, 0, 0.25)
+        return layer(x)
+
+    ours, x = torch.nn.Linear(4, 4), torch.randn(2, 4)
+    theirs = copy.deepcopy(ours)
+    got = torch.compile(constrained, backend="fusewright")(ours, x)
+    torch.testing.assert_close((got, ours.weight), (constrained(theirs, x), theirs.weight))
 
 
 def test_a_tensor_subclass_gets_no_entry():

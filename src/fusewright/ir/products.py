@@ -167,7 +167,9 @@ def is_product(op: TensorOp | None) -> bool:
     is_dot = isinstance(op, Reduction) and op.reducers == (DOT,)
     terms = op.source.op if op and is_dot else None
     is_of_two = isinstance(terms, Elementwise) and len(terms.operands) == 2
-    return is_of_two and terms is not None and terms.name in ("dot_multiply", "dot_pairs")
+    return (
+        is_of_two and terms is not None and terms.name in ("dot_multiply", "dot_pairs", "dot_quads")
+    )
 
 
 def is_attention(op: TensorOp | None) -> bool:

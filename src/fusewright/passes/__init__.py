@@ -10,7 +10,7 @@ sequential  scans, indexed stores and searches, which on a GPU are host ops
 dead_code   ops that nothing needs
 factors     reshapes around matmuls that cut an axis alike
 attention   a matmul of a softmax, which becomes one reduction
-pairs       a matmul of narrow integers, which takes two at a time
+words       a matmul of narrow integers, which takes two or four at a time
 products    other matmuls, which become sums unless a library is quicker
 narrowing   writes of a whole input, of which only some windows are new
 zeros       huge arrays of zeros, whose pages stay untouched
@@ -34,7 +34,6 @@ from fusewright.passes.factors import share_factors
 from fusewright.passes.folding import fold
 from fusewright.passes.masks import search_in_numpy
 from fusewright.passes.narrowing import narrow_writes
-from fusewright.passes.pairs import multiply_in_pairs
 from fusewright.passes.products import drop_repeats, write_out
 from fusewright.passes.scatters import scatter_in_place
 from fusewright.passes.sequential import as_host_op
@@ -42,6 +41,7 @@ from fusewright.passes.sharing import Sharing
 from fusewright.passes.slivers import copy_slivers
 from fusewright.passes.sweep import sweep
 from fusewright.passes.unchaining import unchain
+from fusewright.passes.words import multiply_in_words
 from fusewright.passes.zeros import leave_zeros_untouched
 
 __all__ = ["simplify", "write_out_products"]
@@ -63,7 +63,7 @@ def simplify(fusion: Fusion, is_on_cpu: bool = False, shares_numbers: bool = Tru
         for rule in (
             drop_repeats,
             fuse_attention,
-            multiply_in_pairs,
+            multiply_in_words,
             functools.partial(write_out, is_positive=is_positive),
         ):
             sweep(fusion, [rule])

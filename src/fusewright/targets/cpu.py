@@ -33,6 +33,10 @@ _LEVEL_PROCESSORS = {
 }
 
 
+# LLVM does not list that feature of an Arm host, but these names imply it.
+_WITH_DOT_PRODUCT = "ampere1", "apple-m", "cortex-a76", "cortex-a78", "cortex-x", "neoverse-"
+
+
 @dataclass(frozen=True, slots=True)
 class CpuTarget:
     """A CPU to build for. Equal targets get the same machine code."""
@@ -62,6 +66,14 @@ class CpuTarget:
     @property
     def vector_registers(self) -> int:
         return 32 if self.has("avx512f") or self.is_arm else 16
+
+    @property
+    def word_dot(self) -> tuple[str, int] | None:
+        """The op, if any, that multiplies and adds the parts of 32-bit words, and their bits."""
+        if self.is_arm:
+            has_it = self.has("dotprod") or self.cpu.startswith(_WITH_DOT_PRODUCT)
+            return ("dot_quads", 8) if has_it else None
+        return "dot_pairs", 16
 
     @property
     def has_fma(self) -> bool:

@@ -89,6 +89,7 @@ _OTHER_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "ldexp": exact.ldexp,
     "unsigned_power": integers.power,
     "dot_pairs": integers.dot_pairs,
+    "dot_quads": integers.dot_quads,
     "quotient": integers.quotient,
     "unsigned_gcd": integers.gcd,
     "softmax_weight": exponential.softmax_weight,

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+
+from fusewright.codegen.emitter import Value
 from fusewright.codegen.math.control import redo_where, repeat_while
 from fusewright.codegen.math.vector import Vector, select
 from fusewright.ir.core.dtypes import DType
@@ -48,13 +52,34 @@ def dot_pairs(x: Vector, y: Vector) -> Vector:
     builder, lanes = x.builder, x.value.lanes
     feature, name = _PAIRWISE.get(lanes, ("", ""))
     if not (name and builder.module.target.has(feature)):
-        low, high = ([(v << by).instruction("ashr", 16) for v in (x, y)] for by in (16, 0))
-        return low[0] * low[1] + high[0] * high[1]
-    cast = f"to <{2 * lanes} x i16>"
-    halves = (
-        builder.value(DType.INT16, 2 * lanes, f"bitcast {v.value.typed} {cast}") for v in (x, y)
-    )
+        return _dot_by_shifts(x, y, 16)
+    halves = (_parts(each, DType.INT16) for each in (x, y))
     return x.wrap(builder.call(f"llvm.x86.{name}", DType.INT32, lanes, *halves))
+
+
+def dot_quads(x: Vector, y: Vector) -> Vector:
+    """LLVM puts the addition after it in place of the zero."""
+    builder, target = x.builder, x.builder.module.target
+    if (
+        x.value.lanes != 4
+        or not isinstance(target, CpuTarget)
+        or target.word_dot != ("dot_quads", 8)
+    ):
+        return _dot_by_shifts(x, y, 8)
+    operands = x.like(0).value, *(_parts(each, DType.INT8) for each in (x, y))
+    return x.wrap(builder.call("llvm.aarch64.neon.sdot.v4i32.v16i8", DType.INT32, 4, *operands))
+
+
+def _parts(x: Vector, dtype: DType) -> Value:
+    count = x.value.lanes * 32 // dtype.bits
+    return x.builder.value(dtype, count, f"bitcast {x.value.typed} to <{count} x i{dtype.bits}>")
+
+
+def _dot_by_shifts(x: Vector, y: Vector, bits: int) -> Vector:
+    parts = (
+        [(v << by).instruction("ashr", 32 - bits) for v in (x, y)] for by in range(0, 32, bits)
+    )
+    return functools.reduce(operator.add, (left * right for left, right in parts))
 
 
 def power(base: Vector, exponent: Vector) -> Vector:

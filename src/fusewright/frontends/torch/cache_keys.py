@@ -53,7 +53,7 @@ def is_cacheable(module: GraphModule, examples: Sequence[Any]) -> bool:
             used = leaves((node.target, node.args, node.kwargs))
             if node.op == "call_module" or not all(map(_is_built_in, filter(callable, used))):
                 return False
-    except autograd_cache.BypassAOTAutogradCache:
+    except (autograd_cache.BypassAOTAutogradCache, AttributeError):  # The latter, for `x.data = y`.
         return False
     return True
 
@@ -120,5 +120,7 @@ def _is_built_in(function: Any) -> bool:
         return function._qualified_op_name.partition("::")[0] in _NAMESPACES
     if isinstance(function, OperatorBase):
         return function.namespace in _NAMESPACES
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    # `functools.wraps` copies `__module__`, but not the globals.
+    module = getattr(function, "__globals__", {}).get("__name__")
+    package = (module or getattr(function, "__module__", None) or "").partition(".")[0]
     return package in _PACKAGES or function is written_out

@@ -21,22 +21,27 @@ def _softmax_weight(x: Any) -> Any:
     return np.exp(x) * weight_unit(DType.of(x.dtype))
 
 
-def _dot_pairs(x: Any, y: Any) -> Any:
-    return (x << 16 >> 16) * (y << 16 >> 16) + (x >> 16) * (y >> 16)
+def _dot_of_words(name: str, bits: int) -> ElementwiseOp:
+    """Each operand holds signed integers of so many bits. It is the sum of their products."""
 
+    def reference(x: Any, y: Any) -> Any:
+        rest = 32 - bits
+        return sum((x << by >> rest) * (y << by >> rest) for by in range(0, 32, bits))
 
-def _of_words(*dtypes: DType) -> DType:
-    if dtypes != (DType.INT32,) * 2:
-        raise refusal("dot_pairs", dtypes)
-    return DType.INT32
+    def result_type(*dtypes: DType) -> DType:
+        if dtypes != (DType.INT32,) * 2:
+            raise refusal(name, dtypes)
+        return DType.INT32
+
+    return ElementwiseOp(name, 2, 1, reference, library(name), result_type)
 
 
 ROWS = [
     # These two, and no others, may be contracted into one instruction.
     row("dot_multiply", 2, 1, _contracted("mul"), reference=np.multiply),
     row("dot_add", 2, 1, _contracted("add"), reference=np.add),
-    # Each operand holds two int16s. The low ones are multiplied, and the high ones, and then added.
-    ElementwiseOp("dot_pairs", 2, 1, _dot_pairs, library("dot_pairs"), _of_words),
+    _dot_of_words("dot_pairs", 16),
+    _dot_of_words("dot_quads", 8),
     row("softmax_weight", 1, 12, {"f": library("softmax_weight")}, reference=_softmax_weight),
     # For a divisor of at least 1. On a GPU it is within 3 ulp, but 0 for a divisor past 2^126.
     row("rough_divide", 2, 6, {"f": opcode("fdiv")}, reference=np.divide),

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fusewright.frontends.common import distances
-from fusewright.frontends.common.terms import Term, where
+from fusewright.frontends.common.terms import Term, apply, where
 from fusewright.frontends.torch.lowering import Call, Decline
 from fusewright.frontends.torch.ops.registry import formula, lowers
 from fusewright.ir import DType, Scalar, TensorView, ops
@@ -22,6 +25,7 @@ Factor = float | Scalar | TensorView
 
 _MAX_STORED_SCORES = 2**23
 _MAX_FEW_TERMS = 2**16
+_MIN_ROWS_TO_UNPACK = 256
 
 
 @lowers(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
@@ -62,6 +66,52 @@ def _scaled_matmul(
         raise Decline
     x, weights = (ops.cast(each, x.dtype.working) for each in (x, weights))
     return ops.cast(_scaled(_product(x, ops.permute(weights, [1, 0])), scales), call.dtype)
+
+
+@formula("_weight_int4pack_mm_for_cpu.default")
+def _grouped_matmul(call: Call, x: Term, weights: Term, group: Any, scales: Term) -> Any:
+    """Each byte has two weights, less 8. Each `group` of a column has a scale and an offset."""
+    depth, columns = (size.value for size in (x.shape[1], weights.shape[0]))
+    if not ((layout := _nibble_layout()) and depth and columns and scales.dtype is x.dtype):
+        raise Decline
+    block, nibble_axis = layout
+    if group not in (32, 64, 128, 256) or depth % group or columns % block:
+        raise Decline
+    sizes = [size.value for size in (*weights.shape, *scales.shape)]
+    is_tuned = x.dtype is DType.BFLOAT16 or host_target().is_arm  # In ATen, for a few rows.
+    if sizes != [columns, depth // 2, depth // group, columns, 2] or (
+        is_tuned and call.is_less(x.shape[0], _MIN_ROWS_TO_UNPACK)
+    ):
+        raise Decline
+    blocks = [columns // block, depth, block // 2]
+    pairs = weights.reshape(blocks).to(DType.INT32).unsqueeze([nibble_axis])
+    pairs = pairs.expand([*blocks[:nibble_axis], 2, *blocks[nibble_axis:]])
+    shifts = pairs.positions(nibble_axis).to(DType.INT32) * 4
+    nibbles = (apply("right_shift", pairs, shifts) & 15).permute([1, 0, 2, 3])
+    whole = nibbles.reshape([depth // group, group, columns]).to(DType.FLOAT32) - 8
+    scale, offset = (scales.wide.select(2, at).unsqueeze([1]) for at in range(2))
+    matrix = (whole * scale + offset).reshape([depth, columns])
+    return Term(call, _product(x.wide.tensor, matrix.tensor))
+
+
+@functools.cache
+def _nibble_layout() -> tuple[int, int] | None:
+    """ATen's depends on the CPU. It is blocks of so many columns, each as rows of bytes.
+
+    With the axis 2 for the two nibbles, a byte has a column of each half of its block. With 3, it
+    has two neighbours.
+    """
+    with _disable_current_modes():
+        values = (
+            torch.arange(128 * 32, dtype=torch.int32, device="cpu").view(128, 32) ** 2 % 251 % 16
+        )
+        packed = aten._convert_weight_to_int4pack_for_cpu(values, 1)
+        for block, axis in itertools.product((32, 64), (2, 3)):
+            pairs = packed.view(-1, 32, block // 2).int()
+            found = torch.stack([pairs & 15, pairs >> 4], axis).transpose(0, 1).flatten(1)
+            if torch.equal(found.T, values):
+                return block, axis
+    return None
 
 
 @formula("_euclidean_dist.default")

@@ -16,25 +16,28 @@ def extremes(dtype, *shape):
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "wide", "is_paired"),
+    ("left", "right", "wide", "bits"),
     [
-        ("i1", "i1", "i4", True),
-        ("u1", "i1", "i8", True),
-        ("i2", "i2", "i4", True),
-        ("u2", "u2", "u2", True),
-        ("i2", "i1", "i8", False),
-        ("u2", "i1", "i4", False),
+        ("i1", "i1", "i4", 8),
+        ("i1", "i1", "i8", 8),
+        ("u1", "u1", "u1", 8),
+        ("u1", "i1", "i8", 16),
+        ("i2", "i2", "i4", 16),
+        ("u2", "u2", "u2", 16),
+        ("i2", "i1", "i8", 32),
+        ("u2", "i1", "i4", 32),
     ],
 )
-def test_each_sum_is_exact_or_wraps_as_numpys(left, right, wide, is_paired):
+def test_each_sum_is_exact_or_wraps_as_numpys(left, right, wide, bits):
     def product(a, b):
         return a.astype(wide) @ b.astype(wide).T
 
     compiled = fw.jit(product, strict=True)
-    for depth in (64, 77):
+    for depth in (64, 17, 18, 79):
         compare(compiled, a := extremes(left, 2, 19, depth), b := extremes(right, 35, depth))
     (kernel,) = fw.explain(product, a, b).kernels
-    assert ("dot_pairs" in kernel.ops) == (is_paired and not host_target().is_arm)
+    name, most_bits = host_target().word_dot or ("", 0)
+    assert (name in kernel.ops) == (bits <= most_bits)
 
 
 def test_a_sum_that_would_overflow_an_int32_is_not_paired():
