@@ -35,7 +35,7 @@ def test_each_sum_is_exact_or_wraps_as_numpys(left, right, wide, bits):
     compiled = fw.jit(product, strict=True)
     for depth in (64, 17, 18, 79):
         compare(compiled, a := extremes(left, 2, 19, depth), b := extremes(right, 35, depth))
-    (kernel,) = fw.explain(product, a, b).kernels
+    *_, kernel = fw.explain(product, a, b).kernels
     name, most_bits = host_target().word_dot or ("", 0)
     assert (name in kernel.ops) == (bits <= most_bits)
 

@@ -71,7 +71,7 @@ def _scaled_matmul(
 @formula("_weight_int4pack_mm_for_cpu.default")
 def _grouped_matmul(call: Call, x: Term, weights: Term, group: Any, scales: Term) -> Any:
     """Each byte has two weights, less 8. Each `group` of a column has a scale and an offset."""
-    depth, columns = (size.value for size in (x.shape[1], weights.shape[0]))
+    depth, columns = (int(size.value or 0) for size in (x.shape[1], weights.shape[0]))
     if not ((layout := _nibble_layout()) and depth and columns and scales.dtype is x.dtype):
         raise Decline
     block, nibble_axis = layout
