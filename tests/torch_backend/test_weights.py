@@ -191,6 +191,7 @@ def test_weights_that_keep_changing_or_are_trained_or_exceed_the_limit_are_not_p
     assert agrees(compiled, layer) and packed()
     try:
         fw.set_pool_limit(layer.weight.nbytes)
+        assert not packed()
         assert agrees(compiled, layer) and not packed()
     finally:
         fw.set_pool_limit(arrays.DEFAULT_POOL_LIMIT)

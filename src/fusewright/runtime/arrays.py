@@ -55,6 +55,10 @@ _new_capsule = ctypes.PYFUNCTYPE(
 )(("PyCapsule_New", ctypes.pythonapi))
 
 
+on_lower_limit: list[Callable[[], object]] = []
+"""Each frees other memory that counts against the pool's limit."""
+
+
 def set_pool_limit(nbytes: int) -> None:
     """Keep at most so many bytes of freed arrays for reuse. 0 gives them all back, and keeps none.
 
@@ -63,7 +67,10 @@ def set_pool_limit(nbytes: int) -> None:
     """
     if (nbytes := operator.index(nbytes)) < 0:
         raise ValueError(f"the pool's limit cannot be negative, but is {nbytes}")
-    _limit.value = min(nbytes, 2**62)
+    is_lower, _limit.value = nbytes < _limit.value, min(nbytes, 2**62)
+    if is_lower:
+        for release in on_lower_limit:
+            release()
     with contextlib.suppress(PlatformError):  # Then nothing is kept.
         try_shrink = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_int64)(address_of("try_shrink"))
         while not try_shrink(_limit.value):

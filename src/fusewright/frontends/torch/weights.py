@@ -23,7 +23,7 @@ from fusewright.frontends.torch.devices import CPU
 from fusewright.frontends.torch.sizes import Expression, Symbols, expression_of, is_plain
 from fusewright.ir.products import PANEL_VECTORS
 from fusewright.runtime import stats
-from fusewright.runtime.arrays import pool_limit
+from fusewright.runtime.arrays import on_lower_limit, pool_limit
 from fusewright.runtime.native import after_fork
 from fusewright.runtime.pages import Watch, can_watch
 from fusewright.targets import host_target
@@ -179,3 +179,4 @@ def _unlock() -> None:
 
 
 after_fork(_unlock)
+on_lower_limit.append(_copies.clear)
