@@ -12,9 +12,8 @@ import pytest
 
 import fusewright as fw
 from benchmarks.scalar_programs import PROGRAMS
-from fusewright.frontends.numpy.loops import site
+from fusewright.frontends.numpy.loops import compiler, site
 from fusewright.frontends.numpy.loops.objects import containers
-from fusewright.frontends.numpy.regions import splitter
 from fusewright.runtime import tiles
 from tests.frontends.compare import clone, integers, uniform
 
@@ -26,8 +25,8 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture
 def code(monkeypatch):
     """The LLVM IR of each loop that is loaded."""
-    texts, load = [], splitter.load_loop
-    monkeypatch.setattr(splitter, "load_loop", lambda x: (texts.append(x.text), load(x))[1])
+    texts, load = [], compiler.load_loop
+    monkeypatch.setattr(compiler, "load_loop", lambda x: (texts.append(x.text), load(x))[1])
     threads = fw.get_num_threads()
     fw.set_num_threads(3)
     yield texts

@@ -255,7 +255,7 @@ def test_a_symbolic_axis_has_to_be_settled(rows):
     x = fusion.add_tensor_input(DType.FLOAT32, Layout.dense([None, False]))
     fusion.add_output(ops.elementwise("add", ops.elementwise("negative", x), y))
     with pytest.raises(fw.FusewrightError, match="still symbolic"):
-        Executable(fusion, [])
+        Executable(fusion, [np.ones((rows, 3), np.float32)] * 2)
     ir.substitute(
         fusion, {x.shape[0]: fusion.size(1) if rows == 1 else Scalar(fusion, DType.INT64)}
     )

@@ -57,7 +57,7 @@ def test_kernels_are_vector_code_on_aarch64(source, dtype):
 def test_a_matmul_keeps_24_totals_in_neon_registers(target, dtype):
     (text,) = kernels("np.maximum(x @ x, 0)", (np.ones((512, 512), dtype), None, None), target)
     blocks = re.split(r"^\S+:|^\s+b\S*\s+\.?LBB.*", text, flags=re.MULTILINE)
-    (loop,) = [block for block in blocks if "fmla" in block]
+    loop = max(blocks, key=lambda block: block.count("fmla"))  # The others are for ragged edges.
     assert len(set(re.findall(r"fmla\S*\s+(v\d+)", loop))) == 24
     assert not re.search(r"\bstr\s+q|\bstp\s+q|\bmov\S*\s+v", loop)
 

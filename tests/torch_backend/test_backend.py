@@ -534,9 +534,9 @@ def test_kernels_run_on_pytorchs_threads():
         x = torch.ones(999, 999)
         def threads_after(limit):
             torch.set_num_threads(limit)
-            before = len(os.listdir("/proc/self/task"))
+            before = set(os.listdir("/proc/self/task"))  # One of LLVM's may still be ending.
             torch.testing.assert_close(fast(x), torch.full([999], 840.6295))
-            return len(os.listdir("/proc/self/task")) - before
+            return len(set(os.listdir("/proc/self/task")) - before)
         fast(x)
         assert [threads_after(1), threads_after(3)] == [0, 2]
         before = len(os.listdir("/proc/self/task"))
